@@ -1,0 +1,37 @@
+"""The errors and warnings that a user can cause."""
+
+
+class TFRegressError(Exception):
+    """Base of every error that a user can cause. Its message names the cause."""
+
+
+class DataError(TFRegressError, ValueError):
+    """The data cannot be read or used as it is."""
+
+
+class DataTypeError(DataError, TypeError):
+    """The data holds objects that are neither numbers nor text."""
+
+
+class SettingError(TFRegressError, ValueError):
+    """An option or an argument is out of range, or does not go with another."""
+
+
+class SeparationError(DataError):
+    """The classes can be separated, so an unpenalised fit has no finite optimum."""
+
+
+class DivergenceError(TFRegressError, ArithmeticError):
+    """Gradient descent ran away from the optimum."""
+
+
+class RunFolderError(TFRegressError):
+    """A run folder or a checkpoint is missing, damaged, or cannot be written."""
+
+
+class ClusterError(TFRegressError):
+    """Another worker is dead, frozen or absent."""
+
+
+class TFRegressWarning(UserWarning):
+    """Something about the data or the fit that the user should know."""

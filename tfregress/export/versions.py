@@ -1,0 +1,60 @@
+"""Numbered version folders, as TensorFlow Serving expects them."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from tfregress.errors import RunFolderError
+
+
+def versions(parent: Path) -> list[int]:
+    """List the version numbers under a model's folder, oldest first."""
+    names = (path.name for path in parent.glob("*/"))
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+
+
+def locate(path: Path) -> Path:
+    """Return `path` if it is a version folder, or else the newest version under it."""
+    if (path / "run.json").exists() or (path / "saved_model.pb").exists():
+        return path
+    if numbers := versions(path):
+        return path / str(numbers[-1])
+    problem = "holds no exported model" if path.exists() else "does not exist"
+    raise RunFolderError(f"{path} {problem}.")
+
+
+def publish(parent: Path, write: Callable[[Path], None]) -> Path:
+    """Let `write` fill a hidden folder, then rename that to the next free version number."""
+    draft = parent / f".draft-{uuid.uuid4().hex}"
+    try:
+        draft.mkdir(parents=True)
+        write(draft)
+        _flush(draft)
+        return _claim_number(draft)
+    except OSError as error:
+        raise RunFolderError(f"Cannot write to {parent}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _flush(folder: Path) -> None:
+    """Put the files on disk, so that a power cut cannot leave a version of empty files."""
+    for path in folder.rglob("*"):
+        if path.is_file():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+
+def _claim_number(draft: Path) -> Path:
+    """Rename atomically. Renaming onto a run that got there first fails, so try the next."""
+    number = max(versions(draft.parent), default=0)
+    while True:
+        number += 1
+        try:
+            return draft.rename(draft.with_name(str(number)))
+        except OSError as error:
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY, errno.ENOTDIR):
+                raise

@@ -1,0 +1,39 @@
+"""What a column can be, and how its cells become the numbers and levels that a model sees."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+MAX_COLUMNS = 20_000
+MAX_LEVELS = 100_000
+MAX_CLASSES = 1_000
+
+#: The level of a category whose cell is empty.
+MISSING_LEVEL = ""
+
+
+class Kind(enum.StrEnum):
+    NUMBER = "number"
+    DATE = "date"
+    CATEGORY = "category"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+
+
+def level_name(value: object) -> str:
+    """Spell a value as a level, so that 3, 3.0 and "3" are one level."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def days(dates: pd.Series) -> np.ndarray:
+    """Count days since 1970-01-01 UTC, with NaN for a missing date."""
+    elapsed = pd.to_datetime(dates, utc=True, format="ISO8601") - pd.Timestamp(0, unit="s", tz="UTC")
+    return np.asarray(elapsed / pd.Timedelta(days=1).as_unit("s"), dtype=np.float64)

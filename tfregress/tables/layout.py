@@ -1,0 +1,144 @@
+"""Find the table among the first rows of a text file or a sheet: titles, header and width."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfregress.errors import DataError
+from tfregress.tables.cells import values
+from tfregress.tables.dates import look_like_dates
+from tfregress.tables.numbers import look_like_numbers
+from tfregress.tables.source import check_width
+
+#: The rows that are searched for the header.
+TOP_ROWS = 60
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|合计|总计|合計", re.IGNORECASE)
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    has_header: bool
+    #: The number of rows above the data.
+    skip: int
+
+
+def find_layout(path: Path, rows: Sequence[Row], header: bool | None) -> Layout:
+    """Lay out rows of stripped cells. `header` is the user's word on whether there is one."""
+    numbered = [index for index, row in enumerate(rows) if any(row)]
+    if not numbered:
+        raise DataError(f"{path} is empty.")
+    top = [rows[index] for index in numbered[:TOP_ROWS]]
+    check_width(path, max(map(extent, top)))
+    filled, words, numbers = _classify(top)
+
+    first = _first_row(top, filled, words, numbers)
+    if header is None:
+        header = _is_header(path, top[first:], words[first:], numbers[first:])
+        if not header and not all(row[0].startswith(("#", "%")) for row in top[:first]):
+            raise DataError(
+                f"{path}: {_show(top[first - 1])} has too few cells to name the columns of "
+                f"{_show(top[first])}. If it is a title above a table without names, use "
+                "--no-header. Otherwise correct it, or use --separator."
+            )
+    start = numbered[first]
+    # Cells past the usual end of a row are a fault of that row, and make no column.
+    width = min(usual([len(row) for row in top[first:]]), max(map(extent, rows[start:])))
+    if not header:
+        return Layout(tuple(f"x{place + 1}" for place in range(width)), False, start)
+    cells = top[first][: max(width, extent(top[first]))]
+    names = tuple(cell or f"unnamed {place + 1}" for place, cell in enumerate(cells))
+    return Layout(names, True, start + 1)
+
+
+def extent(row: Row) -> int:
+    """Count the cells up to the last that holds something."""
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
+
+
+def usual(widths: Sequence[int]) -> int:
+    """Give the commonest width. A tie goes to the later rows, which are not titles."""
+    return Counter(reversed(widths)).most_common(1)[0][0]
+
+
+def total_label(row: Row) -> str | None:
+    """Give the word that marks a last row as a sum of the others, if it has one."""
+    label = next((cell.strip() for cell in row if cell.strip()), "")
+    return label if _TOTAL.fullmatch(label) else None
+
+
+def totals_error(path: Path, place: str, label: str) -> DataError:
+    return DataError(
+        f"{path}, {place}: the last row starts with {label!r}, so it looks like a sum of the "
+        "others. Remove it, or give it another label if it is data."
+    )
+
+
+def _classify(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mark the cells that hold anything, those that hold words, and the numbers or dates."""
+    width = max(map(len, rows))
+    cells = pa.array([cell for row in rows for cell in (*row, *[""] * (width - len(row)))])
+    text = values(cells)
+    numbers = pc.or_(look_like_numbers(text), look_like_dates(text))
+    filled, words, numbers = (
+        np.asarray(marks.fill_null(False)).reshape(-1, width)
+        for marks in (pc.not_equal(cells, ""), pc.invert(numbers), numbers)
+    )
+    return filled, words, numbers
+
+
+def _first_row(
+    rows: Sequence[Row], filled: np.ndarray, words: np.ndarray, numbers: np.ndarray
+) -> int:
+    """Pass over titles and notes, which leave the table's columns unnamed."""
+    used = filled[len(rows) // 2 :].mean(axis=0) > 0.5
+    if used.sum() > 1:
+        used[used.argmax()] = False  # a column of row labels often has no name
+    for index in range(len(rows)):
+        if filled[index, used].all() or not words[index].any():
+            break
+    else:
+        return 0
+    if words[index].any() and not numbers[index].any():
+        return index
+    # That row is data, so the rows just above it are data with gaps, or a header with gaps.
+    width = extent(rows[index])
+    while index and len(rows[index - 1]) >= width and filled[index - 1].sum() > 1:
+        index -= 1
+        if not numbers[index].any():
+            break
+    return index
+
+
+def _is_header(path: Path, rows: Sequence[Row], words: np.ndarray, numbers: np.ndarray) -> bool:
+    first, below = rows[0], rows[1:]
+    over_numbers = numbers[1:].sum(axis=0) > words[1:].sum(axis=0)
+    names_numbers = (words[0] & over_numbers).any()
+    if numbers[0].any():
+        # pandas writes 0,1,2 above columns that have no names.
+        counts_up = len(first) > 2 and list(first) == [str(n) for n in range(len(first))]
+        if not names_numbers and not (counts_up and any("." in "".join(row) for row in below)):
+            return False
+    elif not words[0].any():
+        return False
+    elif names_numbers or not any(
+        cell and cell == name for row in below for cell, name in zip(row, first, strict=False)
+    ):
+        return True
+    raise DataError(
+        f"{path}: the first row, {_show(first)}, may be column names or data. "
+        "Use --header or --no-header."
+    )
+
+
+def _show(row: Row) -> str:
+    return repr(", ".join(row[: extent(row)])[:60])

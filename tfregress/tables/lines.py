@@ -1,0 +1,130 @@
+"""A text file as blocks of whole rows, and the rows of a block."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from tfregress.errors import DataError
+from tfregress.tables.source import reading
+
+_LINE_END = re.compile(rb"[\r\n]")
+_LONGEST_CELL = csv.field_size_limit()
+
+
+class TextFile:
+    """The bytes of a file as UTF-8, unpacked if they are gzipped."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self.path, self._encoding = path, encoding
+        self._gzipped = path.suffix.lower() == ".gz"
+        self._recoded = codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
+        self.can_seek = not (self._gzipped or self._recoded)
+
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        opener = gzip.open if self._gzipped else open
+        with reading(self.path, "text"), opener(self.path, "rb") as stream:
+            if self._recoded:
+                stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
+            try:
+                yield io.BufferedReader(stream)  # type: ignore[type-var]
+            except UnicodeError as error:
+                raise self.not_text() from error
+
+    def not_text(self) -> DataError:
+        return DataError(
+            f"{self.path} is not {self._encoding.upper()} text. If it is text, name its encoding "
+            "with --encoding, such as cp1252 or utf-16. Other formats are known by their endings: "
+            ".gz, .parquet, .xlsx, .npz and .mat."
+        )
+
+    def line_at(self, offset: int) -> int:
+        """Count the lines up to a byte. Only an error needs this, so reading does not count."""
+        line = 1
+        with self.open() as stream:
+            while offset > 0 and (block := read_lines(stream, min(offset, 1 << 24))):
+                part = block[:offset]
+                line += part.count(b"\n") + part.count(b"\r") - part.count(b"\r\n")
+                offset -= len(block)
+        return line
+
+    def blocks(
+        self, separator: str, start: int, stop: int | None, size: int
+    ) -> Iterator[tuple[int, bytes]]:
+        """Yield the rows that begin in a range of bytes, with the offset of each block."""
+        with self.open() as stream:
+            if start and self.can_seek:
+                stream.seek(start - 1)
+                start += len(read_lines(stream, 1)) - 1
+            else:
+                stream.read(start)
+            while stop is None or start < stop:
+                block = read_lines(stream, size if stop is None else min(size, stop - start))
+                if not block:
+                    return
+                if (quote := _open_quote(block, separator)) is not None:
+                    block = block[:quote] + self._close(
+                        stream, block[quote:], start + quote, separator
+                    )
+                    if stop is not None and start + len(block) > stop:
+                        raise DataError(
+                            f"{self.path}, line {self.line_at(start + quote)}: a cell of several "
+                            "lines lies between two workers' shares. Use Parquet, or gzip the file."
+                        )
+                yield start, block
+                start += len(block)
+
+    def _close(self, stream: io.BufferedReader, cell: bytes, offset: int, separator: str) -> bytes:
+        """Read on to the end of the row in which a quoted cell has begun."""
+        while len(cell) < _LONGEST_CELL and (line := read_lines(stream, 1)):
+            cell += line
+            if b'"' in line and _open_quote(cell, separator) is None:
+                return cell
+        raise DataError(f"{self.path}, line {self.line_at(offset)}: a quote is never closed.")
+
+
+def read_lines(stream: io.BufferedReader, size: int) -> bytes:
+    """Read `size` bytes and on to a line end, which `readline` misses if it is a lone CR."""
+    parts = [stream.read(size - 1)]
+    while ahead := stream.peek():
+        end = _LINE_END.search(ahead)
+        parts.append(stream.read(end.end() if end else len(ahead)))
+        if end:
+            if end[0] == b"\r" and stream.peek().startswith(b"\n"):
+                parts.append(stream.read(1))
+            break
+    return b"".join(parts)
+
+
+def _open_quote(block: bytes, separator: str) -> int | None:
+    """Find the start of a quoted cell that the block ends in."""
+    last = block.rfind(b'"')
+    if last < 0 or block[last - 1 : last] not in b'" \r\n' + separator.encode():
+        return None  # a quote that follows text closes a cell or is part of one
+    quoted = rf'(?<![^\r\n{re.escape(separator)}]) *+"(?:[^"]++|"")*+("?)'.encode()
+    return next((cell.start() for cell in re.finditer(quoted, block) if not cell[1]), None)
+
+
+def records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with the number of lines above it. A blank line is not a row."""
+    lines: Iterator[str] = io.StringIO(text, newline="")
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
+    padding = " \t\r\n\x1a".replace(separator, "")
+    reader = csv.reader(
+        (line if line.strip(padding) else "\n" for line in lines),
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    above = 0
+    for row in reader:
+        if row:
+            yield above, row
+        above = reader.line_num

@@ -1,0 +1,191 @@
+"""Read the columns of one file as numbers, dates or categories, in that file's spelling."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
+
+from tfregress.errors import DataError
+from tfregress.tables import dates, numbers
+from tfregress.tables.cells import CellError, count, is_text, refuse, values
+from tfregress.tables.columns import Column, Kind
+from tfregress.tables.levels import parse_levels
+from tfregress.tables.options import ReadOptions
+from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span
+
+
+class Reader:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.source, self._options = source, options
+        self._styles: dict[int, numbers.NumberStyle] = {}
+
+    def kind(self, position: int) -> Kind | None:
+        """Infer a column's kind, or give None if the file has no value in it."""
+        sample, index = self._sample(position)
+        cells = sample.columns[index]
+        if not _has_value(cells):
+            return None
+        name = self.source.names[position]
+        advice = f" If the column is not a quantity, use --categorical {name!r} or --drop {name!r}."
+        with self._blame(position, sample, cells, advice):
+            kind = _stored_kind(cells) or _text_kind(cells)
+            if kind is not Kind.CATEGORY and is_text(cells):
+                self._convert(position, kind, cells)
+        return kind
+
+    def frames(
+        self, columns: Sequence[Column], positions: Sequence[int], span: Span, keep_empty: bool
+    ) -> Iterator[pd.DataFrame]:
+        plain = {
+            position
+            for position, column in zip(positions, columns, strict=True)
+            if column.kind is Kind.NUMBER and self._style(position).is_plain
+        }
+        for piece in self.source.pieces(positions, span, plain):
+            frame = self._frame(columns, positions, piece)
+            if not keep_empty and piece.empty_rows is not None and piece.empty_rows.any():
+                frame = frame[~piece.empty_rows].reset_index(drop=True)
+            if len(frame):
+                yield frame
+
+    def _frame(
+        self, columns: Sequence[Column], positions: Sequence[int], piece: Piece
+    ) -> pd.DataFrame:
+        """Put all numbers in one block, so that `to_numpy` on them need not copy."""
+        places = [place for place, column in enumerate(columns) if column.kind is Kind.NUMBER]
+        matrix = np.empty((len(places), len(piece.columns[0])))
+        blocks = [(matrix, np.array(places))] if places else []
+        free_rows = iter(matrix)
+        for place, (column, position) in enumerate(zip(columns, positions, strict=True)):
+            with self._blame(position, piece, piece.columns[place]):
+                read = self._convert(position, column.kind, piece.columns[place])
+                if column.kind is Kind.NUMBER:
+                    chunks = read.chunks if isinstance(read, pa.ChunkedArray) else [read]
+                    row = next(free_rows)
+                    np.concatenate([np.empty(0), *map(np.asarray, chunks)], out=row)
+                    refuse(np.isinf(row), "is infinite. Correct it, or leave it empty")
+                else:
+                    block = read[np.newaxis].copy() if column.kind is Kind.DATE else read
+                    blocks.append((block, np.array([place])))
+        names = pd.Index([column.name for column in columns])
+        return create_dataframe_from_blocks(blocks, pd.RangeIndex(matrix.shape[1]), names)
+
+    def _convert(self, position: int, kind: Kind, cells: Cells) -> Cells:
+        if kind is Kind.NUMBER and cells.type == pa.float64():
+            return cells
+        stored = _stored_kind(cells)
+        if kind is Kind.CATEGORY:
+            return parse_levels(cells, self._style(position).decimal)
+        if pa.types.is_dictionary(cells.type):
+            return self._convert(position, kind, cells.cast(cells.type.value_type))
+        if kind is Kind.NUMBER and (stored is kind or pa.types.is_boolean(cells.type)):
+            return cells.cast(pa.float64(), safe=False)
+        if kind is Kind.NUMBER:
+            return numbers.parse_numbers(cells, self._style(position))
+        if stored is Kind.DATE:
+            return np.asarray(cells.cast(dates.TIMESTAMP, safe=False))
+        day_first = self._options.day_first
+        if day_first is None:
+            day_first = dates.shows_day_first(self._text(position))
+        return dates.parse_dates(cells, day_first)
+
+    def _style(self, position: int) -> numbers.NumberStyle:
+        """Take the decimal mark from the options, else the column, else the rest of the file."""
+        if position not in self._styles:
+            sample, index = self._sample(position)
+            marks, symbol = self._file_marks, ""
+            decimal = self._options.decimal or (marks[0] if len(marks) == 1 else None)
+            cells = sample.columns[index]
+            if is_text(cells) and (len(marks) > 1 or not numbers.are_plain(cells)):
+                text = self._text(position)
+                decimal = self._options.decimal or next(iter(numbers.decimal_marks(text)), decimal)
+                symbol = numbers.usual_symbol(text)
+            wary = "," in marks or self.source.suggests_decimal_comma
+            self._styles[position] = numbers.NumberStyle(decimal, ".," if wary else ",", symbol)
+        return self._styles[position]
+
+    @cached_property
+    def _file_marks(self) -> list[str]:
+        text = [cells.cast(pa.string()) for cells in self.source.head.columns if is_text(cells)]
+        return numbers.decimal_marks(values(pa.concat_arrays(text))) if text else []
+
+    def _text(self, position: int) -> Cells:
+        sample, index = self._sample(position)
+        return values(sample.columns[index])
+
+    def _sample(self, position: int) -> tuple[Piece, int]:
+        """Give the piece that shows what a column holds, and the column's place in it."""
+        head = self.source.head
+        if _has_value(head.columns[position]):
+            return head, position
+        return self._late_samples.get(position, (head, position))
+
+    @cached_property
+    def _late_samples(self) -> dict[int, tuple[Piece, int]]:
+        """Find the first values of all the columns that the head leaves empty, in one pass."""
+        head = self.source.head.columns
+        empty = [position for position, cells in enumerate(head) if not _has_value(cells)]
+        samples = {}
+        for piece in self.source.pieces(empty, Span()):
+            for position, cells in zip(empty, piece.columns, strict=True):
+                if position not in samples and _has_value(cells):
+                    samples[position] = _first_values(cells, piece), 0
+            if len(samples) == len(empty):
+                break
+        return samples
+
+    @contextmanager
+    def _blame(self, position: int, piece: Piece, cells: Cells, advice: str = "") -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            cell = str(cells[error.row].as_py()).strip()[:80]
+            raise DataError(
+                f"{self.source.path}, {piece.place(error.row)}, column "
+                f"{self.source.names[position]!r}: {cell!r} {error.problem}.{advice}"
+            ) from None
+
+
+def _has_value(cells: Cells) -> bool:
+    if pa.types.is_null(cells.type) or not is_text(cells):
+        return not pa.types.is_null(cells.type)
+    if len(cells) and (cells[0].as_py() or "")[-1:].isdigit():
+        return True  # the usual case, which spares wide files three calls a column
+    return values(cells).null_count < len(cells)
+
+
+def _first_values(cells: Cells, piece: Piece) -> Piece:
+    present = (values(cells) if is_text(cells) else cells).is_valid()
+    rows = np.flatnonzero(np.asarray(present))[:HEAD_ROWS]
+    place = piece.place
+    return Piece([cells.take(rows)], lambda row: place(int(rows[row])))
+
+
+def _stored_kind(cells: Cells) -> Kind | None:
+    """Give the kind that a typed column declares. Text declares none."""
+    form, types = cells.type, pa.types
+    if is_text(cells) or types.is_null(form):
+        return None
+    if types.is_integer(form) or types.is_floating(form):
+        return Kind.NUMBER
+    if types.is_timestamp(form) or types.is_date(form):
+        return Kind.DATE
+    if types.is_dictionary(form) or types.is_boolean(form) or types.is_time(form):
+        return Kind.CATEGORY
+    raise CellError(0, f"has the type {form}, which is not a number, a date or text")
+
+
+def _text_kind(cells: Cells) -> Kind:
+    """Go by the majority, so that a slip among numbers is an error and not a category."""
+    if numbers.are_plain(cells):
+        return Kind.NUMBER
+    text = values(cells).drop_null()
+    if 2 * count(dates.look_like_dates(text)) >= len(text):
+        return Kind.DATE
+    if 2 * count(numbers.look_like_numbers(text)) >= len(text) or numbers.have_units(text):
+        return Kind.NUMBER
+    return Kind.CATEGORY

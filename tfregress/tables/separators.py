@@ -1,0 +1,53 @@
+"""Tell what separates the cells of a text file."""
+
+import csv
+import re
+from itertools import islice
+
+from tfregress.tables.layout import TOP_ROWS, extent, usual
+from tfregress.tables.lines import records
+
+#: Ties go to the earlier: cells often hold commas, and seldom tabs.
+_SEPARATORS = "\t;|,"
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?<!,)(?:[eE][-+]?\d+)?")
+
+
+def find_separator(text: str) -> str:
+    """Pick the mark that splits the most rows into the same number of cells."""
+    if declared := re.match(r'"?sep=([\t -~])"?[\r\n]', text):
+        return declared[1]
+    rows = {mark: _top(text, mark) if mark in text else [] for mark in _SEPARATORS}
+    best = max(rows, key=lambda mark: _agreement(rows[mark]))
+    spaced = _top(text, " ")
+    if _agreement(rows[best]):
+        # 1,5 2,5 is two numbers with decimal commas, and not three cells.
+        commas_are_decimal = (
+            best == ","
+            and _agreement(spaced)
+            and all(
+                re.fullmatch(r"[-+]?\d+(,\d+)?", cell)
+                for row in spaced[1:] or spaced
+                for cell in row
+            )
+        )
+        return " " if commas_are_decimal else best
+    # Spaces also lie inside the cells of a single column, such as names, or dates with times.
+    has_numbers = any(_NUMBER.fullmatch(cell) for row in spaced for cell in row)
+    if _agreement(spaced) and has_numbers and len(spaced[0]) > 1:
+        return " "
+    return ","
+
+
+def _top(text: str, separator: str) -> list[list[str]]:
+    try:
+        return [row for _, row in islice(records(text, separator), TOP_ROWS)]
+    except csv.Error:  # the wrong separator makes one cell of a very long line
+        return []
+
+
+def _agreement(rows: list[list[str]]) -> int:
+    """Count the rows of the usual width, give or take a trailing separator."""
+    width = usual([len(row) for row in rows]) if rows else 0
+    if width < 2:
+        return 0
+    return sum(extent(row) <= width <= len(row) + 1 and len(row) > 1 for row in rows)

@@ -1,0 +1,175 @@
+"""Separated text. Arrow parses the regular blocks, and Python's `csv` the ragged ones."""
+
+import codecs
+import contextlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from tfregress.errors import DataError
+from tfregress.tables.cells import MISSING
+from tfregress.tables.layout import Row, extent, find_layout, total_label, totals_error, usual
+from tfregress.tables.lines import TextFile, read_lines, records
+from tfregress.tables.options import ReadOptions
+from tfregress.tables.separators import find_separator
+from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span, reading
+
+HEAD_BYTES = 1 << 20
+BLOCK_BYTES = 16 << 20
+
+
+class TextSource(Source):
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self._file = TextFile(path, options.encoding)
+        with self._file.open() as stream:
+            if b"\0" in stream.peek():
+                raise self._file.not_text()
+            top = read_lines(stream, HEAD_BYTES)
+            text = top.decode("utf-8-sig")
+            is_whole = not stream.peek()
+        self._separator = options.separator or find_separator(text)
+        self.suggests_decimal_comma = self._separator == ";"
+
+        with reading(path, "text"):
+            found = list(islice(records(text, self._separator), HEAD_ROWS + 1))
+        if len(found) > 2 and not is_whole:
+            found.pop()  # it may be cut short inside a quoted cell
+        rows = [[cell.strip() for cell in row] for _, row in found]
+        layout = find_layout(path, rows, options.header)
+        self.names, self.has_header = layout.names, layout.has_header
+
+        found, rows = found[layout.skip :], rows[layout.skip :]
+        lines = top.splitlines(keepends=True)
+        self._start = sum(map(len, lines[: found[0][0]] if found else lines))
+        if not self._start and top.startswith(codecs.BOM_UTF8):
+            self._start = len(codecs.BOM_UTF8)
+        #: The cells in a row, with those that a trailing separator adds.
+        self._width = max(len(self.names), usual([len(row) for row in rows] or [0]))
+        self._can_split = self._file.can_seek and not any(
+            "\n" in cell or "\r" in cell for _, row in found for cell in row
+        )
+        above = [line for line, _ in found]
+        self.head = Piece(self._columns(rows), lambda row: f"line {above[row] + 1}")
+        self._check_widths(rows, self.head)
+
+    def pieces(
+        self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
+    ) -> Iterator[Piece]:
+        start, stop = self._start, None
+        if self._can_split:
+            part = span.of(self.path.stat().st_size - self._start)
+            start += part.start
+            stop = self._start + part.stop if span.stop < 1 else None
+        elif not span.holds_middle:
+            return
+        last = None
+        for last in self._file.blocks(self._separator, start, stop, BLOCK_BYTES):
+            with reading(self.path, "text"):
+                piece = self._parse(*last, positions, plain_numbers)
+            yield piece
+        if last and stop is None:
+            self._refuse_totals(*last)
+
+    def _parse(
+        self, offset: int, block: bytes, positions: Sequence[int], plain_numbers: Collection[int]
+    ) -> Piece:
+        """Take the quickest route that can read the block."""
+        place = partial(self._place, offset, block)
+        width = len(self.names)
+        if self._suits_arrow(block):
+            if plain_numbers:
+                types = {p: pa.float64() if p in plain_numbers else pa.string() for p in positions}
+                with contextlib.suppress(pa.ArrowInvalid):
+                    columns = self._arrow(block, types)
+                    # A row without numbers may be empty, and only its text can tell.
+                    if not _share_a_null([cells for cells in columns if cells.type == "double"]):
+                        return Piece(columns, place)
+            with contextlib.suppress(pa.ArrowInvalid):
+                columns = self._arrow(block, dict.fromkeys(range(width), pa.string()))
+                return Piece([columns[p] for p in positions], place, _empty_rows(columns))
+        try:
+            rows = [row for _, row in records(block.decode(), self._separator)]
+        except UnicodeError as error:
+            raise self._file.not_text() from error
+        columns = self._columns(rows)
+        piece = Piece([columns[p] for p in positions], place, _empty_rows(columns))
+        self._check_widths(rows, piece)
+        return piece
+
+    def _suits_arrow(self, block: bytes) -> bool:
+        """Arrow knows no padding: neither runs of spaces, nor a space before a quote."""
+        if self._separator == " ":
+            return not any(padding in block for padding in (b"  ", b"\t", b"\n ", b" \n", b" \r"))
+        if len(self.names) == 1 and re.search(rb"(?m)^[ \t]+\r?$", block):
+            return False
+        padded_quote = re.escape(self._separator.encode()) + b' +"'
+        return not (b'"' in block and b' "' in block and re.search(padded_quote, block))
+
+    def _arrow(self, block: bytes, types: dict[int, pa.DataType]) -> list[Cells]:
+        spare = dict.fromkeys(range(len(self.names), self._width), pa.null())
+        named = {str(position): form for position, form in (types | spare).items()}
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(
+                column_names=[str(position) for position in range(self._width)],
+                block_size=max(1 << 20, self._width << 10),
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in block),
+            pyarrow.csv.ConvertOptions(
+                column_types=named, include_columns=list(named), null_values=MISSING
+            ),
+        )
+        return table.columns[: len(types)]
+
+    def _columns(self, rows: Sequence[Row]) -> list[Cells]:
+        width = len(self.names)
+        even = (row if len(row) == width else [*row, *[""] * width][:width] for row in rows)
+        columns = zip(*even, strict=True) if rows else [()] * width
+        return [pa.array(cells, pa.string()) for cells in columns]
+
+    def _check_widths(self, rows: Sequence[Row], piece: Piece) -> None:
+        width = len(self.names)
+        for index, row in enumerate(rows):
+            if len(row) != width and extent(row) and not extent(row) <= width <= len(row):
+                raise DataError(
+                    f"{self.path}, {piece.place(index)}: {self._separator.join(row)[:60]!r} has "
+                    f"{len(row)} cell{'s' * (len(row) > 1)}, and the table has {width}. Correct "
+                    f"the row, put quotes around any cell that holds {self._separator!r}, or "
+                    "use --separator."
+                )
+
+    def _place(self, offset: int, block: bytes, row: int) -> str:
+        rows = records(block.decode(errors="replace"), self._separator)
+        with reading(self.path, "text"):
+            above, _ = next(islice(rows, row, None))
+        return f"line {self._file.line_at(offset) + above}"
+
+    def _refuse_totals(self, offset: int, block: bytes) -> None:
+        block = block.rstrip(b' \t\r\n"' + self._separator.encode())
+        start = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+        cells = block[start:].decode(errors="replace").replace('"', "").split(self._separator)
+        label = total_label(cells)
+        if label and block.find(label.encode(), 0, start) < 0:
+            raise totals_error(self.path, f"line {self._file.line_at(offset + start)}", label)
+
+
+def _share_a_null(columns: Sequence[Cells]) -> bool:
+    if not all(cells.null_count for cells in columns):
+        return False
+    return bool(np.all([np.asarray(cells.is_null()) for cells in columns], axis=0).any())
+
+
+def _empty_rows(columns: Sequence[Cells]) -> np.ndarray:
+    empty = np.ones(len(columns[0]), dtype=bool)
+    for cells in columns:
+        if empty.any():
+            empty &= np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), ""))
+    return empty

@@ -19,6 +19,8 @@ from tfregress.tables.source import check_width
 #: The rows that are searched for the header.
 TOP_ROWS = 60
 
+#: How the lines start that are surely not column names.
+_NOTES = ("#", "%", "sep=")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|合计|总计|合計", re.IGNORECASE)
 
 Row = Sequence[str]
@@ -44,9 +46,9 @@ def find_layout(path: Path, rows: Sequence[Row], header: bool | None) -> Layout:
     first = _first_row(top, filled, words, numbers)
     if header is None:
         header = _is_header(path, top[first:], words[first:], numbers[first:])
-        if not header and not all(row[0].startswith(("#", "%")) for row in top[:first]):
+        if not header and not all(row[0].startswith(_NOTES) for row in top[:first]):
             raise DataError(
-                f"{path}: {_show(top[first - 1])} has too few cells to name the columns of "
+                f"{path}: {_show(top[first - 1])} does not have one name for each cell of "
                 f"{_show(top[first])}. If it is a title above a table without names, use "
                 "--no-header. Otherwise correct it, or use --separator."
             )
@@ -103,18 +105,19 @@ def _first_row(
     used = filled[len(rows) // 2 :].mean(axis=0) > 0.5
     if used.sum() > 1:
         used[used.argmax()] = False  # a column of row labels often has no name
-    for index in range(len(rows)):
-        if filled[index, used].all() or not words[index].any():
-            break
-    else:
-        return 0
+    # Spaces split a title into many cells. Without numbers below, it cannot be told from names.
+    longest = usual([len(row) for row in rows]) if numbers.any() else filled.shape[1]
+    spanning = filled[:, used].all(axis=1) & ~(words.any(axis=1) & filled[:, longest:].any(axis=1))
+    index = int(spanning.argmax())
     if words[index].any() and not numbers[index].any():
         return index
     # That row is data, so the rows just above it are data with gaps, or a header with gaps.
-    width = extent(rows[index])
-    while index and len(rows[index - 1]) >= width and filled[index - 1].sum() > 1:
+    titles = words.any(axis=1) & (filled.sum(axis=1) == 1)
+    while index and not titles[index - 1]:
+        if extent(rows[index - 1]) > longest or len(rows[index - 1]) < extent(rows[index]):
+            break
         index -= 1
-        if not numbers[index].any():
+        if words[index].any() and not numbers[index].any():
             break
     return index
 

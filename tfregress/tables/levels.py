@@ -22,7 +22,8 @@ def parse_levels(cells: Cells, decimal: str | None) -> pd.Categorical:
     names = _respell(_spell(encoded.dictionary), decimal).dictionary_encode()
     codes = names.indices.take(encoded.indices).fill_null(-1)
     levels = pd.Index(names.dictionary.to_pandas(), dtype="str")
-    return pd.Categorical.from_codes(np.asarray(codes), categories=levels, validate=False)
+    read = pd.Categorical.from_codes(np.asarray(codes), categories=levels, validate=False)
+    return read.remove_unused_categories() if pa.types.is_dictionary(cells.type) else read
 
 
 def _spell(distinct: pa.Array) -> pa.Array:

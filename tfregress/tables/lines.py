@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import gzip
 import io
 import re
 from collections.abc import Iterator
@@ -29,12 +28,16 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
-        opener = gzip.open if self._gzipped else open
-        with reading(self.path, "text"), opener(self.path, "rb") as stream:
+        compression = "gzip" if self._gzipped else None
+        with (
+            reading(self.path, "text"),
+            self.path.open("rb") as file,
+            file if self.can_seek else pa.input_stream(file, compression) as stream,
+        ):
             if self._recoded:
                 stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
             try:
-                yield io.BufferedReader(stream)  # type: ignore[type-var]
+                yield file if self.can_seek else io.BufferedReader(stream)
             except UnicodeError as error:
                 raise self.not_text() from error
 
@@ -69,6 +72,8 @@ class TextFile:
                 block = read_lines(stream, size if stop is None else min(size, stop - start))
                 if not block:
                     return
+                if start == 0 and block.startswith(codecs.BOM_UTF8):
+                    start, block = len(codecs.BOM_UTF8), block.removeprefix(codecs.BOM_UTF8)
                 if (quote := _open_quote(block, separator)) is not None:
                     block = block[:quote] + self._close(
                         stream, block[quote:], start + quote, separator
@@ -116,7 +121,7 @@ def records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with the number of lines above it. A blank line is not a row."""
     lines: Iterator[str] = io.StringIO(text, newline="")
     if separator == " ":
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") + "\n" for line in lines)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     padding = " \t\r\n\x1a".replace(separator, "")
     reader = csv.reader(
         (line if line.strip(padding) else "\n" for line in lines),

@@ -67,6 +67,7 @@ class ParquetSource(Source):
                 first = max(start, rows.start)
                 part = batch[first - start : rows.stop - start]
                 if len(part):
+                    part.validate(full=True)  # Arrow does not check that text is UTF-8
                     columns = [_usable(part.column(name)) for name in names]
                     yield Piece(columns, partial(_place, first))
                 start += len(batch)

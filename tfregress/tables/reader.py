@@ -22,6 +22,8 @@ class Reader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source, self._options = source, options
         self._styles: dict[int, numbers.NumberStyle] = {}
+        #: The columns that are categories only because they start as text.
+        self.presumed_text: set[int] = set()
 
     def kind(self, position: int) -> Kind | None:
         """Infer a column's kind, or give None if the file has no value in it."""
@@ -69,6 +71,8 @@ class Reader:
                     np.concatenate([np.empty(0), *map(np.asarray, chunks)], out=row)
                     refuse(np.isinf(row), "is infinite. Correct it, or leave it empty")
                 else:
+                    if column.kind is Kind.CATEGORY and position in self.presumed_text:
+                        _refuse_numbers(piece.columns[place], read)
                     block = read[np.newaxis].copy() if column.kind is Kind.DATE else read
                     blocks.append((block, np.array([place])))
         names = pd.Index([column.name for column in columns])
@@ -140,18 +144,29 @@ class Reader:
 
     @contextmanager
     def _blame(self, position: int, piece: Piece, cells: Cells, advice: str = "") -> Iterator[None]:
+        path, name = self.source.path, self.source.names[position]
         try:
             yield
         except CellError as error:
             cell = str(cells[error.row].as_py()).strip()[:80]
-            raise DataError(
-                f"{self.source.path}, {piece.place(error.row)}, column "
-                f"{self.source.names[position]!r}: {cell!r} {error.problem}.{advice}"
-            ) from None
+            where = f"{path}, {piece.place(error.row)}, column {name!r}"
+            raise DataError(f"{where}: {cell!r} {error.problem}.{advice}") from None
+
+
+def _refuse_numbers(cells: Cells, levels: pd.Categorical) -> None:
+    if is_text(cells):
+        numeric = numbers.look_like_numbers(pa.array(levels.categories, pa.string()))
+        rows = np.append(np.asarray(numeric), False)[levels.codes]
+        if 2 * rows.sum() > max((levels.codes >= 0).sum(), HEAD_ROWS):
+            refuse(
+                rows,
+                "is one of many numbers in a column that starts as text. Leave the cells "
+                "without a number empty, or name the column with --categorical or --drop",
+            )
 
 
 def _has_value(cells: Cells) -> bool:
-    if pa.types.is_null(cells.type) or not is_text(cells):
+    if not is_text(cells):
         return not pa.types.is_null(cells.type)
     if len(cells) and (cells[0].as_py() or "")[-1:].isdigit():
         return True  # the usual case, which spares wide files three calls a column

@@ -43,11 +43,11 @@ def _choose(path: Path, book: CalamineWorkbook, name: str | None) -> CalamineShe
     if name is not None:
         for title in book.sheet_names:
             if title.strip().casefold() == name.strip().casefold():
-                return book.get_sheet_by_name(title)
+                return book.get_sheet_by_name(title, load_merged_cells=False)
         titles = ", ".join(map(repr, book.sheet_names))
         raise DataError(f"{path} has no sheet {name!r}. Give --sheet one of {titles}.")
     shown = (
-        book.get_sheet_by_name(about.name)
+        book.get_sheet_by_name(about.name, load_merged_cells=False)
         for about in book.sheets_metadata
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     )

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ HEAD_ROWS = 1_000
 #: 12 MB as float64: enough to hide the cost of a call for each column.
 PIECE_CELLS = 1_500_000
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)

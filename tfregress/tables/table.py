@@ -57,11 +57,13 @@ class Table:
     def infer(self, name: str) -> Column:
         """Tell a column's kind from its first values. A column with none counts as numbers."""
         name = self.find(name)
-        kinds = (
-            reader.kind(positions[name])
-            for reader, positions in zip(self._readers, self._positions, strict=True)
-        )
-        return Column(name, next(filter(None, kinds), Kind.NUMBER))
+        files = list(zip(self._readers, self._positions, strict=True))
+        kinds = (reader.kind(positions[name]) for reader, positions in files)
+        kind = next(filter(None, kinds), Kind.NUMBER)
+        if kind is Kind.CATEGORY:
+            for reader, positions in files:
+                reader.presumed_text.add(positions[name])
+        return Column(name, kind)
 
     def frames(
         self,

@@ -1,6 +1,5 @@
 """Separated text. Arrow parses the regular blocks, and Python's `csv` the ragged ones."""
 
-import codecs
 import contextlib
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -32,7 +31,8 @@ class TextSource(Source):
         with self._file.open() as stream:
             if b"\0" in stream.peek():
                 raise self._file.not_text()
-            top = read_lines(stream, HEAD_BYTES)
+            # The further lines matter where a single row is nearly as long as the head.
+            top = b"".join(read_lines(stream, size) for size in (HEAD_BYTES, 1, 1, 1, 1))
             text = top.decode("utf-8-sig")
             is_whole = not stream.peek()
         self._separator = options.separator or find_separator(text)
@@ -43,14 +43,14 @@ class TextSource(Source):
         if len(found) > 2 and not is_whole:
             found.pop()  # it may be cut short inside a quoted cell
         rows = [[cell.strip() for cell in row] for _, row in found]
+        if self._separator == " " and len(rows) > 1 and rows[0][: -len(rows[1])] == ["#"]:
+            del rows[0][0]  # NumPy writes a header as "# x y"
         layout = find_layout(path, rows, options.header)
         self.names, self.has_header = layout.names, layout.has_header
 
         found, rows = found[layout.skip :], rows[layout.skip :]
         lines = top.splitlines(keepends=True)
         self._start = sum(map(len, lines[: found[0][0]] if found else lines))
-        if not self._start and top.startswith(codecs.BOM_UTF8):
-            self._start = len(codecs.BOM_UTF8)
         #: The cells in a row, with those that a trailing separator adds.
         self._width = max(len(self.names), usual([len(row) for row in rows] or [0]))
         self._can_split = self._file.can_seek and not any(

@@ -1,0 +1,121 @@
+"""What a model takes and what it predicts."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from tfregress.errors import DataError
+from tfregress.tables.columns import MISSING_LEVEL, Column, Kind
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a model.
+
+    Attributes:
+        named: Whether columns are matched by name. If not, they come as one matrix.
+        levels: The levels of each categorical column, in the order of the columns.
+        classes: The labels of a classifier, sorted.
+    """
+
+    columns: tuple[Column, ...]
+    named: bool = True
+    target: str = "y"
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    classes: np.ndarray | None = None
+
+    @classmethod
+    def of_matrix(cls, width: int, **fields: Any) -> Self:
+        columns = tuple(Column(f"x{i + 1}", Kind.NUMBER) for i in range(width))
+        return cls(columns, named=False, **fields)
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def number_names(self) -> list[str]:
+        """The columns that reach the model as numbers, dates among them."""
+        return [column.name for column in self.columns if column.kind != Kind.CATEGORY]
+
+    @functools.cached_property
+    def level_codes(self) -> dict[str, dict[str, int]]:
+        return {
+            name: {level: code for code, level in enumerate(levels)}
+            for name, levels in self.levels.items()
+        }
+
+    @property
+    def level_terms(self) -> list[str]:
+        return [
+            f"{name}={'(missing)' if level == MISSING_LEVEL else level}"
+            for name, levels in self.levels.items()
+            for level in levels
+        ]
+
+    @property
+    def outputs(self) -> int:
+        """One for a number or for two classes, and otherwise one for each class."""
+        return 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
+
+    @functools.cached_property
+    def input_names(self) -> dict[str, str]:
+        """Map each column to its input in a SavedModel, which allows only ASCII identifiers."""
+        spelled = {name: _identifier(name, i + 1) for i, name in enumerate(self.names)}
+        inputs: dict[str, str] = {}
+        taken = set()
+        # Names that need no change go first and so keep their spelling. TensorFlow lowers the
+        # case of its tensors' names, so inputs must differ by more than that.
+        for name in sorted(self.names, key=lambda name: spelled[name] != name):
+            inputs[name], suffix = spelled[name], 1
+            while inputs[name].lower() in taken:
+                suffix += 1
+                inputs[name] = f"{spelled[name]}_{suffix}"
+            taken.add(inputs[name].lower())
+        return {name: inputs[name] for name in self.names}
+
+    def positions_in(self, names: Sequence[object]) -> list[int]:
+        """Find each column among `names`: exactly, or else whatever the case and padding."""
+        exact: dict[str, list[int]] = {}
+        loose: dict[str, list[int]] = {}
+        for position, name in enumerate(map(str, names)):
+            exact.setdefault(name, []).append(position)
+            loose.setdefault(name.strip().casefold(), []).append(position)
+        found = [exact.get(name) or loose.get(name.strip().casefold(), []) for name in self.names]
+        for name, positions in zip(self.names, found, strict=True):
+            if len(positions) != 1:
+                problem = "appears more than once" if positions else "is missing"
+                raise DataError(f"The model needs column {name!r}, which {problem}.")
+        return [position for (position,) in found]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "columns": {column.name: column.kind.value for column in self.columns},
+            "named": self.named,
+            "target": self.target,
+            "levels": self.levels,
+            "classes": None if self.classes is None else self.classes.tolist(),
+        }
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        return cls(
+            tuple(Column(name, Kind(kind)) for name, kind in saved["columns"].items()),
+            saved["named"],
+            saved["target"],
+            {name: tuple(levels) for name, levels in saved["levels"].items()},
+            None if saved["classes"] is None else np.array(saved["classes"]),
+        )
+
+
+def _identifier(name: str, position: int) -> str:
+    unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    plain = re.sub(r"\W+", "_", unaccented).strip("_")
+    if not plain:
+        return f"column_{position}"
+    return f"column_{plain}" if plain[0].isdigit() else plain

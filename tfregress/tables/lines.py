@@ -41,11 +41,11 @@ class TextFile:
             except UnicodeError as error:
                 raise self.not_text() from error
 
-    def not_text(self) -> DataError:
+    def not_text(self, sign: str = "") -> DataError:
         return DataError(
-            f"{self.path} is not {self._encoding.upper()} text. If it is text, name its encoding "
-            "with --encoding, such as cp1252 or utf-16. Other formats are known by their endings: "
-            ".gz, .parquet, .xlsx, .npz and .mat."
+            f"{self.path} is not {self._encoding.upper()} text{sign}. If it is text, name its "
+            "encoding with --encoding, such as cp1252 or utf-16. Other formats are known by their "
+            "endings: .gz, .parquet, .xlsx, .npz and .mat."
         )
 
     def line_at(self, offset: int) -> int:

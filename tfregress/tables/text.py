@@ -30,7 +30,7 @@ class TextSource(Source):
         self._file = TextFile(path, options.encoding)
         with self._file.open() as stream:
             if b"\0" in stream.peek():
-                raise self._file.not_text()
+                raise self._file.not_text(": it holds NUL bytes")
             # The further lines matter where a single row is nearly as long as the head.
             top = b"".join(read_lines(stream, size) for size in (HEAD_BYTES, 1, 1, 1, 1))
             text = top.decode("utf-8-sig")

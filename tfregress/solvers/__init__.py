@@ -1,0 +1,1 @@
+"""The solvers. Each takes rows and an objective, and returns a `FitResult`."""

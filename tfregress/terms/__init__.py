@@ -1,0 +1,1 @@
+"""From a block's columns to a model's terms, in NumPy. The layers are these steps in Keras."""

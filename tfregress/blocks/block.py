@@ -1,0 +1,58 @@
+"""A block of encoded rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+Rows: TypeAlias = slice | np.ndarray
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows as a model sees them.
+
+    Attributes:
+        numbers: `[rows, columns]` of any numeric type, with NaN for a missing number.
+        codes: `[rows, categorical columns]`, each a level's position, or -1 for an unseen one.
+        target: `[rows]`, a number or a class's position.
+        weight: `[rows]`. A row of weight zero takes no part in a fit.
+    """
+
+    numbers: Matrix
+    codes: np.ndarray
+    target: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, numbers: Matrix, target: np.ndarray | None = None) -> Self:
+        """Wrap a matrix, without copying it, as rows of equal weight."""
+        rows = numbers.shape[0]
+        target = np.zeros(rows) if target is None else target
+        return cls(numbers, np.empty((rows, 0), np.int32), target, np.ones(rows))
+
+    @classmethod
+    def concatenate(cls, blocks: Sequence[Self]) -> Self:
+        stack = sparse.vstack if sparse.issparse(blocks[0].numbers) else np.concatenate
+        return cls(
+            stack([block.numbers for block in blocks]),
+            np.concatenate([block.codes for block in blocks]),
+            np.concatenate([block.target for block in blocks]),
+            np.concatenate([block.weight for block in blocks]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def take(self, rows: Rows) -> "Block":
+        return Block(self.numbers[rows], self.codes[rows], self.target[rows], self.weight[rows])
+
+    def reweighted(self, factor: np.ndarray) -> Self:
+        return replace(self, weight=self.weight * factor)
+
+    def weighted_rows(self) -> "Block":
+        """Leave out the rows of weight zero."""
+        return self if self.weight.all() else self.take(np.flatnonzero(self.weight))

@@ -1,0 +1,95 @@
+"""From the columns of a DataFrame to the numbers and codes of a block."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from tfregress.errors import DataError, DataTypeError, TFRegressWarning
+from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, days, level_name
+from tfregress.tables.schema import Schema
+
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATES = {"datetime", "datetime64", "date"}
+
+
+def describe(frame: pd.DataFrame) -> tuple[Column, ...]:
+    """Tell each column's kind from its type."""
+    names = pd.Index(map(str, frame.columns))
+    if names.has_duplicates:
+        raise DataError(f"Column {names[names.duplicated()][0]!r} appears more than once.")
+    return tuple(
+        Column(name, Kind.NUMBER if dtype.kind in "biuf" else _kind(name, frame.iloc[:, position]))
+        for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
+    )
+
+
+def _kind(name: str, cells: pd.Series) -> Kind:
+    content = types.infer_dtype(cells)
+    if content in _NUMBERS:
+        return Kind.NUMBER
+    if content in _DATES:
+        return Kind.DATE
+    if content in ("complex", "timedelta", "timedelta64"):
+        raise DataTypeError(f"Column {name!r} holds {content} values. Convert them to numbers.")
+    if content != "categorical":
+        _refuse_numbers_as_text(name, cells.dropna().head(1000))
+    return Kind.CATEGORY
+
+
+def _refuse_numbers_as_text(name: str, cells: pd.Series) -> None:
+    numeric = pd.to_numeric(cells.astype(str), errors="coerce").notna()
+    advice = "Convert it with pd.to_numeric, or with .astype('category') if it holds categories."
+    if len(cells) and numeric.all():
+        message = f"Column {name!r} holds numbers as text, and is taken as categories. {advice}"
+        warnings.warn(message, TFRegressWarning, stacklevel=2)
+    elif numeric.mean() > 0.5:
+        row = numeric.argmin()
+        raise DataError(
+            f"Column {name!r} holds mostly numbers, but row {cells.index[row]} holds "
+            f"{cells.iloc[row]!r}. {advice}"
+        )
+
+
+def encode(
+    frame: pd.DataFrame, schema: Schema, code_of: Callable[[str, str], int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a frame's numbers and codes, given `code_of(column, level)`."""
+    places = list(zip(schema.columns, schema.positions_in(frame.columns.tolist()), strict=True))
+    numeric = [place for place in places if place[0].kind != Kind.CATEGORY]
+    categorical = [place for place in places if place[0].kind == Kind.CATEGORY]
+    codes = np.empty((len(frame), len(categorical)), np.int32)
+    for index, (column, position) in enumerate(categorical):
+        local, values = pd.factorize(frame.iloc[:, position])
+        levels = [level_name(value) for value in values.tolist()]
+        if local.min(initial=0) < 0:
+            levels.append(MISSING_LEVEL)
+        codes[:, index] = np.array([code_of(column.name, level) for level in levels])[local]
+    return _numbers(frame, numeric), codes
+
+
+def _numbers(frame: pd.DataFrame, places: list[tuple[Column, int]]) -> np.ndarray:
+    positions = [position for _, position in places]
+    if positions != list(range(frame.shape[1])):
+        frame = frame.iloc[:, positions]
+    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes)
+    if plain and all(column.kind == Kind.NUMBER for column, _ in places):
+        return frame.to_numpy()  # A view, where the frame holds one array.
+    numbers = np.empty(frame.shape, order="F")
+    for index, (column, _) in enumerate(places):
+        numbers[:, index] = _column_numbers(column, frame.iloc[:, index])
+    return numbers
+
+
+def _column_numbers(column: Column, cells: pd.Series) -> np.ndarray:
+    try:
+        if cells.dtype.kind in "mMc" and column.kind == Kind.NUMBER:
+            raise TypeError(f"it holds {cells.dtype}")
+        if column.kind == Kind.DATE:
+            return days(cells)
+        return cells.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise DataError(f"Column {column.name!r} must hold {column.kind}s: {cause}") from error

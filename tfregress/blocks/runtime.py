@@ -1,0 +1,73 @@
+"""The surroundings of a fold: who else works on it, what records it, and who watches it.
+
+The classes here are the plain case of one worker and no checkpoints. `cluster.py` and
+`checkpoints.py` hold the others.
+"""
+
+import io
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+#: What a fold computes. It is a flat tuple of arrays so that it can be sent and saved.
+Arrays: TypeAlias = tuple[Any, ...]
+
+
+def pack(arrays: Arrays) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, *arrays, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes) -> Arrays:
+    with np.load(io.BytesIO(packed)) as arrays:
+        return tuple(array[()] for array in arrays.values())
+
+
+class Team:
+    """The workers that share the rows."""
+
+    rank = 0
+    size = 1
+
+    def share(self, compute: Callable[[], Arrays]) -> list[Arrays]:
+        """Compute on every worker, and give each all the results, in rank order."""
+        return [compute()]
+
+    def watch(self, compute: Callable[[], Arrays]) -> Arrays:
+        """Run a computation that talks to the other workers by itself."""
+        return compute()
+
+    def device(self, block: int) -> AbstractContextManager[object]:
+        """Place the TensorFlow operations of a block."""
+        return nullcontext()
+
+
+class Journal:
+    """Records the results of costly steps, so that a resumed run can replay them."""
+
+    def remember(self, compute: Callable[[], Arrays]) -> Arrays:
+        return compute()
+
+
+class Progress:
+    """Hears how far the work has come."""
+
+    def rows_done(self, rows: int) -> None:
+        """Some more rows were read or folded."""
+
+    def pass_done(self) -> None:
+        """A fold has seen all rows."""
+
+    def steps_done(self, step: int, total: int, loss: float) -> None:
+        """Gradient descent has reached a step."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    team: Team = field(default_factory=Team)
+    journal: Journal = field(default_factory=Journal)
+    progress: Progress = field(default_factory=Progress)

@@ -1,0 +1,64 @@
+"""What a solver hands back."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+class StopReason(enum.StrEnum):
+    CONVERGED = "converged"
+    EPOCHS = "ran all epochs"
+    EARLY_STOP = "stopped early"
+    ITERATION_LIMIT = "did not converge: reached the iteration limit"
+    STALLED = "did not converge: no step lowers the objective"
+
+    @property
+    def failed(self) -> bool:
+        return self in (StopReason.ITERATION_LIMIT, StopReason.STALLED)
+
+
+class History:
+    """Values by step. Several calls may each give some of the columns of one step."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, list[tuple[ArrayLike, ArrayLike]]] = {}
+
+    def record(self, step: ArrayLike, **values: ArrayLike) -> None:
+        """Add the values at one step, or at an array of steps."""
+        for name, value in values.items():
+            self._columns.setdefault(name, []).append((step, value))
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {}
+        for name, records in self._columns.items():
+            steps, values = (np.hstack(part) for part in zip(*records, strict=True))
+            columns[name] = pd.Series(values, index=steps)
+        return pd.DataFrame(columns).rename_axis("step").reset_index()
+
+
+def thin(history: pd.DataFrame, rows: int = 1000) -> pd.DataFrame:
+    """Keep about `rows` evenly spaced rows, with the first few and the last."""
+    position = np.arange(len(history))
+    stride = max(1, round(len(history) / rows))
+    return history[(position % stride == 0) | (position < 10) | (position == len(history) - 1)]
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """The end of a solve.
+
+    Attributes:
+        coef: `[1 + terms, outputs]`, intercept first, for the terms as the basis scales them.
+        loss: The objective at `coef`, penalty included.
+        factor: For an unpenalised fit, the triangular R with `R.T @ R` equal to the
+            objective's Hessian in the estimated coefficients, taken output by output.
+    """
+
+    coef: np.ndarray
+    loss: float
+    history: History
+    stop: StopReason
+    factor: np.ndarray | None = None

@@ -1,0 +1,57 @@
+"""The layer that centres and scales columns."""
+
+from typing import Any, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from tfregress.terms.scaling import Moments, Scaling
+
+
+@keras.saving.register_keras_serializable("tfregress")
+class Standardize(keras.layers.Layer):
+    """Maps each column to `(x - center) / scale`, after filling any NaN.
+
+    The statistics come from `adapt` or `assign`. They are saved with the model and are not
+    trained. Until they are set, the layer changes nothing.
+
+    Input and output shape: `(batch, columns)`.
+    """
+
+    def __init__(self, dtype: Any = "float64", **kwargs: Any) -> None:
+        super().__init__(dtype=dtype, **kwargs)
+
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
+        self.center, self.scale, self.fill = (
+            self.add_weight(name=name, shape=input_shape[-1:], initializer=start, trainable=False)
+            for name, start in [("center", "zeros"), ("scale", "ones"), ("fill", "zeros")]
+        )
+
+    def adapt(self, data: ArrayLike, ddof: int = 0) -> Self:
+        """Learn the means and deviations of `(rows, columns)` data. A gap gets the mean."""
+        rows = np.asarray(data)
+        moments = Moments.of(rows, np.ones(len(rows)))
+        return self.assign(moments.scaling(len(rows) - ddof))
+
+    def assign(self, scaling: Scaling, fill: np.ndarray | None = None) -> Self:
+        if not self.built:
+            self.build((None, len(scaling.scale)))
+        self.center.assign(scaling.center)
+        self.scale.assign(scaling.scale)
+        self.fill.assign(scaling.center if fill is None else fill)
+        return self
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(*(np.asarray(weight, np.float64) for weight in (self.center, self.scale)))
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        columns = tf.cast(inputs, self.compute_dtype)
+        if inputs.dtype.is_floating:
+            columns = tf.where(tf.math.is_nan(columns), self.fill, columns)
+        return (columns - self.center) * tf.math.reciprocal(self.scale)
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return input_shape

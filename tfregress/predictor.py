@@ -1,0 +1,90 @@
+"""A fitted model as plain arrays. It predicts without TensorFlow."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tfregress.blocks.block import Block, Matrix
+from tfregress.blocks.encoding import encode
+from tfregress.blocks.source import Source
+from tfregress.errors import DataError, TFRegressWarning
+from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.schema import Schema
+from tfregress.terms.basis import Basis
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    """Turn `[rows, outputs]` logits into `[rows, classes]` probabilities."""
+    if logits.shape[1] == 1:
+        return special.expit(logits * [-1, 1])
+    return special.softmax(logits, axis=1)
+
+
+def best_class(logits: np.ndarray) -> np.ndarray:
+    return (logits[:, 0] > 0).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(axis=1)
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """Quote the first few of some names for a message."""
+    quoted = [repr(name) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A schema, a basis and coefficients `[terms, outputs]` on that basis."""
+
+    schema: Schema
+    basis: Basis
+    coef: np.ndarray
+
+    @property
+    def term_names(self) -> list[str]:
+        numeric = self.basis.monomials.names(self.schema.number_names)
+        return ["intercept", *numeric, *self.schema.level_terms]
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """Turn logits into numbers, or into labels."""
+        classes = self.schema.classes
+        return logits[:, 0] if classes is None else classes[best_class(logits)]
+
+    def logits(self, features: pd.DataFrame | Matrix) -> np.ndarray:
+        rows = self.encode(features)
+        blocks = Source.of_block(rows).cut_for(self.basis.monomials.count).each(self.block_logits)
+        return np.concatenate([np.empty((0, self.coef.shape[1])), *blocks])
+
+    def block_logits(self, block: Block) -> np.ndarray:
+        with np.errstate(invalid="ignore", over="ignore"):
+            logits = self.basis.terms(block) @ self.coef
+        if not np.isfinite(logits).all():
+            name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]
+            raise DataError(f"Column {name!r} holds an infinity, or a number that overflows.")
+        if block.codes.min(initial=0) < 0:
+            logits += (block.codes < 0) @ self.basis.average_effects(self.coef)
+        return logits
+
+    def encode(self, features: pd.DataFrame | Matrix) -> Block:
+        """Encode new rows, with a warning that names any level that training did not have."""
+        if not isinstance(features, pd.DataFrame):
+            return Block.of(features)
+        unseen: dict[str, list[str]] = {}
+
+        def code_of(column: str, level: str) -> int:
+            if (code := self.schema.level_codes[column].get(level, -1)) < 0:
+                unseen.setdefault(column, []).append("(missing)" if level == MISSING_LEVEL else level)
+            return code
+
+        numbers, codes = encode(features, self.schema, code_of)
+        for column, levels in unseen.items():
+            warnings.warn(
+                f"Column {column!r} has levels that training did not: {listing(levels)}. "
+                "They get the column's average effect.",
+                TFRegressWarning,
+                stacklevel=2,
+            )
+        return replace(Block.of(numbers), codes=codes)

@@ -1,0 +1,91 @@
+"""Everything that is learnt from the columns before the coefficients."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from tfregress.blocks.block import Block, Matrix
+from tfregress.terms.matrix import Terms
+from tfregress.terms.monomials import Monomials
+from tfregress.terms.scaling import Scaling
+
+# A product with uncentred columns loses log10(mean / deviation) digits, and a Gram matrix twice
+# that. Past this ratio the columns are centred in a copy first.
+_FAR_FROM_ZERO = 32
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Fill, scale, multiply out, scale again, and add an indicator for each level.
+
+    Attributes:
+        fill: What stands in for a missing number in each column.
+        column_scaling: Applied before products are taken. A linear basis does not use it.
+        term_scaling: Applied to the products, or to the columns of a linear basis.
+        shares: For each categorical column, each level's share of the training weight.
+        complete: Whether the rows are known to have no gaps, which saves looking for them.
+    """
+
+    fill: np.ndarray
+    column_scaling: Scaling
+    monomials: Monomials
+    term_scaling: Scaling
+    shares: tuple[np.ndarray, ...] = ()
+    complete: bool = False
+
+    @functools.cached_property
+    def edges(self) -> np.ndarray:
+        """The positions in `coef` where each category's levels start, and the length of `coef`."""
+        return np.cumsum([1 + self.monomials.count, *map(len, self.shares)])
+
+    @property
+    def size(self) -> int:
+        """The number of terms, intercept included."""
+        return int(self.edges[-1])
+
+    def terms(self, block: Block, dtype: DTypeLike = np.float64) -> Terms:
+        numbers, scaling = self.products(block.numbers, dtype), self.term_scaling
+        if self._far_from_zero and not sparse.issparse(numbers):
+            numbers = numbers - scaling.center
+            scaling = Scaling(np.zeros_like(scaling.center), scaling.scale)
+        return Terms(numbers, scaling, self._indicators(block.codes) if self.shares else None)
+
+    def products(self, numbers: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
+        """Return the numeric terms before their own scaling."""
+        may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"
+        numbers = numbers.astype(dtype, copy=False)
+        if may_have_gaps and not self.complete and (gaps := np.isnan(numbers)).any():
+            numbers = np.where(gaps, self.fill, numbers)
+        if self.monomials.linear:
+            return numbers
+        scaling = self.column_scaling
+        return self.monomials.expand((numbers - scaling.center) / scaling.scale)
+
+    def average_effects(self, coef: np.ndarray) -> np.ndarray:
+        """Return each category's effect averaged over the training rows, `[columns, outputs]`."""
+        effects = np.split(coef, self.edges)[1:-1]
+        return np.array([share @ effect for share, effect in zip(self.shares, effects, strict=True)])
+
+    def in_own_units(self, coef: np.ndarray) -> np.ndarray:
+        """Convert coefficients to those of the raw columns and their products."""
+        numeric, levels = np.split(coef, self.edges[:1])
+        numeric = self.term_scaling.absorb(numeric)
+        if not self.monomials.linear:
+            numeric = self.monomials.absorb(self.column_scaling, numeric)
+        return np.concatenate([numeric, levels], dtype=np.float64)
+
+    @functools.cached_property
+    def _far_from_zero(self) -> bool:
+        scaling = self.term_scaling
+        return bool((np.abs(scaling.center) > _FAR_FROM_ZERO * scaling.scale).any())
+
+    def _indicators(self, codes: np.ndarray) -> sparse.csr_array:
+        """One-hot rows. An unseen level leaves its columns at zero."""
+        starts = (self.edges - self.edges[0]).astype(np.int32)
+        columns = (np.maximum(codes, 0) + starts[:-1]).ravel()
+        row_starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+        present = (codes >= 0).ravel().astype(np.float64)
+        return sparse.csr_array((present, columns, row_starts), shape=(len(codes), starts[-1]))

@@ -1,0 +1,125 @@
+"""Rows together with the basis that was learnt from them."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
+from tfregress.blocks.source import Source, add
+from tfregress.errors import DataError
+from tfregress.tables.schema import Schema
+from tfregress.terms.basis import Basis
+from tfregress.terms.monomials import Monomials
+from tfregress.terms.scaling import Moments, Scaling
+
+
+@dataclass(frozen=True)
+class Design:
+    """The rows of a fit, on a basis whose numeric terms are standardised.
+
+    Attributes:
+        rows: How many rows have weight.
+        weight: The sum of the weights.
+        target_mean: The mean target, or each class's share of the weight.
+        mean_square: Each term's mean square, which is zero for a term that cannot be estimated.
+        missing: How many numbers are missing in each column.
+    """
+
+    source: Source
+    basis: Basis
+    intercept: bool
+    rows: int
+    weight: float
+    target_mean: np.ndarray
+    mean_square: np.ndarray
+    missing: np.ndarray
+
+    @functools.cached_property
+    def normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The means of `terms.T @ terms`, `terms.T @ y` and `y ** 2`, for `y = target - offset`."""
+
+        def step(block: Block) -> Arrays:
+            terms, target = self.basis.terms(block), block.target - self.offset
+            weighted = block.weight * target
+            return terms.gram(block.weight), terms.weighted_sums(weighted[:, None]), weighted @ target
+
+        gram, moment, square = self.source.fold(step)
+        return gram / self.weight, moment[:, 0] / self.weight, square / self.weight
+
+    @property
+    def offset(self) -> float:
+        """The part of a numeric target that the intercept takes before any solving."""
+        return float(self.target_mean[0]) if self.intercept else 0.0
+
+
+def learn_design(
+    source: Source, schema: Schema, degree: int, intercept: bool, scale_columns: bool
+) -> Design:
+    """Learn a basis in one pass, or in two for a polynomial.
+
+    Args:
+        scale_columns: Whether products are taken of standardised columns or of raw ones.
+    """
+    monomials = Monomials(len(schema.number_names), degree)
+    moments, (rows, weight, target_sum, *level_weights) = _survey(source, schema)
+    if not weight:
+        raise DataError("Every sample weight is zero, so there is nothing to fit.")
+    _check_finite(moments, schema.number_names, "Column")
+    missing = moments.missing
+    identity, scaling = Scaling.identity(monomials.columns), moments.scaling(weight, intercept)
+    shares = tuple(levels / weight for levels in level_weights)
+    basis = Basis(moments.mean, identity, monomials, scaling, shares, not missing.any())
+    if not monomials.linear:
+        source = source.cut_for(monomials.count)
+        varies = moments.deviation(weight) > 0
+        basis = replace(basis, column_scaling=scaling if scale_columns else identity)
+        moments = Moments(
+            *source.fold(
+                lambda block: Moments.of(basis.products(block.numbers), block.weight), Moments.merge
+            )
+        )
+        _check_finite(moments, monomials.names(schema.number_names), "Term")
+        if intercept:  # A product with a constant column only repeats another term.
+            moments.squares[~np.append(varies, True)[monomials.factors].all(axis=0)] = 0
+        basis = replace(basis, term_scaling=moments.scaling(weight, intercept))
+
+    center, scale = basis.term_scaling.center, basis.term_scaling.scale
+    numeric = (moments.deviation(weight) / scale) ** 2 + ((moments.mean - center) / scale) ** 2
+    mean_square = np.concatenate([[float(intercept)], numeric, *shares])
+    return Design(
+        source, basis, intercept, int(rows), weight, target_sum / weight, mean_square, missing
+    )
+
+
+def _survey(source: Source, schema: Schema) -> tuple[Moments, Arrays]:
+    split = len(Moments._fields)
+
+    def step(block: Block) -> Arrays:
+        weight = block.weight
+        if schema.classes is None:
+            target_sum = np.array([weight @ block.target])
+        else:
+            target_sum = np.bincount(block.target, weight, len(schema.classes))
+        levels = zip(block.codes.T, schema.levels.values(), strict=True)
+        return (
+            *Moments.of(block.numbers, weight),
+            np.count_nonzero(weight),
+            weight.sum(),
+            target_sum,
+            *(np.bincount(codes, weight, len(names)) for codes, names in levels),
+        )
+
+    def merge(left: Arrays, right: Arrays) -> Arrays:
+        return (*Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:]))
+
+    totals = source.fold(step, merge)
+    return Moments(*totals[:split]), totals[split:]
+
+
+def _check_finite(moments: Moments, names: list[str], what: str) -> None:
+    if moments.infinite.any():
+        raise DataError(f"{what} {names[moments.infinite.argmax()]!r} holds an infinity.")
+    if not (finite := np.isfinite(moments.squares)).all():
+        raise DataError(f"{what} {names[finite.argmin()]!r} is too large to square in float64.")

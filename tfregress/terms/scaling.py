@@ -1,0 +1,112 @@
+"""Means and deviations, learnt in one pass."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.blocks.block import Matrix
+from tfregress.blocks.runtime import Arrays
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map `(x - center) / scale`."""
+
+    center: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def identity(cls, width: int) -> Self:
+        return cls(np.zeros(width), np.ones(width))
+
+    def absorb(self, coef: np.ndarray) -> np.ndarray:
+        """Turn coefficients of the scaled columns into those of the raw ones, intercept first."""
+        slopes = coef[1:] / self.scale[:, None]
+        return np.concatenate([coef[:1] - self.center @ slopes, slopes])
+
+    def standardize_sums(self, sums: np.ndarray) -> np.ndarray:
+        """Turn sums over `[1, raw columns]` into sums over `[1, scaled columns]`, in place."""
+        columns = sums[1 : 1 + len(self.scale)]
+        columns -= self.center[:, None] * sums[0]
+        columns /= self.scale[:, None]
+        return sums
+
+
+class Moments(NamedTuple):
+    """Weighted moments of each column, over the rows where it is not missing."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    squares: np.ndarray
+    missing: np.ndarray
+    infinite: np.ndarray
+
+    @classmethod
+    def of(cls, values: Matrix, weight: np.ndarray) -> "Moments":
+        total, none = weight.sum(), np.zeros(values.shape[1], np.int64)
+        with np.errstate(invalid="ignore", over="ignore"):
+            if sparse.issparse(values):
+                mean, squares = _sparse_moments(values, weight)
+            else:
+                mean, squares = _dense_moments(values, weight)
+            moments = cls(none + total, mean, squares, none, none.copy())
+            for column in np.flatnonzero(~np.isfinite(mean)):
+                cells = values[:, column]
+                known = np.isfinite(cells)
+                moments.missing[column] = np.isnan(cells).sum()
+                moments.infinite[column] = np.isinf(cells).sum()
+                moments.weight[column] = weight[known].sum()
+                (mean[column],), (squares[column],) = _dense_moments(
+                    cells[known, None], weight[known]
+                )
+        return moments
+
+    @staticmethod
+    def merge(left: Arrays, right: Arrays) -> "Moments":
+        """Chan's update, which stays accurate however far the mean is from zero."""
+        a, b = Moments(*left), Moments(*right)
+        weight = a.weight + b.weight
+        share = np.divide(b.weight, weight, out=np.zeros_like(weight), where=weight > 0)
+        gap = b.mean - a.mean
+        return Moments(
+            weight,
+            a.mean + gap * share,
+            a.squares + b.squares + gap * (gap * share * a.weight),
+            a.missing + b.missing,
+            a.infinite + b.infinite,
+        )
+
+    def deviation(self, total_weight: float) -> np.ndarray:
+        """Return population deviations, with zero for a column that varies by rounding alone."""
+        deviation = np.sqrt(self.squares / total_weight)
+        return np.where(deviation > 2 * np.spacing(np.abs(self.mean)), deviation, 0)
+
+    def scaling(self, total_weight: float, center: bool = True) -> Scaling:
+        deviation = self.deviation(total_weight)
+        fallback = 1 if center else np.where(self.mean == 0, 1, np.abs(self.mean))
+        return Scaling(self.mean * center, np.where(deviation > 0, deviation, fallback))
+
+
+def _dense_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not len(weight):
+        return np.zeros(values.shape[1]), np.zeros(values.shape[1])
+    # Measuring from one of the rows avoids cancellation, and gives a constant column exactly 0.
+    origin = values[weight.argmax()].astype(np.float64)
+    shifted = values - origin
+    total = weight.sum()
+    offset = weight @ shifted / (total or 1)
+    if weight.min() == weight.max():
+        squares = weight[0] * np.einsum("ij,ij->j", shifted, shifted)
+    else:
+        squares = weight @ np.square(shifted, out=shifted)
+    return origin * (total > 0) + offset, np.maximum(squares - total * offset**2, 0)
+
+
+def _sparse_moments(values: sparse.csr_array, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    total = weight.sum()
+    mean = weight @ values / (total or 1)
+    raw = weight @ values.astype(np.float64).power(2)
+    squares = raw - total * mean**2
+    return mean, np.where(squares > 1e-12 * raw, squares, 0)

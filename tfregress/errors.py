@@ -1,5 +1,15 @@
 """The errors and warnings that a user can cause."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def listing(items: Iterable[Any], spell: Callable[[Any], str] = repr, most: int = 12) -> str:
+    """Spell out the first few of some items for a message."""
+    items = list(items)
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(spell, items[:most])) + more
+
 
 class TFRegressError(Exception):
     """Base of every error that a user can cause. Its message names the cause."""

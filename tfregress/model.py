@@ -84,6 +84,11 @@ class LinearModel(keras.Model):
             data = step(data)
         return self
 
+    def copy(self) -> Self:
+        twin = self.from_config(self.get_config())
+        twin.set_weights(self.get_weights())
+        return twin
+
     @property
     def affine(self) -> Affine:
         return self.steps[-1]

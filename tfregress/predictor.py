@@ -1,7 +1,6 @@
 """A fitted model as plain arrays. It predicts without TensorFlow."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import special
 from tfregress.blocks.block import Block, Matrix
 from tfregress.blocks.encoding import encode
 from tfregress.blocks.source import Source
-from tfregress.errors import DataError, TFRegressWarning
+from tfregress.errors import DataError, TFRegressWarning, listing
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
@@ -28,13 +27,6 @@ def best_class(logits: np.ndarray) -> np.ndarray:
     return (logits[:, 0] > 0).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(axis=1)
 
 
-def listing(names: Iterable[object], most: int = 5) -> str:
-    """Quote the first few of some names for a message."""
-    quoted = [repr(name) for name in names]
-    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
-
-
 @dataclass(frozen=True)
 class Predictor:
     """A schema, a basis and coefficients `[terms, outputs]` on that basis."""
@@ -47,6 +39,13 @@ class Predictor:
     def term_names(self) -> list[str]:
         numeric = self.basis.monomials.names(self.schema.number_names)
         return ["intercept", *numeric, *self.schema.level_terms]
+
+    def index(self, intercept: bool) -> pd.Index:
+        """Label the coefficients by term, or by class and term for a softmax."""
+        terms = pd.Index(self.term_names[0 if intercept else 1 :], name="term")
+        if self.schema.outputs == 1:
+            return terms
+        return pd.MultiIndex.from_product([self.schema.classes, terms], names=["class", "term"])
 
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """Turn logits into numbers, or into labels."""
@@ -76,7 +75,9 @@ class Predictor:
 
         def code_of(column: str, level: str) -> int:
             if (code := self.schema.level_codes[column].get(level, -1)) < 0:
-                unseen.setdefault(column, []).append("(missing)" if level == MISSING_LEVEL else level)
+                unseen.setdefault(column, []).append(
+                    "(missing)" if level == MISSING_LEVEL else level
+                )
             return code
 
         numbers, codes = encode(features, self.schema, code_of)

@@ -54,7 +54,7 @@ class Batches:
         dtype: str,
     ) -> None:
         sample = source.parts[0](slice(0)).numbers if source.parts else np.empty(0)
-        if batch_size is None and (source.on_disk or sparse.issparse(sample)):
+        if batch_size is None and (source.on_disk or source.is_sparse):
             raise SettingError(
                 "Gradient descent on sparse data, or on more rows than fit in memory, "
                 "needs a batch size."

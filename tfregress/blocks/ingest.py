@@ -102,7 +102,7 @@ class _Reader:
             np.array([codes[level] for level in self.levels[name]], np.int32)
             for name, codes in final.level_codes.items()
         ]
-        classes = [] if final.classes is None else final.classes.tolist()
+        classes = final.labels
         labels = np.array([classes.index(label) for label in self.labels] or [0], np.int32)
 
         def in_place(block: Block) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from tfregress.blocks.block import Block, Matrix, Rows
 from tfregress.blocks.runtime import Arrays, Runtime
@@ -110,13 +111,13 @@ class Source:
 
         return replace(self, parts=list(map(masked, self.parts, np.split(keep, self._starts[1:]))))
 
-    def collect(self, shrink: Callable[[Block], Block], rows_per_block: int) -> "Source":
+    def collect(self, shrink: Callable[[Block], Block], width: int) -> "Source":
         """Hold what `shrink` leaves of each block in memory, as a source of its own."""
         kept = self.gather(shrink)
         if not kept:
             return self
         block = Block.concatenate(kept)
-        return Source([block.take], [len(block)], rows_per_block, self.runtime)
+        return Source([block.take], [len(block)], block_rows(width), self.runtime)
 
     def take(self, rows: np.ndarray) -> Block:
         """Gather this worker's rows by their positions."""
@@ -127,6 +128,10 @@ class Source:
         places = zip(self.parts, self._starts, groups, strict=True)
         blocks = [part(group - start) for part, start, group in places if len(group)]
         return Block.concatenate(blocks).take(np.argsort(order))
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.parts) and sparse.issparse(self.parts[0](slice(0)).numbers)
 
     @property
     def _starts(self) -> np.ndarray:

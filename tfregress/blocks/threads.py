@@ -6,10 +6,11 @@ threads do not spin against TensorFlow's.
 
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controller finds it.
@@ -18,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_POOL = "tfregress-block"
 _controller = functools.cache(ThreadpoolController)
 
 
@@ -31,7 +33,8 @@ def blas_threads(count: int) -> AbstractContextManager[object]:
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
     """Give all cores to a factorisation, if it is large enough to repay waking them."""
-    return blas_threads(cores() if size > 1200 else 1)
+    in_a_pool = threading.current_thread().name.startswith(_POOL)
+    return blas_threads(cores()) if size > 1200 and not in_a_pool else nullcontext()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -41,7 +44,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
-    with blas_threads(1), ThreadPoolExecutor(workers) as pool:
+    with blas_threads(1), ThreadPoolExecutor(workers, _POOL) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > workers:

@@ -1,0 +1,14 @@
+"""The `tfregress` command. Each module imports TensorFlow only once its arguments are checked."""
+
+from tfregress.cli.serve import serve
+from tfregress.experiments.kit.command import run
+from tfregress.terminal import new_app, run_app
+
+
+def main() -> None:
+    app = new_app()
+    app.info.help = "Linear, polynomial, logistic and softmax regression on TensorFlow."
+    app.info.no_args_is_help = True
+    for command in (run, serve):
+        app.command()(command)
+    run_app(app, prog_name="tfregress")

@@ -1,9 +1,10 @@
 """Gradient descent: the Python loop that validates, records and stops, around the compiled one."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -98,9 +99,20 @@ class GradientDescent:
         return Batches(train, (model.columns, categories), self.batch_size, seed, model.dtype)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            name: keras.saving.serialize_keras_object(value) for name, value in vars(self).items()
-        }
+        saved = {}
+        for name, value in vars(self).items():
+            with contextlib.suppress(NotImplementedError):  # A schedule with no `get_config`.
+                saved[name] = keras.saving.serialize_keras_object(value)
+        return saved
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """Rebuild the settings. A schedule or optimizer that Keras does not know is left out."""
+        settings = {}
+        for name, value in saved.items():
+            with contextlib.suppress(TypeError, ValueError):
+                settings[name] = keras.saving.deserialize_keras_object(value)
+        return cls(**settings)
 
 
 class _Descent:
@@ -219,7 +231,9 @@ class _Descent:
 
     @staticmethod
     def _named(weights: Any) -> dict[str, Any]:
-        names = ["b", "w"] if len(weights) == 2 else ["b", *(f"w{i}" for i in range(1, len(weights)))]
+        names = (
+            ["b", "w"] if len(weights) == 2 else ["b", *(f"w{i}" for i in range(1, len(weights)))]
+        )
         return dict(zip(names, weights, strict=False))
 
     def _divergence(self, step: int, loss: float) -> DivergenceError:

@@ -60,6 +60,8 @@ def fresh_optimizer(
     if not isinstance(optimizer, str):
         return type(optimizer).from_config(optimizer.get_config())
     try:
-        return keras.optimizers.get({"class_name": optimizer, "config": {"learning_rate": schedule}})
+        return keras.optimizers.get(
+            {"class_name": optimizer, "config": {"learning_rate": schedule}}
+        )
     except (TypeError, ValueError) as error:
         raise SettingError(f"Keras has no optimizer called {optimizer!r}.") from error

@@ -59,9 +59,14 @@ class Schema:
         ]
 
     @property
+    def labels(self) -> list[Any]:
+        """The classes as plain values. A regression has none."""
+        return [] if self.classes is None else self.classes.tolist()
+
+    @property
     def outputs(self) -> int:
         """One for a number or for two classes, and otherwise one for each class."""
-        return 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
+        return len(self.labels) if len(self.labels) > 2 else 1
 
     @functools.cached_property
     def input_names(self) -> dict[str, str]:
@@ -99,7 +104,7 @@ class Schema:
             "named": self.named,
             "target": self.target,
             "levels": self.levels,
-            "classes": None if self.classes is None else self.classes.tolist(),
+            "classes": self.labels or None,
         }
 
     @classmethod

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tfregress.errors import DataError, SettingError
+from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables.arrays import open_arrays
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.levels import tidy
@@ -49,7 +49,7 @@ class Table:
         message = f"{self._path} has no column {name!r}."
         if close:
             message += f" Did you mean {' or '.join(map(repr, close))}?"
-        message += f" Its columns are {_listing(self.names)}."
+        message += f" Its columns are {listing(self.names)}."
         if not self.has_header:
             message += " It was read as having no header; for text or a sheet, see --header."
         raise DataError(message)
@@ -159,7 +159,7 @@ def _match(names: Sequence[str], source: Source, first: Path) -> dict[str, int]:
     """Find each of the table's columns in one file."""
     own = [tidy(name) for name in source.names]
     if repeated := _repeated(own):
-        raise DataError(f"{source.path} has more than one column named {_listing(repeated)}.")
+        raise DataError(f"{source.path} has more than one column named {listing(repeated)}.")
     exact = {name: position for position, name in enumerate(own)}
     loose = {_key(name): position for position, name in enumerate(own)}
     found = {name: exact.get(name, loose.get(_key(name), -1)) for name in names}
@@ -167,7 +167,7 @@ def _match(names: Sequence[str], source: Source, first: Path) -> dict[str, int]:
     if len(own) != len(names) or taken != set(range(len(own))):
         lacks = [name for name in names if found[name] < 0]
         adds = [name for position, name in enumerate(own) if position not in taken]
-        changes = [f"{verb} {_listing(x)}" for verb, x in (("lacks", lacks), ("adds", adds)) if x]
+        changes = [f"{verb} {listing(x)}" for verb, x in (("lacks", lacks), ("adds", adds)) if x]
         raise DataError(
             f"{source.path} does not have the columns of {first}: it "
             f"{' and '.join(changes) or 'has fewer'}."
@@ -190,8 +190,3 @@ def _key(name: str) -> str:
 
 def _repeated(names: Sequence[str]) -> list[str]:
     return [name for name, times in Counter(names).items() if times > 1]
-
-
-def _listing(names: Sequence[str], most: int = 12) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more

@@ -67,7 +67,18 @@ class Basis:
     def average_effects(self, coef: np.ndarray) -> np.ndarray:
         """Return each category's effect averaged over the training rows, `[columns, outputs]`."""
         effects = np.split(coef, self.edges)[1:-1]
-        return np.array([share @ effect for share, effect in zip(self.shares, effects, strict=True)])
+        return np.array(
+            [share @ effect for share, effect in zip(self.shares, effects, strict=True)]
+        )
+
+    def with_unseen_averaged(self, coef: np.ndarray) -> np.ndarray:
+        """Give the average effect to each level that only rows of weight zero have."""
+        coef = coef.copy()
+        for start, shares, average in zip(
+            self.edges, self.shares, self.average_effects(coef), strict=False
+        ):
+            coef[start + np.flatnonzero(shares == 0)] = average
+        return coef
 
     def in_own_units(self, coef: np.ndarray) -> np.ndarray:
         """Convert coefficients to those of the raw columns and their products."""
@@ -77,10 +88,18 @@ class Basis:
             numeric = self.monomials.absorb(self.column_scaling, numeric)
         return np.concatenate([numeric, levels], dtype=np.float64)
 
+    @property
+    def cancellation(self) -> float:
+        """By what factor leaving the terms uncentred may magnify rounding in a Gram matrix."""
+        return 1.0 if self._far_from_zero else 1 + self._distance_from_zero**2
+
     @functools.cached_property
+    def _distance_from_zero(self) -> float:
+        return float(np.max(np.abs(self.term_scaling.center) / self.term_scaling.scale, initial=0))
+
+    @property
     def _far_from_zero(self) -> bool:
-        scaling = self.term_scaling
-        return bool((np.abs(scaling.center) > _FAR_FROM_ZERO * scaling.scale).any())
+        return self._distance_from_zero > _FAR_FROM_ZERO
 
     def _indicators(self, codes: np.ndarray) -> sparse.csr_array:
         """One-hot rows. An unseen level leaves its columns at zero."""

@@ -25,6 +25,7 @@ class Design:
         target_mean: The mean target, or each class's share of the weight.
         mean_square: Each term's mean square, which is zero for a term that cannot be estimated.
         missing: How many numbers are missing in each column.
+        density: The share of the numbers that are stored, which is 1 unless they are sparse.
     """
 
     source: Source
@@ -35,6 +36,7 @@ class Design:
     target_mean: np.ndarray
     mean_square: np.ndarray
     missing: np.ndarray
+    density: float
 
     @functools.cached_property
     def normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
@@ -43,10 +45,28 @@ class Design:
         def step(block: Block) -> Arrays:
             terms, target = self.basis.terms(block), block.target - self.offset
             weighted = block.weight * target
-            return terms.gram(block.weight), terms.weighted_sums(weighted[:, None]), weighted @ target
+            return (
+                terms.gram(block.weight),
+                terms.weighted_sums(weighted[:, None]),
+                weighted @ target,
+            )
 
         gram, moment, square = self.source.fold(step)
         return gram / self.weight, moment[:, 0] / self.weight, square / self.weight
+
+    @property
+    def reference_levels(self) -> list[int]:
+        """Each category's first level. Without an intercept, the first category keeps its own."""
+        starts = zip(self.basis.edges, self.basis.shares, strict=False)
+        firsts = [start + int(np.argmax(shares > 0)) for start, shares in starts]
+        return firsts if self.intercept else firsts[1:]
+
+    @property
+    def rounding(self) -> np.ndarray:
+        """How much of each term, relative to its spread, may be the rounding of the raw numbers."""
+        basis, distance = self.basis, np.zeros(self.basis.size)
+        distance[1 : basis.edges[0]] = np.abs(basis.term_scaling.center) / basis.term_scaling.scale
+        return np.finfo(np.float64).eps * (4 + distance / 16)
 
     @property
     def offset(self) -> float:
@@ -63,7 +83,7 @@ def learn_design(
         scale_columns: Whether products are taken of standardised columns or of raw ones.
     """
     monomials = Monomials(len(schema.number_names), degree)
-    moments, (rows, weight, target_sum, *level_weights) = _survey(source, schema)
+    moments, (rows, stored, cells, weight, target_sum, *level_weights) = _survey(source, schema)
     if not weight:
         raise DataError("Every sample weight is zero, so there is nothing to fit.")
     _check_finite(moments, schema.number_names, "Column")
@@ -88,8 +108,9 @@ def learn_design(
     center, scale = basis.term_scaling.center, basis.term_scaling.scale
     numeric = (moments.deviation(weight) / scale) ** 2 + ((moments.mean - center) / scale) ** 2
     mean_square = np.concatenate([[float(intercept)], numeric, *shares])
+    target_mean, density = target_sum / weight, stored / cells if cells else 1.0
     return Design(
-        source, basis, intercept, int(rows), weight, target_sum / weight, mean_square, missing
+        source, basis, intercept, int(rows), weight, target_mean, mean_square, missing, density
     )
 
 
@@ -106,6 +127,8 @@ def _survey(source: Source, schema: Schema) -> tuple[Moments, Arrays]:
         return (
             *Moments.of(block.numbers, weight),
             np.count_nonzero(weight),
+            block.numbers.size,
+            len(block) * block.numbers.shape[1],
             weight.sum(),
             target_sum,
             *(np.bincount(codes, weight, len(names)) for codes, names in levels),

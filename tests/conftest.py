@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# Only tests that ask for real data get it; the rest must work without.
+DATA_DIR = os.environ.get("TFREGRESS_DATA_DIR")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if DATA_DIR and Path(DATA_DIR).is_dir():
+        return Path(DATA_DIR).resolve()
+    stop = pytest.fail if os.environ.get("CI") else pytest.skip
+    return stop("needs the real data: set TFREGRESS_DATA_DIR")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_real_data_by_accident(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("TFREGRESS_DATA_DIR", raising=False)
+        patch.setenv("KERAS_HOME", str(tmp_path_factory.mktemp("keras")))
+        yield
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,3 @@
+from tfregress.cli import main
+
+main()

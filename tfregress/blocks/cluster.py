@@ -1,0 +1,5 @@
+from tfregress.blocks.runtime import Team
+
+
+def current_team() -> Team:
+    return Team()

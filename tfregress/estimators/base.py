@@ -1,0 +1,150 @@
+"""What the regressor and the classifier share."""
+
+import math
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags
+
+from tfregress.blocks.cache import Cache
+from tfregress.blocks.cluster import current_team
+from tfregress.blocks.ingest import ingest
+from tfregress.blocks.runtime import Runtime
+from tfregress.blocks.source import Source
+from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
+from tfregress.estimators.fitting import Settings, fit_run
+from tfregress.estimators.inputs import prediction_features, training_chunks
+from tfregress.export.run import Run
+from tfregress.export.writer import export_run, keras_model
+from tfregress.model import LinearModel
+from tfregress.selection import CrossValidation
+from tfregress.tables.schema import Schema
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class NotFittedError(TFRegressError, exceptions.NotFittedError):
+    """The estimator was used before `fit`."""
+
+
+class LinearEstimator(BaseEstimator):
+    """A linear model, fitted to its exact optimum unless `solver` says otherwise.
+
+    It minimises the weighted mean loss plus
+    `alpha * (l1_ratio * |w|₁ + (1 - l1_ratio) / 2 * |w|²)`.
+
+    Attributes:
+        coef_, intercept_: In the data's own units, shaped as in scikit-learn.
+        terms_: The name of each coefficient in `coef_`.
+        alpha_: The penalty that was used.
+        history_: The loss at each step of the solver.
+        converged_: Whether an exact solver reached the optimum.
+        notices_: What the fit warned about.
+        cv_results_, path_: With `alpha="cv"`, the held-out loss and the coefficients by alpha.
+    """
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.
+
+        A missing number is filled with the training mean. A weight counts as so many rows.
+        """
+        settings, runtime = self.settings(), Runtime(current_team())
+        chunks, schema = training_chunks(X, y, sample_weight, runtime.team)
+        settings.check_size(schema)
+        cache = Cache(None if isinstance(X, tf.data.Dataset) else math.inf)
+        self.fit_source(*ingest(chunks, schema, is_classifier(self), cache, runtime))
+        for notice in self.notices_:
+            warnings.warn(notice, TFRegressWarning, stacklevel=2)
+        return self
+
+    def fit_source(self, source: Source, schema: Schema) -> Self:
+        """Fit rows that are already encoded."""
+        return self._adopt(*fit_run(self.settings(), self.weighted(source, schema), schema))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict one value or label a row. A DataFrame's columns are matched by name."""
+        logits = self._logits(X)
+        return self.run_.predictor.decide(logits)
+
+    def summary(self, confidence: float = 0.95) -> pd.DataFrame:
+        """Tabulate the coefficients by term, with their statistics if the fit has no penalty.
+
+        If it has none to give, a warning and `attrs["note"]` say why.
+        """
+        table = self._fitted().summary(confidence)
+        if table.attrs["note"]:
+            warnings.warn(table.attrs["note"], TFRegressWarning, stacklevel=2)
+        return table
+
+    def export(
+        self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
+    ) -> Path | None:
+        """Write the next version folder under `path` and return it. Of many workers, only the chief does."""
+        run = self._fitted()
+        return export_run(run, Path(path), figures) if self._is_chief else None
+
+    def to_keras(self) -> LinearModel:
+        """Return the fitted model as Keras layers that give logits."""
+        return keras_model(self._fitted())
+
+    def plot_path(self) -> "Figure":
+        """Draw the coefficients and the held-out loss against alpha."""
+        from tfregress.plots import penalty_path  # Matplotlib is slow to import.
+
+        self._fitted()
+        if not hasattr(self, "path_"):
+            raise SettingError("There is a path to plot only after a fit with alpha='cv'.")
+        return penalty_path(self._scaled_path, self.cv_results_, self.alpha_)
+
+    def settings(self) -> Settings:
+        return Settings(**self.get_params(deep=False))
+
+    def weighted(self, source: Source, schema: Schema) -> Source:
+        """Return the rows with the weights that the fit gives them."""
+        return source
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.degree == 1
+        return tags
+
+    def _fitted(self) -> Run:
+        if not hasattr(self, "run_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.run_
+
+    def _logits(self, X: Any) -> np.ndarray:
+        predictor = self._fitted().predictor
+        return predictor.logits(prediction_features(X, predictor.schema, type(self).__name__))
+
+    def _adopt(self, run: Run, validation: CrossValidation | None = None) -> Self:
+        for stale in ("feature_names_in_", "cv_results_", "path_"):
+            vars(self).pop(stale, None)
+        schema, coef = run.predictor.schema, run.estimates.coef
+        self.run_, self.history_, self._is_chief = run, run.history, current_team().rank == 0
+        self.alpha_, self.notices_ = run.record["alpha"], run.record["notices"]
+        self.converged_ = run.record["stop"] == "converged"
+        self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
+        self.n_features_in_ = len(schema.columns)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        if schema.classes is None:
+            self.intercept_, self.coef_ = float(coef[0, 0]), coef[1:, 0].copy()
+        else:
+            self.intercept_, self.coef_ = coef[0].copy(), coef[1:].T.copy()
+            self.classes_ = schema.classes
+        if validation is not None:
+            self.cv_results_ = validation.scores()
+            self.path_ = validation.path_table(run.predictor, own_units=True)
+            self._scaled_path = validation.path_table(run.predictor, own_units=False)
+        return self

@@ -1,0 +1,60 @@
+"""The look of every figure, and users' text on it."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+# Matplotlib's own font, then those that hold Chinese, Japanese and Korean on each system.
+_FONTS = [
+    "DejaVu Sans",
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei",
+    "Droid Sans Fallback",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "PingFang SC",
+    "Arial Unicode MS",
+]
+_LONGEST_LABEL = 40
+
+
+@contextmanager
+def canvas(
+    columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.4, 3.9), **options: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """Give a figure and its axes, each of `size` inches, to draw on inside the block."""
+    style = {"font.family": _fonts(), "axes.spines.top": False, "axes.spines.right": False}
+    with mpl.rc_context(style | {"legend.frameon": False, "axes.titlesize": "medium"}):
+        figure = Figure((size[0] * columns, size[1] * rows), dpi=100, layout="constrained")
+        yield figure, figure.subplots(rows, columns, **options)
+
+
+def plain(name: object) -> str:
+    """Keep a user's text from being read as mathematics, or drawn as empty boxes.
+
+    A character that no installed font has is spelled by its number, as `<U+9762>`.
+    """
+    text = " ".join(str(name).split())
+    if len(text) > _LONGEST_LABEL:
+        text = text[: _LONGEST_LABEL - 1] + "…"
+    spelled = (char if _drawable(char) else f"<U+{ord(char):04X}>" for char in text)
+    return "".join(spelled).replace("$", r"\$")
+
+
+@functools.cache
+def _fonts() -> list[str]:
+    installed = font_manager.get_font_names()
+    return [name for name in _FONTS if name in installed]
+
+
+@functools.cache
+def _drawable(char: str) -> bool:
+    fonts = (font_manager.get_font(font_manager.findfont(name)) for name in _fonts())
+    return any(font.get_char_index(ord(char)) for font in fonts)

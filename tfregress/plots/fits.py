@@ -1,0 +1,64 @@
+"""Figures of a fitted model."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tfregress.plots.canvas import canvas, plain
+
+_MOST_BARS = 20
+_MOST_LABELLED_CLASSES = 25
+
+
+def points_and_curve(
+    x: np.ndarray, y: np.ndarray, predict: Callable[[np.ndarray], np.ndarray], names: Sequence[str]
+) -> Figure:
+    """Draw a model of one column. `names` are the column's and the target's."""
+    grid = np.linspace(np.nanmin(x), np.nanmax(x), 300)
+    with canvas() as (figure, axes):
+        axes.plot(x, y, ".", alpha=0.7, label="data")
+        axes.plot(grid, predict(grid[:, None]), color="C1", label="model")
+        axes.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
+        axes.legend()
+    return figure
+
+
+def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
+    with canvas() as (figure, axes):
+        axes.axhline(0, color="C1")
+        axes.plot(predicted, y - predicted, ".", alpha=0.6)
+        axes.set(xlabel=f"predicted {plain(target)}", ylabel="actual − predicted")
+    return figure
+
+
+def coefficients(effects: pd.Series, unit: str) -> Figure:
+    """Draw the largest effects, which are indexed by term or by class and term."""
+    largest = effects.iloc[np.argsort(-effects.abs().to_numpy(), kind="stable")[:_MOST_BARS]][::-1]
+    names = [plain(": ".join(map(str, n)) if isinstance(n, tuple) else n) for n in largest.index]
+    with canvas(size=(6.4, 1.4 + 0.24 * len(names))) as (figure, axes):
+        axes.barh(range(len(names)), largest, color=np.where(largest < 0, "C1", "C0"))
+        axes.set_yticks(range(len(names)), names)
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.set_xlabel(f"effect on {plain(unit)}\nof one standard deviation, or of the level")
+        if len(largest) < len(effects):
+            axes.set_title(f"The largest {len(largest)} of {len(effects):,}")
+    return figure
+
+
+def confusion_matrix(counts: np.ndarray, labels: Sequence[object], title: str) -> Figure:
+    names = [plain(label) for label in labels]
+    with canvas(size=(5.4, 4.8)) as (figure, axes):
+        axes.imshow(counts, cmap="Blues", vmin=0)
+        axes.set(xlabel="predicted", ylabel="actual", title=title)
+        if len(names) <= _MOST_LABELLED_CLASSES:
+            slant = {"rotation": 45, "ha": "right"} if len("".join(names)) > 40 else {}
+            axes.set_xticks(range(len(names)), names, **slant)
+            axes.set_yticks(range(len(names)), names)
+        if len(names) <= 12:
+            for (row, column), count in np.ndenumerate(counts):
+                color = "white" if count > counts.max() / 2 else "black"
+                text = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
+                axes.text(column, row, text, ha="center", va="center", color=color, size=8)
+    return figure

@@ -1,0 +1,45 @@
+"""Choosing the solver for a problem."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfregress.history import FitResult
+from tfregress.solvers.factor import factor_design
+from tfregress.solvers.least_squares import least_squares
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.problem import Problem
+from tfregress.solvers.proximal import proximal
+from tfregress.solvers.quasi_newton import quasi_newton
+from tfregress.solvers.separation import maximum_likelihood
+
+
+def solve_penalised(
+    problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
+) -> FitResult:
+    """Minimise, from a warm `start` if there is one, and to a looser `tolerance` if that will do."""
+    if problem.penalty.l1:
+        result = proximal(problem, start, tolerance)
+    elif problem.has_normal_equations:
+        factor = factor_design(problem.design, problem.free[:, 0], problem.l2[:, 0])
+        result = least_squares(problem, factor, exact=not tolerance)
+    else:
+        result = quasi_newton(problem, start, tolerance)
+    if problem.outputs > 1:
+        result.coef[0] -= result.coef[0].mean()
+    return result
+
+
+def solve_unpenalised(problem: Problem) -> tuple[FitResult, np.ndarray]:
+    """Minimise, and return too the mask of terms that were left out as dependent on others."""
+    terms, condition = problem.free.any(axis=1), 1.0
+    dependent = np.zeros_like(terms)
+    if len(terms) <= MAX_MATRIX_SIDE:
+        factor = factor_design(problem.design, terms, np.zeros(len(terms)))
+        dependent, condition = terms & ~factor.kept, factor.condition
+        problem = replace(problem, free=problem.free & factor.kept[:, None])
+        if problem.squared:
+            return least_squares(problem, factor), dependent
+    if problem.squared:
+        return quasi_newton(problem), dependent
+    return maximum_likelihood(problem, condition), dependent

@@ -1,0 +1,129 @@
+"""The triangular factor of a design: by Cholesky when that is safe, and otherwise by QR."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
+from tfregress.blocks.threads import threads_to_factor
+from tfregress.terms.design import Design
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An upper triangular `r`, with `r.T @ r` the Gram matrix of the `kept` terms plus a ridge.
+
+    Attributes:
+        error: A bound on the relative error of a solve through `r`.
+    """
+
+    r: np.ndarray
+    kept: np.ndarray
+    error: float
+
+    @property
+    def condition(self) -> float:
+        """The condition number of the Gram matrix, with its diagonal scaled to 1."""
+        return cholesky(self.r.T @ self.r)[1]
+
+
+def cholesky(matrix: np.ndarray) -> tuple[np.ndarray, float]:
+    """Factor a symmetric matrix, overwriting it.
+
+    Return the factor, and the condition number once the diagonal is scaled to 1. That is
+    infinite if the matrix is not positive definite.
+    """
+    if not matrix.size:
+        return matrix, 1.0
+    if not (matrix.diagonal() > 0).all():
+        return matrix, math.inf
+    scale = np.sqrt(matrix.diagonal())
+    matrix /= scale
+    matrix /= scale[:, None]
+    norm = lapack.dlange("1", matrix.T)
+    with threads_to_factor(len(matrix)):
+        r, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    inverse_condition = 0.0 if failed else lapack.dpocon(r, norm)[0]
+    r *= scale
+    return r, 1 / inverse_condition if inverse_condition > 0 else math.inf
+
+
+def positive_factor(matrix: np.ndarray) -> np.ndarray:
+    """Factor a Hessian that may be singular, raising its diagonal as little as will do."""
+    diagonal = matrix.diagonal() + 1e-300
+    for damping in (1e-12, 1e-9, 1e-6, 1e-3, 1.0):
+        damped = matrix.copy()
+        np.fill_diagonal(damped, np.abs(diagonal) * (1 + damping))
+        with threads_to_factor(len(matrix)):
+            r, failed = lapack.dpotrf(damped.T, overwrite_a=True, clean=False)
+        if not failed:
+            return r
+    return np.diag(np.sqrt(np.abs(diagonal)))
+
+
+def solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Solve `r.T @ r @ x = vector`."""
+    if not len(vector):
+        return vector
+    return linalg.blas.dtrsv(r, linalg.blas.dtrsv(r, vector, trans=1))
+
+
+def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Factor:
+    """Factor the terms in a mask. Without a ridge, leave out each that depends on earlier ones."""
+    gram = design.normal_equations[0].compress(terms, axis=0).compress(terms, axis=1)
+    gram[np.diag_indices_from(gram)] += ridge[terms]
+    r, condition = cholesky(gram)
+    error = EPSILON * design.basis.cancellation * condition
+    # Refinement mends a solution, but standard errors come straight from the factor.
+    if error < (1e-3 if ridge.any() else 1e-8):
+        return Factor(r, terms, error)
+    r = _qr(design, terms)
+    if ridge.any():
+        return Factor(_triangle(np.vstack([r, np.diag(np.sqrt(ridge[terms]))])), terms, 1e-3)
+    r, independent = _drop_dependent(r, design.rounding[terms])
+    kept = terms.copy()
+    kept[terms] = independent
+    return Factor(np.asfortranarray(r), kept, 1e-3)
+
+
+def _triangle(rows: np.ndarray) -> np.ndarray:
+    (packed, _), _ = linalg.qr(rows, mode="raw", overwrite_a=True, check_finite=False)
+    return np.triu(packed[: rows.shape[1]])
+
+
+def _qr(design: Design, terms: np.ndarray) -> np.ndarray:
+    """Factor each block, then the stacked factors, so that no digit is lost to squaring."""
+
+    def step(block: Block) -> Arrays:
+        rows = design.basis.terms(block).dense()[:, terms]
+        return (_triangle(rows * np.sqrt(block.weight / design.weight)[:, None]),)
+
+    source = design.source.cut_for(design.basis.size)
+    (r,) = source.fold(step, lambda left, right: (_triangle(np.vstack([*left, *right])),))
+    return r
+
+
+def _drop_dependent(r: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Go left to right, and delete each column that the earlier ones give to within rounding."""
+    independent = np.zeros(r.shape[1], bool)
+    noise = np.linalg.norm(r, axis=0) * rounding
+    rank = 0
+    for column in range(len(independent)):
+        if rank == len(r):
+            break
+        allowed = noise[column]
+        if rank and abs(r[rank, rank]) < 1e10 * allowed:
+            recipe = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank], check_finite=False)
+            allowed += np.linalg.norm(recipe * noise[independent])
+        if abs(r[rank, rank]) > 64 * allowed:
+            independent[column] = True
+            rank += 1
+        elif r.shape[1] > rank + 1:
+            _, r = linalg.qr_delete(np.eye(len(r)), r, rank, which="col", check_finite=False)
+    return r[:rank, :rank], independent

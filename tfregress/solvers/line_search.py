@@ -1,0 +1,77 @@
+"""The iteration that the Newton-like solvers share: propose a step, search along it, judge."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tfregress.history import FitResult, History, StopReason
+from tfregress.solvers.problem import Point, Problem
+
+_MOST_TRIALS = 40
+# Objectives this close are equal to within the rounding of a long sum.
+_ROUNDING = 1e-13
+
+
+class Proposal(NamedTuple):
+    """A step, and how much the solver's quadratic model expects it to lower the objective.
+
+    Attributes:
+        signs: If given, a coefficient that would take the opposite sign stops at zero.
+    """
+
+    step: np.ndarray
+    gain: float
+    signs: np.ndarray | None = None
+
+    def move(self, coef: np.ndarray, length: float) -> np.ndarray:
+        moved = coef + length * self.step
+        return moved if self.signs is None else np.where(moved * self.signs < 0, 0, moved)
+
+
+class Rule(Protocol):
+    #: The expected gain, as a share of the objective, below which this rule has converged.
+    tolerance: float
+
+    def propose(self, point: Point) -> Proposal: ...
+
+
+def descend(
+    problem: Problem, rule: Rule, start: np.ndarray, tolerance: float = 0.0, limit: int = 3000
+) -> FitResult:
+    """Follow a rule until its expected gain is negligible.
+
+    That gain comes from the gradient on all rows, and does not depend on the columns' units.
+
+    Args:
+        tolerance: Accept this relative gain, if it is more than the rule would.
+    """
+    history, stop = History(), StopReason.ITERATION_LIMIT
+    point, passes = problem.evaluate(start), 1
+    floor = 1e-3 * point.value  # So that an objective on its way to zero ends too.
+    for iteration in range(limit):
+        history.record(iteration, epoch=passes, loss=point.value)
+        proposal = rule.propose(point)
+        if proposal.gain <= max(tolerance, rule.tolerance) * (point.value + floor):
+            coef = proposal.move(point.coef, 1.0)
+            return FitResult(coef, point.value, history, StopReason.CONVERGED)
+        reached, trials = _search(problem, point, proposal, _ROUNDING * (point.value + floor))
+        if reached is None:
+            stop = StopReason.STALLED
+            break
+        point, passes = reached, passes + trials
+    return FitResult(point.coef, point.value, history, stop)
+
+
+def _search(
+    problem: Problem, point: Point, proposal: Proposal, slack: float
+) -> tuple[Point | None, int]:
+    """Backtrack, each time to the lowest point of a parabola through what is known."""
+    length, slope = 1.0, -2 * proposal.gain
+    for trial in range(1, _MOST_TRIALS + 1):
+        reached = problem.evaluate(proposal.move(point.coef, length))
+        rise = reached.value - point.value
+        if rise <= 1e-4 * length * slope + slack:
+            return reached, trial
+        lowest = -slope * length / (2 * (rise - slope * length))
+        length *= min(lowest, 0.5) if lowest > 0.05 else 0.05
+    return None, _MOST_TRIALS

@@ -1,0 +1,143 @@
+"""An objective bound to its rows: what every exact solver minimises."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
+from tfregress.blocks.source import Source
+from tfregress.objectives import ElasticNet, Loss, SquaredError
+from tfregress.predictor import probabilities
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.terms.design import Design
+
+
+class Point(NamedTuple):
+    """Coefficients, the objective there, and its gradient without the L1 part."""
+
+    coef: np.ndarray
+    value: float
+    gradient: np.ndarray
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The weighted mean loss of `design`'s rows, plus a penalty.
+
+    Attributes:
+        unit: `[terms, 1]`. The penalty is on `unit * coef`.
+        free: `[terms, outputs]`. The other coefficients stay at zero.
+    """
+
+    design: Design
+    loss: Loss
+    penalty: ElasticNet
+    unit: np.ndarray
+    free: np.ndarray
+
+    @classmethod
+    def of(cls, design: Design, loss: Loss, penalty: ElasticNet, standardized: bool) -> Self:
+        """Pose a problem. Without a penalty, the first level and class are the references."""
+        basis, classes = design.basis, len(design.target_mean)
+        unit = np.ones((basis.size, 1))
+        unit[0] = 0
+        if not (standardized and basis.monomials.linear):
+            unit[1 : basis.edges[0], 0] = 1 / basis.term_scaling.scale
+        free = np.tile(design.mean_square[:, None] > 0, classes if classes > 2 else 1)
+        if not penalty.alpha:
+            free[design.reference_levels] = False
+            free[:, 0] &= classes <= 2
+        return cls(design, loss, penalty, unit, free)
+
+    @functools.cached_property
+    def l1(self) -> np.ndarray:
+        return self.penalty.l1 * self.unit
+
+    @functools.cached_property
+    def l2(self) -> np.ndarray:
+        return self.penalty.l2 * self.unit**2
+
+    @property
+    def outputs(self) -> int:
+        return self.free.shape[1]
+
+    @property
+    def squared(self) -> bool:
+        return isinstance(self.loss, SquaredError)
+
+    @property
+    def has_normal_equations(self) -> bool:
+        """Whether this is least squares, narrow enough to be solved from its Gram matrix."""
+        terms = self.design.basis.size
+        few_rows = self.penalty.alpha > 0 and terms > max(self.design.rows, 512)
+        return self.squared and terms <= MAX_MATRIX_SIDE and not few_rows
+
+    def start(self) -> np.ndarray:
+        """Return the best model that has only an intercept."""
+        coef = np.zeros(self.free.shape)
+        if self.squared:
+            coef[0] = self.design.offset
+        elif self.design.intercept:
+            odds = np.log(np.maximum(self.design.target_mean, 1e-300))
+            coef[0] = (odds - odds[0])[-self.outputs :]
+        return coef
+
+    def evaluate(self, coef: np.ndarray) -> Point:
+        mean_loss = self._from_normal_equations if self.has_normal_equations else self._from_rows
+        value, gradient = mean_loss(coef)
+        value += np.sum(self.l1 * np.abs(coef) + self.l2 / 2 * coef**2)
+        return Point(coef, float(value), (gradient + self.l2 * coef) * self.free)
+
+    def with_alpha(self, alpha: float) -> Self:
+        return replace(self, penalty=replace(self.penalty, alpha=float(alpha)))
+
+    def on(self, source: Source) -> Self:
+        """Pose the same problem on a sample whose weights stand for all the rows."""
+        return replace(self, design=replace(self.design, source=source))
+
+    def sample(self, coef: np.ndarray, rows: int) -> Source:
+        """Draw about `rows` rows, favouring those that `coef` gets wrong and so rare classes."""
+        design = self.design
+        if 3 * rows > design.rows:
+            return design.source
+
+        def shrink(block: Block) -> Block:
+            importance = block.weight
+            if not self.squared:
+                logits = design.basis.terms(block) @ coef if coef[1:].any() else coef[:1]
+                chances = np.broadcast_to(
+                    probabilities(logits), (len(block), len(design.target_mean))
+                )
+                doubt = 1 - chances[np.arange(len(block)), block.target]
+                importance = importance * (doubt + doubt.mean() / 4)
+            boost = thin(importance, rows * np.count_nonzero(block.weight) / design.rows)
+            return block.reweighted(boost).weighted_rows()
+
+        return design.source.collect(shrink, design.basis.size)
+
+    def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
+        """The tape differentiates the loss in the logits; BLAS carries that on to `coef`."""
+
+        def step(block: Block) -> Arrays:
+            terms = self.design.basis.terms(block)
+            total, slopes = self.loss.total_and_gradient(block.target, terms @ coef, block.weight)
+            return total, terms.weighted_sums(slopes)
+
+        total, gradient = self.design.source.fold(step)
+        return total / self.design.weight, gradient / self.design.weight
+
+    def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
+        gram, moment, square = self.design.normal_equations
+        shifted = (coef - self.start())[:, 0]
+        gradient = gram @ shifted - moment
+        return max(square + shifted @ (gradient - moment), 0) / 2, gradient[:, None]
+
+
+def thin(importance: np.ndarray, rows: float) -> np.ndarray:
+    """Keep about `rows` rows by importance. Return 1 / chance for the kept and 0 for the rest."""
+    chance = np.minimum(importance * (rows / (importance.sum() or 1)), 1)
+    kept = np.random.default_rng(len(chance)).random(len(chance)) < chance
+    return np.divide(1, chance, out=np.zeros_like(chance), where=kept)

@@ -1,0 +1,53 @@
+"""How every command meets its user: quiet libraries, plain messages, and no tracebacks."""
+
+import os
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import typer
+
+from tfregress.errors import ClusterError, TFRegressError
+
+
+def quiet_tensorflow() -> None:
+    """Call before TensorFlow is imported. Only commands do: the library leaves logging alone."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Lower levels report the lack of CUDA.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It prints a banner at every level.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def run_app(app: typer.Typer, **options: Any) -> None:
+    quiet_tensorflow()
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    try:
+        app(**options)
+    except ClusterError as error:
+        # TensorFlow would wait at exit for the worker that is gone.
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        os._exit(1)
+    except TFRegressError as error:
+        _fail(str(error))
+    except MemoryError:
+        _fail("Out of memory. Try a lower --data-memory, a lower --degree or fewer columns.")
+
+
+def warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
+
+
+def printable(text: object) -> str:
+    """Spell out the control characters in a user's text, so that a terminal does not obey them."""
+    return "".join(
+        char if char.isprintable() or char in "\n\u3000\xa0" else ascii(char)[1:-1]
+        for char in str(text)
+    )
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    raise SystemExit(1)

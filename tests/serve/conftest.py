@@ -37,11 +37,11 @@ class Server:
     def connect(self):
         return closing(HTTPConnection(self.url.netloc, timeout=60))
 
-    def send(self, method, route, body=None):
-        """Return the status and the JSON. A route is relative to the model's unless it is /v..."""
+    def send(self, method, route, body=None, headers=()):
+        """Return the status and the JSON. Routes but /v1/... and /v2/... follow the model's."""
         with self.connect() as connection:
-            absolute = re.match("/v[0-9]", route)
-            connection.request(method, route if absolute else self.url.path + route, body)
+            path = route if re.match("/v[0-9]", route) else self.url.path + route
+            connection.request(method, path, body, dict(headers))
             response = connection.getresponse()
             assert response.headers["Content-Type"] == "application/json"
             return response.status, json.load(response)

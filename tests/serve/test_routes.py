@@ -154,6 +154,16 @@ def test_the_limit_on_a_body(server, chunked, excess, expected):
     assert status == 200 or "8,388,608 bytes" in answer["error"]
 
 
+@pytest.mark.parametrize("connection", ["keep-alive", "close"])
+def test_a_client_far_past_the_limit_still_reads_the_error(server, connection):
+    body = iter([bytes(MAX_BODY_BYTES)] * 4)
+    assert server.send("POST", ":predict", body, {"Connection": connection})[0] == 413
+
+
+def test_a_declared_length_is_refused_before_the_body_is_sent(server):
+    assert server.send("POST", ":predict", headers={"Content-Length": 10**12})[0] == 413
+
+
 def test_the_limit_on_an_answer(server):
     most = MAX_ANSWER_VALUES // 7
     body = json.dumps({"inputs": {name: cells * (most + 1) for name, cells in COLUMNS.items()}})
@@ -162,8 +172,16 @@ def test_the_limit_on_an_answer(server):
     assert f"{most:,} rows" in answer["error"]
 
 
+def test_a_client_that_offers_http2_is_answered(server):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    body = json.dumps({"inputs": COLUMNS})
+    assert server.send("POST", ":predict", body, offer) == (200, server.predict(inputs=COLUMNS))
+
+
 def test_clients_that_hang_up_or_speak_no_http_leave_no_trace(server):
-    cut_short = f"POST {server.url.path}:predict HTTP/1.1\r\nContent-Length: 99\r\n\r\n{{"
+    cut_short = (
+        f"POST {server.url.path}:predict HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{{"
+    )
     for text in (cut_short, "hello\r\n\r\n"):
         with socket.create_connection((server.url.hostname, server.url.port)) as client:
             client.sendall(text.encode())

@@ -1,6 +1,7 @@
 """The body of a `:predict` request, read no more leniently than TensorFlow Serving reads it."""
 
 import base64
+import gc
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -63,10 +64,7 @@ class Batch:
 
 
 def read_batch(body: bytes | bytearray, names: Collection[str]) -> Batch:
-    try:
-        request = from_json(body, allow_inf_nan=True)
-    except ValueError as error:
-        raise DataError(f"The body is not JSON: {error}.") from error
+    request = _parse(body)
     if type(request) is not dict or ("instances" in request) == ("inputs" in request):
         raise DataError('The body must be an object with either "instances" or "inputs".')
     if (signature := request.get("signature_name", "")) not in ("", SIGNATURE):
@@ -82,6 +80,17 @@ def read_batch(body: bytes | bytearray, names: Collection[str]) -> Batch:
         found = listing(lengths, lambda length: f"{_show(lengths[length])} has {length}")
         raise DataError(f"Every input must have the same number of rows: {found}.")
     return Batch(columns, next(iter(lengths)), row_form)
+
+
+def _parse(body: bytes | bytearray) -> Any:
+    # JSON has no cycles, and looking for them among a million short rows takes seconds.
+    gc.disable()
+    try:
+        return from_json(body, allow_inf_nan=True)
+    except ValueError as error:
+        raise DataError(f"The body is not JSON: {error}.") from error
+    finally:
+        gc.enable()
 
 
 def _transpose(rows: Any, names: Collection[str]) -> dict[str, Any]:

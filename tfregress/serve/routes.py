@@ -81,12 +81,19 @@ def _status(watcher: Watcher, number: int) -> dict[str, Any]:
 
 async def _body(request: Request) -> bytearray:
     """Starlette's own limit answers in plain text, which a client could not parse."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if max(len(body), int(request.headers.get("content-length", 0))) > MAX_BODY_BYTES:
-            raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send fewer rows.")
-    return body
+    body, chunks = bytearray(), request.stream()
+    if int(request.headers.get("content-length", 0)) <= MAX_BODY_BYTES:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                break
+        else:
+            return body
+    # Closing on a client that is still sending would reset it before it reads the error.
+    if request.headers.get("connection", "").lower() == "close":
+        async for _ in chunks:
+            pass
+    raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send fewer rows.")
 
 
 async def _predict(version: Version, body: bytearray) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import asyncio
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import uvicorn
@@ -20,12 +21,20 @@ from tfregress.export.versions import locate
 def serve(model: Path, host: str = "127.0.0.1", port: int = 8501) -> None:
     """Serve a model's newest version, or one version folder, until Ctrl-C or SIGTERM."""
     locate(model)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with suppress(KeyboardInterrupt), _listen(host, port) as listener:
-            _run(model, listener)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    # Until the server runs, a signal ends the process at once: TensorFlow's import can swallow a
+    # KeyboardInterrupt.
+    with _on_stop(signal.SIG_DFL), _listen(host, port) as listener:
+        server = _build(model, listener)
+        with _on_stop(server.handle_exit):
+            server.run([listener])
+
+
+@contextmanager
+def _on_stop(handler: Any) -> Iterator[None]:
+    with ExitStack() as restore:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            restore.callback(signal.signal, number, signal.signal(number, handler))
+        yield
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -39,7 +48,7 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def _run(model: Path, listener: socket.socket) -> None:
+def _build(model: Path, listener: socket.socket) -> uvicorn.Server:
     # These import TensorFlow, which takes seconds: a wrong path or port is reported first.
     from tfregress.serve.routes import respond
     from tfregress.serve.watcher import Watcher
@@ -58,6 +67,8 @@ def _run(model: Path, listener: socket.socket) -> None:
 
     config = uvicorn.Config(
         Router(default=request_response(partial(respond, watcher)), lifespan=lifespan),
+        # httptools is faster, but drops the body when a client offers HTTP/2, as Java's does.
+        http="h11",
         ws="none",
         log_level="critical",
         access_log=False,
@@ -65,4 +76,4 @@ def _run(model: Path, listener: socket.socket) -> None:
         timeout_keep_alive=75,
         timeout_graceful_shutdown=5,
     )
-    uvicorn.Server(config).run([listener])
+    return uvicorn.Server(config)

@@ -27,7 +27,7 @@ def run(lab: Lab) -> Outcome:
     features = {"x": x, "x²": x**2, "x³": x**3}
     lasso = LinearRegressor(alpha="cv", l1_ratio=1)
     lasso.fit(pd.DataFrame(features), data.y)
-    note = f"lasso:   w {lasso.coef_.round(8).tolist()} at the cross-validated alpha {lasso.alpha_:.3g}"
+    note = f"lasso:   w {lasso.coef_.round(8).tolist()} at alpha {lasso.alpha_:.3g}"
     drawn = {
         "fit": figures.curve(trained, data),
         "features": figures.panels(features, {"y": data.y}, "y"),

@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -33,3 +34,22 @@ def _no_real_data_by_accident(tmp_path_factory):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def command(capfd, monkeypatch, tmp_path):
+    """Run `tfregress ...` in this process, in a scratch folder."""
+    from tfregress.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr("sys.argv", ["tfregress", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended, warnings.catch_warnings(action="default"):
+            main()
+        output = capfd.readouterr()
+        assert bool(ended.value.code) == fails, output.err
+        assert "Traceback" not in output.err
+        return output
+
+    return run

@@ -70,7 +70,7 @@ def compare_with_keras(
 
 
 def keras_fit(model: LinearModel, loss: Loss, descent: GradientDescent, train: Source) -> pd.Series:
-    """Train `model` with `compile` and `fit`, and return the losses by epoch as the loop has them."""
+    """Train `model` with `compile` and `fit`, and return the losses by epoch."""
     batches = descent.make_batches(model, train)
     model.compile(descent.make_optimizer(model), _KerasLoss(loss, model.dtype))
     # NumPy arrays would be rounded to float32 on the way in; a Dataset is not.

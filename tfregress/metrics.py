@@ -1,6 +1,7 @@
 """Scores of a model on some rows, each in one pass."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,7 +18,20 @@ _AUC_BINS = 2**16
 _AUC_RANGE = 7.0
 
 
-def regression_scores(predictor: Predictor, source: Source) -> dict[str, float]:
+class Scores(NamedTuple):
+    values: dict[str, float]
+    #: For a classifier, the weight of each `[true, predicted]` pair of classes.
+    confusion: np.ndarray | None = None
+
+
+def score(predictor: Predictor, source: Source) -> Scores:
+    scorer = _regression_scores if predictor.schema.classes is None else _classification_scores
+    return scorer(
+        predictor, source.cut_for(predictor.basis.monomials.count).map(Block.weighted_rows)
+    )
+
+
+def _regression_scores(predictor: Predictor, source: Source) -> Scores:
     """Return RMSE, MAE and R²."""
 
     def step(block: Block) -> Arrays:
@@ -28,19 +42,18 @@ def regression_scores(predictor: Predictor, source: Source) -> dict[str, float]:
     def merge(left: Arrays, right: Arrays) -> Arrays:
         return *add(left[:2], right[:2]), *Moments.merge(left[2:], right[2:])
 
-    squared, absolute, *spread = source.map(Block.weighted_rows).fold(step, merge)
+    squared, absolute, *spread = source.fold(step, merge)
     (weight,), _, (variation,), *_ = spread
-    return {
+    values = {
         "rmse": math.sqrt(squared / weight),
         "mae": float(absolute / weight),
         "r2": float(1 - squared / variation) if variation else math.nan,
     }
+    return Scores(values)
 
 
-def classification_scores(
-    predictor: Predictor, source: Source
-) -> tuple[dict[str, float], np.ndarray]:
-    """Return accuracy, log loss and AUC, and the confusion matrix `[true, predicted]`.
+def _classification_scores(predictor: Predictor, source: Source) -> Scores:
+    """Return accuracy, log loss and AUC.
 
     With more than two classes, AUC is the mean of each class against the rest.
     """
@@ -61,14 +74,14 @@ def classification_scores(
             np.bincount(cell.ravel(), block.weight.repeat(outputs), outputs * 2 * bins),
         )
 
-    confusion, log_loss, histogram = source.map(Block.weighted_rows).fold(step)
+    confusion, log_loss, histogram = source.fold(step)
     confusion, weight = confusion.reshape(classes, classes), confusion.sum()
     scores = {
         "accuracy": float(confusion.trace() / weight),
         "log_loss": float(log_loss / weight),
         "auc": _area_under_curve(histogram.reshape(outputs, 2, bins)),
     }
-    return scores, confusion
+    return Scores(scores, confusion)
 
 
 def _area_under_curve(histogram: np.ndarray) -> float:

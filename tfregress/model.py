@@ -94,6 +94,18 @@ class LinearModel(keras.Model):
         return self.steps[-1]
 
     @property
+    def penalty(self) -> ElasticNet:
+        regularizer = self.affine.kernel_regularizer
+        if regularizer is not None and not isinstance(regularizer, ElasticNet):
+            raise SettingError("The regularizer of a LinearModel must be an ElasticNet.")
+        return regularizer or ElasticNet()
+
+    def penalty_value(self) -> tf.Tensor | float:
+        """Return the sum of `losses`, without Keras's rounding."""
+        penalised = [weight for weight in self.trainable_weights if weight.regularizer is not None]
+        return sum(weight.regularizer.of(weight) for weight in penalised)
+
+    @property
     def coef(self) -> np.ndarray:
         """All the trained weights as `[terms, outputs]`: the bias, the kernel, then the levels."""
         levels = [] if self.categorical is None else [self.categorical.kernel.numpy()]

@@ -47,6 +47,10 @@ class Predictor:
             return terms
         return pd.MultiIndex.from_product([self.schema.classes, terms], names=["class", "term"])
 
+    def effects(self) -> pd.Series:
+        """Return the coefficients on the basis, where their sizes can be compared."""
+        return pd.Series(self.coef[1:].T.ravel(), self.index(intercept=False))
+
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """Turn logits into numbers, or into labels."""
         classes = self.schema.classes

@@ -13,7 +13,7 @@ from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
 from tfregress.compare import Comparison, compare_with_keras
 from tfregress.history import FitResult
-from tfregress.objectives import ElasticNet, Loss, SquaredError
+from tfregress.objectives import Loss, SquaredError
 from tfregress.predictor import Predictor
 from tfregress.progress import ProgressBar
 from tfregress.solvers.optimizers import InverseScaling
@@ -38,20 +38,16 @@ class Trained:
     predictor: Predictor
     comparison: Comparison | None
 
-    @property
-    def penalty(self) -> ElasticNet:
-        return self.model.affine.kernel_regularizer or ElasticNet()
-
     def predict(self, x: np.ndarray) -> np.ndarray:
         return self.predictor.decide(self.predictor.logits(x))
 
     def exact(self) -> tuple[np.ndarray, float]:
         """Solve the same objective exactly, and return the weights and the loss."""
-        terms = self.predictor.basis.terms(self.predictor.encode(self.data.x)).dense()[:, 1:]
+        terms = self.predictor.basis.terms(self.predictor.encode(self.data.x)).to_array()[:, 1:]
         squared = isinstance(self.loss, SquaredError)
         factor = 2 * self.loss.scale if isinstance(self.loss, SquaredError) else 1
         kind = LinearRegressor if squared else LinearClassifier
-        estimator = kind(alpha=self.penalty.alpha / factor, standardize=False)
+        estimator = kind(alpha=self.model.penalty.alpha / factor, standardize=False)
         estimator.fit_source(
             Source.of(terms, self.data.y),
             replace(Schema.of_matrix(terms.shape[1]), classes=self.predictor.schema.classes),

@@ -88,7 +88,7 @@ def _figures(outcome: Outcome) -> dict[str, Figure]:
 
 
 def _as_run(name: str, trained: Trained, metrics: dict[str, float]) -> Run:
-    predictor, alpha, weights = trained.predictor, trained.penalty.alpha, trained.result.coef
+    predictor, alpha, weights = trained.predictor, trained.model.penalty.alpha, trained.result.coef
     standardized = len(trained.model.steps) > 1 + (not predictor.basis.monomials.linear)
     settings = Settings(
         predictor.basis.monomials.degree, alpha, standardize=standardized, solver=trained.descent

@@ -167,7 +167,7 @@ X, Y = correlated(np.random.default_rng(0), 6, 2), np.array([0, 1, 0, 1, 1, 0])
 @pytest.mark.parametrize(
     ("settings", "arguments", "cause"),
     [
-        ({}, (np.where(X > X[0], np.inf, X), Y), "'x1' holds an infinity"),
+        ({}, (np.where(X[0] < X, np.inf, X), Y), "'x1' holds an infinity"),
         ({}, (X * 1e200, Y), "too large"),
         ({}, (X, np.where(Y, np.nan, 0)), "missing value"),
         ({}, (X, Y[:5]), "6 rows"),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from scipy import sparse
 
+from tfregress.blocks.block import dense
 from tfregress.blocks.source import Source
 from tfregress.errors import SettingError
 
@@ -121,11 +121,15 @@ class Batches:
         positions = self.positions(range(span.start, span.start + depth)).ravel()
         if len(self._own):
             block = self._source.take(np.where(positions < 0, self._own[0], positions))
-            numbers, codes, target, weight = block.numbers, block.codes, block.target, block.weight
+            numbers, codes, target, weight = (
+                dense(block.numbers),
+                block.codes,
+                block.target,
+                block.weight,
+            )
         else:
             numbers, codes = (np.zeros((len(positions), n), np.int32) for n in self._widths)
             target = weight = np.zeros(len(positions))
-        numbers = numbers.toarray() if sparse.issparse(numbers) else numbers
         weight = weight * (positions >= 0) / self.sizes(steps).repeat(self._width)
         fields = (
             numbers if self._keeps_bytes else numbers.astype(self._dtype, copy=False),

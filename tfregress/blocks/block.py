@@ -11,6 +11,10 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 Rows: TypeAlias = slice | np.ndarray
 
 
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 @dataclass(frozen=True)
 class Block:
     """Rows as a model sees them.

@@ -3,7 +3,7 @@
 import mmap
 import tempfile
 import weakref
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import numpy as np
 import psutil
@@ -46,7 +46,7 @@ class Cache:
             start = self._seek_multiple(mmap.ALLOCATIONGRANULARITY)
             layouts = []
             for array in arrays:
-                order = "F" if np.isfortran(array) else "C"
+                order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
                 offset = self._seek_multiple(64) - start
                 layouts.append((array.shape, array.dtype, offset, order))
                 self._file.write(array.ravel(order).data)

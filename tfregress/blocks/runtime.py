@@ -5,12 +5,16 @@ The classes here are the plain case of one worker and no checkpoints. `cluster.p
 """
 
 import io
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+
+Result = TypeVar("Result")
 
 #: What a fold computes. It is a flat tuple of arrays so that it can be sent and saved.
 Arrays: TypeAlias = tuple[Any, ...]
@@ -27,6 +31,20 @@ def unpack(packed: bytes) -> Arrays:
         return tuple(array[()] for array in arrays.values())
 
 
+def in_background(compute: Callable[[], Result]) -> Future[Result]:
+    """Use a daemon thread, which unlike an executor's cannot keep a failed process alive."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(compute())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
 class Team:
     """The workers that share the rows."""
 
@@ -37,7 +55,7 @@ class Team:
         """Compute on every worker, and give each all the results, in rank order."""
         return [compute()]
 
-    def watch(self, compute: Callable[[], Arrays]) -> Arrays:
+    def watch(self, compute: Callable[[], Result]) -> Result:
         """Run a computation that talks to the other workers by itself."""
         return compute()
 

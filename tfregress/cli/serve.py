@@ -1,23 +1,23 @@
 """`tfregress serve`."""
 
 import importlib.util
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from tfregress.cli.options import Model
 from tfregress.errors import SettingError
 from tfregress.export.versions import locate
 
 
 def serve(
-    model: Annotated[Path, Argument(help="A model's folder, or one version of it.")],
+    model: Model,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8501,
 ) -> None:
     """Answer TensorFlow Serving's REST requests."""
     locate(model)
-    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
+    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "pydantic_core"))):
         raise SettingError("Serving needs the serve extra: pip install '.[serve]' in the checkout.")
     from tfregress import serve as server
 

@@ -88,7 +88,10 @@ class LinearEstimator(BaseEstimator):
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
     ) -> Path | None:
-        """Write the next version folder under `path` and return it. Of many workers, only the chief does."""
+        """Write the next version folder under `path` and return it.
+
+        Of several workers only the chief writes, and the others return `None`.
+        """
         run = self._fitted()
         return export_run(run, Path(path), figures) if self._is_chief else None
 
@@ -129,7 +132,8 @@ class LinearEstimator(BaseEstimator):
 
     def _adopt(self, run: Run, validation: CrossValidation | None = None) -> Self:
         for stale in ("feature_names_in_", "cv_results_", "path_"):
-            vars(self).pop(stale, None)
+            if hasattr(self, stale):
+                delattr(self, stale)
         schema, coef = run.predictor.schema, run.estimates.coef
         self.run_, self.history_, self._is_chief = run, run.history, current_team().rank == 0
         self.alpha_, self.notices_ = run.record["alpha"], run.record["notices"]

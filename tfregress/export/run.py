@@ -118,15 +118,18 @@ def _read_format_1(folder: Path, record: dict[str, Any]) -> Run:
         predictor = Predictor(schema, basis, saved["scaled_coef"])
         freedom, note = float(saved["freedom"]), str(saved["note"])
         estimates = Estimates(saved["coef"], saved.get("std_err"), freedom, note)
-    history = pd.read_csv(folder / "history.csv", float_precision="round_trip")
-    run = Run(predictor, estimates, history, record)
-    run.summary()  # Fails here rather than later if the settings are damaged.
-    return run
+    history = pd.read_csv(folder / "history.csv")
+    if lacking := {"rows", "settings", "alpha", "stop", "metrics", "notices"} - set(record):
+        raise KeyError(*lacking)
+    return Run(predictor, estimates, history, record)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(_strict(value), indent=2, ensure_ascii=False)
 
 
 def _write_json(path: Path, value: Any) -> None:
-    text = json.dumps(_strict(value), indent=2, ensure_ascii=False)
-    path.write_text(text + "\n", encoding="utf-8", newline="\n")
+    path.write_text(to_json(value) + "\n", encoding="utf-8", newline="\n")
 
 
 def _strict(value: Any) -> Any:

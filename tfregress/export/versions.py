@@ -12,16 +12,15 @@ from tfregress.errors import RunFolderError
 
 def versions(parent: Path) -> list[int]:
     """List the version numbers under a model's folder, oldest first."""
-    names = (path.name for path in parent.glob("*/"))
-    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
+    return sorted(_numbered(parent))
 
 
 def locate(path: Path) -> Path:
     """Return `path` if it is a version folder, or else the newest version under it."""
     if (path / "run.json").exists() or (path / "saved_model.pb").exists():
         return path
-    if numbers := versions(path):
-        return path / str(numbers[-1])
+    if folders := _numbered(path):
+        return folders[max(folders)]
     problem = "holds no exported model" if path.exists() else "does not exist"
     raise RunFolderError(f"{path} {problem}.")
 
@@ -38,6 +37,10 @@ def publish(parent: Path, write: Callable[[Path], None]) -> Path:
         raise RunFolderError(f"Cannot write to {parent}: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _numbered(parent: Path) -> dict[int, Path]:
+    return {int(path.name): path for path in parent.glob("*/") if path.name.isdecimal()}
 
 
 def _flush(folder: Path) -> None:

@@ -23,7 +23,7 @@ class Categorical(keras.layers.Layer):
 
     def __init__(
         self,
-        shares: Sequence[Sequence[float]],
+        shares: Sequence[Sequence[float] | np.ndarray],
         units: int = 1,
         kernel_regularizer: Any = None,
         dtype: Any = "float64",
@@ -39,7 +39,7 @@ class Categorical(keras.layers.Layer):
     def shares(self) -> tuple[np.ndarray, ...]:
         return tuple(np.split(self._shares, np.cumsum(self._sizes)[:-1]))
 
-    def build(self, input_shape: tuple[int, ...]) -> None:
+    def build(self, input_shape: tuple[int | None, ...]) -> None:
         self.kernel = self.add_weight(
             name="kernel",
             shape=(len(self._shares), self.units),

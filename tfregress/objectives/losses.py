@@ -11,7 +11,7 @@ import tensorflow as tf
 
 class Loss(abc.ABC):
     def __call__(self, target: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        """Return `[rows]` losses. Targets, and the logits of one output, may be flat or a column."""
+        """Return `[rows]` losses. Targets, and one output's logits, may be flat or a column."""
         logits = tf.convert_to_tensor(logits)
         if logits.shape.rank == 1:
             logits = logits[:, None]

@@ -27,6 +27,11 @@ class ElasticNet(keras.regularizers.Regularizer):
         return self.alpha * (1 - self.l1_ratio)
 
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
+        """Keras `fit` can add up losses only in its default type. The gradient is not rounded."""
+        return tf.cast(self.of(kernel), keras.config.floatx())
+
+    def of(self, kernel: tf.Tensor) -> tf.Tensor:
+        """Return the penalty in the kernel's own precision."""
         penalty = self.l2 / 2 * tf.reduce_sum(tf.square(kernel))
         return penalty + self.l1 * tf.reduce_sum(tf.abs(kernel)) if self.l1 else penalty
 

@@ -30,7 +30,7 @@ def canvas(
     columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.4, 3.9), **options: Any
 ) -> Iterator[tuple[Figure, Any]]:
     """Give a figure and its axes, each of `size` inches, to draw on inside the block."""
-    style = {"font.family": _fonts(), "axes.spines.top": False, "axes.spines.right": False}
+    style: Any = {"font.family": _fonts(), "axes.spines.top": False, "axes.spines.right": False}
     with mpl.rc_context(style | {"legend.frameon": False, "axes.titlesize": "medium"}):
         figure = Figure((size[0] * columns, size[1] * rows), dpi=100, layout="constrained")
         yield figure, figure.subplots(rows, columns, **options)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from tfregress.history import FitResult
+from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import factor_design
 from tfregress.solvers.least_squares import least_squares
-from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.proximal import proximal
 from tfregress.solvers.quasi_newton import quasi_newton
@@ -17,7 +17,7 @@ from tfregress.solvers.separation import maximum_likelihood
 def solve_penalised(
     problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
 ) -> FitResult:
-    """Minimise, from a warm `start` if there is one, and to a looser `tolerance` if that will do."""
+    """Minimise, from a warm `start` if there is one, and to a looser `tolerance` if given."""
     if problem.penalty.l1:
         result = proximal(problem, start, tolerance)
     elif problem.has_normal_equations:
@@ -32,7 +32,7 @@ def solve_penalised(
 
 def solve_unpenalised(problem: Problem) -> tuple[FitResult, np.ndarray]:
     """Minimise, and return too the mask of terms that were left out as dependent on others."""
-    terms, condition = problem.free.any(axis=1), 1.0
+    terms, condition = problem.free[:, -1], 1.0
     dependent = np.zeros_like(terms)
     if len(terms) <= MAX_MATRIX_SIDE:
         factor = factor_design(problem.design, terms, np.zeros(len(terms)))

@@ -101,7 +101,7 @@ def _qr(design: Design, terms: np.ndarray) -> np.ndarray:
     """Factor each block, then the stacked factors, so that no digit is lost to squaring."""
 
     def step(block: Block) -> Arrays:
-        rows = design.basis.terms(block).dense()[:, terms]
+        rows = design.basis.terms(block).to_array()[:, terms]
         return (_triangle(rows * np.sqrt(block.weight / design.weight)[:, None]),)
 
     source = design.source.cut_for(design.basis.size)

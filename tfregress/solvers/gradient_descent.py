@@ -90,8 +90,7 @@ class GradientDescent:
         return _Descent(self, model, loss, train, validation or {}).run()
 
     def make_optimizer(self, model: LinearModel) -> keras.Optimizer:
-        l1 = getattr(model.affine.kernel_regularizer, "l1", 0.0)
-        return fresh_optimizer(self.optimizer, self.learning_rate, l1)
+        return fresh_optimizer(self.optimizer, self.learning_rate, model.penalty.l1)
 
     def make_batches(self, model: LinearModel, train: Source) -> Batches:
         categories = 0 if model.categorical is None else len(model.categorical.shares)
@@ -129,6 +128,7 @@ class _Descent:
         self.settings, self.model, self.runtime = settings, model, train.runtime
         self.history = History()
         self.batches = settings.make_batches(model, train)
+        optimizer = settings.make_optimizer(model)
         self.monitor = Monitor(model, loss, train, validation)
         self.total = settings.epochs * self.batches.per_epoch
         checked = bool(validation) or settings.patience is not None
@@ -138,7 +138,7 @@ class _Descent:
         self.start_loss = max(self.scores["loss"], self.monitor.loss_of_zero())
         # One batch can hold the whole loss of an epoch.
         self.limit = _LIMIT_ON_THE_WAY * self.start_loss * self.batches.per_epoch
-        optimizer, capacity = settings.make_optimizer(model), len(self.spans[0])
+        capacity = len(self.spans[0])
         self.loop = TapeLoop(
             model, loss, optimizer, capacity, self.limit, settings.mode, settings.track_weights
         )
@@ -213,7 +213,7 @@ class _Descent:
         # An epoch's loss is the mean over its batches, each counted by its size, as in Keras.
         epochs = steps // per_epoch
         means = np.bincount(epochs - epochs[0], losses * self.batches.sizes(steps))
-        means /= self.batches.rows
+        means = means / self.batches.rows
         means[0] += self.epoch_loss
         ended = np.arange(epochs[0], span.stop // per_epoch) + 1
         self.epoch_loss = means[len(ended) :].sum()
@@ -222,9 +222,9 @@ class _Descent:
 
     def _record_scores(self, step: int, with_loss: bool) -> None:
         scores = dict(self.scores)
-        loss = scores.pop("loss", None)
+        loss = scores.pop("loss", math.nan)
         if with_loss:
-            weights = self.model.coef[:, 0] if self.settings.track_weights else []
+            weights = self.model.coef[:, 0] if self.settings.track_weights else np.empty(0)
             epoch = step // self.batches.per_epoch
             self.history.record(step, epoch=epoch, loss=loss, **self._named(weights))
         self.history.record(step, **scores)

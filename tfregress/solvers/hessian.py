@@ -13,7 +13,7 @@ from tfregress.terms.matrix import Terms
 
 def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the Hessian in the coefficients of a mask, taken output by output."""
-    design, used = problem.design, chosen.any(axis=1)
+    design, used = problem.design, np.count_nonzero(chosen, axis=1) > 0
     used[0] = True
     outputs = np.flatnonzero(chosen.any(axis=0))
 
@@ -50,7 +50,7 @@ def hessians_by_output(problem: Problem, coef: np.ndarray, head: int, share: flo
         terms = design.basis.terms(block)
         weights, terms = _curvatures(problem, block, terms, coef).T, terms.select(used)
         if share < 1:
-            weights = [weight * thin(weight, share * len(block)) for weight in weights]
+            weights = weights * [thin(weight, share * len(block)) for weight in weights]
         return (np.stack([terms.gram(weight) for weight in weights]),)
 
     return design.source.fold(step)[0] / design.weight

@@ -36,7 +36,7 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
         for step in range(1, _MOST_REFINEMENTS + 1):
             value, gradient = _residuals(problem, coef)
             correction = solve(factor.r, gradient[kept, 0].astype(np.float64))
-            size, whole = np.linalg.norm(correction), np.linalg.norm(coef - start.coef)
+            size, whole = float(np.linalg.norm(correction)), np.linalg.norm(coef - start.coef)
             if size > last / 4:  # Only rounding is left.
                 break
             history.record(step, epoch=step, loss=value)

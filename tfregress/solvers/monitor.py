@@ -32,7 +32,7 @@ class Monitor:
         coef, scores = self._model.coef, {}
         if objective or self._classifies:
             scores = self._score(self._train, coef)
-            scores["loss"] += float(sum(self._model.losses))
+            scores["loss"] += float(self._model.penalty_value())
         for prefix, source in self._validation.items():
             scores |= {f"{prefix}_{k}": value for k, value in self._score(source, coef).items()}
         return scores
@@ -51,8 +51,7 @@ class Monitor:
 
         squares, weight = self._train.fold(step)
         curvature = 2 * self._loss.scale if isinstance(self._loss, SquaredError) else 0.5
-        penalty = getattr(self._model.affine.kernel_regularizer, "l2", 0.0)
-        return 1 / (curvature * squares / weight + penalty)
+        return 1 / (curvature * squares / weight + self._model.penalty.l2)
 
     def _score(self, source: Source, coef: np.ndarray) -> dict[str, float]:
         def step(block: Block) -> Arrays:

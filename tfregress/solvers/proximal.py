@@ -56,7 +56,7 @@ class _ProximalNewton:
         return Proposal(step, gain)
 
     def _working_set(self, moving: np.ndarray, pull: np.ndarray) -> np.ndarray:
-        """Take the coefficients in use and the zeros that are pulled hardest, whatever the units."""
+        """Take the coefficients in use and the zeros that are pulled hardest."""
         problem = self._problem
         if problem.has_normal_equations and len(moving) <= 512:
             return problem.free

@@ -13,10 +13,10 @@ import numpy as np
 from tfregress.blocks.source import Source
 from tfregress.history import FitResult
 from tfregress.objectives import ElasticNet
+from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.costs import gradient_cost, gram_row_cost, hessian_cost
 from tfregress.solvers.line_search import Proposal, descend
 from tfregress.solvers.preconditioners import ByOutput, Whole
-from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.problem import Point, Problem
 
 Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]

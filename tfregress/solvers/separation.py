@@ -12,9 +12,9 @@ from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.errors import SeparationError
 from tfregress.history import FitResult, StopReason
+from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import EPSILON, cholesky, solve
 from tfregress.solvers.hessian import full_hessian
-from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.quasi_newton import quasi_newton
 

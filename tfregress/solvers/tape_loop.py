@@ -62,7 +62,7 @@ class TapeLoop:
         with tf.GradientTape() as tape:
             logits = self.model(model_inputs(self.model, batch), training=True)
             objective = tf.reduce_sum(batch.weight * self.loss(batch.target, logits))
-            objective += sum(self.model.losses) / replicas
+            objective += self.model.penalty_value() / replicas
         variables = self.model.trainable_variables
         gradients = map(tf.convert_to_tensor, tape.gradient(objective, variables))
         self.optimizer.apply(list(gradients), variables)

@@ -1,6 +1,7 @@
 """What a model takes and what it predicts."""
 
 import functools
+import keyword
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -123,4 +124,6 @@ def _identifier(name: str, position: int) -> str:
     plain = re.sub(r"\W+", "_", unaccented).strip("_")
     if not plain:
         return f"column_{position}"
-    return f"column_{plain}" if plain[0].isdigit() else plain
+    # TensorFlow passes the inputs as keyword arguments of a method.
+    reserved = plain[0].isdigit() or keyword.iskeyword(plain) or plain == "self"
+    return f"column_{plain}" if reserved else plain

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from tfregress.blocks.block import Matrix, Rows
+from tfregress.blocks.block import Matrix, Rows, dense
 from tfregress.terms.scaling import Scaling
 
 
@@ -59,13 +59,13 @@ class Terms:
         for i, left in enumerate(parts):
             for j, right in enumerate(parts[: i + 1]):
                 rows_, columns = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
-                gram[rows_, columns] = _dense(left.T @ right)
+                gram[rows_, columns] = dense(left.T @ right)
                 if i != j:
                     gram[columns, rows_] = gram[rows_, columns].T
         return self.scaling.standardize_sums(self.scaling.standardize_sums(gram).T)
 
-    def dense(self) -> np.ndarray:
-        numbers, *rest = map(_dense, self._parts)
+    def to_array(self) -> np.ndarray:
+        numbers, *rest = map(dense, self._parts)
         scaled = (numbers - self.scaling.center) / self.scaling.scale
         return np.column_stack([np.ones(len(scaled)), scaled, *rest])
 
@@ -93,7 +93,3 @@ def _times(matrix: Matrix, coef: np.ndarray) -> np.ndarray:
     if sparse.issparse(matrix):
         return matrix @ coef
     return (coef.T @ matrix.T).T  # For a few outputs, BLAS is half again as fast this way round.
-
-
-def _dense(matrix: Matrix) -> np.ndarray:
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

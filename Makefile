@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv. Pass options as in: make run ARGS=--download
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --compile --constraint constraints.txt --editable
+
+.PHONY: run test lint bench
+
+run: .venv/.run
+	$(BIN)/tfregress run $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench .venv/jax
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+# JAX stays off the path of everything but its own benchmark: TensorFlow would import it.
+.venv/jax: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps --target $@ jax jaxlib
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	touch $@

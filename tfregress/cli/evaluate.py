@@ -1,0 +1,68 @@
+"""`tfregress evaluate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from tfregress.cli.options import Json, Model, reads_files
+from tfregress.errors import DataError, listing
+from tfregress.terminal import warn
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from tfregress.tables import ReadOptions
+
+
+@reads_files
+def evaluate(
+    model: Model,
+    file: Annotated[Path, Argument(help="Rows with their targets.")],
+    reading: "ReadOptions",
+    json: Json = False,
+) -> None:
+    """Score a model on a file that holds the target."""
+    from tfregress.blocks.cache import Cache
+    from tfregress.blocks.runtime import Runtime
+    from tfregress.blocks.source import block_rows
+    from tfregress.cli.new_rows import frames_for
+    from tfregress.cli.report import score_table
+    from tfregress.cli.training_files import with_target
+    from tfregress.export.run import read_run, to_json
+    from tfregress.metrics import score
+    from tfregress.tables import Column, Kind
+
+    run, cache, rows, skipped = read_run(model), Cache(), 0, 0
+    predictor, schema = run.predictor, run.predictor.schema
+    target = Column(schema.target, Kind.CATEGORY if schema.labels else Kind.NUMBER)
+    for frame in frames_for(run, file, reading, target):
+        frame, without = with_target(frame, target.name)
+        rows, skipped = rows + len(frame), skipped + without
+        if len(frame):
+            answers = _encode_target(frame[target.name], schema.labels, file)
+            cache.add(replace(predictor.encode(frame), target=answers))
+    if not rows:
+        raise DataError(f"{file} has no row with a {target.name!r}.")
+    if skipped:
+        warn(f"Left out {skipped:,} row(s) with no {target.name!r}.")
+    width = predictor.basis.monomials.count + 4 * schema.outputs
+    scores = score(predictor, cache.source(block_rows(width), Runtime())).values
+    table = f"Scores on {rows:,} rows\n{score_table({'model': scores})}"
+    print(to_json({"rows": rows, "metrics": scores}) if json else table)
+
+
+def _encode_target(cells: "pd.Series", labels: list[object], file: Path) -> "np.ndarray":
+    from tfregress.tables.columns import level_name
+
+    if not labels:
+        return cells.to_numpy(copy=True)
+    codes = cells.cat.set_categories([level_name(label) for label in labels]).cat.codes.to_numpy()
+    if (codes < 0).any():
+        raise DataError(
+            f"{file} has labels that the model does not: {listing(cells[codes < 0].unique())}. "
+            f"The model's are {listing(labels)}."
+        )
+    return codes.astype("int32")

@@ -1,0 +1,108 @@
+"""`tfregress fit`."""
+
+import enum
+import math
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tfregress.cli.options import Json, reads_files
+from tfregress.devices import Device
+from tfregress.errors import SettingError
+
+if TYPE_CHECKING:
+    from tfregress.tables import ReadOptions
+
+
+class Task(enum.StrEnum):
+    REGRESSION = "regression"
+    CLASSIFICATION = "classification"
+
+
+Columns = list[str] | None
+
+
+@reads_files
+def fit(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables with the same columns.")],
+    reading: "ReadOptions",
+    target: Annotated[str | None, Option(help="The column to predict. Default: the last.")] = None,
+    task: Annotated[Task | None, Option(help="Default: told from the target.")] = None,
+    out: Annotated[Path | None, Option(help="Default: saved_models/<file's name>.")] = None,
+    drop: Annotated[Columns, Option(help="Leave this column out. Repeat for more.")] = None,
+    categorical: Annotated[Columns, Option(help="Read this column as categories.")] = None,
+    weights: Annotated[str | None, Option(help="The column of row weights.")] = None,
+    degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
+    alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
+    l1_ratio: Annotated[float, Option(min=0, max=1, help="0 is ridge and 1 the lasso.")] = 0.0,
+    intercept: Annotated[bool, Option(help="Fit an intercept.")] = True,
+    standardize: Annotated[bool, Option(help="Penalise standardised columns.")] = True,
+    balanced: Annotated[bool, Option("--balanced", help="Weigh the classes equally.")] = False,
+    holdout: Annotated[float, Option(min=0, max=0.9, help="The share of rows to score on.")] = 0.2,
+    seed: Annotated[int, Option(min=0, help="For the hold-out, folds and shuffles.")] = 0,
+    learning_rate: Annotated[float | None, Option(help="Use gradient descent.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Use gradient descent.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Use gradient descent.")] = None,
+    optimizer: Annotated[str | None, Option(help="Use gradient descent: sgd, adam, ...")] = None,
+    compare: Annotated[bool, Option("--compare", help="Train with Keras fit too.")] = False,
+    json: Json = False,
+    data_memory: Annotated[str | None, Option(help="Such as 256MB. Default: half of free.")] = None,
+    device: Annotated[Device, Option(help="Where TensorFlow runs.")] = Device.AUTO,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
+    checkpoint_every: Annotated[float, Option(min=0, help="In seconds.")] = 10.0,
+    worker_timeout: Annotated[float, Option(min=3, help="Seconds to wait for a worker.")] = 60.0,
+) -> None:
+    """Fit a model to your files, report on it, and export it."""
+    from tfregress.cli.training import Job, train
+    from tfregress.cli.training_files import TrainingFiles
+
+    descent = {
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
+        "epochs": epochs,
+        "optimizer": optimizer,
+    }
+    settings = {
+        "degree": degree,
+        "l1_ratio": l1_ratio,
+        "fit_intercept": intercept,
+        "standardize": standardize,
+        "random_state": seed,
+        **({} if alpha is None else {"alpha": _alpha(alpha)}),
+        **({"class_weight": "balanced"} if balanced else {}),
+    }
+    job = Job(
+        TrainingFiles.open(files, reading, target, weights, drop or [], categorical or [], task),
+        out or Path("saved_models") / Path(files[0].name.removesuffix(".gz")).stem,
+        settings,
+        {name: value for name, value in descent.items() if value is not None},
+        holdout,
+        compare,
+        None if data_memory is None else _bytes(data_memory),
+        device,
+        resume,
+        checkpoint_every,
+        worker_timeout,
+    )
+    if folder := train(job):
+        from tfregress.cli.show import show
+
+        show(folder, json)
+
+
+def _alpha(text: str) -> float | str:
+    try:
+        if text.lower() == "cv" or 0 <= float(text) < math.inf:
+            return "cv" if text.lower() == "cv" else float(text)
+    except ValueError:
+        pass
+    raise SettingError(f"--alpha must be 'cv' or a number of at least 0, not {text!r}.")
+
+
+def _bytes(text: str) -> float:
+    if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(i?)b?\s*", text.lower())):
+        raise SettingError(f"--data-memory must be a size such as 256MB or 2GB, not {text!r}.")
+    number, prefix, binary = match.groups()
+    return float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")

@@ -1,0 +1,75 @@
+"""`tfregress predict`."""
+
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from tfregress.cli.options import Model, reads_files
+from tfregress.errors import SettingError
+
+if TYPE_CHECKING:
+    from tfregress.tables import ReadOptions
+
+_NOT_CSV = {".xlsx", ".xls", ".parquet", ".npz", ".mat", ".gz", ".json", ".tsv"}
+
+
+@reads_files
+def predict(
+    model: Model,
+    file: Annotated[Path, Argument(help="The rows to predict.")],
+    reading: "ReadOptions",
+    out: Annotated[Path | None, Option(help="A CSV file. Default: standard output.")] = None,
+) -> None:
+    """Write one row of CSV for each row of a file."""
+    import pandas as pd
+
+    from tfregress.cli.new_rows import frames_for
+    from tfregress.export.run import read_run
+    from tfregress.export.spreadsheet import to_csv
+    from tfregress.predictor import probabilities
+
+    run = read_run(model)
+    frames, predictor = frames_for(run, file, reading), run.predictor
+    names = [f"probability_{label}" for label in predictor.schema.labels]
+
+    def pieces() -> Iterator[bytes]:
+        for number, frame in enumerate(frames):
+            logits = predictor.logits(frame)
+            chances = dict(zip(names, probabilities(logits).T, strict=True)) if names else {}
+            answers = pd.DataFrame({"prediction": predictor.decide(logits), **chances})
+            yield to_csv(answers, header=number == 0)
+
+    if out is None:
+        sys.stdout.buffer.writelines(pieces())
+    else:
+        _check_destination(out, file)
+        _write_whole(out, pieces())
+
+
+def _check_destination(out: Path, file: Path) -> None:
+    if out.exists() and out.samefile(file):
+        raise SettingError(f"--out {out} is the input file. Choose another name.")
+    if out.suffix.lower() in _NOT_CSV:
+        raise SettingError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
+    if (out.parent / "saved_model.pb").exists():
+        raise SettingError(f"{out.parent} is an exported model, which never changes.")
+
+
+def _write_whole(out: Path, pieces: Iterable[bytes]) -> None:
+    """Replace a file only once every row has been predicted. A pipe or a device is written to."""
+    is_stream = out.exists() and not out.is_file()
+    draft = out if is_stream else out.with_name(f".{out.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as sink:
+            sink.writelines(pieces)
+        if not is_stream:
+            draft.replace(out.resolve())
+    except OSError as error:
+        raise SettingError(f"Cannot write {out}: {error.strerror}.") from error
+    finally:
+        if not is_stream and draft.exists():
+            draft.unlink()

@@ -1,0 +1,134 @@
+"""The course of `tfregress fit`: join any cluster, read, fit, assess and export."""
+
+import hashlib
+import json
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfregress.blocks.cache import Cache
+from tfregress.blocks.runtime import Runtime, in_background
+from tfregress.cli.training_files import TrainingFiles, TrainingRows
+from tfregress.devices import Device
+from tfregress.errors import SettingError
+from tfregress.export.run import sha256
+from tfregress.progress import ProgressBar
+from tfregress.terminal import warn
+from tfregress.terms.monomials import Monomials
+
+if TYPE_CHECKING:
+    from tfregress.estimators.base import LinearEstimator
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the user asked for.
+
+    Attributes:
+        settings: The estimator's arguments.
+        descent: Those of `GradientDescent`. With none, the fit is exact.
+    """
+
+    files: TrainingFiles
+    out: Path
+    settings: dict[str, Any]
+    descent: dict[str, Any]
+    holdout: float
+    compare: bool
+    memory: float | None
+    device: Device
+    resume: bool
+    checkpoint_every: float
+    worker_timeout: float
+
+    def __post_init__(self) -> None:
+        Monomials(len(self.files.schema.number_names), self.settings["degree"])
+        existing = next(path for path in (self.out, *self.out.resolve().parents) if path.exists())
+        if not (existing.is_dir() and os.access(existing, os.W_OK)):
+            raise SettingError(f"Cannot export to {self.out}: {existing} is not a writable folder.")
+        if (self.out / "run.json").exists():
+            raise SettingError(f"{self.out} is one version of a model. Give --out its parent.")
+
+
+def train(job: Job) -> Path | None:
+    """Return the exported folder, or `None` on a worker that is not the chief."""
+    with ProgressBar(job.out.name) as bar:
+        cache, rows = Cache(job.memory), None
+        if not os.environ.get("TF_CONFIG"):
+            # Parsing needs no TensorFlow, and so need not wait for its import.
+            importing = in_background(lambda: __import__("tfregress.estimators"))
+            rows = job.files.read(cache, Runtime(progress=bar))
+            importing.result()
+        from tfregress.blocks.checkpoints import Checkpoints
+        from tfregress.blocks.cluster import current_team
+        from tfregress.cli.assessment import assess
+
+        with _strategy_scope(job):
+            team = current_team()
+            hashes = in_background(lambda: list(map(sha256, job.files.paths * (team.rank == 0))))
+            rows = rows or job.files.read(cache, Runtime(team, progress=bar))
+            with Checkpoints(
+                job.out / ".checkpoints",
+                lambda: _identity(job, hashes.result(), team.size),
+                team,
+                job.checkpoint_every,
+            ) as checkpoints:
+                if job.resume and not checkpoints.resume():
+                    warn("There is no checkpoint to resume, so the fit starts from the beginning.")
+                source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
+                estimator = _estimator(job, rows).fit_source(source, rows.schema)
+                findings, figures = assess(estimator, source, job.holdout, job.compare)
+                if team.rank:
+                    return None
+                record = estimator.run_.record
+                notices = [*rows.notices, *record["notices"], *findings.pop("notices")]
+                record["metrics"] |= findings.pop("metrics")
+                record |= findings | {"notices": notices, "data": _data(job, rows, hashes.result())}
+                return estimator.export(job.out, figures)
+
+
+def _strategy_scope(job: Job) -> AbstractContextManager[object]:
+    import tensorflow as tf
+
+    from tfregress.blocks.cluster import join_workers
+
+    job.device.select()
+    if os.environ.get("TF_CONFIG"):
+        return join_workers(job.worker_timeout).scope()
+    if len(tf.config.list_logical_devices("GPU")) > 1:
+        return tf.distribute.MirroredStrategy().scope()
+    return nullcontext()
+
+
+def _estimator(job: Job, rows: TrainingRows) -> "LinearEstimator":
+    from tfregress import GradientDescent, LinearClassifier, LinearRegressor
+
+    settings = dict(job.settings)
+    if job.descent:
+        settings["solver"] = GradientDescent(**job.descent, seed=settings["random_state"])
+    if rows.schema.classes is not None:
+        return LinearClassifier(**settings)
+    if "class_weight" in settings:
+        raise SettingError("--balanced is for classification, and this is a regression.")
+    return LinearRegressor(**settings)
+
+
+def _data(job: Job, rows: TrainingRows, hashes: list[str]) -> dict[str, Any]:
+    files = [{"file": p.name, "sha256": h} for p, h in zip(job.files.paths, hashes, strict=True)]
+    named = files[0] if len(files) == 1 else {"files": files}
+    return {**named, **job.files.describe(), "rows_without_target": rows.without_target}
+
+
+def _identity(job: Job, hashes: list[str], workers: int) -> tuple[str, str]:
+    """Digest the data, and everything else that decides the steps of a run."""
+    files = job.files
+    reading = [files.reading, files.schema, sorted(files.presumed_text), files.weights, files.task]
+    settings = [job.settings, job.descent, job.holdout, job.compare, workers, version("tfregress")]
+    return _digest(hashes), _digest([reading, settings])
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()

@@ -1,19 +1,21 @@
 """Choosing the penalty: warm-started paths, and cross-validation along them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import Source
+from tfregress.blocks.source import Source, add
 from tfregress.blocks.splits import fold_numbers
 from tfregress.errors import DataError
 from tfregress.predictor import Predictor
 from tfregress.solvers.exact import solve_penalised
 from tfregress.solvers.problem import Problem
+from tfregress.terms.design import NormalEquations
 
 # Points on a path need only rank the penalties. The chosen one is then solved in full.
 _PATH_TOLERANCE = 1e-7
@@ -62,48 +64,81 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
     return np.geomspace(100 * squares.max(), low, 50 if problem.has_normal_equations else 20)
 
 
-def penalty_path(problem: Problem, alphas: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the coefficients for each alpha, starting each solve from the one before."""
-    coef = None
+def penalty_path(problem: Problem, alphas: np.ndarray) -> np.ndarray:
+    """Return `[alphas, terms, outputs]` coefficients, starting each solve from the one before."""
+    path = [problem.start()]
     for alpha in alphas:
-        yield (coef := solve_penalised(problem.with_alpha(alpha), coef, _PATH_TOLERANCE).coef)
+        path.append(solve_penalised(problem.with_alpha(alpha), path[-1], _PATH_TOLERANCE).coef)
+    return np.array(path[1:])
 
 
 def cross_validate(
     problem: Problem, pose: Callable[[Source], Problem], folds: int, seed: int
-) -> CrossValidation:
+) -> tuple[Problem, CrossValidation]:
     """Score each candidate penalty on rows that took no part in the fit or in its scaling.
 
     Args:
         pose: Learns a basis from some rows and poses the problem on them.
+
+    Returns:
+        The problem with the best penalty, and the evidence.
     """
-    design, alphas = problem.design, candidate_alphas(problem)
+    design, basis = problem.design, problem.design.basis
     classes = 0 if problem.squared else len(design.target_mean)
-    numbers, losses = fold_numbers(design.source, folds, classes, seed), []
-    for fold in range(folds):
-        training = pose(design.source.where(numbers != fold))
-        if training.design.rows < design.rows:
-            path = np.array(list(penalty_path(training, alphas)))
-            losses.append(_held_out_losses(training, path, design.source.where(numbers == fold)))
+    numbers = fold_numbers(design.source, folds, classes, seed)
+    held = [design.source.where(numbers == fold) for fold in range(min(folds, design.rows))]
+    if len(held) < folds:
+        raise DataError(f"{design.rows} sample(s) are too few for {folds} folds. Give alpha.")
+    if problem.has_normal_equations and basis.monomials.linear and basis.complete:
+        sums = [design.sums_over(rows) for rows in held]
+        problem = replace(problem, design=replace(design, known_sums=functools.reduce(add, sums)))
+        alphas = candidate_alphas(problem)
+        losses = [_losses_from_sums(problem, alphas, NormalEquations(*own)) for own in sums]
+    else:
+        alphas, losses = candidate_alphas(problem), []
+        for fold, rows in enumerate(held):
+            training = pose(design.source.where(numbers != fold))
+            if training.design.rows < design.rows:
+                losses.append(_losses_from_rows(training, alphas, rows))
     if len(losses) < 2:
-        raise DataError(f"{design.rows} sample(s) are too few to cross-validate. Give alpha.")
-    return CrossValidation(
-        alphas, np.array(losses).T, np.array(list(penalty_path(problem, alphas)))
-    )
+        raise DataError("The classes have too few rows to cross-validate. Give alpha.")
+    found = CrossValidation(alphas, np.array(losses).T, penalty_path(problem, alphas))
+    return problem.with_alpha(alphas[found.best]), found
 
 
-def _held_out_losses(training: Problem, path: np.ndarray, held: Source) -> np.ndarray:
+def _losses_from_rows(training: Problem, alphas: np.ndarray, held: Source) -> np.ndarray:
     """Score a whole path in one pass, as if it were one model with many outputs."""
     basis = training.design.basis
-    stacked = basis.with_unseen_averaged(np.hstack(list(path)))
+    path = basis.with_unseen_averaged(np.hstack(list(penalty_path(training, alphas))))
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
-        logits = np.split(basis.terms(block) @ stacked, len(path), axis=1)
-        totals = [
-            training.loss.total_and_gradient(block.target, z, block.weight)[0] for z in logits
-        ]
-        return np.array(totals), block.weight.sum()
+        logits = (basis.terms(block) @ path).reshape(-1, training.outputs)
+        losses = np.asarray(training.loss(block.target.repeat(len(alphas)), logits))
+        return block.weight @ losses.reshape(len(block), len(alphas)), block.weight.sum()
 
-    totals, weight = held.cut_for(stacked.shape[1] // 4).fold(step)
+    totals, weight = held.cut_for(path.shape[1] // 4).fold(step)
     return totals / weight
+
+
+def _losses_from_sums(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> np.ndarray:
+    """Least squares needs no further pass: a fold's training sums are the total less its own.
+
+    Those sums also hold the fold's deviations, and so the units of its penalty.
+    """
+    design, numeric = problem.design, slice(1, problem.design.basis.edges[0])
+    kept = NormalEquations(*map(np.subtract, design.known_sums, held))
+    weight = kept.gram[0, 0]
+    means, squares = kept.gram[0] / weight, kept.gram.diagonal() / weight
+    variances = np.maximum(squares - means**2, 0)
+    free = problem.free & ((variances if design.intercept else squares) > 1e-10)[:, None]
+    free[0], unit = problem.free[0], problem.unit.copy()
+    if problem.standardized:
+        unit[numeric, 0] = np.sqrt(np.where(variances > 1e-10, variances, squares))[numeric]
+    training = replace(design, weight=weight, known_sums=tuple(kept))
+    path = np.hstack(
+        list(penalty_path(replace(problem, design=training, unit=unit, free=free), alphas))
+    )
+    shares = np.split(np.where(squares > 1e-13, squares, 0), design.basis.edges)[1:-1]
+    path = replace(design.basis, shares=tuple(shares)).with_unseen_averaged(path)
+    return held.squared_errors(path - problem.start()) / 2 / held.gram[0, 0]

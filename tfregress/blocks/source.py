@@ -21,11 +21,8 @@ Part: TypeAlias = Callable[[Rows], Block]
 
 
 def block_rows(width: int) -> int:
-    """Size a block to about 8 MB, which stays in the processor's cache between two products.
-
-    Wide blocks get more, or adding up their Gram matrices would cost more than forming them.
-    """
-    return min(max(2**20 // max(width, 1), min(width, 2048)), 2**16)
+    """Size a block to about 8 MB, so that a working copy of it stays in the processor's cache."""
+    return min(max(2**20 // max(width, 1), 64), 2**17)
 
 
 def add(left: Arrays, right: Arrays) -> Arrays:
@@ -50,9 +47,16 @@ class Source:
     def of_block(cls, block: Block) -> Self:
         return cls([block.take], [len(block)], block_rows(block.numbers.shape[1]))
 
+    def cut(self, rows_per_block: int) -> Self:
+        return replace(self, rows_per_block=max(rows_per_block, 1))
+
+    def cut_for_gram(self, terms: int) -> Self:
+        """Cut blocks long enough that forming their Gram matrices outweighs adding them up."""
+        return self.cut(max(self.rows_per_block, min(4 * terms, 4096)))
+
     def cut_for(self, width: int) -> Self:
         """Cut smaller blocks, if each row will grow to `width` numbers."""
-        return replace(self, rows_per_block=min(self.rows_per_block, block_rows(width)))
+        return self.cut(min(self.rows_per_block, block_rows(width)))
 
     def each(self, step: Callable[[Block], Result]) -> Iterator[Result]:
         """Apply `step` to this worker's blocks, on all cores, and yield the results in order."""
@@ -119,10 +123,11 @@ class Source:
         block = Block.concatenate(kept)
         return Source([block.take], [len(block)], block_rows(width), self.runtime)
 
-    def take(self, rows: np.ndarray) -> Block:
+    def take(self, rows: Rows) -> Block:
         """Gather this worker's rows by their positions."""
         if len(self.parts) == 1:
             return self.parts[0](rows)
+        rows = np.arange(sum(self.sizes))[rows] if isinstance(rows, slice) else rows
         order = np.argsort(rows, kind="stable")
         groups = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:]))
         places = zip(self.parts, self._starts, groups, strict=True)

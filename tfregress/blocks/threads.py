@@ -23,6 +23,10 @@ _POOL = "tfregress-block"
 _controller = functools.cache(ThreadpoolController)
 
 
+def _in_a_pool() -> bool:
+    return threading.current_thread().name.startswith(_POOL)
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -32,15 +36,14 @@ def blas_threads(count: int) -> AbstractContextManager[object]:
 
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
-    """Give all cores to a factorisation, if it is large enough to repay waking them."""
-    in_a_pool = threading.current_thread().name.startswith(_POOL)
-    return blas_threads(cores()) if size > 1200 and not in_a_pool else nullcontext()
+    """Give all cores to a dense product or factorisation, if it is large enough to repay waking them."""
+    return blas_threads(cores()) if size > 900 and not _in_a_pool() else nullcontext()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield results in order, with only a few of them in memory at once."""
     workers = min(cores(), len(items))
-    if workers <= 1:
+    if workers <= 1 or _in_a_pool():
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()

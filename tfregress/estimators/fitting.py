@@ -146,8 +146,7 @@ def _solve(settings: Settings, source: Source, schema: Schema) -> _Solution:
         return _Solution(problem.design, problem.penalty, result, free, dependent)
     start = validation = None
     if settings.alpha == "cv":
-        validation = cross_validate(problem, pose, settings.folds, settings.random_state)
-        problem = problem.with_alpha(validation.alphas[validation.best])
+        problem, validation = cross_validate(problem, pose, settings.folds, settings.random_state)
         start = validation.path[validation.best]
     result = solve_penalised(problem, start)
     return _Solution(problem.design, problem.penalty, result, problem.free, None, validation)

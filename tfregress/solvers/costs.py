@@ -1,7 +1,7 @@
-"""Rough costs, in nanoseconds, by which the solver chooses how much of the Hessian to form.
+"""Rough costs, by which the solver chooses how much of the Hessian to form.
 
 They are formulas rather than timings, so that a fit takes the same steps on any machine and on
-every worker. Only their ratios matter.
+every worker. The constants are nanoseconds on two cores, but only their ratios matter.
 """
 
 import math
@@ -11,28 +11,45 @@ from tfregress.solvers.problem import Problem
 _CALL = 2e5
 
 
-def gradient_cost(problem: Problem) -> float:
-    dense, scattered = _entries(problem)
-    outputs = problem.outputs
-    row = dense * (0.3 + 0.04 * outputs) + scattered * (1 + outputs) + 12 * outputs
-    return _CALL + problem.design.rows * row + 50 * problem.free.size
+class Costs:
+    """Costs in units of one gradient pass over all rows.
+
+    Attributes:
+        dense: How many of a row's terms are stored densely.
+        cheap: What an exact Hessian may cost and still be worth forming at every step.
+        row_factors: The cost of factoring a rows-by-rows matrix for each output.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        design = problem.design
+        self._rows, (self._terms, self._outputs) = design.rows, problem.free.shape
+        numbers = design.basis.monomials.count
+        self.dense = numbers if design.density == 1 else 0
+        scattered = len(design.basis.shares) + (numbers - self.dense) * design.density
+        outputs, dense = self._outputs, self.dense
+        row = dense * (0.4 + 0.05 * outputs) + scattered * (1 + outputs) + 20 * outputs
+        self._pass = _CALL + design.rows * row + 50 * problem.free.size
+        self._gram_row = 0.01 * dense**2 + dense + scattered * (5 * scattered + dense) + 20
+        self.cheap = 1.5 + 5 * _CALL / self._pass
+        self.row_factors = outputs * _factoring(design.rows) / self._pass
+
+    def hessian(self, rows: int, whole: bool) -> float:
+        """The cost of the whole Hessian, or of one for each output, from so many rows."""
+        terms, outputs = self._terms, self._outputs
+        factoring = _factoring(terms * outputs) if whole else outputs * _factoring(terms)
+        gram = _CALL / 4 + 10 * terms**2 + min(rows, self._rows) * self._gram_row
+        return 0.5 + (factoring + self._grams(whole) * gram) / self._pass
+
+    def sample_rows(self, whole: bool) -> int:
+        """Size a sample: enough rows for each term, but no more than a pass or two will buy."""
+        affordable = 2 * self._pass / (self._gram_row * self._grams(whole))
+        return int(
+            max(min(affordable, self._rows / 16, 1e7 / self._terms, 1e5), 6 * self._terms, 4000)
+        )
+
+    def _grams(self, whole: bool) -> int:
+        return math.comb(self._outputs + 1, 2) if whole else self._outputs
 
 
-def gram_row_cost(problem: Problem) -> float:
-    dense, scattered = _entries(problem)
-    return 0.014 * dense**2 + dense + 5 * scattered * (scattered + dense / 5) + 5
-
-
-def hessian_cost(problem: Problem, rows: float, whole: bool) -> float:
-    """The cost of forming and factoring the whole Hessian, or one for each output."""
-    terms, outputs = problem.free.shape
-    grams = math.comb(outputs + 1, 2) if whole else outputs
-    factoring = 0.005 * terms**3 * (outputs**3 if whole else outputs)
-    return factoring + grams * (_CALL / 4 + 20 * terms**2 + rows * gram_row_cost(problem))
-
-
-def _entries(problem: Problem) -> tuple[float, float]:
-    """Count a row's entries that are stored densely, and those stored sparsely."""
-    basis, density = problem.design.basis, problem.design.density
-    numbers, levels = basis.monomials.count, len(basis.shares)
-    return (numbers, levels) if density == 1 else (0, numbers * density + levels)
+def _factoring(side: int) -> float:
+    return 0.004 * side**3 + 5 * side**2

@@ -33,6 +33,11 @@ class Factor:
         return cholesky(self.r.T @ self.r)[1]
 
 
+def submatrix(matrix: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Copy the rows and columns of a mask."""
+    return matrix.copy() if mask.all() else matrix[mask].compress(mask, axis=1)
+
+
 def cholesky(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """Factor a symmetric matrix, overwriting it.
 
@@ -76,7 +81,7 @@ def solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Factor:
     """Factor the terms in a mask. Without a ridge, leave out each that depends on earlier ones."""
-    gram = design.normal_equations[0].compress(terms, axis=0).compress(terms, axis=1)
+    gram = submatrix(design.normal_equations.gram, terms)
     gram[np.diag_indices_from(gram)] += ridge[terms]
     r, condition = cholesky(gram)
     error = EPSILON * design.basis.cancellation * condition

@@ -6,54 +6,61 @@ import numpy as np
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
+from tfregress.blocks.threads import parallel_map
 from tfregress.predictor import probabilities
+from tfregress.solvers.factor import submatrix
 from tfregress.solvers.problem import Problem, thin
 from tfregress.terms.matrix import Terms
 
 
 def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the Hessian in the coefficients of a mask, taken output by output."""
-    design, used = problem.design, np.count_nonzero(chosen, axis=1) > 0
-    used[0] = True
+    design, used = problem.design, np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
     outputs = np.flatnonzero(chosen.any(axis=0))
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
         if problem.outputs == 1:
-            return (terms.select(used).gram(_curvatures(problem, block, terms, coef)[:, 0]),)
+            return (terms.select(used).gram(curvatures(problem, block, terms, coef)[:, 0]),)
         chances, terms = probabilities(terms @ coef), terms.select(used)
-        blocks = np.empty((len(outputs), used.sum(), len(outputs), used.sum()))
+        blocks = np.empty((len(outputs), len(used), len(outputs), len(used)))
         for (i, a), (j, b) in itertools.combinations_with_replacement(enumerate(outputs), 2):
             weight = block.weight * chances[:, a] * (1 - chances[:, a] if a == b else chances[:, b])
             blocks[i, :, j] = blocks[j, :, i] = terms.gram(weight) * (1 if a == b else -1)
-        return (blocks.reshape(len(outputs) * used.sum(), -1),)
+        return (blocks.reshape(len(outputs) * len(used), -1),)
 
     if problem.has_normal_equations:
-        hessian, wanted = design.normal_equations[0], chosen[:, 0]
+        hessian, wanted = design.normal_equations.gram, chosen[:, 0]
     else:
-        hessian = design.source.fold(step)[0] / design.weight
+        hessian = design.source.cut_for_gram(len(used)).fold(step)[0] / design.weight
         wanted = chosen[used][:, outputs].T.ravel()
-    hessian = hessian.compress(wanted, axis=0).compress(wanted, axis=1)
+    hessian = submatrix(hessian, wanted)
     hessian[np.diag_indices_from(hessian)] += np.broadcast_to(problem.l2, chosen.shape).T[chosen.T]
     return hessian
 
 
-def hessians_by_output(problem: Problem, coef: np.ndarray, head: int, share: float) -> np.ndarray:
-    """Return each output's own Hessian of the loss in the first `head` terms.
+def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], share: float) -> Arrays:
+    """Estimate, for each group, each output's own Hessian of the loss in `[intercept, group]`.
 
-    Each is estimated from about `share` of the rows, those that bend it most.
+    Each output uses about `share` of the rows, those that bend it most, and float32 products.
     """
     design = problem.design
-    used = np.arange(design.basis.size) < head
+    alike = not coef[1:].any()  # Before the first step, the outputs differ only by a factor.
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
-        weights, terms = _curvatures(problem, block, terms, coef).T, terms.select(used)
-        if share < 1:
-            weights = weights * [thin(weight, share * len(block)) for weight in weights]
-        return (np.stack([terms.gram(weight) for weight in weights]),)
+        bends = curvatures(problem, block, terms, coef).T
+        totals = bends.sum(axis=1)[:, None, None]
+        weights = [bend * thin(bend, share * len(block)) for bend in bends[: 1 if alike else None]]
 
-    return design.source.fold(step)[0] / design.weight
+        def grams(group: slice) -> np.ndarray:
+            rounded = terms.select(np.r_[0, group]).rounded()
+            stack = np.stack(list(parallel_map(rounded.gram, weights)))
+            return stack * (totals / (totals[0] or 1) if alike else 1) / design.weight
+
+        return tuple(parallel_map(grams, groups))
+
+    return design.source.cut(2**24 // design.basis.size).fold(step)
 
 
 def hessian_diagonal(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,14 +69,14 @@ def hessian_diagonal(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
-        weights = _curvatures(problem, block, terms, coef)
+        weights = curvatures(problem, block, terms, coef)
         return terms.weighted_squares(weights), terms.weighted_sums(weights)
 
     squares, sums = design.source.fold(step)
     return squares / design.weight, sums / design.weight
 
 
-def _curvatures(problem: Problem, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
+def curvatures(problem: Problem, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
     """Return each row's weighted second derivative in each of its logits."""
     if problem.squared:
         return block.weight[:, None]

@@ -1,14 +1,19 @@
 """Approximate inverses of the Hessian, from the exact one down to a diagonal."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
-from tfregress.blocks.threads import parallel_map
-from tfregress.solvers.factor import positive_factor, solve
-from tfregress.solvers.hessian import full_hessian, hessian_diagonal, hessians_by_output
+from tfregress.blocks.threads import parallel_map, threads_to_factor
+from tfregress.solvers.factor import positive_factor, solve, submatrix
+from tfregress.solvers.hessian import curvatures, full_hessian, hessian_blocks, hessian_diagonal
 from tfregress.solvers.problem import Problem
+
+Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 class Whole:
@@ -17,7 +22,7 @@ class Whole:
     def __init__(self, problem: Problem, coef: np.ndarray, sample: Source) -> None:
         self._free = problem.free
         hessian = full_hessian(problem.on(sample), coef, problem.free)
-        missed = _missed_curvature(problem, sample, coef)
+        missed = _missed_curvature(problem, sample)
         hessian[np.diag_indices_from(hessian)] += missed.T[problem.free.T]
         self._factor = positive_factor(hessian)
 
@@ -27,60 +32,113 @@ class Whole:
         return step
 
 
-class ByOutput:
-    """Takes each output alone: a matrix for its first `head` terms, and a diagonal for the rest.
+class ByGroups:
+    """Takes each output alone: a matrix for each group of terms, and a diagonal for the rest.
 
-    The rest are centred first, which frees them of their strongest tie, to the intercept.
+    All terms are centred first, which frees them of their strongest tie, to the intercept.
 
     Args:
+        groups: Runs of terms, the intercept not among them.
         sample: The rows for the matrices, of which each output uses about `share`.
     """
 
     def __init__(
-        self, problem: Problem, coef: np.ndarray, head: int, sample: Source, share: float = 1.0
+        self,
+        problem: Problem,
+        coef: np.ndarray,
+        groups: list[slice],
+        sample: Source,
+        share: float = 1.0,
     ) -> None:
-        self._free, self._head = problem.free, head
-        # Adding one vector to every class changes no probability, and raises an L2 penalty.
-        self._balanced = problem.outputs > 1 and problem.penalty.l2 > 0 and not problem.penalty.l1
-        self._means, self._diagonal = np.zeros((2, len(coef) - head, problem.outputs))
-        if head < len(coef):
+        self._problem, self._free = problem, problem.free.copy()
+        self._free[0] = False
+        self._means, self._diagonal = np.zeros(coef.shape), np.ones(coef.shape)
+        if not groups or groups[-1].stop < len(coef):
             squares, sums = hessian_diagonal(problem, coef)
-            self._means = (sums / np.maximum(sums[0], 1e-300) * problem.free[0])[head:]
-            centred = squares[head:] - self._means * sums[head:]
-            floor = 1e-10 * squares[head:] + 1e-300
-            self._diagonal = np.maximum(centred + problem.l2[head:], floor)
-        if head == 1 < len(coef):
-            matrices = squares[0].reshape(-1, 1, 1)
-        else:
-            matrices = hessians_by_output(problem.on(sample), coef, head, share)
-        extra = (problem.l2 + _missed_curvature(problem, sample, coef))[:head]
+            self._center(slice(None), sums)
+            centred = squares - self._means * sums + problem.l2
+            self._diagonal[1:] = np.maximum(centred, 1e-10 * squares + 1e-300)[1:]
+        blocks = hessian_blocks(problem.on(sample), coef, groups, share) if groups else ()
+        for group, matrices in zip(groups, blocks, strict=True):
+            self._center(np.r_[0, group], matrices[:, 0].T)
+        extra = problem.l2 + _missed_curvature(problem, sample)
 
-        def factor(output: int) -> np.ndarray:
-            matrix, free = matrices[output], problem.free[:head, output]
-            matrix[np.diag_indices(head)] += extra[:, output]
-            return positive_factor(matrix.compress(free, axis=0).compress(free, axis=1))
+        def factor(task: tuple[int, int]) -> tuple[np.ndarray, int, np.ndarray]:
+            group, output = groups[task[0]], task[1]
+            matrix, free = blocks[task[0]][output], self._free[group, output]
+            centred = matrix[1:, 1:] - np.outer(self._means[group, output], matrix[0, 1:])
+            centred[np.diag_indices_from(centred)] += extra[group, output]
+            factored = positive_factor(submatrix(centred, free))
+            return group.start + np.flatnonzero(free), output, factored
 
-        self._factors = list(parallel_map(factor, range(problem.outputs)))
+        self._factors = list(parallel_map(factor, list(np.ndindex(len(groups), problem.outputs))))
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
-        head, step = self._head, np.zeros_like(gradient)
-        for output, factor in enumerate(self._factors):
-            free = np.flatnonzero(self._free[:head, output])
-            step[free, output] = solve(factor, gradient[free, output])
-        centred = (gradient[head:] - self._means * gradient[0]) * self._free[head:]
-        step[head:] = centred / self._diagonal
-        step[0] -= np.sum(self._means * step[head:], axis=0)
-        return step - step.mean(axis=1, keepdims=True) if self._balanced else step
+        centred = (gradient - self._means * gradient[0]) * self._free
+        step = centred / self._diagonal
+        for terms, output, factor in self._factors:
+            step[terms, output] = solve(factor, centred[terms, output])
+        step[0] = gradient[0] / self._diagonal[0] - np.sum(self._means * step, axis=0)
+        return _balanced(self._problem, step)
+
+    def _center(self, terms: slice | np.ndarray, sums: np.ndarray) -> None:
+        self._diagonal[0] = np.maximum(sums[0], 1e-300)
+        self._means[terms] = sums / self._diagonal[0] * self._problem.free[0]
 
 
-def _missed_curvature(problem: Problem, sample: Source, coef: np.ndarray) -> np.ndarray:
+class ByRows:
+    """Each output's exact Hessian, inverted by Woodbury's identity through a rows-by-rows matrix.
+
+    It is for fewer rows than terms, where a diagonal is far from the truth.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        design, self._problem = problem.design, problem
+        self._rows = design.source.take(slice(None))
+        self._terms = design.basis.terms(self._rows)
+        # The identity needs some ridge on each term. L-BFGS makes up for what is added here.
+        ridge = np.maximum(problem.l2, 1e-10 * len(problem.l2))
+        ridge[0] = 1 / np.sum(1 / ridge[1:])
+        self._variances = problem.free[:, -1:] / ridge
+        scaled = self._terms.to_array()
+        scaled *= np.sqrt(self._variances.T / design.weight)
+        with threads_to_factor(len(scaled)):
+            self._kernel = scaled @ scaled.T
+
+    def at(self, coef: np.ndarray) -> Preconditioner:
+        problem, terms, variances = self._problem, self._terms, self._variances
+        roots = np.sqrt(curvatures(problem, self._rows, terms, coef))
+        factors = []
+        for root in roots.T:
+            inner = self._kernel * root
+            inner *= root[:, None]
+            inner[np.diag_indices_from(inner)] += 1
+            factors.append(positive_factor(inner))
+
+        def precondition(gradient: np.ndarray) -> np.ndarray:
+            moved = (terms @ (variances * gradient)) * roots
+            dual = np.column_stack(list(map(solve, factors, moved.T))) * roots
+            step = variances * (gradient - terms.weighted_sums(dual) / problem.design.weight)
+            return _balanced(problem, step * problem.free)
+
+        return precondition
+
+
+def _balanced(problem: Problem, step: np.ndarray) -> np.ndarray:
+    """Take out what is common to all classes: it changes no probability, and raises a ridge."""
+    if problem.outputs > 1 and problem.penalty.l2 and not problem.penalty.l1:
+        step -= step.mean(axis=1, keepdims=True)
+    return step
+
+
+def _missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
     """Guess the curvature of the rare terms that a sample has missed, `[terms, outputs]`.
 
     Left at zero, it would send their coefficients flying.
     """
     design = problem.design
     if sample is design.source:
-        return np.zeros(coef.shape)
+        return np.zeros(problem.free.shape)
 
     def step(block: Block) -> Arrays:
         return (design.basis.terms(block).weighted_squares(block.weight[:, None]),)

@@ -37,6 +37,7 @@ class Problem:
     penalty: ElasticNet
     unit: np.ndarray
     free: np.ndarray
+    standardized: bool
 
     @classmethod
     def of(cls, design: Design, loss: Loss, penalty: ElasticNet, standardized: bool) -> Self:
@@ -50,7 +51,7 @@ class Problem:
         if not penalty.alpha:
             free[design.reference_levels] = False
             free[:, 0] &= classes <= 2
-        return cls(design, loss, penalty, unit, free)
+        return cls(design, loss, penalty, unit, free, standardized)
 
     @functools.cached_property
     def l1(self) -> np.ndarray:
@@ -98,8 +99,12 @@ class Problem:
         """Pose the same problem on a sample whose weights stand for all the rows."""
         return replace(self, design=replace(self.design, source=source))
 
-    def sample(self, coef: np.ndarray, rows: int) -> Source:
-        """Draw about `rows` rows, favouring those that `coef` gets wrong and so rare classes."""
+    def sample(self, coef: np.ndarray, rows: int, unusual: bool = False) -> Source:
+        """Draw about `rows` rows, favouring those that `coef` gets wrong, and so rare classes.
+
+        Args:
+            unusual: Favour rows far from the centre too, and so rare terms. It costs two passes.
+        """
         design = self.design
         if 3 * rows > design.rows:
             return design.source
@@ -113,10 +118,14 @@ class Problem:
                 )
                 doubt = 1 - chances[np.arange(len(block)), block.target]
                 importance = importance * (doubt + doubt.mean() / 4)
+            if unusual:
+                rarity = self.free[:, -1] / np.maximum(design.mean_square, 1e-300)
+                importance = importance * np.abs(design.basis.terms(block).row_squares(rarity))
             boost = thin(importance, rows * np.count_nonzero(block.weight) / design.rows)
             return block.reweighted(boost).weighted_rows()
 
-        return design.source.collect(shrink, design.basis.size)
+        source = design.source if unusual else design.long_blocks(len(design.target_mean))
+        return source.collect(shrink, design.basis.size)
 
     def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """The tape differentiates the loss in the logits; BLAS carries that on to `coef`."""
@@ -126,14 +135,12 @@ class Problem:
             total, slopes = self.loss.total_and_gradient(block.target, terms @ coef, block.weight)
             return total, terms.weighted_sums(slopes)
 
-        total, gradient = self.design.source.fold(step)
+        total, gradient = self.design.long_blocks(self.outputs).fold(step)
         return total / self.design.weight, gradient / self.design.weight
 
     def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
-        gram, moment, square = self.design.normal_equations
-        shifted = (coef - self.start())[:, 0]
-        gradient = gram @ shifted - moment
-        return max(square + shifted @ (gradient - moment), 0) / 2, gradient[:, None]
+        equations, shifted = self.design.normal_equations, coef - self.start()
+        return equations.squared_errors(shifted)[0] / 2, equations.gram @ shifted - equations.moment
 
 
 def thin(importance: np.ndarray, rows: float) -> np.ndarray:

@@ -2,24 +2,37 @@
 
 import numpy as np
 
-from tfregress.history import FitResult
+from tfregress.history import FitResult, History, StopReason
 from tfregress.solvers.active_set import minimize_quadratic
 from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.lbfgs import Memory
 from tfregress.solvers.line_search import Proposal, descend
-from tfregress.solvers.preconditioners import ByOutput
+from tfregress.solvers.preconditioners import ByGroups, Preconditioner
 from tfregress.solvers.problem import Point, Problem
-from tfregress.solvers.quasi_newton import Memory, Preconditioner
 
 # Past this many coefficients in play, factoring their Hessian costs more than many more passes.
 _MOST_IN_A_MATRIX = 2048
+# Up to this many, choosing a working set costs more than it saves.
+_FEW_TERMS = 512
 
 
 def proximal(
     problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
 ) -> FitResult:
-    return descend(
-        problem, _ProximalNewton(problem), problem.start() if start is None else start, tolerance
+    start = problem.start() if start is None else start
+    if problem.has_normal_equations and len(start) <= _FEW_TERMS and tolerance:
+        return _one_step(problem, start)
+    return descend(problem, _ProximalNewton(problem), start, tolerance)
+
+
+def _one_step(problem: Problem, start: np.ndarray) -> FitResult:
+    """Least squares is its own quadratic model, so one step on all terms ends the search."""
+    free, coef = problem.free[:, 0], np.zeros_like(start)
+    hessian, gradient = full_hessian(problem, start, problem.free), problem.evaluate(start).gradient
+    coef[free, 0] = minimize_quadratic(
+        hessian, gradient[free, 0], problem.l1[free, 0], start[free, 0]
     )
+    return FitResult(coef, problem.evaluate(coef).value, History(), StopReason.CONVERGED)
 
 
 class _ProximalNewton:
@@ -58,7 +71,7 @@ class _ProximalNewton:
     def _working_set(self, moving: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """Take the coefficients in use and the zeros that are pulled hardest."""
         problem = self._problem
-        if problem.has_normal_equations and len(moving) <= 512:
+        if problem.has_normal_equations and len(moving) <= _FEW_TERMS:
             return problem.free
         strength = pull / np.sqrt(problem.design.mean_square[:, None] + 1e-300)
         extra = min(np.count_nonzero(pull), max(moving.sum(), 128))
@@ -71,7 +84,7 @@ class _ProximalNewton:
         problem, coef = self._problem, point.coef
         self._steps += 1
         if self._diagonal is None or self._steps.bit_count() == 1:
-            self._diagonal = ByOutput(problem, coef, 1, problem.design.source)
+            self._diagonal = ByGroups(problem, coef, [], problem.design.source)
         diagonal = self._diagonal
         signs = np.where(coef != 0, np.sign(coef), -np.sign(point.gradient)) * (self._l1 > 0)
         slope = (point.gradient + self._l1 * signs) * within

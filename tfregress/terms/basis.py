@@ -89,6 +89,11 @@ class Basis:
         return np.concatenate([numeric, levels], dtype=np.float64)
 
     @property
+    def reads_in_place(self) -> bool:
+        """Whether the terms of float64 rows are a view of them."""
+        return self.monomials.linear and self.complete and not self._far_from_zero
+
+    @property
     def cancellation(self) -> float:
         """By what factor leaving the terms uncentred may magnify rounding in a Gram matrix."""
         return 1.0 if self._far_from_zero else 1 + self._distance_from_zero**2

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,18 @@ from tfregress.terms.monomials import Monomials
 from tfregress.terms.scaling import Moments, Scaling
 
 
+class NormalEquations(NamedTuple):
+    """`terms.T @ terms`, `terms.T @ y` and `y @ y`, where y is the target less its offset."""
+
+    gram: np.ndarray
+    moment: np.ndarray
+    square: float
+
+    def squared_errors(self, coef: np.ndarray) -> np.ndarray:
+        """Return the squared error of each column of `coef` as a prediction of y."""
+        return np.maximum(self.square + np.sum(coef * (self.gram @ coef - 2 * self.moment), 0), 0)
+
+
 @dataclass(frozen=True)
 class Design:
     """The rows of a fit, on a basis whose numeric terms are standardised.
@@ -26,6 +39,7 @@ class Design:
         mean_square: Each term's mean square, which is zero for a term that cannot be estimated.
         missing: How many numbers are missing in each column.
         density: The share of the numbers that are stored, which is 1 unless they are sparse.
+        known_sums: What `sums_over` would give for these rows, if that is known without a pass.
     """
 
     source: Source
@@ -37,12 +51,19 @@ class Design:
     mean_square: np.ndarray
     missing: np.ndarray
     density: float
+    known_sums: Arrays = ()
 
     @functools.cached_property
-    def normal_equations(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """The means of `terms.T @ terms`, `terms.T @ y` and `y ** 2`, for `y = target - offset`."""
+    def normal_equations(self) -> NormalEquations:
+        """Means over all rows. A pass computes them when they are first needed."""
+        sums = self.known_sums or self.sums_over(self.source)
+        return NormalEquations(*(total / self.weight for total in sums))
+
+    def sums_over(self, rows: Source) -> Arrays:
+        """Return the normal equations of some rows as sums."""
 
         def step(block: Block) -> Arrays:
+            block = block.weighted_rows()
             terms, target = self.basis.terms(block), block.target - self.offset
             weighted = block.weight * target
             return (
@@ -51,8 +72,19 @@ class Design:
                 weighted @ target,
             )
 
-        gram, moment, square = self.source.fold(step)
-        return gram / self.weight, moment[:, 0] / self.weight, square / self.weight
+        return rows.cut_for_gram(self.basis.size).fold(step)
+
+    def long_blocks(self, outputs: int) -> Source:
+        """Cut the rows for a pass that copies none of them, and so gains from fewer calls."""
+        source = self.source
+        if not (source.parts and self.basis.reads_in_place) or source.is_sparse:
+            return source
+        if source.parts[0](slice(0)).numbers.dtype != np.float64:
+            return source.cut(3 * source.rows_per_block)
+        most = min(2**18 // outputs, 2**20 // (len(self.basis.shares) + 1))
+        rows = min(most, max(sum(source.sizes) // 8 + 1, 4 * source.rows_per_block))
+        halves = max(sum(source.sizes) // 2 + 1, source.rows_per_block)
+        return source.cut(min(rows, halves))
 
     @property
     def reference_levels(self) -> list[int]:

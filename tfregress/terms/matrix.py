@@ -47,46 +47,72 @@ class Terms:
 
     def gram(self, weight: np.ndarray) -> np.ndarray:
         """Return `terms.T @ diag(weight) @ terms`, for weights that are not negative."""
-        if not weight.all():
-            rows = np.flatnonzero(weight)
-            return self.take(rows).gram(weight[rows])
-        parts, root = self._parts, np.ones(len(weight))
-        if not (plain := (weight == 1).all()):
-            root = np.sqrt(weight)
-        parts = [root[:, None], *(part if plain else part * root[:, None] for part in parts)]
+        rows = slice(None) if weight.all() else np.flatnonzero(weight)
+        root = np.sqrt(weight[rows], dtype=self.numbers.dtype)[:, None]
+        parts = [root, *(_scaled_rows(part, rows, root) for part in self._parts)]
         edges = np.cumsum([0, *(part.shape[1] for part in parts)])
         gram = np.empty((edges[-1], edges[-1]))
         for i, left in enumerate(parts):
             for j, right in enumerate(parts[: i + 1]):
-                rows_, columns = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
-                gram[rows_, columns] = dense(left.T @ right)
+                these, those = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
+                gram[these, those] = dense(left.T @ right)
                 if i != j:
-                    gram[columns, rows_] = gram[rows_, columns].T
+                    gram[those, these] = gram[these, those].T
         return self.scaling.standardize_sums(self.scaling.standardize_sums(gram).T)
 
     def to_array(self) -> np.ndarray:
-        numbers, *rest = map(dense, self._parts)
-        scaled = (numbers - self.scaling.center) / self.scaling.scale
-        return np.column_stack([np.ones(len(scaled)), scaled, *rest])
-
-    def take(self, rows: Rows) -> "Terms":
-        indicators = None if self.indicators is None else self.indicators[rows]
-        return Terms(self.numbers[rows], self.scaling, indicators)
+        array = np.column_stack([np.ones(self.numbers.shape[0]), *map(dense, self._parts)])
+        numbers = array[:, 1 : 1 + self.numbers.shape[1]]
+        numbers -= self.scaling.center
+        numbers /= self.scaling.scale
+        return array
 
     def select(self, terms: np.ndarray) -> "Terms":
-        """Keep the terms that are true in a mask. The intercept always stays."""
-        numbers, levels = np.split(terms[1:], [self.numbers.shape[1]])
-        indicators = None
-        if self.indicators is not None and levels.any():
-            indicators = self.indicators if levels.all() else self.indicators[:, levels]
-        if numbers.all():
-            return Terms(self.numbers, self.scaling, indicators)
+        """Keep the terms at some ascending positions, of which the first is the intercept's."""
+        width = self.numbers.shape[1]
+        numbers, levels = np.split(terms[1:] - 1, [np.searchsorted(terms, width, "right") - 1])
+        indicators = _columns(self.indicators, levels - width) if len(levels) else None
         scaling = Scaling(self.scaling.center[numbers], self.scaling.scale[numbers])
-        return Terms(self.numbers[:, numbers], scaling, indicators)
+        return Terms(_columns(self.numbers, numbers), scaling, indicators)
+
+    def rounded(self) -> "Terms":
+        """Standardise dense numbers into float32, whose products are twice as fast."""
+        if sparse.issparse(self.numbers):
+            return self
+        scaled = np.subtract(self.numbers, self.scaling.center, np.empty(self.numbers.shape, "f4"))
+        scaled *= (1 / self.scaling.scale).astype(np.float32)
+        return Terms(scaled, Scaling.identity(scaled.shape[1]), self.indicators)
+
+    def row_squares(self, weights: np.ndarray) -> np.ndarray:
+        """Return `terms ** 2 @ weights`, for `[terms]` weights."""
+        center, scale = self.scaling.center, self.scaling.scale
+        first, numeric, levels = np.split(weights, [1, 1 + len(scale)])
+        numeric = numeric / scale**2
+        squares = self.numbers**2 @ numeric - self.numbers @ (2 * center * numeric)
+        squares += first + center**2 @ numeric
+        return squares if self.indicators is None else squares + self.indicators @ levels
 
     @property
     def _parts(self) -> list[Matrix]:
         return [self.numbers] if self.indicators is None else [self.numbers, self.indicators]
+
+
+def _columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
+    """Take columns, without a copy if they are adjacent."""
+    if len(columns) == matrix.shape[1]:
+        return matrix
+    adjacent = len(columns) and columns[-1] - columns[0] == len(columns) - 1
+    return matrix[:, columns[0] : columns[-1] + 1] if adjacent else matrix[:, columns]
+
+
+def _scaled_rows(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
+    if sparse.issparse(matrix):
+        return sparse.diags_array(factors[:, 0]) @ matrix[rows]
+    if isinstance(rows, slice):
+        return matrix if (factors == 1).all() else matrix * factors
+    taken = matrix[rows]
+    taken *= factors
+    return taken
 
 
 def _times(matrix: Matrix, coef: np.ndarray) -> np.ndarray:

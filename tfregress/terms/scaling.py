@@ -90,18 +90,26 @@ class Moments(NamedTuple):
 
 
 def _dense_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if not len(weight):
-        return np.zeros(values.shape[1]), np.zeros(values.shape[1])
-    # Measuring from one of the rows avoids cancellation, and gives a constant column exactly 0.
-    origin = values[weight.argmax()].astype(np.float64)
-    shifted = values - origin
-    total = weight.sum()
-    offset = weight @ shifted / (total or 1)
-    if weight.min() == weight.max():
-        squares = weight[0] * np.einsum("ij,ij->j", shifted, shifted)
-    else:
-        squares = weight @ np.square(shifted, out=shifted)
-    return origin * (total > 0) + offset, np.maximum(squares - total * offset**2, 0)
+    values, total = values.astype(np.float64, copy=False), weight.sum()
+    mean, raw = _sums(values, weight)
+    squares = raw - total * mean**2
+    if total and (cancelled := np.flatnonzero(squares <= 1e-3 * raw)).size:
+        # Measuring from one of the rows avoids that, and gives a constant column exactly 0.
+        shifted = values.take(cancelled, axis=1)
+        shifted -= (origin := shifted[weight.argmax()].copy())
+        offset, raw = _sums(shifted, weight)
+        mean[cancelled], squares[cancelled] = (
+            origin + offset,
+            np.maximum(raw - total * offset**2, 0),
+        )
+    return mean, squares
+
+
+def _sums(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's weighted mean, and its weighted sum of squares."""
+    unweighted = (weight == 1).all()
+    squares = np.einsum("ij,ij->j", values, values) if unweighted else weight @ np.square(values)
+    return weight @ values / (weight.sum() or 1), squares
 
 
 def _sparse_moments(values: sparse.csr_array, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tfregress.blocks.batches import Batches, Stack
+from tfregress.blocks.batches import Batch, Batches, Stack
 from tfregress.blocks.source import Source
 from tfregress.model import LinearModel
 from tfregress.objectives import Loss
@@ -98,13 +98,18 @@ class _KerasLoss(keras.losses.Loss):
 
 
 def _keras_batches(model: LinearModel, batches: Batches, epochs: int) -> tf.data.Dataset:
-    def unpadded(batch: Stack) -> tuple[Any, tf.Tensor, tf.Tensor]:
-        rows = tf.math.count_nonzero(batch.weight)
-        batch = Stack(*(field[:rows] for field in batch))
-        return model_inputs(model, batch), batch.target, batch.weight
-
     total = epochs * batches.per_epoch
-    depth = 1 if batches.per_epoch == 1 else min(batches.most_stacked, total)
-    spans = [range(step, step + depth) for step in range(0, total, depth)]
-    single = batches.dataset(spans, depth).unbatch()
-    return single.map(tf.autograph.experimental.do_not_convert(unpadded)).prefetch(2)
+    depth = min(batches.most_stacked, total)
+
+    def unstacked(stack: Stack) -> tf.data.Dataset:
+        @tf.autograph.experimental.do_not_convert
+        def unpadded(step: tf.Tensor) -> tuple[Any, tf.Tensor, tf.Tensor]:
+            batch = batches.complete(stack).batch(step)
+            rows = tf.math.count_nonzero(batch.weight)
+            batch = Batch(*(field[:rows] for field in batch))
+            return model_inputs(model, batch), batch.target, batch.weight
+
+        return tf.data.Dataset.range(depth).map(unpadded)
+
+    stacks = batches.dataset(range(0, total, depth), depth)
+    return stacks.flat_map(tf.autograph.experimental.do_not_convert(unstacked)).prefetch(2)

@@ -63,7 +63,7 @@ class Predictor:
 
     def block_logits(self, block: Block) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
-            logits = self.basis.terms(block) @ self.coef
+            logits = self.basis.logits(block, self.coef)
         if not np.isfinite(logits).all():
             name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]
             raise DataError(f"Column {name!r} holds an infinity, or a number that overflows.")

@@ -239,7 +239,7 @@ def test_the_loop_uses_only_operations_with_gpu_kernels(loss, units):
     model, descent = LinearModel(2, steps), GradientDescent(batch_size=2)
     batches = descent.make_batches(model, Source.of(np.ones((4, 2)), np.ones(4)))
     loop = TapeLoop(model, loss, descent.make_optimizer(model), 2, 1e9, "graph")
-    loop(next(iter(batches.dataset([range(2)], 2))), 2)
+    loop(batches.complete(next(iter(batches.dataset([0], 2)))), 2)
     graph = loop._compiled.graph.as_graph_def()
     used = {node.op for function in graph.library.function for node in function.node_def}
     devices = {

@@ -3,16 +3,18 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfregress.blocks.block import dense
+from tfregress.blocks.block import Block, dense
 from tfregress.blocks.source import Source
 from tfregress.errors import SettingError
 
-_BLOCK_BYTES = 16 * 2**20
+_STACK_BYTES = 2**24
+# Rows up to this size are copied to the device once, and each step gathers its own from there.
+_RESIDENT_BYTES = 2**30
 
 
 def local_devices() -> int:
@@ -22,17 +24,35 @@ def local_devices() -> int:
     return len(tf.distribute.get_strategy().extended.worker_devices)
 
 
-class Stack(NamedTuple):
-    """Batches stacked on a first axis. Each field is `[batches, rows, ...]`.
-
-    Short batches are padded with rows of weight zero, so that one compiled shape serves all.
-    The weights are scaled so that a batch's loss is their dot product with the rows' losses.
-    """
+class Batch(NamedTuple):
+    """Rows as tensors. The loss of a step's batch is `weight` dotted with the rows' losses."""
 
     numbers: tf.Tensor
     codes: tf.Tensor
     target: tf.Tensor
     weight: tf.Tensor
+
+
+class Stack(NamedTuple):
+    """The batches of many steps, as positions in some rows.
+
+    Attributes:
+        positions: `[steps, rows]`. A short batch is padded with -1, so that one shape serves all.
+            There are none if every step takes all the rows.
+        sizes: `[steps]`, the rows in each batch over all workers.
+    """
+
+    rows: Any
+    positions: Any
+    sizes: tf.Tensor
+
+    def batch(self, step: tf.Tensor) -> Batch:
+        if self.positions is None:
+            return self.rows._replace(weight=self.rows.weight / self.sizes[0])
+        positions = self.positions[step]
+        batch = Batch(*(tf.gather(field, tf.maximum(positions, 0)) for field in self.rows))
+        present = tf.cast(positions >= 0, batch.weight.dtype)
+        return batch._replace(weight=batch.weight * present / self.sizes[step])
 
 
 class Batches:
@@ -53,60 +73,69 @@ class Batches:
         seed: int | None,
         dtype: str,
     ) -> None:
-        sample = source.parts[0](slice(0)).numbers if source.parts else np.empty(0)
         if batch_size is None and (source.on_disk or source.is_sparse):
             raise SettingError(
                 "Gradient descent on sparse data, or on more rows than fit in memory, "
                 "needs a batch size."
             )
         self._source, self._widths, self._seed, self._dtype = source, widths, seed, dtype
-        # Pixels stay bytes until the step that uses them.
-        self._keeps_bytes = sample.dtype == np.uint8 and source.runtime.team.size == 1
+        team, devices = source.runtime.team, local_devices()
         weights = source.gather(lambda block: (block.weight > 0, block.weight.sum()))
         self._own = np.flatnonzero(np.concatenate([[], *(used for used, _ in weights)]))
         own_totals = len(self._own), sum(weight for _, weight in weights)
-        rows, weight = np.sum(source.runtime.team.share(lambda: own_totals), axis=0)
+        rows, weight = np.sum(team.share(lambda: own_totals), axis=0)
         self.rows, self._mean_weight = int(rows), weight / rows
         self.size = min(batch_size or self.rows, self.rows)
         self.per_epoch = math.ceil(self.rows / self.size)
-        devices = local_devices()
         own_share = math.ceil(self.size * len(self._own) / self.rows)
         self._width = max(math.ceil(own_share / devices), 1) * devices
         self._order = functools.lru_cache(maxsize=1)(self._shuffle)
 
-    @property
-    def most_stacked(self) -> int:
-        """How many batches make a stack of a useful size. Every worker gets the same answer."""
-        row_bytes = sum(self._widths) * (1 if self._keeps_bytes else 8) + 24
-        return max(_BLOCK_BYTES // (self.size * row_bytes), 1)
+        row_bytes = 8 * (sum(widths) + 2)
+        fits = not (source.on_disk or source.is_sparse) and rows * row_bytes <= _RESIDENT_BYTES
+        self._resident = fits and team.size == 1
+        #: How many batches make a stack of a useful size. Every worker gets the same answer.
+        self.most_stacked = _STACK_BYTES // (self.size * (32 if self._resident else row_bytes)) + 1
 
     def sizes(self, steps: np.ndarray) -> np.ndarray:
         """Count the rows of each step's batch. The last of an epoch may be short."""
         return np.minimum(self.size, self.rows - steps % self.per_epoch * self.size)
 
-    def dataset(self, spans: Sequence[range], depth: int) -> tf.data.Dataset:
-        """Give a stack of `depth` batches for each span of steps, or of one for a full batch."""
-        if self.per_epoch == 1:
-            return tf.data.Dataset.from_tensors(self._stack(range(1), 1)).repeat(len(spans))
-        first = self._stack(spans[0], depth)
-
-        def stacks() -> Iterator[Stack]:
-            yield first
-            yield from (self._stack(span, depth) for span in spans[1:])
-
-        signature = Stack(*(tf.TensorSpec(field.shape, field.dtype) for field in first))
-        return tf.data.Dataset.from_generator(stacks, output_signature=signature).prefetch(1)
-
     def positions(self, span: range) -> np.ndarray:
         """Return `[steps, rows]` positions among this worker's rows, with -1 for padding."""
-        epochs, places = np.divmod(np.asarray(span), self.per_epoch)
+        epochs, places = np.divmod(np.arange(span.start, span.stop), self.per_epoch)
         start, stop = (
             np.minimum(edge * self.size, self.rows) * len(self._own) // self.rows
             for edge in (places, places + 1)
         )
         ranks = start[:, None] + np.arange(self._width)
-        orders = np.stack([self._order(epoch) for epoch in range(epochs[0], epochs[-1] + 1)])
-        return orders[(epochs - epochs[0])[:, None], np.where(ranks < stop[:, None], ranks, -1)]
+        ranks[ranks >= stop[:, None]] = -1
+        by_epoch = np.split(ranks, np.flatnonzero(np.diff(epochs)) + 1)
+        return np.vstack([self._order(e)[part] for e, part in enumerate(by_epoch, epochs[0])])
+
+    def dataset(self, starts: Sequence[int], depth: int) -> tf.data.Dataset:
+        """Give a stack of `depth` batches from each starting step, to be passed to `complete`."""
+        if self.per_epoch == 1:
+            whole = Stack(None, None, np.array([self.rows], self._dtype))
+            return tf.data.Dataset.from_tensors(whole).repeat(len(starts))
+        first = self._stack(range(starts[0], starts[0] + depth))
+
+        def stacks() -> Iterator[Stack]:
+            yield first
+            yield from (self._stack(range(start, start + depth)) for start in starts[1:])
+
+        signature = tf.data.experimental.get_structure(tf.data.Dataset.from_tensors(first))
+        return tf.data.Dataset.from_generator(stacks, output_signature=signature).prefetch(1)
+
+    def complete(self, stack: Stack) -> Stack:
+        """Add the resident rows. They bypass `tf.data`, which would hold them on the host."""
+        return stack if stack.rows is not None else stack._replace(rows=self._resident_rows)
+
+    @functools.cached_property
+    def _resident_rows(self) -> Batch:
+        rows = self.positions(range(1))[0] if self.per_epoch == 1 else slice(None)
+        with tf.init_scope():
+            return Batch(*map(tf.constant, self._take(rows)))
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         """Order this worker's rows for an epoch, and end with the -1 that padding looks up."""
@@ -116,25 +145,24 @@ class Batches:
             np.random.default_rng([self._seed, epoch, rank]).shuffle(order[:-1])
         return order
 
-    def _stack(self, span: range, depth: int) -> Stack:
-        steps = np.arange(span.start, span.start + depth)
-        positions = self.positions(range(span.start, span.start + depth)).ravel()
-        if len(self._own):
-            block = self._source.take(np.where(positions < 0, self._own[0], positions))
-            numbers, codes, target, weight = (
-                dense(block.numbers),
-                block.codes,
-                block.target,
-                block.weight,
-            )
+    def _stack(self, span: range) -> Stack:
+        positions, sizes = self.positions(span), self.sizes(np.asarray(span)).astype(self._dtype)
+        if self._resident:
+            return Stack(None, positions.astype(np.int32), sizes)
+        in_order = np.arange(positions.size, dtype=np.int32).reshape(positions.shape)
+        return Stack(self._take(positions.ravel()), in_order, sizes)
+
+    def _take(self, rows: slice | np.ndarray) -> Batch:
+        """Gather rows, with weight zero at position -1."""
+        if isinstance(rows, slice):
+            block = self._source.take(rows)
+        elif len(self._own):
+            block = self._source.take(np.where(rows < 0, self._own[0], rows)).reweighted(rows >= 0)
         else:
-            numbers, codes = (np.zeros((len(positions), n), np.int32) for n in self._widths)
-            target = weight = np.zeros(len(positions))
-        weight = weight * (positions >= 0) / self.sizes(steps).repeat(self._width)
-        fields = (
-            numbers if self._keeps_bytes else numbers.astype(self._dtype, copy=False),
-            codes,
-            target.astype(self._dtype),
-            (weight / self._mean_weight).astype(self._dtype),
-        )
-        return Stack(*(field.reshape(depth, self._width, *field.shape[1:]) for field in fields))
+            numbers, codes = (np.zeros((len(rows), width), np.int32) for width in self._widths)
+            block = Block(numbers, codes, np.zeros(len(rows)), np.zeros(len(rows)))
+        numbers = dense(block.numbers)
+        # Pixels stay bytes until the step that uses them.
+        numbers = numbers if numbers.dtype == np.uint8 else numbers.astype(self._dtype, copy=False)
+        weight = (block.weight / self._mean_weight).astype(self._dtype)
+        return Batch(numbers, block.codes, block.target.astype(self._dtype), weight)

@@ -52,7 +52,12 @@ class Block:
         return len(self.weight)
 
     def take(self, rows: Rows) -> "Block":
-        return Block(self.numbers[rows], self.codes[rows], self.target[rows], self.weight[rows])
+        def of(values: Matrix) -> Matrix:
+            gathers = isinstance(rows, np.ndarray) and isinstance(values, np.ndarray)
+            # `take` is the faster, but it first copies the whole of any other layout.
+            return values.take(rows, 0) if gathers and values.flags.c_contiguous else values[rows]
+
+        return Block(of(self.numbers), of(self.codes), of(self.target), of(self.weight))
 
     def reweighted(self, factor: np.ndarray) -> Self:
         return replace(self, weight=self.weight * factor)

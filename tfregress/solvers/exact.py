@@ -1,5 +1,6 @@
 """Choosing the solver for a problem."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +26,26 @@ def solve_penalised(
         result = least_squares(problem, factor, exact=not tolerance)
     else:
         result = quasi_newton(problem, start, tolerance)
-    if problem.outputs > 1:
-        result.coef[0] -= result.coef[0].mean()
+    _settle_ties(problem, result.coef)
     return result
+
+
+def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
+    """Choose among equal optima, in place, so that rounding does not.
+
+    A constant can be added to all classes, or moved from a category's levels to the intercept.
+    The lasso is indifferent to that between the two middle values of an even number.
+    """
+    if not problem.penalty.l2:
+        if problem.design.intercept:
+            for start, stop in itertools.pairwise(problem.design.basis.edges):
+                levels = start + np.flatnonzero(problem.free[start:stop, 0])
+                coef[0] += (middle := np.quantile(coef[levels], 0.5, axis=0, method="lower"))
+                coef[levels] -= middle
+        if problem.outputs > 1:
+            coef -= np.quantile(coef, 0.5, axis=1, method="lower", keepdims=True)
+    if problem.outputs > 1:
+        coef[0] -= coef[0].mean()
 
 
 def solve_unpenalised(problem: Problem) -> tuple[FitResult, np.ndarray]:

@@ -191,7 +191,9 @@ class _Descent:
             nonlocal replayed
             replayed = False
             if self.stacks is None:
-                self.stacks = iter(self.batches.dataset(self.spans[number:], len(self.spans[0])))
+                starts = [span.start for span in self.spans[number:]]
+                dataset = self.batches.dataset(starts, len(self.spans[0]))
+                self.stacks = map(self.batches.complete, dataset)
             records = self.loop(next(self.stacks), len(self.spans[number]))
             return records, *(variable.numpy() for variable in state)
 

@@ -56,7 +56,7 @@ class Monitor:
     def _score(self, source: Source, coef: np.ndarray) -> dict[str, float]:
         def step(block: Block) -> Arrays:
             with np.errstate(over="ignore", invalid="ignore"):
-                logits = self._basis.terms(block) @ coef
+                logits = self._basis.logits(block, coef)
             total, _ = self._loss.total_and_gradient(block.target, logits, block.weight)
             return total, block.weight @ (best_class(logits) == block.target), block.weight.sum()
 

@@ -112,10 +112,7 @@ class Problem:
         def shrink(block: Block) -> Block:
             importance = block.weight
             if not self.squared:
-                logits = design.basis.terms(block) @ coef if coef[1:].any() else coef[:1]
-                chances = np.broadcast_to(
-                    probabilities(logits), (len(block), len(design.target_mean))
-                )
+                chances = probabilities(design.basis.logits(block, coef))
                 doubt = 1 - chances[np.arange(len(block)), block.target]
                 importance = importance * (doubt + doubt.mean() / 4)
             if unusual:

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.blocks.batches import Stack, local_devices
+from tfregress.blocks.batches import Batch, Stack, local_devices
 from tfregress.model import LinearModel
 from tfregress.objectives import Loss
 
 Mode: TypeAlias = Literal["xla", "graph", "eager"]
 
 
-def model_inputs(model: LinearModel, batch: Stack) -> Any:
+def model_inputs(model: LinearModel, batch: Batch) -> Any:
     return batch.numbers if model.categorical is None else (batch.numbers, batch.codes)
 
 
@@ -54,11 +54,11 @@ class TapeLoop:
         records, done = self._compiled(*arguments)
         return records.numpy()[: int(done)]
 
-    def _step(self, batch: Stack) -> tf.Tensor:
+    def _step(self, batch: Batch) -> tf.Tensor:
         replicas = self._strategy.num_replicas_in_sync
         if (devices := local_devices()) > 1:
             device = tf.distribute.get_replica_context().replica_id_in_sync_group % devices
-            batch = Stack(*(tf.stack(tf.split(field, devices))[device] for field in batch))
+            batch = Batch(*(tf.stack(tf.split(field, devices))[device] for field in batch))
         with tf.GradientTape() as tape:
             logits = self.model(model_inputs(self.model, batch), training=True)
             objective = tf.reduce_sum(batch.weight * self.loss(batch.target, logits))
@@ -69,16 +69,15 @@ class TapeLoop:
         return objective
 
     def _steps(self, stack: Stack, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        dtype, full_batch = self.model.dtype, stack.weight.shape[0] == 1
+        dtype = self.model.dtype
         width = 1 + sum(np.prod(weight.shape) for weight in self._tracked)
 
         def unfinished(step: tf.Tensor, objective: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
             return (step < count) & (objective <= self._limit)  # NaN fails the comparison too.
 
         def advance(step: tf.Tensor, _: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            batch = Stack(*(field[0 if full_batch else step] for field in stack))
             weights = [tf.reshape(weight, [-1]) for weight in self._tracked]
-            shares = self._strategy.run(self._step, (batch,))
+            shares = self._strategy.run(self._step, (stack.batch(step),))
             objective = self._strategy.reduce("SUM", shares, axis=None)
             record = tf.concat([[objective], *weights], 0)
             return step + 1, objective, tf.tensor_scatter_nd_update(records, [[step]], [record])

@@ -53,6 +53,10 @@ class Basis:
             scaling = Scaling(np.zeros_like(scaling.center), scaling.scale)
         return Terms(numbers, scaling, self._indicators(block.codes) if self.shares else None)
 
+    def logits(self, block: Block, coef: np.ndarray) -> np.ndarray:
+        """Return `terms(block) @ coef`, without reading the rows if there is only an intercept."""
+        return self.terms(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
+
     def products(self, numbers: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
         """Return the numeric terms before their own scaling."""
         may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"

@@ -18,7 +18,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.bench .venv/jax
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # JAX stays off the path of everything but its own benchmark: TensorFlow would import it.
 .venv/jax: | $(BIN)/python

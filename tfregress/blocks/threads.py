@@ -36,7 +36,7 @@ def blas_threads(count: int) -> AbstractContextManager[object]:
 
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
-    """Give all cores to a dense product or factorisation, if it is large enough to repay waking them."""
+    """Give all cores to a factorisation or a product, if it is large enough to repay that."""
     return blas_threads(cores()) if size > 900 and not _in_a_pool() else nullcontext()
 
 

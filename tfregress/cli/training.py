@@ -1,9 +1,13 @@
 """The course of `tfregress fit`: join any cluster, read, fit, assess and export."""
 
+import gc
 import hashlib
+import importlib
 import json
 import os
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -57,11 +61,9 @@ def train(job: Job) -> Path | None:
     """Return the exported folder, or `None` on a worker that is not the chief."""
     with ProgressBar(job.out.name) as bar:
         cache, rows = Cache(job.memory), None
-        if not os.environ.get("TF_CONFIG"):
-            # Parsing needs no TensorFlow, and so need not wait for its import.
-            importing = in_background(lambda: __import__("tfregress.estimators"))
-            rows = job.files.read(cache, Runtime(progress=bar))
-            importing.result()
+        with _importing_tensorflow():
+            if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
+                rows = job.files.read(cache, Runtime(progress=bar))
         from tfregress.blocks.checkpoints import Checkpoints
         from tfregress.blocks.cluster import current_team
         from tfregress.cli.assessment import assess
@@ -88,6 +90,22 @@ def train(job: Job) -> Path | None:
                 record["metrics"] |= findings.pop("metrics")
                 record |= findings | {"notices": notices, "data": _data(job, rows, hashes.result())}
                 return estimator.export(job.out, figures)
+
+
+@contextmanager
+def _importing_tensorflow() -> Iterator[None]:
+    """Import on one core while the block parses on the other. The two take about as long."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)  # Or the parser would spend its time waiting for the interpreter.
+    gc.disable()  # The import makes a million objects and no garbage.
+    importing = in_background(lambda: importlib.import_module("tfregress.cli.assessment"))
+    try:
+        yield
+    finally:
+        importing.result()  # Even after an error: ending in mid-import can crash the process.
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(interval)
 
 
 def _strategy_scope(job: Job) -> AbstractContextManager[object]:

@@ -22,7 +22,9 @@ def commands(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") or commands(page)], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") or commands(page)],
+    ids=lambda p: p.name,
 )
 def test_the_examples_run(page, command):
     shutil.copytree(ROOT / "saved_models/house_prices/1", "saved_models/house_prices/1")

@@ -1,6 +1,7 @@
 """Choosing the penalty: warm-started paths, and cross-validation along them."""
 
 import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -127,7 +128,7 @@ def _losses_from_sums(problem: Problem, alphas: np.ndarray, held: NormalEquation
     Those sums also hold the fold's deviations, and so the units of its penalty.
     """
     design, numeric = problem.design, slice(1, problem.design.basis.edges[0])
-    kept = NormalEquations(*map(np.subtract, design.known_sums, held))
+    kept = NormalEquations(*map(operator.sub, design.known_sums, held))
     weight = kept.gram[0, 0]
     means, squares = kept.gram[0] / weight, kept.gram.diagonal() / weight
     variances = np.maximum(squares - means**2, 0)

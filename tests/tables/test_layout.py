@@ -56,6 +56,7 @@ def test_no_header_keeps_the_first_line(read, start):
     ("text", "expected"),
     [
         ("1,\n2,3\n4,5\n", {"x1": [1, 2, 4], "x2": [None, 3, 5]}),
+        ("2019,cat\n2020,dog\n", {"x1": [2019, 2020], "x2": ["cat", "dog"]}),
         ("1,cat\n2,dog\n", {"x1": [1, 2], "x2": ["cat", "dog"]}),
         ("1,5 2,5\n3,5 4\n", {"x1": [1.5, 3.5], "x2": [2.5, 4]}),
         (",a\n0,5\n1,6\n", {"unnamed 1": [0, 1], "a": [5, 6]}),
@@ -75,6 +76,8 @@ def test_small_tables(read, text, expected):
     ("text", "options", "hint", "expected"),
     [
         ("2023,y\n1,2\n", {"header": True}, "--header", {"2023": [1], "y": [2]}),
+        ("land,2019\nFiji,3\n", {"header": True}, "--header", {"land": ["Fiji"], "2019": [3]}),
+        ("2020-01-22\n3\n4\n", {"header": True}, "--header", {"2020-01-22": [3, 4]}),
         ("0,1,2\n.5,1,2\n", {"header": True}, "--header", {"0": [0.5], "1": [1], "2": [2]}),
         ("u,v\nu,w\n", {"header": False}, "--no-header", {"x1": ["u", "u"], "x2": ["v", "w"]}),
         ("Flats\n1,2\n3,4\n", {"header": False}, "--no-header", {"x1": [1, 3], "x2": [2, 4]}),

@@ -53,9 +53,10 @@ class Block:
 
     def take(self, rows: Rows) -> "Block":
         def of(values: Matrix) -> Matrix:
-            gathers = isinstance(rows, np.ndarray) and isinstance(values, np.ndarray)
+            if isinstance(rows, slice) or not isinstance(values, np.ndarray):
+                return values[rows]
             # `take` is the faster, but it first copies the whole of any other layout.
-            return values.take(rows, 0) if gathers and values.flags.c_contiguous else values[rows]
+            return values.take(rows, 0) if values.flags.c_contiguous else values[rows]
 
         return Block(of(self.numbers), of(self.codes), of(self.target), of(self.weight))
 

@@ -214,8 +214,8 @@ class _Descent:
             return losses[-1]
         # An epoch's loss is the mean over its batches, each counted by its size, as in Keras.
         epochs = steps // per_epoch
-        means = np.bincount(epochs - epochs[0], losses * self.batches.sizes(steps))
-        means = means / self.batches.rows
+        totals = np.bincount(epochs - epochs[0], losses * self.batches.sizes(steps))
+        means = totals / self.batches.rows
         means[0] += self.epoch_loss
         ended = np.arange(epochs[0], span.stop // per_epoch) + 1
         self.epoch_loss = means[len(ended) :].sum()

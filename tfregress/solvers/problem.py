@@ -30,6 +30,7 @@ class Problem:
     Attributes:
         unit: `[terms, 1]`. The penalty is on `unit * coef`.
         free: `[terms, outputs]`. The other coefficients stay at zero.
+        standardized: Whether `unit` follows the columns' deviations.
     """
 
     design: Design

@@ -23,6 +23,8 @@ TOP_ROWS = 60
 _NOTES = ("#", "%", "sep=")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|合计|总计|合計", re.IGNORECASE)
 
+_YEAR = r"^(19|20)\d\d$"
+
 Row = Sequence[str]
 
 
@@ -85,10 +87,14 @@ def totals_error(path: Path, place: str, label: str) -> DataError:
     )
 
 
+def _grid(rows: Sequence[Row], width: int) -> pa.Array:
+    return pa.array([cell for row in rows for cell in (*row, *[""] * (width - len(row)))])
+
+
 def _classify(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Mark the cells that hold anything, those that hold words, and the numbers or dates."""
     width = max(map(len, rows))
-    cells = pa.array([cell for row in rows for cell in (*row, *[""] * (width - len(row)))])
+    cells = _grid(rows, width)
     text = values(cells)
     numbers = pc.or_(look_like_numbers(text), look_like_dates(text))
     filled, words, numbers = (
@@ -129,7 +135,8 @@ def _is_header(path: Path, rows: Sequence[Row], words: np.ndarray, numbers: np.n
     if numbers[0].any():
         # pandas writes 0,1,2 above columns that have no names.
         counts_up = len(first) > 2 and list(first) == [str(n) for n in range(len(first))]
-        if not names_numbers and not (counts_up and any("." in "".join(row) for row in below)):
+        numbered = counts_up and any("." in "".join(row) for row in below)
+        if not (names_numbers or numbered or _names_periods(rows, numbers)):
             return False
     elif not words[0].any():
         return False
@@ -141,6 +148,14 @@ def _is_header(path: Path, rows: Sequence[Row], words: np.ndarray, numbers: np.n
         f"{path}: the first row, {_show(first)}, may be column names or data. "
         "Use --header or --no-header."
     )
+
+
+def _names_periods(rows: Sequence[Row], numbers: np.ndarray) -> bool:
+    """Tell a row like `country,2019,2020`, whose numbers alone are years or dates."""
+    cells = _grid(rows, numbers.shape[1])
+    periods = np.asarray(pc.or_(pc.match_substring_regex(cells, _YEAR), look_like_dates(cells)))
+    periods = periods.reshape(numbers.shape)[:, numbers[0]]
+    return bool(periods[0].all() and 2 * periods[1:].sum() < numbers[1:, numbers[0]].sum())
 
 
 def _show(row: Row) -> str:

@@ -14,10 +14,11 @@ class StopReason(enum.StrEnum):
     EARLY_STOP = "stopped early"
     ITERATION_LIMIT = "did not converge: reached the iteration limit"
     STALLED = "did not converge: no step lowers the objective"
+    WORSE = "did not converge: the loss ended above its start, so lower the learning rate"
 
     @property
     def failed(self) -> bool:
-        return self in (StopReason.ITERATION_LIMIT, StopReason.STALLED)
+        return self in (StopReason.ITERATION_LIMIT, StopReason.STALLED, StopReason.WORSE)
 
 
 class History:

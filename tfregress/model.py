@@ -14,6 +14,12 @@ from tfregress.terms.basis import Basis
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.scaling import Scaling
 
+_CHAINS = {
+    (*before, Affine)
+    for first in ((), (Standardize,))
+    for before in (first, (*first, Polynomial), (*first, Polynomial, Standardize))
+}
+
 
 @keras.saving.register_keras_serializable("tfregress")
 class LinearModel(keras.Model):
@@ -30,8 +36,7 @@ class LinearModel(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": steps[-1].dtype, **kwargs})
-        order = "".join(type(step).__name__[0] for step in steps)
-        if order not in ("A", "SA", "PA", "SPA", "PSA", "SPSA"):
+        if tuple(map(type, steps)) not in _CHAINS:
             raise SettingError(
                 "A LinearModel chains Standardize, Polynomial and Standardize, each optional, "
                 "and then Affine. For other chains, use the layers in keras.Sequential."

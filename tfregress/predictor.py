@@ -1,6 +1,7 @@
 """A fitted model as plain arrays. It predicts without TensorFlow."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +28,11 @@ def best_class(logits: np.ndarray) -> np.ndarray:
     return (logits[:, 0] > 0).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(axis=1)
 
 
+def filled_notice(missing: Mapping[str, int]) -> str:
+    where = listing((f"{count:,} in {name!r}" for name, count in missing.items() if count), str)
+    return f"Missing numbers were filled with the column's training mean: {where}."
+
+
 @dataclass(frozen=True)
 class Predictor:
     """A schema, a basis and coefficients `[terms, outputs]` on that basis."""
@@ -38,7 +44,12 @@ class Predictor:
     @property
     def term_names(self) -> list[str]:
         numeric = self.basis.monomials.names(self.schema.number_names)
-        return ["intercept", *numeric, *self.schema.level_terms]
+        names: dict[str, None] = {}
+        for name in ["intercept", *numeric, *self.schema.level_terms]:
+            while name in names:  # A column may itself be called `intercept` or `x^2`.
+                name += "'"
+            names[name] = None
+        return list(names)
 
     def index(self, intercept: bool) -> pd.Index:
         """Label the coefficients by term, or by class and term for a softmax."""
@@ -63,13 +74,19 @@ class Predictor:
 
     def block_logits(self, block: Block) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
-            logits = self.basis.logits(block, self.coef)
-        if not np.isfinite(logits).all():
-            name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]
-            raise DataError(f"Column {name!r} holds an infinity, or a number that overflows.")
+            # Looking for gaps costs as much as the product, in which any gap shows as NaN.
+            for basis in (replace(self.basis, complete=True), self.basis):
+                if np.isfinite(logits := basis.logits(block, self.coef)).all():
+                    break
+            else:
+                raise self._overflow(block)
         if block.codes.min(initial=0) < 0:
             logits += (block.codes < 0) @ self.basis.average_effects(self.coef)
         return logits
+
+    def _overflow(self, block: Block) -> DataError:
+        name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]
+        return DataError(f"Column {name!r} holds an infinity, or a number that overflows.")
 
     def encode(self, features: pd.DataFrame | Matrix) -> Block:
         """Encode new rows, with a warning that names any level that training did not have."""

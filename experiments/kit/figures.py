@@ -24,7 +24,7 @@ def plane(trained: Trained, data: Data) -> Figure:
         axes.scatter(*data.x.T, data.y / 1000)
         axes.set(xlabel=data.names[0], ylabel=data.names[1], zlabel=f"{data.target}, thousands")
         axes.locator_params(nbins=5)
-        axes.view_init(18, -68)
+        axes.view_init(22, -128)
         axes.set_box_aspect(None, zoom=0.9)
     return figure
 

@@ -12,6 +12,7 @@ from tfregress import GradientDescent, LinearClassifier, LinearModel, LinearRegr
 from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
 from tfregress.compare import Comparison, compare_with_keras
+from tfregress.errors import SettingError
 from tfregress.history import FitResult
 from tfregress.objectives import Loss, SquaredError
 from tfregress.predictor import Predictor
@@ -85,6 +86,8 @@ class Lab:
         **validation: Data,
     ) -> Trained:
         """Run the tape loop. Keyword data, such as `val=...`, is scored along the way."""
+        if self.options.data and "file" not in data.origin:
+            raise SettingError(f"{self.name} generates its own data, so --data does not apply.")
         descent = self._adjusted(recipe)
         mean, scale = (data.y.mean(), data.y.std(ddof=1) or 1) if z_score_target else (0, 1)
         if z_score_target:

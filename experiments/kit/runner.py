@@ -10,7 +10,6 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 from tfregress import plots
-from tfregress.errors import SettingError
 from tfregress.estimators.fitting import Settings
 from tfregress.export.run import Run
 from tfregress.export.writer import export_run
@@ -32,8 +31,6 @@ def run_one(name: str, options: Options) -> dict[str, str]:
     """Train, export and report one experiment, and return its row of the summary."""
     outcome: Outcome = importlib.import_module(f"..{name}", __package__).run(Lab(name, options))
     trained, origin = outcome.trained, outcome.trained.data.origin
-    if options.data and "file" not in origin:
-        raise SettingError(f"{name} generates its own data, so --data does not apply.")
     last = trained.history.iloc[-1].dropna()
     metrics = last.filter(regex="loss|accuracy").to_dict() | {"loss": trained.result.loss}
     lines = [

@@ -56,13 +56,39 @@ def test_a_spreadsheets_export_equals_the_estimator(fit, command, rng):
     assert len(report.splitlines()) < 30
 
 
-@pytest.mark.parametrize("classes", [0, 2, 3])
-def test_hold_out_scores_equal_scikit_learns(fit, rng, classes):
-    X = correlated(rng, 400, 3)
+def test_a_saved_index_is_no_feature(fit, rng):
+    record = fit(pd.DataFrame({"x": rng.normal(size=40), "y": np.repeat(["a", "b"], 20)}).to_csv())
+    assert list(record["coefficients"]) == ["x"]
+    assert "numbers the rows" in record["notices"][0]
+
+
+def test_a_text_column_says_nothing_of_the_decimal_mark(fit):
+    record = fit("x\tnote\ty\n1.401\t1,2\t1.401\n1.402\tok\t1.402\n1.404\tok\t1.404\n")
+    assert_allclose(record["coefficients"]["x"], 1)
+    assert record["baseline"]["rmse"] < 0.01
+
+
+def test_a_currency_may_be_a_code(fit):
+    assert fit("x,y\n1,USD 2.50\n2,USD 5.00\n4,10 USD\n")["coefficients"] == pytest.approx(
+        {"x": 2.5}
+    )
+
+
+def test_columns_named_like_terms(fit, rng):
+    frame = pd.DataFrame(rng.normal(size=(60, 3)), columns=["intercept", "x", "x^2"])
+    assert (
+        len(fit(frame.assign(y=range(60)).to_csv(index=False), "--degree", "2")["coefficients"])
+        == 9
+    )
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(400, 0), (400, 2), (400, 3), (8000, 2), (8000, 3)])
+def test_hold_out_scores_equal_scikit_learns(fit, rng, rows, classes):
+    X = correlated(rng, rows, 3)
     y = target_for(rng, X, classes)
     task = ["--task", "classification"] * (classes == 3)
     record = fit(pd.DataFrame(X, columns=list("abc")).assign(y=y).to_csv(index=False), *task)
-    held = hold_out(Source.of(X, y), 0.2, classes, 0)[1].take(np.arange(400)).weight > 0
+    held = hold_out(Source.of(X, y), 0.2, classes, 0)[1].take(np.arange(rows)).weight > 0
     model = (LinearClassifier() if classes else LinearRegressor()).fit(X[~held], y[~held])
     truth, guess = y[held], model.predict(X[held])
     if classes:
@@ -155,6 +181,9 @@ RATINGS = "x,stars\n" + "".join(f"{x},{x % 5 + 1}\n" for x in range(40))
         (RATINGS, ["--task", "regression", "--optimizer", "adamm"], "no optimizer"),
         ("x,y\n1,a\n2,a\n3,b\n4,b\n", ["--alpha", "0"], "separable"),
         ("x,y\n1,a\n2,b\n", ["--task", "regression"], "holds text"),
+        ("x,y\n" + "".join(f"{i},name {i}\n" for i in range(30)), [], "nearly all distinct"),
+        ("x,y\n" + "".join(f"{i},1\nask,2\nask,3\n" for i in range(30)), [], "'ask' is not a"),
+        ('x,n,y\n1.401,"1,2",1\n1.402,3,2\n', [], "--decimal"),
         ("x,y\n1,5\n2,5\n", [], "only one value"),
         ("x,y\n1,\n2,\n", [], "no rows"),
         ("x,y\n" + "".join(f"{i},c{i}\n" for i in range(1001)), [], "1,000 classes"),

@@ -102,3 +102,44 @@ def test_predicting_needs_no_tensorflow(sum_model, tmp_path):
     assert python(script, "predict", sum_model, tmp_path / "new.csv").stdout.startswith(
         "prediction"
     )
+
+
+def test_a_blank_line_in_one_column_is_a_missing_value(command):
+    LinearRegressor().fit(pd.DataFrame({"x": [0, 1, 5]}), [0, 2, 10]).export("line")
+    Path("new.csv").write_text("x\n\n1\n\n3\n\n")
+    output = command("predict", "line", "new.csv")
+    assert_allclose(answers(output)["prediction"], [4, 2, 4, 6])
+    assert "2 in 'x'" in output.err
+
+
+def test_a_point_is_doubted_after_training_on_decimal_commas(command):
+    Path("data.tsv").write_text("x\ty\n1.500\t3.000,5\n2.500\t5.000,5\n900\t1.800,5\n")
+    Path("new.tsv").write_text("x\n1.500\n")
+    command("fit", "data.tsv", "--out", "model")
+    assert "--decimal" in command("predict", "model", "new.tsv", fails=True).err
+    output = command("predict", "model", "new.tsv", "--decimal", ",")
+    assert_allclose(answers(output)["prediction"], [3000.5])
+
+
+def test_names_that_contradict_their_positions_are_refused(command):
+    Path("data.csv").write_text("0,3,3\n1,1,11\n2,4,24\n5,0,50\n")
+    Path("new.csv").write_text("x2,id\n1,2\n")
+    command("fit", "data.csv", "--out", "model")
+    assert "no column 'x1'" in command("predict", "model", "new.csv", fails=True).err
+
+
+@pytest.mark.parametrize("labels", [("-1", "+1"), ("0.0", "1.0"), ("no", "yes")])
+def test_evaluate_reads_the_labels_as_fit_did(command, labels):
+    Path("data.csv").write_text("x,y\n" + "".join(f"{x},{labels[x > 4]}\n" for x in range(10)))
+    command("fit", "data.csv", "--out", "model")
+    scores = json.loads(command("evaluate", "model", "data.csv", "--json").out)
+    assert scores["metrics"]["accuracy"] == 1
+
+
+def test_a_frames_booleans_survive_its_csv(command):
+    frame = pd.DataFrame({"flag": [True, False] * 4, "y": [True, False] * 4})
+    LinearClassifier().fit(frame[["flag"]], frame["y"]).export("model")
+    frame.to_csv("data.csv", index=False)
+    assert answers(command("predict", "model", "data.csv"))["prediction"].equals(frame["y"])
+    scores = json.loads(command("evaluate", "model", "data.csv", "--json").out)
+    assert scores["metrics"]["accuracy"] == 1

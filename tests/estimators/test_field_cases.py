@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from tests.problems import correlated, houses, target_for
 from tfregress import LinearClassifier, LinearRegressor, TFRegressError, TFRegressWarning
@@ -21,8 +22,9 @@ def column(values):
         (1.7e9 + np.arange(60), 0.5, -0.85e9),
     ],
 )
-def test_lines_far_from_the_origin(x, slope, intercept):
-    model = LinearRegressor().fit(column(x), slope * x + intercept)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_lines_far_from_the_origin(x, slope, intercept, form):
+    model = LinearRegressor().fit(form(column(x)), slope * x + intercept)
     assert_allclose([*model.coef_, model.intercept_], [slope, intercept], rtol=1e-10)
     assert_allclose(model.predict(column(x)), slope * x + intercept, atol=1e-9)
 
@@ -198,3 +200,33 @@ def test_bad_labels_and_bad_rows_to_predict_name_their_cause():
         LinearRegressor().predict(X)
     with pytest.raises(TFRegressError, match="'x2' holds an infinity"):
         LinearRegressor().fit(X, Y).predict([[0, 0], [1, np.inf]])
+
+
+def test_a_masked_number_is_missing():
+    X = np.ma.masked_equal([[0], [2], [-999], [4]], -999)
+    with pytest.warns(TFRegressWarning, match="1 in 'x1'"):
+        assert_allclose(LinearRegressor().fit(X, [0, 2, 2, 4]).coef_, [1])
+
+
+def test_iso_text_is_dates():
+    frame = pd.DataFrame({"day": ["2024-01-01", "2024-01-03", "2024-01-11"]})
+    assert_allclose(LinearRegressor().fit(frame, [0, 6, 30]).coef_, [3])
+
+
+@pytest.mark.parametrize(
+    ("kind", "X", "y", "cause"),
+    [
+        (LinearRegressor, column([1, 2]), pd.to_timedelta(["1D", None]), "timedelta"),
+        (LinearClassifier, column([1, 2, 3]), ["a", np.nan, "b"], "missing value"),
+        (LinearRegressor, pd.DataFrame({"d": ["1/2/2024", "3/2/2024"]}), [1, 2], "to_datetime"),
+    ],
+)
+def test_values_that_numpy_would_garble_are_refused(kind, X, y, cause):
+    with pytest.raises(TFRegressError, match=cause):
+        kind().fit(X, y)
+
+
+def test_one_column_cannot_stand_for_two(rng):
+    frame = pd.DataFrame(rng.normal(size=(5, 2)), columns=["t", "T"])
+    with pytest.raises(TFRegressError, match="'T', which is missing"):
+        LinearRegressor().fit(frame, range(5)).predict(frame[["t"]])

@@ -175,3 +175,15 @@ def test_runs_at_once_get_their_own_versions(tmp_path):
         folders = list(pool.map(export, range(40)))
     assert versions(tmp_path) == list(range(1, 41))
     assert [int((folder / "who").read_text()) for folder in folders] == list(range(40))
+
+
+def test_a_version_is_no_place_to_export_to(tmp_path):
+    model = LinearRegressor().fit([[0], [1]], [0, 1])
+    with pytest.raises(TFRegressError, match="its parent"):
+        model.export(model.export(tmp_path))
+
+
+def test_the_keras_form_gives_the_same_numbers(rng):
+    X, y = rng.normal(size=(20, 2)), rng.normal(size=20)
+    model = LinearRegressor(degree=2).fit(X, y)
+    assert_allclose(model.to_keras()(X)[:, 0], model.predict(X), rtol=1e-12)

@@ -17,7 +17,7 @@ from tfregress import GradientDescent, LinearClassifier, LinearModel, LinearRegr
 from tfregress.blocks.source import Source
 from tfregress.blocks.splits import fold_numbers, hold_out
 from tfregress.compare import compare_with_keras, keras_fit
-from tfregress.errors import DivergenceError
+from tfregress.errors import DataError, DivergenceError
 from tfregress.layers import Affine, Polynomial, Standardize
 from tfregress.objectives import CrossEntropy, ElasticNet, SquaredError
 from tfregress.objectives.losses import _taped
@@ -153,10 +153,23 @@ def test_divergence_names_the_step_and_a_rate_that_works(batch_size):
     assert losses.iloc[-1] < losses[0] / 10
 
 
-def test_a_slow_divergence_is_caught_at_the_end(rng):
+@pytest.mark.parametrize("rate", [2.02, 2.001])
+def test_a_slow_divergence_is_caught_at_the_end(rng, rate):
     X = rng.normal(size=(30, 1))
     with pytest.raises(DivergenceError, match="step 100"):
-        LinearRegressor(solver=GradientDescent(2.02, epochs=100)).fit(X, X[:, 0])
+        LinearRegressor(solver=GradientDescent(rate, epochs=100)).fit(X, X[:, 0])
+
+
+def test_any_other_descent_that_ends_above_its_start_says_so():
+    solver = GradientDescent(2.5, epochs=1, optimizer="adam")  # Adam's first step is the rate.
+    with pytest.warns(UserWarning, match="ended above its start"):
+        LinearRegressor(solver=solver).fit([[-1], [1]], [-1, 1])
+
+
+def test_a_validation_split_needs_a_row(rng):
+    solver = GradientDescent(validation_fraction=0.05, patience=3)
+    with pytest.raises(DataError, match="too few"):
+        LinearRegressor(solver=solver).fit(rng.normal(size=(9, 1)), rng.normal(size=9))
 
 
 def test_one_outlying_row_is_no_divergence(rng):

@@ -5,10 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from tfregress.errors import DataError, DataTypeError, TFRegressWarning
+from tfregress.tables.cells import count, matches
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, days, level_name
+from tfregress.tables.dates import look_like_dates
+from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
 from tfregress.tables.schema import Schema
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -34,23 +38,32 @@ def _kind(name: str, cells: pd.Series) -> Kind:
         return Kind.DATE
     if content in ("complex", "timedelta", "timedelta64"):
         raise DataTypeError(f"Column {name!r} holds {content} values. Convert them to numbers.")
-    if content != "categorical":
-        _refuse_numbers_as_text(name, cells.dropna().head(1000))
-    return Kind.CATEGORY
+    head = cells.dropna().head(1000)
+    return Kind.CATEGORY if content == "categorical" or head.empty else _text_kind(name, head)
 
 
-def _refuse_numbers_as_text(name: str, cells: pd.Series) -> None:
-    numeric = pd.to_numeric(cells.astype(str), errors="coerce").notna()
-    advice = "Convert it with pd.to_numeric, or with .astype('category') if it holds categories."
-    if len(cells) and numeric.all():
+def _text_kind(name: str, cells: pd.Series) -> Kind:
+    """Take ISO dates as dates, and do not let other dates or numbers pass as categories."""
+    text = pa.array(cells.astype(str).str.strip().tolist(), pa.string())
+    otherwise = "or with .astype('category') if it holds categories."
+    if 2 * count(look_like_dates(text)) > len(text):
+        if count(matches(text, r"\d{4}-\d\d-\d\d.*")) == len(text):
+            return Kind.DATE
+        raise DataError(
+            f"Column {name!r} holds dates as text. Convert it with pd.to_datetime, {otherwise}"
+        )
+    numeric = np.asarray(look_like_numbers(text))
+    advice = f"Convert it with pd.to_numeric, {otherwise}"
+    if numeric.all():
         message = f"Column {name!r} holds numbers as text, and is taken as categories. {advice}"
         warnings.warn(message, TFRegressWarning, stacklevel=2)
-    elif numeric.mean() > 0.5:
+    elif are_mostly_numbers(text):
         row = numeric.argmin()
         raise DataError(
             f"Column {name!r} holds mostly numbers, but row {cells.index[row]} holds "
             f"{cells.iloc[row]!r}. {advice}"
         )
+    return Kind.CATEGORY
 
 
 def encode(

@@ -1,7 +1,7 @@
 """The one pass that reads users' rows: check them, learn the vocabularies, and cache the blocks."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,7 +81,7 @@ class _Reader:
         numbers, codes = encode(chunk.features, self.schema, self._code)
         for (name, levels), column in zip(self.levels.items(), codes.T, strict=True):
             self.filled[name] += int(np.count_nonzero(column != levels.get(MISSING_LEVEL, -1)))
-            if _is_identifier(name, len(levels), self.filled[name], self.droppable, MAX_LEVELS):
+            if name in self.droppable and is_identifier(len(levels), self.filled[name], MAX_LEVELS):
                 self.abandoned.add(name)
                 levels.clear()
             _check_levels(name, len(levels))
@@ -145,7 +145,7 @@ def _agree(
         seen = {level for found in findings for level in found["levels"][name]}
         filled = sum(found["filled"][name] for found in findings)
         abandoned = any(name in found["abandoned"] for found in findings)
-        if not (abandoned or _is_identifier(name, len(seen), filled, droppable, 4)):
+        if not (abandoned or (name in droppable and is_identifier(len(seen), filled))):
             _check_levels(name, len(seen))
             listed = [level for level in schema.levels.get(name, ()) if level in seen]
             levels[name] = (*listed, *sorted(seen.difference(listed), key=_level_order))
@@ -178,8 +178,8 @@ def _level_order(level: str) -> tuple[bool, int, str]:
     return level == MISSING_LEVEL, len(level) if level.isdecimal() else 2**31, level
 
 
-def _is_identifier(name: str, levels: int, filled: int, names: Collection[str], above: int) -> bool:
-    return name in names and levels > max(above, _NEARLY_DISTINCT * filled)
+def is_identifier(levels: int, filled: int, above: int = 4) -> bool:
+    return levels > max(above, _NEARLY_DISTINCT * filled)
 
 
 def _check_levels(name: str, count: int) -> None:
@@ -198,8 +198,10 @@ def _check_classes(labels: Collection[Any], rows: int) -> None:
         raise DataError(f"The target has more than {MAX_CLASSES:,} classes, which is the limit.")
 
 
-def _numeric(target: Sequence[Any] | np.ndarray) -> np.ndarray:
+def _numeric(target: np.ndarray) -> np.ndarray:
     try:
+        if target.dtype.kind in "mM":
+            raise TypeError(f"it holds {target.dtype}")
         numbers = np.asarray(target, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"A regression needs numbers in the target y: {error}") from error

@@ -99,6 +99,10 @@ class Source:
         self.runtime.progress.pass_done()
         return result
 
+    def count_rows(self) -> int:
+        """Count the rows of all workers that have weight."""
+        return int(self.fold(lambda block: (np.count_nonzero(block.weight),))[0])
+
     def map(self, change: Callable[[Block], Block]) -> Self:
         """Change each row as it is read."""
 

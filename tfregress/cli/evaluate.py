@@ -37,7 +37,8 @@ def evaluate(
 
     run, cache, rows, skipped = read_run(model), Cache(), 0, 0
     predictor, schema = run.predictor, run.predictor.schema
-    target = Column(schema.target, Kind.CATEGORY if schema.labels else Kind.NUMBER)
+    numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
+    target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
     for frame in frames_for(run, file, reading, target):
         frame, without = with_target(frame, target.name)
         rows, skipped = rows + len(frame), skipped + without
@@ -55,14 +56,16 @@ def evaluate(
 
 
 def _encode_target(cells: "pd.Series", labels: list[object], file: Path) -> "np.ndarray":
+    import pandas as pd
+
     from tfregress.tables.columns import level_name
 
     if not labels:
         return cells.to_numpy(copy=True)
-    codes = cells.cat.set_categories([level_name(label) for label in labels]).cat.codes.to_numpy()
-    if (codes < 0).any():
+    codes = pd.Index(labels, float if cells.dtype == float else str).get_indexer(cells)
+    if unknown := [level_name(label) for label in cells[codes < 0].unique()]:
         raise DataError(
-            f"{file} has labels that the model does not: {listing(cells[codes < 0].unique())}. "
+            f"{file} has labels that the model does not: {listing(unknown)}. "
             f"The model's are {listing(labels)}."
         )
     return codes.astype("int32")

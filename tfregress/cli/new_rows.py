@@ -16,6 +16,8 @@ def frames_for(
     """Yield the model's columns, and the target if one is given, under the model's own names."""
     wanted = [*run.predictor.schema.columns, *filter(None, [target])]
     table = open_table([path], reading)
+    if run.record.get("data", {}).get("has_decimal_comma"):
+        table.doubt_points()
     places = _places(run, table, [column.name for column in wanted], path)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     # A row of empty cells keeps its place, so that the answers line up with the rows.
@@ -33,7 +35,11 @@ def _places(run: Run, table: Table, wanted: list[str], path: Path) -> list[str]:
     for layout in (everything, [name for name in everything if name != schema.target], wanted):
         if len(layout) == len(table.names) and set(wanted) <= set(layout):
             by_position = dict(zip(layout, table.names, strict=True))
+            if table.has_header and any(n in layout and n != at for at, n in by_position.items()):
+                break  # The file's own names contradict their positions.
             return [by_position[name] for name in wanted]
+    if table.has_header and set(wanted) & set(table.names):
+        return [table.find(name) for name in wanted]
     raise DataError(
         f"{path} has {len(table.names):,} columns, which are matched by position since it or the "
         f"training file has no header. The model needs {len(wanted):,}, or the "

@@ -2,6 +2,7 @@
 
 import sys
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,11 +11,10 @@ from typer import Argument, Option
 
 from tfregress.cli.options import Model, reads_files
 from tfregress.errors import SettingError
+from tfregress.terminal import warn
 
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions
-
-_NOT_CSV = {".xlsx", ".xls", ".parquet", ".npz", ".mat", ".gz", ".json", ".tsv"}
 
 
 @reads_files
@@ -30,18 +30,22 @@ def predict(
     from tfregress.cli.new_rows import frames_for
     from tfregress.export.run import read_run
     from tfregress.export.spreadsheet import to_csv
-    from tfregress.predictor import probabilities
+    from tfregress.predictor import filled_notice, probabilities
 
     run = read_run(model)
     frames, predictor = frames_for(run, file, reading), run.predictor
     names = [f"probability_{label}" for label in predictor.schema.labels]
 
     def pieces() -> Iterator[bytes]:
+        missing: Counter[str] = Counter()
         for number, frame in enumerate(frames):
+            missing.update(frame.isna().sum()[predictor.schema.number_names].to_dict())
             logits = predictor.logits(frame)
             chances = dict(zip(names, probabilities(logits).T, strict=True)) if names else {}
             answers = pd.DataFrame({"prediction": predictor.decide(logits), **chances})
             yield to_csv(answers, header=number == 0)
+        if missing.total():
+            warn(filled_notice(missing))
 
     if out is None:
         sys.stdout.buffer.writelines(pieces())
@@ -51,9 +55,11 @@ def predict(
 
 
 def _check_destination(out: Path, file: Path) -> None:
+    from tfregress.tables.table import BINARY_FORMATS
+
     if out.exists() and out.samefile(file):
         raise SettingError(f"--out {out} is the input file. Choose another name.")
-    if out.suffix.lower() in _NOT_CSV:
+    if out.suffix.lower() in (*BINARY_FORMATS, ".gz", ".json", ".tsv"):
         raise SettingError(f"Predictions are written as CSV, so --out cannot end in {out.suffix}.")
     if (out.parent / "saved_model.pb").exists():
         raise SettingError(f"{out.parent} is an exported model, which never changes.")

@@ -19,6 +19,7 @@ from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.devices import Device
 from tfregress.errors import SettingError
 from tfregress.export.run import sha256
+from tfregress.export.versions import check_parent
 from tfregress.progress import ProgressBar
 from tfregress.terminal import warn
 from tfregress.terms.monomials import Monomials
@@ -53,8 +54,9 @@ class Job:
         existing = next(path for path in (self.out, *self.out.resolve().parents) if path.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise SettingError(f"Cannot export to {self.out}: {existing} is not a writable folder.")
-        if (self.out / "run.json").exists():
-            raise SettingError(f"{self.out} is one version of a model. Give --out its parent.")
+        check_parent(self.out)
+        if self.compare and os.environ.get("TF_CONFIG"):
+            raise SettingError("--compare needs one worker: Keras fit does not run on several.")
 
 
 def train(job: Job) -> Path | None:
@@ -70,7 +72,7 @@ def train(job: Job) -> Path | None:
 
         with _strategy_scope(job):
             team = current_team()
-            hashes = in_background(lambda: list(map(sha256, job.files.paths * (team.rank == 0))))
+            hashes = in_background(lambda: [] if team.rank else list(map(sha256, job.files.paths)))
             rows = rows or job.files.read(cache, Runtime(team, progress=bar))
             with Checkpoints(
                 job.out / ".checkpoints",

@@ -1,5 +1,6 @@
 """What `tfregress fit` makes of its files: the target, the features, the task and the rows."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +11,14 @@ import pandas as pd
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.cache import Cache
-from tfregress.blocks.ingest import Chunk, ingest
+from tfregress.blocks.ingest import Chunk, ingest, is_identifier
 from tfregress.blocks.runtime import Arrays, Runtime
 from tfregress.blocks.source import Source
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.columns import MAX_CLASSES
 from tfregress.tables.schema import Schema
+from tfregress.tables.table import ARRAY_FORMATS
 
 # Up to this many repeated whole numbers may be labels or amounts.
 _FEW_VALUES = 20
@@ -40,6 +42,7 @@ class TrainingFiles:
     schema: Schema
     target: Column
     weights: Column | None
+    indexes: list[str]
     presumed_text: frozenset[str]
     task: str | None
 
@@ -61,24 +64,30 @@ class TrainingFiles:
         target = names[-1] if target is None and names else table.find(target or table.names[-1])
         if target not in names:
             raise SettingError(f"The target {target!r} cannot be dropped or be the weights.")
-        if len(names) < 2:
+        features = [name for name in names if name != target]
+        if not features:
             raise DataError(f"{paths[0]} has no column to predict {target!r} from.")
         columns = {n: Column(n, Kind.CATEGORY) if n in forced else table.infer(n) for n in names}
         answer = columns.pop(target)
+        indexes = [name for name in features if _numbers_the_rows(table, columns[name])]
+        indexes = indexes if indexes != features else []
+        columns = {name: column for name, column in columns.items() if name not in indexes}
         if answer.kind == Kind.DATE:
             raise DataError(f"The target {target!r} holds dates. Name another with --target.")
         if answer.kind == Kind.CATEGORY and task == "regression":
             raise DataError(f"The target {target!r} holds text, so it cannot be a regression.")
-        arrays = all(path.suffix.lower() in (".mat", ".npz") for path in paths)
+        arrays = all(path.suffix.lower() in ARRAY_FORMATS for path in paths)
         named = not arrays or any(column.kind != Kind.NUMBER for column in columns.values())
         schema = Schema(tuple(columns.values()), named, target)
-        return cls(paths, reading, table, schema, answer, weight, frozenset(columns) - forced, task)
+        presumed_text = frozenset(columns) - forced
+        return cls(paths, reading, table, schema, answer, weight, indexes, presumed_text, task)
 
     def describe(self) -> dict[str, Any]:
         """Say how the files are read, for `run.json` and to tell one run from another."""
         return {
             "columns": list(self.table.names),
             "has_header": self.table.has_header,
+            "has_decimal_comma": self.table.has_decimal_comma,
             "weights": self.weights and self.weights.name,
         }
 
@@ -90,8 +99,13 @@ class TrainingFiles:
         source, schema = ingest(chunks, self.schema, labelled, cache, runtime, self.presumed_text)
         if not labelled and self.task != "regression":
             source, schema = self._as_classes_if_so(source, schema)
+        if labelled and not self.task and is_identifier(len(schema.labels), source.count_rows()):
+            raise DataError(
+                f"The target {self.target.name!r} is text that is nearly all distinct: "
+                f"{listing(schema.labels)}. Name another with --target, or write it as numbers."
+            )
 
-        notices = []
+        notices = [f"Left out {name!r}, which numbers the rows." for name in self.indexes]
         if left_out := [name for name in self.schema.names if name not in schema.names]:
             notices.append(
                 f"Left out as text that is nearly all distinct: {listing(left_out)}. "
@@ -148,6 +162,14 @@ class TrainingFiles:
         source = source.map(lambda block: replace(block, target=block.target.astype(np.int32)))
         classes = values.astype(np.int64) if whole else values
         return source.cut_for(4 * len(classes)), replace(schema, classes=classes)
+
+
+def _numbers_the_rows(table: Table, column: Column) -> bool:
+    """Tell the index that pandas and R save. In a sorted file it would give the target away."""
+    if column.kind != Kind.NUMBER or not re.fullmatch(r"unnamed 1|Unnamed: 0[.\d]*", column.name):
+        return False
+    cells = next(table.frames([column]))[column.name]
+    return bool(cells.is_unique and (cells % 1 == 0).all())
 
 
 def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, int]:

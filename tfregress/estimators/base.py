@@ -20,8 +20,9 @@ from tfregress.blocks.ingest import ingest
 from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
+from tfregress.estimators.chunks import training_chunks
 from tfregress.estimators.fitting import Settings, fit_run
-from tfregress.estimators.inputs import prediction_features, training_chunks
+from tfregress.estimators.inputs import prediction_features
 from tfregress.export.run import Run
 from tfregress.export.writer import export_run, keras_model
 from tfregress.model import LinearModel
@@ -66,9 +67,9 @@ class LinearEstimator(BaseEstimator):
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
         return self
 
-    def fit_source(self, source: Source, schema: Schema) -> Self:
-        """Fit rows that are already encoded."""
-        return self._adopt(*fit_run(self.settings(), self.weighted(source, schema), schema))
+    def fit_source(self, source: Source, schema: Schema, near: Run | None = None) -> Self:
+        """Fit rows that are already encoded. A fit of nearly the same rows may shorten the way."""
+        return self._adopt(*fit_run(self.settings(), self.weighted(source, schema), schema, near))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict one value or label a row. A DataFrame's columns are matched by name."""

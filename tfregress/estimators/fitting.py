@@ -16,7 +16,7 @@ from tfregress.history import FitResult
 from tfregress.inference import Estimates
 from tfregress.model import LinearModel
 from tfregress.objectives import CrossEntropy, ElasticNet, Loss, SquaredError
-from tfregress.predictor import Predictor
+from tfregress.predictor import Predictor, filled_notice
 from tfregress.selection import CrossValidation, cross_validate
 from tfregress.solvers.exact import solve_penalised, solve_unpenalised
 from tfregress.solvers.gradient_descent import GradientDescent
@@ -44,21 +44,18 @@ class Settings:
     def __post_init__(self) -> None:
         number, whole = int | float | np.integer | np.floating, int | np.integer
         alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
-        rules = {
-            "degree must be a whole number": isinstance(self.degree, whole),
-            "alpha must be 'cv' or a number of at least 0": (
-                0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
-            ),
-            "l1_ratio must be from 0 to 1": isinstance(ratio, number) and 0 <= ratio <= 1,
-            "solver must be 'auto' or a GradientDescent": descends or self.solver == "auto",
-            "folds must be from 2 to 100": isinstance(self.folds, whole) and 2 <= self.folds <= 100,
-            "random_state must be a whole number of at least 0": (
-                isinstance(self.random_state, whole) and self.random_state >= 0
-            ),
-        }
-        for rule, holds in rules.items():
+        is_strength = 0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
+        seed, folds = self.random_state, self.folds
+        for name, rule, holds in [
+            ("degree", "a whole number", isinstance(self.degree, whole)),
+            ("alpha", "'cv' or a number of at least 0", is_strength),
+            ("l1_ratio", "from 0 to 1", isinstance(ratio, number) and 0 <= ratio <= 1),
+            ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
+            ("folds", "from 2 to 100", isinstance(folds, whole) and 2 <= folds <= 100),
+            ("random_state", "a whole number of at least 0", isinstance(seed, whole) and seed >= 0),
+        ]:
             if not holds:
-                raise SettingError(f"{rule}, not {getattr(self, rule.split()[0])!r}.")
+                raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
         if ratio and alpha == 0:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
         if descends and alpha == "cv":
@@ -90,14 +87,14 @@ class _Solution:
 
 
 def fit_run(
-    settings: Settings, source: Source, schema: Schema
+    settings: Settings, source: Source, schema: Schema, near: Run | None = None
 ) -> tuple[Run, CrossValidation | None]:
     started = time.perf_counter()
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema)
         else:
-            solution = _solve(settings, source, schema)
+            solution = _solve(settings, source, schema, near)
         design, result = solution.design, solution.result
         estimates = Estimates.of(result, design, solution.free, solution.penalty.alpha > 0)
     basis = replace(design.basis, complete=False)
@@ -132,7 +129,7 @@ def _penalty(settings: Settings, design: Design) -> ElasticNet:
     return ElasticNet(float(alpha), float(settings.l1_ratio))
 
 
-def _solve(settings: Settings, source: Source, schema: Schema) -> _Solution:
+def _solve(settings: Settings, source: Source, schema: Schema, near: Run | None) -> _Solution:
     def pose(rows: Source) -> Problem:
         design = _design(settings, rows, schema)
         return Problem.of(
@@ -144,11 +141,14 @@ def _solve(settings: Settings, source: Source, schema: Schema) -> _Solution:
         result, dependent = solve_unpenalised(problem)
         free = problem.free & ~dependent[:, None]
         return _Solution(problem.design, problem.penalty, result, free, dependent)
-    start = validation = None
+    start, validation, tolerance = None, None, 0.0
     if settings.alpha == "cv":
         problem, validation = cross_validate(problem, pose, settings.folds, settings.random_state)
         start = validation.path[validation.best]
-    result = solve_penalised(problem, start)
+    elif near and problem.design.rows > 1000 * problem.design.basis.size:
+        # With so many rows the two bases hardly differ.
+        start, tolerance = near.predictor.coef * problem.free, 1e-10
+    result = solve_penalised(problem, start, tolerance)
     return _Solution(problem.design, problem.penalty, result, problem.free, None, validation)
 
 
@@ -160,6 +160,11 @@ def _descend(
         source, validation["val"] = hold_out(
             source, descent.validation_fraction, len(schema.labels), descent.seed
         )
+        if not validation["val"].count_rows():
+            raise DataError(
+                f"The rows are too few to hold out {descent.validation_fraction:.0%} of them. "
+                "Raise validation_fraction, or set it to 0."
+            )
     design, model = untrained_model(settings, source, schema)
     result = descent.minimize(model, loss_for(schema), design.source, validation)
     penalty = _penalty(settings, design)
@@ -202,8 +207,7 @@ def _notices(solution: _Solution, predictor: Predictor) -> list[str]:
 
     if design.missing.any():
         counts = zip(predictor.schema.number_names, design.missing.tolist(), strict=True)
-        where = listing((f"{count:,} in {name!r}" for name, count in counts if count), str)
-        notices.append(f"Missing numbers were filled with the column's mean: {where}.")
+        notices.append(filled_notice(dict(counts)))
     constant = design.mean_square == 0
     constant[0] = constant[design.basis.edges[0] :] = False
     if constant.any() and (solution.result.coef[constant] == 0).all():

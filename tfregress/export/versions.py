@@ -25,8 +25,14 @@ def locate(path: Path) -> Path:
     raise RunFolderError(f"{path} {problem}.")
 
 
+def check_parent(parent: Path) -> None:
+    if (parent / "run.json").exists():
+        raise RunFolderError(f"{parent} is one version of a model. Export to its parent.")
+
+
 def publish(parent: Path, write: Callable[[Path], None]) -> Path:
     """Let `write` fill a hidden folder, then rename that to the next free version number."""
+    check_parent(parent)
     draft = parent / f".draft-{uuid.uuid4().hex}"
     try:
         draft.mkdir(parents=True)

@@ -19,13 +19,14 @@ from tfregress.history import FitResult, History, StopReason
 from tfregress.model import LinearModel
 from tfregress.objectives import Loss
 from tfregress.solvers.monitor import EarlyStopping, Monitor
-from tfregress.solvers.optimizers import fresh_optimizer
+from tfregress.solvers.optimizers import fresh_optimizer, is_plain
 from tfregress.solvers.tape_loop import Mode, TapeLoop
 
 # Descent has diverged when the loss on all rows is this many times its start. Healthy runs spike,
 # so the limit along the way is far above the limit at the end.
 _LIMIT_ON_THE_WAY = 1e4
 _LIMIT_AT_THE_END = 10.0
+_ROUNDING = 1.0001
 
 # A compiled call does about this many multiplications, so that progress and Ctrl-C stay prompt.
 _WORK_PER_CALL = 4e9
@@ -63,11 +64,15 @@ class GradientDescent:
     track_weights: bool = False
 
     def __post_init__(self) -> None:
-        if not (callable(self.learning_rate) or 0 < self.learning_rate < math.inf):
-            raise SettingError(f"The learning rate must be above 0, not {self.learning_rate}.")
+        rate = self.learning_rate
+        if not (
+            callable(rate) or (isinstance(rate, int | float | np.number) and 0 < rate < math.inf)
+        ):
+            raise SettingError(f"The learning rate must be above 0, not {rate!r}.")
         for name in ("batch_size", "epochs", "validate_every", "patience"):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
+            unset = value is None and name in ("batch_size", "patience")
+            if not (unset or (isinstance(value, int | np.integer) and value >= 1)):
                 raise SettingError(f"{name} must be a whole number of at least 1, not {value!r}.")
         if not 0 <= self.validation_fraction < 1:
             raise SettingError("validation_fraction must be at least 0 and below 1.")
@@ -164,9 +169,14 @@ class _Descent:
         self._record_scores(step, with_loss=full_batch)
         if "val_loss" in self.scores and stopping.restore(self.scores["val_loss"], self.model):
             self.scores = self.monitor.scores()
-        if not self.scores["loss"] <= _LIMIT_AT_THE_END * self.start_loss:
-            raise self._divergence(step, self.scores["loss"])
-        return FitResult(self.model.coef, self.scores["loss"], self.history, stop)
+        loss = self.scores["loss"]
+        if not loss <= _ROUNDING * self.start_loss:
+            # At a stable rate, plain descent on all rows never climbs.
+            steady = full_batch and is_plain(self.loop.optimizer)
+            if steady or not loss <= _LIMIT_AT_THE_END * self.start_loss:
+                raise self._divergence(step, loss)
+            stop = StopReason.WORSE
+        return FitResult(self.model.coef, loss, self.history, stop)
 
     def _plan(self) -> Iterator[range]:
         """Cut the steps into equal spans that end wherever a check is due."""

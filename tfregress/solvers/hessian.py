@@ -9,7 +9,7 @@ from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.threads import parallel_map
 from tfregress.predictor import probabilities
 from tfregress.solvers.factor import submatrix
-from tfregress.solvers.problem import Problem, thin
+from tfregress.solvers.problem import Problem, draw_by
 from tfregress.terms.matrix import Terms
 
 
@@ -51,7 +51,9 @@ def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], shar
         terms = design.basis.terms(block)
         bends = curvatures(problem, block, terms, coef).T
         totals = bends.sum(axis=1)[:, None, None]
-        weights = [bend * thin(bend, share * len(block)) for bend in bends[: 1 if alike else None]]
+        weights = [
+            bend * draw_by(bend, share * len(block)) for bend in bends[: 1 if alike else None]
+        ]
 
         def grams(group: slice) -> np.ndarray:
             rounded = terms.select(np.r_[0, group]).rounded()

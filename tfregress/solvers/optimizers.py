@@ -48,6 +48,10 @@ class ProximalSGD(keras.optimizers.SGD):
         return {**super().get_config(), "l1": self.l1}
 
 
+def is_plain(optimizer: keras.Optimizer) -> bool:
+    return isinstance(optimizer, keras.optimizers.SGD) and not optimizer.momentum
+
+
 def fresh_optimizer(
     optimizer: str | keras.Optimizer, rate: float | LearningRateSchedule, l1: float
 ) -> keras.Optimizer:

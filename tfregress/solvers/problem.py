@@ -119,7 +119,7 @@ class Problem:
             if unusual:
                 rarity = self.free[:, -1] / np.maximum(design.mean_square, 1e-300)
                 importance = importance * np.abs(design.basis.terms(block).row_squares(rarity))
-            boost = thin(importance, rows * np.count_nonzero(block.weight) / design.rows)
+            boost = draw_by(importance, rows * np.count_nonzero(block.weight) / design.rows)
             return block.reweighted(boost).weighted_rows()
 
         source = design.source if unusual else design.long_blocks(len(design.target_mean))
@@ -141,7 +141,7 @@ class Problem:
         return equations.squared_errors(shifted)[0] / 2, equations.gram @ shifted - equations.moment
 
 
-def thin(importance: np.ndarray, rows: float) -> np.ndarray:
+def draw_by(importance: np.ndarray, rows: float) -> np.ndarray:
     """Keep about `rows` rows by importance. Return 1 / chance for the kept and 0 for the rest."""
     chance = np.minimum(importance * (rows / (importance.sum() or 1)), 1)
     kept = np.random.default_rng(len(chance)).random(len(chance)) < chance

@@ -1,6 +1,7 @@
 """What a column can be, and how its cells become the numbers and levels that a model sees."""
 
 import enum
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,16 @@ class Kind(enum.StrEnum):
 class Column:
     name: str
     kind: Kind
+
+
+def tidy(name: str) -> str:
+    """Give one spelling to names that look the same on a screen."""
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip()
+
+
+def loose(name: str) -> str:
+    """Give one spelling to column names that differ only in letter case and spacing."""
+    return " ".join(tidy(name).casefold().split())
 
 
 def level_name(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ TOP_ROWS = 60
 
 #: How the lines start that are surely not column names.
 _NOTES = ("#", "%", "sep=")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt|合计|总计|合計", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?([ :].*)?|(sum|summe|gesamt|合计|总计|合計):?", re.IGNORECASE)
 
 _YEAR = r"^(19|20)\d\d$"
 
@@ -74,10 +74,11 @@ def usual(widths: Sequence[int]) -> int:
     return Counter(reversed(widths)).most_common(1)[0][0]
 
 
-def total_label(row: Row) -> str | None:
-    """Give the word that marks a last row as a sum of the others, if it has one."""
+def total_label(row: Row, above: Iterable[Row]) -> str | None:
+    """Give the words that mark a last row as a sum of the others, unless they are a level."""
     label = next((cell.strip() for cell in row if cell.strip()), "")
-    return label if _TOTAL.fullmatch(label) else None
+    is_sum = _TOTAL.fullmatch(label) and not any(label in map(str.strip, cells) for cells in above)
+    return label if is_sum else None
 
 
 def totals_error(path: Path, place: str, label: str) -> DataError:

@@ -1,14 +1,12 @@
 """Categories, spelled alike whichever format they come from."""
 
-import unicodedata
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfregress.tables.cells import MISSING, NULL_TEXT, is_text, matches
-from tfregress.tables.columns import level_name
+from tfregress.tables.columns import level_name, tidy
 from tfregress.tables.source import Cells
 
 _MISSING = pa.array(MISSING)
@@ -46,11 +44,6 @@ def _respell(names: pa.Array, decimal: str | None) -> pa.Array:
     accented = pc.invert(pc.string_is_ascii(names)).fill_null(False)
     names = _replace(names, accented, [tidy(name) for name in names.filter(accented).to_pylist()])
     return pc.if_else(pc.is_in(names, _MISSING), NULL_TEXT, names)
-
-
-def tidy(name: str) -> str:
-    """Give one spelling to names that look the same on a screen."""
-    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip()
 
 
 def _replace(names: pa.Array, marks: pa.Array, new: list[str]) -> pa.Array:

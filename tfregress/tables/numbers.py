@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tfregress.tables.cells import NULL_TEXT, count, matches, refuse, values
 from tfregress.tables.source import Cells
 
-_SYMBOL = r"[A-Z]{0,2}\$|\p{Sc}|%"
+_SYMBOL = r"[A-Z]{0,2}\$|\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr|zł|Kč|元|円"
 _TYPOGRAPHY = str.maketrans(
     {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u2009": " ", "\u202f": " "}
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width forms
@@ -56,6 +56,9 @@ def parse_numbers(cells: Cells, style: NumberStyle) -> Cells:
         if style.decimal == "," and style.symbol != "%" and not count(_has(text, ".")):
             return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
+    if pc.all(matches(text, "(?i:true|false)")).as_py():
+        return text.cast(pa.bool_()).cast(pa.float64())
+
     bare = _bare(text)
     point, comma = matches(bare, _WITH_POINT), matches(bare, _WITH_COMMA)
     refuse(pc.invert(pc.or_(point, comma)), "is not a number. Correct it, or leave it empty")
@@ -95,6 +98,14 @@ def are_plain(cells: Cells) -> bool:
 
 def look_like_numbers(text: Cells) -> Cells:
     return matches(_bare(text), f"{_WITH_POINT}|{_WITH_COMMA}")
+
+
+def are_mostly_numbers(text: Cells) -> bool:
+    """Tell whether half of the cells are numbers, or nearly all of many distinct values."""
+    distinct = text.unique()
+    numbers = distinct.filter(look_like_numbers(distinct))
+    many = len(numbers) > max(10, 0.8 * len(distinct))
+    return many or 2 * count(pc.is_in(text, numbers)) >= len(text)
 
 
 def have_units(text: Cells) -> bool:

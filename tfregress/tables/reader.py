@@ -24,6 +24,10 @@ class Reader:
         self._styles: dict[int, numbers.NumberStyle] = {}
         #: The columns that are categories only because they start as text.
         self.presumed_text: set[int] = set()
+        self._file_marks = _decimal_marks(source.head)
+        self.has_decimal_comma = "," in (options.decimal or self._file_marks)
+        #: Whether 1.234 may mean 1234, as it does where semicolons part the cells.
+        self.doubts_points = source.separator == ";"
 
     def kind(self, position: int) -> Kind | None:
         """Infer a column's kind, or give None if the file has no value in it."""
@@ -102,20 +106,17 @@ class Reader:
         if position not in self._styles:
             sample, index = self._sample(position)
             marks, symbol = self._file_marks, ""
-            decimal = self._options.decimal or (marks[0] if len(marks) == 1 else None)
+            # Between commas, a decimal comma is more often a slip than the habit of the file.
+            habit = len(marks) == 1 and marks[0] != self.source.separator
+            decimal = self._options.decimal or (marks[0] if habit else None)
             cells = sample.columns[index]
-            if is_text(cells) and (len(marks) > 1 or not numbers.are_plain(cells)):
+            if is_text(cells) and ((marks and not habit) or not numbers.are_plain(cells)):
                 text = self._text(position)
                 decimal = self._options.decimal or next(iter(numbers.decimal_marks(text)), decimal)
                 symbol = numbers.usual_symbol(text)
-            wary = "," in marks or self.source.suggests_decimal_comma
-            self._styles[position] = numbers.NumberStyle(decimal, ".," if wary else ",", symbol)
+            doubtful = ".," if self.doubts_points else ","
+            self._styles[position] = numbers.NumberStyle(decimal, doubtful, symbol)
         return self._styles[position]
-
-    @cached_property
-    def _file_marks(self) -> list[str]:
-        text = [cells.cast(pa.string()) for cells in self.source.head.columns if is_text(cells)]
-        return numbers.decimal_marks(values(pa.concat_arrays(text))) if text else []
 
     def _text(self, position: int) -> Cells:
         sample, index = self._sample(position)
@@ -151,6 +152,19 @@ class Reader:
             cell = str(cells[error.row].as_py()).strip()[:80]
             where = f"{path}, {piece.place(error.row)}, column {name!r}"
             raise DataError(f"{where}: {cell!r} {error.problem}.{advice}") from None
+
+
+def _decimal_marks(head: Piece) -> list[str]:
+    """List the decimal marks that the columns of numbers prove."""
+    columns = [cells.cast(pa.string()) for cells in head.columns if is_text(cells)]
+    if not columns:
+        return []
+    text = values(pa.concat_arrays(columns))
+    numeric, filled = (
+        np.asarray(marks.fill_null(False)).reshape(len(columns), len(columns[0])).sum(axis=1)
+        for marks in (numbers.look_like_numbers(text), text.is_valid())
+    )
+    return numbers.decimal_marks(text.filter(np.repeat(2 * numeric >= filled, len(columns[0]))))
 
 
 def _refuse_numbers(cells: Cells, levels: pd.Categorical) -> None:
@@ -201,6 +215,6 @@ def _text_kind(cells: Cells) -> Kind:
     text = values(cells).drop_null()
     if 2 * count(dates.look_like_dates(text)) >= len(text):
         return Kind.DATE
-    if 2 * count(numbers.look_like_numbers(text)) >= len(text) or numbers.have_units(text):
+    if numbers.are_mostly_numbers(text) or numbers.have_units(text):
         return Kind.NUMBER
     return Kind.CATEGORY

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
-from tfregress.tables.columns import MISSING_LEVEL, Column, Kind
+from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, loose
 
 
 @dataclass(frozen=True)
@@ -88,11 +88,15 @@ class Schema:
     def positions_in(self, names: Sequence[object]) -> list[int]:
         """Find each column among `names`: exactly, or else whatever the case and padding."""
         exact: dict[str, list[int]] = {}
-        loose: dict[str, list[int]] = {}
+        alike: dict[str, list[int]] = {}
         for position, name in enumerate(map(str, names)):
             exact.setdefault(name, []).append(position)
-            loose.setdefault(name.strip().casefold(), []).append(position)
-        found = [exact.get(name) or loose.get(name.strip().casefold(), []) for name in self.names]
+            alike.setdefault(loose(name), []).append(position)
+        taken = {position for name in self.names for position in exact.get(name, ())}
+        found = [
+            exact.get(name) or [at for at in alike.get(loose(name), ()) if at not in taken]
+            for name in self.names
+        ]
         for name, positions in zip(self.names, found, strict=True):
             if len(positions) != 1:
                 problem = "appears more than once" if positions else "is missing"

@@ -32,8 +32,7 @@ def open_sheet(path: Path, options: ReadOptions) -> LoadedSource:
     empty = np.array([not extent(row) for row in rows], dtype=bool)
     if not empty.all():
         last = int(np.flatnonzero(~empty)[-1])
-        label = total_label(rows[last])
-        if label and not any(label in row for row in rows[:last]):
+        if label := total_label(rows[last], rows[:last]):
             raise totals_error(path, place(last), label)
     columns = [pa.array([row[p] for row in rows], pa.string()) for p in range(len(layout.names))]
     return LoadedSource(path, layout.names, layout.has_header, Piece(columns, place, empty))

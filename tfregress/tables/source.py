@@ -56,8 +56,8 @@ class Source(ABC):
     names: tuple[str, ...]
     has_header: bool
     head: Piece
-    #: Whether the layout is that of a country where 1.234 may mean 1234.
-    suggests_decimal_comma = False
+    #: What parts the cells of a text file.
+    separator: str | None = None
 
     @abstractmethod
     def pieces(

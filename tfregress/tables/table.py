@@ -11,13 +11,17 @@ import pandas as pd
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables.arrays import open_arrays
-from tfregress.tables.columns import Column, Kind
-from tfregress.tables.levels import tidy
+from tfregress.tables.columns import Column, Kind, loose, tidy
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.parquet import ParquetSource
 from tfregress.tables.reader import Reader
 from tfregress.tables.source import Source, Span, reading
 from tfregress.tables.text import TextSource
+
+_PARQUET = (".parquet", ".pq")
+_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+ARRAY_FORMATS = (".npz", ".mat")
+BINARY_FORMATS = (*_PARQUET, *_SHEETS, *ARRAY_FORMATS)
 
 _DEFAULTS = ReadOptions()
 
@@ -28,6 +32,7 @@ class Table:
     Attributes:
         names: the columns of the first file. Without a header they are x1, x2 and so on.
         has_header: whether the file gave those names.
+        has_decimal_comma: whether some file shows one.
     """
 
     def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
@@ -37,12 +42,20 @@ class Table:
         self._path = first.path
         self._readers = [Reader(source, options) for source in sources]
         self._positions = [_match(self.names, source, first.path) for source in sources]
+        self.has_decimal_comma = any(reader.has_decimal_comma for reader in self._readers)
+        if self.has_decimal_comma:
+            self.doubt_points()
+
+    def doubt_points(self) -> None:
+        """Ask what 1.234 means unless its own file shows it: a kindred file reads it as 1234."""
+        for reader in self._readers:
+            reader.doubts_points = True
 
     def find(self, name: str) -> str:
         """Give the column that a user means, ignoring letter case and padding if need be."""
         if name in self._positions[0]:
             return name
-        alike = [known for known in self.names if _key(known) == _key(name)]
+        alike = [known for known in self.names if loose(known) == loose(name)]
         if len(alike) == 1:
             return alike[0]
         close = alike or difflib.get_close_matches(name, self.names, n=1)
@@ -131,15 +144,14 @@ def read_table(path: Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
 
 def _open(path: Path, options: ReadOptions) -> Source:
     _size(path)
-    match path.suffix.lower():
-        case ".parquet" | ".pq":
-            return ParquetSource(path)
-        case ".npz" | ".mat":
-            return open_arrays(path, options)
-        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
-            from tfregress.tables.sheets import open_sheet
+    if (ending := path.suffix.lower()) in _PARQUET:
+        return ParquetSource(path)
+    if ending in ARRAY_FORMATS:
+        return open_arrays(path, options)
+    if ending in _SHEETS:
+        from tfregress.tables.sheets import open_sheet
 
-            return open_sheet(path, options)
+        return open_sheet(path, options)
     return TextSource(path, options)
 
 
@@ -161,8 +173,8 @@ def _match(names: Sequence[str], source: Source, first: Path) -> dict[str, int]:
     if repeated := _repeated(own):
         raise DataError(f"{source.path} has more than one column named {listing(repeated)}.")
     exact = {name: position for position, name in enumerate(own)}
-    loose = {_key(name): position for position, name in enumerate(own)}
-    found = {name: exact.get(name, loose.get(_key(name), -1)) for name in names}
+    alike = {loose(name): position for position, name in enumerate(own)}
+    found = {name: exact.get(name, alike.get(loose(name), -1)) for name in names}
     taken = set(found.values())
     if len(own) != len(names) or taken != set(range(len(own))):
         lacks = [name for name in names if found[name] < 0]
@@ -182,10 +194,6 @@ def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         while (frame := coming.result()) is not None:
             coming = thread.submit(next, frames, None)
             yield frame
-
-
-def _key(name: str) -> str:
-    return " ".join(tidy(name).casefold().split())
 
 
 def _repeated(names: Sequence[str]) -> list[str]:

@@ -25,6 +25,8 @@ BLOCK_BYTES = 16 << 20
 
 
 class TextSource(Source):
+    separator: str
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         self._file = TextFile(path, options.encoding)
@@ -35,22 +37,24 @@ class TextSource(Source):
             top = b"".join(read_lines(stream, size) for size in (HEAD_BYTES, 1, 1, 1, 1))
             text = top.decode("utf-8-sig")
             is_whole = not stream.peek()
-        self._separator = options.separator or find_separator(text)
-        self.suggests_decimal_comma = self._separator == ";"
+        self.separator = options.separator or find_separator(text)
 
         with reading(path, "text"):
-            found = list(islice(records(text, self._separator), HEAD_ROWS + 1))
+            found = list(islice(records(text, self.separator), HEAD_ROWS + 1))
         if len(found) > 2 and not is_whole:
             found.pop()  # it may be cut short inside a quoted cell
         rows = [[cell.strip() for cell in row] for _, row in found]
-        if self._separator == " " and len(rows) > 1 and rows[0][: -len(rows[1])] == ["#"]:
+        if self.separator == " " and len(rows) > 1 and rows[0][: -len(rows[1])] == ["#"]:
             del rows[0][0]  # NumPy writes a header as "# x y"
         layout = find_layout(path, rows, options.header)
         self.names, self.has_header = layout.names, layout.has_header
 
-        found, rows = found[layout.skip :], rows[layout.skip :]
         lines = top.splitlines(keepends=True)
-        self._start = sum(map(len, lines[: found[0][0]] if found else lines))
+        first = found[layout.skip][0] if layout.skip < len(found) else len(lines)
+        while layout.has_header and not lines[first - 1].strip():
+            first -= 1
+        self._start = sum(map(len, lines[:first]))
+        found, rows = found[layout.skip :], rows[layout.skip :]
         #: The cells in a row, with those that a trailing separator adds.
         self._width = max(len(self.names), usual([len(row) for row in rows] or [0]))
         self._can_split = self._file.can_seek and not any(
@@ -71,7 +75,7 @@ class TextSource(Source):
         elif not span.holds_middle:
             return
         last = None
-        for last in self._file.blocks(self._separator, start, stop, BLOCK_BYTES):
+        for last in self._file.blocks(self.separator, start, stop, BLOCK_BYTES):
             with reading(self.path, "text"):
                 piece = self._parse(*last, positions, plain_numbers)
             yield piece
@@ -82,8 +86,10 @@ class TextSource(Source):
         self, offset: int, block: bytes, positions: Sequence[int], plain_numbers: Collection[int]
     ) -> Piece:
         """Take the quickest route that can read the block."""
-        place = partial(self._place, offset, block)
         width = len(self.names)
+        if width == 1:
+            block = _with_empty_cells(block if len(block) >= BLOCK_BYTES else block.rstrip())
+        place = partial(self._place, offset, block)
         if self._suits_arrow(block):
             if plain_numbers:
                 types = {p: pa.float64() if p in plain_numbers else pa.string() for p in positions}
@@ -95,10 +101,7 @@ class TextSource(Source):
             with contextlib.suppress(pa.ArrowInvalid):
                 columns = self._arrow(block, dict.fromkeys(range(width), pa.string()))
                 return Piece([columns[p] for p in positions], place, _empty_rows(columns))
-        try:
-            rows = [row for _, row in records(block.decode(), self._separator)]
-        except UnicodeError as error:
-            raise self._file.not_text() from error
+        rows = list(self._rows(block))
         columns = self._columns(rows)
         piece = Piece([columns[p] for p in positions], place, _empty_rows(columns))
         self._check_widths(rows, piece)
@@ -106,11 +109,9 @@ class TextSource(Source):
 
     def _suits_arrow(self, block: bytes) -> bool:
         """Arrow knows no padding: neither runs of spaces, nor a space before a quote."""
-        if self._separator == " ":
+        if self.separator == " ":
             return not any(padding in block for padding in (b"  ", b"\t", b"\n ", b" \n", b" \r"))
-        if len(self.names) == 1 and re.search(rb"(?m)^[ \t]+\r?$", block):
-            return False
-        padded_quote = re.escape(self._separator.encode()) + b' +"'
+        padded_quote = re.escape(self.separator.encode()) + b' +"'
         return not (b'"' in block and b' "' in block and re.search(padded_quote, block))
 
     def _arrow(self, block: bytes, types: dict[int, pa.DataType]) -> list[Cells]:
@@ -122,7 +123,7 @@ class TextSource(Source):
                 column_names=[str(position) for position in range(self._width)],
                 block_size=max(1 << 20, self._width << 10),
             ),
-            pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in block),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=b'"' in block),
             pyarrow.csv.ConvertOptions(
                 column_types=named, include_columns=list(named), null_values=MISSING
             ),
@@ -140,25 +141,35 @@ class TextSource(Source):
         for index, row in enumerate(rows):
             if len(row) != width and extent(row) and not extent(row) <= width <= len(row):
                 raise DataError(
-                    f"{self.path}, {piece.place(index)}: {self._separator.join(row)[:60]!r} has "
+                    f"{self.path}, {piece.place(index)}: {self.separator.join(row)[:60]!r} has "
                     f"{len(row)} cell{'s' * (len(row) > 1)}, and the table has {width}. Correct "
-                    f"the row, put quotes around any cell that holds {self._separator!r}, or "
+                    f"the row, put quotes around any cell that holds {self.separator!r}, or "
                     "use --separator."
                 )
 
     def _place(self, offset: int, block: bytes, row: int) -> str:
-        rows = records(block.decode(errors="replace"), self._separator)
+        rows = records(block.decode(errors="replace"), self.separator)
         with reading(self.path, "text"):
             above, _ = next(islice(rows, row, None))
         return f"line {self._file.line_at(offset) + above}"
 
+    def _rows(self, block: bytes) -> Iterator[Row]:
+        try:
+            yield from (row for _, row in records(block.decode(), self.separator))
+        except UnicodeError as error:
+            raise self._file.not_text() from error
+
     def _refuse_totals(self, offset: int, block: bytes) -> None:
-        block = block.rstrip(b' \t\r\n"' + self._separator.encode())
+        block = block.rstrip(b' \t\r\n"' + self.separator.encode())
         start = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
-        cells = block[start:].decode(errors="replace").replace('"', "").split(self._separator)
-        label = total_label(cells)
-        if label and block.find(label.encode(), 0, start) < 0:
+        cells = block[start:].decode(errors="replace").replace('"', "").split(self.separator)
+        if label := total_label(cells, self._rows(block[:start])):
             raise totals_error(self.path, f"line {self._file.line_at(offset + start)}", label)
+
+
+def _with_empty_cells(block: bytes) -> bytes:
+    """Spell out the empty cells of a single column, which a spreadsheet saves as blank lines."""
+    return re.sub(rb"(?m)^[ \t]*(?=\r?\n)", b'""', block)
 
 
 def _share_a_null(columns: Sequence[Cells]) -> bool:

@@ -48,9 +48,13 @@ class Basis:
 
     def terms(self, block: Block, dtype: DTypeLike = np.float64) -> Terms:
         numbers, scaling = self.products(block.numbers, dtype), self.term_scaling
-        if self._far_from_zero and not sparse.issparse(numbers):
-            numbers = numbers - scaling.center
-            scaling = Scaling(np.zeros_like(scaling.center), scaling.scale)
+        if self._far_from_zero:
+            if sparse.issparse(numbers):  # Only the far columns, which are nearly full already.
+                shift = scaling.center * (np.abs(scaling.center) > _FAR_FROM_ZERO * scaling.scale)
+                numbers = numbers - sparse.csr_array([shift])[np.zeros(len(block), int)]
+            else:
+                numbers = numbers - (shift := scaling.center)
+            scaling = Scaling(scaling.center - shift, scaling.scale)
         return Terms(numbers, scaling, self._indicators(block.codes) if self.shares else None)
 
     def logits(self, block: Block, coef: np.ndarray) -> np.ndarray:

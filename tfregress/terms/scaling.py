@@ -117,4 +117,6 @@ def _sparse_moments(values: sparse.csr_array, weight: np.ndarray) -> tuple[np.nd
     mean = weight @ values / (total or 1)
     raw = weight @ values.astype(np.float64).power(2)
     squares = raw - total * mean**2
-    return mean, np.where(squares > 1e-12 * raw, squares, 0)
+    if (cancelled := np.flatnonzero(squares < 1e-3 * raw)).size:  # Such columns are nearly full.
+        mean[cancelled], squares[cancelled] = _dense_moments(values[:, cancelled].toarray(), weight)
+    return mean, squares

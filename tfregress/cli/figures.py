@@ -1,0 +1,44 @@
+"""The figures of `tfregress fit`."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tfregress import plots
+from tfregress.blocks.block import Block
+from tfregress.blocks.source import Source
+from tfregress.estimators.base import LinearEstimator
+from tfregress.metrics import Scores
+from tfregress.predictor import Predictor
+
+_PLOTTED_ROWS = 2000
+
+
+def fit_figures(
+    estimator: LinearEstimator, source: Source, scores: Scores, rows: str
+) -> dict[str, Figure]:
+    predictor = estimator.run_.predictor
+    schema = predictor.schema
+    unit = schema.target if schema.classes is None else "the log odds"
+    figures = {
+        "loss": plots.history_curves(estimator.history_),
+        "coefficients": plots.coefficients(predictor.effects(), unit),
+    }
+    if hasattr(estimator, "path_"):
+        figures["path"] = estimator.plot_path()
+    if scores.confusion is not None:
+        figures["confusion"] = plots.confusion_matrix(scores.confusion, schema.labels, rows)
+    elif own := sum(source.sizes):
+        sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
+        figures |= _regression_figures(predictor, sample)
+    return figures
+
+
+def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:
+    schema, predicted = predictor.schema, predictor.block_logits(sample)[:, 0]
+    figures = {"residuals": plots.residuals(sample.target, predicted, schema.target)}
+    if len(schema.columns) == 1 and not schema.levels and np.isfinite(sample.numbers).any():
+        names = [*schema.names, schema.target]
+        figures["fit"] = plots.points_and_curve(
+            sample.numbers[:, 0], sample.target, predictor.logits, names
+        )
+    return figures

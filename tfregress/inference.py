@@ -82,7 +82,7 @@ class Estimates:
 
 def _why_no_errors(result: FitResult, free: np.ndarray, freedom: float, penalised: bool) -> str:
     if penalised:
-        return "a penalty biases the coefficients; fit with alpha=0 to get them"
+        return "a penalty biases the coefficients; set alpha to 0 to get them"
     if max(free.sum(), len(free)) > MAX_MATRIX_SIDE:
         return f"they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients"
     if result.factor is None or result.stop.failed:

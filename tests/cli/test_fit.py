@@ -59,13 +59,34 @@ def test_a_spreadsheets_export_equals_the_estimator(fit, command, rng):
 def test_a_saved_index_is_no_feature(fit, rng):
     record = fit(pd.DataFrame({"x": rng.normal(size=40), "y": np.repeat(["a", "b"], 20)}).to_csv())
     assert list(record["coefficients"]) == ["x"]
-    assert "numbers the rows" in record["notices"][0]
+    assert "saved index" in record["notices"][0]
 
 
 def test_a_text_column_says_nothing_of_the_decimal_mark(fit):
     record = fit("x\tnote\ty\n1.401\t1,2\t1.401\n1.402\tok\t1.402\n1.404\tok\t1.404\n")
     assert_allclose(record["coefficients"]["x"], 1)
     assert record["baseline"]["rmse"] < 0.01
+
+
+def test_the_report_points_out_what_may_surprise(fit, command):
+    rows = [f"0{2100 + i},{i % 7}%,{['Ayr', 'ayr'][i % 2]},{i % 4 == 0}\n" for i in range(20)]
+    fit("zip code,rate,town,sold\n" + "".join(rows), "--balanced")
+    report = " ".join(command("show", "saved_models/data").out.split())
+    for part in (
+        "zeros: 'zip code'",
+        "0.07: 'rate'",
+        "'Ayr', 'ayr'",
+        "as zip_code",
+        "25.0% are True",
+    ):
+        assert part in report
+
+
+def test_rare_levels_do_not_crowd_the_report(fit, command, rng):
+    frame = pd.DataFrame({"x": rng.normal(size=400), "name": rng.integers(0, 150, 400)})
+    frame["y"] = frame["x"] / 2 + rng.normal(size=400)
+    fit(frame.to_csv(index=False), "--categorical", "name")
+    assert "\nx " in command("show", "saved_models/data").out
 
 
 def test_a_currency_may_be_a_code(fit):
@@ -184,6 +205,7 @@ RATINGS = "x,stars\n" + "".join(f"{x},{x % 5 + 1}\n" for x in range(40))
         ("x,y\n" + "".join(f"{i},name {i}\n" for i in range(30)), [], "nearly all distinct"),
         ("x,y\n" + "".join(f"{i},1\nask,2\nask,3\n" for i in range(30)), [], "'ask' is not a"),
         ('x,n,y\n1.401,"1,2",1\n1.402,3,2\n', [], "--decimal"),
+        ("x,y\n1,Yes\n2,yes\n3,no\n", [], "'Yes', 'yes'"),
         ("x,y\n1,5\n2,5\n", [], "only one value"),
         ("x,y\n1,\n2,\n", [], "no rows"),
         ("x,y\n" + "".join(f"{i},c{i}\n" for i in range(1001)), [], "1,000 classes"),
@@ -203,4 +225,4 @@ def test_names_stay_plain_text(fit, command):
     assert "'=SUM(A1)" in Path("saved_models/data/1/coefficients.csv").read_text(encoding="utf-8")
     figure = plots.coefficients(pd.Series([1, 2, 3], names), "$y$")
     figure.savefig("drawn.png")
-    assert figure.axes[0].get_yticklabels()[0].get_text() == r"cost \$ in \$\bad{"
+    assert figure.axes[0].get_yticklabels()[-1].get_text() == r"cost \$ in \$\bad{"

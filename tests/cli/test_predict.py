@@ -143,3 +143,12 @@ def test_a_frames_booleans_survive_its_csv(command):
     assert answers(command("predict", "model", "data.csv"))["prediction"].equals(frame["y"])
     scores = json.loads(command("evaluate", "model", "data.csv", "--json").out)
     assert scores["metrics"]["accuracy"] == 1
+
+
+def test_new_rows_keep_the_training_files_habits(command):
+    Path("data.csv").write_text("d,r,y\n13/01/2024,1%,14\n14/01/2024,5%,19\n20/01/2024,2%,22\n")
+    command("fit", "data.csv", "--out", "model")
+    Path("new.csv").write_text("d,r\n02/01/2024,3%\n")
+    assert_allclose(answers(command("predict", "model", "new.csv"))["prediction"], [5])
+    Path("new.csv").write_text("d,r\n02/01/2024,3\n")
+    assert "with a percent sign" in command("predict", "model", "new.csv", fails=True).err

@@ -65,3 +65,10 @@ def test_cross_validation_finds_an_inner_minimum_and_plots_it(rng, classes, l1_r
     model = kind(alpha="cv", l1_ratio=l1_ratio).fit(X, target_for(rng, X[:, :3], classes))
     assert model.cv_results_.index.min() < model.alpha_ < model.cv_results_.index.max()
     assert len(model.plot_path().axes) == 2
+
+
+def test_a_grid_search_reaches_into_the_solver(rng):
+    X = rng.normal(size=(40, 1))
+    model = LinearRegressor(solver=GradientDescent(epochs=20, mode="graph"))
+    search = GridSearchCV(model, {"solver__learning_rate": [0.001, 0.5]}, cv=2).fit(X, X[:, 0])
+    assert search.best_estimator_.solver == GradientDescent(0.5, epochs=20, mode="graph")

@@ -36,6 +36,8 @@ def column(read):
         (["1\xa0234,5", "1 234", "1'234"], [1234.5, 1234, 1234]),
         (["12,34,567.5"], [1234567.5]),
         (["$1,200.50", "-$3", "$-4", "($5)", "6"], [1200.5, -3, -4, -5, 6]),
+        ([" $1,200.50 ", " $-   "], [1200.5, 0]),
+        (["TRUE", "false", ""], [1, 0, None]),
         (["12,5 €", "3€"], [12.5, 3]),
         (["7%", "1.1 %", ""], [0.07, 0.011, None]),
         (["−2", "3-", "+4", "\uff11\uff12", ".5", "1E3"], [-2, -3, 4, 12, 0.5, 1000]),
@@ -93,6 +95,11 @@ def test_a_misfit_gives_line_column_and_cell(column, cells, culprit):
 )
 def test_dates(column, cell):
     assert column([cell, "N/A"]) == [datetime(2024, 1, 31), None]
+
+
+@pytest.mark.parametrize("cell", ["2024-03", "Mar 2024", "March-2024"])
+def test_a_month_is_its_first_day(column, cell):
+    assert column([cell]) == [datetime(2024, 3, 1)]
 
 
 def test_day_and_month_are_never_guessed(column):

@@ -104,6 +104,7 @@ def test_the_option_that_an_error_names_settles_it(read, text, options, hint, ex
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: '3,4,5' has 3 cells"),
         ("a,b,c\n1,2\n3,4\n", "does not have one name for each cell"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3: a quote is never closed"),
+        ("a,b\n" + "x,1.5\ny,2\n" * 4 + ",14\n,\n", "line 10: the last row holds the sum of"),
         ("a,b\nTotal Oil,1\ny,2\nTotal,3\n", "line 4: the last row starts with 'Total'"),
         ("a,b\nx,1\ny,2\nTotal sales,3\n", "line 4: the last row starts with 'Total sales'"),
         ("a,b\nx,1\ny,2\nTotal,3\n,\n", "line 4: the last row starts with 'Total'"),

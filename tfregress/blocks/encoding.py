@@ -104,5 +104,5 @@ def _column_numbers(column: Column, cells: pd.Series) -> np.ndarray:
             return days(cells)
         return cells.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        cause = str(error).splitlines()[0]
+        cause = str(error).splitlines()[0].removesuffix(" You might want to try:")
         raise DataError(f"Column {column.name!r} must hold {column.kind}s: {cause}") from error

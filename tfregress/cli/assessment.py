@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from tfregress import plots
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
 from tfregress.blocks.splits import hold_out
 from tfregress.cli.figures import fit_figures
 from tfregress.cli.keras_trial import with_keras
 from tfregress.errors import DataError
 from tfregress.estimators.base import LinearEstimator
-from tfregress.metrics import score
+from tfregress.metrics import Scores, score
 from tfregress.predictor import Predictor
 
 _FEWEST_HELD = 4
@@ -32,12 +34,15 @@ def assess(
         except DataError as error:
             notices.append(f"No hold-out, so the scores are on the training rows. {error}")
     scores = score(judged.run_.predictor, scored)
+    means = _means(train, len(judged.run_.predictor.schema.labels))
     findings: dict[str, Any] = {
         "holdout": {"fraction": fraction, "rows": held},
         "metrics": scores.values,
-        "baseline": score(_baseline(judged.run_.predictor, train), scored).values,
+        "baseline": _baseline(judged.run_.predictor, means, scored).values,
         "notices": notices,
     }
+    if len(means) > 1:
+        findings["class_shares"] = means.tolist()
     figures = fit_figures(estimator, source, scores, "Held-out rows" if held else "Training rows")
     if compare:
         findings["compare"], losses = with_keras(judged, train, scored)
@@ -56,12 +61,21 @@ def _fit_without_some(
     return train, held, count, clone(estimator).fit_source(train, schema, estimator.run_)
 
 
-def _baseline(predictor: Predictor, train: Source) -> Predictor:
-    """Always predict the mean, or the classes' shares."""
-    classes, coef = len(predictor.schema.labels), np.zeros_like(predictor.coef)
-    if classes:
-        (totals,) = train.fold(lambda block: (np.bincount(block.target, block.weight, classes),))
-        coef[0] = np.log(totals / totals[0])[-coef.shape[1] :]
-    else:
-        coef[0] = np.divide(*train.fold(lambda b: (b.weight @ b.target, b.weight.sum())))
-    return replace(predictor, coef=coef)
+def _means(source: Source, classes: int) -> np.ndarray:
+    """Return the mean target, or the classes' shares."""
+
+    def step(block: Block) -> Arrays:
+        if classes:
+            return np.bincount(block.target, block.weight, classes), block.weight.sum()
+        return block.target[None] @ block.weight, block.weight.sum()
+
+    return np.divide(*source.fold(step))
+
+
+def _baseline(predictor: Predictor, means: np.ndarray, scored: Source) -> Scores:
+    """Score a model that always predicts `means`."""
+    coef = np.zeros_like(predictor.coef)
+    coef[0] = np.log(means / means[0])[-coef.shape[1] :] if len(means) > 1 else means
+    # It reads no column, so none need be gathered.
+    bare = scored.map(lambda block: replace(block, numbers=block.numbers[:, :0]))
+    return score(replace(predictor, coef=coef), bare)

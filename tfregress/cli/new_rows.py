@@ -8,6 +8,7 @@ import pandas as pd
 from tfregress.errors import DataError
 from tfregress.export.run import Run
 from tfregress.tables import Column, ReadOptions, Table, open_table
+from tfregress.tables.spelling import Spelling
 
 
 def frames_for(
@@ -16,9 +17,8 @@ def frames_for(
     """Yield the model's columns, and the target if one is given, under the model's own names."""
     wanted = [*run.predictor.schema.columns, *filter(None, [target])]
     table = open_table([path], reading)
-    if run.record.get("data", {}).get("has_decimal_comma"):
-        table.doubt_points()
     places = _places(run, table, [column.name for column in wanted], path)
+    Spelling(**run.record.get("data", {}).get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     # A row of empty cells keeps its place, so that the answers line up with the rows.
     frames = table.frames(asked, keep_empty_rows=target is None)

@@ -25,6 +25,9 @@ _SCORES = {
 
 def report(run: Run, folder: Path) -> str:
     notes = [*run.record["notices"], *filter(None, [run.estimates.note])]
+    inputs = run.predictor.schema.input_names
+    if renamed := [f"{name!r} as {served}" for name, served in inputs.items() if name != served]:
+        notes.append(f"The served model takes {listing(renamed, str)}.")
     sections = [
         _overview(run),
         _coefficients(run),
@@ -51,11 +54,16 @@ def _overview(run: Run) -> str:
     kinds = [column.kind for column in schema.columns]
     counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in Kind if kind in kinds)
     degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
+    classes = ""
+    if shares := record.get("class_shares"):
+        rarest = int(np.argmin(shares))
+        weighed = "; the fit weighs the classes equally" if "class_weight" in settings else ""
+        classes = f" ({shares[rarest]:.1%} are {labels[rarest]!r}{weighed})"
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
     return "\n".join(
         [
             title,
-            f"Rows:     {record['rows']:,}",
+            f"Rows:     {record['rows']:,}{classes}",
             f"Columns:  {len(kinds):,} ({counts}){degree}",
             f"Penalty:  {_penalty(record['alpha'], settings)}",
             f"Solver:   {method}; {record['stop']} in {record['seconds']['train']:.2f} s",
@@ -74,18 +82,16 @@ def _penalty(alpha: float, settings: dict[str, Any]) -> str:
 
 def _coefficients(run: Run) -> str:
     table = run.summary().drop(columns="statistic", errors="ignore")
+    ranking = run.predictor.effects().index
     if 1 < run.predictor.schema.outputs <= 6 and run.estimates.std_err is None:
         table = table["coef"].unstack("class", sort=False).rename_axis(columns=None)
-        size = run.predictor.effects().abs().groupby("term", sort=False).max()
-    else:
-        size = run.predictor.effects().abs()
-    if (total := len(table)) <= _MOST_TERMS:
+        ranking = ranking.unique("term")
+    if len(table) <= _MOST_TERMS:
         return _text(table)
-    size = size[~size.index.duplicated()].reindex(table.index, fill_value=np.inf).to_numpy()
-    shown = table.iloc[np.sort(np.argsort(-size, kind="stable")[:_MOST_TERMS])]
-    return (
-        f"{_text(shown)}\nThe largest {_MOST_TERMS} effects of {total:,}; coefficients.csv has all."
-    )
+    # The intercept has no rank, which counts as the first.
+    shown = np.sort(np.argsort(ranking.get_indexer(table.index), kind="stable")[:_MOST_TERMS])
+    rest = f"The {_MOST_TERMS} terms of {len(table):,} that matter most; coefficients.csv has all."
+    return f"{_text(table.iloc[shown])}\n{rest}"
 
 
 def _scores(record: dict[str, Any]) -> str:

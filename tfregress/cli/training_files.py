@@ -2,26 +2,24 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from tfregress.blocks.block import Block
 from tfregress.blocks.cache import Cache
-from tfregress.blocks.ingest import Chunk, ingest, is_identifier
-from tfregress.blocks.runtime import Arrays, Runtime
+from tfregress.blocks.ingest import Chunk, ingest
+from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
+from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
-from tfregress.tables.columns import MAX_CLASSES
 from tfregress.tables.schema import Schema
+from tfregress.tables.spelling import Spelling
 from tfregress.tables.table import ARRAY_FORMATS
-
-# Up to this many repeated whole numbers may be labels or amounts.
-_FEW_VALUES = 20
 
 
 @dataclass(frozen=True)
@@ -82,39 +80,57 @@ class TrainingFiles:
         presumed_text = frozenset(columns) - forced
         return cls(paths, reading, table, schema, answer, weight, indexes, presumed_text, task)
 
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling.of(self.table, [*self.schema.columns, self.target])
+
     def describe(self) -> dict[str, Any]:
         """Say how the files are read, for `run.json` and to tell one run from another."""
         return {
             "columns": list(self.table.names),
             "has_header": self.table.has_header,
-            "has_decimal_comma": self.table.has_decimal_comma,
+            "spelling": asdict(self.spelling),
             "weights": self.weights and self.weights.name,
         }
 
     def read(self, cache: Cache, runtime: Runtime) -> TrainingRows:
         """Parse this worker's share of the rows, once."""
         skipped: list[int] = []
+        columns = [*self.schema.columns, self.target]
+        self.spelling.check_percentages(self.table, columns, [column.name for column in columns])
         chunks = self._chunks((runtime.team.rank, runtime.team.size), skipped)
         labelled = self.target.kind == Kind.CATEGORY
         source, schema = ingest(chunks, self.schema, labelled, cache, runtime, self.presumed_text)
-        if not labelled and self.task != "regression":
-            source, schema = self._as_classes_if_so(source, schema)
-        if labelled and not self.task and is_identifier(len(schema.labels), source.count_rows()):
-            raise DataError(
-                f"The target {self.target.name!r} is text that is nearly all distinct: "
-                f"{listing(schema.labels)}. Name another with --target, or write it as numbers."
-            )
+        if labelled and not self.task:
+            check_labels(source, schema)
+        elif not labelled and self.task != "regression":
+            source, schema = as_classes_if_so(source, schema, self.task)
+            target = self.table.positions[0][self.target.name]
+            if schema.labels == [0, 1] and self.table.readers[0].holds_booleans(target):
+                schema = replace(schema, classes=np.array([False, True]))
 
-        notices = [f"Left out {name!r}, which numbers the rows." for name in self.indexes]
-        if left_out := [name for name in self.schema.names if name not in schema.names]:
-            notices.append(
-                f"Left out as text that is nearly all distinct: {listing(left_out)}. "
-                "--categorical keeps a column."
-            )
+        notices = self._notices(schema)
         without_target = int(np.sum(runtime.team.share(lambda: (sum(skipped),))))
         if without_target:
             notices.append(f"Left out {without_target:,} row(s) with no {self.target.name!r}.")
         return TrainingRows(source, schema, notices, without_target)
+
+    def _notices(self, schema: Schema) -> list[str]:
+        reader, positions = self.table.readers[0], self.table.positions[0]
+        findings = {
+            "Left out as a saved index: {}.": self.indexes,
+            "Left out as text that is nearly all distinct: {}. --categorical keeps a column.": [
+                name for name in self.schema.names if name not in schema.input_names
+            ],
+            "Percentages are read as fractions, so 7% is 0.07: {}.": self.spelling.percentages,
+            "Read as quantities, despite leading zeros: {}. For codes, use --categorical.": [
+                name for name in schema.number_names if reader.has_leading_zeros(positions[name])
+            ],
+            "Kept apart, though they differ only in case or spacing: {}.": [
+                level for levels in schema.levels.values() for level in lookalikes(levels)
+            ],
+        }
+        return [notice.format(listing(found)) for notice, found in findings.items() if found]
 
     def _chunks(self, share: tuple[int, int], skipped: list[int]) -> Iterator[Chunk]:
         extra = [self.target, *filter(None, [self.weights])]
@@ -123,45 +139,6 @@ class TrainingFiles:
             skipped.append(count)
             weight = None if self.weights is None else frame[self.weights.name].to_numpy(copy=True)
             yield Chunk(frame, frame[self.target.name].array.copy(), weight)
-
-    def _as_classes_if_so(self, source: Source, schema: Schema) -> tuple[Source, Schema]:
-        """Decide the task on all rows, since the head of a sorted file would mislead."""
-        most = MAX_CLASSES if self.task else _FEW_VALUES
-
-        def distinct(block: Block) -> Arrays:
-            return pd.unique(block.target[block.weight > 0])[: most + 1], len(block)
-
-        def merge(left: Arrays, right: Arrays) -> Arrays:
-            return np.union1d(left[0], right[0])[: most + 1], left[1] + right[1]
-
-        values, rows = source.fold(distinct, merge)
-        values, name = np.sort(values), self.target.name
-        whole = bool((values == values.round()).all() and np.abs(values).max(initial=0) < 2**53)
-        if len(values) < 2:
-            raise DataError(
-                f"The target {name!r} has only one value, so there is nothing to learn."
-            )
-        if self.task and (len(values) > most or (not whole and len(values) > max(2, rows / 3))):
-            raise DataError(
-                f"The target {name!r} has too many values to be classes (the limit is {most:,}, "
-                "and fractions must repeat). Use --task regression."
-            )
-        if not self.task and len(values) > 2:
-            if whole and len(values) <= min(most, rows / 2):
-                raise SettingError(
-                    f"The target {name!r} has {len(values)} whole numbers, from {values[0]:g} to "
-                    f"{values[-1]:g}, which could be labels or amounts. "
-                    "Add --task classification or --task regression."
-                )
-            return source, schema
-
-        def number_classes(block: Block) -> None:
-            block.target[:] = np.searchsorted(values, block.target).clip(max=len(values) - 1)
-
-        source.gather(number_classes)
-        source = source.map(lambda block: replace(block, target=block.target.astype(np.int32)))
-        classes = values.astype(np.int64) if whole else values
-        return source.cut_for(4 * len(classes)), replace(schema, classes=classes)
 
 
 def _numbers_the_rows(table: Table, column: Column) -> bool:

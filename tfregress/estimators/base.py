@@ -4,6 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,7 +20,7 @@ from tfregress.blocks.cluster import current_team
 from tfregress.blocks.ingest import ingest
 from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
-from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
+from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import training_chunks
 from tfregress.estimators.fitting import Settings, fit_run
 from tfregress.estimators.inputs import prediction_features
@@ -27,6 +28,7 @@ from tfregress.export.run import Run
 from tfregress.export.writer import export_run, keras_model
 from tfregress.model import LinearModel
 from tfregress.selection import CrossValidation
+from tfregress.solvers.gradient_descent import GradientDescent
 from tfregress.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -108,6 +110,17 @@ class LinearEstimator(BaseEstimator):
         if not hasattr(self, "path_"):
             raise SettingError("There is a path to plot only after a fit with alpha='cv'.")
         return penalty_path(self._scaled_path, self.cv_results_, self.alpha_)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments. `solver__epochs` and the like reach into a `GradientDescent`."""
+        inner = {n.removeprefix("solver__"): v for n, v in params.items() if "solver__" in n}
+        super().set_params(**{n: v for n, v in params.items() if "solver__" not in n})
+        if inner:
+            solver = self.get_params()["solver"]
+            if not isinstance(solver, GradientDescent) or set(inner) - set(vars(solver)):
+                raise SettingError(f"The solver {solver!r} has no setting {listing(inner)}.")
+            super().set_params(solver=replace(solver, **inner))
+        return self
 
     def settings(self) -> Settings:
         return Settings(**self.get_params(deep=False))

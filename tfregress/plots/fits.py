@@ -34,8 +34,8 @@ def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
 
 
 def coefficients(effects: pd.Series, unit: str) -> Figure:
-    """Draw the largest effects, which are indexed by term or by class and term."""
-    largest = effects.iloc[np.argsort(-effects.abs().to_numpy(), kind="stable")[:_MOST_BARS]][::-1]
+    """Draw the first effects, which are indexed by term or by class and term."""
+    largest = effects.iloc[:_MOST_BARS].iloc[::-1]
     names = [plain(": ".join(map(str, n)) if isinstance(n, tuple) else n) for n in largest.index]
     with canvas(size=(6.4, 1.4 + 0.24 * len(names))) as (figure, axes):
         axes.barh(range(len(names)), largest, color=np.where(largest < 0, "C1", "C0"))
@@ -43,7 +43,7 @@ def coefficients(effects: pd.Series, unit: str) -> Figure:
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set_xlabel(f"effect on {plain(unit)}\nof one standard deviation, or of the level")
         if len(largest) < len(effects):
-            axes.set_title(f"The largest {len(largest)} of {len(effects):,}")
+            axes.set_title(f"The {len(largest)} of {len(effects):,} that matter most")
     return figure
 
 

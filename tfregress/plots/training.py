@@ -43,7 +43,8 @@ def penalty_path(path: pd.DataFrame, scores: pd.DataFrame, chosen: float) -> Fig
         if len(largest) > 8:
             left.plot(path.index, path.iloc[:, largest[8:200]], color="0.8", linewidth=0.7)
         lines = left.plot(path.index, path.iloc[:, largest[:8]])
-        left.legend(lines, [plain(name) for name in path.columns[largest[:8]]], fontsize="small")
+        names = [plain(name) for name in path.columns[largest[:8]]]
+        figure.legend(lines, names, fontsize="small", loc="outside lower left", ncols=4)
         left.set_ylabel("coefficient of the standardised term")
         loss, error = scores["loss"], scores["std_err"]
         right.fill_between(scores.index, loss - error, loss + error, alpha=0.2)
@@ -61,7 +62,7 @@ def _draw(axes: Axes, curves: Mapping[str, pd.Series], along: str, measure: str)
     values = pd.concat(curves)
     if values.max() > 30 * values.min() > 0:
         axes.set_yscale("log")
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set(xlabel=along, ylabel=measure)
     if len(curves) > 1:

@@ -1,8 +1,7 @@
 """Find the table among the first rows of a text file or a sheet: titles, header and width."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,8 +20,6 @@ TOP_ROWS = 60
 
 #: How the lines start that are surely not column names.
 _NOTES = ("#", "%", "sep=")
-_TOTAL = re.compile(r"(grand )?totals?([ :].*)?|(sum|summe|gesamt|合计|总计|合計):?", re.IGNORECASE)
-
 _YEAR = r"^(19|20)\d\d$"
 
 Row = Sequence[str]
@@ -72,20 +69,6 @@ def extent(row: Row) -> int:
 def usual(widths: Sequence[int]) -> int:
     """Give the commonest width. A tie goes to the later rows, which are not titles."""
     return Counter(reversed(widths)).most_common(1)[0][0]
-
-
-def total_label(row: Row, above: Iterable[Row]) -> str | None:
-    """Give the words that mark a last row as a sum of the others, unless they are a level."""
-    label = next((cell.strip() for cell in row if cell.strip()), "")
-    is_sum = _TOTAL.fullmatch(label) and not any(label in map(str.strip, cells) for cells in above)
-    return label if is_sum else None
-
-
-def totals_error(path: Path, place: str, label: str) -> DataError:
-    return DataError(
-        f"{path}, {place}: the last row starts with {label!r}, so it looks like a sum of the "
-        "others. Remove it, or give it another label if it is data."
-    )
 
 
 def _grid(rows: Sequence[Row], width: int) -> pa.Array:

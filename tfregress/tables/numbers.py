@@ -56,7 +56,7 @@ def parse_numbers(cells: Cells, style: NumberStyle) -> Cells:
         if style.decimal == "," and style.symbol != "%" and not count(_has(text, ".")):
             return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
-    if pc.all(matches(text, "(?i:true|false)")).as_py():
+    if are_booleans(text):
         return text.cast(pa.bool_()).cast(pa.float64())
 
     bare = _bare(text)
@@ -94,6 +94,10 @@ def are_plain(cells: Cells) -> bool:
     except pa.ArrowInvalid:
         return False
     return True
+
+
+def are_booleans(text: Cells) -> bool:
+    return bool(pc.all(matches(text, "(?i:true|false)")).as_py())
 
 
 def look_like_numbers(text: Cells) -> Cells:
@@ -142,6 +146,7 @@ def _bare(text: Cells) -> Cells:
         text = pa.array(cells, pa.string())
     text = pc.replace_substring_regex(text, rf"^([-+(]?) *(?:{_SYMBOL}) *", r"\1")
     text = pc.replace_substring_regex(text, rf" *(?:{_SYMBOL})([-)]?)$", r"\1")
+    text = pc.replace_substring_regex(text, "^-$", "0")  # Accountants write zero as $-.
     return pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
 
 

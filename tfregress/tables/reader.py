@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,12 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 from tfregress.errors import DataError
 from tfregress.tables import dates, numbers
-from tfregress.tables.cells import CellError, count, is_text, refuse, values
+from tfregress.tables.cells import CellError, count, is_text, matches, refuse, values
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.levels import parse_levels
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span
+from tfregress.tables.totals import refuse_sums
 
 
 class Reader:
@@ -28,6 +29,8 @@ class Reader:
         self.has_decimal_comma = "," in (options.decimal or self._file_marks)
         #: Whether 1.234 may mean 1234, as it does where semicolons part the cells.
         self.doubts_points = source.separator == ";"
+        #: The order of day and month where neither the options nor the column show it.
+        self.day_first: bool | None = None
 
     def kind(self, position: int) -> Kind | None:
         """Infer a column's kind, or give None if the file has no value in it."""
@@ -51,12 +54,36 @@ class Reader:
             for position, column in zip(positions, columns, strict=True)
             if column.kind is Kind.NUMBER and self._style(position).is_plain
         }
+        pieces = 0
         for piece in self.source.pieces(positions, span, plain):
-            frame = self._frame(columns, positions, piece)
-            if not keep_empty and piece.empty_rows is not None and piece.empty_rows.any():
-                frame = frame[~piece.empty_rows].reset_index(drop=True)
+            frame, pieces = self._frame(columns, positions, piece), pieces + 1
+            if not keep_empty and piece.empty_rows is not None:
+                frame = frame[~piece.empty_rows] if piece.empty_rows.any() else frame
             if len(frame):
-                yield frame
+                yield frame.reset_index(drop=True)
+        # Sums are added by hand, to files of one piece.
+        if pieces == 1 and span == Span() and len(frame):
+            refuse_sums(self.source.path, partial(piece.place, frame.index[-1]), frame)
+
+    def has_values(self, position: int) -> bool:
+        sample, index = self._sample(position)
+        return _has_value(sample.columns[index])
+
+    def holds_booleans(self, position: int) -> bool:
+        return numbers.are_booleans(self._text(position))
+
+    def holds_percentages(self, position: int) -> bool:
+        return self._style(position).symbol == "%"
+
+    def has_leading_zeros(self, position: int) -> bool:
+        sample, index = self._sample(position)
+        return is_text(cells := sample.columns[index]) and count(matches(cells, r"0\d\d+")) > 0
+
+    def shows_day_first(self, position: int) -> bool | None:
+        if self._options.day_first is not None:
+            return self._options.day_first
+        shown = dates.shows_day_first(self._text(position))
+        return self.day_first if shown is None else shown
 
     def _frame(
         self, columns: Sequence[Column], positions: Sequence[int], piece: Piece
@@ -90,16 +117,13 @@ class Reader:
             return parse_levels(cells, self._style(position).decimal)
         if pa.types.is_dictionary(cells.type):
             return self._convert(position, kind, cells.cast(cells.type.value_type))
-        if kind is Kind.NUMBER and (stored is kind or pa.types.is_boolean(cells.type)):
+        if kind is Kind.NUMBER and stored is kind:
             return cells.cast(pa.float64(), safe=False)
         if kind is Kind.NUMBER:
             return numbers.parse_numbers(cells, self._style(position))
         if stored is Kind.DATE:
             return np.asarray(cells.cast(dates.TIMESTAMP, safe=False))
-        day_first = self._options.day_first
-        if day_first is None:
-            day_first = dates.shows_day_first(self._text(position))
-        return dates.parse_dates(cells, day_first)
+        return dates.parse_dates(cells, self.shows_day_first(position))
 
     def _style(self, position: int) -> numbers.NumberStyle:
         """Take the decimal mark from the options, else the column, else the rest of the file."""
@@ -199,11 +223,11 @@ def _stored_kind(cells: Cells) -> Kind | None:
     form, types = cells.type, pa.types
     if is_text(cells) or types.is_null(form):
         return None
-    if types.is_integer(form) or types.is_floating(form):
+    if types.is_integer(form) or types.is_floating(form) or types.is_boolean(form):
         return Kind.NUMBER
     if types.is_timestamp(form) or types.is_date(form):
         return Kind.DATE
-    if types.is_dictionary(form) or types.is_boolean(form) or types.is_time(form):
+    if types.is_dictionary(form) or types.is_time(form):
         return Kind.CATEGORY
     raise CellError(0, f"has the type {form}, which is not a number, a date or text")
 
@@ -215,6 +239,6 @@ def _text_kind(cells: Cells) -> Kind:
     text = values(cells).drop_null()
     if 2 * count(dates.look_like_dates(text)) >= len(text):
         return Kind.DATE
-    if numbers.are_mostly_numbers(text) or numbers.have_units(text):
+    if numbers.are_mostly_numbers(text) or numbers.have_units(text) or numbers.are_booleans(text):
         return Kind.NUMBER
     return Kind.CATEGORY

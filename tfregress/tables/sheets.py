@@ -8,9 +8,10 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from tfregress.errors import DataError
 from tfregress.tables.columns import level_name
-from tfregress.tables.layout import extent, find_layout, total_label, totals_error
+from tfregress.tables.layout import extent, find_layout
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.source import LoadedSource, Piece, reading
+from tfregress.tables.totals import total_label, totals_error
 
 
 def open_sheet(path: Path, options: ReadOptions) -> LoadedSource:

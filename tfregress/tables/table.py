@@ -32,7 +32,7 @@ class Table:
     Attributes:
         names: the columns of the first file. Without a header they are x1, x2 and so on.
         has_header: whether the file gave those names.
-        has_decimal_comma: whether some file shows one.
+        readers, positions: for each file, its reader and where it has each column.
     """
 
     def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
@@ -40,20 +40,15 @@ class Table:
         self.names = tuple(map(tidy, first.names))
         self.has_header = first.has_header
         self._path = first.path
-        self._readers = [Reader(source, options) for source in sources]
-        self._positions = [_match(self.names, source, first.path) for source in sources]
-        self.has_decimal_comma = any(reader.has_decimal_comma for reader in self._readers)
-        if self.has_decimal_comma:
-            self.doubt_points()
-
-    def doubt_points(self) -> None:
-        """Ask what 1.234 means unless its own file shows it: a kindred file reads it as 1234."""
-        for reader in self._readers:
-            reader.doubts_points = True
+        self.readers = [Reader(source, options) for source in sources]
+        self.positions = [_match(self.names, source, first.path) for source in sources]
+        if any(reader.has_decimal_comma for reader in self.readers):
+            for reader in self.readers:
+                reader.doubts_points = True
 
     def find(self, name: str) -> str:
         """Give the column that a user means, ignoring letter case and padding if need be."""
-        if name in self._positions[0]:
+        if name in self.positions[0]:
             return name
         alike = [known for known in self.names if loose(known) == loose(name)]
         if len(alike) == 1:
@@ -70,7 +65,7 @@ class Table:
     def infer(self, name: str) -> Column:
         """Tell a column's kind from its first values. A column with none counts as numbers."""
         name = self.find(name)
-        files = list(zip(self._readers, self._positions, strict=True))
+        files = list(zip(self.readers, self.positions, strict=True))
         kinds = (reader.kind(positions[name]) for reader, positions in files)
         kind = next(filter(None, kinds), Kind.NUMBER)
         if kind is Kind.CATEGORY:
@@ -103,7 +98,7 @@ class Table:
         return _read_ahead(
             frame
             for reader, positions, span in zip(
-                self._readers, self._positions, self._spans(*share), strict=True
+                self.readers, self.positions, self._spans(*share), strict=True
             )
             if span.start < span.stop
             for frame in reader.frames(
@@ -113,7 +108,7 @@ class Table:
 
     def _spans(self, worker: int, workers: int) -> Iterator[Span]:
         """Lay the files end to end, and give the part of each that falls to one worker."""
-        sizes = [_size(reader.source.path) for reader in self._readers]
+        sizes = [_size(reader.source.path) for reader in self.readers]
         start, stop = (Fraction(sum(sizes) * edge, workers) for edge in (worker, worker + 1))
         for size in sizes:
             yield Span(max(start / size, Fraction(0)), min(stop / size, Fraction(1)))

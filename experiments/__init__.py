@@ -1,8 +1,8 @@
 """The classic regression tutorials, each a short module on tfregress's layers and tape loop."""
 
-from tfregress.terminal import quiet_tensorflow
+from tfregress.terminal import configure_tensorflow
 
-quiet_tensorflow()  # `python -m experiments.NAME` comes here before its own imports.
+configure_tensorflow()  # `python -m experiments.NAME` comes here before its own imports.
 
 TITLES = {
     "population_profit": "A line through profit against population",

@@ -9,12 +9,18 @@ import typer
 
 from tfregress.errors import ClusterError, TFRegressError
 
+# A loop over less than a megabyte spends nine tenths of its time between kernels.
+_ONE_KERNEL_FOR_SMALL_LOOPS = (
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
+)
 
-def quiet_tensorflow() -> None:
-    """Call before TensorFlow is imported. Only commands do: the library leaves logging alone."""
+
+def configure_tensorflow() -> None:
+    """Call before TensorFlow is imported. Only commands do: these hold for the whole process."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Lower levels report the lack of CUDA.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It prints a banner at every level.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("XLA_FLAGS", _ONE_KERNEL_FOR_SMALL_LOOPS)
 
 
 def new_app() -> typer.Typer:
@@ -22,7 +28,7 @@ def new_app() -> typer.Typer:
 
 
 def run_app(app: typer.Typer, **options: Any) -> None:
-    quiet_tensorflow()
+    configure_tensorflow()
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
     try:
         app(**options)

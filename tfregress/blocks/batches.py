@@ -115,9 +115,11 @@ class Batches:
 
     def dataset(self, starts: Sequence[int], depth: int) -> tf.data.Dataset:
         """Give a stack of `depth` batches from each starting step, to be passed to `complete`."""
+        options = tf.data.Options()
+        options.autotune.enabled = False  # Its thread sleeps for seconds, and the end waits for it.
         if self.per_epoch == 1:
             whole = Stack(None, None, np.array([self.rows], self._dtype))
-            return tf.data.Dataset.from_tensors(whole).repeat(len(starts))
+            return tf.data.Dataset.from_tensors(whole).repeat(len(starts)).with_options(options)
         first = self._stack(range(starts[0], starts[0] + depth))
 
         def stacks() -> Iterator[Stack]:
@@ -125,7 +127,8 @@ class Batches:
             yield from (self._stack(range(start, start + depth)) for start in starts[1:])
 
         signature = tf.data.experimental.get_structure(tf.data.Dataset.from_tensors(first))
-        return tf.data.Dataset.from_generator(stacks, output_signature=signature).prefetch(1)
+        generated = tf.data.Dataset.from_generator(stacks, output_signature=signature)
+        return generated.prefetch(1).with_options(options)
 
     def complete(self, stack: Stack) -> Stack:
         """Add the resident rows. They bypass `tf.data`, which would hold them on the host."""

@@ -36,22 +36,30 @@ def streaming(job: str) -> list[Row]:
     sides = {
         "all": [*fit, "all", *files],
         "tenth": [*fit, "tenth", *files[:2]],
+        "once": [*fit, "once", "--holdout", "0", *files],
         "peer": [sys.executable, SCRIPTS / "partial_fit.py", "peer", *files],
     }
     runs = alternate({name: functools.partial(process, side) for name, side in sides.items()}, 3)
-    whole, tenth, peer = runs.values()
+    whole, tenth, once, peer = runs.values()
     peak, growth = whole.result.peak_bytes, whole.result.peak_bytes / tenth.result.peak_bytes - 1
     models, losses = (load("all"), joblib.load("peer")), np.zeros(2)
     for file in files:
         y = (X := pd.read_parquet(file)).pop("y")
         losses += [log_loss(y, model.predict_proba(X.to_numpy())) / len(files) for model in models]
-    slower, faster = whole.seconds / tenth.seconds, peer.seconds / whole.seconds
-    times = f"{duration(whole.seconds)} against {duration(peer.seconds)}: {faster:.2f}x"
+    slower = whole.seconds / tenth.seconds
+
+    def race(what: str, seconds: float) -> Row:
+        times = f"{duration(seconds)} against {duration(peer.seconds)}"
+        return _row(
+            what, f"{times}: {peer.seconds / seconds:.2f}x", "2x", peer.seconds >= 2 * seconds
+        )
+
     return [
         _row(f"{job}: peak memory", megabytes(peak), "1,500 MB", peak < 1.5e9),
         _row("against a tenth of the rows: memory", f"{growth:+.0%}", "15%", growth <= 0.15),
         _row("against a tenth of the rows: time", f"{slower:.1f}x", "11x", slower <= 11),
-        _row("against five passes of `SGDClassifier.partial_fit`", times, "2x", faster >= 2),
+        race("against five passes of `SGDClassifier.partial_fit`", whole.seconds),
+        race("the same with `--holdout 0`, since the peer holds nothing out", once.seconds),
         _row(
             "log loss, and the peer's", "{:.7f}, {:.7f}".format(*losses), "lower", np.less(*losses)
         ),

@@ -147,7 +147,7 @@ def _solve(settings: Settings, source: Source, schema: Schema, near: Run | None)
         start = validation.path[validation.best]
     elif near and problem.design.rows > 1000 * problem.design.basis.size:
         # With so many rows the two bases hardly differ.
-        start, tolerance = near.predictor.coef * problem.free, 1e-10
+        start, tolerance = near.predictor.coef * problem.free, 1e-8
     result = solve_penalised(problem, start, tolerance)
     return _Solution(problem.design, problem.penalty, result, problem.free, None, validation)
 

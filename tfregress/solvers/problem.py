@@ -113,8 +113,7 @@ class Problem:
         def shrink(block: Block) -> Block:
             importance = block.weight
             if not self.squared:
-                chances = probabilities(design.basis.logits(block, coef))
-                doubt = 1 - chances[np.arange(len(block)), block.target]
+                doubt = self._doubt(block, coef)
                 importance = importance * (doubt + doubt.mean() / 4)
             if unusual:
                 rarity = self.free[:, -1] / np.maximum(design.mean_square, 1e-300)
@@ -124,6 +123,13 @@ class Problem:
 
         source = design.source if unusual else design.long_blocks(len(design.target_mean))
         return source.collect(shrink, design.basis.size)
+
+    def _doubt(self, block: Block, coef: np.ndarray) -> np.ndarray:
+        """Return the chance that `coef` gives each row of being in another class than its own."""
+        if not coef[1:].any():
+            return (1 - probabilities(coef[:1])[0]).take(block.target)
+        chances = probabilities(self.design.basis.logits(block, coef))
+        return 1 - chances[np.arange(len(block)), block.target]
 
     def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """The tape differentiates the loss in the logits; BLAS carries that on to `coef`."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import signal
+from scipy import signal, sparse
 from tfregress.experiments.kit.options import Options
 
 from .harness import DATA
@@ -42,6 +42,16 @@ def categories(rows: int, columns: int, levels: int) -> tuple[pd.DataFrame, np.n
     logits = sum(rng.normal(0, 0.5, levels)[column] for column in codes)
     frame = pd.DataFrame({f"c{i}": pd.Categorical(column) for i, column in enumerate(codes)})
     return frame, (logits + rng.logistic(size=rows) > 0).astype(np.int64)
+
+
+def words(rows: int, columns: int, length: int = 60) -> tuple[sparse.csr_array, np.ndarray]:
+    """Make the word counts of some texts, from common words to rare, and a binary target."""
+    rng = np.random.default_rng(0)
+    shares = 1 / (20 + np.arange(columns))
+    drawn = rng.choice(columns, rows * length, p=shares / shares.sum())
+    places = np.arange(rows).repeat(length).astype(np.int32), drawn.astype(np.int32)
+    X = sparse.csr_array((np.ones(len(drawn)), places), shape=(rows, columns))
+    return X, (X @ rng.normal(0, 0.4, columns) + rng.logistic(size=rows) > 0).astype(np.int64)
 
 
 def write_customers(path: Path, rows: int) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.io
+from scipy import sparse
 
 from .contest import Contest
 from .harness import DATA, Row
-from .problems import table
+from .problems import table, words
 
 
 def shaped(
@@ -40,6 +41,11 @@ def rare_columns() -> Contest:
 def spam() -> Contest:
     arrays = scipy.io.loadmat(DATA / "course" / "spamTrain.mat")
     return Contest(arrays["X"].astype(np.float64), arrays["y"][:, 0].astype(np.int64), 1 / 4000)
+
+
+def counted(rows: int, columns: int, layout: Callable[[Any], Any] = sparse.csr_matrix) -> Contest:
+    X, y = words(rows, columns)
+    return Contest(layout(X), y, 1 / rows)
 
 
 def scaled(X: np.ndarray) -> np.ndarray:
@@ -72,6 +78,8 @@ _CONTESTS: dict[str, Callable[[], Contest]] = {
     "logistic, 20,000 x 5,000, scaled": lambda: shaped(20_000, 5000, 2, scaled, 1e-3),
     "logistic, 1,000 x 5,000": lambda: shaped(1000, 5000, 2),
     "logistic, spamTrain.mat": spam,
+    "logistic, 30,000 x 1,000 word counts": lambda: counted(30_000, 1000, sparse.csr_array.toarray),
+    "logistic, 200,000 x 50,000 word counts, sparse": lambda: counted(200_000, 50_000),
     "logistic with L1, 200,000 x 200": lambda: shaped(200_000, 200, 2, scaled, 1e-3, 1),
     "softmax, 500,000 x 20, 3 classes": lambda: shaped(500_000, 20, 3),
     "softmax, 100,000 x 50, 10 classes": lambda: shaped(10**5, 50, 10),

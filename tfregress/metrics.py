@@ -27,7 +27,7 @@ class Scores(NamedTuple):
 def score(predictor: Predictor, source: Source) -> Scores:
     scorer = _regression_scores if predictor.schema.classes is None else _classification_scores
     return scorer(
-        predictor, source.cut_for(predictor.basis.monomials.count).map(Block.weighted_rows)
+        predictor, source.cut_for(predictor.basis.monomials.made).map(Block.weighted_rows)
     )
 
 

@@ -71,7 +71,7 @@ class Predictor:
 
     def logits(self, features: pd.DataFrame | Matrix) -> np.ndarray:
         rows = self.encode(features)
-        blocks = Source.of_block(rows).cut_for(self.basis.monomials.count).each(self.block_logits)
+        blocks = Source.of_block(rows).cut_for(self.basis.monomials.made).each(self.block_logits)
         return np.concatenate([np.empty((0, self.coef.shape[1])), *blocks])
 
     def block_logits(self, block: Block) -> np.ndarray:

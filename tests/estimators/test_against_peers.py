@@ -177,6 +177,18 @@ def test_sparse_and_dense_input_give_one_model(rng):
     pd.testing.assert_frame_equal(*tables, rtol=1e-9)
 
 
+@pytest.mark.parametrize("gap", [0.0, np.nan])
+def test_an_array_of_mostly_zeros_equals_scikit_learn(rng, gap):
+    X = rng.poisson(0.04, (1500, 500)).astype(float)
+    y, X[1, 0] = X @ rng.normal(size=500) + rng.logistic(size=1500) > 0, gap
+    with warnings.catch_warnings(action="ignore", category=TFRegressWarning):
+        model = LinearClassifier(alpha=0.01).fit(X, y)
+    X[1, 0] = np.nanmean(X[:, 0]) if gap else gap
+    logistic = linear_model.LogisticRegression(C=1 / 15, solver="newton-cholesky", tol=1e-12)
+    peer = make_pipeline(StandardScaler(), logistic).fit(X, y)
+    assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-6)
+
+
 def test_ten_thousand_levels_equal_one_hot_columns(rng):
     codes, x = rng.integers(0, 10_000, 60_000), rng.normal(size=60_000)
     y = rng.normal(size=10_000)[codes] + x + rng.logistic(size=60_000) > 0

@@ -15,6 +15,14 @@ def dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def _run_of_rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_array:
+    """SciPy's own slicing visits each cell twice, which takes longer than a product."""
+    starts = matrix.indptr[start : stop + 1]
+    cells = slice(starts[0], starts[-1])
+    parts = matrix.data[cells], matrix.indices[cells], starts - starts[0]
+    return sparse.csr_array(parts, shape=(stop - start, matrix.shape[1]))
+
+
 @dataclass(frozen=True)
 class Block:
     """Rows as a model sees them.
@@ -53,6 +61,8 @@ class Block:
 
     def take(self, rows: Rows) -> "Block":
         def of(values: Matrix) -> Matrix:
+            if isinstance(rows, slice) and sparse.issparse(values) and rows.step is None:
+                return _run_of_rows(values, *rows.indices(len(self))[:2])
             if isinstance(rows, slice) or not isinstance(values, np.ndarray):
                 return values[rows]
             # `take` is the faster, but it first copies the whole of any other layout.

@@ -50,13 +50,14 @@ def ingest(
         for chunk in chunks:
             if len(chunk.target):
                 cache.add(block := reader.encode(chunk))
+                reader.stored += block.numbers.size
                 runtime.progress.rows_done(len(block))
         return (np.frombuffer(json.dumps(reader.findings()).encode(), np.uint8),)
 
     findings = [json.loads(found.tobytes()) for (found,) in runtime.team.share(read)]
     runtime.progress.pass_done()
     final = _agree(schema, findings, classify, droppable)
-    width = len(final.number_names) + len(final.levels) + 4 * final.outputs
+    width = reader.stored // max(reader.rows, 1) + len(final.levels) + 4 * final.outputs
     return reader.renumber(cache.source(block_rows(width), runtime), final), final
 
 
@@ -70,7 +71,7 @@ class _Reader:
         self.filled = dict.fromkeys(categorical, 0)
         self.abandoned: set[str] = set()
         self.labels: dict[Any, int] = {}
-        self.rows = 0
+        self.rows = self.stored = 0
 
     def encode(self, chunk: Chunk) -> Block:
         weight = np.ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)

@@ -45,7 +45,7 @@ class Source:
 
     @classmethod
     def of_block(cls, block: Block) -> Self:
-        return cls([block.take], [len(block)], block_rows(block.numbers.shape[1]))
+        return cls([block.take], [len(block)], block_rows(block.numbers.size // (len(block) or 1)))
 
     def cut(self, rows_per_block: int) -> Self:
         return replace(self, rows_per_block=max(rows_per_block, 1))
@@ -126,6 +126,22 @@ class Source:
             return self
         block = Block.concatenate(kept)
         return Source([block.take], [len(block)], block_rows(width), self.runtime)
+
+    def sparse_if_cheaper(self) -> "Source":
+        """Drop the zeros of wide rows that hold little else, such as counts of words."""
+        rows = sum(self.sizes)
+        if self.on_disk or self.runtime.team.size > 1 or self.is_sparse:
+            return self
+        some = self.take(slice(0, rows, rows // 100 + 1)).numbers
+        columns, filled = some.shape[1], np.count_nonzero(some) / (some.size or 1)
+        if not 500 <= columns <= rows or filled > 0.08:
+            return self
+
+        def shrink(block: Block) -> Block:
+            return replace(block, numbers=sparse.csr_array(block.numbers, dtype=np.float64))
+
+        shrunk = self.collect(shrink, int(filled * columns))
+        return shrunk if np.isfinite(shrunk.take(slice(None)).numbers.data).all() else self
 
     def take(self, rows: Rows) -> Block:
         """Gather this worker's rows by their positions."""

@@ -136,6 +136,8 @@ def _solve(settings: Settings, source: Source, schema: Schema, near: Run | None)
             design, loss_for(schema), _penalty(settings, design), settings.standardize
         )
 
+    if schema.classes is not None and settings.alpha != 0 and settings.degree == 1:
+        source = source.sparse_if_cheaper().cut_for(4 * schema.outputs)  # It makes many passes.
     problem = pose(source)
     if not problem.penalty.alpha:
         result, dependent = solve_unpenalised(problem)

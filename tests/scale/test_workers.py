@@ -173,6 +173,8 @@ def test_a_bad_cell_in_one_share_is_reported_by_all(tmp_path):
 def test_a_resumed_run_equals_an_unbroken_one(command, sales, options, stop):
     arguments = ["fit", *sales[1], *options, "--out"]
     broken = [*TFREGRESS, *map(str, arguments), "resumed", "--checkpoint-every", "0"]
+    # A background job ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(broken, stderr=subprocess.PIPE, text=True) as process:
         wait_for_checkpoint(process, "resumed")
         process.send_signal(stop)

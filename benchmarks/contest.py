@@ -123,10 +123,11 @@ class Contest:
             with contextlib.suppress(TimeoutError, ValueError, np.linalg.LinAlgError):
                 for tolerance in _TOLERANCES:
                     attempt = functools.partial(peer, tolerance)
-                    with _deadline(1.2 * best[2].seconds + 0.5):
+                    with _deadline(1.2 * best[2].seconds + 2):
                         trial = timed(attempt)
-                    if trial.seconds < 0.5:  # A first call may include imports.
-                        trial = min(trial, timed(attempt), key=lambda timing: timing.seconds)
+                    if trial.seconds < 3:  # Imports or cold memory must not rule a peer out.
+                        trials = trial, timed(attempt), timed(attempt)
+                        trial = min(trials, key=lambda timing: timing.seconds)
                     if self.objective(trial.result) <= goal * (1 + _SAME_OBJECTIVE):
                         best = min(best, (name, attempt, trial), key=lambda entry: entry[2].seconds)
                         break

@@ -80,9 +80,14 @@ class TrainingFiles:
         presumed_text = frozenset(columns) - forced
         return cls(paths, reading, table, schema, answer, weight, indexes, presumed_text, task)
 
+    @property
+    def columns(self) -> list[Column]:
+        """The features and the target."""
+        return [*self.schema.columns, self.target]
+
     @cached_property
     def spelling(self) -> Spelling:
-        return Spelling.of(self.table, [*self.schema.columns, self.target])
+        return Spelling.of(self.table, self.columns)
 
     def describe(self) -> dict[str, Any]:
         """Say how the files are read, for `run.json` and to tell one run from another."""
@@ -96,8 +101,8 @@ class TrainingFiles:
     def read(self, cache: Cache, runtime: Runtime) -> TrainingRows:
         """Parse this worker's share of the rows, once."""
         skipped: list[int] = []
-        columns = [*self.schema.columns, self.target]
-        self.spelling.check_percentages(self.table, columns, [column.name for column in columns])
+        names = [column.name for column in self.columns]
+        self.spelling.check_percentages(self.table, self.columns, names)
         chunks = self._chunks((runtime.team.rank, runtime.team.size), skipped)
         labelled = self.target.kind == Kind.CATEGORY
         source, schema = ingest(chunks, self.schema, labelled, cache, runtime, self.presumed_text)
@@ -133,8 +138,7 @@ class TrainingFiles:
         return [notice.format(listing(found)) for notice, found in findings.items() if found]
 
     def _chunks(self, share: tuple[int, int], skipped: list[int]) -> Iterator[Chunk]:
-        extra = [self.target, *filter(None, [self.weights])]
-        for frame in self.table.frames([*self.schema.columns, *extra], share):
+        for frame in self.table.frames([*self.columns, *filter(None, [self.weights])], share):
             frame, count = with_target(frame, self.target.name)
             skipped.append(count)
             weight = None if self.weights is None else frame[self.weights.name].to_numpy(copy=True)

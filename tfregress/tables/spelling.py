@@ -32,7 +32,7 @@ class Spelling:
         orders = {reader.shows_day_first(positions[name]) for name in dates} - {None}
         percentages = [name for name in numbers if reader.holds_percentages(positions[name])]
         return cls(
-            any(reader.has_decimal_comma for reader in table.readers),
+            table.has_decimal_comma,
             orders.pop() if len(orders) == 1 else None,
             percentages if reader.source.separator else None,
         )

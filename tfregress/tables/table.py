@@ -32,6 +32,7 @@ class Table:
     Attributes:
         names: the columns of the first file. Without a header they are x1, x2 and so on.
         has_header: whether the file gave those names.
+        has_decimal_comma: whether some file shows one.
         readers, positions: for each file, its reader and where it has each column.
     """
 
@@ -42,7 +43,8 @@ class Table:
         self._path = first.path
         self.readers = [Reader(source, options) for source in sources]
         self.positions = [_match(self.names, source, first.path) for source in sources]
-        if any(reader.has_decimal_comma for reader in self.readers):
+        self.has_decimal_comma = any(reader.has_decimal_comma for reader in self.readers)
+        if self.has_decimal_comma:
             for reader in self.readers:
                 reader.doubts_points = True
 

@@ -68,7 +68,15 @@ class Journal:
     """Records the results of costly steps, so that a resumed run can replay them."""
 
     def remember(self, compute: Callable[[], Arrays]) -> Arrays:
+        """Compute a result, or replay it. It replaces all that was recorded while it ran."""
         return compute()
+
+    def keep(self, state: Callable[[], Arrays]) -> None:
+        """Offer the state of a loop that runs inside `remember`. Only the latest is kept."""
+
+    def kept(self) -> Arrays:
+        """Return the state that this loop last kept in a broken run, or `()`."""
+        return ()
 
 
 class Progress:

@@ -11,7 +11,7 @@ import pandas as pd
 from tfregress.blocks.source import Source
 from tfregress.compare import keras_fit
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.fitting import loss_for, untrained_model
+from tfregress.estimators.descent import loss_for, untrained_model
 from tfregress.metrics import score
 from tfregress.predictor import Predictor
 from tfregress.solvers.gradient_descent import GradientDescent

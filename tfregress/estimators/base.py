@@ -22,8 +22,9 @@ from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import training_chunks
-from tfregress.estimators.fitting import Settings, fit_run
+from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.inputs import prediction_features
+from tfregress.estimators.settings import Settings
 from tfregress.export.run import Run
 from tfregress.export.writer import export_run, keras_model
 from tfregress.model import LinearModel

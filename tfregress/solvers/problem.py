@@ -9,9 +9,10 @@ import numpy as np
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
-from tfregress.objectives import ElasticNet, Loss, SquaredError
+from tfregress.objectives import Loss, SquaredError
 from tfregress.predictor import probabilities
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.penalty import Penalty
 from tfregress.terms.design import Design
 
 
@@ -35,13 +36,13 @@ class Problem:
 
     design: Design
     loss: Loss
-    penalty: ElasticNet
+    penalty: Penalty
     unit: np.ndarray
     free: np.ndarray
     standardized: bool
 
     @classmethod
-    def of(cls, design: Design, loss: Loss, penalty: ElasticNet, standardized: bool) -> Self:
+    def of(cls, design: Design, loss: Loss, penalty: Penalty, standardized: bool) -> Self:
         """Pose a problem. Without a penalty, the first level and class are the references."""
         basis, classes = design.basis, len(design.target_mean)
         unit = np.ones((basis.size, 1))

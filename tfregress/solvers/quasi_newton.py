@@ -11,11 +11,11 @@ import numpy as np
 
 from tfregress.blocks.source import Source
 from tfregress.history import FitResult
-from tfregress.objectives import ElasticNet
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.costs import Costs
 from tfregress.solvers.lbfgs import Memory
 from tfregress.solvers.line_search import Proposal, descend
+from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.preconditioners import ByGroups, ByRows, Preconditioner, Whole
 from tfregress.solvers.problem import Point, Problem
 
@@ -72,7 +72,7 @@ class _QuasiNewton:
         # A light ridge keeps the answer finite, should the sample's classes be separable.
         ridge = problem.l2 + (problem.unit > 0) * 0.1 * design.target_mean.min() / self._rows
         small = replace(design, source=self._sample, rows=self._rows)
-        posed = replace(problem, design=small, penalty=ElasticNet(1.0), unit=np.sqrt(ridge))
+        posed = replace(problem, design=small, penalty=Penalty(1.0), unit=np.sqrt(ridge))
         return quasi_newton(posed, tolerance=1e-3, limit=20).coef
 
     def propose(self, point: Point) -> Proposal:

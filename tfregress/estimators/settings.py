@@ -1,0 +1,77 @@
+"""An estimator's arguments, checked, and the design and the penalty that they ask for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from tfregress.blocks.source import Source
+from tfregress.errors import DataError, SettingError
+from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.solvers.penalty import Penalty
+from tfregress.tables.schema import Schema
+from tfregress.terms.design import Design, learn_design
+from tfregress.terms.monomials import Monomials
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's arguments, checked. An `alpha` of `None` is one over the total weight."""
+
+    degree: int = 1
+    alpha: float | Literal["cv"] | None = 0.0
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    standardize: bool = True
+    solver: Literal["auto"] | GradientDescent = "auto"
+    folds: int = 5
+    random_state: int = 0
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+
+    def __post_init__(self) -> None:
+        number, whole = int | float | np.integer | np.floating, int | np.integer
+        alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
+        is_strength = 0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
+        seed, folds = self.random_state, self.folds
+        for name, rule, holds in [
+            ("degree", "a whole number", isinstance(self.degree, whole)),
+            ("alpha", "'cv' or a number of at least 0", is_strength),
+            ("l1_ratio", "from 0 to 1", isinstance(ratio, number) and 0 <= ratio <= 1),
+            ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
+            ("folds", "from 2 to 100", isinstance(folds, whole) and 2 <= folds <= 100),
+            ("random_state", "a whole number of at least 0", isinstance(seed, whole) and seed >= 0),
+        ]:
+            if not holds:
+                raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
+        if ratio and alpha == 0:
+            raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
+        if descends and alpha == "cv":
+            raise SettingError("alpha='cv' needs the exact solvers: use solver='auto'.")
+
+    def check_size(self, schema: Schema) -> None:
+        """Refuse too high a degree before any row is read."""
+        Monomials(len(schema.number_names), self.degree)
+
+    def design(self, source: Source, schema: Schema) -> Design:
+        if self.degree > 1 and source.is_sparse:
+            raise DataError(
+                "Polynomial terms would make a sparse X dense. Pass X.toarray() instead."
+            )
+        # Without a penalty the exact optimum is the same on any scale, so take the accurate one.
+        scale = self.standardize or (self.alpha == 0 and self.solver == "auto")
+        return learn_design(source, schema, self.degree, self.fit_intercept, scale)
+
+    def penalty(self, design: Design) -> Penalty:
+        alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
+        return Penalty(float(alpha), float(self.l1_ratio))
+
+    def to_json(self) -> dict[str, Any]:
+        saved = dict(vars(self))
+        if isinstance(self.solver, GradientDescent):
+            saved["solver"] = self.solver.to_json()
+        if isinstance(self.class_weight, Mapping):  # JSON's keys would turn labels into text.
+            saved["class_weight"] = list(self.class_weight.items())
+        if self.class_weight is None:
+            del saved["class_weight"]
+        return saved

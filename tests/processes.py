@@ -5,8 +5,12 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 TFREGRESS = [sys.executable, "-m", "tfregress"]
+
+needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
 def run(arguments, **options):

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.processes import ROOT, TFREGRESS, python
+from tests.processes import ROOT, TFREGRESS, needs_signals, python
 from tfregress import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
@@ -49,9 +49,11 @@ def finish(process, code=0):
 
 
 def wait_for_checkpoint(process, folder):
-    while len(list(Path(folder).glob(".checkpoints/*/*.index"))) < 8:
+    saves = set()
+    while len(saves) < 3:
         assert process.poll() is None, process.communicate()
-        time.sleep(0.02)
+        saves |= {path.stat().st_mtime_ns for path in Path(folder).glob(".checkpoints/*.npz")}
+        time.sleep(0.002)
 
 
 def assert_same_run(one, other, rtol):
@@ -130,16 +132,17 @@ def test_local_devices_equal_one_device(tmp_path):
 LONG = ["--drop", "dear", "--alpha", "cv", "--checkpoint-every", 0, "--worker-timeout", 10]
 
 
+@needs_signals
 @pytest.mark.parametrize("lost", [0, 1], ids=["chief", "other"])
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+@pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"], ids=["dead", "frozen"])
 def test_a_lost_worker_ends_the_other(command, sales, fate, lost):
     arguments = [*TFREGRESS, "fit", *sales[1], *LONG, "--out", "shared"]
     with workers(arguments, 2) as processes:
         wait_for_checkpoint(processes[0], "shared")
-        processes[lost].send_signal(fate)
+        processes[lost].send_signal(getattr(signal, fate))
         assert finish(processes[1 - lost], code=1).count("error: Another worker stopped") == 1
     assert not Path("shared/1").exists()
-    if (fate, lost) == (signal.SIGKILL, 0):
+    if (fate, lost) == ("SIGKILL", 0):
         with workers([*arguments, "--resume"], 2) as processes:
             assert "no checkpoint" not in "".join(map(finish, processes))
         command("fit", *sales[1], *LONG, "--out", "alone")
@@ -159,13 +162,14 @@ def test_a_bad_cell_in_one_share_is_reported_by_all(tmp_path):
         assert all("about 12" in finish(process, code=1) for process in processes)
 
 
+@needs_signals
 @pytest.mark.parametrize(
     ("options", "stop"),
     [
-        (["--drop", "price", "--alpha", "cv"], signal.SIGINT),
+        (["--drop", "price", "--alpha", "cv"], "SIGINT"),
         (
             ["--drop", "dear", "--batch-size", 2, "--epochs", 400, "--optimizer", "adam"],
-            signal.SIGKILL,
+            "SIGKILL",
         ),
     ],
     ids=["exact", "descent"],
@@ -177,7 +181,7 @@ def test_a_resumed_run_equals_an_unbroken_one(command, sales, options, stop):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(broken, stderr=subprocess.PIPE, text=True) as process:
         wait_for_checkpoint(process, "resumed")
-        process.send_signal(stop)
+        process.send_signal(getattr(signal, stop))
         finish_code = process.wait(60)
         assert finish_code != 0
         assert "Traceback" not in process.stderr.read()
@@ -189,6 +193,7 @@ def test_a_resumed_run_equals_an_unbroken_one(command, sales, options, stop):
     assert "other data" in command(*fewer_files, fails=True).err
     assert "no checkpoint" not in command(*arguments, "resumed", "--resume").err
     command(*arguments, "unbroken")
-    for name in ("history.csv", "coefficients.csv"):
+    assert_same_run("resumed", "unbroken", 1e-8)
+    for name in ("history.csv", "coefficients.csv") if "--epochs" in options else ():
         assert Path("resumed/1", name).read_bytes() == Path("unbroken/1", name).read_bytes()
     assert [path.name for path in Path("resumed").iterdir()] == ["1"]

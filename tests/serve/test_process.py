@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.serving import measure
+from tests.processes import needs_signals
 from tfregress import LinearRegressor, TFRegressError
 from tfregress.serve import serve
 
@@ -19,6 +20,7 @@ def states(server):
     return [(each["version"], each["state"], each["status"]["error_code"]) for each in versions]
 
 
+@needs_signals
 def test_versions_come_and_go_without_a_failed_request(start, regressor, matrix_model, tmp_path):
     folder = tmp_path / "prices"
     shutil.copytree(matrix_model, folder / "1")
@@ -67,6 +69,7 @@ def test_versions_come_and_go_without_a_failed_request(start, regressor, matrix_
     assert "Traceback" not in server.output
 
 
+@needs_signals
 def test_a_version_folder_is_pinned_and_ctrl_c_ends_quietly(start, matrix_model, tmp_path):
     for number in ("7", "8"):
         shutil.copytree(matrix_model, tmp_path / "prices" / number)

@@ -65,7 +65,10 @@ class Team:
 
 
 class Journal:
-    """Records the results of costly steps, so that a resumed run can replay them."""
+    """Records the results of costly steps, so that a resumed run can replay them.
+
+    The steps must come in the same order however the rows are stored, cut or sampled.
+    """
 
     def remember(self, compute: Callable[[], Arrays]) -> Arrays:
         """Compute a result, or replay it. It replaces all that was recorded while it ran."""

@@ -1,9 +1,7 @@
 """The course of `tfregress fit`: join any cluster, read, fit, assess and export."""
 
 import gc
-import hashlib
 import importlib
-import json
 import os
 import sys
 from collections.abc import Iterator
@@ -14,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfregress.blocks.cache import Cache
+from tfregress.blocks.checkpoints import Checkpoints
 from tfregress.blocks.runtime import Runtime, in_background
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.devices import Device
@@ -66,7 +65,6 @@ def train(job: Job) -> Path | None:
         with _importing_tensorflow():
             if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
                 rows = job.files.read(cache, Runtime(progress=bar))
-        from tfregress.blocks.checkpoints import Checkpoints
         from tfregress.blocks.cluster import current_team
         from tfregress.cli.assessment import assess
 
@@ -142,13 +140,9 @@ def _data(job: Job, rows: TrainingRows, hashes: list[str]) -> dict[str, Any]:
     return {**named, **job.files.describe(), "rows_without_target": rows.without_target}
 
 
-def _identity(job: Job, hashes: list[str], workers: int) -> tuple[str, str]:
-    """Digest the data, and everything else that decides the steps of a run."""
+def _identity(job: Job, hashes: list[str], workers: int) -> tuple[Any, Any]:
+    """Name the data, and everything else that decides the steps of a run."""
     files = job.files
     reading = [files.reading, files.schema, sorted(files.presumed_text), files.weights, files.task]
     settings = [job.settings, job.descent, job.holdout, job.compare, workers, version("tfregress")]
-    return _digest(hashes), _digest([reading, settings])
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=repr).encode()).hexdigest()
+    return hashes, [reading, settings]

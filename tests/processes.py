@@ -1,5 +1,9 @@
 """Real processes, for what one process cannot show."""
 
+import contextlib
+import json
+import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -22,3 +26,31 @@ def run(arguments, **options):
 
 def python(script, *arguments, **options):
     return run([sys.executable, "-c", textwrap.dedent(script), *arguments], **options)
+
+
+@contextlib.contextmanager
+def workers(arguments, count, started=None):
+    with contextlib.ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        cluster = {"worker": [f"127.0.0.1:{held.getsockname()[1]}" for held in sockets]}
+    processes = []
+    try:
+        for index in range(started or count):
+            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
+            environment = os.environ | {"TF_CONFIG": config, "PYTHONPATH": str(ROOT)}
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            processes.append(subprocess.Popen(list(map(str, arguments)), env=environment, **pipes))
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+
+
+def finish(process, code=0):
+    out, err = process.communicate(timeout=120)
+    assert process.returncode == code, err
+    assert "Traceback" not in err
+    return out + err

@@ -1,10 +1,7 @@
 """Real worker processes on loopback."""
 
-import contextlib
-import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import textwrap
@@ -14,38 +11,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.processes import ROOT, TFREGRESS, needs_signals, python
+from tests.processes import ROOT, TFREGRESS, finish, needs_signals, python, workers
 from tfregress import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
-
-
-@contextlib.contextmanager
-def workers(arguments, count, started=None):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        cluster = {"worker": [f"127.0.0.1:{held.getsockname()[1]}" for held in sockets]}
-    processes = []
-    try:
-        for index in range(started or count):
-            config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-            environment = os.environ | {"TF_CONFIG": config, "PYTHONPATH": str(ROOT)}
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-            processes.append(subprocess.Popen(list(map(str, arguments)), env=environment, **pipes))
-        yield processes
-    finally:
-        for process in processes:
-            process.kill()
-            process.communicate()
-
-
-def finish(process, code=0):
-    out, err = process.communicate(timeout=120)
-    assert process.returncode == code, err
-    assert "Traceback" not in err
-    return out + err
 
 
 def wait_for_checkpoint(process, folder):

@@ -98,6 +98,8 @@ class Workers(Devices):
         self.rank = strategy.experimental_local_results(replicas)[0] // len(self._devices)
         self.size = strategy.num_replicas_in_sync // len(self._devices)
         self._summer = functools.cache(self._trace_sum)
+        # All-reduces pair up in the order of their tracing, so the heartbeat's must race no other.
+        self._summer((self.size, _FRAMES[0]))
 
     def share(self, compute: Callable[[], Arrays]) -> list[Arrays]:
         work = in_background(lambda: pack(compute()))
@@ -115,16 +117,16 @@ class Workers(Devices):
         return [unpack(message) for message in messages]
 
     def watch(self, compute: Callable[[], Result]) -> Result:
-        def in_scope() -> Result:
-            with self._strategy.scope():
-                return compute()
+        """The heartbeat's all-reduce runs beside those of `compute`, however long they take."""
+        results: list[Result] = []
 
-        try:
-            return in_background(in_scope).result(self._timeout)
-        except TimeoutError:
-            raise _lost("stopped answering", f"waited {self._timeout:g} s") from None
-        except tf.errors.OpError as error:
-            raise _lost("stopped answering", type(error).__name__) from error
+        def work() -> Arrays:
+            with self._strategy.scope():
+                results.append(compute())
+            return ()
+
+        self.share(work)
+        return results[0]
 
     def _exchange(self, message: bytes, lengths: np.ndarray) -> list[bytes]:
         words = np.frombuffer(message.ljust(8 * math.ceil(lengths.max() / 8)), np.int64)
@@ -138,22 +140,31 @@ class Workers(Devices):
             (self.size, next(size for size in _FRAMES if size >= len(words))), np.int64
         )
         frame[self.rank, : len(words)] = words
-        total = self.watch(lambda: self._summer(frame.shape)(tf.constant(frame)).numpy())
+        summer = self._summer(frame.shape)
+        try:
+            total = in_background(lambda: summer(tf.constant(frame)).numpy()).result(self._timeout)
+        except TimeoutError:
+            raise _lost("stopped answering", f"waited {self._timeout:g} s") from None
+        except tf.errors.OpError as error:
+            raise _lost("stopped answering", type(error).__name__) from error
         return total[:, : len(words)]
 
     def _trace_sum(self, shape: tuple[int, int]) -> Callable[[tf.Tensor], tf.Tensor]:
-        def from_first_device(frame: tf.Tensor) -> tf.Tensor:
-            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-            return frame * tf.cast(replica % len(self._devices) == 0, tf.int64)
+        # NCCL can deadlock on two all-reduces at once, and a ring cannot.
+        ring = tf.distribute.experimental.CommunicationOptions(implementation="RING")
+
+        def on_each_device(frame: tf.Tensor) -> tf.Tensor:
+            context = tf.distribute.get_replica_context()
+            is_first = context.replica_id_in_sync_group % len(self._devices) == 0
+            return context.all_reduce("SUM", frame * tf.cast(is_first, tf.int64), ring)
 
         def total(frame: tf.Tensor) -> tf.Tensor:
-            return self._strategy.reduce(
-                "SUM", self._strategy.run(from_first_device, (frame,)), None
-            )
+            totals = self._strategy.run(on_each_device, (frame,))
+            return self._strategy.experimental_local_results(totals)[0]
 
-        return tf.function(total, autograph=False).get_concrete_function(
-            tf.TensorSpec(shape, tf.int64)
-        )
+        with self._strategy.scope():
+            function = tf.function(total, autograph=False)
+            return function.get_concrete_function(tf.TensorSpec(shape, tf.int64))
 
 
 def _report(work: Future[bytes]) -> tuple[int, bytes]:

@@ -56,7 +56,7 @@ class Team:
         return [compute()]
 
     def watch(self, compute: Callable[[], Result]) -> Result:
-        """Run a computation that talks to the other workers by itself."""
+        """Run a computation that makes its own all-reduces, and calls nothing of this team."""
         return compute()
 
     def device(self, block: int) -> AbstractContextManager[object]:

@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controller finds it.
@@ -31,8 +31,36 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def blas_threads(count: int) -> AbstractContextManager[object]:
-    return _controller().limit(limits=count, user_api="blas")
+class _BlasLimits:
+    """BLAS has one thread count for the whole process, but fits in several threads may overlap.
+
+    The latest limit that is still open holds, and the last to close restores the original count.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open: dict[object, int] = {}
+        self._original = ExitStack()
+
+    @contextmanager
+    def hold(self, count: int) -> Iterator[None]:
+        with self._lock:
+            limit = _controller().limit(limits=count, user_api="blas")
+            if not self._open:
+                self._original.enter_context(limit)
+            self._open[limit] = count
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._open[limit]
+                if self._open:
+                    _controller().limit(limits=[*self._open.values()][-1], user_api="blas")
+                else:
+                    self._original.close()
+
+
+blas_threads = _BlasLimits().hold
 
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:

@@ -12,8 +12,8 @@ from tfregress import plots
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
-from tfregress.blocks.splits import hold_out
 from tfregress.cli.figures import fit_figures
+from tfregress.cli.holdout import HoldOut
 from tfregress.cli.keras_trial import with_keras
 from tfregress.errors import DataError
 from tfregress.estimators.base import LinearEstimator
@@ -24,13 +24,13 @@ _FEWEST_HELD = 4
 
 
 def assess(
-    estimator: LinearEstimator, source: Source, fraction: float, compare: bool
+    estimator: LinearEstimator, source: Source, holdout: HoldOut, compare: bool
 ) -> tuple[dict[str, Any], dict[str, Figure]]:
     """Return what to add to `run.json`, and the figures, for an estimator fitted on all rows."""
     train, scored, held, judged, notices = source, source, 0, estimator, []
-    if fraction:
+    if fraction := holdout.fraction:
         try:
-            train, scored, held, judged = _fit_without_some(estimator, source, fraction)
+            train, scored, held, judged = _fit_without_some(estimator, source, holdout)
         except DataError as error:
             notices.append(f"No hold-out, so the scores are on the training rows. {error}")
     scores = score(judged.run_.predictor, scored)
@@ -52,12 +52,12 @@ def assess(
 
 
 def _fit_without_some(
-    estimator: LinearEstimator, source: Source, fraction: float
+    estimator: LinearEstimator, source: Source, holdout: HoldOut
 ) -> tuple[Source, Source, int, LinearEstimator]:
     schema, rows = estimator.run_.predictor.schema, estimator.run_.record["rows"]
-    train, held = hold_out(source, fraction, len(schema.labels), estimator.random_state)
+    train, held, _ = holdout.split(source, schema, estimator.random_state)
     if (count := held.count_rows()) < _FEWEST_HELD:
-        raise DataError(f"{rows:,} rows are too few to hold out {fraction:.0%}.")
+        raise DataError(f"{rows:,} rows are too few to hold out {holdout.fraction:.0%}.")
     return train, held, count, clone(estimator).fit_source(train, schema, estimator.run_)
 
 

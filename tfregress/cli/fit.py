@@ -41,6 +41,12 @@ def fit(
     standardize: Annotated[bool, Option(help="Penalise standardised columns.")] = True,
     balanced: Annotated[bool, Option("--balanced", help="Weigh the classes equally.")] = False,
     holdout: Annotated[float, Option(min=0, max=0.9, help="The share of rows to score on.")] = 0.2,
+    holdout_by: Annotated[
+        str | None, Option(help="Hold out this column's latest dates, or else its whole groups.")
+    ] = None,
+    holdout_random: Annotated[
+        bool, Option("--holdout-random", help="Draw at random, even from a file in date order.")
+    ] = False,
     seed: Annotated[int, Option(min=0, help="For the hold-out, folds and shuffles.")] = 0,
     learning_rate: Annotated[float | None, Option(help="Use gradient descent.")] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Use gradient descent.")] = None,
@@ -55,6 +61,7 @@ def fit(
     worker_timeout: Annotated[float, Option(min=3, help="Seconds to wait for a worker.")] = 60.0,
 ) -> None:
     """Fit a model to your files, report on it, and export it."""
+    from tfregress.cli.holdout import HoldOut
     from tfregress.cli.training import Job, train
     from tfregress.cli.training_files import TrainingFiles
 
@@ -73,12 +80,13 @@ def fit(
         **({} if alpha is None else {"alpha": _alpha(alpha)}),
         **({"class_weight": "balanced"} if balanced else {}),
     }
+    plan = TrainingFiles.open(files, reading, target, weights, drop or [], categorical or [], task)
     job = Job(
-        TrainingFiles.open(files, reading, target, weights, drop or [], categorical or [], task),
+        plan,
         out or Path("saved_models") / Path(files[0].name.removesuffix(".gz")).stem,
         settings,
         {name: value for name, value in descent.items() if value is not None},
-        holdout,
+        HoldOut(plan, holdout, holdout_by, holdout_random),
         compare,
         None if data_memory is None else _bytes(data_memory),
         device,

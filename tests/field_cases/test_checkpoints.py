@@ -60,9 +60,7 @@ def test_a_run_broken_anywhere_repeats_no_finished_step(tmp_path, error, seconds
         answers = nested_run(journal, ticks := Ticks())
     # Four steps of t -> 2 t + step + 1 give 16 t + 26.
     assert answers == [([16 * seed + 26] * 2, "converged") for seed in range(3)]
-    assert (
-        0 <= ticks.count - (15 - last) <= last // 5
-    )  # Only failed steps are tried again.
+    assert 0 <= ticks.count - (15 - last) <= last // 5  # Only failed steps are tried again.
     assert not folder.exists()
 
 

@@ -5,7 +5,8 @@ import socket
 import numpy as np
 import pytest
 
-from tfregress.serve.routes import MAX_ANSWER_VALUES, MAX_BODY_BYTES, SLICE_VALUES
+from tfregress.serve.answer import MAX_ANSWER_VALUES, SLICE_VALUES
+from tfregress.serve.routes import MAX_BODY_BYTES
 
 ROW = {"area": 80, "built": "2001-02-03", "town": "Zürich"}
 COLUMNS = {name: [cell] for name, cell in ROW.items()}
@@ -96,7 +97,7 @@ def test_other_spellings_of_a_request_give_the_same_answer(server):
         ({"instances": [ROW | {"area": "8" * 10_000}]}, "888..."),
         ({"instances": [ROW | {"area": True}]}, "got true"),
         ({"instances": [ROW | {"area": [80]}]}, "got [80]"),
-        ({"instances": [ROW | {"area": 2**53}]}, "2^53"),
+        ({"instances": [ROW | {"area": 10**400}]}, "a number that fits float64"),
         ({"instances": [ROW | {"town": 7}]}, '"town" needs a string'),
         ({"instances": [ROW | {"town": {"b64": "é!"}}]}, '"town" needs a string'),
         ({"instances": [ROW | {"built": {"b64": "/w=="}}]}, "must be an ISO date"),

@@ -3,8 +3,10 @@
 import errno
 import os
 import shutil
+import tempfile
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tfregress.errors import RunFolderError
@@ -23,6 +25,16 @@ def locate(path: Path) -> Path:
         return folders[max(folders)]
     problem = "holds no exported model" if path.exists() else "does not exist"
     raise RunFolderError(f"{path} {problem}.")
+
+
+@contextmanager
+def without_wildcards(folder: Path) -> Iterator[Path]:
+    """Yield a SavedModel's folder, or a copy if TensorFlow would take its path for a pattern."""
+    if set(folder.as_posix()).isdisjoint("*?[\\"):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="tfregress-") as copy:
+        yield shutil.copytree(folder, Path(copy, "model"))
 
 
 def check_parent(parent: Path) -> None:

@@ -1,48 +1,66 @@
-"""Status, metadata and `:predict`, with their limits and their errors."""
+"""Status, metadata and `:predict`, with their errors."""
 
-import asyncio
 import re
 import sys
 from typing import Any
 
-from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from tfregress.errors import DataError
-from tfregress.serve.request import SIGNATURE, read_batch
+from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
+from tfregress.serve.budget import SMALL_BYTES, Budget, Share
+from tfregress.serve.request import read_batch
 from tfregress.serve.version import Version
 from tfregress.serve.watcher import Watcher
 
 MAX_BODY_BYTES = 8 * 2**20
-# A short body can ask for a long answer, as each row gets two values for each class.
-MAX_ANSWER_VALUES = 1_000_000
-# Other requests get their turn after this many values, which take a few milliseconds.
-SLICE_VALUES = 8192
 
 _PATH = re.compile(r"/v1/models/([^/]+?)(?:/versions/([0-9]{1,18}))?(/metadata|:predict|)")
 
 
-async def respond(watcher: Watcher, request: Request) -> Response:
+async def respond(watcher: Watcher, budget: Budget, request: Request) -> Response:
     try:
-        return _json(await _route(watcher, request))
+        body = await _route(watcher, budget, request)
     except HTTPException as error:
-        return _json({"error": error.detail}, error.status_code)
+        return _error(error.detail, error.status_code, error.headers)
     except DataError as error:
-        return _json({"error": str(error)}, 400)
+        return _error(str(error), 400)
     except ClientDisconnect:
         return Response(status_code=400)
     except Exception as error:
         print(f"A request failed: {error!r}", file=sys.stderr)
-        return _json({"error": f"The server failed with {type(error).__name__}."}, 500)
+        return _error(f"The server failed with {type(error).__name__}.", 500)
+    return _Json(body) if len(body) <= SMALL_BYTES else _LargeJson(body, budget)
 
 
-def _json(content: Any, status: int = 200) -> Response:
-    return Response(to_json(content, inf_nan_mode="constants"), status, None, "application/json")
+class _Json(Response):
+    media_type = "application/json"
 
 
-async def _route(watcher: Watcher, request: Request) -> dict[str, Any]:
+class _LargeJson(_Json):
+    """Goes out as fast as the client reads it, and counts against the budget until then."""
+
+    def __init__(self, body: bytes, budget: Budget) -> None:
+        super().__init__(body)
+        self._budget = budget
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._budget.share(len(self.body)):
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            for start in range(0, len(self.body), SMALL_BYTES):
+                piece = self.body[start : start + SMALL_BYTES]
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await send({"type": "http.response.body"})
+
+
+def _error(message: str, status: int, headers: Any = None) -> Response:
+    return _Json(encode({"error": message}), status, headers)
+
+
+async def _route(watcher: Watcher, budget: Budget, request: Request) -> bytes:
     path = request.scope["path"]
     match = _PATH.fullmatch(path)
     if not match or request.method != ("POST" if match[3] == ":predict" else "GET"):
@@ -58,15 +76,16 @@ async def _route(watcher: Watcher, request: Request) -> dict[str, Any]:
     version = watcher.current
     if not action and (number is None or number in watcher.errors):
         numbers = sorted(watcher.errors, reverse=True) if number is None else [number]
-        return {"model_version_status": [_status(watcher, each) for each in numbers]}
+        return encode({"model_version_status": [_status(watcher, each) for each in numbers]})
     if number not in (None, version.number):
         raise HTTPException(404, f"Version {number} of {name} is not served; {version.number} is.")
     if action == "/metadata":
-        return {
-            "model_spec": {"name": name, "signature_name": "", "version": str(version.number)},
-            "metadata": {"signature_def": {"signature_def": {SIGNATURE: version.metadata}}},
-        }
-    return await _predict(version, await _body(request))
+        signatures = {key: signature.metadata for key, signature in version.signatures.items()}
+        spec = {"name": name, "signature_name": "", "version": str(version.number)}
+        metadata = {"signature_def": {"signature_def": signatures}}
+        return encode({"model_spec": spec, "metadata": metadata})
+    with budget.share() as share:
+        return await _predict(version, await _body(request, share), share)
 
 
 def _status(watcher: Watcher, number: int) -> dict[str, Any]:
@@ -79,42 +98,39 @@ def _status(watcher: Watcher, number: int) -> dict[str, Any]:
     }
 
 
-async def _body(request: Request) -> bytearray:
+async def _body(request: Request, share: Share) -> bytearray:
     """Starlette's own limit answers in plain text, which a client could not parse."""
     body, chunks = bytearray(), request.stream()
-    if int(request.headers.get("content-length", 0)) <= MAX_BODY_BYTES:
+    try:
+        _check_length(int(request.headers.get("content-length", 0)))
         async for chunk in chunks:
             body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                break
-        else:
-            return body
-    # Closing on a client that is still sending would reset it before it reads the error.
-    if request.headers.get("connection", "").lower() == "close":
-        async for _ in chunks:
-            pass
-    raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send fewer rows.")
+            _check_length(len(body))
+            share.grow(len(chunk))
+    except HTTPException:
+        body.clear()
+        share.release()
+        # Closing on a client that is still sending would reset it before it reads the error.
+        if request.headers.get("connection", "").lower() == "close":
+            async for _ in chunks:
+                pass
+        raise
+    return body
 
 
-async def _predict(version: Version, body: bytearray) -> dict[str, Any]:
-    batch = read_batch(body, version.inputs)
-    if batch.rows > (most := MAX_ANSWER_VALUES // version.output_width):
-        raise HTTPException(413, f"This model takes {most:,} rows at a time, not {batch.rows:,}.")
+def _check_length(length: int) -> None:
+    if length > MAX_BODY_BYTES:
+        raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send fewer rows.")
 
-    outputs: dict[str, list[Any]] = {name: [] for name in version.outputs}
-    step = max(1, SLICE_VALUES // (version.input_width + version.output_width))
-    for start in range(0, batch.rows, step):
-        if start:
-            await asyncio.sleep(0)
-        rows = slice(start, start + step)
-        arrays = [spec.array(batch.columns[name][rows]) for name, spec in version.inputs.items()]
-        for values, array in zip(outputs.values(), version.run(arrays), strict=True):
-            values += array.tolist()
 
-    key = "predictions" if batch.row_form else "outputs"
-    if len(outputs) == 1:
-        return {key: outputs[version.outputs[0]]}
-    if batch.row_form:
-        by_row = zip(*outputs.values(), strict=True)
-        return {key: [dict(zip(outputs, row, strict=True)) for row in by_row]}
-    return {key: outputs}
+async def _predict(version: Version, body: bytearray, share: Share) -> bytes:
+    """Answer a small request at once. Others wait unparsed, since parsing multiplies their size."""
+    if len(body) <= SMALL_BYTES:
+        batch = read_batch(body, version.signatures)
+        if batch.rows <= rows_per_slice(batch):
+            answer = answer_at_once(batch)
+            share.grow(len(answer))
+            return answer
+        del batch
+    async with share.turn():
+        return await answer_in_slices(read_batch(body, version.signatures))

@@ -16,6 +16,8 @@ from starlette.routing import Router, request_response
 
 from tfregress.errors import SettingError
 from tfregress.export.versions import locate
+from tfregress.serve.budget import Budget
+from tfregress.serve.connection import IDLE_SECONDS, Connection
 
 
 def serve(model: Path, host: str = "127.0.0.1", port: int = 8501) -> None:
@@ -66,14 +68,12 @@ def _build(model: Path, listener: socket.socket) -> uvicorn.Server:
         watching.cancel()
 
     config = uvicorn.Config(
-        Router(default=request_response(partial(respond, watcher)), lifespan=lifespan),
-        # httptools is faster, but drops the body when a client offers HTTP/2, as Java's does.
-        http="h11",
+        Router(default=request_response(partial(respond, watcher, Budget())), lifespan=lifespan),
+        http=Connection,
         ws="none",
         log_level="critical",
         access_log=False,
-        # Longer than the minute for which load balancers keep an idle connection.
-        timeout_keep_alive=75,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=5,
     )
     return uvicorn.Server(config)

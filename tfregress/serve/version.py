@@ -9,16 +9,20 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
 from tfregress.errors import DataError, RunFolderError
-from tfregress.serve.request import SIGNATURE, Input
+from tfregress.export.versions import without_wildcards
+from tfregress.serve.tensors import FREE, Input, Shape
+
+DEFAULT_SIGNATURE = "serving_default"
 
 # Hides the notice that the session loader is deprecated.
 tf.get_logger().setLevel("ERROR")
 
 
 class Version:
-    """The signature `serving_default` of a SavedModel, from arrays to arrays."""
+    """The signatures of a SavedModel that JSON can express. The default must be one of them."""
 
     def __init__(self, folder: Path, number: int) -> None:
         self.number = number
@@ -27,50 +31,79 @@ class Version:
         except Exception as error:  # Damaged files raise errors of many kinds.
             raise RunFolderError(f"Cannot serve {folder}: {_gist(error)}") from error
 
-    def run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        """Take arrays in the order of `inputs`, and return arrays in the order of `outputs`."""
-        try:
-            return self._call(*arrays)
-        except tf.errors.InvalidArgumentError as error:
-            raise DataError(_gist(error)) from error
-
     def _load(self, folder: Path) -> None:
         # -1 runs the graph on the calling thread: handing it over costs more than one row does.
         config = ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
         session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        signatures = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def
-        if SIGNATURE not in signatures:
-            raise ValueError(f"it has no signature {SIGNATURE}.")
-        signature = signatures[SIGNATURE]
-        self.inputs = {name: _input(name, info) for name, info in sorted(signature.inputs.items())}
-        self.outputs = sorted(signature.outputs)
-        self.input_width = sum(map(_width, signature.inputs.values()))
-        self.output_width = sum(map(_width, signature.outputs.values()))
+        with without_wildcards(folder) as readable:
+            found = tf.compat.v1.saved_model.load(session, ["serve"], str(readable)).signature_def
+        if DEFAULT_SIGNATURE not in found:
+            raise ValueError(f"it has no signature {DEFAULT_SIGNATURE}.")
+        self.signatures = {DEFAULT_SIGNATURE: Signature(session, found[DEFAULT_SIGNATURE])}
+        for name in sorted(set(found) - {DEFAULT_SIGNATURE, "__saved_model_init_op"}):
+            with suppress(ValueError):
+                self.signatures[name] = Signature(session, found[name])
+
+
+class Signature:
+    """A function from arrays to arrays.
+
+    Attributes:
+        has_rows: Whether the first axis of every input and output is free.
+        output_width: The values in one row's answer, as far as the shapes tell.
+        text_bytes: The length of the text in one row's answer, as far as a blank row tells.
+    """
+
+    def __init__(self, session: tf.compat.v1.Session, definition: SignatureDef) -> None:
+        inputs, outputs = (dict(sorted(t.items())) for t in (definition.inputs, definition.outputs))
+        for name, info in [*inputs.items(), *outputs.items()]:
+            _check(name, info)
+        self.inputs = {
+            name: Input(name, _shape(info), np.dtype(tf.as_dtype(info.dtype).as_numpy_dtype))
+            for name, info in inputs.items()
+        }
+        self.outputs = list(outputs)
+        shapes = [_shape(info) or () for info in outputs.values()]
+        self.has_rows = all(spec.has_rows for spec in self.inputs.values()) and all(
+            shape[:1] == (FREE,) for shape in shapes
+        )
+        self.output_width = sum(math.prod(max(size, 1) for size in shape[1:]) for shape in shapes)
         self.metadata = MessageToDict(
-            signature, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+            definition, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
         )
         # Private, but with 30 inputs the public `run` and `make_callable` take 15 times as long.
         self._call = session._make_callable_from_options(
             CallableOptions(
-                feed=[signature.inputs[name].name for name in self.inputs],
-                fetch=[signature.outputs[name].name for name in self.outputs],
+                feed=[info.name for info in inputs.values()],
+                fetch=[info.name for info in outputs.values()],
             )
         )
-        # The first call optimises the graph, and no request should wait for that.
+        # The first call also optimises the graph, and no request should wait for that.
+        self.text_bytes = 0
         with suppress(DataError):
-            self.run([spec.blank() for spec in self.inputs.values()])
+            answers = self.run([spec.blank() for spec in self.inputs.values()])
+            self.text_bytes = sum(
+                len(text) for a in answers if a.dtype == object for text in a.flat
+            )
+
+    def run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        """Take arrays in the order of `inputs`, and return arrays in the order of `outputs`."""
+        try:
+            answers = self._call(*arrays)
+        except tf.errors.InvalidArgumentError as error:
+            raise DataError(_gist(error)) from error
+        return [np.asarray(answer, object if type(answer) is bytes else None) for answer in answers]
 
 
-def _input(name: str, info: tf.compat.v1.TensorInfo) -> Input:
-    dtype, sizes = tf.as_dtype(info.dtype), [dim.size for dim in info.tensor_shape.dim]
-    if dtype not in (tf.float64, tf.string) or sizes[:1] != [-1] or -1 in sizes[1:]:
-        raise ValueError(f"input {name} is not float64 or string with one free axis, the first.")
-    return Input(name, tuple(sizes[1:]), is_text=dtype == tf.string)
+def _check(name: str, info: TensorInfo) -> None:
+    dtype = tf.as_dtype(info.dtype) if info.name else None
+    if not (dtype and (dtype.is_floating or dtype.is_integer or dtype in (tf.bool, tf.string))):
+        raise ValueError(f"{name} is not a dense tensor of real numbers, booleans or strings.")
 
 
-def _width(info: tf.compat.v1.TensorInfo) -> int:
-    """Count a tensor's values for one row, as far as its shape is known."""
-    return math.prod(max(dim.size, 1) for dim in info.tensor_shape.dim[1:])
+def _shape(info: TensorInfo) -> Shape | None:
+    shape = info.tensor_shape
+    return None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
 
 
 def _gist(error: Exception) -> str:

@@ -1,0 +1,61 @@
+"""The memory that requests may hold, and the queue for those that need much of it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Self
+
+from starlette.exceptions import HTTPException
+
+#: A request of up to this many bytes is never refused for lack of memory.
+SMALL_BYTES = 2**16
+MAX_HELD_BYTES = 256 * 2**20
+
+
+@dataclass
+class Budget:
+    """Counts the bytes of the bodies that await an answer, and of the answers not yet read."""
+
+    held: int = 0
+    queue: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def share(self, size: int = 0) -> "Share":
+        self.held += size
+        return Share(self, size)
+
+
+@dataclass
+class Share:
+    """One request's part of the budget, which it gives back at the end of a `with` block."""
+
+    budget: Budget
+    size: int
+
+    def grow(self, size: int) -> None:
+        self.size += size
+        self.budget.held += size
+        if self.size > SMALL_BYTES:
+            self._check_room()
+
+    def release(self) -> None:
+        self.budget.held -= self.size
+        self.size = 0
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Wait until no other large request is being computed."""
+        async with self.budget.queue:
+            self._check_room()
+            yield
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def _check_room(self) -> None:
+        if self.budget.held - self.size > MAX_HELD_BYTES:
+            message = "The server is busy with other large requests. Try again."
+            raise HTTPException(503, message, {"Retry-After": "1"})

@@ -9,6 +9,7 @@ from scipy import special
 from scipy.linalg import lapack
 
 from tfregress.errors import SettingError
+from tfregress.families import Family
 from tfregress.history import FitResult
 from tfregress.predictor import Predictor
 from tfregress.solvers import MAX_MATRIX_SIDE
@@ -33,15 +34,18 @@ class Estimates:
     note: str = ""
 
     @classmethod
-    def of(cls, result: FitResult, design: Design, free: np.ndarray, penalised: bool) -> Self:
+    def of(
+        cls, result: FitResult, design: Design, family: Family, free: np.ndarray, penalised: bool
+    ) -> Self:
         """Work out the standard errors where they exist. A weight counts as so many rows."""
         coef = design.basis.in_own_units(result.coef)
-        regression = len(design.target_mean) == 1
-        freedom = design.weight - free.sum() if regression else np.inf
+        freedom = design.weight - free.sum() if family.has_dispersion else np.inf
         if reason := _why_no_errors(result, free, freedom, penalised):
             return cls.without_errors(coef, reason)
         assert result.factor is not None
-        variance = 2 * result.loss / freedom if regression else 1 / design.weight
+        variance = family.dispersion(result.loss) / (
+            freedom if family.has_dispersion else design.weight
+        )
         # The covariance is `root @ root.T`, and each column of `root` converts as coefficients do.
         root = lapack.dtrtri(result.factor)[0] if free.any() else result.factor
         std_err = np.full(coef.shape, np.nan)

@@ -1,9 +1,9 @@
 """Choosing the penalty: warm-started paths, and cross-validation along them."""
 
-import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,14 @@ from tfregress.errors import DataError
 from tfregress.predictor import Predictor
 from tfregress.solvers.exact import solve_penalised
 from tfregress.solvers.problem import Problem
+from tfregress.tables.columns import Kind
 from tfregress.terms.design import NormalEquations
 
 # Points on a path need only rank the penalties. The chosen one is then solved in full.
 _PATH_TOLERANCE = 1e-7
+# The most log-likelihood by which a held-out row can score worse than under the intercept alone.
+# For least squares that is an error of five standard deviations of the target.
+_MOST_EXCESS = 12.5
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
             penalised, problem.unit, np.inf
         )
         top = (pull.max() or 1) / problem.penalty.l1_ratio
-        return top * np.geomspace(1, 1e-4 if tall else 1e-2, 100 if problem.squared else 30)
+        count = 100 if problem.family.quadratic else 30
+        return top * np.geomspace(1, 1e-4 if tall else 1e-2, count)
     # A ridge acts on a term from about where it equals the term's mean square.
     terms = penalised.any(axis=1)
     squares = design.mean_square[terms] / problem.unit[terms, 0] ** 2 if terms.any() else np.ones(1)
@@ -67,10 +72,16 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
 
 def penalty_path(problem: Problem, alphas: np.ndarray) -> np.ndarray:
     """Return `[alphas, terms, outputs]` coefficients, starting each solve from the one before."""
-    path = [problem.start()]
-    for alpha in alphas:
-        path.append(solve_penalised(problem.with_alpha(alpha), path[-1], _PATH_TOLERANCE).coef)
-    return np.array(path[1:])
+    journal = problem.design.source.runtime.journal
+
+    def follow() -> Arrays:
+        path = list(journal.kept() or [problem.start()])
+        for alpha in alphas[len(path) - 1 :]:
+            path.append(solve_penalised(problem.with_alpha(alpha), path[-1], _PATH_TOLERANCE).coef)
+            journal.keep(lambda: tuple(path))
+        return (np.array(path[1:]),)
+
+    return journal.remember(follow)[0]
 
 
 def cross_validate(
@@ -85,47 +96,90 @@ def cross_validate(
         The problem with the best penalty, and the evidence.
     """
     design, basis = problem.design, problem.design.basis
-    classes = 0 if problem.squared else len(design.target_mean)
-    numbers = fold_numbers(design.source, folds, classes, seed)
-    held = [design.source.where(numbers == fold) for fold in range(min(folds, design.rows))]
-    if len(held) < folds:
+    if design.rows < folds:
         raise DataError(f"{design.rows} sample(s) are too few for {folds} folds. Give alpha.")
+    source, schema = design.source, design.schema
+    kinds = [column.kind for column in schema.columns if column.kind != Kind.CATEGORY]
+    dates = [position for position, kind in enumerate(kinds) if kind == Kind.DATE]
+    numbers = fold_numbers(source, folds, len(schema.labels), seed, dates)
+    parts = [source.where(numbers == fold) for fold in range(-1, folds)]
     if problem.has_normal_equations and basis.monomials.linear and basis.complete:
-        sums = [design.sums_over(rows) for rows in held]
-        problem = replace(problem, design=replace(design, known_sums=functools.reduce(add, sums)))
+        sums = [design.sums_over(rows) for rows in parts]
+        problem = replace(problem, design=replace(design, known_sums=reduce(add, sums)))
         alphas = candidate_alphas(problem)
-        losses = [_losses_from_sums(problem, alphas, NormalEquations(*own)) for own in sums]
+        losses = _losses_from_sums(problem, alphas, list(zip(parts, sums, strict=True))[1:])
     else:
-        alphas, losses = candidate_alphas(problem), []
-        for fold, rows in enumerate(held):
-            training = pose(design.source.where(numbers != fold))
-            if training.design.rows < design.rows:
-                losses.append(_losses_from_rows(training, alphas, rows))
+        alphas = candidate_alphas(problem)
+        unit = _null_dispersion(problem)
+
+        def held_out(fold: int) -> Arrays:
+            training = pose(source.where(numbers != fold))
+            if training.design.rows == design.rows:
+                return ()
+            path = np.hstack(list(penalty_path(training, alphas)))
+            path = training.design.basis.with_unseen_averaged(path)
+            return (_losses_from_rows(training, path, parts[1 + fold], unit),)
+
+        remember = source.runtime.journal.remember
+        losses = [own for fold in range(folds) for own in remember(partial(held_out, fold))]
     if len(losses) < 2:
-        raise DataError("The classes have too few rows to cross-validate. Give alpha.")
+        raise DataError("The distinct rows are too few to cross-validate. Give alpha.")
     found = CrossValidation(alphas, np.array(losses).T, penalty_path(problem, alphas))
     return problem.with_alpha(alphas[found.best]), found
 
 
-def _losses_from_rows(training: Problem, alphas: np.ndarray, held: Source) -> np.ndarray:
-    """Score a whole path in one pass, as if it were one model with many outputs."""
-    basis = training.design.basis
-    path = basis.with_unseen_averaged(np.hstack(list(penalty_path(training, alphas))))
+def _null_dispersion(problem: Problem) -> float:
+    """Return the loss that equals one unit of the intercept-only model's log-likelihood."""
+    return problem.family.dispersion(problem.evaluate(problem.start()).value)
+
+
+def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: float) -> np.ndarray:
+    """Score a whole path in one pass, as if it were one model with many outputs.
+
+    Each row's loss is capped, or one wild extrapolation would outweigh all the other rows.
+    """
+    family, outputs = training.family, training.outputs
+    models = np.hstack([training.start(), path])
+    count = models.shape[1] // outputs
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
-        logits = (basis.terms(block) @ path).reshape(-1, training.outputs)
-        losses = np.asarray(training.loss(block.target.repeat(len(alphas)), logits))
-        return block.weight @ losses.reshape(len(block), len(alphas)), block.weight.sum()
+        eta = (training.design.basis.terms(block) @ models).reshape(-1, outputs)
+        losses = family.loss(block.target.repeat(count), family.eta(eta)).reshape(-1, count)
+        capped = np.fmin(losses[:, 1:], losses[:, :1] + _MOST_EXCESS * unit)
+        return block.weight @ capped, block.weight.sum()
 
     totals, weight = held.cut_for(path.shape[1] // 4).fold(step)
     return totals / weight
 
 
-def _losses_from_sums(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> np.ndarray:
-    """Least squares needs no further pass: a fold's training sums are the total less its own.
+def _losses_from_sums(
+    problem: Problem, alphas: np.ndarray, folds: list[tuple[Source, Arrays]]
+) -> list[np.ndarray]:
+    """Score least squares from each fold's normal equations, with no further pass as a rule."""
+    held = [(rows, NormalEquations(*sums)) for rows, sums in folds if sums[0][0, 0]]
+    if len(held) < 2:
+        return []
+    remember = problem.design.source.runtime.journal.remember
+    paths = [remember(partial(_path_without, problem, alphas, sums))[0] for _, sums in held]
+    losses = [
+        sums.squared_errors(path - problem.start()) / 2 / sums.gram[0, 0]
+        for path, (_, sums) in zip(paths, held, strict=True)
+    ]
+    # Sums cannot cap a row's loss. That matters only if a wild row has set its fold apart.
+    if (np.max(losses, axis=0) <= 1.25 * np.min(losses, axis=0)).all():
+        return losses
+    unit = _null_dispersion(problem)
+    return [
+        _losses_from_rows(problem, path, rows, unit)
+        for path, (rows, _) in zip(paths, held, strict=True)
+    ]
 
-    Those sums also hold the fold's deviations, and so the units of its penalty.
+
+def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> Arrays:
+    """Follow the path on the total sums less a fold's.
+
+    Those sums also hold the other folds' deviations, and so the units of their penalty.
     """
     design, numeric = problem.design, slice(1, problem.design.basis.edges[0])
     kept = NormalEquations(*map(operator.sub, design.known_sums, held))
@@ -141,5 +195,4 @@ def _losses_from_sums(problem: Problem, alphas: np.ndarray, held: NormalEquation
         list(penalty_path(replace(problem, design=training, unit=unit, free=free), alphas))
     )
     shares = np.split(np.where(squares > 1e-13, squares, 0), design.basis.edges)[1:-1]
-    path = replace(design.basis, shares=tuple(shares)).with_unseen_averaged(path)
-    return held.squared_errors(path - problem.start()) / 2 / held.gram[0, 0]
+    return (replace(design.basis, shares=tuple(shares)).with_unseen_averaged(path),)

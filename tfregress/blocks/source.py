@@ -61,14 +61,13 @@ class Source:
     def each(self, step: Callable[[Block], Result]) -> Iterator[Result]:
         """Apply `step` to this worker's blocks, on all cores, and yield the results in order."""
 
-        def run(task: tuple[int, tuple[Part, slice]]) -> Result:
-            number, (part, rows) = task
-            with self.runtime.team.device(number):
-                result = step(block := part(rows))
+        def run(cut: tuple[Part, slice]) -> Result:
+            part, rows = cut
+            result = step(block := part(rows))
             self.runtime.progress.rows_done(len(block))
             return result
 
-        return parallel_map(run, list(enumerate(self._cuts())))
+        return parallel_map(run, list(self._cuts()))
 
     def gather(self, step: Callable[[Block], Result]) -> list[Result]:
         """List the results of `each`, and wait until the other workers have theirs."""
@@ -89,15 +88,9 @@ class Source:
         def merge_any(left: Arrays, right: Arrays) -> Arrays:
             return merge(left, right) if left and right else left or right
 
-        def everywhere() -> Arrays:
-            shares = self.runtime.team.share(
-                lambda: functools.reduce(merge_any, self.each(step), ())
-            )
-            return functools.reduce(merge_any, shares)
-
-        result = self.runtime.journal.remember(everywhere)
+        shares = self.runtime.team.share(lambda: functools.reduce(merge_any, self.each(step), ()))
         self.runtime.progress.pass_done()
-        return result
+        return functools.reduce(merge_any, shares)
 
     def count_rows(self) -> int:
         """Count the rows of all workers that have weight."""

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,15 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 
 from tfregress.blocks.cache import Cache
-from tfregress.blocks.cluster import current_team
 from tfregress.blocks.ingest import ingest
-from tfregress.blocks.runtime import Runtime
+from tfregress.blocks.runtime import Runtime, Team
 from tfregress.blocks.source import Source
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import training_chunks
@@ -26,14 +25,14 @@ from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
 from tfregress.export.run import Run
-from tfregress.export.writer import export_run, keras_model
-from tfregress.model import LinearModel
 from tfregress.selection import CrossValidation
 from tfregress.solvers.gradient_descent import GradientDescent
 from tfregress.tables.schema import Schema
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from tfregress.model import LinearModel
 
 
 class NotFittedError(TFRegressError, exceptions.NotFittedError):
@@ -61,10 +60,10 @@ class LinearEstimator(BaseEstimator):
 
         A missing number is filled with the training mean. A weight counts as so many rows.
         """
-        settings, runtime = self.settings(), Runtime(current_team())
+        settings, runtime = self.settings(), Runtime(_current_team())
         chunks, schema = training_chunks(X, y, sample_weight, runtime.team)
         settings.check_size(schema)
-        cache = Cache(None if isinstance(X, tf.data.Dataset) else math.inf)
+        cache = Cache(None if hasattr(X, "element_spec") else math.inf)
         self.fit_source(*ingest(chunks, schema, is_classifier(self), cache, runtime))
         for notice in self.notices_:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
@@ -96,11 +95,15 @@ class LinearEstimator(BaseEstimator):
 
         Of several workers only the chief writes, and the others return `None`.
         """
+        from tfregress.export.writer import export_run
+
         run = self._fitted()
         return export_run(run, Path(path), figures) if self._is_chief else None
 
-    def to_keras(self) -> LinearModel:
+    def to_keras(self) -> "LinearModel":
         """Return the fitted model as Keras layers that give logits."""
+        from tfregress.export.writer import keras_model
+
         return keras_model(self._fitted())
 
     def plot_path(self) -> "Figure":
@@ -150,7 +153,7 @@ class LinearEstimator(BaseEstimator):
             if hasattr(self, stale):
                 delattr(self, stale)
         schema, coef = run.predictor.schema, run.estimates.coef
-        self.run_, self.history_, self._is_chief = run, run.history, current_team().rank == 0
+        self.run_, self.history_, self._is_chief = run, run.history, _current_team().rank == 0
         self.alpha_, self.notices_ = run.record["alpha"], run.record["notices"]
         self.converged_ = run.record["stop"] == "converged"
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
@@ -167,3 +170,12 @@ class LinearEstimator(BaseEstimator):
             self.path_ = validation.path_table(run.predictor, own_units=True)
             self._scaled_path = validation.path_table(run.predictor, own_units=False)
         return self
+
+
+def _current_team() -> Team:
+    """Return the team of the strategy in scope. Before TensorFlow is imported there is none."""
+    if "tensorflow" not in sys.modules:
+        return Team()
+    from tfregress.blocks.cluster import current_team
+
+    return current_team()

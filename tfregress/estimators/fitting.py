@@ -8,9 +8,9 @@ import numpy as np
 from tfregress.blocks.source import Source
 from tfregress.blocks.threads import blas_threads
 from tfregress.errors import listing
-from tfregress.estimators.descent import loss_for
 from tfregress.estimators.settings import Settings
 from tfregress.export.run import Run
+from tfregress.families import family_for
 from tfregress.history import FitResult
 from tfregress.inference import Estimates
 from tfregress.predictor import Predictor, filled_notice
@@ -43,7 +43,9 @@ def fit_run(
         else:
             solution = _solve(settings, source, schema, near)
         design, result = solution.design, solution.result
-        estimates = Estimates.of(result, design, solution.free, solution.penalty.alpha > 0)
+        estimates = Estimates.of(
+            result, design, family_for(schema), solution.free, solution.penalty.alpha > 0
+        )
     basis = replace(design.basis, complete=False)
     predictor = Predictor(schema, basis, basis.with_unseen_averaged(result.coef.astype(np.float64)))
     record = {
@@ -60,11 +62,13 @@ def fit_run(
 
 
 def _solve(settings: Settings, source: Source, schema: Schema, near: Run | None) -> _Solution:
+    family = family_for(schema)
+
     def pose(rows: Source) -> Problem:
         design = settings.design(rows, schema)
-        return Problem.of(design, loss_for(schema), settings.penalty(design), settings.standardize)
+        return Problem.of(design, family, settings.penalty(design), settings.standardize)
 
-    if schema.classes is not None and settings.alpha != 0 and settings.degree == 1:
+    if not family.quadratic and settings.alpha != 0 and settings.degree == 1:
         source = source.sparse_if_cheaper().cut_for(4 * schema.outputs)  # It makes many passes.
     problem = pose(source)
     if not problem.penalty.alpha:

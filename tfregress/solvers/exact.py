@@ -56,8 +56,8 @@ def solve_unpenalised(problem: Problem) -> tuple[FitResult, np.ndarray]:
         factor = factor_design(problem.design, terms, np.zeros(len(terms)))
         dependent, condition = terms & ~factor.kept, factor.condition
         problem = replace(problem, free=problem.free & factor.kept[:, None])
-        if problem.squared:
+        if problem.family.quadratic:
             return least_squares(problem, factor), dependent
-    if problem.squared:
+    if problem.family.quadratic:
         return quasi_newton(problem), dependent
     return maximum_likelihood(problem, condition), dependent

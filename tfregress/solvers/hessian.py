@@ -1,55 +1,73 @@
 """Second derivatives of the objective, whole or in part."""
 
 import itertools
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.threads import parallel_map
-from tfregress.predictor import probabilities
 from tfregress.solvers.factor import submatrix
 from tfregress.solvers.problem import Problem, draw_by
+from tfregress.terms.design import Design
 from tfregress.terms.matrix import Terms
+
+#: Gives, for two outputs, each row's weighted second derivative in both.
+PairWeights: TypeAlias = Callable[[int, int], np.ndarray]
 
 
 def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the Hessian in the coefficients of a mask, taken output by output."""
-    design, used = problem.design, np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
+
+    def second_derivatives(block: Block, terms: Terms) -> PairWeights:
+        own = problem.curvatures(block, terms, coef)
+        if problem.outputs == 1:
+            return lambda a, b: own[:, 0]
+        ties = problem.family.coupling(terms @ coef)
+        return lambda a, b: own[:, a] if a == b else -block.weight * ties[:, a] * ties[:, b]
+
+    if problem.has_normal_equations:
+        hessian = submatrix(problem.design.normal_equations.gram, chosen[:, 0])
+    else:
+        hessian = paired_gram(problem.design, chosen, second_derivatives)
+    hessian[np.diag_indices_from(hessian)] += np.broadcast_to(problem.l2, chosen.shape).T[chosen.T]
+    return hessian
+
+
+def paired_gram(
+    design: Design, chosen: np.ndarray, weights_of: Callable[[Block, Terms], PairWeights]
+) -> np.ndarray:
+    """Average `weight(a, b) * x xᵀ` over the rows, as block `(a, b)` of a symmetric matrix."""
+    used = np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
     outputs = np.flatnonzero(chosen.any(axis=0))
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
-        if problem.outputs == 1:
-            return (terms.select(used).gram(curvatures(problem, block, terms, coef)[:, 0]),)
-        chances, terms = probabilities(terms @ coef), terms.select(used)
+        weight, terms = weights_of(block, terms), terms.select(used)
+        if chosen.shape[1] == 1:
+            return (terms.gram(weight(0, 0)),)
         blocks = np.empty((len(outputs), len(used), len(outputs), len(used)))
         for (i, a), (j, b) in itertools.combinations_with_replacement(enumerate(outputs), 2):
-            weight = block.weight * chances[:, a] * (1 - chances[:, a] if a == b else chances[:, b])
-            blocks[i, :, j] = blocks[j, :, i] = terms.gram(weight) * (1 if a == b else -1)
+            blocks[i, :, j] = blocks[j, :, i] = terms.signed_gram(weight(a, b))
         return (blocks.reshape(len(outputs) * len(used), -1),)
 
-    if problem.has_normal_equations:
-        hessian, wanted = design.normal_equations.gram, chosen[:, 0]
-    else:
-        hessian = design.source.cut_for_gram(len(used)).fold(step)[0] / design.weight
-        wanted = chosen[used][:, outputs].T.ravel()
-    hessian = submatrix(hessian, wanted)
-    hessian[np.diag_indices_from(hessian)] += np.broadcast_to(problem.l2, chosen.shape).T[chosen.T]
-    return hessian
+    (total,) = design.source.cut_for_gram(len(used)).fold(step)
+    return submatrix(total / design.weight, chosen[used][:, outputs].T.ravel())
 
 
 def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], share: float) -> Arrays:
     """Estimate, for each group, each output's own Hessian of the loss in `[intercept, group]`.
 
-    Each output uses about `share` of the rows, those that bend it most, and float32 products.
+    Each output uses about `share` of the rows, favouring high curvature, and float32 products.
     """
     design = problem.design
     alike = not coef[1:].any()  # Before the first step, the outputs differ only by a factor.
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
-        bends = curvatures(problem, block, terms, coef).T
+        bends = problem.curvatures(block, terms, coef).T
         totals = bends.sum(axis=1)[:, None, None]
         weights = [
             bend * draw_by(bend, share * len(block)) for bend in bends[: 1 if alike else None]
@@ -71,17 +89,8 @@ def hessian_diagonal(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
-        weights = curvatures(problem, block, terms, coef)
+        weights = problem.curvatures(block, terms, coef)
         return terms.weighted_squares(weights), terms.weighted_sums(weights)
 
     squares, sums = design.source.fold(step)
     return squares / design.weight, sums / design.weight
-
-
-def curvatures(problem: Problem, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
-    """Return each row's weighted second derivative in each of its logits."""
-    if problem.squared:
-        return block.weight[:, None]
-    chances = probabilities(terms @ coef)
-    spread = chances[:, :1] * chances[:, 1:] if problem.outputs == 1 else chances * (1 - chances)
-    return spread * block.weight[:, None]

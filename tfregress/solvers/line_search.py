@@ -4,12 +4,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tfregress.blocks.runtime import Arrays
 from tfregress.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Point, Problem
 
 _MOST_TRIALS = 40
 # Objectives this close are equal to within the rounding of a long sum.
-_ROUNDING = 1e-13
+ROUNDING = 1e-13
 
 
 class Proposal(NamedTuple):
@@ -45,24 +46,41 @@ def descend(
     Args:
         tolerance: Accept this relative gain, if it is more than the rule would.
     """
-    history, stop = History(), StopReason.ITERATION_LIMIT
-    point, passes = problem.evaluate(start), 1
-    floor = 1e-3 * point.value  # So that an objective on its way to zero ends too.
-    for iteration in range(limit):
-        history.record(iteration, epoch=passes, loss=point.value)
-        proposal = rule.propose(point)
-        if proposal.gain <= max(tolerance, rule.tolerance) * (point.value + floor):
-            coef = proposal.move(point.coef, 1.0)
-            return FitResult(coef, point.value, history, StopReason.CONVERGED)
-        reached, trials = _search(problem, point, proposal, _ROUNDING * (point.value + floor))
-        if reached is None:
-            stop = StopReason.STALLED
-            break
-        point, passes = reached, passes + trials
-    return FitResult(point.coef, point.value, history, stop)
+    journal = problem.design.source.runtime.journal
+
+    def iterate() -> Arrays:
+        coef, passes, epochs, losses = journal.kept() or (start, 1, (), ())
+        point, epochs, losses = problem.evaluate(coef), list(epochs), list(losses)
+        # The floor ends an objective that is on its way to zero.
+        floor = 1e-3 * (losses[0] if losses else point.value)
+
+        def state() -> Arrays:
+            return point.coef, passes, np.array(epochs), np.array(losses)
+
+        stop = StopReason.ITERATION_LIMIT
+        while len(losses) < limit:
+            journal.keep(state)
+            epochs.append(passes)
+            losses.append(point.value)
+            proposal, size = rule.propose(point), point.value + floor
+            if proposal.gain <= max(tolerance, rule.tolerance) * size:
+                point = point._replace(coef=proposal.move(point.coef, 1.0))
+                stop = StopReason.CONVERGED
+                break
+            reached, trials = search(problem, point, proposal, ROUNDING * size)
+            if reached is None:
+                stop = StopReason.STALLED
+                break
+            point, passes = reached, passes + trials
+        return point.coef, point.value, np.array(epochs), np.array(losses), stop.value
+
+    coef, value, epochs, losses, stop = journal.remember(iterate)
+    history = History()
+    history.record(np.arange(len(losses)), epoch=epochs, loss=losses)
+    return FitResult(coef.copy(), float(value), history, StopReason(str(stop)))
 
 
-def _search(
+def search(
     problem: Problem, point: Point, proposal: Proposal, slack: float
 ) -> tuple[Point | None, int]:
     """Backtrack, each time to the lowest point of a parabola through what is known."""

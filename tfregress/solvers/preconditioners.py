@@ -10,7 +10,7 @@ from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
 from tfregress.blocks.threads import parallel_map, threads_to_factor
 from tfregress.solvers.factor import positive_factor, solve, submatrix
-from tfregress.solvers.hessian import curvatures, full_hessian, hessian_blocks, hessian_diagonal
+from tfregress.solvers.hessian import full_hessian, hessian_blocks, hessian_diagonal
 from tfregress.solvers.problem import Problem
 
 Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -107,7 +107,7 @@ class ByRows:
 
     def at(self, coef: np.ndarray) -> Preconditioner:
         problem, terms, variances = self._problem, self._terms, self._variances
-        roots = np.sqrt(curvatures(problem, self._rows, terms, coef))
+        roots = np.sqrt(problem.curvatures(self._rows, terms, coef))
         factors = []
         for root in roots.T:
             inner = self._kernel * root
@@ -134,7 +134,7 @@ def _balanced(problem: Problem, step: np.ndarray) -> np.ndarray:
 def _missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
     """Guess the curvature of the rare terms that a sample has missed, `[terms, outputs]`.
 
-    Left at zero, it would send their coefficients flying.
+    Left at zero, it would give their coefficients huge steps.
     """
     design = problem.design
     if sample is design.source:
@@ -145,5 +145,4 @@ def _missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
 
     seen = sample.fold(step)[0][:, 0] / design.weight
     missed = np.where(seen < design.mean_square / 4, design.mean_square, 0)
-    shares = design.target_mean[-problem.outputs :]
-    return np.outer(missed, [1.0] if problem.squared else shares * (1 - shares) / 2)
+    return np.outer(missed, problem.typical_curvature / 2)

@@ -9,11 +9,11 @@ import numpy as np
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
-from tfregress.objectives import Loss, SquaredError
-from tfregress.predictor import probabilities
+from tfregress.families import Family
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.penalty import Penalty
 from tfregress.terms.design import Design
+from tfregress.terms.matrix import Terms
 
 
 class Point(NamedTuple):
@@ -35,25 +35,25 @@ class Problem:
     """
 
     design: Design
-    loss: Loss
+    family: Family
     penalty: Penalty
     unit: np.ndarray
     free: np.ndarray
     standardized: bool
 
     @classmethod
-    def of(cls, design: Design, loss: Loss, penalty: Penalty, standardized: bool) -> Self:
+    def of(cls, design: Design, family: Family, penalty: Penalty, standardized: bool) -> Self:
         """Pose a problem. Without a penalty, the first level and class are the references."""
-        basis, classes = design.basis, len(design.target_mean)
+        basis = design.basis
         unit = np.ones((basis.size, 1))
         unit[0] = 0
         if not (standardized and basis.monomials.linear):
             unit[1 : basis.edges[0], 0] = 1 / basis.term_scaling.scale
-        free = np.tile(design.mean_square[:, None] > 0, classes if classes > 2 else 1)
+        free = np.tile(design.mean_square[:, None] > 0, family.outputs)
         if not penalty.alpha:
             free[design.reference_levels] = False
-            free[:, 0] &= classes <= 2
-        return cls(design, loss, penalty, unit, free, standardized)
+            free[:, 0] &= family.outputs == 1
+        return cls(design, family, penalty, unit, free, standardized)
 
     @functools.cached_property
     def l1(self) -> np.ndarray:
@@ -68,24 +68,23 @@ class Problem:
         return self.free.shape[1]
 
     @property
-    def squared(self) -> bool:
-        return isinstance(self.loss, SquaredError)
+    def typical_curvature(self) -> np.ndarray:
+        """The loss's curvature in each output, at the best constant."""
+        family, mean = self.family, self.design.target_mean
+        return family.curvature(mean[:1], family.eta(family.start(mean)[None])).ravel()
 
     @property
     def has_normal_equations(self) -> bool:
         """Whether this is least squares, narrow enough to be solved from its Gram matrix."""
         terms = self.design.basis.size
         few_rows = self.penalty.alpha > 0 and terms > max(self.design.rows, 512)
-        return self.squared and terms <= MAX_MATRIX_SIDE and not few_rows
+        return self.family.quadratic and terms <= MAX_MATRIX_SIDE and not few_rows
 
     def start(self) -> np.ndarray:
         """Return the best model that has only an intercept."""
         coef = np.zeros(self.free.shape)
-        if self.squared:
-            coef[0] = self.design.offset
-        elif self.design.intercept:
-            odds = np.log(np.maximum(self.design.target_mean, 1e-300))
-            coef[0] = (odds - odds[0])[-self.outputs :]
+        if self.design.intercept:
+            coef[0] = self.family.start(self.design.target_mean)
         return coef
 
     def evaluate(self, coef: np.ndarray) -> Point:
@@ -102,7 +101,7 @@ class Problem:
         return replace(self, design=replace(self.design, source=source))
 
     def sample(self, coef: np.ndarray, rows: int, unusual: bool = False) -> Source:
-        """Draw about `rows` rows, favouring those that `coef` gets wrong, and so rare classes.
+        """Draw about `rows` rows, favouring those with a steep loss, and so rare classes.
 
         Args:
             unusual: Favour rows far from the centre too, and so rare terms. It costs two passes.
@@ -113,32 +112,40 @@ class Problem:
 
         def shrink(block: Block) -> Block:
             importance = block.weight
-            if not self.squared:
-                doubt = self._doubt(block, coef)
-                importance = importance * (doubt + doubt.mean() / 4)
+            if not self.family.quadratic:
+                slopes = self.slopes(block, design.basis.logits(block, coef))
+                steepness = np.abs(slopes.T).sum(axis=0)
+                importance = importance * (steepness + steepness.mean() / 4)
             if unusual:
                 rarity = self.free[:, -1] / np.maximum(design.mean_square, 1e-300)
                 importance = importance * np.abs(design.basis.terms(block).row_squares(rarity))
             boost = draw_by(importance, rows * np.count_nonzero(block.weight) / design.rows)
             return block.reweighted(boost).weighted_rows()
 
-        source = design.source if unusual else design.long_blocks(len(design.target_mean))
+        source = design.source if unusual else design.long_blocks(max(self.outputs, 2))
         return source.collect(shrink, design.basis.size)
 
-    def _doubt(self, block: Block, coef: np.ndarray) -> np.ndarray:
-        """Return the chance that `coef` gives each row of being in another class than its own."""
-        if not coef[1:].any():
-            return (1 - probabilities(coef[:1])[0]).take(block.target)
-        chances = probabilities(self.design.basis.logits(block, coef))
-        return 1 - chances[np.arange(len(block)), block.target]
+    def slopes(self, block: Block, eta: np.ndarray) -> np.ndarray:
+        """Return the loss's unweighted derivatives in `[rows, outputs]` linear predictors."""
+        return self.family.slope(block.target, self.family.eta(eta)).reshape(eta.shape)
+
+    def curvatures(self, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
+        """Return the loss's weighted second derivatives in the linear predictors."""
+        if self.family.quadratic:
+            return block.weight[:, None]
+        eta = terms @ coef
+        curvatures = self.family.curvature(block.target, self.family.eta(eta))
+        return curvatures.reshape(eta.shape) * block.weight[:, None]
 
     def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
-        """The tape differentiates the loss in the logits; BLAS carries that on to `coef`."""
+        """The family differentiates the loss in `eta`; BLAS carries that on to `coef`."""
 
         def step(block: Block) -> Arrays:
             terms = self.design.basis.terms(block)
-            total, slopes = self.loss.total_and_gradient(block.target, terms @ coef, block.weight)
-            return total, terms.weighted_sums(slopes)
+            eta = np.asfortranarray(terms @ coef)
+            losses = self.family.loss(block.target, self.family.eta(eta))
+            slopes = self.slopes(block, eta) * block.weight[:, None]
+            return np.dot(block.weight, losses), terms.weighted_sums(slopes)
 
         total, gradient = self.design.long_blocks(self.outputs).fold(step)
         return total / self.design.weight, gradient / self.design.weight

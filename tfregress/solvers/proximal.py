@@ -55,7 +55,7 @@ class _ProximalNewton:
         side = problem.outputs * chosen.any(axis=1).sum()
         if side > _MOST_IN_A_MATRIX and not problem.has_normal_equations:
             return self._orthant_step(point, moving | (pull > 0))
-        fast = self._gains[1] < self._gains[0] / 50 or problem.squared
+        fast = self._gains[1] < self._gains[0] / 50 or problem.family.quadratic
         if not fast or (chosen & ~self._chosen).any():
             self._chosen, self._hessian = chosen, full_hessian(problem, coef, chosen)
 

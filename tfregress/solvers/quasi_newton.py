@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfregress.blocks.runtime import Journal
 from tfregress.blocks.source import Source
 from tfregress.history import FitResult
 from tfregress.solvers import MAX_MATRIX_SIDE
@@ -70,8 +71,10 @@ class _QuasiNewton:
             return problem.start()
         self._sample = problem.sample(problem.start(), self._rows)
         # A light ridge keeps the answer finite, should the sample's classes be separable.
-        ridge = problem.l2 + (problem.unit > 0) * 0.1 * design.target_mean.min() / self._rows
-        small = replace(design, source=self._sample, rows=self._rows)
+        ridge = problem.l2 + (problem.unit > 0) * 0.1 * problem.typical_curvature.min() / self._rows
+        # Whether there is a sample depends on the rows' layout, so its solve is not journaled.
+        unrecorded = replace(self._sample.runtime, journal=Journal())
+        small = replace(design, source=replace(self._sample, runtime=unrecorded), rows=self._rows)
         posed = replace(problem, design=small, penalty=Penalty(1.0), unit=np.sqrt(ridge))
         return quasi_newton(posed, tolerance=1e-3, limit=20).coef
 
@@ -118,15 +121,16 @@ class _QuasiNewton:
 
     def _is_stale(self) -> bool:
         age = self._steps - self._built_at
+        drifted = self._slow and not self._problem.family.quadratic
         match self._form:
             case _Form.EXACT:
                 return True
             case _Form.SAMPLED:
                 return self._slow and age >= max(self._price / 2, self._built_at)
             case _Form.BY_ROWS:
-                return self._slow and not self._problem.squared and age >= self._costs.row_factors
+                return drifted and age >= self._costs.row_factors
             case _:  # The curvature changes most in the first steps.
-                return self._slow and not self._problem.squared and age >= 2 + 2 * self._built_at
+                return drifted and age >= 2 + 2 * self._built_at
 
     def _build(self, coef: np.ndarray) -> Preconditioner:
         problem, design = self._problem, self._problem.design

@@ -43,6 +43,7 @@ class Design:
     """
 
     source: Source
+    schema: Schema
     basis: Basis
     intercept: bool
     rows: int
@@ -140,9 +141,9 @@ def learn_design(
     center, scale = basis.term_scaling.center, basis.term_scaling.scale
     numeric = (moments.deviation(weight) / scale) ** 2 + ((moments.mean - center) / scale) ** 2
     mean_square = np.concatenate([[float(intercept)], numeric, *shares])
-    target_mean, density = target_sum / weight, stored / cells if cells else 1.0
+    mean, density = target_sum / weight, stored / cells if cells else 1.0
     return Design(
-        source, basis, intercept, int(rows), weight, target_mean, mean_square, missing, density
+        source, schema, basis, intercept, int(rows), weight, mean, mean_square, missing, density
     )
 
 

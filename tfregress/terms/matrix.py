@@ -60,6 +60,14 @@ class Terms:
                     gram[those, these] = gram[these, those].T
         return self.scaling.standardize_sums(self.scaling.standardize_sums(gram).T)
 
+    def signed_gram(self, weight: np.ndarray) -> np.ndarray:
+        """Return `gram` for weights of either sign."""
+        if weight.min(initial=0) == 0:
+            return self.gram(weight)
+        if weight.max() <= 0:
+            return -self.gram(-weight)
+        return self.gram(np.maximum(weight, 0)) - self.gram(np.maximum(-weight, 0))
+
     def to_array(self) -> np.ndarray:
         array = np.column_stack([np.ones(self.numbers.shape[0]), *map(dense, self._parts)])
         numbers = array[:, 1 : 1 + self.numbers.shape[1]]

@@ -1,0 +1,66 @@
+"""The few array functions that a loss needs, for NumPy arrays and for tensors alike."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+#: A NumPy array or a TensorFlow tensor.
+Array: TypeAlias = Any
+
+
+class Functions(NamedTuple):
+    """One library's array functions.
+
+    Attributes:
+        softplus: `log(1 + exp(x))`, without overflow.
+        max, sum: Reduce the first axis. No gradient flows through `max`.
+        pick: `pick(matrix, rows)[i]` is `matrix[rows[i], i]`.
+    """
+
+    cast: Callable[[Array, Any], Array]
+    exp: Callable[[Array], Array]
+    log: Callable[[Array], Array]
+    softplus: Callable[[Array], Array]
+    transpose: Callable[[Array], Array]
+    max: Callable[[Array], Array]
+    sum: Callable[[Array], Array]
+    pick: Callable[[Array, Array], Array]
+
+
+def functions_for(array: Array) -> Functions:
+    """Return the functions of the library that made `array`."""
+    return _NUMPY if isinstance(array, np.ndarray) else _tensorflow()
+
+
+_NUMPY = Functions(
+    cast=np.asarray,
+    exp=np.exp,
+    log=np.log,
+    softplus=lambda x: np.log1p(np.exp(-np.abs(x))) + np.maximum(x, 0),
+    transpose=lambda x: np.ascontiguousarray(x.T),
+    max=lambda x: x.max(axis=0),
+    sum=lambda x: x.sum(axis=0),
+    pick=lambda x, rows: x.take(rows.astype(np.intp) * len(rows) + np.arange(len(rows))),
+)
+
+
+@functools.cache
+def _tensorflow() -> Functions:
+    import tensorflow as tf
+
+    def pick(x: Array, rows: Array) -> Array:
+        hot = tf.one_hot(tf.cast(rows, tf.int32), tf.shape(x)[0], axis=0, dtype=x.dtype)
+        return tf.reduce_sum(hot * x, 0)
+
+    return Functions(
+        cast=tf.cast,
+        exp=tf.exp,
+        log=tf.math.log,
+        softplus=tf.nn.softplus,
+        transpose=tf.transpose,
+        max=lambda x: tf.stop_gradient(tf.reduce_max(x, 0)),
+        sum=lambda x: tf.reduce_sum(x, 0),
+        pick=pick,
+    )

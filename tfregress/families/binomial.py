@@ -1,0 +1,37 @@
+"""Logistic regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfregress.families.arrays import Array, functions_for
+from tfregress.families.family import Family
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """Classes 0 and 1, where class 1 has probability `p = 1 / (1 + exp(-eta))`.
+
+    The loss is the log loss, its slope `p - target` and its curvature `p * (1 - p)`. None is
+    computed from `1 - p`, which has no digits left when `p` is near 1.
+    """
+
+    link = "logit"
+    lowest_mean = 0.0
+
+    def loss(self, target: Array, eta: Array) -> Array:
+        functions = functions_for(eta)
+        against = 1 - 2 * functions.cast(target, eta.dtype)
+        return functions.softplus(against * eta)
+
+    def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        against = 1.0 - 2 * target
+        with np.errstate(over="ignore"):
+            return against / (1 + np.exp(-against * eta))
+
+    def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        odds = np.exp(-np.abs(eta))
+        return odds / (1 + odds) ** 2
+
+    def start(self, mean: np.ndarray) -> np.ndarray:
+        return np.diff(np.log(np.maximum(mean, 1e-300)))

@@ -1,5 +1,6 @@
 """How every command meets its user: quiet libraries, plain messages, and no tracebacks."""
 
+import io
 import os
 import sys
 import warnings
@@ -17,6 +18,7 @@ _ONE_KERNEL_FOR_SMALL_LOOPS = (
 
 def configure_tensorflow() -> None:
     """Call before TensorFlow is imported. Only commands do: these hold for the whole process."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # It overrides keras.json too.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Lower levels report the lack of CUDA.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # It prints a banner at every level.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -30,8 +32,13 @@ def new_app() -> typer.Typer:
 def run_app(app: typer.Typer, **options: Any) -> None:
     configure_tensorflow()
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As on standard error.
     try:
-        app(**options)
+        try:
+            app(**options)
+        finally:
+            print(end="", flush=True)  # At exit, a failure to flush could not be handled.
     except ClusterError as error:
         # TensorFlow would wait at exit for the worker that is gone.
         print(f"error: {error}", file=sys.stderr, flush=True)
@@ -40,6 +47,12 @@ def run_app(app: typer.Typer, **options: Any) -> None:
         _fail(str(error))
     except MemoryError:
         _fail("Out of memory. Try a lower --data-memory, a lower --degree or fewer columns.")
+    except OSError as error:
+        # Python would try again at exit to write what is left.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):
+            raise SystemExit(1) from None
+        _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.")
 
 
 def warn(message: str) -> None:

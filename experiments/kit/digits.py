@@ -2,7 +2,9 @@
 
 import contextlib
 import gzip
+import io
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from tfregress.errors import DataError
 
 from .course import read_numbers
 from .data import Data, from_file, from_standin
-from .files import cache_folder, find, search
+from .files import cache, cache_folder, fetch, find, search
 from .options import Options
 
 _IDX_FILES = [
@@ -43,7 +45,7 @@ def mnist(options: Options) -> tuple[Data, Data]:
         arrays, origin = [_read_idx(path) for path in paths], from_file(paths[0])
     elif cached.exists() or options.download:
         if not cached.exists():
-            _download_mnist(cached)
+            cache(cached.name, _download_mnist())
         with np.load(cached) as saved:
             arrays, origin = list(saved.values()), from_file(cached)
     else:
@@ -85,16 +87,25 @@ def _read_idx(path: Path) -> np.ndarray:
         raise DataError(f"{path} is not a whole IDX file: {error}") from error
 
 
-def _download_mnist(cached: Path) -> None:
-    """Keep the arrays, since decoding TFDS's records takes longer than the training does."""
+def _download_mnist() -> bytes:
+    """Return the arrays as an `.npz` file: decoding TFDS's records takes longer than training.
+
+    TFDS knows the addresses and the checksums, but its own client would wait for ever.
+    """
     import tensorflow_datasets as tfds
 
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            splits = tfds.load("mnist", split=["train", "test"], batch_size=-1, as_supervised=True)
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        draft = cached.with_suffix(".part.npz")
-        np.savez_compressed(draft, *(array for split in splits for array in split))
-    except Exception as error:  # TFDS passes on whatever its HTTP client raises.
-        raise DataError(f"Cannot download MNIST: {error}") from error
-    draft.replace(cached)
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Or it asks a second host for metadata.
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+        builder = tfds.builder("mnist", data_dir=folder)
+        for name in _IDX_FILES:
+            known = builder.url_infos.get(url := f"{builder.URL}{name}.gz")
+            Path(folder, f"{name}.gz").write_bytes(fetch(url, known and known.checksum))
+        builder.URL = f"{Path(folder).as_posix()}/"
+        try:
+            builder.download_and_prepare()
+        except Exception as error:  # TFDS passes on whatever its extractor raises.
+            raise DataError(f"Cannot download MNIST: {error}") from error
+        splits = builder.as_dataset(["train", "test"], batch_size=-1, as_supervised=True)
+        arrays = [array for split in splits for array in split]
+    np.savez_compressed(packed := io.BytesIO(), *arrays)
+    return packed.getvalue()

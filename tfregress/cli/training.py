@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tfregress.blocks.cache import Cache
 from tfregress.blocks.checkpoints import Checkpoints
 from tfregress.blocks.runtime import Runtime, in_background
+from tfregress.cli.holdout import HoldOut
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.devices import Device
 from tfregress.errors import SettingError
@@ -40,7 +41,7 @@ class Job:
     out: Path
     settings: dict[str, Any]
     descent: dict[str, Any]
-    holdout: float
+    holdout: HoldOut
     compare: bool
     memory: float | None
     device: Device
@@ -98,7 +99,8 @@ def _importing_tensorflow() -> Iterator[None]:
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # Or the parser would spend its time waiting for the interpreter.
     gc.disable()  # The import makes a million objects and no garbage.
-    importing = in_background(lambda: importlib.import_module("tfregress.cli.assessment"))
+    modules = ["tfregress.export.writer", "tfregress.cli.assessment"]
+    importing = in_background(lambda: list(map(importlib.import_module, modules)))
     try:
         yield
     finally:

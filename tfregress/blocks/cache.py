@@ -32,7 +32,8 @@ class Cache:
     def add(self, block: Block) -> None:
         arrays = [block.numbers, block.codes, block.target, block.weight]
         self._room -= sum(getattr(array, "nbytes", 0) for array in arrays)
-        self._parts.append(block.take if self._room >= 0 else self._spill(arrays))
+        stays = self._room >= 0 or not isinstance(block.numbers, np.ndarray)  # Sparse rows stay.
+        self._parts.append(block.take if stays else self._spill(arrays))
         self._sizes.append(len(block))
 
     def source(self, rows_per_block: int, runtime: Runtime) -> Source:

@@ -9,9 +9,10 @@ import pyarrow as pa
 from pandas.api import types
 
 from tfregress.errors import DataError, DataTypeError, TFRegressWarning
-from tfregress.tables.cells import count, matches
-from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, days, level_name
-from tfregress.tables.dates import look_like_dates
+from tfregress.tables.cells import NO_VALUE, count, matches
+from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, code_values, days, level_name
+from tfregress.tables.kinds import text_kind
+from tfregress.tables.levels import LevelStyle, respell
 from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
 from tfregress.tables.schema import Schema
 
@@ -46,7 +47,7 @@ def _text_kind(name: str, cells: pd.Series) -> Kind:
     """Take ISO dates as dates, and do not let other dates or numbers pass as categories."""
     text = pa.array(cells.astype(str).str.strip().tolist(), pa.string())
     otherwise = "or with .astype('category') if it holds categories."
-    if 2 * count(look_like_dates(text)) > len(text):
+    if (kind := text_kind(text)) is Kind.DATE:
         if count(matches(text, r"\d{4}-\d\d-\d\d.*")) == len(text):
             return Kind.DATE
         raise DataError(
@@ -57,7 +58,7 @@ def _text_kind(name: str, cells: pd.Series) -> Kind:
     if numeric.all():
         message = f"Column {name!r} holds numbers as text, and is taken as categories. {advice}"
         warnings.warn(message, TFRegressWarning, stacklevel=2)
-    elif are_mostly_numbers(text):
+    elif kind is Kind.NUMBER and are_mostly_numbers(text):
         row = numeric.argmin()
         raise DataError(
             f"Column {name!r} holds mostly numbers, but row {cells.index[row]} holds "
@@ -75,25 +76,50 @@ def encode(
     categorical = [place for place in places if place[0].kind == Kind.CATEGORY]
     codes = np.empty((len(frame), len(categorical)), np.int32)
     for index, (column, position) in enumerate(categorical):
-        local, values = pd.factorize(frame.iloc[:, position])
-        levels = [level_name(value) for value in values.tolist()]
+        local, distinct = pd.factorize(frame.iloc[:, position])
+        levels = _levels(list(map(level_name, distinct.tolist())), column.name, schema)
         if local.min(initial=0) < 0:
             levels.append(MISSING_LEVEL)
         codes[:, index] = np.array([code_of(column.name, level) for level in levels])[local]
-    return _numbers(frame, numeric), codes
+    return _numbers(frame, numeric, schema.missing), codes
 
 
-def _numbers(frame: pd.DataFrame, places: list[tuple[Column, int]]) -> np.ndarray:
+def _levels(names: list[str], column: str, schema: Schema) -> list[str]:
+    """Read text that is none of a model's levels as a file's reader would: ` EU` is `EU`."""
+    known = schema.level_codes.get(column)
+    if not known or all(name in known for name in names):
+        return names
+    style = LevelStyle(schema.decimal, schema.missing, schema.levels[column])
+    respelled = respell(pa.array(names, pa.string()), style).fill_null(MISSING_LEVEL).to_pylist()
+    return [new if new in known else name for name, new in zip(names, respelled, strict=True)]
+
+
+def _numbers(
+    frame: pd.DataFrame, places: list[tuple[Column, int]], missing: tuple[str, ...]
+) -> np.ndarray:
     positions = [position for _, position in places]
     if positions != list(range(frame.shape[1])):
         frame = frame.iloc[:, positions]
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes)
-    if plain and all(column.kind == Kind.NUMBER for column, _ in places):
+    if plain and not missing and all(column.kind == Kind.NUMBER for column, _ in places):
         return frame.to_numpy()  # A view, where the frame holds one array.
     numbers = np.empty(frame.shape, order="F")
     for index, (column, _) in enumerate(places):
-        numbers[:, index] = _column_numbers(column, frame.iloc[:, index])
+        cells = frame.iloc[:, index]
+        if cells.dtype.kind == "O" and (missing or column.kind == Kind.DATE):
+            cells = _without_markers(cells, missing)
+        numbers[:, index] = read = _column_numbers(column, cells)
+        if missing:
+            numbers[np.isin(read, code_values(missing, column.kind)), index] = np.nan
     return numbers
+
+
+def _without_markers(cells: pd.Series, missing: tuple[str, ...]) -> pd.Series:
+    """Empty the text that means a missing number or date."""
+    if not missing and types.infer_dtype(cells) != "string":
+        return cells
+    text = cells.astype(str).str.strip()
+    return cells.astype(object).mask(text.isin(missing) | text.str.lower().isin(NO_VALUE))
 
 
 def _column_numbers(column: Column, cells: pd.Series) -> np.ndarray:

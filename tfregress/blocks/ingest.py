@@ -15,10 +15,8 @@ from tfregress.blocks.runtime import Arrays, Runtime
 from tfregress.blocks.source import Source, block_rows
 from tfregress.errors import DataError
 from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
+from tfregress.tables.kinds import is_identifier
 from tfregress.tables.schema import Schema
-
-# Text is an identifier rather than a category when it has this many values for each filled cell.
-_NEARLY_DISTINCT = 0.8
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,9 @@ def ingest(
     """Encode this worker's rows, and agree with the other workers on the levels and classes.
 
     Args:
-        schema: The columns. Levels that it lists come first, in its order; the rest are sorted.
-        droppable: The text columns to leave out if they prove nearly all distinct.
+        schema: The columns. Levels and classes that it lists come first, in its order; the
+            rest are sorted.
+        droppable: The text columns to leave out if they prove to be identifiers.
     """
     reader = _Reader(schema, classify, droppable)
 
@@ -68,7 +67,7 @@ class _Reader:
         self.schema, self.classify, self.droppable = schema, classify, droppable
         categorical = [column.name for column in schema.columns if column.kind == Kind.CATEGORY]
         self.levels: dict[str, dict[str, int]] = {name: {} for name in categorical}
-        self.filled = dict.fromkeys(categorical, 0)
+        self.filled = dict.fromkeys(categorical, 0.0)
         self.abandoned: set[str] = set()
         self.labels: dict[Any, int] = {}
         self.rows = self.stored = 0
@@ -80,9 +79,15 @@ class _Reader:
         if not isinstance(chunk.features, pd.DataFrame):
             return replace(Block.of(chunk.features, target), weight=weight)
         numbers, codes = encode(chunk.features, self.schema, self._code)
+        counts = chunk.weight is not None and codes.size and (weight % 1 == 0).all()
+        copies = np.maximum(weight, 1) if counts else None
         for (name, levels), column in zip(self.levels.items(), codes.T, strict=True):
-            self.filled[name] += int(np.count_nonzero(column != levels.get(MISSING_LEVEL, -1)))
-            if name in self.droppable and is_identifier(len(levels), self.filled[name], MAX_LEVELS):
+            filled = column != levels.get(MISSING_LEVEL, -1)
+            self.filled[name] += float(
+                np.count_nonzero(filled) if copies is None else copies @ filled
+            )
+            too_many = name in self.droppable and len(levels) > MAX_LEVELS
+            if too_many and is_identifier(len(levels), self.filled[name]):
                 self.abandoned.add(name)
                 levels.clear()
             _check_levels(name, len(levels))
@@ -129,7 +134,7 @@ class _Reader:
             raise DataError("The target y holds a missing value (NaN) or an infinity.")
         used = np.bincount(local, weight) > 0
         table = [
-            self.labels.setdefault(_plain(label), len(self.labels)) if is_used else 0
+            self.labels.setdefault(plain_label(label), len(self.labels)) if is_used else 0
             for label, is_used in zip(labels, used, strict=True)
         ]
         _check_classes(self.labels, self.rows + len(target))
@@ -154,7 +159,7 @@ def _agree(
     if not columns:
         raise DataError("No column is left to predict from: the text is nearly all distinct.")
     if not classify:
-        return replace(schema, columns=columns, levels=levels)
+        return replace(schema, columns=columns, levels=levels, classes=None)
     labels = list(dict.fromkeys(label for found in findings for label in found["labels"]))
     _check_classes(labels, rows)
     if len(labels) < 2:
@@ -162,10 +167,12 @@ def _agree(
         raise DataError(f"A classifier needs at least two classes, but the target has {found}.")
     if len({isinstance(label, str) for label in labels}) > 1:
         raise DataError("The labels mix text and numbers. Make them all one or the other.")
-    return replace(schema, columns=columns, levels=levels, classes=np.array(sorted(labels)))
+    rank = {label: place for place, label in enumerate(schema.labels)}
+    labels.sort(key=lambda label: (rank.get(label, len(rank)), label))
+    return replace(schema, columns=columns, levels=levels, classes=np.array(labels))
 
 
-def _plain(label: Any) -> bool | int | float | str:
+def plain_label(label: Any) -> bool | int | float | str:
     """Reduce a label to a type that JSON and a SavedModel can hold."""
     if isinstance(label, np.generic) and label.dtype.kind in "biuf":
         label = label.item()
@@ -177,10 +184,6 @@ def _plain(label: Any) -> bool | int | float | str:
 def _level_order(level: str) -> tuple[bool, int, str]:
     """Whole numbers by value, then text, then the missing level."""
     return level == MISSING_LEVEL, len(level) if level.isdecimal() else 2**31, level
-
-
-def is_identifier(levels: int, filled: int, above: int = 4) -> bool:
-    return levels > max(above, _NEARLY_DISTINCT * filled)
 
 
 def _check_levels(name: str, count: int) -> None:

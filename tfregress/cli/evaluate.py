@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
     from tfregress.tables import ReadOptions
 
+#: Rows beyond this many bytes wait on disk, since they are read only once.
+_MEMORY = 2**28
+
 
 @reads_files
 def evaluate(
@@ -28,23 +31,24 @@ def evaluate(
     from tfregress.blocks.cache import Cache
     from tfregress.blocks.runtime import Runtime
     from tfregress.blocks.source import block_rows
-    from tfregress.cli.new_rows import frames_for
+    from tfregress.cli.new_rows import rows_for
     from tfregress.cli.report import score_table
-    from tfregress.cli.training_files import with_target
     from tfregress.export.run import read_run, to_json
     from tfregress.metrics import score
     from tfregress.tables import Column, Kind
 
-    run, cache, rows, skipped = read_run(model), Cache(), 0, 0
+    run, cache, rows, skipped = read_run(model), Cache(_MEMORY), 0, 0
     predictor, schema = run.predictor, run.predictor.schema
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
-    for frame in frames_for(run, file, reading, target):
-        frame, without = with_target(frame, target.name)
-        rows, skipped = rows + len(frame), skipped + without
-        if len(frame):
-            answers = _encode_target(frame[target.name], schema.labels, file)
-            cache.add(replace(predictor.encode(frame), target=answers))
+    for features, cells in rows_for(run, file, reading, target):
+        assert cells is not None
+        known = cells.notna().to_numpy()
+        rows, skipped = rows + int(known.sum()), skipped + int((~known).sum())
+        if known.any():
+            answers = _encode_target(cells[known], schema.labels, file)
+            block = predictor.encode(features if known.all() else features[known])
+            cache.add(replace(block, target=answers))
     if not rows:
         raise DataError(f"{file} has no row with a {target.name!r}.")
     if skipped:

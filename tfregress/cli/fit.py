@@ -3,6 +3,7 @@
 import enum
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +34,8 @@ def fit(
     out: Annotated[Path | None, Option(help="Default: saved_models/<file's name>.")] = None,
     drop: Annotated[Columns, Option(help="Leave this column out. Repeat for more.")] = None,
     categorical: Annotated[Columns, Option(help="Read this column as categories.")] = None,
+    keep: Annotated[Columns, Option(help="Use this column, even if it looks like an ID.")] = None,
+    missing: Annotated[Columns, Option(help="A code for a missing value, such as -999.")] = None,
     weights: Annotated[str | None, Option(help="The column of row weights.")] = None,
     degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
     alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
@@ -80,7 +83,10 @@ def fit(
         **({} if alpha is None else {"alpha": _alpha(alpha)}),
         **({"class_weight": "balanced"} if balanced else {}),
     }
-    plan = TrainingFiles.open(files, reading, target, weights, drop or [], categorical or [], task)
+    reading = replace(reading, missing=tuple(missing or ()))
+    plan = TrainingFiles.open(
+        files, reading, target, weights, drop or [], categorical or [], task, keep or []
+    )
     job = Job(
         plan,
         out or Path("saved_models") / Path(files[0].name.removesuffix(".gz")).stem,

@@ -1,28 +1,41 @@
 """Reading a file for a model that is already fitted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from tfregress.blocks.block import Matrix
 from tfregress.errors import DataError
 from tfregress.export.run import Run
-from tfregress.tables import Column, ReadOptions, Table, open_table
+from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.spelling import Spelling
 
 
-def frames_for(
+def rows_for(
     run: Run, path: Path, reading: ReadOptions, target: Column | None = None
-) -> Iterator[pd.DataFrame]:
-    """Yield the model's columns, and the target if one is given, under the model's own names."""
-    wanted = [*run.predictor.schema.columns, *filter(None, [target])]
-    table = open_table([path], reading)
-    places = _places(run, table, [column.name for column in wanted], path)
+) -> Iterator[tuple[pd.DataFrame | Matrix, pd.Series | None]]:
+    """Yield the model's columns under the model's own names, and the target if one is given."""
+    schema = run.predictor.schema
+    wanted = [*schema.columns, *filter(None, [target])]
+    table = open_table([path], replace(reading, missing=schema.missing))
+    names = [column.name for column in wanted]
+    places = _places(run, table, names, path)
     Spelling(**run.record.get("data", {}).get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
+    for name, column in zip(names, asked, strict=True):
+        if column.kind == Kind.CATEGORY:
+            table.expect_levels(column.name, schema.levels.get(name) or schema.labels)
+
+    is_linear = run.predictor.basis.monomials.linear
+    if is_linear and (matrix := table.sparse(asked[: len(schema.columns)])) is not None:
+        answers = target and pd.concat(table.frames(asked[-1:]), ignore_index=True).iloc[:, 0]
+        return iter([(matrix, answers)])
     # A row of empty cells keeps its place, so that the answers line up with the rows.
     frames = table.frames(asked, keep_empty_rows=target is None)
-    return (frame.set_axis([column.name for column in wanted], axis=1) for frame in frames)
+    renamed = (frame.set_axis(names, axis=1) for frame in frames)
+    return ((frame, target and frame[target.name]) for frame in renamed)
 
 
 def _places(run: Run, table: Table, wanted: list[str], path: Path) -> list[str]:

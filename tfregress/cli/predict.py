@@ -27,23 +27,34 @@ def predict(
     """Write one row of CSV for each row of a file."""
     import pandas as pd
 
-    from tfregress.cli.new_rows import frames_for
+    from tfregress.blocks.block import Block
+    from tfregress.blocks.source import Source
+    from tfregress.cli.new_rows import rows_for
     from tfregress.export.run import read_run
-    from tfregress.export.spreadsheet import to_csv
+    from tfregress.export.spreadsheet import header, to_csv
     from tfregress.predictor import filled_notice, probabilities
 
     run = read_run(model)
-    frames, predictor = frames_for(run, file, reading), run.predictor
+    rows, predictor = rows_for(run, file, reading), run.predictor
     names = [f"probability_{label}" for label in predictor.schema.labels]
+
+    def answers(block: Block) -> bytes:
+        logits = predictor.block_logits(block)
+        table = pd.DataFrame(probabilities(logits) if names else None, columns=names)
+        table.insert(0, "prediction", predictor.decide(logits))
+        return to_csv(table, with_header=False)
 
     def pieces() -> Iterator[bytes]:
         missing: Counter[str] = Counter()
-        for number, frame in enumerate(frames):
-            missing.update(frame.isna().sum()[predictor.schema.number_names].to_dict())
-            logits = predictor.logits(frame)
-            chances = dict(zip(names, probabilities(logits).T, strict=True)) if names else {}
-            answers = pd.DataFrame({"prediction": predictor.decide(logits), **chances})
-            yield to_csv(answers, header=number == 0)
+        top = header(["prediction", *names])
+        for features, _ in rows:
+            if isinstance(features, pd.DataFrame):
+                missing.update(features.isna().sum()[predictor.schema.number_names].to_dict())
+            # A row's answers can be far wider than the row, so they too are made in blocks.
+            blocks = Source.of_block(predictor.encode(features))
+            for lines in blocks.cut_for(predictor.basis.monomials.made + len(names)).each(answers):
+                yield top + lines
+                top = b""
         if missing.total():
             warn(filled_notice(missing))
 

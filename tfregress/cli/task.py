@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tfregress.blocks.block import Block
-from tfregress.blocks.ingest import is_identifier
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables.columns import MAX_CLASSES, loose
+from tfregress.tables.kinds import is_identifier
 from tfregress.tables.schema import Schema
 
 # Up to this many repeated whole numbers may be labels or amounts.

@@ -1,7 +1,6 @@
 """What `tfregress fit` makes of its files: the target, the features, the task and the rows."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +13,7 @@ from tfregress.blocks.cache import Cache
 from tfregress.blocks.ingest import Chunk, ingest
 from tfregress.blocks.runtime import Runtime
 from tfregress.blocks.source import Source
+from tfregress.cli.suspects import CodeSearch, numbers_the_rows
 from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
@@ -32,7 +32,7 @@ class TrainingRows:
 
 @dataclass(frozen=True)
 class TrainingFiles:
-    """The plan for reading some files. Making it reads only their heads."""
+    """The plan for reading some files. Making it reads only their first rows."""
 
     paths: list[Path]
     reading: ReadOptions
@@ -40,7 +40,8 @@ class TrainingFiles:
     schema: Schema
     target: Column
     weights: Column | None
-    indexes: list[str]
+    row_numbers: list[str]
+    kept: frozenset[str]
     presumed_text: frozenset[str]
     task: str | None
 
@@ -54,9 +55,12 @@ class TrainingFiles:
         drop: list[str],
         categorical: list[str],
         task: str | None,
+        keep: Sequence[str] = (),
     ) -> Self:
         table = open_table(paths, reading)
-        dropped, forced = ({table.find(name) for name in names} for names in (drop, categorical))
+        dropped, forced, kept = (frozenset(map(table.find, n)) for n in (drop, categorical, keep))
+        if both := sorted(kept & dropped):
+            raise SettingError(f"Column {listing(both)} cannot be both kept and dropped.")
         weight = None if weights is None else Column(table.find(weights), Kind.NUMBER)
         names = [n for n in table.names if n not in dropped and (not weight or n != weight.name)]
         target = names[-1] if target is None and names else table.find(target or table.names[-1])
@@ -67,18 +71,25 @@ class TrainingFiles:
             raise DataError(f"{paths[0]} has no column to predict {target!r} from.")
         columns = {n: Column(n, Kind.CATEGORY) if n in forced else table.infer(n) for n in names}
         answer = columns.pop(target)
-        indexes = [name for name in features if _numbers_the_rows(table, columns[name])]
-        indexes = indexes if indexes != features else []
-        columns = {name: column for name, column in columns.items() if name not in indexes}
+        arrays = all(path.suffix.lower() in ARRAY_FORMATS for path in paths)
+        unnamed = None if arrays or table.has_header else table.names[0]
+        counters = [
+            name
+            for name in features
+            if name not in kept and numbers_the_rows(table, columns[name], name == unnamed)
+        ]
+        counters = counters if counters != features else []
+        columns = {name: column for name, column in columns.items() if name not in counters}
         if answer.kind == Kind.DATE:
             raise DataError(f"The target {target!r} holds dates. Name another with --target.")
         if answer.kind == Kind.CATEGORY and task == "regression":
             raise DataError(f"The target {target!r} holds text, so it cannot be a regression.")
-        arrays = all(path.suffix.lower() in ARRAY_FORMATS for path in paths)
         named = not arrays or any(column.kind != Kind.NUMBER for column in columns.values())
-        schema = Schema(tuple(columns.values()), named, target)
-        presumed_text = frozenset(columns) - forced
-        return cls(paths, reading, table, schema, answer, weight, indexes, presumed_text, task)
+        schema = _schema(table, list(columns.values()), named, answer, reading)
+        presumed_text = frozenset(columns) - forced - kept
+        return cls(
+            table.files, reading, table, schema, answer, weight, counters, kept, presumed_text, task
+        )
 
     @property
     def columns(self) -> list[Column]:
@@ -123,9 +134,23 @@ class TrainingFiles:
     def _notices(self, schema: Schema) -> list[str]:
         reader, positions = self.table.readers[0], self.table.positions[0]
         findings = {
-            "Left out as a saved index: {}.": self.indexes,
-            "Left out as text that is nearly all distinct: {}. --categorical keeps a column.": [
+            "Left out as a row number, an ID or a saved index, whose whole numbers never repeat: "
+            "{}. --keep keeps a column.": self.row_numbers,
+            "Left out as text that is mostly distinct, like an identifier: {}. "
+            "--keep keeps a column.": [
                 name for name in self.schema.names if name not in schema.input_names
+            ],
+            "Read as missing in every column, also by the exported model: {}.": schema.missing,
+            "NA stands beside two-letter codes, so it is a level of {}. "
+            "--missing NA makes it a missing value.": [
+                name
+                for name, levels in (schema.levels | {schema.target: schema.labels}).items()
+                if "NA" in levels
+            ],
+            "A padded dash is read as 0, as accountants write it: {}.": [
+                name
+                for name in (*schema.number_names, schema.target)
+                if reader.has_zero_dashes(positions[name])
             ],
             "Percentages are read as fractions, so 7% is 0.07: {}.": self.spelling.percentages,
             "Read as quantities, despite leading zeros: {}. For codes, use --categorical.": [
@@ -138,19 +163,40 @@ class TrainingFiles:
         return [notice.format(listing(found)) for notice, found in findings.items() if found]
 
     def _chunks(self, share: tuple[int, int], skipped: list[int]) -> Iterator[Chunk]:
-        for frame in self.table.frames([*self.columns, *filter(None, [self.weights])], share):
-            frame, count = with_target(frame, self.target.name)
+        matrix = self.table.sparse(self.schema.columns, share)
+        columns = self.columns if matrix is None else [self.target]
+        search = CodeSearch(
+            [c.name for c in columns if c.kind == Kind.NUMBER and c.name not in self.kept]
+        )
+        start = 0
+        for rows in self.table.frames([*columns, *filter(None, [self.weights])], share):
+            frame, count = with_target(rows, self.target.name)
             skipped.append(count)
+            search.add(frame)
             weight = None if self.weights is None else frame[self.weights.name].to_numpy(copy=True)
-            yield Chunk(frame, frame[self.target.name].array.copy(), weight)
+            features = frame if matrix is None else matrix[start + frame.index.to_numpy()]
+            yield Chunk(features, frame[self.target.name].array.copy(), weight)
+            start += len(rows)
+        search.refuse(self.table.readers[0].source.path)
 
 
-def _numbers_the_rows(table: Table, column: Column) -> bool:
-    """Tell the index that pandas and R save. In a sorted file it would give the target away."""
-    if column.kind != Kind.NUMBER or not re.fullmatch(r"unnamed 1|Unnamed: 0[.\d]*", column.name):
-        return False
-    cells = next(table.frames([column]))[column.name]
-    return bool(cells.is_unique and (cells % 1 == 0).all())
+def _schema(
+    table: Table, features: list[Column], named: bool, target: Column, reading: ReadOptions
+) -> Schema:
+    """Add what the files declare: the order of levels and classes, and how cells are spelled."""
+    reader, positions = table.readers[0], table.positions[0]
+    categories = [column.name for column in features if column.kind == Kind.CATEGORY]
+    orders = {name: reader.declared_order(positions[name]) for name in categories}
+    classes = reader.declared_order(positions[target.name])
+    return Schema(
+        tuple(features),
+        named,
+        target.name,
+        orders,
+        np.array(classes) if classes else None,
+        reading.missing,
+        "," if categories and table.has_decimal_comma else None,
+    )
 
 
 def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, int]:

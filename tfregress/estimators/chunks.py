@@ -2,41 +2,87 @@
 
 import hashlib
 import itertools
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from scipy import sparse
 
 from tfregress.blocks.block import Matrix
 from tfregress.blocks.encoding import describe
-from tfregress.blocks.ingest import Chunk
+from tfregress.blocks.ingest import Chunk, plain_label
 from tfregress.blocks.runtime import Team
-from tfregress.errors import DataError
-from tfregress.estimators.inputs import as_data_errors, checked_chunk
-from tfregress.tables.columns import level_name
+from tfregress.errors import DataError, listing
+from tfregress.estimators.inputs import as_data_errors, as_pandas, checked_chunk
+from tfregress.tables.columns import Kind, level_name
 from tfregress.tables.schema import Schema
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _DATASET_CHUNK_ROWS = 2**14
 
 
+def is_dataset(X: Any) -> bool:
+    """Tell a `tf.data.Dataset` without importing TensorFlow: whoever made one has imported it."""
+    if "tensorflow" not in sys.modules:
+        return False
+    import tensorflow as tf
+
+    return isinstance(X, tf.data.Dataset)
+
+
 def training_chunks(X: Any, y: Any, weight: Any, team: Team) -> tuple[Iterator[Chunk], Schema]:
     """Return this worker's chunks, and the columns that they have."""
-    if isinstance(X, tf.data.Dataset):
+    if is_dataset(X):
         if y is not None or weight is not None:
             raise DataError("A Dataset brings its own targets and weights: call fit(dataset).")
         chunks = _dataset_chunks(X)
         first = next(chunks)
         rest = chunks
     else:
+        X, y = as_pandas(X), as_pandas(y)
         first, rest = checked_chunk(X, y, weight, allow_empty=team.size > 1), iter(())
     target = getattr(y, "name", None)
-    schema = replace(_schema(first.features), target="y" if target is None else str(target))
+    target = "y" if target is None else str(target)
+    schema = replace(_schema(first.features), target=target, classes=_declared_classes(y))
     chunks = itertools.chain([first], rest)
     return _own_share(chunks, team) if _same_everywhere(first, team) else chunks, schema
+
+
+def droppable_text(X: Any, schema: Schema) -> set[str]:
+    """List the columns that may prove to be identifiers. A categorical type is the user's word."""
+    if is_dataset(X) or len(schema.columns) == 1:
+        return set()
+    return {c.name for c in schema.columns if c.kind == Kind.CATEGORY} - set(schema.levels)
+
+
+def reading_notices(given: Schema, read: Schema) -> list[str]:
+    """Say what `ingest` made of the columns and the classes, where that may surprise."""
+    notices = []
+    if len(read.columns) < len(given.columns):
+        left_out = [name for name in given.names if name not in read.input_names]
+        notices.append(
+            f"Left out as text that is mostly distinct, like an identifier: {listing(left_out)}. "
+            "A categorical type, as from .astype('category'), keeps a column."
+        )
+    if read.labels != sorted(read.labels):
+        notices.append(
+            f"classes_ has the order of the target's categorical type: {listing(read.labels)}. "
+            "scikit-learn's roc_auc_score and log_loss assume sorted labels, so for those, "
+            "fit y.astype(str)."
+        )
+    return notices
+
+
+def _declared_classes(y: Any) -> np.ndarray | None:
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return None
+    return np.array(list(map(plain_label, np.asarray(dtype.categories))), object)
 
 
 def _schema(features: pd.DataFrame | Matrix) -> Schema:
@@ -50,8 +96,10 @@ def _schema(features: pd.DataFrame | Matrix) -> Schema:
     return Schema(describe(features), levels=orders)
 
 
-def _dataset_chunks(dataset: tf.data.Dataset) -> Iterator[Chunk]:
+def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:
     """Regroup `(features, target[, weight])` batches into chunks. There is always one."""
+    import tensorflow as tf
+
     spec = dataset.element_spec
     if not (isinstance(spec, tuple) and len(spec) in (2, 3)) or spec[1].shape.rank == 0:
         raise DataError("A Dataset must give batches of (features, target). Did you call batch()?")
@@ -63,7 +111,7 @@ def _dataset_chunks(dataset: tf.data.Dataset) -> Iterator[Chunk]:
         yield _batch_chunk(*tf.nest.map_structure(_no_rows, spec))
 
 
-def _no_rows(spec: tf.TensorSpec) -> np.ndarray:
+def _no_rows(spec: "tf.TensorSpec") -> np.ndarray:
     return np.empty([0, *(size or 1 for size in spec.shape[1:])], spec.dtype.as_numpy_dtype)
 
 

@@ -4,21 +4,46 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from tfregress.blocks.block import Matrix
+from tfregress.blocks.block import Matrix, dense
 from tfregress.blocks.ingest import Chunk
 from tfregress.errors import DataError, DataTypeError, TFRegressError
-from tfregress.tables.columns import Kind
+from tfregress.tables.columns import Kind, code_values
 from tfregress.tables.schema import Schema
+
+
+def as_pandas(data: Any) -> Any:
+    """Convert a frame or a series of Polars, Arrow and the like. Anything else stays as it is."""
+    if data is None or isinstance(data, np.ndarray | pd.DataFrame | pd.Series | list):
+        return data
+    if isinstance(data, pa.RecordBatch | pa.Array):
+        data = pa.table(data) if isinstance(data, pa.RecordBatch) else pa.chunked_array([data])
+    with as_data_errors("the frame"):
+        wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+        if isinstance(wrapped, nw.Series):
+            column = as_pandas(wrapped.to_frame().to_native()).iloc[:, 0]
+            return column.rename(wrapped.name or None)
+        if isinstance(wrapped, nw.LazyFrame):
+            wrapped = wrapped.collect()
+        if not isinstance(wrapped, nw.DataFrame):
+            return data
+        frame = wrapped.to_pandas()
+    for name, dtype in frame.dtypes.items():
+        # The order of an unordered dictionary is only that in which its values were met.
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            frame[name] = frame[name].cat.reorder_categories(dtype.categories.sort_values())
+    return frame
 
 
 def prediction_features(X: Any, schema: Schema, estimator: str) -> pd.DataFrame | Matrix:
     """Leave a DataFrame to be matched by name, and check that anything else has the right width."""
-    if isinstance(X, pd.DataFrame) and schema.named:
+    if isinstance(X := as_pandas(X), pd.DataFrame) and schema.named:
         return X
     if schema.levels or any(column.kind == Kind.DATE for column in schema.columns):
         raise DataError("This model has text or date columns, so it needs a DataFrame.")
@@ -28,7 +53,15 @@ def prediction_features(X: Any, schema: Schema, estimator: str) -> pd.DataFrame 
             f"X has {matrix.shape[1]} features, but {estimator} is expecting "
             f"{len(schema.columns)} features as input."
         )
-    return matrix
+    return _blank_codes(matrix, code_values(schema.missing, Kind.NUMBER))
+
+
+def _blank_codes(matrix: Matrix, codes: np.ndarray) -> Matrix:
+    if not len(codes):
+        return matrix
+    if sparse.issparse(matrix) and not (0 in codes or np.isin(matrix.data, codes).any()):
+        return matrix
+    return np.where(np.isin(matrix := dense(matrix), codes), np.nan, matrix)
 
 
 @contextmanager

@@ -7,32 +7,35 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.export.dates import iso_days
+from tfregress.export.levels import LevelLookup
 from tfregress.model import LinearModel
-from tfregress.tables.columns import Kind
+from tfregress.tables.columns import Kind, code_values
 from tfregress.tables.schema import Schema
 
 
 def write_saved_model(model: LinearModel, schema: Schema, folder: Path) -> None:
-    lookups = {name: _lookup(levels) for name, levels in schema.levels.items()}
+    lookup = LevelLookup(schema) if schema.levels else None
 
     def serve(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if not schema.named:
-            return _answers(model(inputs["features"]), schema)
-        numbers, codes = [], []
+            return _answers(model(_blank_codes(inputs["features"], schema, Kind.NUMBER)), schema)
+        numbers, texts = [], []
         for column in schema.columns:
             cells = inputs[name := schema.input_names[column.name]]
             if column.kind == Kind.CATEGORY:
-                codes.append(lookups[column.name].lookup(cells))
+                texts.append(cells)
             else:
-                numbers.append(iso_days(cells, name) if column.kind == Kind.DATE else cells)
+                cells = iso_days(cells, name, schema.missing) if column.kind == Kind.DATE else cells
+                numbers.append(_blank_codes(cells, schema, column.kind))
         if numbers:
             matrix = tf.stack(numbers, axis=1)
         else:
-            matrix = tf.zeros([tf.size(codes[0]), 0], tf.float64)
-        return _answers(model((matrix, tf.stack(codes, axis=1)) if codes else matrix), schema)
+            matrix = tf.zeros([tf.size(texts[0]), 0], tf.float64)
+        rows = matrix if lookup is None else (matrix, lookup(tf.stack(texts, axis=1)))
+        return _answers(model(rows), schema)
 
     archive = keras.export.ExportArchive()
-    for part in (model, *lookups.values()):
+    for part in filter(None, (model, lookup)):
         archive.track(part)
     function = tf.function(serve, input_signature=[_signature(schema)], autograph=False)
     archive.add_endpoint("serving_default", function)
@@ -48,10 +51,11 @@ def _signature(schema: Schema) -> dict[str, tf.TensorSpec]:
     }
 
 
-def _lookup(levels: tuple[str, ...]) -> tf.lookup.StaticHashTable:
-    """Unlike `StringLookup`, a plain table reserves no text, so any text can be a level."""
-    pairs = tf.lookup.KeyValueTensorInitializer(list(levels), np.arange(len(levels)))
-    return tf.lookup.StaticHashTable(pairs, default_value=-1)
+def _blank_codes(numbers: tf.Tensor, schema: Schema, kind: Kind) -> tf.Tensor:
+    """Turn the user's codes for a missing value into NaN."""
+    for code in code_values(schema.missing, kind):
+        numbers = tf.where(numbers == code, tf.constant(np.nan, tf.float64), numbers)
+    return numbers
 
 
 def _answers(logits: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:

@@ -1,7 +1,9 @@
 """NumPy and MATLAB files: a matrix of features and, if there is one, a vector of targets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,54 @@ import pyarrow as pa
 
 from tfregress.errors import DataError
 from tfregress.tables.options import ReadOptions
-from tfregress.tables.source import LoadedSource, Piece, check_width, reading
+from tfregress.tables.source import (
+    LoadedSource,
+    Piece,
+    Source,
+    Span,
+    check_width,
+    piece_rows,
+    reading,
+    row_place,
+)
 
 #: The names in a file, and a function that loads the dense or sparse array of one.
 Contents = tuple[Sequence[str], Callable[[str], Any]]
 
 
-def open_arrays(path: Path, options: ReadOptions) -> LoadedSource:
+#: A sparse matrix of up to this many cells is made dense.
+DENSE_CELLS = 10_000_000
+
+
+class SparseSource(Source):
+    """A large sparse matrix and its targets. `Table.sparse` reads it without making it dense."""
+
+    has_header = False
+
+    def __init__(self, path: Path, names: Sequence[str], x: Any, y: np.ndarray | None) -> None:
+        from scipy import sparse
+
+        self.path, self.names = path, tuple(names)
+        whole = x if y is None else sparse.hstack([x, y[:, None].astype(np.float64)])
+        self.matrix = sparse.csr_array(whole, dtype=np.float64)
+        self.head = next(self.pieces(range(len(names)), Span()))
+
+    def pieces(
+        self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
+    ) -> Iterator[Piece]:
+        rows, step = span.of(self.matrix.shape[0]), piece_rows(len(positions))
+        for start in rows[::step]:
+            block = self.matrix[start : min(start + step, rows.stop)][:, list(positions)]
+            yield Piece(list(map(pa.array, block.toarray(order="F").T)), partial(row_place, start))
+
+
+def open_arrays(path: Path, options: ReadOptions) -> Source:
     with _npz(path) if path.suffix.lower() == ".npz" else _mat(path) as (stored, load):
         x_name, y_name = _choose(path, stored, options)
-        x = _dense(path, x_name, load(x_name))
+        x = load(x_name)
+        large = hasattr(x, "toarray") and min(x.shape) > 1 and prod(x.shape) > DENSE_CELLS
+        stays_sparse = large and x.dtype.kind in "biuf"
+        x = x if stays_sparse else _dense(path, x_name, x)
         y = None if y_name is None else _dense(path, y_name, load(y_name))
     if y is not None:
         if min(y.shape) > 1:
@@ -30,18 +70,19 @@ def open_arrays(path: Path, options: ReadOptions) -> LoadedSource:
         y = y.ravel()
         if x.shape == (1, len(y)):
             x = x.T
-        if len(x) != len(y):
+        if x.shape[0] != len(y):
             raise DataError(
-                f"{path}: {x_name!r} has {len(x):,} rows and {y_name!r} has {len(y):,}. Store "
+                f"{path}: {x_name!r} has {x.shape[0]:,} rows and {y_name!r} has {len(y):,}. Store "
                 "one example in each row, or name other arrays with --x-array and --y-array."
             )
     check_width(path, x.shape[1])
-    columns = {f"x{place + 1}": cells for place, cells in enumerate(np.asfortranarray(x).T)}
-    if y is not None:
-        columns["y"] = y
+    names = [f"x{place + 1}" for place in range(x.shape[1])] + ["y"] * (y is not None)
     with reading(path, "a table"):
-        whole = Piece([pa.array(cells) for cells in columns.values()], lambda row: f"row {row + 1}")
-    return LoadedSource(path, list(columns), False, whole)
+        if stays_sparse:
+            return SparseSource(path, names, x, y)
+        columns = [*np.asfortranarray(x).T, y][: len(names)]
+        whole = Piece(list(map(pa.array, columns)), partial(row_place, 0))
+    return LoadedSource(path, names, False, whole)
 
 
 def _choose(path: Path, stored: Sequence[str], options: ReadOptions) -> tuple[str, str | None]:
@@ -67,10 +108,11 @@ def _choose(path: Path, stored: Sequence[str], options: ReadOptions) -> tuple[st
 
 def _dense(path: Path, name: str, array: Any) -> np.ndarray:
     """Give a matrix in the machine's byte order. A vector becomes one column."""
-    if hasattr(array, "toarray"):
+    if hasattr(array, "toarray") and (min(array.shape) < 2 or prod(array.shape) <= DENSE_CELLS):
         check_width(path, min(array.shape) if 1 in array.shape else array.shape[1])
         array = array.toarray()
-    if array.dtype.kind not in "biufUSM" or array.ndim not in (1, 2) or not array.size:
+    usable = isinstance(array, np.ndarray) and array.dtype.kind in "biufUSM"
+    if not usable or array.ndim not in (1, 2) or not array.size:
         raise DataError(
             f"{path}: {name!r} is not a vector or a matrix of real numbers or text. "
             f"It has shape {array.shape} and type {array.dtype}."

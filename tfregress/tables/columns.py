@@ -1,6 +1,7 @@
 """What a column can be, and how its cells become the numbers and levels that a model sees."""
 
 import enum
+import functools
 import unicodedata
 from dataclasses import dataclass
 
@@ -50,3 +51,15 @@ def days(dates: pd.Series) -> np.ndarray:
         0, unit="s", tz="UTC"
     )
     return np.asarray(elapsed / pd.Timedelta(days=1).as_unit("s"), dtype=np.float64)
+
+
+@functools.cache
+def code_values(codes: tuple[str, ...], kind: Kind) -> np.ndarray:
+    """Give the numbers, or the days, that the user's codes for a missing value spell."""
+    text = pd.Series(codes, dtype=str)
+    if kind is Kind.DATE:
+        iso = text[text.str.match(r"\d{4}-\d\d-\d\d")]
+        found = days(pd.to_datetime(iso, utc=True, format="ISO8601", errors="coerce"))
+    else:
+        found = text[text.str.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")].map(float)
+    return np.array(found[np.isfinite(found.astype(float))], np.float64)

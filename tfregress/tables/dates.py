@@ -20,7 +20,12 @@ _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = rf"\d\d?[-.]\d\d?[-.]\d{{4}}|\d\d?/\d\d?/{_YEAR}|\d\d[-.]\d\d[-.]\d\d"
 _NAMED = rf"\d\d?\.?[- ]{_MONTH},?[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
 _NO_DAY = rf"(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}"
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
+_TIME = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
+_DOTTED_TIME = r"([01]?\d|2[0-4])\.([0-5]\d)\.([0-5]\d)"
+_SHORT_MONTH = (
+    r"(?P<month>(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))"
+    r"(?i:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?(?:[-/ ']| ')(?P<year>\d\d)"
+)
 _ZONE = r"Z|UTC|[-+]\d\d(?::?\d\d)?"
 _DATE = (
     rf"(?P<day>{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|{_NO_DAY})"
@@ -40,6 +45,35 @@ def look_like_dates(text: Cells) -> Cells:
     return matches(text, _DATE)
 
 
+def are_dotted_times(text: Cells) -> bool:
+    """Tell times such as 18.00.00 from dates such as 18.01.24, by one that cannot be a date."""
+    day, month = r"(?:0[1-9]|[12]\d|3[01])", r"(?:0[1-9]|1[0-2])"
+    dates = matches(text, rf"(?:{day}\.{month}|{month}\.{day})\.\d\d")
+    return count(dates) < len(text) == count(matches(text, _DOTTED_TIME))
+
+
+def with_colons(text: Cells) -> Cells:
+    return pc.replace_substring_regex(text, f"^{_DOTTED_TIME}$", r"\1:\2:\3")
+
+
+def are_short_months(text: Cells) -> Cells:
+    return matches(text, _SHORT_MONTH)
+
+
+def refuse_unclear_months(text: Cells) -> None:
+    """Take the 15 of Jan-15 for a year only if the column shows that it is not a day."""
+    parts = pc.extract_regex(text, f"^{_SHORT_MONTH}$").drop_null()
+    years = np.unique(pc.struct_field(parts, "year").cast(pa.int8()))
+    months = len(pc.ascii_lower(pc.struct_field(parts, "month")).unique())
+    if not len(years) or years[0] == 0 or years[-1] > 31:
+        return
+    if not np.ptp(years) + 1 == len(years) < 2 * (months - 1):
+        refuse(
+            are_short_months(text),
+            "may be a month and a year, or a month and a day. Write the year in four digits",
+        )
+
+
 def shows_day_first(text: Cells) -> bool | None:
     """Tell the order of day and month from the numbers above 12, if there are any."""
     above_12 = r"(?:1[3-9]|2\d|3[01])"
@@ -55,6 +89,7 @@ def parse_dates(cells: Cells, day_first: bool | None) -> np.ndarray:
         with contextlib.suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(iso))
 
+    text = pc.replace_substring_regex(text, f"^{_SHORT_MONTH}$", r"1 \1 \2")
     parts = pc.extract_regex(text, f"^{_DATE}$")
     day, time, zone = (pc.struct_field(parts, name) for name in ("day", "time", "zone"))
     day = pc.replace_substring_regex(day, "[-/., ]+", " ")
@@ -83,6 +118,8 @@ def parse_dates(cells: Cells, day_first: bool | None) -> np.ndarray:
 
 def _since_midnight(time: Cells, zone: Cells) -> np.ndarray:
     time = pc.replace_substring(pc.if_else(pc.equal(time, ""), "0:00", time), " ", "")
+    time = pc.replace_substring_regex(time, r"^(\d+)\.(\d+)", r"\1:\2")
+    time = pc.replace_substring_regex(time, r"^(\d+:\d+)\.", r"\1:")
     zone = pc.if_else(matches(zone, "|UTC"), "Z", zone)
     zone = pc.replace_substring_regex(zone, r"^([-+]\d\d)$", r"\1:00")
     midnight = np.datetime64("1900-01-01")  # the day that strptime gives to a bare time

@@ -13,7 +13,7 @@ from tfregress.errors import DataError
 from tfregress.tables.cells import values
 from tfregress.tables.dates import look_like_dates
 from tfregress.tables.numbers import look_like_numbers
-from tfregress.tables.source import check_width
+from tfregress.tables.source import Cells, check_width
 
 #: The rows that are searched for the header.
 TOP_ROWS = 60
@@ -71,6 +71,11 @@ def usual(widths: Sequence[int]) -> int:
     return Counter(reversed(widths)).most_common(1)[0][0]
 
 
+def look_like_values(text: Cells) -> Cells:
+    """Mark the numbers and the dates."""
+    return pc.or_(look_like_numbers(text), look_like_dates(text))
+
+
 def _grid(rows: Sequence[Row], width: int) -> pa.Array:
     return pa.array([cell for row in rows for cell in (*row, *[""] * (width - len(row)))])
 
@@ -80,7 +85,7 @@ def _classify(rows: Sequence[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     width = max(map(len, rows))
     cells = _grid(rows, width)
     text = values(cells)
-    numbers = pc.or_(look_like_numbers(text), look_like_dates(text))
+    numbers = look_like_values(text)
     filled, words, numbers = (
         np.asarray(marks.fill_null(False)).reshape(-1, width)
         for marks in (pc.not_equal(cells, ""), pc.invert(numbers), numbers)

@@ -1,30 +1,47 @@
 """Categories, spelled alike whichever format they come from."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfregress.tables.cells import MISSING, NULL_TEXT, is_text, matches
-from tfregress.tables.columns import level_name, tidy
+from tfregress.tables.cells import MISSING, NULL_TEXT, count, is_text, matches
+from tfregress.tables.columns import Kind, code_values, level_name, tidy
+from tfregress.tables.dates import with_colons
 from tfregress.tables.source import Cells
 
-_MISSING = pa.array(MISSING)
+
+@dataclass(frozen=True)
+class LevelStyle:
+    """How one column spells its levels."""
+
+    decimal: str | None = None
+    #: The user's codes for a missing value.
+    missing: tuple[str, ...] = ()
+    #: The levels of a fitted model. A cell that is one of them is not respelled.
+    known: Sequence[str] = ()
+    #: Whether 18.00.00 is a time.
+    dotted_times: bool = False
+    #: Whether NA is a level. It is asked only when one turns up, since it may read the file.
+    keeps_na: Callable[[], bool] = lambda: False
 
 
-def parse_levels(cells: Cells, decimal: str | None) -> pd.Categorical:
+def parse_levels(cells: Cells, style: LevelStyle) -> pd.Categorical:
     """Name each distinct cell once, so that long columns of few levels are cheap."""
     encoded = cells.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
-    names = _respell(_spell(encoded.dictionary), decimal).dictionary_encode()
+    names = respell(spell(encoded.dictionary), style).dictionary_encode()
     codes = names.indices.take(encoded.indices).fill_null(-1)
     levels = pd.Index(names.dictionary.to_pandas(), dtype="str")
     read = pd.Categorical.from_codes(np.asarray(codes), categories=levels, validate=False)
     return read.remove_unused_categories() if pa.types.is_dictionary(cells.type) else read
 
 
-def _spell(distinct: pa.Array) -> pa.Array:
+def spell(distinct: pa.Array) -> pa.Array:
     if is_text(distinct) or pa.types.is_integer(distinct.type):
         return distinct.cast(pa.string())
     # NumPy's scalars spell a float32 as it was typed, and Python's do not.
@@ -33,17 +50,41 @@ def _spell(distinct: pa.Array) -> pa.Array:
     return pc.if_else(distinct.is_valid(), pa.array(names, pa.string()), NULL_TEXT)
 
 
-def _respell(names: pa.Array, decimal: str | None) -> pa.Array:
-    names = pc.utf8_trim_whitespace(names)
-    # Only cells with a decimal mark are respelled: 007 and 12E3 are codes.
-    fraction = rf"-?(?:0|[1-9]\d*)[.{decimal or ''}]\d+(?:[eE][-+]?\d+)?"
-    fractions = matches(names, fraction).fill_null(False)
-    numbers = [float(name.replace(",", ".")) for name in names.filter(fractions).to_pylist()]
-    names = _replace(names, fractions, [level_name(number) for number in numbers])
+def respell(names: pa.Array, style: LevelStyle) -> pa.Array:
+    """Give each text its level, or null. `export.levels` does the same in TensorFlow."""
+    tidied = pc.utf8_trim_whitespace(names)
+    accented = pc.invert(pc.string_is_ascii(tidied)).fill_null(False)
+    tidied = _replace(tidied, accented, list(map(tidy, tidied.filter(accented).to_pylist())))
 
-    accented = pc.invert(pc.string_is_ascii(names)).fill_null(False)
-    names = _replace(names, accented, [tidy(name) for name in names.filter(accented).to_pylist()])
-    return pc.if_else(pc.is_in(names, _MISSING), NULL_TEXT, names)
+    fractions = matches(tidied, fraction_pattern(style.decimal)).fill_null(False)
+    numbers = [float(name.replace(",", ".")) for name in tidied.filter(fractions).to_pylist()]
+    levels = _replace(tidied, fractions, list(map(level_name, numbers)))
+    absent = missing_levels(style.missing)
+    if "NA" not in style.missing and count(pc.equal(levels, "NA")) and style.keeps_na():
+        absent.remove("NA")
+    levels = pc.if_else(pc.is_in(levels, pa.array(absent)), NULL_TEXT, levels)
+    if style.dotted_times:
+        levels = with_colons(levels)
+    if style.known:
+        known = pa.array(style.known, pa.string())
+        for closer in (with_colons(tidied), tidied, names):
+            levels = pc.if_else(pc.is_in(closer, known), closer, levels)
+    return levels
+
+
+def fraction_pattern(decimal: str | None) -> str:
+    """Only cells with a decimal mark are respelled as numbers: 007 and 12E3 are codes."""
+    return rf"-?(?:0|[1-9]\d*)[.{decimal or ''}]\d+(?:[eE][-+]?\d\d?)?"
+
+
+def missing_levels(codes: tuple[str, ...]) -> list[str]:
+    return [*MISSING, *codes, *map(level_name, code_values(codes, Kind.NUMBER))]
+
+
+def na_is_a_code(distinct: pa.Array) -> bool:
+    """Tell North America or Namibia from "not available", by the column's other values."""
+    two_letters = count(matches(distinct, "[A-Z]{2}")) - count(pc.equal(distinct, "NO"))
+    return two_letters > 0 and 2 * count(matches(distinct, "[A-Z]+")) >= len(distinct)
 
 
 def _replace(names: pa.Array, marks: pa.Array, new: list[str]) -> pa.Array:

@@ -15,6 +15,11 @@ from tfregress.tables.source import reading
 
 _LINE_END = re.compile(rb"[\r\n]")
 _LONGEST_CELL = csv.field_size_limit()
+LONGEST_LINE = 8_000_000
+
+
+class _LongLineError(Exception):
+    """A line that has not ended within the limit."""
 
 
 class TextFile:
@@ -40,6 +45,11 @@ class TextFile:
                 yield file if self.can_seek else io.BufferedReader(stream)
             except UnicodeError as error:
                 raise self.not_text() from error
+            except _LongLineError:
+                raise DataError(
+                    f"{self.path} has a line of more than {LONGEST_LINE // 10**6} MB, which is "
+                    "the limit. A table has one row on each line."
+                ) from None
 
     def not_text(self, sign: str = "") -> DataError:
         return DataError(
@@ -97,7 +107,7 @@ class TextFile:
 
 def read_lines(stream: io.BufferedReader, size: int) -> bytes:
     """Read `size` bytes and on to a line end, which `readline` misses if it is a lone CR."""
-    parts = [stream.read(size - 1)]
+    parts, room = [stream.read(size - 1)], LONGEST_LINE
     while ahead := stream.peek():
         end = _LINE_END.search(ahead)
         parts.append(stream.read(end.end() if end else len(ahead)))
@@ -105,6 +115,8 @@ def read_lines(stream: io.BufferedReader, size: int) -> bytes:
             if end[0] == b"\r" and stream.peek().startswith(b"\n"):
                 parts.append(stream.read(1))
             break
+        if (room := room - len(ahead)) < 0:
+            raise _LongLineError
     return b"".join(parts)
 
 

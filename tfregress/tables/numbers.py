@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfregress.tables.cells import NULL_TEXT, count, matches, refuse, values
+from tfregress.tables.cells import NULL_TEXT, count, is_text, matches, refuse, values
 from tfregress.tables.source import Cells
 
 _SYMBOL = r"[A-Z]{0,2}\$|\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr|zł|Kč|元|円"
@@ -39,6 +39,8 @@ class NumberStyle:
     doubtful: str = ","
     #: The currency or percent sign that the column carries.
     symbol: str = ""
+    #: A dash before this many spaces is an accountant's zero. Any other dash is missing.
+    zero_padding: int | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -50,6 +52,8 @@ class NumberStyle:
 def parse_numbers(cells: Cells, style: NumberStyle) -> Cells:
     """Turn text into correctly rounded float64, with null for missing."""
     text = values(cells)
+    if text.null_count and style.zero_padding and is_text(cells):
+        text = pc.if_else(are_zero_dashes(cells, style.zero_padding), "0", text)
     with contextlib.suppress(pa.ArrowInvalid):
         if style.is_plain:
             return text.cast(pa.float64())
@@ -133,6 +137,23 @@ def usual_symbol(text: Cells) -> str:
     found = symbols.filter(pc.not_equal(symbols, ""))
     symbol = found[0].as_py() if len(found) else ""
     return "" if symbol == "%" and 2 * len(found) < len(symbols) else symbol
+
+
+def zero_padding(cells: Cells, decimal: str | None, symbol: str) -> int | None:
+    """Recognise a spreadsheet's accounting format, which writes zero as a padded dash."""
+    text = values(cells)
+    grouped = r"\d[. '\xa0]\d{3}" if decimal == "," else r"\d[, ']\d{3}"
+    if symbol == "%":
+        return None
+    if symbol or count(pc.match_substring_regex(text, rf"^\(|{grouped}")):
+        return 1
+    # Without those signs, the format shows in one space after each number.
+    amounts = cells.filter(text.is_valid())
+    return 2 if count(matches(amounts, r".*\S ")) == len(amounts) else None
+
+
+def are_zero_dashes(cells: Cells, padding: int) -> Cells:
+    return matches(cells, rf"[ \xa0]*[-–—][ \xa0]{{{padding},}}")
 
 
 def _has(text: Cells, mark: str) -> Cells:

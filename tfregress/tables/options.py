@@ -19,8 +19,12 @@ class ReadOptions:
     sheet: str | None = None
     x_array: str | None = None
     y_array: str | None = None
+    #: Further codes for a missing value, such as -999, in every column.
+    missing: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        codes = [self.missing] if isinstance(self.missing, str) else self.missing
+        object.__setattr__(self, "missing", tuple(str(code).strip() for code in codes))
         try:
             "a".encode(self.encoding)
         except (LookupError, ValueError):

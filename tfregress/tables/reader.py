@@ -1,19 +1,23 @@
 """Read the columns of one file as numbers, dates or categories, in that file's spelling."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api.internals import create_dataframe_from_blocks
 
 from tfregress.errors import DataError
 from tfregress.tables import dates, numbers
-from tfregress.tables.cells import CellError, count, is_text, matches, refuse, values
-from tfregress.tables.columns import Column, Kind
-from tfregress.tables.levels import parse_levels
+from tfregress.tables.cells import NULL_TEXT, CellError, count, is_text, matches, refuse, values
+from tfregress.tables.columns import Column, Kind, code_values, days
+from tfregress.tables.kinds import are_serial_codes, stored_kind, text_kind
+from tfregress.tables.levels import LevelStyle, parse_levels, spell
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span
 from tfregress.tables.totals import refuse_sums
@@ -24,8 +28,13 @@ class Reader:
         self.source, self._options = source, options
         self._styles: dict[int, numbers.NumberStyle] = {}
         #: The columns that are categories only because they start as text.
-        self.presumed_text: set[int] = set()
-        self._file_marks = _decimal_marks(source.head)
+        self._presumed_text: set[int] = set()
+        #: What the table or a fitted model knows of each category.
+        self.level_styles: dict[int, LevelStyle] = {}
+        #: The columns that a model's training file wrote in the accounting format.
+        self.accounts: set[int] = set()
+        self._head = self._blank_codes(source.head)
+        self._file_marks = _decimal_marks(self._head)
         self.has_decimal_comma = "," in (options.decimal or self._file_marks)
         #: Whether 1.234 may mean 1234, as it does where semicolons part the cells.
         self.doubts_points = source.separator == ";"
@@ -41,10 +50,32 @@ class Reader:
         name = self.source.names[position]
         advice = f" If the column is not a quantity, use --categorical {name!r} or --drop {name!r}."
         with self._blame(position, sample, cells, advice):
-            kind = _stored_kind(cells) or _text_kind(cells)
+            kind = stored_kind(cells) or text_kind(cells)
+            if kind is Kind.DATE and is_text(cells):
+                dates.refuse_unclear_months(values(cells))
             if kind is not Kind.CATEGORY and is_text(cells):
                 self._convert(position, kind, cells)
         return kind
+
+    def presume_text(self, position: int) -> None:
+        """Make it an error if a column that starts as words goes on as numbers."""
+        if not are_serial_codes(self._text(position).drop_null()):
+            self._presumed_text.add(position)
+
+    def distinct(self, position: int, whole: bool = False) -> pa.Array:
+        """List the values of a column, as its head shows them or in the whole file."""
+        sample, index = self._sample(position)
+        pieces = self._pieces([position], Span()) if whole else ()
+        parts = chain([sample.columns[index]], (piece.columns[0] for piece in pieces))
+        found = (values(spell(_decoded(cells.unique()))) for cells in parts)
+        return pa.chunked_array(found).unique().drop_null()
+
+    def declared_order(self, position: int) -> tuple[str, ...]:
+        """List the levels of an ordered dictionary."""
+        cells = self._head.columns[position]
+        if not (pa.types.is_dictionary(cells.type) and cells.type.ordered):
+            return ()
+        return tuple(self._convert(position, Kind.CATEGORY, cells.dictionary).categories)
 
     def frames(
         self, columns: Sequence[Column], positions: Sequence[int], span: Span, keep_empty: bool
@@ -55,7 +86,7 @@ class Reader:
             if column.kind is Kind.NUMBER and self._style(position).is_plain
         }
         pieces = 0
-        for piece in self.source.pieces(positions, span, plain):
+        for piece in self._pieces(positions, span, plain):
             frame, pieces = self._frame(columns, positions, piece), pieces + 1
             if not keep_empty and piece.empty_rows is not None:
                 frame = frame[~piece.empty_rows] if piece.empty_rows.any() else frame
@@ -77,13 +108,39 @@ class Reader:
 
     def has_leading_zeros(self, position: int) -> bool:
         sample, index = self._sample(position)
-        return is_text(cells := sample.columns[index]) and count(matches(cells, r"0\d\d+")) > 0
+        cells = sample.columns[index]
+        return is_text(cells) and count(matches(cells, r"0\d\d+\s*")) > 0
+
+    def holds_accounts(self, position: int) -> bool:
+        return self._style(position).zero_padding == 1
+
+    def has_zero_dashes(self, position: int) -> bool:
+        cells, padding = self._head.columns[position], self._style(position).zero_padding
+        return bool(padding and is_text(cells) and count(numbers.are_zero_dashes(cells, padding)))
 
     def shows_day_first(self, position: int) -> bool | None:
         if self._options.day_first is not None:
             return self._options.day_first
         shown = dates.shows_day_first(self._text(position))
         return self.day_first if shown is None else shown
+
+    def _pieces(
+        self, positions: Sequence[int], span: Span, plain: Collection[int] = ()
+    ) -> Iterator[Piece]:
+        return map(self._blank_codes, self.source.pieces(positions, span, plain))
+
+    def _blank_codes(self, piece: Piece) -> Piece:
+        """Empty the text cells that spell one of the user's codes for a missing value."""
+        if not self._options.missing:
+            return piece
+        codes = pa.array(self._options.missing)
+        columns = [
+            pc.if_else(pc.is_in(pc.utf8_trim_whitespace(cells), codes), NULL_TEXT, cells)
+            if is_text(cells)
+            else cells
+            for cells in piece.columns
+        ]
+        return replace(piece, columns=columns)
 
     def _frame(
         self, columns: Sequence[Column], positions: Sequence[int], piece: Piece
@@ -92,7 +149,7 @@ class Reader:
         places = [place for place, column in enumerate(columns) if column.kind is Kind.NUMBER]
         matrix = np.empty((len(places), len(piece.columns[0])))
         blocks = [(matrix, np.array(places))] if places else []
-        free_rows = iter(matrix)
+        free_rows, codes = iter(matrix), self._options.missing
         for place, (column, position) in enumerate(zip(columns, positions, strict=True)):
             with self._blame(position, piece, piece.columns[place]):
                 read = self._convert(position, column.kind, piece.columns[place])
@@ -101,22 +158,32 @@ class Reader:
                     row = next(free_rows)
                     np.concatenate([np.empty(0), *map(np.asarray, chunks)], out=row)
                     refuse(np.isinf(row), "is infinite. Correct it, or leave it empty")
+                    if codes:
+                        row[np.isin(row, code_values(codes, Kind.NUMBER))] = np.nan
+                elif column.kind is Kind.DATE:
+                    read = read.copy()
+                    if codes:
+                        read[np.isin(days(pd.Series(read)), code_values(codes, Kind.DATE))] = "NaT"
+                    blocks.append((read[np.newaxis], np.array([place])))
                 else:
-                    if column.kind is Kind.CATEGORY and position in self.presumed_text:
+                    if position in self._presumed_text:
                         _refuse_numbers(piece.columns[place], read)
-                    block = read[np.newaxis].copy() if column.kind is Kind.DATE else read
-                    blocks.append((block, np.array([place])))
+                    blocks.append((read, np.array([place])))
         names = pd.Index([column.name for column in columns])
         return create_dataframe_from_blocks(blocks, pd.RangeIndex(matrix.shape[1]), names)
 
     def _convert(self, position: int, kind: Kind, cells: Cells) -> Cells:
         if kind is Kind.NUMBER and cells.type == pa.float64():
             return cells
-        stored = _stored_kind(cells)
+        stored = stored_kind(cells)
         if kind is Kind.CATEGORY:
-            return parse_levels(cells, self._style(position).decimal)
+            style = self.level_styles.get(position, LevelStyle())
+            decimal = self._style(position).decimal
+            return parse_levels(
+                cells, replace(style, decimal=decimal, missing=self._options.missing)
+            )
         if pa.types.is_dictionary(cells.type):
-            return self._convert(position, kind, cells.cast(cells.type.value_type))
+            return self._convert(position, kind, _decoded(cells))
         if kind is Kind.NUMBER and stored is kind:
             return cells.cast(pa.float64(), safe=False)
         if kind is Kind.NUMBER:
@@ -129,7 +196,7 @@ class Reader:
         """Take the decimal mark from the options, else the column, else the rest of the file."""
         if position not in self._styles:
             sample, index = self._sample(position)
-            marks, symbol = self._file_marks, ""
+            marks, symbol, padding = self._file_marks, "", None
             # Between commas, a decimal comma is more often a slip than the habit of the file.
             habit = len(marks) == 1 and marks[0] != self.source.separator
             decimal = self._options.decimal or (marks[0] if habit else None)
@@ -138,8 +205,10 @@ class Reader:
                 text = self._text(position)
                 decimal = self._options.decimal or next(iter(numbers.decimal_marks(text)), decimal)
                 symbol = numbers.usual_symbol(text)
+                padding = numbers.zero_padding(cells, decimal, symbol)
+            padding = 1 if position in self.accounts else padding
             doubtful = ".," if self.doubts_points else ","
-            self._styles[position] = numbers.NumberStyle(decimal, doubtful, symbol)
+            self._styles[position] = numbers.NumberStyle(decimal, doubtful, symbol, padding)
         return self._styles[position]
 
     def _text(self, position: int) -> Cells:
@@ -148,7 +217,7 @@ class Reader:
 
     def _sample(self, position: int) -> tuple[Piece, int]:
         """Give the piece that shows what a column holds, and the column's place in it."""
-        head = self.source.head
+        head = self._head
         if _has_value(head.columns[position]):
             return head, position
         return self._late_samples.get(position, (head, position))
@@ -156,10 +225,10 @@ class Reader:
     @cached_property
     def _late_samples(self) -> dict[int, tuple[Piece, int]]:
         """Find the first values of all the columns that the head leaves empty, in one pass."""
-        head = self.source.head.columns
+        head = self._head.columns
         empty = [position for position, cells in enumerate(head) if not _has_value(cells)]
         samples = {}
-        for piece in self.source.pieces(empty, Span()):
+        for piece in self._pieces(empty, Span()):
             for position, cells in zip(empty, piece.columns, strict=True):
                 if position not in samples and _has_value(cells):
                     samples[position] = _first_values(cells, piece), 0
@@ -203,6 +272,10 @@ def _refuse_numbers(cells: Cells, levels: pd.Categorical) -> None:
             )
 
 
+def _decoded(cells: Cells) -> Cells:
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+
+
 def _has_value(cells: Cells) -> bool:
     if not is_text(cells):
         return not pa.types.is_null(cells.type)
@@ -216,29 +289,3 @@ def _first_values(cells: Cells, piece: Piece) -> Piece:
     rows = np.flatnonzero(np.asarray(present))[:HEAD_ROWS]
     place = piece.place
     return Piece([cells.take(rows)], lambda row: place(int(rows[row])))
-
-
-def _stored_kind(cells: Cells) -> Kind | None:
-    """Give the kind that a typed column declares. Text declares none."""
-    form, types = cells.type, pa.types
-    if is_text(cells) or types.is_null(form):
-        return None
-    if types.is_integer(form) or types.is_floating(form) or types.is_boolean(form):
-        return Kind.NUMBER
-    if types.is_timestamp(form) or types.is_date(form):
-        return Kind.DATE
-    if types.is_dictionary(form) or types.is_time(form):
-        return Kind.CATEGORY
-    raise CellError(0, f"has the type {form}, which is not a number, a date or text")
-
-
-def _text_kind(cells: Cells) -> Kind:
-    """Go by the majority, so that a slip among numbers is an error and not a category."""
-    if numbers.are_plain(cells):
-        return Kind.NUMBER
-    text = values(cells).drop_null()
-    if 2 * count(dates.look_like_dates(text)) >= len(text):
-        return Kind.DATE
-    if numbers.are_mostly_numbers(text) or numbers.have_units(text) or numbers.are_booleans(text):
-        return Kind.NUMBER
-    return Kind.CATEGORY

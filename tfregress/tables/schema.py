@@ -21,7 +21,9 @@ class Schema:
     Attributes:
         named: Whether columns are matched by name. If not, they come as one matrix.
         levels: The levels of each categorical column, in the order of the columns.
-        classes: The labels of a classifier, sorted.
+        classes: The labels of a classifier, in their declared order or else sorted.
+        missing: The user's codes for a missing value, in every column.
+        decimal: A comma, if the training files wrote the level 1.5 as 1,5.
     """
 
     columns: tuple[Column, ...]
@@ -29,6 +31,8 @@ class Schema:
     target: str = "y"
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     classes: np.ndarray | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
 
     @classmethod
     def of_matrix(cls, width: int, **fields: Any) -> Self:
@@ -110,6 +114,8 @@ class Schema:
             "target": self.target,
             "levels": self.levels,
             "classes": self.labels or None,
+            **({"missing": self.missing} if self.missing else {}),
+            **({"decimal": self.decimal} if self.decimal else {}),
         }
 
     @classmethod
@@ -120,6 +126,8 @@ class Schema:
             saved["target"],
             {name: tuple(levels) for name, levels in saved["levels"].items()},
             None if saved["classes"] is None else np.array(saved["classes"]),
+            tuple(saved.get("missing", ())),
+            saved.get("decimal"),
         )
 
 

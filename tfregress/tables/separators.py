@@ -30,12 +30,32 @@ def find_separator(text: str) -> str:
                 for cell in row
             )
         )
-        return " " if commas_are_decimal else best
+        tabs_are_padding = best == "\t" and _pads_with_tabs(rows[best], spaced)
+        return " " if commas_are_decimal or tabs_are_padding else best
     # Spaces also lie inside the cells of a single column, such as names, or dates with times.
     has_numbers = any(_NUMBER.fullmatch(cell) for row in spaced for cell in row)
     if _agreement(spaced) and has_numbers and len(spaced[0]) > 1:
         return " "
     return ","
+
+
+def _pads_with_tabs(tabbed: list[list[str]], spaced: list[list[str]]) -> bool:
+    """Tell whether tabs only help spaces to line up the columns."""
+    if _agreement(spaced) < _agreement(tabbed):
+        return False
+    cells = [[cell.strip() for cell in row] for row in tabbed]
+    if len({extent(row) for row in tabbed}) > 1 and _agreement(spaced) > _agreement(tabbed):
+        return all(_NUMBER.fullmatch(cell) for row in spaced[1:] for cell in row)
+    return 2 * sum(any(map(_holds_several_values, row)) for row in cells) > len(cells)
+
+
+def _holds_several_values(cell: str) -> bool:
+    """Tell `8   307.0` from one value with spaces, such as `1 234,5` or `31 Jan 2024`."""
+    parts = cell.split()
+    numbers = sum(bool(_NUMBER.fullmatch(part)) for part in parts)
+    if numbers < 2 or re.fullmatch(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?", cell):
+        return False
+    return numbers == len(parts) or cell.count("  ") > 1
 
 
 def _top(text: str, separator: str) -> list[list[str]]:

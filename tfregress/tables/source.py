@@ -94,6 +94,10 @@ def piece_rows(width: int) -> int:
     return PIECE_CELLS // max(width, 4)
 
 
+def row_place(first: int, row: int) -> str:
+    return f"row {first + row + 1}"
+
+
 def check_width(path: Path, width: int) -> None:
     if width > MAX_COLUMNS:
         raise DataError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")

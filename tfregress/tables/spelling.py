@@ -16,11 +16,13 @@ class Spelling:
     Attributes:
         day_first: The order of day and month, if all its dates show the same.
         percentages: The columns that carry a percent sign. Only text files can tell.
+        accounts: The columns in the accounting format, where a padded dash is zero.
     """
 
     decimal_comma: bool = False
     day_first: bool | None = None
     percentages: list[str] | None = None
+    accounts: Sequence[str] = ()
 
     @classmethod
     def of(cls, table: Table, columns: Sequence[Column]) -> Self:
@@ -35,11 +37,14 @@ class Spelling:
             table.has_decimal_comma,
             orders.pop() if len(orders) == 1 else None,
             percentages if reader.source.separator else None,
+            [name for name in numbers if reader.holds_accounts(positions[name])],
         )
 
     def carry_over(self, table: Table, columns: Sequence[Column], places: Sequence[str]) -> None:
         """Prepare to read the same columns from another table, where they are called `places`."""
-        for reader in table.readers:
+        accounts = [at for c, at in zip(columns, places, strict=True) if c.name in self.accounts]
+        for reader, positions in zip(table.readers, table.positions, strict=True):
+            reader.accounts = {positions[place] for place in accounts}
             reader.doubts_points |= self.decimal_comma
             reader.day_first = self.day_first
         self.check_percentages(table, columns, places)

@@ -5,23 +5,34 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tfregress.errors import DataError, SettingError, listing
-from tfregress.tables.arrays import open_arrays
-from tfregress.tables.columns import Column, Kind, loose, tidy
+from tfregress.tables import parquet
+from tfregress.tables.arrays import SparseSource, open_arrays
+from tfregress.tables.cells import count, matches
+from tfregress.tables.columns import Column, Kind, code_values, loose, tidy
+from tfregress.tables.dates import are_dotted_times
+from tfregress.tables.levels import LevelStyle, na_is_a_code
 from tfregress.tables.options import ReadOptions
-from tfregress.tables.parquet import ParquetSource
 from tfregress.tables.reader import Reader
-from tfregress.tables.source import Source, Span, reading
+from tfregress.tables.source import Source, Span
+from tfregress.tables.stamps import Stamps
 from tfregress.tables.text import TextSource
+from tfregress.tables.totals import refuse_second_header
 
-_PARQUET = (".parquet", ".pq")
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 ARRAY_FORMATS = (".npz", ".mat")
-BINARY_FORMATS = (*_PARQUET, *_SHEETS, *ARRAY_FORMATS)
+BINARY_FORMATS = (*parquet.ENDINGS, *_SHEETS, *ARRAY_FORMATS)
 
 _DEFAULTS = ReadOptions()
 
@@ -33,11 +44,15 @@ class Table:
         names: the columns of the first file. Without a header they are x1, x2 and so on.
         has_header: whether the file gave those names.
         has_decimal_comma: whether some file shows one.
+        files: the files that hold the rows, with those of a folder in its place.
         readers, positions: for each file, its reader and where it has each column.
     """
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
-        first = sources[0]
+    def __init__(
+        self, sources: Sequence[Source], stamps: Sequence[Stamps], options: ReadOptions
+    ) -> None:
+        first, self._stamps, self._missing = sources[0], stamps, options.missing
+        self.files = [file for stamp in stamps for file in stamp.files]
         self.names = tuple(map(tidy, first.names))
         self.has_header = first.has_header
         self._path = first.path
@@ -67,13 +82,21 @@ class Table:
     def infer(self, name: str) -> Column:
         """Tell a column's kind from its first values. A column with none counts as numbers."""
         name = self.find(name)
-        files = list(zip(self.readers, self.positions, strict=True))
-        kinds = (reader.kind(positions[name]) for reader, positions in files)
+        kinds = (reader.kind(position) for reader, position in self._places(name))
         kind = next(filter(None, kinds), Kind.NUMBER)
         if kind is Kind.CATEGORY:
-            for reader, positions in files:
-                reader.presumed_text.add(positions[name])
+            for reader, position in self._places(name):
+                reader.presume_text(position)
         return Column(name, kind)
+
+    def expect_levels(self, name: str, levels: Sequence[str]) -> None:
+        """Read a category for a fitted model, which settles what its cells mean."""
+        for reader, position in self._places(name):
+            reader.level_styles[position] = LevelStyle(known=levels)
+
+    def check_unchanged(self) -> None:
+        for stamp in self._stamps:
+            stamp.check()
 
     def frames(
         self,
@@ -97,20 +120,69 @@ class Table:
         names = [self.find(column.name) for column in columns]
         if repeated := _repeated(names):
             raise DataError(f"{self._path} has one column, {repeated[0]!r}, where two are needed.")
+        for name, column in zip(names, columns, strict=True):
+            if column.kind is Kind.CATEGORY:
+                self._settle_levels(name)
+        files = zip(self.readers, self.positions, self._spans(*share), self._stamps, strict=True)
         return _read_ahead(
             frame
-            for reader, positions, span in zip(
-                self.readers, self.positions, self._spans(*share), strict=True
-            )
+            for reader, positions, span, stamp in files
             if span.start < span.stop
-            for frame in reader.frames(
-                columns, [positions[name] for name in names], span, keep_empty_rows
+            for frame in stamp.watch(
+                reader.frames(columns, [positions[name] for name in names], span, keep_empty_rows)
             )
         )
 
+    def sparse(
+        self, columns: Sequence[Column], share: tuple[int, int] = (0, 1)
+    ) -> "csr_array | None":
+        """Give the rows of `frames` as one sparse matrix, if that is how the files hold them."""
+        sources = [r.source for r in self.readers if isinstance(r.source, SparseSource)]
+        if len(sources) < len(self.readers) or any(c.kind is not Kind.NUMBER for c in columns):
+            return None
+        from scipy.sparse import vstack
+
+        parts, codes = [], code_values(self._missing, Kind.NUMBER)
+        for source, span, positions in zip(
+            sources, self._spans(*share), self.positions, strict=True
+        ):
+            rows = span.of(source.matrix.shape[0]) if span.start < span.stop else range(0)
+            part = source.matrix[rows.start : rows.stop][:, [positions[c.name] for c in columns]]
+            if 0 in codes or np.isin(part.data, codes).any() or not np.isfinite(part.data).all():
+                raise DataError(
+                    f"{source.path} is read as a sparse matrix, which cannot hold a missing "
+                    "value or an infinity. Replace them."
+                )
+            parts.append(part)
+        return vstack(parts, "csr")
+
+    def _places(self, name: str) -> list[tuple[Reader, int]]:
+        return [(r, at[name]) for r, at in zip(self.readers, self.positions, strict=True)]
+
+    def _settle_levels(self, name: str) -> None:
+        """Decide for all files at once what a category's doubtful cells mean."""
+        places = self._places(name)
+        if all(position in reader.level_styles for reader, position in places):
+            return
+
+        def distinct(whole: bool) -> pa.Array:
+            return pa.concat_arrays([reader.distinct(at, whole) for reader, at in places]).unique()
+
+        @cache
+        def keeps_na() -> bool:
+            # The head of a sorted file may hold APAC alone, with EU and NA far below.
+            undecided = count(matches(head, "[A-Z]{3,}")) == len(head)
+            return na_is_a_code(distinct(whole=True) if undecided else head)
+
+        head = distinct(whole=False)
+        for reader, position in places:
+            reader.level_styles[position] = LevelStyle(
+                dotted_times=are_dotted_times(head), keeps_na=keeps_na
+            )
+
     def _spans(self, worker: int, workers: int) -> Iterator[Span]:
         """Lay the files end to end, and give the part of each that falls to one worker."""
-        sizes = [_size(reader.source.path) for reader in self.readers]
+        sizes = [stamp.size for stamp in self._stamps]
         start, stop = (Fraction(sum(sizes) * edge, workers) for edge in (worker, worker + 1))
         for size in sizes:
             yield Span(max(start / size, Fraction(0)), min(stop / size, Fraction(1)))
@@ -121,10 +193,14 @@ def open_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
     """Open files that hold the same columns, reading only the head of text and Parquet."""
     if not paths:
         raise DataError("No file was given.")
-    sources = [_open(Path(path), options) for path in paths]
+    stamps = [Stamps(Path(path)) for path in paths]
+    sources = [_open(stamp.path, stamp.files, options) for stamp in stamps]
     if not any(len(source.head.columns[0]) for source in sources):
         raise DataError(f"{paths[0]} has column names but no rows.")
-    return Table(sources, options)
+    for source in sources:
+        if source.has_header and not isinstance(source, parquet.ParquetSource):
+            refuse_second_header(source.path, source.head)
+    return Table(sources, stamps, options)
 
 
 def read_table(path: Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
@@ -139,10 +215,9 @@ def read_table(path: Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(levels, "category"))
 
 
-def _open(path: Path, options: ReadOptions) -> Source:
-    _size(path)
-    if (ending := path.suffix.lower()) in _PARQUET:
-        return ParquetSource(path)
+def _open(path: Path, files: list[Path], options: ReadOptions) -> Source:
+    if (ending := path.suffix.lower()) in parquet.ENDINGS or files != [path]:
+        return parquet.ParquetSource(path, files)
     if ending in ARRAY_FORMATS:
         return open_arrays(path, options)
     if ending in _SHEETS:
@@ -150,18 +225,6 @@ def _open(path: Path, options: ReadOptions) -> Source:
 
         return open_sheet(path, options)
     return TextSource(path, options)
-
-
-def _size(path: Path) -> int:
-    """Measure a file, and refuse what is not a file with something in it."""
-    with reading(path, "a file"):
-        if not path.exists():
-            raise DataError(f"{path} does not exist.")
-        if not path.is_file():
-            raise DataError(f"{path} is {'a folder' if path.is_dir() else 'a stream'}, not a file.")
-        if not (size := path.stat().st_size):
-            raise DataError(f"{path} is empty.")
-    return size
 
 
 def _match(names: Sequence[str], source: Source, first: Path) -> dict[str, int]:

@@ -38,6 +38,7 @@ class TextSource(Source):
             top = b"".join(read_lines(stream, size) for size in (HEAD_BYTES, 1, 1, 1, 1))
             text = top.decode("utf-8-sig")
             is_whole = not stream.peek()
+            self._size = path.stat().st_size
         self.separator = options.separator or find_separator(text)
 
         with reading(path, "text"):
@@ -62,7 +63,8 @@ class TextSource(Source):
             "\n" in cell or "\r" in cell for _, row in found for cell in row
         )
         above = [line for line, _ in found]
-        self.head = Piece(self._columns(rows), lambda row: f"line {above[row] + 1}")
+        padded = [row for _, row in found]
+        self.head = Piece(self._columns(padded), lambda row: f"line {above[row] + 1}")
         self._check_widths(rows, self.head)
 
     def pieces(
@@ -70,7 +72,7 @@ class TextSource(Source):
     ) -> Iterator[Piece]:
         start, stop = self._start, None
         if self._can_split:
-            part = span.of(self.path.stat().st_size - self._start)
+            part = span.of(self._size - self._start)
             start += part.start
             stop = self._start + part.stop if span.stop < 1 else None
         elif not span.holds_middle:

@@ -1,4 +1,4 @@
-"""Telling a last row that sums up the others, which would ruin a fit."""
+"""Rows that are not data and would ruin a fit: a second header, and a last row of sums."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,11 +6,43 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tfregress.errors import DataError
-from tfregress.tables.layout import Row
+from tfregress.tables.cells import count, is_text, values
+from tfregress.tables.kinds import is_identifier
+from tfregress.tables.layout import Row, look_like_values
+from tfregress.tables.source import Piece
 
 _TOTAL = re.compile(r"(grand )?totals?([ :].*)?|(sum|summe|gesamt|合计|总计|合計):?", re.IGNORECASE)
+
+
+def refuse_second_header(path: Path, head: Piece) -> None:
+    """Catch a first row of words that no other row has, such as a survey's `,Response,Response`."""
+    if len(head.columns[0]) < 10 or not all(map(is_text, head.columns)):
+        return
+    first = values(pa.concat_arrays([cells[:1] for cells in head.columns]))
+    if count(look_like_values(first)) or first.null_count == len(first):
+        return
+    strangers = gaps = 0
+    for cell, cells in zip(first.to_pylist(), head.columns, strict=True):
+        below = values(cells[1:]).drop_null()
+        distinct = below.unique()
+        if 2 * count(look_like_values(below)) > len(below):
+            gaps += cell is None
+            strangers += cell is not None
+        elif cell is None:
+            gaps += is_identifier(len(distinct), len(below))
+        elif 1 < len(distinct) <= len(below) / 3:
+            if cell in distinct.to_pylist():
+                return
+            strangers += 1
+    if strangers and strangers + gaps > 1:
+        row = ", ".join(cell or "" for cell in first.to_pylist())[:60]
+        raise DataError(
+            f"{path}, {head.place(0)}: {row!r} has no number and only words that no other row "
+            "has, so it looks like a second header row. Remove it, or move it down if it is data."
+        )
 
 
 def total_label(row: Row, above: Iterable[Row]) -> str | None:

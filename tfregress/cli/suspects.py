@@ -1,0 +1,102 @@
+"""Columns of numbers that would spoil a fit: row numbers, and codes for a missing value."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tfregress.errors import DataError, listing
+from tfregress.tables import Column, Kind, Table
+from tfregress.tables.columns import level_name
+
+_SAVED_INDEX = re.compile(r"unnamed 1|Unnamed: 0[.\d]*")
+_ID = re.compile(
+    r"(.*[\W_])?(?i:id|(row|user|customer|patient|subject|record)id)\W*|.*[a-z\d]I[Dd]"
+)
+_COUNTER = re.compile(
+    r"(?i:(.*[\W_])?(no|nr|num|number|index|idx|key|row|rownames|serial"
+    r"|seq|sn|obs|observation|record|case|sample|subject|patient|respondent|participant|person"
+    r"|student|customer)\W*|.*[#№]|s/n|sno|slno|(?-i:.*[a-z](No|Nr|Num|Number|Index|Key)))"
+)
+_TIME = re.compile(r"(?i)year|quarter|month|week|day|hour|time|period")
+_NINES = re.compile(r"9+[6-9](\.9+)?")
+_SAMPLE_CELLS = 1_000_000
+
+
+def numbers_the_rows(table: Table, column: Column, is_first_unnamed: bool) -> bool:
+    """Tell an identifier or a counter. In a file sorted by its target, it gives the target away."""
+    name = column.name
+    is_index, is_id = _SAVED_INDEX.fullmatch(name), _ID.fullmatch(name)
+    is_named = (is_id or _COUNTER.fullmatch(name)) and not _TIME.search(name)
+    if column.kind != Kind.NUMBER or not (is_index or is_named or is_first_unnamed):
+        return False
+    cells = np.sort(next(table.frames([column]), {name: []})[name])
+    steps = np.diff(cells)
+    if not ((cells % 1 == 0).all() and steps.all()):
+        return False
+    if is_index or len(cells) <= 4:
+        return bool(is_index)
+    return bool(is_id or (np.median(steps) == 1 and (is_named or cells[0] in (0, 1))))
+
+
+class CodeSearch:
+    """Keeps a random sample of some columns as their rows go by, and looks for codes in it."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names, self._rate, self._random = list(names), 1.0, np.random.default_rng(0)
+        self._sample = np.empty((0, len(names)))
+        self._most = min(max(_SAMPLE_CELLS // (len(names) or 1), 500), 50_000)
+
+    def add(self, frame: pd.DataFrame) -> None:
+        expected = len(self._sample) + self._rate * len(frame)
+        if (share := self._most / (expected or 1)) < 1:
+            self._rate *= share
+            self._sample = self._sample[self._random.random(len(self._sample)) < share]
+        rows = frame[self._random.random(len(frame)) < self._rate]
+        self._sample = np.concatenate([self._sample, rows[self._names].to_numpy(np.float64)])
+
+    def refuse(self, path: object) -> None:
+        found = {
+            name: missing_codes(cells)
+            for name, cells in zip(self._names, self._sample.T, strict=True)
+        }
+        if names := [name for name, codes in found.items() if codes]:
+            codes = sorted({code for name in names for code in found[name]}, key=float)
+            raise DataError(
+                f"{path}: the repeated value {listing(codes, str)} lies far outside the rest of "
+                f"column {listing(names)}, so it looks like a code for a missing value. If it is, "
+                f"add {' '.join(f'--missing {code}' for code in codes[:12])}. "
+                f"If it is data, add --keep {names[0]!r}{' and so on' * (len(names) > 1)}."
+            )
+
+
+def missing_codes(cells: np.ndarray) -> list[str]:
+    """Find up to three repeated values at one end of a column that a gap parts from the rest."""
+    values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
+    fewest, codes = max(3, counts.sum() / 500), []
+    for size in range(1, min(4, len(values) - 2)):
+        if counts[:size].sum() >= fewest and _are_low_codes(values[:size], values[size:]):
+            codes += values[:size].tolist()
+        if counts[-size:].sum() >= fewest and _are_high_codes(values[-size:], values[:-size]):
+            codes += values[-size:].tolist()
+    return list(dict.fromkeys(map(level_name, codes)))
+
+
+def _are_low_codes(codes: np.ndarray, rest: np.ndarray) -> bool:
+    gap = rest[0] - codes[-1]
+    if codes[-1] >= 0 or not all(code % 1 == 0 or _is_nines(-code) for code in codes):
+        return False
+    alone_below_zero = rest[0] >= 0 and len(rest) > 20 and gap > 10 * np.median(np.diff(rest))
+    return bool(alone_below_zero or gap > 3 * np.ptp(rest))
+
+
+def _are_high_codes(codes: np.ndarray, rest: np.ndarray) -> bool:
+    gap = codes[0] - rest[-1]
+    if all(map(_is_nines, codes)):
+        return bool(gap > 3 * np.ptp(rest))
+    return bool(codes[0] > 0 and (codes % 1 == 0).all() and gap > 100 * np.ptp(rest))
+
+
+def _is_nines(code: float) -> bool:
+    return bool(_NINES.fullmatch(level_name(code)))

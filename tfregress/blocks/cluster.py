@@ -1,4 +1,4 @@
-"""Teams on `tf.distribute`: the devices of one machine, or workers on many."""
+"""A team of workers on several machines, joined by `tf.distribute`."""
 
 import faulthandler
 import functools
@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -37,7 +37,7 @@ def current_team(timeout: float = TIMEOUT) -> Team:
     strategy = tf.distribute.get_strategy()
     if strategy not in _teams:
         alone = strategy.num_replicas_in_sync == len(strategy.extended.worker_devices)
-        _teams[strategy] = Devices(strategy) if alone else Workers(strategy, timeout)
+        _teams[strategy] = Team() if alone else Workers(strategy, timeout)
     return _teams[strategy]
 
 
@@ -76,21 +76,11 @@ def _exit_after(seconds: float, message: str) -> Iterator[None]:
             faulthandler.cancel_dump_traceback_later()
 
 
-class Devices(Team):
-    """Deals the blocks out to this machine's devices."""
-
-    def __init__(self, strategy: tf.distribute.Strategy) -> None:
-        self._devices = strategy.extended.worker_devices
-
-    def device(self, block: int) -> AbstractContextManager[object]:
-        return tf.device(self._devices[block % len(self._devices)])
-
-
-class Workers(Devices):
+class Workers(Team):
     """Exchanges results through the strategy's all-reduce."""
 
     def __init__(self, strategy: tf.distribute.Strategy, timeout: float) -> None:
-        super().__init__(strategy)
+        self._devices = strategy.extended.worker_devices
         self._strategy, self._timeout = strategy, timeout
         replicas = strategy.experimental_distribute_values_from_function(
             lambda context: context.replica_id_in_sync_group

@@ -8,7 +8,6 @@ import io
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -58,10 +57,6 @@ class Team:
     def watch(self, compute: Callable[[], Result]) -> Result:
         """Run a computation that makes its own all-reduces, and calls nothing of this team."""
         return compute()
-
-    def device(self, block: int) -> AbstractContextManager[object]:
-        """Place the TensorFlow operations of a block."""
-        return nullcontext()
 
 
 class Journal:

@@ -54,9 +54,7 @@ def read_batch(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> 
     else:
         columns = _by_name(request["inputs"], inputs, '"inputs"')
     lengths = {
-        len(_filled(columns[name], f'Input "{name}"')): name
-        for name, spec in inputs.items()
-        if spec.has_rows
+        len(_filled(columns[name], name)): name for name, spec in inputs.items() if spec.has_rows
     }
     if len(lengths) > 1:
         found = listing(lengths, lambda length: f"{show(lengths[length])} has {length}")
@@ -78,7 +76,7 @@ def _parse(body: bytes | bytearray) -> Any:
 
 
 def _transpose(rows: Any, names: Collection[str]) -> dict[str, Any]:
-    if not _is_named(_filled(rows, '"instances"')[0]):
+    if not _is_named(_filled(rows, "instances")[0]):
         return _by_name(rows, names, "Each instance")
     for index, row in enumerate(rows):
         _require_names(row, names, f"Instance {index}")
@@ -103,9 +101,9 @@ def _require_names(value: Any, names: Collection[str], place: str) -> None:
         raise DataError(f"{place} has {unknown}, but the inputs are {listing(names, show)}.")
 
 
-def _filled(value: Any, place: str) -> list[Any]:
+def _filled(value: Any, name: str) -> list[Any]:
     if type(value) is not list or not value:
-        raise DataError(f"{place} must be a list of one or more rows, but got {show(value)}.")
+        raise DataError(f"{show(name)} must be a list of one or more rows, but got {show(value)}.")
     return value
 
 

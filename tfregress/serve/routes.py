@@ -127,7 +127,7 @@ async def _predict(version: Version, body: bytearray, share: Share) -> bytes:
     """Answer a small request at once. Others wait unparsed, since parsing multiplies their size."""
     if len(body) <= SMALL_BYTES:
         batch = read_batch(body, version.signatures)
-        if batch.rows <= rows_per_slice(batch):
+        if batch.rows == 1 or batch.rows <= rows_per_slice(batch):
             answer = answer_at_once(batch)
             share.grow(len(answer))
             return answer

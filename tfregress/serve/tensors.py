@@ -2,7 +2,6 @@
 
 import base64
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -14,29 +13,29 @@ from tfregress.errors import DataError
 Shape = tuple[int, ...]
 
 FREE = -1
+_JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {str}}
+_REFUSALS = (TypeError, OverflowError, FloatingPointError)
 
 
-@dataclass(frozen=True)
 class Input:
     """An input of a signature.
 
-    Attributes:
+    Args:
         shape: With `FREE` for an axis of any length, or `None` if even the rank is free.
         dtype: `object` for text.
     """
 
-    name: str
-    shape: Shape | None
-    dtype: np.dtype
-
-    @property
-    def has_rows(self) -> bool:
-        return bool(self.shape and self.shape[0] == FREE)
+    def __init__(self, name: str, shape: Shape | None, dtype: np.dtype) -> None:
+        self.name, self.shape, self.dtype = name, shape, dtype
+        self.has_rows = bool(shape and shape[0] == FREE)
+        self._row_shape = shape[1:] if shape and self.has_rows and FREE not in shape[1:] else None
+        self._json_types = _JSON_TYPES.get(dtype.kind, {int, float})
+        self._may_overflow = float in self._json_types and dtype.itemsize < 8
 
     def shape_of(self, value: Any) -> Shape:
         """Measure the free axes along the first item of each. `array` checks the other items."""
-        if self.shape and FREE not in self.shape[1:] and self.shape[0] == FREE:
-            return len(value), *self.shape[1:]
+        if self._row_shape is not None:
+            return (len(value), *self._row_shape)
         found: list[int] = []
         while type(value) is list and len(found) < 32:
             found.append(len(value))
@@ -49,37 +48,40 @@ class Input:
         )
 
     def array(self, value: Any, shape: Shape) -> np.ndarray:
+        is_column = self.has_rows and len(shape) == 1
+        cells = value if is_column else self._flatten(value, shape)
+        try:
+            array = self._convert(cells)
+        except _REFUSALS:
+            raise self._needs(self._wanted, next(filter(self._refuses, cells))) from None
+        return array if is_column else array.reshape(shape)
+
+    def blank(self) -> np.ndarray:
+        shape = [1 if size == FREE else size for size in self.shape or ()]
+        return np.full(shape, "" if self.dtype == object else 0, self.dtype)
+
+    def _flatten(self, value: Any, shape: Shape) -> list[Any]:
         cells = [value]
         for axis, size in enumerate(shape):
             for cell in cells:
                 if type(cell) is not list or len(cell) != size:
                     place = "for each row" if axis == 1 else f"on axis {axis}"
                     raise self._needs(f"a list of {size} values {place}", cell)
-            cells = list(chain.from_iterable(cells)) if axis else value
-        try:
-            return self._convert(cells).reshape(shape)
-        except (TypeError, OverflowError, FloatingPointError):
-            raise self._needs(self._wanted, next(filter(self._refuses, cells))) from None
-
-    def blank(self) -> np.ndarray:
-        shape = [1 if size == FREE else size for size in self.shape or ()]
-        return np.full(shape, "" if self.dtype == object else 0, self.dtype)
+            cells = list(chain.from_iterable(cells))
+        return cells
 
     def _convert(self, cells: list[Any]) -> np.ndarray:
-        kind = self.dtype.kind
-        if kind == "O":
-            return np.array(
-                [cell if type(cell) is str else _decode(cell) for cell in cells], object
-            )
-        if not _JSON_TYPES.get(kind, _NUMBERS).issuperset(map(type, cells)):
-            raise TypeError
-        if kind in _JSON_TYPES or self.dtype.itemsize == 8:
+        if not self._json_types.issuperset(map(type, cells)):
+            if str not in self._json_types:
+                raise TypeError
+            cells = [cell if type(cell) is str else _decode(cell) for cell in cells]
+        if not self._may_overflow:
             return np.array(cells, self.dtype)
         with np.errstate(over="raise"):
             return np.array(cells, np.float64).astype(self.dtype)
 
     def _refuses(self, cell: Any) -> bool:
-        with suppress(TypeError, OverflowError, FloatingPointError):
+        with suppress(*_REFUSALS):
             self._convert([cell])
             return False
         return True
@@ -97,10 +99,6 @@ class Input:
 
     def _needs(self, wanted: str, value: Any) -> DataError:
         return DataError(f"Input {show(self.name)} needs {wanted}, but got {show(value)}.")
-
-
-_NUMBERS = {int, float}
-_JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}}
 
 
 def output_values(name: str, array: np.ndarray) -> Any:

@@ -62,20 +62,22 @@ class Job:
 def train(job: Job) -> Path | None:
     """Return the exported folder, or `None` on a worker that is not the chief."""
     with ProgressBar(job.out.name) as bar:
-        cache, rows = Cache(job.memory), None
+        cache, rows, hashing = Cache(job.memory), None, None
         with _importing_tensorflow():
             if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
+                hashing = in_background(lambda: _hash(job.files))
                 rows = job.files.read(cache, Runtime(progress=bar))
         from tfregress.blocks.cluster import current_team
         from tfregress.cli.assessment import assess
 
         with _strategy_scope(job):
             team = current_team()
-            hashes = in_background(lambda: [] if team.rank else list(map(sha256, job.files.paths)))
+            hashing = hashing or in_background(lambda: () if team.rank else _hash(job.files))
             rows = rows or job.files.read(cache, Runtime(team, progress=bar))
+            hashes = list(map(str, team.share(hashing.result)[0]))
             with Checkpoints(
                 job.out / ".checkpoints",
-                lambda: _identity(job, hashes.result(), team.size),
+                lambda: _identity(job, hashes, team.size),
                 team,
                 job.checkpoint_every,
             ) as checkpoints:
@@ -89,7 +91,7 @@ def train(job: Job) -> Path | None:
                 record = estimator.run_.record
                 notices = [*rows.notices, *record["notices"], *findings.pop("notices")]
                 record["metrics"] |= findings.pop("metrics")
-                record |= findings | {"notices": notices, "data": _data(job, rows, hashes.result())}
+                record |= findings | {"notices": notices, "data": _data(job, rows, hashes)}
                 return estimator.export(job.out, figures)
 
 
@@ -134,6 +136,14 @@ def _estimator(job: Job, rows: TrainingRows) -> "LinearEstimator":
     if "class_weight" in settings:
         raise SettingError("--balanced is for classification, and this is a regression.")
     return LinearRegressor(**settings)
+
+
+def _hash(files: TrainingFiles) -> tuple[str, ...]:
+    """Hash the files, which must be the same throughout as when they were opened for parsing."""
+    try:
+        return tuple(map(sha256, files.paths))
+    finally:
+        files.table.check_unchanged()
 
 
 def _data(job: Job, rows: TrainingRows, hashes: list[str]) -> dict[str, Any]:

@@ -30,6 +30,5 @@ def digits(found, certified):
 def test_coefficients_and_standard_errors(data_dir, name):
     X, y, settings, coef, std_err = read_nist(data_dir / "nist" / f"{name}.dat")
     table = LinearRegressor(**settings).fit(X, y).summary()
-    has_long_floats = np.finfo(np.longdouble).eps < 1e-18
-    assert digits(table["coef"], coef) >= (12 if name == "Filip" else 10 if has_long_floats else 8)
+    assert digits(table["coef"], coef) >= 12
     assert digits(table["std_err"], std_err) >= 7

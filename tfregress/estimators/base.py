@@ -19,9 +19,11 @@ from tfregress.blocks.cache import Cache
 from tfregress.blocks.ingest import ingest
 from tfregress.blocks.runtime import Runtime, Team
 from tfregress.blocks.source import Source
+from tfregress.blocks.weights import Weights
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
-from tfregress.estimators.chunks import training_chunks
+from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
 from tfregress.estimators.fitting import fit_run
+from tfregress.estimators.importance import column_importances
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
 from tfregress.export.run import Run
@@ -51,32 +53,62 @@ class LinearEstimator(BaseEstimator):
         alpha_: The penalty that was used.
         history_: The loss at each step of the solver.
         converged_: Whether an exact solver reached the optimum.
-        notices_: What the fit warned about.
+        notices_: What the fit warned about, and how it read any weights.
+        feature_importances_: How much each column's terms move the predictions.
         cv_results_, path_: With `alpha="cv"`, the held-out loss and the coefficients by alpha.
     """
+
+    _sorts_classes = False
+
+    @property
+    def coef_(self) -> np.ndarray:
+        # scikit-learn's selectors take `coef_` for one number a column, and use
+        # `feature_importances_` only if there is no `coef_`. No tag says otherwise.
+        predictor = self._fitted().predictor
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection"):
+            columns = predictor.schema.number_names
+            if not predictor.basis.monomials.linear or columns != self._given:
+                raise AttributeError("coef_ has an entry for each term, not for each column.")
+        return self._coef
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return column_importances(self._fitted().predictor, self._given)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.
 
-        A missing number is filled with the training mean. A weight counts as so many rows.
+        A missing number is filled with the training mean. Weights that are all whole numbers
+        count rows, and any others are relative.
         """
         settings, runtime = self.settings(), Runtime(_current_team())
-        chunks, schema = training_chunks(X, y, sample_weight, runtime.team)
-        settings.check_size(schema)
-        cache = Cache(None if hasattr(X, "element_spec") else math.inf)
-        self.fit_source(*ingest(chunks, schema, is_classifier(self), cache, runtime))
-        for notice in self.notices_:
+        chunks, given = training_chunks(X, y, sample_weight, runtime.team)
+        if self._sorts_classes:
+            given = replace(given, classes=None)
+        settings.check_size(given)
+        cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
+        source, schema = ingest(chunks, given, is_classifier(self), cache, runtime, droppable)
+        fit, reading = fit_run(settings, source, schema), reading_notices(given, schema)
+        self._adopt(fit.run, fit.validation, given)
+        self.notices_[:0] = reading
+        for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
         return self
 
     def fit_source(self, source: Source, schema: Schema, near: Run | None = None) -> Self:
         """Fit rows that are already encoded. A fit of nearly the same rows may shorten the way."""
-        return self._adopt(*fit_run(self.settings(), self.weighted(source, schema), schema, near))
+        fit = fit_run(self.settings(), source, schema, near)
+        return self._adopt(fit.run, fit.validation)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict one value or label a row. A DataFrame's columns are matched by name."""
-        logits = self._logits(X)
-        return self.run_.predictor.decide(logits)
+        predictor = self._fitted().predictor
+        rows = predictor.encode(prediction_features(X, predictor.schema, type(self).__name__))
+        # Deciding block by block never holds the logits of all rows and classes.
+        width = predictor.basis.monomials.made + predictor.schema.outputs
+        blocks = Source.of_block(rows).cut_for(width)
+        decided = blocks.each(lambda block: predictor.decide(predictor.block_logits(block)))
+        return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
 
     def summary(self, confidence: float = 0.95) -> pd.DataFrame:
         """Tabulate the coefficients by term, with their statistics if the fit has no penalty.
@@ -131,7 +163,7 @@ class LinearEstimator(BaseEstimator):
 
     def weighted(self, source: Source, schema: Schema) -> Source:
         """Return the rows with the weights that the fit gives them."""
-        return source
+        return Weights.of(source, schema.labels, self.settings().class_weight).apply(source)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -148,7 +180,10 @@ class LinearEstimator(BaseEstimator):
         predictor = self._fitted().predictor
         return predictor.logits(prediction_features(X, predictor.schema, type(self).__name__))
 
-    def _adopt(self, run: Run, validation: CrossValidation | None = None) -> Self:
+    def _adopt(
+        self, run: Run, validation: CrossValidation | None = None, given: Schema | None = None
+    ) -> Self:
+        """Take on a run. `given` has the columns of X, if the run has left some out."""
         for stale in ("feature_names_in_", "cv_results_", "path_"):
             if hasattr(self, stale):
                 delattr(self, stale)
@@ -157,13 +192,14 @@ class LinearEstimator(BaseEstimator):
         self.alpha_, self.notices_ = run.record["alpha"], run.record["notices"]
         self.converged_ = run.record["stop"] == "converged"
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
-        self.n_features_in_ = len(schema.columns)
+        self._given = (given or schema).names
+        self.n_features_in_ = len(self._given)
         if schema.named:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+            self.feature_names_in_ = np.array(self._given, dtype=object)
         if schema.classes is None:
-            self.intercept_, self.coef_ = float(coef[0, 0]), coef[1:, 0].copy()
+            self.intercept_, self._coef = float(coef[0, 0]), coef[1:, 0].copy()
         else:
-            self.intercept_, self.coef_ = coef[0].copy(), coef[1:].T.copy()
+            self.intercept_, self._coef = coef[0].copy(), coef[1:].T.copy()
             self.classes_ = schema.classes
         if validation is not None:
             self.cv_results_ = validation.scores()

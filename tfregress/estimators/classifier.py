@@ -1,18 +1,16 @@
 """Logistic and softmax regression."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
 
-from tfregress.blocks.source import Source
-from tfregress.errors import SettingError, listing
+from tfregress.blocks.weights import ClassWeight
 from tfregress.estimators.base import LinearEstimator
+from tfregress.estimators.settings import Seed
 from tfregress.predictor import probabilities
 from tfregress.solvers.gradient_descent import GradientDescent
-from tfregress.tables.schema import Schema
 
 
 class LinearClassifier(ClassifierMixin, LinearEstimator):
@@ -34,9 +32,9 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         solver: Literal["auto"] | GradientDescent = "auto",
-        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        class_weight: ClassWeight = None,
         folds: int = 5,
-        random_state: int = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
         self.fit_intercept, self.standardize = fit_intercept, standardize
@@ -58,23 +56,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         logits = self._logits(X)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
-    def weighted(self, source: Source, schema: Schema) -> Source:
-        if self.class_weight is None:
-            return source
-        factors = self._class_factors(source, schema.labels)
-        return source.map(lambda block: block.reweighted(factors[block.target]))
-
-    def _class_factors(self, source: Source, labels: list[Any]) -> np.ndarray:
-        if self.class_weight == "balanced":
-            (totals,) = source.fold(lambda b: (np.bincount(b.target, b.weight, len(labels)),))
-            return totals.mean() / totals
-        if not isinstance(self.class_weight, Mapping):
-            raise SettingError("class_weight must be 'balanced' or a dict from label to weight.")
-        unknown = [label for label in self.class_weight if label not in labels]
-        # A fold of a cross-validation may lack a label; a misspelt one leaves a class unweighted.
-        if unknown and any(label not in self.class_weight for label in labels):
-            raise SettingError(f"class_weight names labels that y lacks: {listing(unknown)}.")
-        factors = np.array([self.class_weight.get(label, 1) for label in labels], np.float64)
-        if not (np.isfinite(factors) & (factors > 0)).all():
-            raise SettingError("Every class weight must be above 0.")
-        return factors
+    def __sklearn_clone__(self) -> Self:
+        """Make a copy that sorts its classes, as scikit-learn's scorers assume in a search."""
+        twin = super().__sklearn_clone__()
+        twin._sorts_classes = True
+        return twin

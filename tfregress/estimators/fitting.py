@@ -2,88 +2,111 @@
 
 import time
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import cast
 
 from tfregress.blocks.source import Source
 from tfregress.blocks.threads import blas_threads
-from tfregress.errors import listing
+from tfregress.blocks.weights import Weights
+from tfregress.covariance import degrees_of_freedom, standard_errors, why_no_errors
+from tfregress.estimators.notices import readings, surprises
 from tfregress.estimators.settings import Settings
 from tfregress.export.run import Run
-from tfregress.families import family_for
+from tfregress.families import Family, family_for
 from tfregress.history import FitResult
 from tfregress.inference import Estimates
-from tfregress.predictor import Predictor, filled_notice
+from tfregress.predictor import Predictor
 from tfregress.selection import CrossValidation, cross_validate
 from tfregress.solvers.exact import solve_penalised, solve_unpenalised
 from tfregress.solvers.gradient_descent import GradientDescent
-from tfregress.solvers.penalty import Penalty
+from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
+
+_BIASED = "a penalty biases the coefficients; set alpha to 0 to get them"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A run, those of its notices that are warnings, and any evidence for its penalty."""
+
+    run: Run
+    warnings: list[str]
+    validation: CrossValidation | None
 
 
 @dataclass(frozen=True)
 class _Solution:
     design: Design
-    penalty: Penalty
+    alpha: float
     result: FitResult
-    free: np.ndarray
-    dependent: np.ndarray | None = None
+    estimates: Estimates
     validation: CrossValidation | None = None
 
 
-def fit_run(
-    settings: Settings, source: Source, schema: Schema, near: Run | None = None
-) -> tuple[Run, CrossValidation | None]:
+def fit_run(settings: Settings, source: Source, schema: Schema, near: Run | None = None) -> Fit:
     started = time.perf_counter()
+    settings.check_size(schema)
+    settings, family = settings.seeded(source.runtime.team), family_for(schema)
+    weights = Weights.of(source, schema.labels, settings.class_weight)
+    source = weights.apply(source)
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema)
+        elif settings.alpha == 0:
+            solution = _solve_unpenalised(settings.pose(source, schema, family), weights)
         else:
-            solution = _solve(settings, source, schema, near)
-        design, result = solution.design, solution.result
-        estimates = Estimates.of(
-            result, design, family_for(schema), solution.free, solution.penalty.alpha > 0
-        )
+            solution = _solve_penalised(settings, source, schema, family, near)
+    design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
-    predictor = Predictor(schema, basis, basis.with_unseen_averaged(result.coef.astype(np.float64)))
+    predictor = Predictor(schema, basis, basis.with_unseen_averaged(result.coef.astype(float)))
     record = {
         "rows": design.rows,
         "settings": settings.to_json(),
         "seed": getattr(settings.solver, "seed", settings.random_state),
-        "alpha": solution.penalty.alpha,
+        "alpha": solution.alpha,
         "stop": result.stop.value,
         "metrics": {"loss": result.loss},
         "seconds": {"train": time.perf_counter() - started},
-        "notices": _notices(solution, predictor),
     }
-    return Run(predictor, estimates, result.history.to_frame(), record), solution.validation
+    run = Run(predictor, estimates, result.history.to_frame(), record)
+    warnings = surprises(run, design)
+    record["notices"] = warnings + readings(weights, family, estimates.std_err is not None)
+    return Fit(run, warnings, solution.validation)
 
 
-def _solve(settings: Settings, source: Source, schema: Schema, near: Run | None) -> _Solution:
-    family = family_for(schema)
+def _solve_unpenalised(posed: Problem, weights: Weights) -> _Solution:
+    problem, result = solve_unpenalised(posed)
+    coef = in_own_units(result, problem.design.basis)
+    if reason := why_no_errors(problem, result, weights):
+        estimates = Estimates.without_errors(coef, reason)
+    else:
+        freedom = degrees_of_freedom(problem, weights)
+        estimates = Estimates(coef, standard_errors(problem, result, weights), freedom)
+    dependent = (posed.free & ~problem.free).any(axis=1)
+    return _Solution(problem.design, 0.0, result, replace(estimates, dependent=dependent))
 
+
+def _solve_penalised(
+    settings: Settings, source: Source, schema: Schema, family: Family, near: Run | None
+) -> _Solution:
     def pose(rows: Source) -> Problem:
-        design = settings.design(rows, schema)
-        return Problem.of(design, family, settings.penalty(design), settings.standardize)
+        return settings.pose(rows, schema, family)
 
-    if not family.quadratic and settings.alpha != 0 and settings.degree == 1:
-        source = source.sparse_if_cheaper().cut_for(4 * schema.outputs)  # It makes many passes.
-    problem = pose(source)
-    if not problem.penalty.alpha:
-        result, dependent = solve_unpenalised(problem)
-        free = problem.free & ~dependent[:, None]
-        return _Solution(problem.design, problem.penalty, result, free, dependent)
-    start, validation, tolerance = None, None, 0.0
+    if not family.quadratic and settings.degree == 1:
+        source = source.sparse_if_cheaper().cut_for(4 * family.outputs)  # It makes many passes.
+    problem, start, validation, tolerance = pose(source), None, None, 0.0
     if settings.alpha == "cv":
-        problem, validation = cross_validate(problem, pose, settings.folds, settings.random_state)
+        problem, validation = cross_validate(
+            problem, pose, settings.folds, cast(int, settings.random_state)
+        )
         start = validation.path[validation.best]
     elif near and problem.design.rows > 1000 * problem.design.basis.size:
         # With so many rows the two bases hardly differ.
         start, tolerance = near.predictor.coef * problem.free, 1e-8
     result = solve_penalised(problem, start, tolerance)
-    return _Solution(problem.design, problem.penalty, result, problem.free, None, validation)
+    estimates = Estimates.without_errors(in_own_units(result, problem.design.basis), _BIASED)
+    return _Solution(problem.design, problem.penalty.alpha, result, estimates, validation)
 
 
 def _descend(
@@ -92,32 +115,6 @@ def _descend(
     from tfregress.estimators.descent import fit_by_descent
 
     design, result = fit_by_descent(settings, descent, source, schema)
-    return _Solution(design, settings.penalty(design), result, np.ones(result.coef.shape, bool))
-
-
-def _notices(solution: _Solution, predictor: Predictor) -> list[str]:
-    design, stop, notices = solution.design, solution.result.stop, []
-
-    def terms(mask: np.ndarray) -> str:
-        return listing(np.array(predictor.term_names)[mask].tolist())
-
-    if design.missing.any():
-        counts = zip(predictor.schema.number_names, design.missing.tolist(), strict=True)
-        notices.append(filled_notice(dict(counts)))
-    constant = design.mean_square == 0
-    constant[0] = constant[design.basis.edges[0] :] = False
-    if constant.any() and (solution.result.coef[constant] == 0).all():
-        notices.append(f"These columns are constant, and get coefficient 0: {terms(constant)}.")
-    if solution.dependent is not None and solution.dependent.any():
-        notices.append(
-            "These columns are linearly dependent on earlier ones, and get coefficient 0: "
-            f"{terms(solution.dependent)}."
-        )
-    if not solution.penalty.alpha and design.basis.size - 1 + design.intercept > design.rows:
-        notices.append(
-            "There are more terms than rows, so this is one of many exact fits. "
-            "A penalty, such as alpha='cv', will predict better."
-        )
-    if stop.failed:
-        notices.append(f"The solver {stop.value}.")
-    return notices
+    alpha, coef = settings.penalty(design).alpha, design.basis.in_own_units(result.coef)
+    reason = [_BIASED] if alpha else []
+    return _Solution(design, alpha, result, Estimates.without_errors(coef, *reason))

@@ -5,6 +5,7 @@ from typing import Literal
 from sklearn.base import RegressorMixin
 
 from tfregress.estimators.base import LinearEstimator
+from tfregress.estimators.settings import Seed
 from tfregress.solvers.gradient_descent import GradientDescent
 
 
@@ -19,7 +20,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             matter. `False` penalises the raw ones, as scikit-learn does.
         solver: `"auto"` for the exact optimum, or a `GradientDescent`.
         folds: The number of folds for `alpha="cv"`.
-        random_state: Fixes the folds.
+        random_state: Fixes the folds. `None` or a `RandomState` draws a seed for each fit.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         standardize: bool = True,
         solver: Literal["auto"] | GradientDescent = "auto",
         folds: int = 5,
-        random_state: int = 0,
+        random_state: Seed = 0,
     ) -> None:
         self.degree = degree
         self.alpha = alpha

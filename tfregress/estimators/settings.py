@@ -1,18 +1,29 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from sklearn.utils import check_random_state
 
+from tfregress.blocks.runtime import Team
 from tfregress.blocks.source import Source
+from tfregress.blocks.weights import ClassWeight
 from tfregress.errors import DataError, SettingError
+from tfregress.families import Family
 from tfregress.solvers.gradient_descent import GradientDescent
 from tfregress.solvers.penalty import Penalty
+from tfregress.solvers.problem import Problem
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.monomials import Monomials
+
+#: The most coefficients, terms times outputs, that a model may have.
+MAX_COEFFICIENTS = 10_000_000
+
+_RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
+Seed: TypeAlias = int | _RandomSource
 
 
 @dataclass(frozen=True)
@@ -26,21 +37,22 @@ class Settings:
     standardize: bool = True
     solver: Literal["auto"] | GradientDescent = "auto"
     folds: int = 5
-    random_state: int = 0
-    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+    random_state: Seed = 0
+    class_weight: ClassWeight = None
 
     def __post_init__(self) -> None:
         number, whole = int | float | np.integer | np.floating, int | np.integer
         alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
         is_strength = 0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
         seed, folds = self.random_state, self.folds
+        is_seed = seed >= 0 if isinstance(seed, whole) else isinstance(seed, _RandomSource)
         for name, rule, holds in [
             ("degree", "a whole number", isinstance(self.degree, whole)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
             ("l1_ratio", "from 0 to 1", isinstance(ratio, number) and 0 <= ratio <= 1),
             ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
             ("folds", "from 2 to 100", isinstance(folds, whole) and 2 <= folds <= 100),
-            ("random_state", "a whole number of at least 0", isinstance(seed, whole) and seed >= 0),
+            ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
         ]:
             if not holds:
                 raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
@@ -49,9 +61,24 @@ class Settings:
         if descends and alpha == "cv":
             raise SettingError("alpha='cv' needs the exact solvers: use solver='auto'.")
 
+    def seeded(self, team: Team) -> Self:
+        """Turn a source of random numbers into one seed, which all workers share."""
+        if not isinstance(source := self.random_state, _RandomSource):
+            return self
+        drawn = (source or check_random_state(None)).bytes(4)
+        (seed,), *_ = team.share(lambda: (int.from_bytes(drawn),))
+        return replace(self, random_state=int(seed))
+
     def check_size(self, schema: Schema) -> None:
-        """Refuse too high a degree before any row is read."""
-        Monomials(len(schema.number_names), self.degree)
+        """Refuse a model that is too large, as far as the columns, levels and classes are known."""
+        terms = Monomials(len(schema.number_names), self.degree).count
+        terms += sum(map(len, schema.levels.values()))
+        if terms * schema.outputs > MAX_COEFFICIENTS:
+            classes = f" for each of {schema.outputs:,} classes" if schema.outputs > 1 else ""
+            raise DataError(
+                f"{terms:,} terms{classes} make {terms * schema.outputs:,} coefficients; the limit "
+                f"is {MAX_COEFFICIENTS:,}. Group rare levels or classes, or use fewer columns."
+            )
 
     def design(self, source: Source, schema: Schema) -> Design:
         if self.degree > 1 and source.is_sparse:
@@ -65,6 +92,10 @@ class Settings:
     def penalty(self, design: Design) -> Penalty:
         alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
         return Penalty(float(alpha), float(self.l1_ratio))
+
+    def pose(self, source: Source, schema: Schema, family: Family) -> Problem:
+        design = self.design(source, schema)
+        return Problem.of(design, family, self.penalty(design), self.standardize)
 
     def to_json(self) -> dict[str, Any]:
         saved = dict(vars(self))

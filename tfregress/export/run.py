@@ -46,7 +46,7 @@ class Run:
 def save_run(run: Run, folder: Path) -> None:
     """Write the run's own files, and a `run.json` that vouches for all else in the folder."""
     predictor, schema, basis = run.predictor, run.predictor.schema, run.predictor.basis
-    errors = {} if run.estimates.std_err is None else {"std_err": run.estimates.std_err}
+    optional = {"std_err": run.estimates.std_err, "dependent": run.estimates.dependent}
     np.savez(
         folder / "parameters.npz",
         allow_pickle=False,
@@ -59,7 +59,7 @@ def save_run(run: Run, folder: Path) -> None:
         coef=run.estimates.coef,
         freedom=run.estimates.freedom,
         note=run.estimates.note,
-        **errors,
+        **{name: array for name, array in optional.items() if array is not None},
     )
     _write_json(folder / "schema.json", schema.to_json())
     thin(run.history).to_csv(folder / "history.csv", index=False, lineterminator="\n")
@@ -117,7 +117,9 @@ def _read_format_1(folder: Path, record: dict[str, Any]) -> Run:
         )
         predictor = Predictor(schema, basis, saved["scaled_coef"])
         freedom, note = float(saved["freedom"]), str(saved["note"])
-        estimates = Estimates(saved["coef"], saved.get("std_err"), freedom, note)
+        estimates = Estimates(
+            saved["coef"], saved.get("std_err"), freedom, note, saved.get("dependent")
+        )
     history = pd.read_csv(folder / "history.csv")
     if lacking := {"rows", "settings", "alpha", "stop", "metrics", "notices"} - set(record):
         raise KeyError(*lacking)

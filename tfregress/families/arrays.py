@@ -1,6 +1,7 @@
 """The few array functions that a loss needs, for NumPy arrays and for tensors alike."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -48,7 +49,7 @@ _NUMPY = Functions(
 
 @functools.cache
 def _tensorflow() -> Functions:
-    import tensorflow as tf
+    tf = sys.modules["tensorflow"]  # Whoever made a tensor has imported it.
 
     def pick(x: Array, rows: Array) -> Array:
         hot = tf.one_hot(tf.cast(rows, tf.int32), tf.shape(x)[0], axis=0, dtype=x.dtype)

@@ -5,14 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
 from tfregress.history import FitResult
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import factor_design
 from tfregress.solvers.least_squares import least_squares
+from tfregress.solvers.likelihood import maximum_likelihood
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.proximal import proximal
 from tfregress.solvers.quasi_newton import quasi_newton
-from tfregress.solvers.separation import maximum_likelihood
+from tfregress.solvers.separation import check_levels
+from tfregress.terms.design import Design
 
 
 def solve_penalised(
@@ -48,16 +52,46 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
         coef[0] -= coef[0].mean()
 
 
-def solve_unpenalised(problem: Problem) -> tuple[FitResult, np.ndarray]:
-    """Minimise, and return too the mask of terms that were left out as dependent on others."""
+def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
+    """Minimise. Return too the problem as solved, with the terms that are not identified fixed."""
+    check_levels(problem.design, problem.family)
     terms, condition = problem.free[:, -1], 1.0
-    dependent = np.zeros_like(terms)
-    if len(terms) <= MAX_MATRIX_SIDE:
+    if len(terms) > MAX_MATRIX_SIDE:
+        problem = replace(problem, free=problem.free & ~_absorbed(problem.design)[:, None])
+    else:
         factor = factor_design(problem.design, terms, np.zeros(len(terms)))
-        dependent, condition = terms & ~factor.kept, factor.condition
         problem = replace(problem, free=problem.free & factor.kept[:, None])
         if problem.family.quadratic:
-            return least_squares(problem, factor), dependent
+            return problem, least_squares(problem, factor)
+        condition = factor.condition
     if problem.family.quadratic:
-        return quasi_newton(problem), dependent
-    return maximum_likelihood(problem, condition), dependent
+        return problem, quasi_newton(problem)
+    return maximum_likelihood(problem, condition)
+
+
+def _absorbed(design: Design) -> np.ndarray:
+    """Mask the terms that are fixed within each level of the largest category.
+
+    They are the ones that are orthogonal to a random mix of all terms, less its mean by level.
+    Unlike a factorisation, that takes two passes however many terms there are.
+    """
+    basis = design.basis
+    if not (basis.shares and design.intercept):
+        return np.zeros(basis.size, bool)
+    column = int(np.argmax([len(shares) for shares in basis.shares]))
+    levels, sizes = slice(*basis.edges[column : column + 2]), np.sqrt(design.mean_square)
+    mix = np.random.default_rng(0).uniform(1, 2, (basis.size, 1))
+    mix[0] = mix[levels] = 0
+
+    def products() -> np.ndarray:
+        def step(block: Block) -> Arrays:
+            terms = basis.terms(block)
+            return (terms.weighted_sums(terms @ mix * block.weight[:, None]),)
+
+        return design.source.fold(step)[0][:, 0] / design.weight
+
+    mix[levels, 0] = -products()[levels] / np.maximum(basis.shares[column], 1e-300)
+    rounding = 1e3 * design.rounding * sizes * np.linalg.norm(sizes * mix[:, 0])
+    absorbed = np.abs(products()) < rounding
+    absorbed[0] = absorbed[levels] = False
+    return absorbed

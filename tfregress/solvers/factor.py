@@ -1,6 +1,7 @@
 """The triangular factor of a design: by Cholesky when that is safe, and otherwise by QR."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +10,14 @@ from scipy.linalg import lapack
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
+from tfregress.blocks.source import block_rows
 from tfregress.blocks.threads import threads_to_factor
 from tfregress.terms.design import Design
+from tfregress.terms.matrix import Terms
 
 EPSILON = float(np.finfo(np.float64).eps)
+#: Where Cholesky's factor of a Hessian may be further off than this, QR gives the factor.
+MOST_CHOLESKY_ERROR = 1e-6
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ def solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Factor:
-    """Factor the terms in a mask. Without a ridge, leave out each that depends on earlier ones."""
+    """Factor the terms in a mask. Without a ridge, leave out each that depends on others."""
     gram = submatrix(design.normal_equations.gram, terms)
     gram[np.diag_indices_from(gram)] += ridge[terms]
     r, condition = cholesky(gram)
@@ -88,13 +93,20 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Facto
     # Refinement mends a solution, but standard errors come straight from the factor.
     if error < (1e-3 if ridge.any() else 1e-8):
         return Factor(r, terms, error)
-    r = _qr(design, terms)
+    r = factor_rows(design, terms[:, None], lambda block, _: np.sqrt(block.weight)[:, None, None])
     if ridge.any():
         return Factor(_triangle(np.vstack([r, np.diag(np.sqrt(ridge[terms]))])), terms, 1e-3)
-    r, independent = _drop_dependent(r, design.rounding[terms])
+    order, independent = (
+        np.argsort(design.precedence[terms], kind="stable"),
+        np.empty(len(gram), bool),
+    )
+    ordered = _triangle(r[:, order]) if design.basis.shares else r
+    independent[order] = independent_columns(ordered, design.rounding[terms][order])
     kept = terms.copy()
     kept[terms] = independent
-    return Factor(np.asfortranarray(r), kept, 1e-3)
+    return Factor(
+        np.asfortranarray(r if independent.all() else _triangle(r[:, independent])), kept, 1e-3
+    )
 
 
 def _triangle(rows: np.ndarray) -> np.ndarray:
@@ -102,20 +114,34 @@ def _triangle(rows: np.ndarray) -> np.ndarray:
     return np.triu(packed[: rows.shape[1]])
 
 
-def _qr(design: Design, terms: np.ndarray) -> np.ndarray:
-    """Factor each block, then the stacked factors, so that no digit is lost to squaring."""
+def factor_rows(
+    design: Design,
+    chosen: np.ndarray,
+    roots: Callable[[Block, Terms], np.ndarray],
+    depth: int = 1,
+) -> np.ndarray:
+    """Factor the mean of `(B.T @ B) ⊗ x xᵀ` by QR in blocks, losing no digit to squaring.
+
+    Args:
+        chosen: The `[terms, outputs]` mask of the coefficients, taken output by output.
+        roots: Gives each row's `B`, `[rows, depth, outputs]`.
+    """
+    outputs, positions = np.nonzero(chosen.T)
 
     def step(block: Block) -> Arrays:
-        rows = design.basis.terms(block).to_array()[:, terms]
-        return (_triangle(rows * np.sqrt(block.weight / design.weight)[:, None]),)
+        terms = design.basis.terms(block)
+        root = roots(block, terms) / np.sqrt(design.weight)
+        factors = root[:, :, outputs] if chosen.shape[1] > 1 else root
+        rows = terms.to_array()[:, None, positions] * factors
+        return (_triangle(rows.reshape(len(block) * depth, -1)),)
 
-    source = design.source.cut_for(design.basis.size)
+    source = design.source.cut(block_rows(max(len(chosen), len(positions))) // depth)
     (r,) = source.fold(step, lambda left, right: (_triangle(np.vstack([*left, *right])),))
     return r
 
 
-def _drop_dependent(r: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Go left to right, and delete each column that the earlier ones give to within rounding."""
+def independent_columns(r: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    """Go left to right, and mask out each column that the earlier ones give to within rounding."""
     independent = np.zeros(r.shape[1], bool)
     noise = np.linalg.norm(r, axis=0) * rounding
     rank = 0
@@ -131,4 +157,4 @@ def _drop_dependent(r: np.ndarray, rounding: np.ndarray) -> tuple[np.ndarray, np
             rank += 1
         elif r.shape[1] > rank + 1:
             _, r = linalg.qr_delete(np.eye(len(r)), r, rank, which="col", check_finite=False)
-    return r[:rank, :rank], independent
+    return independent

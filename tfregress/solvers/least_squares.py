@@ -1,17 +1,34 @@
-"""Least squares and ridge: one solve of the normal equations, refined against the rows."""
+"""Least squares and ridge: one solve of the normal equations, and iterative refinement."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.history import FitResult, History, StopReason
-from tfregress.solvers.factor import Factor, solve
+from tfregress.solvers.factor import EPSILON, Factor, solve
 from tfregress.solvers.problem import Problem
+from tfregress.terms.basis import Basis
+from tfregress.terms.compensated import Doubled
 
-# Up to this many numbers, refinement runs in the platform's longest float. That takes a few
-# milliseconds, and gives the digits that converting a polynomial to raw powers will cancel.
+# Up to this many numbers a solution is always refined, if need be in double-double arithmetic.
 _SMALL = 200_000
 _MOST_REFINEMENTS = 10
+
+
+@dataclass(frozen=True)
+class _Refined(FitResult):
+    """A result with the further digits that converting to the data's own units will cancel."""
+
+    doubled: Doubled = field(kw_only=True)
+
+
+def in_own_units(result: FitResult, basis: Basis) -> np.ndarray:
+    """Convert a result's coefficients, with all the digits that it has."""
+    if isinstance(result, _Refined):
+        return basis.in_own_units(result.doubled).high
+    return basis.in_own_units(result.coef)
 
 
 def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitResult:
@@ -30,38 +47,66 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
     small = design.rows * design.basis.size <= _SMALL
     # A near-perfect fit leaves the normal equations no digits for the residual.
     doubtful = factor.error > 1e-10 or value < 1e-6 * start.value
-    step, stop = 1, StopReason.CONVERGED
+    doubled = exact and small and (doubtful or design.basis.cancels(coef, by=1e3))
+    refined, step, stop = Doubled.of(coef), 1, StopReason.CONVERGED
     if exact and (small or doubtful):
-        coef, last = coef.astype(np.longdouble if small else np.float64), np.inf
+        last, precision = np.inf, EPSILON**1.5 if doubled else EPSILON
         for step in range(1, _MOST_REFINEMENTS + 1):
-            value, gradient = _residuals(problem, coef)
-            correction = solve(factor.r, gradient[kept, 0].astype(np.float64))
-            size, whole = float(np.linalg.norm(correction)), np.linalg.norm(coef - start.coef)
+            value, gradient = (
+                _doubled_residuals(problem, refined)
+                if doubled
+                else _residuals(problem, refined.high)
+            )
+            correction = np.zeros_like(coef)
+            correction[kept, 0] = solve(factor.r, gradient[kept, 0])
+            size = float(np.linalg.norm(correction))
             if size > last / 4:  # Only rounding is left.
                 break
             history.record(step, epoch=step, loss=value)
-            coef[kept, 0] -= correction
-            value, last = max(value - float(gradient[kept, 0] @ correction) / 2, 0), size
-            if size * factor.error <= np.finfo(coef.dtype).eps * whole / 100:
+            refined = refined - correction if doubled else Doubled.of(refined.high - correction)
+            value, last = max(value - float(np.vdot(gradient, correction)) / 2, 0), size
+            if size * factor.error <= precision * np.linalg.norm(coef - start.coef) / 100:
                 step += 1
                 break
         else:
             stop = StopReason.ITERATION_LIMIT
     history.record(step, epoch=step, loss=value)
-    return FitResult(coef, value, history, stop, None if problem.penalty.alpha else factor.r)
+    result = refined.high, value, history, stop, None if problem.penalty.alpha else factor.r
+    return _Refined(*result, doubled=refined) if doubled else FitResult(*result)
 
 
 def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the objective and its gradient from the rows themselves, in `coef`'s precision."""
+    """Return the objective and its gradient from the rows themselves."""
     design = problem.design
     slopes = coef - problem.start()
 
     def step(block: Block) -> Arrays:
-        terms = design.basis.terms(block, coef.dtype)
-        error = terms @ slopes - (block.target.astype(coef.dtype) - design.offset)[:, None]
+        terms = design.basis.terms(block)
+        error = terms @ slopes - (block.target - design.offset)[:, None]
         weighted = error * block.weight[:, None]
         return np.sum(weighted * error), terms.weighted_sums(weighted)
 
     squares, sums = design.source.fold(step)
     value = (squares / design.weight + np.sum(problem.l2 * coef**2)) / 2
     return float(value), sums / design.weight + problem.l2 * coef
+
+
+def _doubled_residuals(problem: Problem, coef: Doubled) -> tuple[float, np.ndarray]:
+    """Return what `_residuals` does, with compensated sums and products."""
+    design = problem.design
+
+    def step(block: Block) -> Arrays:
+        block = block.weighted_rows()
+        terms = design.basis.doubled_terms(block)
+        error = (terms * coef).sum(axis=0) - block.target
+        weighted = error * block.weight
+        sums = (terms * weighted).sum(axis=1)
+        return weighted.high @ error.high, sums.high, sums.low
+
+    def merge(left: Arrays, right: Arrays) -> Arrays:
+        sums = Doubled(*left[1:]) + Doubled(*right[1:])
+        return left[0] + right[0], sums.high, sums.low
+
+    squares, *sums = design.source.cut(2**15 // len(coef.high)).fold(step, merge)
+    value = (squares / design.weight + np.sum(problem.l2 * coef.high**2)) / 2
+    return float(value), (Doubled(*sums)[:, None] / design.weight + coef * problem.l2).high

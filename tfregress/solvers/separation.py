@@ -1,75 +1,64 @@
-"""Telling a classifier's true optimum from the slow escape to infinity of separable classes.
-
-Both leave a negligible gradient. But near a true optimum Newton's steps shrink to nothing, whereas
-under separation each one moves some rows' logits by about 1, for ever.
-"""
-
-from dataclasses import replace
+"""Naming the columns that leave a likelihood without a finite optimum."""
 
 import numpy as np
 
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
-from tfregress.errors import SeparationError
-from tfregress.history import FitResult, StopReason
-from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.factor import EPSILON, cholesky, solve
-from tfregress.solvers.hessian import full_hessian
-from tfregress.solvers.problem import Problem
-from tfregress.solvers.quasi_newton import quasi_newton
-
-# A far outlier also moves by 1 a step, until it stops mattering some 30 steps later.
-_MOST_STEPS = 40
+from tfregress.errors import SeparationError, listing
+from tfregress.families import Family
+from tfregress.predictor import Predictor
+from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.terms.design import Design
 
 
-def maximum_likelihood(problem: Problem, design_condition: float) -> FitResult:
-    """Fit a classifier without a penalty, or raise `SeparationError`.
+def check_levels(design: Design, family: Family) -> None:
+    """Refuse a level whose mean no `eta` reaches, such as one that lacks a class."""
+    schema, causes = design.schema, []
+    if not (schema.levels and np.isfinite(family.lowest_mean)):
+        return
+    width, lacks = len(design.target_mean), [f"of class {label!r}" for label in schema.labels]
+    lacks = lacks or [f"above {family.lowest_mean:g}"]
 
-    Args:
-        design_condition: How ill-conditioned a Hessian the columns alone would explain.
-    """
-    if problem.free.sum() > MAX_MATRIX_SIDE:
-        rough = quasi_newton(problem, tolerance=1e-8)
-        _refuse_if(rough.loss < 1e-6)
-        result = quasi_newton(problem, rough.coef)
-        _refuse_if(_largest_move(problem, result.coef, result.coef - rough.coef) > 0.1)
-        return result
+    def step(block: Block) -> Arrays:
+        if schema.classes is None:
+            place, excess = (
+                np.zeros(len(block), int),
+                block.weight * (block.target - family.lowest_mean),
+            )
+        else:
+            place, excess = block.target, block.weight
+        return tuple(
+            np.bincount(codes * width + place, excess, len(shares) * width)
+            for codes, shares in zip(block.codes.T, design.basis.shares, strict=True)
+        )
 
-    result = quasi_newton(problem, limit=300)
-    _refuse_if(result.loss < 1e-9)
-    coef, free = result.coef, problem.free.T
-    for _ in range(_MOST_STEPS):
-        factor, condition = cholesky(full_hessian(problem, coef, problem.free))
-        if condition * EPSILON > 1e-3:
-            _refuse_if(condition > 1e3 * design_condition and design_condition < 1e11)
-            return replace(result, stop=StopReason.STALLED)
-        point, step = problem.evaluate(coef), np.zeros_like(coef)
-        step.T[free] = solve(factor, point.gradient.T[free])
-        coef = coef - step
-        if _largest_move(problem, coef, step) < 1e-7 + condition * EPSILON / 10:
-            return FitResult(coef, point.value, result.history, StopReason.CONVERGED, factor)
-    raise _separable()
-
-
-def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
-    """Return the most that a step changes any logit, relative to that logit if it is large."""
-
-    def move(block: Block) -> Arrays:
-        terms = problem.design.basis.terms(block)
-        moves = np.abs(terms @ step) / (1 + np.abs(terms @ coef))
-        return (moves[block.weight > 0].max(initial=0),)
-
-    return problem.design.source.fold(move, max)[0]
+    columns = zip(schema.levels.items(), design.basis.shares, design.source.fold(step), strict=True)
+    for (column, levels), shares, totals in columns:
+        names = np.array(["(missing)" if level == MISSING_LEVEL else level for level in levels])
+        empty = (totals.reshape(-1, width) == 0) & (shares > 0)[:, None]
+        causes += [
+            f"Column {column!r} has no row {lacks[place]} at the levels "
+            f"{listing(names[empty[:, place]].tolist())}."
+            for place in np.flatnonzero(empty.any(axis=0))
+        ]
+    if causes:
+        more = [f"There are {len(causes) - 5:,} more such cases."] * (len(causes) > 5)
+        raise _error(" ".join(causes[:5] + more), "Merge or drop those levels")
 
 
-def _separable() -> SeparationError:
-    return SeparationError(
-        "The classes are separable, fully or in part: some combination of the columns tells them "
-        "apart without error, so without a penalty the coefficients grow for ever. Use a penalty: "
-        "leave alpha at its default, or set it above 0 or to 'cv'."
+def separation_along(design: Design, direction: np.ndarray) -> SeparationError:
+    """Blame the terms that move most in the direction in which the coefficients escape."""
+    sizes = (np.abs(direction).max(axis=1) * np.sqrt(design.mean_square))[1:]
+    names = Predictor(design.schema, design.basis, direction).term_names[1:]
+    blamed = [names[term] for term in np.argsort(-sizes) if sizes[term] >= sizes.max() / 10]
+    return _error(
+        f"Some rows are told apart without error by {listing(blamed)}.",
+        "Drop any column that gives the target away",
     )
 
 
-def _refuse_if(separable: bool) -> None:
-    if separable:
-        raise _separable()
+def _error(cause: str, remedy: str) -> SeparationError:
+    return SeparationError(
+        f"The rows are separable, fully or in part, so the coefficients grow for ever. {cause} "
+        f"{remedy}, or use a penalty: leave alpha at its default, or set it above 0 or to 'cv'."
+    )

@@ -1,13 +1,14 @@
 """Everything that is learnt from the columns before the coefficients."""
 
 import functools
-from dataclasses import dataclass
+import operator
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import sparse
 
-from tfregress.blocks.block import Block, Matrix
+from tfregress.blocks.block import Block, Matrix, dense
+from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.matrix import Terms
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.scaling import Scaling
@@ -46,8 +47,8 @@ class Basis:
         """The number of terms, intercept included."""
         return int(self.edges[-1])
 
-    def terms(self, block: Block, dtype: DTypeLike = np.float64) -> Terms:
-        numbers, scaling = self.products(block.numbers, dtype), self.term_scaling
+    def terms(self, block: Block) -> Terms:
+        numbers, scaling = self.products(block.numbers), self.term_scaling
         if self._far_from_zero:
             if sparse.issparse(numbers):  # Only the far columns, which are nearly full already.
                 shift = scaling.center * (np.abs(scaling.center) > _FAR_FROM_ZERO * scaling.scale)
@@ -57,16 +58,24 @@ class Basis:
             scaling = Scaling(scaling.center - shift, scaling.scale)
         return Terms(numbers, scaling, self._indicators(block.codes) if self.shares else None)
 
+    def doubled_terms(self, block: Block) -> Doubled:
+        """Return the transposed matrix of `terms`, `[terms, rows]`, in double-double precision."""
+        terms, columns = Doubled.of(self.terms(block).to_array().T), self._filled(block.numbers)
+        numbers = Doubled.of(dense(columns).T)
+        if not self.monomials.linear:
+            padded = Doubled.of(np.ones((self.monomials.columns + 1, len(block))))
+            padded[:-1] = _scaled(numbers, self.column_scaling)
+            numbers = functools.reduce(operator.mul, (padded[f] for f in self.monomials.factors))
+        terms[1 : self.edges[0]] = _scaled(numbers, self.term_scaling)
+        return terms
+
     def logits(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `terms(block) @ coef`, without reading the rows if there is only an intercept."""
         return self.terms(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
 
-    def products(self, numbers: Matrix, dtype: DTypeLike = np.float64) -> Matrix:
+    def products(self, numbers: Matrix) -> Matrix:
         """Return the numeric terms before their own scaling."""
-        may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"
-        numbers = numbers.astype(dtype, copy=False)
-        if may_have_gaps and not self.complete and (gaps := np.isnan(numbers)).any():
-            numbers = np.where(gaps, self.fill, numbers)
+        numbers = self._filled(numbers)
         if self.monomials.linear:
             return numbers
         scaling = self.column_scaling
@@ -88,13 +97,23 @@ class Basis:
             coef[start + np.flatnonzero(shares == 0)] = average
         return coef
 
-    def in_own_units(self, coef: np.ndarray) -> np.ndarray:
+    def in_own_units(self, coef: Numbers) -> Numbers:
         """Convert coefficients to those of the raw columns and their products."""
-        numeric, levels = np.split(coef, self.edges[:1])
-        numeric = self.term_scaling.absorb(numeric)
+        raw = coef.copy() if isinstance(coef, Doubled) else coef.astype(np.float64)
+        numeric = self.term_scaling.absorb(raw[: self.edges[0]])
         if not self.monomials.linear:
             numeric = self.monomials.absorb(self.column_scaling, numeric)
-        return np.concatenate([numeric, levels], dtype=np.float64)
+        raw[: self.edges[0]] = numeric
+        return raw
+
+    def cancels(self, coef: np.ndarray, by: float) -> bool:
+        """Tell whether `in_own_units` adds numbers that are `by` times as large as their sum."""
+        columns, terms = (
+            Scaling(-np.abs(scaling.center), scaling.scale)
+            for scaling in (self.column_scaling, self.term_scaling)
+        )
+        sizes = replace(self, column_scaling=columns, term_scaling=terms).in_own_units(np.abs(coef))
+        return bool((sizes > by * np.abs(self.in_own_units(coef))).any())
 
     @property
     def reads_in_place(self) -> bool:
@@ -114,6 +133,13 @@ class Basis:
     def _far_from_zero(self) -> bool:
         return self._distance_from_zero > _FAR_FROM_ZERO
 
+    def _filled(self, numbers: Matrix) -> Matrix:
+        may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"
+        numbers = numbers.astype(np.float64, copy=False)
+        if may_have_gaps and not self.complete and (gaps := np.isnan(numbers)).any():
+            return np.where(gaps, self.fill, numbers)
+        return numbers
+
     def _indicators(self, codes: np.ndarray) -> sparse.csr_array:
         """One-hot rows. An unseen level leaves its columns at zero."""
         starts = (self.edges - self.edges[0]).astype(np.int32)
@@ -121,3 +147,7 @@ class Basis:
         row_starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
         present = (codes >= 0).ravel().astype(np.float64)
         return sparse.csr_array((present, columns, row_starts), shape=(len(codes), starts[-1]))
+
+
+def _scaled(by_column: Doubled, scaling: Scaling) -> Doubled:
+    return (by_column - scaling.center[:, None]) / scaling.scale[:, None]

@@ -95,6 +95,17 @@ class Design:
         return firsts if self.intercept else firsts[1:]
 
     @property
+    def precedence(self) -> np.ndarray:
+        """Rank the terms: of several that depend on each other, the last is not identified.
+
+        The intercept is first, then the categories from the most levels to the fewest, and then
+        the numbers. So what is fixed within each person gives way to the persons' own effects.
+        """
+        counts = np.diff(self.basis.edges)
+        levels = np.repeat(-counts, counts)
+        return np.concatenate([[-np.inf], np.zeros(self.basis.monomials.count), levels])
+
+    @property
     def rounding(self) -> np.ndarray:
         """How much of each term, relative to its spread, may be the rounding of the raw numbers."""
         basis, distance = self.basis, np.zeros(self.basis.size)

@@ -6,11 +6,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.terms.compensated import Numbers
 from tfregress.terms.scaling import Scaling
 
 MAX_POLYNOMIAL_TERMS = 20_000
@@ -81,23 +81,28 @@ class Monomials:
             for product in self.products
         ]
 
-    def absorb(self, scaling: Scaling, coef: np.ndarray) -> np.ndarray:
+    def absorb(self, scaling: Scaling, coef: Numbers) -> Numbers:
         """Turn coefficients of products of scaled columns into those of raw ones, intercept first.
 
-        Each product of `(x - center) / scale` is multiplied out, in the precision of `coef`.
+        The scales are divided out, and then each center is moved to zero by Horner's Taylor shift.
         """
-        center, scale = scaling.center.astype(coef.dtype), scaling.scale.astype(coef.dtype)
-        position = {product: row for row, product in enumerate([(), *self.products])}
-        raw = np.zeros_like(coef)
-        for product, row in position.items():
-            expansion: dict[tuple[int, ...], Any] = {(): 1}
-            for column in product:
-                grown: dict[tuple[int, ...], Any] = defaultdict(int)
-                for term, factor in expansion.items():
-                    grown[(*term, column)] += factor / scale[column]
-                    if center[column]:
-                        grown[term] -= factor * center[column] / scale[column]
-                expansion = grown
-            for term, factor in expansion.items():
-                raw[position[term]] += factor * coef[row]
+        raw, scales = coef.copy(), np.append(scaling.scale, 1)
+        for factor in self.factors:
+            raw[1:] /= scales[factor, None]
+        for column in np.flatnonzero(scaling.center).tolist():
+            for lowest in range(self.degree):
+                for power in range(self.degree, lowest, -1):
+                    terms, lowered = self._lowerings[column, power]
+                    raw[lowered] -= raw[terms] * scaling.center[column]
         return raw
+
+    @functools.cached_property
+    def _lowerings(self) -> dict[tuple[int, int], np.ndarray]:
+        """By column and power, the positions of such terms and of those with one power less."""
+        position = {product: row for row, product in enumerate([(), *self.products])}
+        pairs = defaultdict(list)
+        for product, row in position.items():
+            for column, power in Counter(product).items():
+                at = product.index(column)
+                pairs[column, power].append((row, position[product[:at] + product[at + 1 :]]))
+        return {key: np.array(rows).T for key, rows in pairs.items()}

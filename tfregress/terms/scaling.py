@@ -8,6 +8,7 @@ from scipy import sparse
 
 from tfregress.blocks.block import Matrix
 from tfregress.blocks.runtime import Arrays
+from tfregress.terms.compensated import Numbers
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,16 @@ class Scaling:
     def identity(cls, width: int) -> Self:
         return cls(np.zeros(width), np.ones(width))
 
-    def absorb(self, coef: np.ndarray) -> np.ndarray:
+    def absorb(self, coef: Numbers) -> Numbers:
         """Turn coefficients of the scaled columns into those of the raw ones, intercept first."""
-        slopes = coef[1:] / self.scale[:, None]
-        return np.concatenate([coef[:1] - self.center @ slopes, slopes])
+        raw = coef.copy()
+        raw[1:] = slopes = coef[1:] / self.scale[:, None]
+        raw[0] -= self.center @ slopes
+        return raw
+
+    def restate(self, raw: np.ndarray) -> np.ndarray:
+        """Undo `absorb`."""
+        return np.concatenate([raw[:1] + self.center @ raw[1:], raw[1:] * self.scale[:, None]])
 
     def standardize_sums(self, sums: np.ndarray) -> np.ndarray:
         """Turn sums over `[1, raw columns]` into sums over `[1, scaled columns]`, in place."""

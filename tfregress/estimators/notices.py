@@ -1,0 +1,63 @@
+"""What a fit has to tell its user."""
+
+import numpy as np
+
+from tfregress.blocks.weights import Weights
+from tfregress.covariance import needs_sandwich
+from tfregress.errors import listing
+from tfregress.export.run import Run
+from tfregress.families import Family
+from tfregress.history import StopReason
+from tfregress.predictor import filled_notice
+from tfregress.terms.design import Design
+
+
+def surprises(run: Run, design: Design) -> list[str]:
+    """List what the user did not ask for and may not expect. These are warnings too."""
+    predictor, dependent, notices = run.predictor, run.estimates.dependent, []
+
+    def terms(mask: np.ndarray) -> str:
+        return listing(np.array(predictor.term_names)[mask].tolist())
+
+    if design.missing.any():
+        counts = zip(predictor.schema.number_names, design.missing.tolist(), strict=True)
+        notices.append(filled_notice(dict(counts)))
+    constant = design.mean_square == 0
+    constant[0] = constant[design.basis.edges[0] :] = False
+    if constant.any() and (predictor.coef[constant] == 0).all():
+        notices.append(f"These columns are constant, and get coefficient 0: {terms(constant)}.")
+    if dependent is not None and dependent.any():
+        notices.append(
+            "These terms are linearly dependent on others, so they are not identified and get no "
+            f"estimate: {terms(dependent)}."
+        )
+    if not run.record["alpha"] and design.basis.size - 1 + design.intercept > design.rows:
+        notices.append(
+            "There are more terms than rows, so this is one of many exact fits. "
+            "A penalty, such as alpha='cv', will predict better."
+        )
+    if (stop := StopReason(run.record["stop"])).failed:
+        notices.append(f"The solver {stop.value}.")
+    return notices
+
+
+def readings(weights: Weights, family: Family, has_errors: bool) -> list[str]:
+    """Say how the weights that the user gave were read. That is no cause for a warning."""
+    notices = []
+    if weights.given and weights.counts:
+        notices.append("The weights are whole numbers, so each was read as a count of rows.")
+    elif weights.given:
+        notices.append(
+            "The weights are not all whole numbers, so they were read as relative weights, not as "
+            "counts of rows."
+        )
+    if weights.class_factors is not None:
+        notices.append(
+            "Balancing or weighting the classes shifts the probabilities towards the classes that "
+            "gain weight, so they no longer match how often each class occurs."
+        )
+    if has_errors and needs_sandwich(family, weights):
+        notices[-1] += " The standard errors are robust (sandwich, HC0)."
+    elif has_errors and not weights.counts:
+        notices[-1] += " The standard errors are those of weighted least squares."
+    return notices

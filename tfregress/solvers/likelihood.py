@@ -1,0 +1,158 @@
+"""Maximum likelihood without a penalty, finished by Newton's method.
+
+A negligible gradient proves nothing here. Separable classes leave one on their way to infinity,
+and so does a far outlier that hides the other rows' slope. Both move some `eta` by about 1 at
+every step, whereas near a true optimum Newton's steps shrink to nothing. The outlier soon stops
+mattering, and the other rows still determine every coefficient. Under separation they do not.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
+from tfregress.errors import SeparationError
+from tfregress.history import FitResult, StopReason
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.factor import (
+    EPSILON,
+    MOST_CHOLESKY_ERROR,
+    cholesky,
+    factor_rows,
+    independent_columns,
+    positive_factor,
+    solve,
+)
+from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.line_search import ROUNDING, Proposal, search
+from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.quasi_newton import quasi_newton
+from tfregress.solvers.separation import separation_along
+from tfregress.terms.matrix import Terms
+from tfregress.terms.scaling import Moments
+
+# An outlier x takes about ln(x) steps to stop mattering, and its square must fit in a float.
+_MOST_STEPS = 400
+_STEPS_BETWEEN_CHECKS = 40
+# A row whose curvature is below this is predicted with certainty.
+_CERTAIN = 1e-7
+# Columns whose Gram matrix has a higher condition number than this are nearly collinear.
+_COLLINEAR = 1e11
+
+
+def maximum_likelihood(problem: Problem, design_condition: float) -> tuple[Problem, FitResult]:
+    """Minimise, or raise `SeparationError`. The problem comes back on the result's basis.
+
+    Args:
+        design_condition: How ill-conditioned a Hessian the columns alone would explain.
+    """
+    if problem.free.sum() > MAX_MATRIX_SIDE:
+        rough = quasi_newton(problem, tolerance=1e-8)
+        if rough.loss < 1e-6:
+            raise separation_along(problem.design, rough.coef)
+        result = quasi_newton(problem, rough.coef)
+        if _largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
+            raise separation_along(problem.design, step)
+        return problem, result
+
+    collinear = design_condition > _COLLINEAR
+    rough = quasi_newton(problem, limit=10 if collinear else 300)
+    try:
+        return _newton(problem, rough, collinear)
+    except SeparationError:
+        factor = positive_factor(full_hessian(problem, rough.coef, problem.free))
+        escape = _newton_step(problem, factor, problem.evaluate(rough.coef))
+        raise separation_along(problem.design, escape) from None
+
+
+def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Problem, FitResult]:
+    """Step until no `eta` moves. Where Cholesky would lose too many digits, use QR."""
+    point, flat = problem.evaluate(rough.coef), not rough.stop.failed
+    for count in range(1, _MOST_STEPS):
+        if point.value < 1e-9 or count % _STEPS_BETWEEN_CHECKS == 0:
+            problem, point = _recentred(problem, point)
+            _check_determined(problem, point.coef)
+        factor, condition = cholesky(full_hessian(problem, point.coef, problem.free))
+        if condition * EPSILON > MOST_CHOLESKY_ERROR:
+            problem, point = _recentred(problem, point)
+            factor, condition = cholesky(full_hessian(problem, point.coef, problem.free))
+        noise = 0.0
+        if condition * EPSILON > MOST_CHOLESKY_ERROR:
+            # With many coefficients QR is slow, and a singular Hessian is evidence enough.
+            if condition * EPSILON > 1e-2 and len(factor) > 256 and not collinear:
+                raise SeparationError
+            if flat:
+                _check_determined(problem, point.coef)
+            factor = _hessian_by_qr(problem, point.coef)
+            if not factor.diagonal().all():
+                raise SeparationError
+            noise = min(EPSILON * np.linalg.cond(factor / np.linalg.norm(factor, axis=0)), 1e-4)
+
+        step = _newton_step(problem, factor, point)
+        if _largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
+            coef, stop = point.coef + step, StopReason.CONVERGED
+            return problem, FitResult(coef, point.value, rough.history, stop, factor)
+        gain = -float(np.vdot(point.gradient, step)) / 2
+        reached, _ = search(problem, point, Proposal(step, gain), (ROUNDING + noise) * point.value)
+        if reached is None:
+            break
+        point, flat = reached, gain < 1e-10 * point.value
+    problem, point = _recentred(problem, point)
+    _check_determined(problem, point.coef)
+    return problem, FitResult(point.coef, point.value, rough.history, StopReason.STALLED)
+
+
+def _newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
+    step = np.zeros_like(point.coef)
+    step.T[problem.free.T] = -solve(factor, point.gradient.T[problem.free.T])
+    return step
+
+
+def _hessian_by_qr(problem: Problem, coef: np.ndarray, floor: float = 0) -> np.ndarray:
+    family = problem.family
+
+    def roots(block: Block, terms: Terms) -> np.ndarray:
+        root = family.curvature_root(block.target, family.eta(terms @ coef), floor)
+        return root * np.sqrt(block.weight)[:, None, None]
+
+    return factor_rows(problem.design, problem.free, roots, problem.outputs)
+
+
+def _check_determined(problem: Problem, coef: np.ndarray) -> None:
+    """Raise unless the rows that are still in doubt determine every coefficient."""
+    rounding = np.broadcast_to(problem.design.rounding, problem.free.T.shape)[problem.free.T]
+    if not independent_columns(_hessian_by_qr(problem, coef, _CERTAIN), rounding).all():
+        raise SeparationError
+
+
+def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
+    """Restate a point with the numeric terms standardised over the rows still in doubt.
+
+    An outlier draws a column's mean so far from the other rows that their differences are lost.
+    """
+    design, basis, numeric = problem.design, problem.design.basis, problem.design.basis.edges[0]
+
+    def step(block: Block) -> Arrays:
+        curvature = problem.curvatures(block, basis.terms(block), point.coef).max(axis=1)
+        weight = curvature * (curvature >= _CERTAIN * block.weight)
+        return Moments.of(basis.products(block.numbers), weight)
+
+    moments = Moments(*design.source.fold(step, Moments.merge))
+    if not moments.weight.any():
+        return problem, point
+    scaling, coef = moments.scaling(moments.weight[0], design.intercept), point.coef.copy()
+    coef[:numeric] = scaling.restate(basis.term_scaling.absorb(coef[:numeric]))
+    problem = replace(problem, design=replace(design, basis=replace(basis, term_scaling=scaling)))
+    return problem, problem.evaluate(coef)
+
+
+def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
+    """Return the most that a step changes any `eta`, relative to that `eta` if it is large."""
+
+    def move(block: Block) -> Arrays:
+        terms = problem.design.basis.terms(block)
+        moves = np.abs(terms @ step) / (1 + np.abs(terms @ coef))
+        return (moves[block.weight > 0].max(initial=0),)
+
+    return problem.design.source.fold(move, max)[0]

@@ -30,6 +30,13 @@ SCRIPT = """
 
     print("total", team.watch(lambda: float(steps(tf.constant(10)))), flush=True)
 
+    def many_short_calls():
+        time.sleep(1.5 * team.rank)  # So heartbeats and calls come in another order on each.
+        return sum(float(quick()) for _ in range(20))
+
+    quick = tf.function(lambda: strategy.reduce("SUM", strategy.run(lambda: tf.ones(())), None))
+    print("total", team.watch(many_short_calls), flush=True)
+
     def freeze_midway():
         steps(tf.constant(1))
         if team.rank:
@@ -47,4 +54,4 @@ SCRIPT = """
 @needs_signals
 def test_a_call_that_outlasts_the_timeout_is_waited_for_but_a_frozen_one_is_not():
     with workers([sys.executable, "-c", textwrap.dedent(SCRIPT)], 2) as (chief, _):
-        assert "total 20.0\nAnother worker stopped answering (waited 3 s)" in finish(chief)
+        assert finish(chief).startswith("total 20.0\ntotal 40.0\nAnother worker stopped answering")

@@ -1,7 +1,7 @@
 """A team of workers on several machines, joined by `tf.distribute`."""
 
 import faulthandler
-import functools
+import itertools
 import math
 import subprocess
 import sys
@@ -24,8 +24,11 @@ TIMEOUT = 60.0
 # A busy worker reports in this often, so that slow is never mistaken for frozen.
 _HEARTBEAT = 1.0
 _BUSY, _DONE, _FAILED = range(3)
-# Messages travel in frames of a few fixed sizes, in 8-byte words, each traced once.
-_FRAMES = (2**8, 2**11, 2**14, 2**17)
+_MOST_WORDS = 2**17
+# A strategy pairs its all-reduces by the order of their calls. Ours run beside those, in another
+# thread, so they have a group and a numbering of their own.
+_GROUP = 2**30
+_instances = itertools.count(1)
 
 _teams: weakref.WeakKeyDictionary[tf.distribute.Strategy, Team] = weakref.WeakKeyDictionary()
 
@@ -77,19 +80,18 @@ def _exit_after(seconds: float, message: str) -> Iterator[None]:
 
 
 class Workers(Team):
-    """Exchanges results through the strategy's all-reduce."""
+    """Exchanges results through an all-reduce over the CPUs of the strategy's workers."""
 
     def __init__(self, strategy: tf.distribute.Strategy, timeout: float) -> None:
-        self._devices = strategy.extended.worker_devices
+        devices = strategy.extended.worker_devices
+        host = tf.DeviceSpec.from_string(devices[0]).replace(device_type="CPU", device_index=0)
+        self._host = host.to_string()
         self._strategy, self._timeout = strategy, timeout
         replicas = strategy.experimental_distribute_values_from_function(
             lambda context: context.replica_id_in_sync_group
         )
-        self.rank = strategy.experimental_local_results(replicas)[0] // len(self._devices)
-        self.size = strategy.num_replicas_in_sync // len(self._devices)
-        self._summer = functools.cache(self._trace_sum)
-        # All-reduces pair up in the order of their tracing, so the heartbeat's must race no other.
-        self._summer((self.size, _FRAMES[0]))
+        self.rank = strategy.experimental_local_results(replicas)[0] // len(devices)
+        self.size = strategy.num_replicas_in_sync // len(devices)
 
     def share(self, compute: Callable[[], Arrays]) -> list[Arrays]:
         work = in_background(lambda: pack(compute()))
@@ -120,41 +122,32 @@ class Workers(Team):
 
     def _exchange(self, message: bytes, lengths: np.ndarray) -> list[bytes]:
         words = np.frombuffer(message.ljust(8 * math.ceil(lengths.max() / 8)), np.int64)
-        pieces = np.split(words, range(_FRAMES[-1], len(words), _FRAMES[-1]))
+        pieces = np.split(words, range(_MOST_WORDS, len(words), _MOST_WORDS))
         rows = np.hstack([self._gather(piece) for piece in pieces])
         return [row.tobytes()[:length] for row, length in zip(rows, lengths, strict=True)]
 
     def _gather(self, words: np.ndarray) -> np.ndarray:
         """Return `[workers, words]`. Each worker fills its own row, and the rows are summed."""
-        frame = np.zeros(
-            (self.size, next(size for size in _FRAMES if size >= len(words))), np.int64
-        )
-        frame[self.rank, : len(words)] = words
-        summer = self._summer(frame.shape)
+        rows = np.zeros((self.size, len(words)), np.int64)
+        rows[self.rank] = words
         try:
-            total = in_background(lambda: summer(tf.constant(frame)).numpy()).result(self._timeout)
+            return in_background(lambda: self._sum(rows)).result(self._timeout)
         except TimeoutError:
             raise _lost("stopped answering", f"waited {self._timeout:g} s") from None
         except tf.errors.OpError as error:
             raise _lost("stopped answering", type(error).__name__) from error
-        return total[:, : len(words)]
 
-    def _trace_sum(self, shape: tuple[int, int]) -> Callable[[tf.Tensor], tf.Tensor]:
-        # NCCL can deadlock on two all-reduces at once, and a ring cannot.
-        ring = tf.distribute.experimental.CommunicationOptions(implementation="RING")
-
-        def on_each_device(frame: tf.Tensor) -> tf.Tensor:
-            context = tf.distribute.get_replica_context()
-            is_first = context.replica_id_in_sync_group % len(self._devices) == 0
-            return context.all_reduce("SUM", frame * tf.cast(is_first, tf.int64), ring)
-
-        def total(frame: tf.Tensor) -> tf.Tensor:
-            totals = self._strategy.run(on_each_device, (frame,))
-            return self._strategy.experimental_local_results(totals)[0]
-
-        with self._strategy.scope():
-            function = tf.function(total, autograph=False)
-            return function.get_concrete_function(tf.TensorSpec(shape, tf.int64))
+    def _sum(self, rows: np.ndarray) -> np.ndarray:
+        with tf.device(self._host):
+            return tf.raw_ops.CollectiveReduceV2(
+                input=rows,
+                group_size=self.size,
+                group_key=_GROUP,
+                instance_key=next(_instances),
+                ordering_token=[],
+                merge_op="Add",
+                final_op="Id",
+            ).numpy()
 
 
 def _report(work: Future[bytes]) -> tuple[int, bytes]:

@@ -58,12 +58,6 @@ class Predictor:
             return terms
         return pd.MultiIndex.from_product([self.schema.classes, terms], names=["class", "term"])
 
-    def effects(self) -> pd.Series:
-        """Return the coefficients on the basis, first those that move the predictions most."""
-        shares = np.concatenate([np.ones(self.basis.monomials.count), *self.basis.shares])
-        order = np.argsort(-(self.coef[1:].T ** 2 * shares).ravel(), kind="stable")
-        return pd.Series(self.coef[1:].T.ravel(), self.index(intercept=False)).iloc[order]
-
     def decide(self, logits: np.ndarray) -> np.ndarray:
         """Turn logits into numbers, or into labels."""
         classes = self.schema.classes

@@ -223,6 +223,6 @@ def test_names_stay_plain_text(fit, command):
     fit(",".join([*names, "y"]) + "\n" + "".join(f"{i},{i**2},{i**3},{i % 2}\n" for i in range(9)))
     assert all(name in command("show", "saved_models/data").out for name in names)
     assert "'=SUM(A1)" in Path("saved_models/data/1/coefficients.csv").read_text(encoding="utf-8")
-    figure = plots.coefficients(pd.Series([1, 2, 3], names), "$y$")
+    figure = plots.importances(pd.Series([1, 2, 3], names), names, "$y$")
     figure.savefig("drawn.png")
-    assert figure.axes[0].get_yticklabels()[-1].get_text() == r"cost \$ in \$\bad{"
+    assert figure.axes[0].get_yticklabels()[0].get_text() == r"cost \$ in \$\bad{"

@@ -6,31 +6,39 @@ from matplotlib.figure import Figure
 from tfregress import plots
 from tfregress.blocks.block import Block
 from tfregress.blocks.source import Source
+from tfregress.cli.effects import Effects
+from tfregress.cli.text import number
 from tfregress.estimators.base import LinearEstimator
 from tfregress.metrics import Scores
 from tfregress.predictor import Predictor
 
+_MOST_BARS = 20
 _PLOTTED_ROWS = 2000
 
 
 def fit_figures(
-    estimator: LinearEstimator, source: Source, scores: Scores, rows: str
+    estimator: LinearEstimator, effects: Effects, source: Source, scores: Scores, rows: str
 ) -> dict[str, Figure]:
     predictor = estimator.run_.predictor
-    schema = predictor.schema
-    unit = schema.target if schema.classes is None else "the log odds"
     figures = {
         "loss": plots.history_curves(estimator.history_),
-        "coefficients": plots.coefficients(predictor.effects(), unit),
+        "coefficients": effects_figure(effects),
     }
     if hasattr(estimator, "path_"):
         figures["path"] = estimator.plot_path()
     if scores.confusion is not None:
-        figures["confusion"] = plots.confusion_matrix(scores.confusion, schema.labels, rows)
+        labels = predictor.schema.labels
+        figures["confusion"] = plots.confusion_matrix(scores.confusion, labels, rows)
     elif own := sum(source.sizes):
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
         figures |= _regression_figures(predictor, sample)
     return figures
+
+
+def effects_figure(effects: Effects) -> Figure:
+    contrasts = map(effects.strongest, effects.ranking.index[:_MOST_BARS])
+    captions = [f"{number(contrast.coef, 4)} {contrast.meaning}" for contrast in contrasts]
+    return plots.importances(effects.ranking, captions, effects.unit)
 
 
 def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:

@@ -83,7 +83,8 @@ class HoldOut:
     ) -> tuple[Split, bool]:
         starts, even = period_starts(dates, column, self._shares)
         held = period_numbers(dates, column, starts, len(schema.labels)) == 1
-        method = {"method": "latest", "column": name, "from": _iso_date(starts[0])}
+        method: dict[str, Any] = {"method": "latest", "column": name, "from": _iso_date(starts[0])}
+        method["in_order"] = self.by is None
         return Split(source.where(~held), source.where(held), method), even
 
     @property

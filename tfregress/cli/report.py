@@ -1,46 +1,50 @@
 """A run on one screen."""
 
-import textwrap
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
+from tfregress.cli import text
+from tfregress.cli.effects import Effects
 from tfregress.errors import listing
 from tfregress.export.run import Run
+from tfregress.metrics import BASELINES, NAMES, main_score, rarest
 from tfregress.tables import Kind
 from tfregress.terminal import printable
 
-_MOST_TERMS = 16
-_SCORES = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "auc": "AUC",
-}
+_POOR_RECALL = 0.1
 
 
 def report(run: Run, folder: Path) -> str:
-    notes = [*run.record["notices"], *filter(None, [run.estimates.note])]
-    inputs = run.predictor.schema.input_names
-    if renamed := [f"{name!r} as {served}" for name, served in inputs.items() if name != served]:
-        notes.append(f"The served model takes {listing(renamed, str)}.")
+    record = run.record
+    notes = [*record["notices"], *filter(None, [run.estimates.note])]
+    inputs = run.predictor.schema.input_names.items()
+    if renamed := [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]:
+        notes.append(f"The served model takes {listing(renamed, str, 3)}.")
     sections = [
+        "\n".join(text.paragraph(f"Warning: {line}") for line in record.get("warnings", [])),
         _overview(run),
-        _coefficients(run),
-        _scores(run.record),
-        "\n".join(textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in notes),
-        f"Model: {folder}",
+        Effects(run, record.get("importances")).describe(),
+        _scores(record),
+        "\n".join(text.paragraph(f"Note: {note}") for note in notes),
+        f"Model: {printable(folder)}",
     ]
-    return printable("\n\n".join(filter(None, sections)))
+    return "\n\n".join(filter(None, sections))
 
 
-def score_table(rows: dict[str, dict[str, Any]]) -> str:
-    table = pd.DataFrame(rows, dtype=float).T.filter(list(_SCORES)).rename(columns=_SCORES)
-    return _text(table)
+def score_table(rows: dict[str, dict[str, Any]], rare_class: Any = None) -> str:
+    """Tabulate the scores of some models, and say whose recall and precision they are."""
+    shown = [name for name in NAMES if any(name in scores for scores in rows.values())]
+    lines = [
+        [model, *(text.number(row.get(name)) for name in shown)] for model, row in rows.items()
+    ]
+    table = text.table([["", *(NAMES[name] for name in shown)], *lines])
+    if rare_class is None:
+        return table
+    key = f"Recall and precision are those of the rarest class, {rare_class!r}."
+    recall = next(iter(rows.values()))["recall"]
+    if recall is not None and recall < _POOR_RECALL:
+        key += " The model misses nearly all of it; a fit with --balanced catches more."
+    return f"{table}\n{text.paragraph(key)}"
 
 
 def _overview(run: Run) -> str:
@@ -56,19 +60,20 @@ def _overview(run: Run) -> str:
     degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
     classes = ""
     if shares := record.get("class_shares"):
-        rarest = int(np.argmin(shares))
+        rare = rarest(shares)
+        share = f"{shares[rare]:.1%}" if shares[rare] >= 0.001 else f"{100 * shares[rare]:.2g}%"
+        share += " by weight" if record.get("data", {}).get("weights") else ""
         weighed = "; the fit weighs the classes equally" if "class_weight" in settings else ""
-        classes = f" ({shares[rarest]:.1%} are {labels[rarest]!r}{weighed})"
+        classes = f" ({share} are {labels[rare]!r}{weighed})"
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
-    return "\n".join(
-        [
-            title,
-            f"Rows:     {record['rows']:,}{classes}",
-            f"Columns:  {len(kinds):,} ({counts}){degree}",
-            f"Penalty:  {_penalty(record['alpha'], settings)}",
-            f"Solver:   {method}; {record['stop']} in {record['seconds']['train']:.2f} s",
-        ]
-    )
+    lines = [
+        title,
+        f"Rows:     {record['rows']:,}{classes}",
+        f"Columns:  {len(kinds):,} ({counts}){degree}",
+        f"Penalty:  {_penalty(record['alpha'], settings)}",
+        f"Solver:   {method}; {record['stop']} in {record['seconds']['train']:.2f} s",
+    ]
+    return "\n".join(text.paragraph(line, indent=10) for line in lines)
 
 
 def _penalty(alpha: float, settings: dict[str, Any]) -> str:
@@ -80,28 +85,12 @@ def _penalty(alpha: float, settings: dict[str, Any]) -> str:
     return f"{kind}, alpha {alpha:.4g}{origin}"
 
 
-def _coefficients(run: Run) -> str:
-    table = run.summary().drop(columns="statistic", errors="ignore")
-    ranking = run.predictor.effects().index
-    if 1 < run.predictor.schema.outputs <= 6 and run.estimates.std_err is None:
-        table = table["coef"].unstack("class", sort=False).rename_axis(columns=None)
-        ranking = ranking.unique("term")
-    if len(table) <= _MOST_TERMS:
-        return _text(table)
-    # The intercept has no rank, which counts as the first.
-    shown = np.sort(np.argsort(ranking.get_indexer(table.index), kind="stable")[:_MOST_TERMS])
-    rest = f"The {_MOST_TERMS} terms of {len(table):,} that matter most; coefficients.csv has all."
-    return f"{_text(table.iloc[shown])}\n{rest}"
-
-
 def _scores(record: dict[str, Any]) -> str:
     if "baseline" not in record:
-        return ", ".join(f"{name} {value:.6g}" for name, value in record["metrics"].items())
-    held, rows = record["holdout"]["rows"], {"model": record["metrics"]}
-    title = f"Scores on {held:,} held-out rows" if held else "Scores on the training rows"
-    trivial = "always the mean" if "rmse" in record["metrics"] else "class shares"
-    rows[f"baseline ({trivial})"] = record["baseline"]
-    after = []
+        scores = (f"{name} {text.number(value)}" for name, value in record["metrics"].items())
+        return text.paragraph(", ".join(scores))
+    baseline = f"baseline ({BASELINES[main_score(record['baseline'])]})"
+    rows, after = {"model": record["metrics"], baseline: record["baseline"]}, []
     if keras := record.get("compare"):
         rows["Keras fit"] = keras["metrics"]
         after.append(
@@ -109,13 +98,21 @@ def _scores(record: dict[str, Any]) -> str:
             f"{keras['keras_seconds']:.2f} s; tfregress {keras['loss']:.8g} in "
             f"{keras['seconds']:.2f} s."
         )
-    if held:
-        title += " (the exported model is then fitted on all rows)"
-    return "\n".join([title, score_table(rows), *after])
+    title = text.paragraph(_scored_rows(record["holdout"]))
+    table = score_table(rows, record.get("rare_class"))
+    return "\n".join([title, table, *map(text.paragraph, after)])
 
 
-def _text(table: pd.DataFrame) -> str:
-    table = table.rename_axis([None] * table.index.nlevels)
-    with pd.option_context("display.unicode.east_asian_width", True, "display.max_colwidth", 40):
-        widths = dict.fromkeys(table.columns, 11)
-        return table.to_string(float_format="{:.6g}".format, na_rep="-", col_space=widths)
+def _scored_rows(holdout: dict[str, Any]) -> str:
+    if not (count := holdout["rows"]):
+        return "Scores on the training rows"
+    column, which = holdout.get("column"), ""
+    if holdout.get("method") == "groups":
+        which = f", which are whole groups of {column!r}"
+    elif holdout.get("method") == "latest":
+        which = f", the latest by {column!r}, from {holdout['from']}"
+        if holdout["in_order"]:
+            which += ", since the file is in date order; --holdout-random draws at random"
+    return (
+        f"Scores on {count:,} held-out rows{which} (the exported model is then fitted on all rows)"
+    )

@@ -1,14 +1,14 @@
 """Figures. They are made without pyplot, so they need no screen and leave no global state."""
 
 from tfregress.plots.canvas import canvas, plain
-from tfregress.plots.fits import coefficients, confusion_matrix, points_and_curve, residuals
+from tfregress.plots.fits import confusion_matrix, importances, points_and_curve, residuals
 from tfregress.plots.training import history_curves, loss_curves, penalty_path
 
 __all__ = [
     "canvas",
-    "coefficients",
     "confusion_matrix",
     "history_curves",
+    "importances",
     "loss_curves",
     "penalty_path",
     "plain",

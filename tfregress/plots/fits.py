@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tfregress.plots.canvas import canvas, plain
 
-_MOST_BARS = 20
 _MOST_LABELLED_CLASSES = 25
 
 
@@ -29,21 +29,27 @@ def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
     with canvas() as (figure, axes):
         axes.axhline(0, color="C1")
         axes.plot(predicted, y - predicted, ".", alpha=0.6)
+        axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.set(xlabel=f"predicted {plain(target)}", ylabel="actual − predicted")
     return figure
 
 
-def coefficients(effects: pd.Series, unit: str) -> Figure:
-    """Draw the first effects, which are indexed by term or by class and term."""
-    largest = effects.iloc[:_MOST_BARS].iloc[::-1]
-    names = [plain(": ".join(map(str, n)) if isinstance(n, tuple) else n) for n in largest.index]
-    with canvas(size=(6.4, 1.4 + 0.24 * len(names))) as (figure, axes):
-        axes.barh(range(len(names)), largest, color=np.where(largest < 0, "C1", "C0"))
-        axes.set_yticks(range(len(names)), names)
+def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure:
+    """Draw a bar for as many of the first columns as there are captions to put beside them."""
+    shown, places = shares.iloc[: len(captions)], range(len(captions))
+    with canvas(size=(11, 1.4 + 0.26 * len(shown))) as (figure, axes):
+        axes.barh(places, shown, color=np.where(shown < 0, "C1", "C0"))
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_xlabel(f"effect on {plain(unit)}\nof one standard deviation, or of the level")
-        if len(largest) < len(effects):
-            axes.set_title(f"The {len(largest)} of {len(effects):,} that matter most")
+        axes.set_yticks(places, [plain(name) for name in shown.index])
+        axes.set_ylim(len(shown) - 0.4, -0.6)
+        axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
+        axes.set_xlabel(f"share of the variance of {plain(unit)}")
+        beside = axes.secondary_yaxis("right")
+        beside.set_yticks(places, [" ".join(map(plain, line.split())) for line in captions])
+        beside.tick_params(length=0, labelsize="small")
+        beside.spines["right"].set_visible(False)
+        if len(shown) < len(shares):
+            axes.set_title(f"The {len(shown)} of {len(shares):,} columns that matter most")
     return figure
 
 

@@ -11,6 +11,7 @@ from scipy import special
 from tfregress.blocks.block import Block
 from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source, add
+from tfregress.families import family_for
 from tfregress.predictor import Predictor, best_class, probabilities
 from tfregress.tables.schema import Schema
 from tfregress.terms.scaling import Moments
@@ -64,8 +65,8 @@ def baseline_scores(
     predictor: Predictor, train: Source, scored: Source, shares: Sequence[float] | None = None
 ) -> Scores:
     """Fit the model that has only an intercept to `train`, and score it."""
-    means, coef = target_means(train, predictor.schema), np.zeros_like(predictor.coef)
-    coef[0] = np.log(means / means[0])[-coef.shape[1] :] if len(means) > 1 else means
+    coef = np.zeros_like(predictor.coef)
+    coef[0] = family_for(predictor.schema).start(target_means(train, predictor.schema))
     return score(replace(predictor, coef=coef), scored.map(_without_numbers), shares)
 
 
@@ -82,7 +83,7 @@ def target_means(source: Source, schema: Schema) -> np.ndarray:
 
 def count_impossible(predictor: Predictor, source: Source) -> int:
     """Count the predictions below zero, beyond rounding, of an amount that is never negative."""
-    if predictor.schema.labels:
+    if family_for(predictor.schema).link != "identity":
         return 0
     negatives, total, weight = source.fold(
         lambda block: (

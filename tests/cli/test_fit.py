@@ -152,7 +152,7 @@ def test_array_files_give_identical_fits(command, rng):
     [
         ("ex1data1.txt", [], 97),
         ("ex1data2.txt", [], 47),
-        ("ex2data1.txt", ["--alpha", "0", "--compare"], 100),
+        ("ex2data1.txt", ["--alpha", "0", "--compare", "--holdout", "0.4"], 100),
         ("ex2data2.txt", ["--degree", "6", "--alpha", "cv"], 118),
         ("houses.txt", ["--epochs", "50", "--batch-size", "8", "--compare"], 100),
         ("ex5data1.mat", [], 12),

@@ -45,8 +45,9 @@ def opening(report):
 
 
 def numbers_after(start, report):
+    is_number = re.compile(r"-?\d[\d.e+-]*").fullmatch
     (line,) = [line for line in report.splitlines() if line.startswith(start + " ")]
-    return [float(cell) for cell in line.removeprefix(start).split() if cell[-1].isdigit()]
+    return [float(cell) for cell in line.removeprefix(start).split() if is_number(cell)]
 
 
 def widest(report):
@@ -119,7 +120,7 @@ def test_a_share_is_a_columns_covariance_with_the_predictions(fit, rng, options)
 def test_a_polynomial_ranks_its_columns(fit, rng):
     frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
     report, record = fit(frame.eval("y = c * c + a * b * 2 ** 0.5"), "--degree", 3)
-    assert record["importances"] == pytest.approx(dict(a=0.25, b=0.25, c=0.5, d=0), abs=0.05)
+    assert list(record["importances"].values()) == pytest.approx([0.25, 0.25, 0.5, 0], abs=0.05)
     assert re.search(r"^c .* 1 .* of c\^2", report, re.M)
 
 

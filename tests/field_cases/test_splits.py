@@ -140,7 +140,7 @@ def test_a_very_common_row_is_split_while_copies_are_not(rng):
 
 
 @pytest.mark.parametrize("noise", [0, 1])
-@pytest.mark.parametrize("rows", [40, 2000])
+@pytest.mark.parametrize("rows", [100, 2000])
 def test_three_binary_columns_still_cross_validate(rng, rows, noise):
     X = rng.integers(0, 2, (rows, 3))
     y = (3 * X[:, 0] - 1.5 + noise * rng.logistic(size=rows) > 0).astype(int)

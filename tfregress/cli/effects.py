@@ -15,8 +15,15 @@ import pandas as pd
 from tfregress.cli import text
 from tfregress.cli.importance import importances_if_uncorrelated
 from tfregress.export.run import Run
+from tfregress.families import family_for
 from tfregress.tables.columns import MISSING_LEVEL, Kind
 
+#: What the linear predictor is, by the family's link.
+_SCALES = {
+    "identity": "the predictions",
+    "logit": "the log odds",
+    "multinomial logit": "the log odds",
+}
 _MOST_LINES = 16
 _MOST_COLUMNS = 12
 _MOST_CLASSES_ABREAST = 5
@@ -51,7 +58,7 @@ class Effects:
 
     @property
     def unit(self) -> str:
-        unit = "the log odds" if self.run.predictor.schema.labels else "the predictions"
+        unit = _SCALES.get(self._link, "the linear predictor")
         return unit if self.measured else f"{unit}, taking the columns as uncorrelated"
 
     def describe(self) -> str:
@@ -84,13 +91,13 @@ class Effects:
         return contrast._replace(meaning=f"{contrast.meaning}, for {label}")
 
     def _strongest_level(self, name: str) -> tuple[Contrast, int]:
-        """Of more than two levels, find the one that moves most rows furthest from the commonest."""
+        """Of more than two levels, find the one that moves rows most from the commonest."""
         terms, shares = self._terms_of(name), self._shares[name]
         reference = self._first(name) if len(shares) <= 2 else int(shares.argmax())
         against = self._level(name, reference)
         if len(shares) == 1:
             return Contrast(f"always {against}"), 0
-        gaps = self.run.estimates.coef[terms] - self.run.estimates.coef[terms[reference]]
+        gaps = self._coef[terms] - self._coef[terms[reference]]
         pull = np.nan_to_num(shares[:, None] * abs(gaps), nan=-1)
         pull[reference] = -2
         level, output = divmod(int(pull.argmax()), pull.shape[1])
@@ -106,7 +113,7 @@ class Effects:
         terms = 1 + np.flatnonzero((monomials.factors == column).any(axis=0))
         row, output = divmod(int(abs(predictor.coef[terms]).argmax()), schema.outputs)
         term = terms[row]
-        coef, p_value = self.run.estimates.coef[term, output], self._p_values[term, output]
+        coef, p_value = self._coef[term, output], self._p_values[term, output]
         if not monomials.linear:
             meaning = (
                 f"of {text.cut(predictor.term_names[term], _LEVEL)}, one of {len(terms)} terms"
@@ -159,7 +166,7 @@ class Effects:
             rows = ([names[term], *map(text.number, coef[term])] for term in terms)
             return text.table([["", *labels], *rows])
 
-        columns = {"coef": coef} | self._statistics
+        columns = self._statistics | {"coef": coef}
         if self._has_odds:
             columns["odds ratio"] = _ratio(coef)
             columns["odds ratio"][: 1 if predictor.basis.monomials.linear else edges[0]] = np.nan
@@ -184,9 +191,14 @@ class Effects:
         ]
         return text.table([["", *columns], *lines])
 
+    @property
+    def _coef(self) -> np.ndarray:
+        """The coefficients in the data's own units, with NaN for one that is not identified."""
+        return self._statistics["coef"]
+
     def _contrasts(self) -> np.ndarray:
         """Restate the coefficients with each reference level at zero. Predictions do not change."""
-        coef, levels = self.run.estimates.coef.copy(), self.run.predictor.schema.levels
+        coef, levels = self._coef.copy(), self.run.predictor.schema.levels
         for name, level in self._references.items():
             terms = self._terms_of(name)
             shift = np.nan_to_num(coef[terms[level]])
@@ -205,11 +217,11 @@ class Effects:
 
     @cached_property
     def _statistics(self) -> dict[str, np.ndarray]:
-        """The summary's statistics, each as `[terms, outputs]`."""
+        """The summary's columns, each as `[terms, outputs]`."""
         summary = self.run.estimates.table(self.run.predictor, intercept=True)
         return {
             heading: summary[heading].to_numpy().reshape(self.run.estimates.coef.T.shape).T
-            for heading in ("std_err", "p_value", "ci_low", "ci_high")
+            for heading in ("coef", "std_err", "p_value", "ci_low", "ci_high")
             if heading in summary
         }
 
@@ -243,8 +255,12 @@ class Effects:
         return self.run.record["settings"]["fit_intercept"]
 
     @property
+    def _link(self) -> str:
+        return family_for(self.run.predictor.schema).link
+
+    @property
     def _has_odds(self) -> bool:
-        return len(self.run.predictor.schema.labels) == 2
+        return self._link == "logit"
 
 
 def _spelled(level: str, most: int) -> str:

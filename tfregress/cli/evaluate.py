@@ -54,9 +54,11 @@ def evaluate(
     if skipped:
         warn(f"Left out {skipped:,} row(s) with no {target.name!r}.")
     width = predictor.basis.monomials.count + 4 * schema.outputs
-    scores = score(predictor, cache.source(block_rows(width), Runtime())).values
-    table = f"Scores on {rows:,} rows\n{score_table({'model': scores})}"
-    print(to_json({"rows": rows, "metrics": scores}) if json else table)
+    source = cache.source(block_rows(width), Runtime())
+    scores, _, rare = score(predictor, source, run.record.get("class_shares"))
+    table = f"Scores on {rows:,} rows\n{score_table({'model': scores}, rare)}"
+    found = {"rows": rows, "metrics": scores} | ({} if rare is None else {"rare_class": rare})
+    print(to_json(found) if json else table)
 
 
 def _encode_target(cells: "pd.Series", labels: list[object], file: Path) -> "np.ndarray":

@@ -1,19 +1,18 @@
-"""Run the benchmarks, and rewrite their tables and chart in docs/benchmarks.md.
+"""Run the benchmarks, and rewrite their tables, mean and chart in docs/benchmarks.md.
 
 python -m benchmarks [SUITE ...]
+python -m benchmarks --redraw      the mean and the chart, from the page's present tables
 """
 
 import importlib
 import json
 import os
-import re
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from tfregress import plots
-
+from .chart import draw_chart, speed_ups
 from .harness import DATA, Row, process
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -45,45 +44,41 @@ def markdown(suite: str, rows: list[Row]) -> str:
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     if suite != "sweep":
         return table
-    slow = [row for row in rows if _seconds(row["Peer's time"]) > 0.5]
-    ratios = [float(row["Speed-up"][:-1]) for row in slow]
+    ratios = [bar.ratio for bar in speed_ups(rows)]
     return (
-        f"{table}\nOver the {len(slow)} fits where the fastest peer needs more than half a second, "
-        f"the geometric mean is {statistics.geometric_mean(ratios):.2f}x (target 3x) and the "
-        f"lowest is {min(ratios):.2f}x (target 1x).\n"
+        f"{table}\nOver all {len(ratios)} fits, the geometric mean is "
+        f"{statistics.geometric_mean(ratios):.2f}x. The peer is faster in "
+        f"{sum(ratio < 1 for ratio in ratios)}, and the lowest is {min(ratios):.2f}x.\n"
     )
 
 
-def draw_chart(page: str) -> None:
-    """Chart every row of the page that has a target speed-up."""
-    pattern = r"^\| ([^|]+) \| [^|]+ \| ([^|]+) \| [^|]+ \| ([\d.]+)x \| ([\d.]+)x"
-    jobs, peers, *numbers = zip(*re.findall(pattern, page, re.MULTILINE)[::-1], strict=True)
-    ratios, targets = (list(map(float, column)) for column in numbers)
-    names = [
-        f"{job} against {peer}".replace("`", "") for job, peer in zip(jobs, peers, strict=True)
-    ]
-    colors = [
-        "C0" if ratio >= target else "C1" for ratio, target in zip(ratios, targets, strict=True)
-    ]
-    with plots.canvas(size=(10, 1 + 0.3 * len(names))) as (figure, axes):
-        axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colors)
-        axes.plot(targets, names, "k|", markersize=14, label="target (orange bars miss it)")
-        axes.set(xscale="log", xlabel="times as fast as the peer")
-        axes.xaxis.set_major_formatter("{x:g}x")
-        axes.legend(loc="center right")
-    figure.savefig(PAGE.with_suffix(".png"))
+def read_table(page: str, suite: str) -> list[Row]:
+    lines = [line for line in page.split(_marker(suite))[1].splitlines() if line.startswith("|")]
+    columns, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _seconds(text: str) -> float:
-    number, unit = text.split()
-    return float(number) / (1000 if unit == "ms" else 1)
+def write_table(suite: str, rows: list[Row]) -> None:
+    before, _, after = PAGE.read_text(encoding="utf-8").split(_marker(suite))
+    page = _marker(suite).join([before, f"\n{markdown(suite, rows)}\n", after])
+    PAGE.write_text(page, encoding="utf-8")
+
+
+def redraw() -> None:
+    page = PAGE.read_text(encoding="utf-8")
+    tables = {suite: read_table(page, suite) for suite in SUITES}
+    write_table("sweep", tables["sweep"])
+    draw_chart(tables).savefig(PAGE.with_suffix(".png"))
+
+
+def _marker(suite: str) -> str:
+    return f"<!-- {suite} -->\n"
 
 
 if __name__ == "__main__":
-    if not (DATA / "nist").is_dir():
-        sys.exit("Set TFREGRESS_DATA_DIR to the folder that docs/benchmarks.md describes.")
-    for suite in sys.argv[1:] or SUITES:
-        table, marker = markdown(suite, run_suite(suite)), f"<!-- {suite} -->\n"
-        before, _, after = PAGE.read_text(encoding="utf-8").split(marker)
-        PAGE.write_text(marker.join([before, f"\n{table}\n", after]), encoding="utf-8")
-    draw_chart(PAGE.read_text(encoding="utf-8"))
+    if sys.argv[1:] != ["--redraw"]:
+        if not (DATA / "nist").is_dir():
+            sys.exit("Set TFREGRESS_DATA_DIR to the folder that docs/benchmarks.md describes.")
+        for suite in sys.argv[1:] or SUITES:
+            write_table(suite, run_suite(suite))
+    redraw()

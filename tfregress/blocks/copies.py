@@ -121,13 +121,13 @@ def _cell_sums(cells: Matrix) -> np.ndarray:
     A zero adds nothing, so a sparse row has the sum of its dense form.
     """
     factors = scramble(np.arange(1, cells.shape[1] + 1, dtype=np.uint64)) | 1
-    stored = cells.data if sparse.issparse(cells) else cells
+    stored = cells if isinstance(cells, np.ndarray) else cells.data
     bits = stored.astype(np.float64, copy=False).view(np.uint64)
     spread = bits >> 32  # A round number has only high bits, which a product would push out.
     spread ^= bits
-    if sparse.issparse(cells):
-        return sparse.csr_array((spread, cells.indices, cells.indptr), cells.shape) @ factors
-    return np.einsum("ij,j->i", spread, factors)
+    if isinstance(cells, np.ndarray):
+        return np.einsum("ij,j->i", spread, factors)
+    return sparse.csr_array((spread, cells.indices, cells.indptr), cells.shape) @ factors
 
 
 def scramble(words: np.ndarray) -> np.ndarray:

@@ -241,3 +241,10 @@ def test_whole_groups_are_held_out(fit, rng, spell):
 def test_mistakes_in_holdout_by(command, days, options, cause):
     days.to_csv("data.csv", index=False)
     assert cause in command("fit", "data.csv", *options, fails=True).err
+
+
+def test_cross_validation_in_date_order_scores_each_period_on_the_others(days):
+    model = LinearRegressor(alpha="cv").fit(days[["when", "x"]], days["y"])
+    X, period = np.column_stack([np.arange(200) // 2, days["x"]]), np.arange(200) // 40
+    errors = [least_squares_rmse(X, days["y"], period == held) ** 2 / 2 for held in range(5)]
+    assert_allclose(model.cv_results_["loss"].iloc[-1], np.mean(errors), rtol=1e-3)

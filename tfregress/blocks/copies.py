@@ -19,6 +19,7 @@ from tfregress.blocks.source import Source
 # A larger table is judged on a sample of about this size, which is drawn by the features' hash so
 # that it has all of a row's copies or none. Its rows are then grouped in as many buckets.
 _MOST_ROWS = 2**19
+# Fewer combinations of features than this are the cells of a table of counts.
 _FEWEST_DISTINCT = 10
 # Rows repeat by chance if this share of a class has features that also occur with another target.
 _AMBIGUOUS = 0.25
@@ -46,7 +47,7 @@ def find_copies(source: Source, classes: int, rows: int, parts: int) -> Copies |
     if not classes and not _target_repeats(source, rows):  # That saves reading the features.
         return None
     sampled, hashes, features, targets = _distinct_rows(source, rows)
-    too_few = len(hashes) < max(_FEWEST_DISTINCT, parts)
+    too_few = len(pd.unique(features)) < max(_FEWEST_DISTINCT, parts)
     if len(hashes) == sampled or too_few or _repeat_by_chance(features, targets, classes):
         return None
     strata, order = max(classes, 1), np.argsort(hashes)

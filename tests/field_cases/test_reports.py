@@ -237,3 +237,10 @@ def test_a_record_without_the_newer_keys_is_shown(fit, command, rng):
     Path("model/1/run.json").write_text(json.dumps(record))
     report = command("show", "model").out
     assert all(part in report for part in ("60 held-out rows", "town=York", "area ", "AUC"))
+
+
+def test_an_unpenalised_softmax_names_its_reference_class(fit, rng):
+    frame = pd.DataFrame({"x": rng.normal(size=90), "y": list("abc") * 30})
+    report, _ = fit(frame, "--alpha", 0)
+    assert "Classes are against a." in report
+    assert_allclose(numbers_after("c: x", report)[0], load("model").coef_[2, 0], rtol=1e-5)

@@ -63,10 +63,16 @@ class Effects:
 
     def describe(self) -> str:
         """Tabulate every term if they fit on a screen, and otherwise the leading columns."""
+        table = self._table()
+        if not self._has_reference_class:
+            return table
+        return f"{table}\nClasses are against {text.cut(self.run.predictor.schema.labels[0])}."
+
+    def _table(self) -> str:
         schema = self.run.predictor.schema
         terms = len(self.run.estimates.coef) - len(schema.levels)
         abreast = schema.outputs <= _MOST_CLASSES_ABREAST and self.run.estimates.std_err is None
-        if terms * (1 if abreast else schema.outputs) > _MOST_LINES:
+        if terms * (1 if abreast else schema.outputs - self._has_reference_class) > _MOST_LINES:
             return self._leading_columns()
         lines = [self._every_term(abreast and schema.outputs > 1)]
         if references := [
@@ -160,6 +166,7 @@ class Effects:
             for level in (_spelled(level, max(14, 27 - text.width(name))) for level in levels)
         ]
         hidden = {self._terms_of(name)[level] for name, level in self._references.items()}
+        hidden |= set(edges[0] + np.flatnonzero(np.concatenate([[], *predictor.basis.shares]) == 0))
         terms = [term for term in range(not self._intercept, len(coef)) if term not in hidden]
         labels = [text.cut(label, _LABEL) for label in schema.labels]
         if classes_abreast:
@@ -186,7 +193,7 @@ class Effects:
                 text.cut(prefixes[output] + names[term], 36),
                 *(cell(heading, term, output) for heading in columns),
             ]
-            for output in range(schema.outputs)
+            for output in range(self._has_reference_class, schema.outputs)
             for term in terms
         ]
         return text.table([["", *columns], *lines])
@@ -253,6 +260,12 @@ class Effects:
     @property
     def _intercept(self) -> bool:
         return self.run.record["settings"]["fit_intercept"]
+
+    @property
+    def _has_reference_class(self) -> bool:
+        """Whether the first of several classes is held at zero, as it is without a penalty."""
+        first, *others = np.nan_to_num(self._coef).T
+        return bool(others) and not (self.run.record["alpha"] or first.any())
 
     @property
     def _link(self) -> str:

@@ -11,7 +11,8 @@ from tfregress.metrics import BASELINES, NAMES, main_score, rarest
 from tfregress.tables import Kind
 from tfregress.terminal import printable
 
-_POOR_RECALL = 0.1
+# Scores at which accuracy hides that the rare class is missed.
+_POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
 
 
 def report(run: Run, folder: Path) -> str:
@@ -41,8 +42,9 @@ def score_table(rows: dict[str, dict[str, Any]], rare_class: Any = None) -> str:
     if rare_class is None:
         return table
     key = f"Recall and precision are those of the rarest class, {rare_class!r}."
-    recall = next(iter(rows.values()))["recall"]
-    if recall is not None and recall < _POOR_RECALL:
+    model = next(iter(rows.values()))
+    recall = 1 if model["recall"] is None else model["recall"]
+    if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
         key += " The model misses nearly all of it; a fit with --balanced catches more."
     return f"{table}\n{text.paragraph(key)}"
 

@@ -193,15 +193,16 @@ def test_a_p_value_never_prints_as_zero(fit, rng):
     ],
     ids=range(6),
 )
-def test_long_names_and_labels_are_cut_to_fit(fit, command, rng, long, classes, others, options):
+def test_long_names_and_labels_are_cut_to_fit(command, rng, long, classes, others, options):
     frame = pd.DataFrame(rng.normal(size=(200, others))).add_prefix("c")
     frame[f"{long}1"] = np.where(np.arange(200) % 50, rng.normal(size=200), np.nan)
     frame[f"{long}2"] = [f"{long}{level}" for level in rng.integers(0, 2, 200)]
     labels = [f"{long}{row % max(classes, 1)}" for row in range(200)]
     frame[f"{long}3"] = labels if classes else rng.normal(size=200)
     frame.to_parquet("data.parquet")
-    report, _ = fit(Path("data.parquet"), *options)
-    for output in (report, command("evaluate", "model", "data.parquet").out):
+    fitted = command("fit", "data.parquet", "--out", "model", *options)
+    assert "collapsed" not in fitted.err  # Matplotlib's word for labels that leave no room.
+    for output in (fitted.out, command("evaluate", "model", "data.parquet").out):
         assert widest(output) <= 100
         assert output.replace("\n", "").isprintable()
         assert len(output.splitlines()) <= 55

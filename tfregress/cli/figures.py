@@ -37,7 +37,7 @@ def fit_figures(
 
 def effects_figure(effects: Effects) -> Figure:
     contrasts = map(effects.strongest, effects.ranking.index[:_MOST_BARS])
-    captions = [f"{number(contrast.coef, 4)} {contrast.meaning}" for contrast in contrasts]
+    captions = [f"{number(c.coef, 4)} {c.meaning}".removeprefix("- ") for c in contrasts]
     return plots.importances(effects.ranking, captions, effects.unit)
 
 

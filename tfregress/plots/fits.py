@@ -40,12 +40,12 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
     with canvas(size=(11, 1.4 + 0.26 * len(shown))) as (figure, axes):
         axes.barh(places, shown, color=np.where(shown < 0, "C1", "C0"))
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_yticks(places, [plain(name) for name in shown.index])
+        axes.set_yticks(places, [_within(plain(name), 26) for name in shown.index])
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
         axes.set_xlabel(f"share of the variance of {plain(unit)}")
         beside = axes.secondary_yaxis("right")
-        beside.set_yticks(places, [" ".join(map(plain, line.split())) for line in captions])
+        beside.set_yticks(places, [_within(" ".join(map(plain, c.split())), 84) for c in captions])
         beside.tick_params(length=0, labelsize="small")
         beside.spines["right"].set_visible(False)
         if len(shown) < len(shares):
@@ -54,7 +54,7 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
 
 
 def confusion_matrix(counts: np.ndarray, labels: Sequence[object], title: str) -> Figure:
-    names = [plain(label) for label in labels]
+    names = [_within(plain(label), 20) for label in labels]
     with canvas(size=(5.4, 4.8)) as (figure, axes):
         axes.imshow(counts, cmap="Blues", vmin=0)
         axes.set(xlabel="predicted", ylabel="actual", title=title)
@@ -68,3 +68,11 @@ def confusion_matrix(counts: np.ndarray, labels: Sequence[object], title: str) -
                 text = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
                 axes.text(column, row, text, ha="center", va="center", color=color, size=8)
     return figure
+
+
+def _within(label: str, most: int) -> str:
+    """Cut a tick's label in the middle, so that it leaves room for the axes."""
+    end = most // 3
+    if len(label) <= most:
+        return label
+    return f"{label[: most - end - 1]}…{label[-end:].lstrip('$')}"

@@ -1,9 +1,11 @@
-"""Correct digits on the NIST StRD linear least-squares sets."""
+"""Correct digits on the NIST StRD linear least-squares sets, with the same input for all sides."""
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import statsmodels.api as sm
+from numpy.polynomial import Polynomial
 from sklearn.linear_model import LinearRegression
 
 from tests.estimators.test_certified import SETS, digits, read_nist
@@ -11,21 +13,56 @@ from tfregress import LinearRegressor
 
 from .harness import DATA, Row
 
+Peer = Callable[[np.ndarray, np.ndarray, bool], np.ndarray]
+
+
+def by_scikit_learn(X: np.ndarray, y: np.ndarray, intercept: bool) -> np.ndarray:
+    model = LinearRegression(fit_intercept=intercept).fit(X, y)
+    return np.r_[model.intercept_, model.coef_]
+
+
+def by_statsmodels(X: np.ndarray, y: np.ndarray, intercept: bool) -> np.ndarray:
+    params = sm.OLS(y, sm.add_constant(X) if intercept else X).fit(method="qr").params
+    return params if intercept else np.r_[0, params]
+
+
+def on_columns(peer: Peer, X: np.ndarray, y: np.ndarray, intercept: bool) -> list[np.ndarray]:
+    """Fit the columns as they are and standardised. Return both in the data's own units."""
+    center, scale = X.mean(axis=0) * intercept, X.std(axis=0)
+    first, *slopes = peer((X - center) / scale, y, intercept)
+    return [peer(X, y, intercept), np.r_[first - center @ (slopes / scale), slopes / scale]]
+
+
+def on_scaled_x(peer: Peer, x: np.ndarray, y: np.ndarray, degree: int) -> list[np.ndarray]:
+    """Standardise x before its powers are taken, as tfregress does, and multiply the fit out."""
+    center, scale = x.mean(), x.std()
+    fits = on_columns(peer, ((x - center) / scale) ** np.arange(1, degree + 1), y, True)
+    return [Polynomial(fit)(Polynomial([-center / scale, 1 / scale])).coef for fit in fits]
+
 
 def certified(name: str) -> list[Row]:
+    """Give a polynomial in two forms. A peer scores the best of its ways to scale that form."""
     warnings.simplefilter("ignore")
     X, y, settings, coef, std_err = read_nist(DATA / "nist" / f"{name}.dat")
-    table = LinearRegressor(**settings).fit(X, y).summary()
-    powers = X ** np.arange(1, settings["degree"] + 1) if X.shape[1] == 1 else X
-    peer = LinearRegression(fit_intercept=settings["fit_intercept"]).fit(powers, y)
-    with_ones = sm.add_constant(powers) if settings["fit_intercept"] else powers
-    found = {
-        "tfregress": digits(table["coef"], coef),
-        "Its standard errors": digits(table["std_err"], std_err),
-        "scikit-learn": digits(np.r_[peer.intercept_, peer.coef_][-len(coef) :], coef),
-        "statsmodels, QR": digits(sm.OLS(y, with_ones).fit(method="qr").params, coef),
-    }
-    return [{"Set": name} | {side: f"{max(value, 0):.1f}" for side, value in found.items()}]
+    degree, intercept = settings["degree"], settings["fit_intercept"]
+    matrix = X ** np.arange(1, degree + 1) if degree > 1 else X
+
+    def row(form: str, columns: np.ndarray, power: int) -> Row:
+        table = LinearRegressor(power, fit_intercept=intercept).fit(columns, y).summary()
+        found = {
+            "tfregress": digits(table["coef"], coef),
+            "Its standard errors": digits(table["std_err"], std_err),
+        }
+        for side, peer in [("scikit-learn", by_scikit_learn), ("statsmodels, QR", by_statsmodels)]:
+            fits = on_columns(peer, matrix, y, intercept)
+            fits += on_scaled_x(peer, X, y, degree) if power > 1 else []
+            found[side] = max(digits(fit[-len(coef) :], coef) for fit in fits)
+        scores = {side: f"{max(value, 0):.1f}" for side, value in found.items()}
+        return {"Set": name, "Input": form} | scores
+
+    if degree == 1:
+        return [row("columns", X, 1)]
+    return [row(f"x, degree {degree}", X, degree), row("raw powers", matrix, 1)]
 
 
 JOBS = {"NIST": lambda _: [row for name in SETS for row in certified(name)]}

@@ -77,6 +77,20 @@ def test_a_code_for_missing_leaves_the_slope_of_the_other_rows(rng, classes, wil
     assert_allclose(model.predict_proba(X), peer.predict(), atol=1e-7)
 
 
+def test_a_code_for_missing_leaves_a_quadratic_as_it_was(rng):
+    x = rng.normal(size=299)
+    y = labels_for(rng, x + x**2, 2)
+    model = LinearClassifier(degree=2, alpha=0).fit(np.r_[x, 999_999_999][:, None], [*y, 1])
+    peer = sm.Logit(y, x[:, None] ** [0, 1, 2]).fit(disp=0, tol=1e-13)
+    assert_allclose(model.summary()[["coef", "std_err"]].T, [peer.params, peer.bse], rtol=1e-6)
+
+
+def test_a_model_with_nothing_to_estimate():
+    with pytest.warns(TFRegressWarning, match="constant"):
+        model = LinearClassifier(alpha=0, fit_intercept=False).fit(np.zeros((4, 1)), [0, 1, 1, 1])
+    assert_allclose(model.predict_proba([[0]]), 0.5)
+
+
 def test_an_outlier_on_the_wrong_side_still_counts(rng):
     x = rng.normal(size=299)
     x, y = np.r_[x, 999_999_999], np.r_[labels_for(rng, x, 2), 0]

@@ -41,7 +41,7 @@ def paired_gram(
 ) -> np.ndarray:
     """Average `weight(a, b) * x xᵀ` over the rows, as block `(a, b)` of a symmetric matrix."""
     used = np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
-    outputs = np.flatnonzero(chosen.any(axis=0)).tolist()
+    outputs = np.flatnonzero(chosen.any(axis=0)).tolist() or [0]
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)

@@ -29,8 +29,10 @@ from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.quasi_newton import quasi_newton
 from tfregress.solvers.separation import separation_along
+from tfregress.terms.basis import Basis
 from tfregress.terms.matrix import Terms
-from tfregress.terms.scaling import Moments
+from tfregress.terms.monomials import Monomials
+from tfregress.terms.scaling import Moments, Scaling
 
 # An outlier x takes about ln(x) steps to stop mattering, and its square must fit in a float.
 _MOST_STEPS = 400
@@ -91,6 +93,9 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
 
         step = _newton_step(problem, factor, point)
         if _largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
+            if count > 1:
+                last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
+                rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
             coef, stop = point.coef + step, StopReason.CONVERGED
             return problem, FitResult(coef, point.value, rough.history, stop, factor)
         gain = -float(np.vdot(point.gradient, step)) / 2
@@ -133,17 +138,24 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
     """
     design, basis, numeric = problem.design, problem.design.basis, problem.design.basis.edges[0]
 
-    def step(block: Block) -> Arrays:
-        curvature = problem.curvatures(block, basis.terms(block), point.coef).max(axis=1)
-        weight = curvature * (curvature >= _CERTAIN * block.weight)
-        return Moments.of(basis.products(block.numbers), weight)
+    def scaling_of(new: Basis) -> Scaling:
+        def step(block: Block) -> Arrays:
+            curvature = problem.curvatures(block, basis.terms(block), point.coef).max(axis=1)
+            weight = curvature * (curvature >= _CERTAIN * block.weight)
+            return Moments.of(new.products(block.numbers), weight)
 
-    moments = Moments(*design.source.fold(step, Moments.merge))
-    if not moments.weight.any():
-        return problem, point
-    scaling, coef = moments.scaling(moments.weight[0], design.intercept), point.coef.copy()
-    coef[:numeric] = scaling.restate(basis.term_scaling.absorb(coef[:numeric]))
-    problem = replace(problem, design=replace(design, basis=replace(basis, term_scaling=scaling)))
+        moments = Moments(*design.source.fold(step, Moments.merge))
+        return moments.scaling(moments.weight.max(initial=0) or 1, design.intercept)
+
+    new, raw = basis, basis.term_scaling.absorb(point.coef[:numeric])
+    if not basis.monomials.linear:
+        old = basis.column_scaling
+        columns = scaling_of(replace(basis, monomials=Monomials(basis.monomials.columns)))
+        between = Scaling((old.center - columns.center) / columns.scale, old.scale / columns.scale)
+        new, raw = replace(basis, column_scaling=columns), basis.monomials.absorb(between, raw)
+    new = replace(new, term_scaling=scaling_of(new))
+    problem = replace(problem, design=replace(design, basis=new))
+    coef = np.concatenate([new.term_scaling.restate(raw), point.coef[numeric:]])
     return problem, problem.evaluate(coef)
 
 

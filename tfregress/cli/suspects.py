@@ -11,15 +11,28 @@ from tfregress.tables import Column, Kind, Table
 from tfregress.tables.columns import level_name
 
 _SAVED_INDEX = re.compile(r"unnamed 1|Unnamed: 0[.\d]*")
-_ID = re.compile(
-    r"(.*[\W_])?(?i:id|(row|user|customer|patient|subject|record)id)\W*|.*[a-z\d]I[Dd]"
-)
-_COUNTER = re.compile(
-    r"(?i:(.*[\W_])?(no|nr|num|number|index|idx|key|row|rownames|serial"
-    r"|seq|sn|obs|observation|record|case|sample|subject|patient|respondent|participant|person"
-    r"|student|customer)\W*|.*[#№]|s/n|sno|slno|(?-i:.*[a-z](No|Nr|Num|Number|Index|Key)))"
-)
-_TIME = re.compile(r"(?i)year|quarter|month|week|day|hour|time|period")
+_IDS = {"id", "uid", "rowid", "userid", "customerid", "patientid", "subjectid", "recordid"}
+_COUNTERS = {
+    *(
+        "#",
+        "№",
+        "n°",
+        "no",
+        "nr",
+        "num",
+        "number",
+        "sn",
+        "s/n",
+        "sno",
+        "slno",
+        "serial",
+        "seq",
+        "key",
+    ),
+    *("index", "idx", "row", "rownames", "obs", "observation", "record", "case", "sample"),
+    *("subject", "patient", "respondent", "participant", "person", "student", "customer"),
+}
+_TIMES = {"year", "quarter", "month", "week", "day", "hour", "time", "period"}
 _NINES = re.compile(r"9+[6-9](\.9+)?")
 _SAMPLE_CELLS = 1_000_000
 
@@ -27,8 +40,14 @@ _SAMPLE_CELLS = 1_000_000
 def numbers_the_rows(table: Table, column: Column, is_first_unnamed: bool) -> bool:
     """Tell an identifier or a counter. In a file sorted by its target, it gives the target away."""
     name = column.name
-    is_index, is_id = _SAVED_INDEX.fullmatch(name), _ID.fullmatch(name)
-    is_named = (is_id or _COUNTER.fullmatch(name)) and not _TIME.search(name)
+    words = re.findall(r"[#№]|[^\W_]+°?", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
+    last = words[-1] if words and _TIMES.isdisjoint(words) else ""
+    is_index, is_id = _SAVED_INDEX.fullmatch(name), last in _IDS
+    is_named = (
+        {last, name.lower()} & _COUNTERS
+        or last.endswith(("id", "nr"))
+        or name.lower().startswith("id")
+    )
     if column.kind != Kind.NUMBER or not (is_index or is_named or is_first_unnamed):
         return False
     cells = np.sort(next(table.frames([column]), {name: []})[name])
@@ -76,9 +95,9 @@ def missing_codes(cells: np.ndarray) -> list[str]:
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     fewest, codes = max(3, counts.sum() / 500), []
     for size in range(1, min(4, len(values) - 2)):
-        if counts[:size].sum() >= fewest and _are_low_codes(values[:size], values[size:]):
+        if counts[:size].max() >= fewest and _are_low_codes(values[:size], values[size:]):
             codes += values[:size].tolist()
-        if counts[-size:].sum() >= fewest and _are_high_codes(values[-size:], values[:-size]):
+        if counts[-size:].max() >= fewest and _are_high_codes(values[-size:], values[:-size]):
             codes += values[-size:].tolist()
     return list(dict.fromkeys(map(level_name, codes)))
 

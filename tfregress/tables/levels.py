@@ -84,7 +84,7 @@ def missing_levels(codes: tuple[str, ...]) -> list[str]:
 def na_is_a_code(distinct: pa.Array) -> bool:
     """Tell North America or Namibia from "not available", by the column's other values."""
     two_letters = count(matches(distinct, "[A-Z]{2}")) - count(pc.equal(distinct, "NO"))
-    return two_letters > 0 and 2 * count(matches(distinct, "[A-Z]+")) >= len(distinct)
+    return two_letters > 0 and 2 * count(matches(distinct, "[A-Z]{2,}")) >= len(distinct)
 
 
 def _replace(names: pa.Array, marks: pa.Array, new: list[str]) -> pa.Array:

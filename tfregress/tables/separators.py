@@ -41,12 +41,11 @@ def find_separator(text: str) -> str:
 
 def _pads_with_tabs(tabbed: list[list[str]], spaced: list[list[str]]) -> bool:
     """Tell whether tabs only help spaces to line up the columns."""
-    if _agreement(spaced) < _agreement(tabbed):
-        return False
-    cells = [[cell.strip() for cell in row] for row in tabbed]
-    if len({extent(row) for row in tabbed}) > 1 and _agreement(spaced) > _agreement(tabbed):
-        return all(_NUMBER.fullmatch(cell) for row in spaced[1:] for cell in row)
-    return 2 * sum(any(map(_holds_several_values, row)) for row in cells) > len(cells)
+    gain = _agreement(spaced) - _agreement(tabbed)
+    if gain > 0 and all(_NUMBER.fullmatch(cell) for row in spaced[1:] for cell in row):
+        return True
+    crowded = sum(any(_holds_several_values(cell.strip()) for cell in row) for row in tabbed)
+    return gain >= 0 and 2 * crowded >= len(tabbed)
 
 
 def _holds_several_values(cell: str) -> bool:

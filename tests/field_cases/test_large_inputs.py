@@ -31,13 +31,12 @@ def at_most(megabytes):
 
 
 def test_many_classes_are_predicted_in_blocks(command, rng, monkeypatch):
-    monkeypatch.setattr("tfregress.blocks.source.block_rows", lambda width: 2**15 // (width + 1))
-    monkeypatch.setattr("tfregress.blocks.threads.cores", lambda: 2)
     model = LinearClassifier().fit(pd.DataFrame({"x": rng.normal(size=200)}), np.arange(200) % 50)
     model.export("model")
     new = pd.DataFrame({"x": rng.normal(size=20_000).round(2)})
     new.to_csv("new.csv", index=False)
     predict = importlib.import_module("tfregress.cli.predict")
+    monkeypatch.setattr(predict, "_ANSWERS_AT_ONCE", 2**15)
     sizes, write = [], predict._write_whole
     monkeypatch.setattr(
         predict,

@@ -1,6 +1,8 @@
 """`predict`, `load` and the SavedModel read a cell alike."""
 
 import json
+import re
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from tfregress import LinearRegressor, load
+from tfregress.export.dates import iso_days
 from tfregress.export.levels import LevelLookup
 from tfregress.tables import Column, Kind, ReadOptions, open_table, read_table
 from tfregress.tables.levels import LevelStyle, respell
@@ -54,6 +57,34 @@ def test_every_cell_of_the_training_file(command, check, rng):
     check(frame, y)
     alone = frame["region"] == "NA"
     check(frame[alone], y[alone])
+
+
+def test_dates_as_the_training_file_wrote_them(command, check):
+    days = np.array([12, 1, 31, 400, 3])
+    frame = pd.DataFrame({"day": pd.to_datetime(days, unit="D").strftime("%d/%m/%Y"), "c": "a"})
+    frame.assign(y=days / 2).to_csv("data.csv", index=False)
+    command("fit", "data.csv", "--out", "model")
+    check(frame, days / 2)
+    check(frame[1:3], days[1:3] / 2)
+
+
+DAYS = ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%y", "%d-%b-%y", "%d. %B %Y", "%b %d, %Y"]
+TIMES = ["", " %H:%M", " %H.%M.%S", ", %I:%M:%S %p", "T%H:%M:%S.%f", " %H:%M UTC", " %H:%M -05"]
+
+
+@given(st.datetimes(datetime(1970, 1, 1), datetime(2068, 1, 1)))
+def test_the_graph_reads_every_spelling_of_a_date(moment):
+    forms = [*(day + time for day in DAYS for time in TIMES), "%Y-%m", "%B %Y", "%b-%y"]
+    cells = [moment.strftime(form) for form in forms]
+    moments = [datetime.strptime(cell, form) for cell, form in zip(cells, forms, strict=True)]
+    expected = [
+        (found - datetime(1970, 1, 1)) / timedelta(1) + 5 / 24 * form.endswith("-05")
+        for found, form in zip(moments, forms, strict=True)
+    ]
+    unpadded = [re.sub(r"(^| )0(\d[-/.:,])", r"\1\2", cell) for cell in cells]
+    for spelled in (cells, unpadded):
+        found = iso_days(tf.constant(spelled), "d", day_first=True)
+        assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
 def test_levels_with_a_decimal_comma(command, check):

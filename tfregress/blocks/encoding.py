@@ -9,8 +9,9 @@ import pyarrow as pa
 from pandas.api import types
 
 from tfregress.errors import DataError, DataTypeError, TFRegressWarning
-from tfregress.tables.cells import NO_VALUE, count, matches
+from tfregress.tables.cells import CellError, count, matches, values
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, code_values, days, level_name
+from tfregress.tables.dates import parse_dates
 from tfregress.tables.kinds import text_kind
 from tfregress.tables.levels import LevelStyle, respell
 from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
@@ -81,7 +82,7 @@ def encode(
         if local.min(initial=0) < 0:
             levels.append(MISSING_LEVEL)
         codes[:, index] = np.array([code_of(column.name, level) for level in levels])[local]
-    return _numbers(frame, numeric, schema.missing), codes
+    return _numbers(frame, numeric, schema), codes
 
 
 def _levels(names: list[str], column: str, schema: Schema) -> list[str]:
@@ -94,10 +95,8 @@ def _levels(names: list[str], column: str, schema: Schema) -> list[str]:
     return [new if new in known else name for name, new in zip(names, respelled, strict=True)]
 
 
-def _numbers(
-    frame: pd.DataFrame, places: list[tuple[Column, int]], missing: tuple[str, ...]
-) -> np.ndarray:
-    positions = [position for _, position in places]
+def _numbers(frame: pd.DataFrame, places: list[tuple[Column, int]], schema: Schema) -> np.ndarray:
+    positions, missing = [position for _, position in places], schema.missing
     if positions != list(range(frame.shape[1])):
         frame = frame.iloc[:, positions]
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes)
@@ -106,20 +105,29 @@ def _numbers(
     numbers = np.empty(frame.shape, order="F")
     for index, (column, _) in enumerate(places):
         cells = frame.iloc[:, index]
-        if cells.dtype.kind == "O" and (missing or column.kind == Kind.DATE):
-            cells = _without_markers(cells, missing)
+        if cells.dtype.kind == "O" and missing:
+            text = cells.astype(str).str.strip()
+            cells = cells.astype(object).mask(text.isin(missing))
+        if column.kind == Kind.DATE and types.infer_dtype(cells) == "string":
+            cells = _written_dates(column.name, cells, schema.day_first.get(column.name))
         numbers[:, index] = read = _column_numbers(column, cells)
         if missing:
             numbers[np.isin(read, code_values(missing, column.kind)), index] = np.nan
     return numbers
 
 
-def _without_markers(cells: pd.Series, missing: tuple[str, ...]) -> pd.Series:
-    """Empty the text that means a missing number or date."""
-    if not missing and types.infer_dtype(cells) != "string":
-        return cells
-    text = cells.astype(str).str.strip()
-    return cells.astype(object).mask(text.isin(missing) | text.str.lower().isin(NO_VALUE))
+def _written_dates(name: str, cells: pd.Series, day_first: bool | None) -> pd.Series:
+    """Read dates in a file's spellings. ISO dates are left for pandas, which knows more of them."""
+    text = values(pa.array(cells, pa.string(), from_pandas=True))
+    if count(matches(text, r"\d{4}-?\d\d-?\d\d.*")) + text.null_count == len(text):
+        return text.to_pandas()
+    try:
+        return pd.Series(parse_dates(text, day_first))
+    except CellError as error:
+        raise DataError(
+            f"Column {name!r} must hold dates, and {cells.iloc[error.row]!r} is not clearly one. "
+            "Convert the column with pd.to_datetime."
+        ) from None
 
 
 def _column_numbers(column: Column, cells: pd.Series) -> np.ndarray:

@@ -16,6 +16,9 @@ from tfregress.terminal import warn
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions
 
+#: A row's answers can be far wider than the row. All cores together work on this many.
+_ANSWERS_AT_ONCE = 2**21
+
 
 @reads_files
 def predict(
@@ -50,10 +53,11 @@ def predict(
         for features, _ in rows:
             if isinstance(features, pd.DataFrame):
                 missing.update(features.isna().sum()[predictor.schema.number_names].to_dict())
-            # A row's answers can be far wider than the row, so they too are made in blocks.
-            blocks = Source.of_block(predictor.encode(features))
-            for lines in blocks.cut_for(predictor.basis.monomials.made + len(names)).each(answers):
-                yield top + lines
+            block, step = predictor.encode(features), _ANSWERS_AT_ONCE // (len(names) + 1)
+            for start in range(0, len(block), step):
+                part = Source.of_block(block.take(slice(start, start + step)))
+                yield top
+                yield from part.cut_for(predictor.basis.monomials.made + len(names)).each(answers)
                 top = b""
         if missing.total():
             warn(filled_notice(missing))

@@ -187,6 +187,8 @@ def _schema(
     reader, positions = table.readers[0], table.positions[0]
     categories = [column.name for column in features if column.kind == Kind.CATEGORY]
     orders = {name: reader.declared_order(positions[name]) for name in categories}
+    dates = [column.name for column in features if column.kind == Kind.DATE]
+    day_first = {name: reader.shows_day_first(positions[name]) for name in dates}
     classes = reader.declared_order(positions[target.name])
     return Schema(
         tuple(features),
@@ -196,6 +198,7 @@ def _schema(
         np.array(classes) if classes else None,
         reading.missing,
         "," if categories and table.has_decimal_comma else None,
+        {name: order for name, order in day_first.items() if order is not None},
     )
 
 

@@ -1,10 +1,11 @@
-"""ISO dates to days since 1970, as TensorFlow operations that need nothing else to run."""
+"""Dates to days since 1970, as TensorFlow operations that need nothing else to run."""
 
 import numpy as np
 import tensorflow as tf
 
 from tfregress.export.levels import strip
 from tfregress.tables.cells import NO_VALUE
+from tfregress.tables.dates import DATE, SHORT_MONTH
 
 _ISO = (
     r"^(\d{4})-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
@@ -12,13 +13,22 @@ _ISO = (
 )
 # A leading zero makes a number of a part that is absent. The zone's sign goes on both its parts.
 _PARTS = r"\1 \2 \3 0\4 0\5 0\6 \70\8 \70\9"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
-def iso_days(text: tf.Tensor, name: str, missing: tuple[str, ...] = ()) -> tf.Tensor:
-    """Convert `[batch]` text such as `2024-03-01` or `2024-03-01T12:30Z`. Missing text is NaN."""
+def iso_days(
+    text: tf.Tensor, name: str, missing: tuple[str, ...] = (), day_first: bool | None = None
+) -> tf.Tensor:
+    """Convert `[batch]` text such as `2024-03-01` or `2024-03-01T12:30Z`. Missing text is NaN.
+
+    The other spellings of a file are read too, and `31/01/2024` only if the order is known.
+    """
     text = strip(text)
     coded = tf.reduce_any(text[:, None] == ["", *missing], axis=1)
     absent = coded | tf.reduce_any(tf.strings.lower(text)[:, None] == sorted(NO_VALUE), axis=1)
+    all_iso = tf.reduce_all(absent | tf.strings.regex_full_match(text, _ISO))
+    written = text
+    text = tf.cond(all_iso, lambda: written, lambda: _as_iso(written, day_first))
     matches = tf.strings.regex_full_match(text, _ISO)
     spaced = tf.strings.regex_replace(tf.where(matches, text, "1970-01-01"), _ISO, _PARTS)
     numbers = tf.strings.to_number(tf.compat.v1.string_split(spaced).values, tf.float64)
@@ -31,6 +41,37 @@ def iso_days(text: tf.Tensor, name: str, missing: tuple[str, ...] = ()) -> tf.Te
     with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
         seconds = (hour - zone_hour) * 3600 + (minute - zone_minute) * 60 + second
         return tf.where(matches & ~absent, days + seconds / 86400, tf.constant(np.nan, tf.float64))
+
+
+def _as_iso(written: tf.Tensor, day_first: bool | None) -> tf.Tensor:
+    """Rewrite what `tables.dates` reads, by way of `day|time|zone`. Other text stays as it is."""
+    order = {True: r"\3-\2-\1|", False: r"\3-\1-\2|", None: "?"}[day_first]
+    rewrites = [
+        (f"^{DATE}$", r"\1|\2|\3"),
+        (r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)\|", order),
+        *((rf"(?i){name}[a-z]*", f"m{number + 1}") for number, name in enumerate(_MONTHS)),
+        (r"^m(\d+)\W+(\d{4})\|", r"\2-\1-1|"),
+        (r"^m(\d+)\W+(\d\d?)\W+(\d{4})\|", r"\3-\1-\2|"),
+        (r"^(\d\d?)\W+m(\d+)\W+(\d+)\|", r"\3-\2-\1|"),
+        (r"^(\d{4})[-/.](\d\d?)[-/.]", r"\1-\2-"),
+        (r"^(\d{4}-\d\d)\|", r"\1-1|"),
+        (r"^(69|[7-9]\d)-", r"19\1-"),
+        (r"^(\d\d)-", r"20\1-"),
+        (r"([-|])(\d)\b", r"\10\2"),
+        (r"(\|\d\d)\.", r"\1:"),
+        (r"(\|\d\d:\d\d)\.", r"\1:"),
+        (r"(?i)\|12(:[\d:.]+) ?am", r"|00\1"),
+        *((rf"(?i)\|{hour:02}(:[\d:.]+) ?pm", rf"|{hour % 12 + 12}\1") for hour in range(1, 13)),
+        (r"(?i)(\|(?:0[1-9]|1[01]):[\d:.]+) ?am", r"\1"),
+        (r"UTC$", "Z"),
+        (r"\|\|$", ""),
+        (r"\|(.*)\|", r"T\1"),
+    ]
+    text = tf.strings.regex_replace(written, f"^{SHORT_MONTH}$", r"1 \1 \2")
+    is_date = tf.strings.regex_full_match(text, DATE)
+    for pattern, rewrite in rewrites:
+        text = tf.strings.regex_replace(text, pattern, rewrite)
+    return tf.where(is_date, text, written)
 
 
 def _days_before(year: tf.Tensor, month: tf.Tensor) -> tf.Tensor:

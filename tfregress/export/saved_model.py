@@ -24,9 +24,10 @@ def write_saved_model(model: LinearModel, schema: Schema, folder: Path) -> None:
             cells = inputs[name := schema.input_names[column.name]]
             if column.kind == Kind.CATEGORY:
                 texts.append(cells)
-            else:
-                cells = iso_days(cells, name, schema.missing) if column.kind == Kind.DATE else cells
-                numbers.append(_blank_codes(cells, schema, column.kind))
+                continue
+            if column.kind == Kind.DATE:
+                cells = iso_days(cells, name, schema.missing, schema.day_first.get(column.name))
+            numbers.append(_blank_codes(cells, schema, column.kind))
         if numbers:
             matrix = tf.stack(numbers, axis=1)
         else:

@@ -22,12 +22,12 @@ _NAMED = rf"\d\d?\.?[- ]{_MONTH},?[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
 _NO_DAY = rf"(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}"
 _TIME = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 _DOTTED_TIME = r"([01]?\d|2[0-4])\.([0-5]\d)\.([0-5]\d)"
-_SHORT_MONTH = (
+SHORT_MONTH = (
     r"(?P<month>(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))"
     r"(?i:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?(?:[-/ ']| ')(?P<year>\d\d)"
 )
 _ZONE = r"Z|UTC|[-+]\d\d(?::?\d\d)?"
-_DATE = (
+DATE = (
     rf"(?P<day>{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}|{_NO_DAY})"
     rf"(?:(?:T|,? +)(?P<time>{_TIME}) ?(?P<zone>{_ZONE})?)?"
 )
@@ -42,7 +42,7 @@ _TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S
 
 
 def look_like_dates(text: Cells) -> Cells:
-    return matches(text, _DATE)
+    return matches(text, DATE)
 
 
 def are_dotted_times(text: Cells) -> bool:
@@ -57,12 +57,12 @@ def with_colons(text: Cells) -> Cells:
 
 
 def are_short_months(text: Cells) -> Cells:
-    return matches(text, _SHORT_MONTH)
+    return matches(text, SHORT_MONTH)
 
 
 def refuse_unclear_months(text: Cells) -> None:
     """Take the 15 of Jan-15 for a year only if the column shows that it is not a day."""
-    parts = pc.extract_regex(text, f"^{_SHORT_MONTH}$").drop_null()
+    parts = pc.extract_regex(text, f"^{SHORT_MONTH}$").drop_null()
     years = np.unique(pc.struct_field(parts, "year").cast(pa.int8()))
     months = len(pc.ascii_lower(pc.struct_field(parts, "month")).unique())
     if not len(years) or years[0] == 0 or years[-1] > 31:
@@ -89,8 +89,8 @@ def parse_dates(cells: Cells, day_first: bool | None) -> np.ndarray:
         with contextlib.suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(iso))
 
-    text = pc.replace_substring_regex(text, f"^{_SHORT_MONTH}$", r"1 \1 \2")
-    parts = pc.extract_regex(text, f"^{_DATE}$")
+    text = pc.replace_substring_regex(text, f"^{SHORT_MONTH}$", r"1 \1 \2")
+    parts = pc.extract_regex(text, f"^{DATE}$")
     day, time, zone = (pc.struct_field(parts, name) for name in ("day", "time", "zone"))
     day = pc.replace_substring_regex(day, "[-/., ]+", " ")
     day = pc.replace_substring_regex(day, r"(?i)\bsept\b", "Sep")

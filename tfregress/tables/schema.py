@@ -24,6 +24,7 @@ class Schema:
         classes: The labels of a classifier, in their declared order or else sorted.
         missing: The user's codes for a missing value, in every column.
         decimal: A comma, if the training files wrote the level 1.5 as 1,5.
+        day_first: The order of day and month, for the columns in which the files showed one.
     """
 
     columns: tuple[Column, ...]
@@ -33,6 +34,7 @@ class Schema:
     classes: np.ndarray | None = None
     missing: tuple[str, ...] = ()
     decimal: str | None = None
+    day_first: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def of_matrix(cls, width: int, **fields: Any) -> Self:
@@ -108,14 +110,14 @@ class Schema:
         return [position for (position,) in found]
 
     def to_json(self) -> dict[str, Any]:
+        spelling = {"missing": self.missing, "decimal": self.decimal, "day_first": self.day_first}
         return {
             "columns": {column.name: column.kind.value for column in self.columns},
             "named": self.named,
             "target": self.target,
             "levels": self.levels,
             "classes": self.labels or None,
-            **({"missing": self.missing} if self.missing else {}),
-            **({"decimal": self.decimal} if self.decimal else {}),
+            **{name: value for name, value in spelling.items() if value},
         }
 
     @classmethod
@@ -128,6 +130,7 @@ class Schema:
             None if saved["classes"] is None else np.array(saved["classes"]),
             tuple(saved.get("missing", ())),
             saved.get("decimal"),
+            saved.get("day_first", {}),
         )
 
 

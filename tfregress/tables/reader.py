@@ -17,7 +17,7 @@ from tfregress.tables import dates, numbers
 from tfregress.tables.cells import NULL_TEXT, CellError, count, is_text, matches, refuse, values
 from tfregress.tables.columns import Column, Kind, code_values, days
 from tfregress.tables.kinds import are_serial_codes, stored_kind, text_kind
-from tfregress.tables.levels import LevelStyle, parse_levels, spell
+from tfregress.tables.levels import LevelStyle, parse_levels, respell, spell
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span
 from tfregress.tables.totals import refuse_sums
@@ -67,7 +67,7 @@ class Reader:
         sample, index = self._sample(position)
         pieces = self._pieces([position], Span()) if whole else ()
         parts = chain([sample.columns[index]], (piece.columns[0] for piece in pieces))
-        found = (values(spell(_decoded(cells.unique()))) for cells in parts)
+        found = (respell(spell(_decoded(cells.unique())), LevelStyle()) for cells in parts)
         return pa.chunked_array(found).unique().drop_null()
 
     def declared_order(self, position: int) -> tuple[str, ...]:

@@ -33,6 +33,7 @@ BASELINES = {"rmse": "always the mean", "log_loss": "class shares"}
 # AUC is counted on a histogram of log odds, so that it needs no sorting of all rows. The bins are
 # even in asinh(log odds), about 0.0002 wide near zero; fewer serve when there are many classes.
 _AUC_BINS = 2**16
+_MOST_AUC_BINS = 2**19  # Of all classes together. Each block in flight has its own histogram.
 _AUC_RANGE = 7.0
 
 
@@ -135,7 +136,8 @@ def _classification_scores(
     With more than two classes, AUC is the mean of each class against the rest.
     """
     outputs = predictor.coef.shape[1]
-    classes, bins = max(outputs, 2), max(_AUC_BINS // outputs, 2**11)
+    classes = max(outputs, 2)
+    bins = min(max(_AUC_BINS // outputs, 2**11), _MOST_AUC_BINS // outputs)
 
     def step(block: Block) -> Arrays:
         logits, target = predictor.block_logits(block), block.target.astype(np.intp)

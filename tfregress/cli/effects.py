@@ -120,6 +120,8 @@ class Effects:
         row, output = divmod(int(abs(predictor.coef[terms]).argmax()), schema.outputs)
         term = terms[row]
         coef, p_value = self._coef[term, output], self._p_values[term, output]
+        if np.isnan(coef) and monomials.linear:
+            return Contrast("not identified"), output
         if not monomials.linear:
             meaning = (
                 f"of {text.cut(predictor.term_names[term], _LEVEL)}, one of {len(terms)} terms"

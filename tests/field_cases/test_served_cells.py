@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from tests.processes import python
 from tfregress import LinearRegressor, load
 from tfregress.export.dates import iso_days
 from tfregress.export.levels import LevelLookup
@@ -57,6 +58,15 @@ def test_every_cell_of_the_training_file(command, check, rng):
     check(frame, y)
     alone = frame["region"] == "NA"
     check(frame[alone], y[alone])
+    script = """
+        import sys; sys.modules["tfregress"] = None
+        import tensorflow as tf
+        saved = tf.saved_model.load("model/1")
+        row = {"region": " EU", "grade": "1.0", "town": "Orle\\u0301ans", "time": "18.00.00"}
+        inputs = {name: tf.constant([cell]) for name, cell in row.items()}
+        print(float(saved.signatures["serving_default"](**inputs)["prediction"][0]))
+    """
+    assert float(python(script).stdout) == pytest.approx(20 + 1 + 3 + 1)
 
 
 def test_dates_as_the_training_file_wrote_them(command, check):

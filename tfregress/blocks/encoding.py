@@ -48,8 +48,10 @@ def _text_kind(name: str, cells: pd.Series) -> Kind:
     """Take ISO dates as dates, and do not let other dates or numbers pass as categories."""
     text = pa.array(cells.astype(str).str.strip().tolist(), pa.string())
     otherwise = "or with .astype('category') if it holds categories."
-    if (kind := text_kind(text)) is Kind.DATE:
-        if count(matches(text, r"\d{4}-\d\d-\d\d.*")) == len(text):
+    if (kind := text_kind(text)) is Kind.CATEGORY:
+        return kind
+    if kind is Kind.DATE:
+        if count(matches(text, r"\d{4}-\d\d-\d\d.*")) + values(text).null_count == len(text):
             return Kind.DATE
         raise DataError(
             f"Column {name!r} holds dates as text. Convert it with pd.to_datetime, {otherwise}"
@@ -59,7 +61,7 @@ def _text_kind(name: str, cells: pd.Series) -> Kind:
     if numeric.all():
         message = f"Column {name!r} holds numbers as text, and is taken as categories. {advice}"
         warnings.warn(message, TFRegressWarning, stacklevel=2)
-    elif kind is Kind.NUMBER and are_mostly_numbers(text):
+    elif are_mostly_numbers(text):
         row = numeric.argmin()
         raise DataError(
             f"Column {name!r} holds mostly numbers, but row {cells.index[row]} holds "

@@ -89,7 +89,7 @@ def fit(
     )
     job = Job(
         plan,
-        out or Path("saved_models") / Path(files[0].name.removesuffix(".gz")).stem,
+        out or Path("saved_models") / Path(files[0].absolute().name.removesuffix(".gz")).stem,
         settings,
         {name: value for name, value in descent.items() if value is not None},
         HoldOut(plan, holdout, holdout_by, holdout_random),

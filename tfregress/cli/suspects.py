@@ -13,23 +13,8 @@ from tfregress.tables.columns import level_name
 _SAVED_INDEX = re.compile(r"unnamed 1|Unnamed: 0[.\d]*")
 _IDS = {"id", "uid", "rowid", "userid", "customerid", "patientid", "subjectid", "recordid"}
 _COUNTERS = {
-    *(
-        "#",
-        "№",
-        "n°",
-        "no",
-        "nr",
-        "num",
-        "number",
-        "sn",
-        "s/n",
-        "sno",
-        "slno",
-        "serial",
-        "seq",
-        "key",
-    ),
-    *("index", "idx", "row", "rownames", "obs", "observation", "record", "case", "sample"),
+    *("#", "№", "n°", "no", "nr", "num", "number", "sn", "s/n", "sno", "slno", "serial", "seq"),
+    *("index", "idx", "row", "rownames", "obs", "observation", "record", "case", "sample", "key"),
     *("subject", "patient", "respondent", "participant", "person", "student", "customer"),
 }
 _TIMES = {"year", "quarter", "month", "week", "day", "hour", "time", "period"}
@@ -43,16 +28,14 @@ def numbers_the_rows(table: Table, column: Column, is_first_unnamed: bool) -> bo
     words = re.findall(r"[#№]|[^\W_]+°?", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
     last = words[-1] if words and _TIMES.isdisjoint(words) else ""
     is_index, is_id = _SAVED_INDEX.fullmatch(name), last in _IDS
-    is_named = (
-        {last, name.lower()} & _COUNTERS
-        or last.endswith(("id", "nr"))
-        or name.lower().startswith("id")
-    )
+    abbreviates = last.endswith(("id", "nr")) or name.lower().startswith("id")  # patid, idcase
+    is_named = abbreviates or last in _COUNTERS or name.lower() in _COUNTERS
     if column.kind != Kind.NUMBER or not (is_index or is_named or is_first_unnamed):
         return False
     cells = np.sort(next(table.frames([column]), {name: []})[name])
+    cells = cells[~np.isnan(cells)]
     steps = np.diff(cells)
-    if not ((cells % 1 == 0).all() and steps.all()):
+    if not (len(cells) and (cells % 1 == 0).all() and steps.all()):
         return False
     if is_index or len(cells) <= 4:
         return bool(is_index)

@@ -31,7 +31,9 @@ def text_kind(cells: Cells) -> Kind:
     if numbers.are_plain(cells):
         return Kind.NUMBER
     text = values(cells).drop_null()
-    if not len(text) or dates.are_dotted_times(text):
+    if not count(matches(text, r"(?s).*[\d$\x80-\x{10FFFF}].*")):  # words, the usual case
+        return Kind.NUMBER if numbers.are_booleans(text) else Kind.CATEGORY
+    if dates.are_dotted_times(text):
         return Kind.CATEGORY
     if 2 * (count(dates.look_like_dates(text)) + count(dates.are_short_months(text))) >= len(text):
         return Kind.DATE

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import signal, sparse
-from tfregress.experiments.kit.options import Options
+
+from tfregress.lessons import Options
 
 from .harness import DATA
 

@@ -14,11 +14,11 @@ import tensorflow as tf
 from scipy import special
 from tfregress.experiments.kit import course, digits
 from tfregress.experiments.kit.options import Options
+from tfregress.objectives import CrossEntropy, ElasticNet, SquaredError
 
 from tfregress import GradientDescent, LinearModel
 from tfregress.blocks.source import Source
 from tfregress.layers import Affine, Polynomial, Standardize
-from tfregress.objectives import CrossEntropy, ElasticNet, SquaredError
 from tfregress.terms.scaling import Scaling
 
 from .harness import DATA, Row, alternate, timed, versus

@@ -1,40 +1,51 @@
-"""Offer x, x² and x³ for a target of x², and see which one is used.
+"""Choosing among features: offer x, x² and x³ for a target of x².
 
-Descent gives x² most of the weight, in time. The lasso gives the other two exactly none.
+    model   ŷ = w₁·x + w₂·x² + w₃·x³ + b
+    loss    mean((ŷ − y)²) / 2
+
+Descent gives x² most of the weight, in time. The lasso adds α·(|w₁| + |w₂| + |w₃|) to the loss, and
+gives the other two exactly none. `LinearRegressor` solves that without a learning rate.
 """
 
+import keras
 import numpy as np
 import pandas as pd
+import tensorflow as tf
+from tfregress.experiments.kit import Data, figures
 
-from tfregress import GradientDescent, LinearModel, LinearRegressor
+import tfregress
 from tfregress.layers import Affine, Polynomial
-from tfregress.objectives import SquaredError
-
-from .kit import figures
-from .kit.command import main
-from .kit.data import Data
-from .kit.lab import Lab, Outcome
+from tfregress.lessons import Options, Result, exact_optimum, lesson
 
 
-def run(lab: Lab) -> Outcome:
+def half_mse(y: tf.Tensor, predicted: tf.Tensor) -> tf.Tensor:
+    return tf.square(predicted - y) / 2
+
+
+@lesson(learning_rate=1e-7, epochs=100_000)
+def run(options: Options) -> Result:
     x = np.arange(20.0)
     data = Data.curve(x, x**2)
 
-    model = LinearModel(1, [Polynomial(degree=3), Affine()])
-    recipe = GradientDescent(learning_rate=1e-7, epochs=100_000)
-    trained = lab.train(model, SquaredError(), recipe, data)
+    model = keras.Sequential([Polynomial(degree=3), Affine(kernel_initializer="zeros")])
+    rows, optimizer = tfregress.batches(data.x, data.y), options.make_optimizer()
+    trained = tfregress.train(model, rows, half_mse, optimizer, options.epochs, **options.loop)
 
     features = {"x": x, "x²": x**2, "x³": x**3}
-    lasso = LinearRegressor(alpha="cv", l1_ratio=1)
-    lasso.fit(pd.DataFrame(features), data.y)
-    note = f"lasso:   w {lasso.coef_.round(8).tolist()} at alpha {lasso.alpha_:.3g}"
+    lasso = tfregress.LinearRegressor(alpha="cv", l1_ratio=1).fit(pd.DataFrame(features), data.y)
+
+    exact = exact_optimum(trained, data.x, data.y)
     drawn = {
-        "fit": figures.curve(trained, data),
-        "features": figures.panels(features, {"y": data.y}, "y"),
+        "fit": figures.curve("Three powers of x fit x²", data, model, exact),
+        "features": figures.panels("Only against x² is y a line", features, {"y": data.y}, "y"),
         "lasso": lasso.plot_path(),
     }
-    return Outcome(trained, drawn, [note])
+    note = f"lasso:   w {lasso.coef_.round(8).tolist()} at alpha {lasso.alpha_:.3g}"
+    return Result(trained, data, drawn, exact, notes=[note])
 
 
 if __name__ == "__main__":
-    main(__file__)
+    run.main()
+
+# Exercise: add noise of deviation 10 to the target. Which features does the lasso keep now? And how
+# far from [0, 1, 0] is the exact optimum?

@@ -1,31 +1,72 @@
-"""House prices from size and bedrooms.
+"""Scaling: house prices from size and bedrooms.
 
-Sizes are a thousand times the bedroom counts, so no one rate suits both until they are z-scored.
-The served model still takes square feet and answers in dollars.
+    model   ŷ = w₁·z₁ + w₂·z₂ + b,   where z = (x − mean) / deviation, and y is scaled likewise
+    loss    mean((ŷ − y)²) / 2
+
+Sizes are a thousand times the bedroom counts, so no one rate suits both weights: it is too high for
+one or too low for the other. A layer that standardises the columns cures that. Because the layer is
+part of the model, the exported model still takes square feet and answers in dollars.
 """
 
+from dataclasses import replace
+
+import keras
 import numpy as np
+import tensorflow as tf
+from tfregress.experiments.kit import figures, prices
 
-from tfregress import GradientDescent, LinearModel
+import tfregress
 from tfregress.layers import Affine, Standardize
-from tfregress.objectives import SquaredError
-
-from .kit import course, figures
-from .kit.command import main
-from .kit.lab import Lab, Outcome
+from tfregress.lessons import Options, Result, exact_optimum, lesson
 
 
-def run(lab: Lab) -> Outcome:
-    data = course.prices(lab.options)
+def half_mse(y: tf.Tensor, predicted: tf.Tensor) -> tf.Tensor:
+    return tf.square(predicted - y) / 2
 
-    model = LinearModel(2, [Standardize().adapt(data.x, ddof=1), Affine()])
-    recipe = GradientDescent(learning_rate=0.01, epochs=1000)
-    trained = lab.train(model, SquaredError(), recipe, data, z_score_target=True)
 
-    (price,) = trained.predict(np.array([[1650, 3]]))
+@lesson(learning_rate=0.01, epochs=1000)
+def run(options: Options) -> Result:
+    data = prices(options)
+    y = (data.y - data.y.mean()) / data.y.std(ddof=1)
+    rows = tfregress.batches(data.x, y)
+
+    scale = Standardize().adapt(data.x, ddof=1)
+    model = keras.Sequential([scale, Affine(kernel_initializer="zeros")])
+    optimizer = options.make_optimizer()
+    trained = tfregress.train(model, rows, half_mse, optimizer, options.epochs, **options.loop)
+
+    runs: dict[str, object] = {f"scaled, rate {options.learning_rate:g}": trained}
+    quietly = replace(options, verbose=False).loop
+    for rate in (options.learning_rate, 1e-7):
+        unscaled, label = (
+            keras.Sequential([Affine(kernel_initializer="zeros")]),
+            f"unscaled, rate {rate:g}",
+        )
+        try:
+            optimizer = options.make_optimizer(rate)
+            runs[label] = tfregress.train(
+                unscaled, rows, half_mse, optimizer, options.epochs, **quietly
+            )
+        except tfregress.DivergenceError as error:
+            runs[label] = error
+
+    to_dollars = Standardize(invert=True).adapt(data.y[:, None], ddof=1)
+    served = keras.Sequential([*model.layers, to_dollars])
+    price = served(np.array([[1650.0, 3.0]]))[0, 0]
+
+    exact = exact_optimum(trained, data.x, y)
+    drawn = {
+        "fit": figures.plane("Price against size and bedrooms", data, served),
+        "scaling": tfregress.plot_runs(
+            runs, "Scaling on against off", exact.loss if exact else None
+        ),
+    }
     note = f"size 1650 with 3 bedrooms: {price:,.3f}"
-    return Outcome(trained, {"fit": figures.plane(trained, data)}, [note])
+    return Result(trained, data, drawn, exact, served, notes=[note])
 
 
 if __name__ == "__main__":
-    main(__file__)
+    run.main()
+
+# Exercise: with scaling on, how high can the rate go, and how few --epochs then reach the optimum?
+# Can --optimizer adam do without the scaling?

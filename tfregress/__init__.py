@@ -1,35 +1,55 @@
 """Linear, polynomial, logistic and softmax regression on TensorFlow 2 and Keras 3."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
-from tfregress.errors import TFRegressError, TFRegressWarning
+from tfregress import forks  # noqa: F401  It must be watching before any fork.
+from tfregress.errors import DivergenceError, TFRegressError, TFRegressWarning
+from tfregress.registry import register_with_keras
 
 if TYPE_CHECKING:
     from tfregress import layers
     from tfregress.estimators import LinearClassifier, LinearRegressor, load
     from tfregress.model import LinearModel
+    from tfregress.plots import plot_runs
     from tfregress.solvers.gradient_descent import GradientDescent
+    from tfregress.training.api import train
+    from tfregress.training.batching import batches
+    from tfregress.training.optimizers import InverseScaling
 
 __all__ = [
+    "DivergenceError",
     "GradientDescent",
+    "InverseScaling",
     "LinearClassifier",
     "LinearModel",
     "LinearRegressor",
     "TFRegressError",
     "TFRegressWarning",
+    "batches",
     "layers",
     "load",
+    "plot_runs",
+    "train",
 ]
 
 # Importing TensorFlow takes seconds, so these names load when they are first used.
 _HOMES = {
     "GradientDescent": "solvers.gradient_descent",
+    "InverseScaling": "training.optimizers",
     "LinearClassifier": "estimators",
     "LinearModel": "model",
     "LinearRegressor": "estimators",
+    "batches": "training.batching",
     "load": "estimators",
+    "plot_runs": "plots",
+    "train": "training.api",
 }
+
+# Left to itself, TensorFlow takes all of a GPU's memory when it first sees it.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+register_with_keras()
 
 
 def __getattr__(name: str) -> Any:

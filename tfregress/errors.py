@@ -1,6 +1,7 @@
 """The errors and warnings that a user can cause."""
 
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
 
 
@@ -32,7 +33,15 @@ class SeparationError(DataError):
 
 
 class DivergenceError(TFRegressError, ArithmeticError):
-    """Gradient descent ran away from the optimum."""
+    """Gradient descent ran away from the optimum.
+
+    Attributes:
+        history: A DataFrame of the loss by epoch, up to the epoch in which it ran away.
+    """
+
+    def __init__(self, message: str, history: Any = None) -> None:
+        super().__init__(message)
+        self.history = history
 
 
 class RunFolderError(TFRegressError):
@@ -45,3 +54,9 @@ class ClusterError(TFRegressError):
 
 class TFRegressWarning(UserWarning):
     """Something about the data or the fit that the user should know."""
+
+
+def check_counts(**counts: Any) -> None:
+    for name, value in counts.items():
+        if not (isinstance(value, Integral) and int(value) >= 1):
+            raise SettingError(f"{name} must be a whole number of at least 1, not {value!r}.")

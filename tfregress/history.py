@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class StopReason(enum.StrEnum):
 
 
 class History:
-    """Values by step. Several calls may each give some of the columns of one step."""
+    """Values by step. Several calls may give the columns of one step, and the last word counts."""
 
     def __init__(self) -> None:
         self._columns: dict[str, list[tuple[ArrayLike, ArrayLike]]] = {}
@@ -36,7 +37,8 @@ class History:
         columns = {}
         for name, records in self._columns.items():
             steps, values = (np.hstack(part) for part in zip(*records, strict=True))
-            columns[name] = pd.Series(values, index=steps)
+            column = pd.Series(values, index=steps)
+            columns[name] = column[~column.index.duplicated("last")]
         return pd.DataFrame(columns).rename_axis("step").reset_index()
 
 
@@ -45,6 +47,10 @@ def thin(history: pd.DataFrame, rows: int = 1000) -> pd.DataFrame:
     position = np.arange(len(history))
     stride = max(1, round(len(history) / rows))
     return history[(position % stride == 0) | (position < 10) | (position == len(history) - 1)]
+
+
+def write_history(history: pd.DataFrame, folder: Path) -> None:
+    thin(history).to_csv(folder / "history.csv", index=False, lineterminator="\n")
 
 
 @dataclass(frozen=True)

@@ -3,29 +3,27 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+import tfregress.backend  # noqa: F401
+
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.errors import SettingError
-from tfregress.layers import Affine, Categorical, Polynomial, Standardize
-from tfregress.objectives import ElasticNet
+from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize
 from tfregress.terms.basis import Basis
-from tfregress.terms.monomials import Monomials
-from tfregress.terms.scaling import Scaling
-
-_CHAINS = {
-    (*before, Affine)
-    for first in ((), (Standardize,))
-    for before in (first, (*first, Polynomial), (*first, Polynomial, Standardize))
-}
 
 
 @keras.saving.register_keras_serializable("tfregress")
 class LinearModel(keras.Model):
-    """Standardize, Polynomial and Standardize, each optional, then Affine. It returns logits.
+    """A chain of layers that ends in `Affine`, plus the effects of any categories.
 
-    Inputs are `(batch, columns)` numbers or, with `categorical`, the pair `(numbers, codes)`.
+    It is what a fitted estimator becomes in Keras, and it returns the linear predictor. Inputs
+    are `(batch, columns)` numbers or, with `categorical`, the pair `(numbers, level numbers)`.
+
+    Args:
+        columns: How many numbers a row has.
+        steps: The layers that the numbers go through.
+        categorical: The layer whose output is added to theirs.
     """
 
     def __init__(
@@ -36,13 +34,9 @@ class LinearModel(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": steps[-1].dtype, **kwargs})
-        if tuple(map(type, steps)) not in _CHAINS:
-            raise SettingError(
-                "A LinearModel chains Standardize, Polynomial and Standardize, each optional, "
-                "and then Affine. For other chains, use the layers in keras.Sequential."
-            )
         self.columns, self.steps, self.categorical = columns, list(steps), categorical
-        self.build(None)
+        shape = None, columns
+        self.build(shape if categorical is None else (shape, (None, len(categorical.shares))))
 
     @classmethod
     def from_basis(
@@ -52,17 +46,24 @@ class LinearModel(keras.Model):
         intercept: bool = True,
         penalty: ElasticNet | None = None,
     ) -> Self:
-        """Build the layers that compute `basis.terms(rows) @ coef`."""
+        """Build the layers that compute `basis.terms(rows) @ coef`.
+
+        Their names are fixed, since TensorFlow keeps some memory for each new name of a variable.
+        """
         units, monomials = coef.shape[1], basis.monomials
-        steps = [Standardize().assign(basis.term_scaling, basis.fill if monomials.linear else None)]
+        fill = basis.fill if monomials.linear else None
+        steps = [Standardize(name="scale_terms").assign(basis.term_scaling, fill)]
         if not monomials.linear:
             steps[:0] = [
-                Standardize().assign(basis.column_scaling, basis.fill),
-                Polynomial(monomials.degree, monomials.min_degree),
+                Standardize(name="scale_columns").assign(basis.column_scaling, basis.fill),
+                Polynomial(monomials.degree, monomials.min_degree, name="polynomial"),
             ]
-        steps.append(Affine(units, use_bias=intercept, kernel_regularizer=penalty))
-        categorical = Categorical(basis.shares, units, penalty) if basis.shares else None
-        model = cls(monomials.columns, steps, categorical)
+        weights: dict[str, Any] = {"kernel_initializer": "zeros", "kernel_regularizer": penalty}
+        steps.append(Affine(units, intercept, name="affine", **weights))
+        levels = (
+            Categorical(basis.shares, units, name="levels", **weights) if basis.shares else None
+        )
+        model = cls(monomials.columns, steps, levels, name="linear_model")
         model.assign(coef)
         return model
 
@@ -75,69 +76,41 @@ class LinearModel(keras.Model):
         if self.categorical is not None and not self.categorical.built:
             self.categorical.build((None, len(self.categorical.shares)))
 
+    def build_from_config(self, config: Any) -> None:
+        """It is built already."""
+
     def call(self, inputs: Any) -> tf.Tensor:
         values, codes = (inputs, None) if self.categorical is None else inputs
         for step in self.steps:
             values = step(values)
         return values if self.categorical is None else values + self.categorical(codes)
 
-    def adapt(self, data: np.ndarray, ddof: int = 0) -> Self:
-        """Let each Standardize learn from the data as it reaches that layer."""
-        for step in self.steps[:-1]:
-            if isinstance(step, Standardize):
-                step.adapt(data, ddof)
-            data = step(data)
-        return self
-
-    def copy(self) -> Self:
-        twin = self.from_config(self.get_config())
-        twin.set_weights(self.get_weights())
-        return twin
+    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
+        """Export as any Keras model does. The inputs are known, so it need not be called first."""
+        inputs: Any = tf.TensorSpec([None, self.columns], self.dtype, "numbers")
+        if self.categorical is not None:
+            inputs = inputs, tf.TensorSpec([None, len(self.categorical.shares)], tf.int32, "levels")
+        super().export(filepath, *args, **{"input_signature": [inputs], **kwargs})
 
     @property
     def affine(self) -> Affine:
         return self.steps[-1]
 
     @property
-    def penalty(self) -> ElasticNet:
-        regularizer = self.affine.kernel_regularizer
-        if regularizer is not None and not isinstance(regularizer, ElasticNet):
-            raise SettingError("The regularizer of a LinearModel must be an ElasticNet.")
-        return regularizer or ElasticNet()
-
-    def penalty_value(self) -> tf.Tensor | float:
-        """Return the sum of `losses`, without Keras's rounding."""
-        penalised = [weight for weight in self.trainable_weights if weight.regularizer is not None]
-        return sum(weight.regularizer.of(weight) for weight in penalised)
-
-    @property
     def coef(self) -> np.ndarray:
         """All the trained weights as `[terms, outputs]`: the bias, the kernel, then the levels."""
+        affine = self.affine
+        bias = np.zeros(affine.units) if affine.bias is None else affine.bias.numpy()
         levels = [] if self.categorical is None else [self.categorical.kernel.numpy()]
-        parts = [self.affine.bias.numpy(), self.affine.kernel.numpy().T, *levels]
-        return np.vstack(parts, dtype=np.float64)
+        return np.vstack([bias, affine.kernel.numpy().T, *levels], dtype=np.float64)
 
     def assign(self, coef: np.ndarray) -> None:
         bias, kernel, levels = np.split(coef, [1, 1 + self.affine.kernel.shape[1]])
-        self.affine.bias.assign(bias[0])
         self.affine.kernel.assign(kernel.T)
+        if self.affine.bias is not None:
+            self.affine.bias.assign(bias[0])
         if self.categorical is not None:
             self.categorical.kernel.assign(levels)
-
-    @property
-    def basis(self) -> Basis:
-        """The layers before the coefficients, as plain arrays."""
-        fill, monomials = np.zeros(self.columns), Monomials(self.columns)
-        columns = terms = Scaling.identity(self.columns)
-        for position, step in enumerate(self.steps):
-            if isinstance(step, Standardize):
-                terms = step.scaling
-                fill = np.asarray(step.fill, np.float64) if position == 0 else fill
-            elif isinstance(step, Polynomial) and not step.monomials.linear:
-                columns, monomials = terms, step.monomials
-                terms = Scaling.identity(monomials.count)
-        shares = () if self.categorical is None else self.categorical.shares
-        return Basis(fill, columns, monomials, terms, shares)
 
     def get_config(self) -> dict[str, Any]:
         layers = {"steps": list(self.steps), "categorical": self.categorical}

@@ -31,12 +31,18 @@ class ProgressBar(Progress):
         self._rows.n = self._rows.last_print_n = 0
         self._rows.set_postfix_str(f"pass {self._passes}", refresh=False)
 
-    def steps_done(self, step: int, total: int, loss: float) -> None:
+    def steps_done(self, step: int, total: int | None, loss: float) -> None:
         if self._steps is None:
             self._rows.close()
             self._steps = self._bar("steps", total=total)
         self._steps.set_postfix_str(f"loss {loss:.6g}", refresh=False)
         self._steps.update(step - self._steps.n)
+
+    def say(self, line: str) -> None:
+        """Print a line on standard output. The bar comes back below it when it next moves."""
+        if self._steps is not None and sys.stderr.isatty():
+            self._steps.clear()
+        print(line, flush=True)
 
     def __enter__(self) -> Self:
         return self

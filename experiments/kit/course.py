@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from tfregress.errors import DataError
+from tfregress.lessons import Options
 from tfregress.tables import Column, Kind, open_table
 
 from .data import Data, from_file, from_standin
 from .files import find
-from .options import Options
 
 
 def profits(options: Options) -> Data:

@@ -13,11 +13,11 @@ from scipy import ndimage
 from sklearn.datasets import load_digits
 
 from tfregress.errors import DataError
+from tfregress.lessons import Options
 
 from .course import read_numbers
 from .data import Data, from_file, from_standin
 from .files import cache, cache_folder, fetch, find, search
-from .options import Options
 
 _IDX_FILES = [
     f"{split}-{part}-ubyte"

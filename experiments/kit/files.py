@@ -10,8 +10,7 @@ import urllib.request
 from pathlib import Path
 
 from tfregress.errors import DataError
-
-from .options import Options
+from tfregress.lessons import Options
 
 HOST = "https://raw.githubusercontent.com"
 _NOTES = "fengdu78/Coursera-ML-AndrewNg-Notes/f2757f85b99a2b800f4c2e3e9ea967d9e17dfbd8/code"

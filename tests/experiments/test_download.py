@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from tensorflow_datasets.image_classification import mnist
 from tfregress.experiments.kit import course, digits, files
-from tfregress.experiments.kit.options import Options
 
 from tfregress import TFRegressError
+from tfregress.lessons import Options
 
 
 @pytest.fixture

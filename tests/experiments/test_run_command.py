@@ -1,14 +1,18 @@
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from numpy.testing import assert_allclose
 from tfregress.experiments import TITLES
 
 from tests.processes import ROOT, python, run
+from tfregress import LinearRegressor, load
 
 
 def test_all_fourteen_run_without_any_data(command):
@@ -43,13 +47,19 @@ def test_compare_eager_and_tensorboard(command):
     out = command("run", "quadratic_feature", "--compare", "--tensorboard").out
     assert "first 1,000 of 100,000 epochs" in out
     (events,) = Path("saved_models/tensorboard/quadratic_feature/1").iterdir()
-    assert len(list(tf.data.TFRecordDataset(events))) > 1000
+    logged = list(tf.compat.v1.train.summary_iterator(str(events)))
+    assert len(logged) > 1000
+    assert any(b"MatMul" in event.graph_def for event in logged)
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["noisy_line", "--learning-rate", 5], "diverged at step"),
+        (["noisy_line", "--learning-rate", "5,6"], "Every run diverged"),
+        (["noisy_line", "--learning-rate", "0,1"], "decimal point"),
+        (["noisy_line", "--optimizer", "adamm"], "no optimizer"),
+        (["absent.py"], "does not exist"),
         (["noisy_lime"], "Did you mean noisy_line"),
         (["house_prices", "--data", "absent.txt"], "absent.txt does not exist"),
         (["house_prices", "--data", "ex1data1.txt"], "has 2 columns"),
@@ -65,6 +75,67 @@ def test_mistakes_export_nothing(command, arguments, cause):
     Path("ex1data1.txt").write_text("1,2\n" * 9 + "3,about 12\n")
     assert cause in command("run", *arguments, fails=True).err
     assert not Path("saved_models").exists()
+
+
+def test_several_rates_and_optimizers_share_one_figure(command):
+    options = ["--learning-rate", "0.005,0.05", "--learning-rate", 5, "--optimizer", "sgd,adam"]
+    out = command("run", "noisy_line", *options).out
+    assert "sgd, rate 5: Gradient descent diverged" in out
+    losses = dict(re.findall(r"(\w+, rate [\d.]+): loss (\S+)", out))
+    record = json.loads(Path("saved_models/noisy_line/1/run.json").read_bytes())
+    assert len(losses) == 5
+    assert record["metrics"]["loss"] == pytest.approx(min(map(float, losses.values())), rel=1e-5)
+    assert Path("saved_models/noisy_line/1/runs.png").exists()
+
+
+def test_a_lessons_folder_is_a_linear_models_and_fills_a_gap_with_the_mean(command, data_dir):
+    command("run", "house_prices", "population_profit", "cosine_polynomial", "--data-dir", data_dir)
+    assert_allclose(load("saved_models/house_prices").predict([[1650, 3]]), 293_251.858)
+    assert_allclose(load("saved_models/population_profit").coef_, [1.1930336], rtol=1e-6)
+    mean = np.loadtxt(data_dir / "course/ex1data1.txt", delimiter=",")[:, 0].mean()
+    for name, column, fill in [
+        ("population_profit", "population", mean),
+        ("cosine_polynomial", "x", 9.5),
+    ]:
+        model = tf.saved_model.load(f"saved_models/{name}/1")
+        answers = model.signatures["serving_default"](
+            **{column: tf.constant([np.nan, fill], "float64")}
+        )
+        assert_allclose(
+            answers["prediction"], load(f"saved_models/{name}").predict([[fill], [np.nan]])
+        )
+        assert_allclose(*answers["prediction"])
+
+
+def changed_copy(name, old, new):
+    text = (ROOT / f"experiments/{name}.py").read_text("utf-8")
+    assert old in text
+    Path("mine.py").write_text(text.replace(old, new), "utf-8")
+
+
+def test_a_copy_with_a_huber_loss_runs_anywhere_and_is_a_regression(command):
+    changed_copy("population_profit_sgd", '"mse"', "keras.losses.Huber()")
+    out = run([sys.executable, "mine.py", "--epochs", 20]).stdout
+    assert "exact:" not in out  # Least squares is not this loss's optimum.
+    assert isinstance(load("saved_models/mine-standin"), LinearRegressor)
+
+
+def test_a_copy_with_a_hidden_layer_is_exported_as_it_is(command):
+    changed_copy(
+        "mnist_softmax",
+        "[ToUnit(), logits]",
+        '[ToUnit(), Affine(784, dtype="float32"), keras.layers.ReLU(), logits]',
+    )
+    command("run", "mine.py", "--epochs", 2)
+    assert "ReLU" in command("show", "saved_models/mine-standin").out
+    assert load("saved_models/mine-standin").predict(np.zeros((2, 784))).shape == (2, 10)
+
+
+@pytest.mark.parametrize("name", TITLES)
+def test_each_lesson_opens_with_its_formulas_and_ends_with_an_exercise(name):
+    text = (ROOT / f"experiments/{name}.py").read_text("utf-8")
+    assert re.match(r'""".*\n\n    model .*\n    loss ', text)
+    assert text.split("\n\n")[-1].startswith("# Exercise: ")
 
 
 @pytest.mark.skipif(bool(tf.config.list_physical_devices("GPU")), reason="there is a GPU")

@@ -25,7 +25,7 @@ def test_the_library_says_why_it_cannot_use_another_backend():
     script = """
         import tfregress
         try:
-            import tfregress.backend
+            import tfregress.layers
         except tfregress.TFRegressError as error:
             print(error)
     """

@@ -1,97 +1,28 @@
-import logging
 import re
 
-import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from tensorflow.python.framework import kernels
 
 from tests.problems import correlated, houses, target_for
 from tests.processes import python
-from tfregress import GradientDescent, LinearClassifier, LinearModel, LinearRegressor
+from tfregress import GradientDescent, LinearClassifier, LinearRegressor
 from tfregress.blocks.source import Source
 from tfregress.blocks.splits import fold_numbers, hold_out
-from tfregress.compare import compare_with_keras, keras_fit
 from tfregress.errors import DataError, DivergenceError
-from tfregress.layers import Affine, Polynomial, Standardize
-from tfregress.objectives import CrossEntropy, ElasticNet, SquaredError
-from tfregress.objectives.losses import _taped
-from tfregress.solvers.tape_loop import TapeLoop
-
-
-def line(columns, **options):
-    return LinearModel(columns, [Affine(**options)])
-
-
-@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
-def test_every_mode_equals_numpy_on_the_same_batches(rng, mode):
-    X = correlated(rng, 103, 3, mixed=False)
-    y = target_for(rng, X)
-    descent, source = GradientDescent(0.05, 20, epochs=4, mode=mode), Source.of(X, y)
-    result = descent.minimize(line(3), SquaredError(), source)
-
-    design, coef, losses = np.column_stack([np.ones(103), X]), np.zeros(4), np.zeros(4)
-    for step, rows in enumerate(descent.make_batches(line(3), source).positions(range(24))):
-        rows = rows[rows >= 0]
-        assert len(rows) == (3 if step % 6 == 5 else 20)
-        error = design[rows] @ coef - y[rows]
-        losses[step // 6] += error @ error / 2 / 103
-        coef -= 0.05 * error @ design[rows] / len(rows)
-    assert_allclose(result.coef[:, 0], coef, rtol=1e-13)
-    assert_allclose(result.history.to_frame()["loss"][1:], losses, rtol=1e-13)
-
-
-def test_an_epochs_loss_survives_being_cut_into_calls(rng, monkeypatch):
-    source = Source.of(rng.normal(size=(103, 2)), rng.normal(size=103))
-    descent = GradientDescent(0.05, 10, epochs=5)
-    whole = descent.minimize(line(2), SquaredError(), source).history.to_frame()
-    monkeypatch.setattr("tfregress.solvers.gradient_descent._MOST_STEPS_PER_CALL", 7)
-    assert_allclose(descent.minimize(line(2), SquaredError(), source).history.to_frame(), whole)
-
-
-@given(st.integers(1, 60), st.integers(1, 70), st.integers(0, 9))
-def test_each_epoch_sees_every_row_once(rows, batch_size, seed):
-    source = Source.of(np.zeros((rows, 1)), np.zeros(rows))
-    batches = GradientDescent(batch_size=batch_size, seed=seed).make_batches(line(1), source)
-    for epoch in batches.positions(range(2 * batches.per_epoch)).reshape(2, -1):
-        assert sorted(epoch[epoch >= 0]) == list(range(rows))
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"batch_size": 20},
-        {"batch_size": None},
-        {"batch_size": 1, "optimizer": "adam"},
-        {"batch_size": 20, "optimizer": keras.optimizers.SGD(0.01, momentum=0.9)},
-        {"batch_size": 20, "learning_rate": keras.optimizers.schedules.CosineDecay(0.1, 20)},
-    ],
-)
-def test_keras_fit_takes_the_same_steps(rng, settings):
-    X = correlated(rng, 103, 3, mixed=False)
-    model = line(3, units=3, kernel_regularizer=ElasticNet(0.1))
-    source, descent = Source.of(X, target_for(rng, X, 3)), GradientDescent(epochs=3, **settings)
-    comparison = compare_with_keras(model, CrossEntropy(), descent, source)
-    assert comparison.weight_difference < 1e-12
-    assert_allclose(comparison.losses, comparison.keras_losses, rtol=1e-6)
-    assert comparison.losses.iloc[-1] < np.log(3)
+from tfregress.training.step import Step
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.7])
-def test_descent_and_keras_fit_reach_the_exact_penalised_optimum(rng, l1_ratio):
+def test_descent_reaches_the_exact_penalised_optimum(rng, l1_ratio):
     X = rng.normal(size=(80, 4))
     y = X[:, 0] - X[:, 1] + rng.normal(size=80)
     settings = {"alpha": 0.4, "l1_ratio": l1_ratio, "standardize": False}
     exact, descent = LinearRegressor(**settings).fit(X, y), GradientDescent(0.4, epochs=120)
     assert_allclose(LinearRegressor(solver=descent, **settings).fit(X, y).coef_, exact.coef_, 1e-9)
-    model = line(4, kernel_regularizer=ElasticNet(0.4, l1_ratio))
-    keras_fit(model, SquaredError(), descent, Source.of(X, y))
-    assert_allclose(model.coef[1:, 0], exact.coef_, 1e-9)
     assert (exact.coef_ == 0).any() == (l1_ratio > 0)
 
 
@@ -115,27 +46,6 @@ def test_sparse_rows_take_the_same_steps_as_dense_ones(rng):
     X = sparse.random_array((90, 6), density=0.4, rng=rng, format="csr")
     model, y = LinearRegressor(solver=GradientDescent(0.05, 16, 3)), rng.normal(size=90)
     assert_allclose(model.fit(X, y).coef_, model.fit(X.toarray(), y).coef_, rtol=1e-10)
-
-
-def test_timestamps_keep_all_their_digits():
-    t, y = 1.7e9 + np.arange(60.0)[:, None], 0.5 * np.arange(60)
-    ours, descent = (
-        LinearModel(1, [Standardize().adapt(t), Affine()]),
-        GradientDescent(0.5, epochs=60),
-    )
-    theirs = ours.copy()
-    descent.minimize(ours, SquaredError(), Source.of(t, y))
-    keras_fit(theirs, SquaredError(), descent, Source.of(t, y))
-    assert_allclose(np.hstack([ours(t), theirs(t)]).T, [y, y], atol=1e-9)
-
-
-def test_the_tutorials_overflowed_powers_give_its_printed_figures():
-    x = np.arange(20, dtype=np.int32)
-    powers = np.column_stack([x**power for power in range(1, 14)])
-    model = LinearModel(13, [Standardize().adapt(powers), Affine()])
-    source = Source.of(powers, np.cos(x / 2))
-    result = GradientDescent(0.1, epochs=900_001).minimize(model, SquaredError(), source)
-    assert_allclose(result.history.to_frame()["loss"][[1, 900_001]], [0.224887, 0.00590594], 2e-6)
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 16])
@@ -190,17 +100,6 @@ def test_validation_rows_stay_out_of_training_and_scaling(rng):
     assert_allclose(model.history_["val_loss"].iloc[-1], expected)
 
 
-def test_early_stopping_restores_the_best_weights(rng):
-    X = rng.normal(size=(40, 30))
-    y = X[:, 0] + rng.normal(size=40)
-    model, val = line(30), {"val": Source.of(X[25:], y[25:])}
-    descent = GradientDescent(0.02, epochs=5000, patience=3)
-    result = descent.minimize(model, SquaredError(), Source.of(X[:25], y[:25]), val)
-    losses = result.history.to_frame()["val_loss"]
-    assert (result.stop, losses.idxmin()) == ("stopped early", len(losses) - 4)
-    assert_allclose(np.mean((model(X[25:])[:, 0] - y[25:]) ** 2) / 2, losses.min())
-
-
 def test_a_hold_out_of_sorted_classes_is_stratified():
     y = np.repeat([0, 1, 2], 20)
     held = hold_out(Source.of(np.zeros((60, 1)), y), 0.25, 3, seed=0)[1].take(np.arange(60))
@@ -215,17 +114,6 @@ def test_folds_are_even_and_ignore_how_the_rows_are_cut(labels, block, seed):
     assert_array_equal(fold_numbers(Source(source.parts, source.sizes, block), 4, 3, seed), folds)
     for label in np.flatnonzero(np.bincount(y) > 1):
         assert np.ptp(np.bincount(folds[y == label], minlength=4)) <= 1
-
-
-def test_many_degrees_and_batch_sizes_do_not_retrace(rng, caplog):
-    x = rng.normal(size=(40, 1))
-    with caplog.at_level(logging.WARNING, "tensorflow"):
-        for degree in range(1, 9):
-            LinearRegressor(degree, solver=GradientDescent(1e-7, epochs=1)).fit(x, x[:, 0])
-            model = LinearClassifier(degree).fit(x, x[:, 0] > 0)
-        assert [len(model.predict(x[:rows])) for rows in range(1, 13)] == list(range(1, 13))
-    assert "retracing" not in caplog.text
-    assert _taped.cache_info().currsize <= 4
 
 
 SEEDED_FIT = """
@@ -243,20 +131,54 @@ def test_a_seed_gives_the_same_weights_in_any_process_and_after_other_fits(capsy
     assert len({*capsys.readouterr().out.split(), *python(SEEDED_FIT).stdout.split()}) == 1
 
 
-@pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="this build lists no GPU kernels")
-@pytest.mark.parametrize(
-    ("loss", "units"), [(SquaredError(), 1), (CrossEntropy(), 1), (CrossEntropy(), 3)]
-)
-def test_the_loop_uses_only_operations_with_gpu_kernels(loss, units):
-    steps = [Standardize(), Polynomial(2), Affine(units, kernel_regularizer=ElasticNet(0.1, 0.5))]
-    model, descent = LinearModel(2, steps), GradientDescent(batch_size=2)
-    batches = descent.make_batches(model, Source.of(np.ones((4, 2)), np.ones(4)))
-    loop = TapeLoop(model, loss, descent.make_optimizer(model), 2, 1e9, "graph")
-    loop(batches.complete(next(iter(batches.dataset([0], 2)))), 2)
-    graph = loop._compiled.graph.as_graph_def()
-    used = {node.op for function in graph.library.function for node in function.node_def}
-    devices = {
-        op: {k.device_type for k in kernels.get_registered_kernels_for_op(op).kernel} for op in used
-    }
-    assert "MatMul" in used
-    assert [op for op in used if not devices[op] & {"GPU", "DEFAULT"}] == []
+@pytest.mark.parametrize("mode", ["eager", "graph", "xla"])
+@pytest.mark.parametrize("size", [None, 20])
+def test_every_mode_equals_numpy(rng, mode, size):
+    X = correlated(rng, 103, 3, mixed=False)
+    y, design, coef = target_for(rng, X), np.column_stack([np.ones(103), X]), np.zeros(4)
+    descent = GradientDescent(0.05, size, 4, shuffle=False, mode=mode, track_weights=True)
+    model = LinearRegressor(standardize=False, solver=descent).fit(X, y)
+    losses = [np.mean(y**2) / 2]
+    for _ in range(4):
+        errors = []
+        for rows in np.split(np.arange(103), range(size or 103, 103, size or 103)):
+            errors += list(error := design[rows] @ coef - y[rows])
+            coef -= 0.05 * error @ design[rows] / len(rows)
+        losses.append(np.mean(np.square(errors if size else design @ coef - y)) / 2)
+    assert_allclose([model.intercept_, *model.coef_], coef, rtol=1e-13)
+    assert_allclose(model.history_["loss"], losses, rtol=1e-13)
+    assert_allclose(model.history_[["b", "w1", "w2", "w3"]].iloc[-1], coef, rtol=1e-13)
+
+
+def test_timestamps_keep_all_their_digits():
+    t, y = 1.7e9 + np.arange(60.0)[:, None], 0.5 * np.arange(60)
+    model = LinearRegressor(solver=GradientDescent(0.5, epochs=60)).fit(t, y)
+    assert_allclose(model.predict(t), y, atol=1e-9)
+
+
+def test_the_tutorials_overflowed_powers_give_its_printed_figures():
+    x = np.arange(20, dtype=np.int32)
+    powers = np.column_stack([x**power for power in range(1, 14)])
+    model = LinearRegressor(solver=GradientDescent(0.1, epochs=900_001)).fit(powers, np.cos(x / 2))
+    assert_allclose(model.history_["loss"][[1, 900_001]], [0.224887, 0.00590594], 2e-6)
+
+
+def test_early_stopping_restores_the_best_weights(rng):
+    X = rng.normal(size=(40, 30))
+    y = X[:, 0] + rng.normal(size=40)
+    descent = GradientDescent(0.02, epochs=5000, patience=3, validation_fraction=0.4)
+    model = LinearRegressor(solver=descent).fit(X, y)
+    held = hold_out(Source.of(X, y), 0.4, 0, seed=0)[1].take(np.arange(40)).weight > 0
+    losses = model.history_["val_loss"]
+    assert losses.idxmin() == len(losses) - 4 > 0
+    assert_allclose(np.mean((model.predict(X[held]) - y[held]) ** 2) / 2, losses.min())
+
+
+def test_other_rates_penalties_and_rows_of_one_shape_are_not_traced_again(rng, monkeypatch):
+    traces, train = [], Step.train
+    monkeypatch.setattr(Step, "train", lambda *arguments: traces.append(1) or train(*arguments))
+    for rate, alpha in [(0.5, 0.1), (0.4, 0.3), (0.3, 1), (0.5, 0.01)]:
+        X, y = rng.normal(size=(41, 2)), rng.normal(size=41)
+        model = LinearRegressor(alpha=alpha, solver=GradientDescent(rate, epochs=3000)).fit(X, y)
+        assert_allclose(model.coef_, LinearRegressor(alpha=alpha).fit(X, y).coef_, rtol=1e-9)
+    assert len(traces) == 1

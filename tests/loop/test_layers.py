@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from tfregress.layers import Affine, Categorical, Polynomial, Standardize
-from tfregress.objectives import CrossEntropy, ElasticNet, SquaredError
+from tfregress import batches, train
+from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize
 
 
 @given(st.integers(1, 4), st.integers(1, 4), st.integers(0, 99))
@@ -29,7 +28,7 @@ def test_categorical_adds_effects_and_averages_unseen_levels():
     layer = Categorical([[3, 1], [1, 1, 2]])
     layer.build((None, 2))
     layer.kernel.assign(np.array([[1.0], [5], [10], [20], [40]]))
-    assert_allclose(layer(np.array([[0, 2], [-1, 0], [1, -1]]))[:, 0], [41, 12, 32.5])
+    assert_allclose(layer(np.array([[0, 2], [-1, 0], [1, -1], [2, 0]]))[:, 0], [41, 12, 32.5, 12])
 
 
 def test_the_layers_train_and_reload_inside_a_users_model(rng, tmp_path):
@@ -44,16 +43,25 @@ def test_the_layers_train_and_reload_inside_a_users_model(rng, tmp_path):
     assert_array_equal(keras.saving.load_model(tmp_path / "own.keras")(X), model(X))
 
 
-@pytest.mark.parametrize("target_shape", [(4,), (4, 1)])
-@pytest.mark.parametrize("prediction_shape", [(4,), (4, 1)])
-def test_a_column_and_a_flat_vector_do_not_broadcast(target_shape, prediction_shape):
-    values = np.array([2.0, 4, 6, 8])
-    losses = SquaredError()(values.reshape(target_shape), values.reshape(prediction_shape))
-    assert_array_equal(losses, np.zeros(4))
+@pytest.mark.parametrize(
+    "layer", [Standardize(), Polynomial(2), Affine(), Categorical([[1, 1], [1, 2]])], ids=type
+)
+def test_a_layer_refuses_other_columns_than_it_was_built_on(layer):
+    layer(np.ones((4, 2)))
+    for shape in [(4, 3), (4, 1), (2,)]:
+        with pytest.raises(ValueError, match="incompatible"):
+            layer(np.ones(shape))
 
 
-def test_cross_entropy_is_exact_for_huge_logits():
-    logits, target = np.array([[1e4, -1e4, 0], [-800, 800, 799.0]]), np.array([1, 2])
-    expected = -special.log_softmax(logits, axis=1)[[0, 1], target]
-    assert_allclose(CrossEntropy()(target, logits), expected)
-    assert_allclose(CrossEntropy()([0, 1, 1], np.array([1e4, 1e4, 50])), [1e4, 0, np.exp(-50)])
+def test_stacked_layers_learn_what_one_cannot(rng):
+    keras.utils.set_random_seed(0)
+    X, relu = rng.normal(size=(200, 1)), keras.layers.ReLU(dtype="float64")
+    model = keras.Sequential([Affine(8), relu, Affine(use_bias=False)])
+    run = train(model, batches(X, np.abs(X)), "mse", keras.optimizers.Adam(0.05), 300)
+    assert run.scores["loss"] < 1e-3
+    assert len(model.layers[-1].weights) == 1
+
+
+def test_standardize_has_an_inverse(rng):
+    X = rng.normal(50, 9, (30, 2))
+    assert_allclose(Standardize(invert=True).adapt(X)(StandardScaler().fit_transform(X)), X)

@@ -70,6 +70,19 @@ IN_SCOPE = """
         model.fit(frame[share], price[share])
         print("exported", model.export("model"))
     assert model.score(frame, price) > 0.85
+
+    import keras, tfregress
+    from tests.loop.models import line, numpy_descent, regression
+    x, y = regression(np.random.default_rng(0), 41)
+    own = slice(None) if rank is None else [slice(8), slice(8, 21), slice(21, None)][rank]
+    with strategy.scope():
+        data, model = tfregress.batches(x[own], y[own]), line()
+        run = tfregress.train(
+            model, data, "mse", keras.optimizers.SGD(1 / 8), 5, validation=data, metrics=["mse"]
+        )
+    coef, losses = numpy_descent(tfregress.batches(x, y), 1 / 8, 6)
+    np.testing.assert_allclose(run.history["loss"], losses[:5], 1e-12)
+    np.testing.assert_allclose(run.history["val_mse"], losses[1:], 1e-6)
 """
 
 
@@ -82,20 +95,9 @@ def test_uneven_shares_and_a_worker_with_no_rows(tmp_path, monkeypatch):
 
 
 def test_local_devices_equal_one_device(tmp_path):
-    placement = """
-    from tfregress import LinearModel, layers
-    from tfregress.blocks.source import Source
-    from tfregress.objectives import SquaredError
-    tf.config.set_soft_device_placement(False)
-    with tf.device("CPU:1"):
-        line = LinearModel(1, [layers.Affine()])
-        rows = Source.of(np.eye(2, 1), np.ones(2))
-        GradientDescent(0.5, 1, 9).minimize(line, SquaredError(), rows)
-    print(line.affine.kernel.value.device, line.coef.any())
-    """
     script = IN_SCOPE.format(strategy="tf.distribute.MirroredStrategy(['CPU:0', 'CPU:1'])")
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    assert python(script + placement, cwd=tmp_path, env=environment).stdout.endswith("CPU:1 True\n")
+    assert "exported model" in python(script, cwd=tmp_path, env=environment).stdout
 
 
 LONG = ["--drop", "dear", "--alpha", "cv", "--checkpoint-every", 0, "--worker-timeout", 10]

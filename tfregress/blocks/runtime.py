@@ -86,7 +86,7 @@ class Progress:
     def pass_done(self) -> None:
         """A fold has seen all rows."""
 
-    def steps_done(self, step: int, total: int, loss: float) -> None:
+    def steps_done(self, step: int, total: int | None, loss: float) -> None:
         """Gradient descent has reached a step."""
 
 

@@ -5,7 +5,7 @@ from tfregress.cli.fit import fit
 from tfregress.cli.predict import predict
 from tfregress.cli.serve import serve
 from tfregress.cli.show import show
-from tfregress.experiments.kit.command import run
+from tfregress.lessons.command import run
 from tfregress.terminal import new_app, run_app
 
 

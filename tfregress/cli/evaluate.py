@@ -33,7 +33,8 @@ def evaluate(
     from tfregress.blocks.source import block_rows
     from tfregress.cli.new_rows import rows_for
     from tfregress.cli.report import score_table
-    from tfregress.export.run import read_run, to_json
+    from tfregress.export.manifest import to_json
+    from tfregress.export.run import read_run
     from tfregress.metrics import score
     from tfregress.tables import Column, Kind
 

@@ -9,36 +9,41 @@ import numpy as np
 import pandas as pd
 
 from tfregress.blocks.source import Source
-from tfregress.compare import keras_fit
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.descent import loss_for, untrained_model
 from tfregress.metrics import score
 from tfregress.predictor import Predictor
 from tfregress.solvers.gradient_descent import GradientDescent
-from tfregress.solvers.monitor import Monitor
 
 
 def with_keras(
-    judged: LinearEstimator, train: Source, scored: Source
+    judged: LinearEstimator, train: Source, scored: Source, shares: list[float] | None
 ) -> tuple[dict[str, Any], pd.Series]:
     """Train the same layers and penalty in `fit`, by the user's descent or at a stable rate."""
+    from tfregress.estimators.descent import Descent
+    from tfregress.training.comparison import keras_fit
+    from tfregress.training.divergence import stable_rate
+    from tfregress.training.linear import linear_step
+    from tfregress.training.trainer import some_batches
+
     schema, record = judged.run_.predictor.schema, judged.run_.record
-    settings, loss = replace(judged.settings(), alpha=judged.alpha_), loss_for(schema)
-    design, model = untrained_model(settings, judged.weighted(train, schema), schema)
-    monitor = Monitor(model, loss, design.source, {})
-    descent = settings.solver
+    settings = replace(judged.settings(), alpha=judged.alpha_)
+    job, descent = Descent(settings, judged.weighted(train, schema), schema), settings.solver
     if not isinstance(descent, GradientDescent):
-        batch = int(np.clip(design.rows // 200, 32, 1024))
-        epochs = min(100, math.ceil(20_000 * batch / design.rows))
-        descent = GradientDescent(min(0.1, monitor.stable_rate()), batch, epochs)
-    started = time.perf_counter()
-    losses = keras_fit(model, loss, descent, design.source)
+        size = int(np.clip(job.design.rows // 200, 32, 1024))
+        descent = GradientDescent(0.1, size, min(100, math.ceil(20_000 * size / job.design.rows)))
+        trial = linear_step(job.model, job.family, job.penalty, descent)
+        rate = stable_rate(trial, some_batches(job.batches(descent).dataset())) / 2
+        descent = replace(descent, learning_rate=min(0.1, rate))
+    batches, started = job.batches(descent), time.perf_counter()
+    step = linear_step(job.model, job.family, job.penalty, descent)
+    losses = keras_fit(step, batches.dataset().repeat(), descent.epochs, batches.steps)
     seconds = time.perf_counter() - started
-    scores = score(Predictor(schema, model.basis, model.coef), scored).values
     return {
         "epochs": descent.epochs,
-        "metrics": scores,
-        "keras_loss": monitor.scores()["loss"],
+        "metrics": score(
+            Predictor(schema, job.design.basis, job.model.coef), scored, shares
+        ).values,
+        "keras_loss": job.score(job.model)["loss"],
         "keras_seconds": seconds,
         "loss": record["metrics"]["loss"],
         "seconds": record["seconds"]["train"],

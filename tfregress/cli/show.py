@@ -8,11 +8,16 @@ from tfregress.export.versions import locate
 
 def show(model: Model, json: Json = False) -> None:
     """Print a model's report."""
-    from tfregress.cli.report import report
+    from tfregress.cli import network_report, report
+    from tfregress.export.manifest import holds_network
+    from tfregress.export.network import Network
     from tfregress.export.run import read_run
 
-    run = read_run(folder := locate(model))
+    if holds_network(folder := locate(model)):
+        text = network_report.report(Network(folder))
+    else:
+        text = report.report(read_run(folder), folder)
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
     else:
-        print(report(run, folder))
+        print(text)

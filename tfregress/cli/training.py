@@ -18,7 +18,7 @@ from tfregress.cli.holdout import HoldOut
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.devices import Device
 from tfregress.errors import SettingError
-from tfregress.export.run import sha256
+from tfregress.export.manifest import sha256
 from tfregress.export.versions import check_parent
 from tfregress.progress import ProgressBar
 from tfregress.terminal import warn

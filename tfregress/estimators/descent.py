@@ -1,66 +1,123 @@
 """Fitting by gradient descent. This needs TensorFlow, so the estimators import it on use."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
+from tfregress.blocks.block import Block
+from tfregress.blocks.runtime import Arrays
 from tfregress.blocks.source import Source
 from tfregress.blocks.splits import hold_out
 from tfregress.errors import DataError
 from tfregress.estimators.settings import Settings
-from tfregress.history import FitResult
+from tfregress.families import family_for
+from tfregress.forks import refuse_after_fork
+from tfregress.history import FitResult, History
 from tfregress.model import LinearModel
-from tfregress.objectives import CrossEntropy, ElasticNet, Loss, SquaredError
+from tfregress.predictor import best_class
 from tfregress.solvers.gradient_descent import GradientDescent
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
 from tfregress.terms.scaling import Scaling
-
-
-def loss_for(schema: Schema) -> Loss:
-    return SquaredError() if schema.classes is None else CrossEntropy()
+from tfregress.training.feeds import feed_of
+from tfregress.training.linear import linear_trainer
+from tfregress.training.loop import Plan
+from tfregress.training.sources import SourceBatches
 
 
 def fit_by_descent(
     settings: Settings, descent: GradientDescent, source: Source, schema: Schema
 ) -> tuple[Design, FitResult]:
-    validation = {}
+    refuse_after_fork("run gradient descent")
+    held = None
     if descent.validation_fraction:
-        source, validation["val"] = hold_out(
+        source, held = hold_out(
             source, descent.validation_fraction, len(schema.labels), descent.seed
         )
-        if not validation["val"].count_rows():
+        if not held.count_rows():
             raise DataError(
                 f"The rows are too few to hold out {descent.validation_fraction:.0%} of them. "
                 "Raise validation_fraction, or set it to 0."
             )
-    design, model = untrained_model(settings, source, schema)
-    result = descent.minimize(model, loss_for(schema), design.source, validation)
-    if not settings.penalty(design).alpha:
-        result = replace(result, coef=_from_references(result.coef, design))
-    return design, result
+    job = Descent(settings, source, schema)
+    return job.design, job.run(descent, held)
 
 
-def untrained_model(
-    settings: Settings, source: Source, schema: Schema
-) -> tuple[Design, LinearModel]:
-    """Build the layers that descent steps on: only the columns are scaled, and only if asked."""
-    design = settings.design(source, schema)
-    basis, penalty = design.basis, settings.penalty(design)
-    if not (settings.standardize and basis.monomials.linear):
-        basis = replace(basis, term_scaling=Scaling.identity(basis.monomials.count))
-    zeros = np.zeros((basis.size, schema.outputs))
-    regularizer = ElasticNet(penalty.alpha, penalty.l1_ratio) if penalty.alpha else None
-    model = LinearModel.from_basis(basis, zeros, design.intercept, regularizer)
-    return replace(design, basis=basis), model
+class Descent:
+    """An estimator's rows, and the layers that descent steps on.
 
+    Only the columns are scaled, and only if the settings ask for it.
+    """
 
-def _from_references(coef: np.ndarray, design: Design) -> np.ndarray:
-    """Restate the same predictions with the first class and each first level at zero."""
-    coef = coef - coef[:, :1] if coef.shape[1] > 1 else coef.copy()
-    edges = design.basis.edges
-    for level in design.reference_levels:
-        column, shift = np.searchsorted(edges, level, "right") - 1, coef[level].copy()
-        coef[edges[column] : edges[column + 1]] -= shift
-        coef[slice(1) if design.intercept else slice(*edges[:2])] += shift
-    return coef
+    def __init__(self, settings: Settings, source: Source, schema: Schema) -> None:
+        design = settings.design(source, schema)
+        basis = design.basis
+        if not (settings.standardize and basis.monomials.linear):
+            basis = replace(basis, term_scaling=Scaling.identity(basis.monomials.count))
+        self.design, self.penalty = replace(design, basis=basis), settings.penalty(design)
+        self.family, self._classifies = family_for(schema), schema.classes is not None
+        zeros = np.zeros((basis.size, self.family.outputs))
+        self.model = LinearModel.from_basis(basis, zeros, design.intercept)
+
+    def batches(self, descent: GradientDescent) -> SourceBatches:
+        widths = self.model.columns, len(self.design.basis.shares)
+        seed = descent.seed if descent.shuffle else None
+        return SourceBatches(self.design.source, widths, descent.batch_size, seed)
+
+    def run(self, descent: GradientDescent, held: Source | None) -> FitResult:
+        data, design = self.batches(descent).data(), self.design
+        with linear_trainer(self.model, self.family, self.penalty, descent, design.rows) as trainer:
+            model = trainer.step.model
+            plan = Plan(
+                descent.epochs,
+                functools.partial(self._validate, model, held) if held else None,
+                functools.partial(self.score, model),
+                descent.validate_every,
+                descent.patience,
+                descent.min_delta,
+            )
+            frame, stop, scores = trainer.run(data, feed_of(data), plan, design.source.runtime)
+            coef = model.coef
+        history = History()
+        history.record(frame.pop("step").to_numpy(), **{name: frame[name] for name in frame})
+        return FitResult(
+            coef if self.penalty.alpha else self._from_references(coef),
+            scores["loss"],
+            history,
+            stop,
+        )
+
+    def score(self, model: LinearModel) -> dict[str, float]:
+        """Return the objective, and any accuracy, on all the training rows."""
+        scores, kernel = self._score(model, self.design.source), model.coef[1:]
+        scores["loss"] += self.penalty.l1 * np.abs(kernel).sum()
+        scores["loss"] += self.penalty.l2 / 2 * np.sum(kernel**2)
+        return scores
+
+    def _validate(self, model: LinearModel, held: Source) -> dict[str, float]:
+        scores = {f"val_{name}": value for name, value in self._score(model, held).items()}
+        return {"accuracy": self.score(model)["accuracy"], **scores} if self._classifies else scores
+
+    def _score(self, model: LinearModel, source: Source) -> dict[str, float]:
+        coef = model.coef
+
+        def step(block: Block) -> Arrays:
+            with np.errstate(over="ignore", invalid="ignore"):
+                eta = self.design.basis.logits(block, coef)
+                total = block.weight @ self.family.loss(block.target, self.family.eta(eta))
+            return total, block.weight @ (best_class(eta) == block.target), block.weight.sum()
+
+        total, correct, weight = source.fold(step)
+        accuracy = {"accuracy": float(correct / weight)} if self._classifies else {}
+        return {"loss": float(total / weight), **accuracy}
+
+    def _from_references(self, coef: np.ndarray) -> np.ndarray:
+        """Restate the same predictions with the first class and each first level at zero."""
+        coef = coef - coef[:, :1] if coef.shape[1] > 1 else coef.copy()
+        edges = self.design.basis.edges
+        for level in self.design.reference_levels:
+            column, shift = np.searchsorted(edges, level, "right") - 1, coef[level].copy()
+            coef[edges[column] : edges[column + 1]] -= shift
+            coef[slice(1) if self.design.intercept else slice(*edges[:2])] += shift
+        return coef

@@ -5,13 +5,21 @@ from pathlib import Path
 
 from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
+from tfregress.export.manifest import holds_network
+from tfregress.export.network import Network
 from tfregress.export.run import read_run
+from tfregress.export.versions import locate
 from tfregress.solvers.gradient_descent import GradientDescent
 
 
-def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier:
-    """Open a version folder, or the newest version under `path`. Nothing is unpickled."""
-    run = read_run(Path(path))
+def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | Network:
+    """Open a version folder, or the newest version under `path`. Nothing is unpickled.
+
+    A linear model comes back as a fitted estimator, and any other Keras model as a `Network`.
+    """
+    if holds_network(folder := locate(Path(path))):
+        return Network(folder)
+    run = read_run(folder)
     settings = dict(run.record["settings"])
     if isinstance(settings["solver"], dict):
         settings["solver"] = GradientDescent.from_json(settings["solver"])

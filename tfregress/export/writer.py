@@ -1,11 +1,13 @@
 """Writing a whole run folder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import tfregress.backend  # noqa: F401
 
 import tensorflow as tf
 
@@ -13,32 +15,48 @@ from tfregress.errors import RunFolderError
 from tfregress.export.run import Run, save_run
 from tfregress.export.saved_model import write_saved_model
 from tfregress.export.versions import publish
+from tfregress.forks import refuse_after_fork
+from tfregress.layers import ElasticNet
 from tfregress.model import LinearModel
-from tfregress.objectives import ElasticNet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def export_run(run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = None) -> Path:
-    """Write the next version under `parent`, whole or not at all, and return its folder."""
-    libraries = {name: version(name) for name in ("tfregress", "keras", "numpy")}
-    record = run.record | {"versions": libraries | {"tensorflow": tf.__version__}}
+    """Write a linear model's next version under `parent`, and return its folder."""
 
     def write(folder: Path) -> None:
         model = keras_model(run)
         write_saved_model(model, run.predictor.schema, folder)
         model.save(folder / "model.keras")
+        save_run(replace(run, record=run.record | library_versions()), folder)
+
+    return export_version(parent, write, figures)
+
+
+def export_version(
+    parent: Path, write: Callable[[Path], None], figures: Mapping[str, "Figure"] | None
+) -> Path:
+    """Let `write` fill the next version under `parent`, whole or not at all, and add figures."""
+    refuse_after_fork("export a model")
+
+    def write_all(folder: Path) -> None:
+        write(folder)
         for name, figure in (figures or {}).items():
             figure.savefig(folder / f"{name}.png")
-        save_run(replace(run, record=record), folder)
 
     try:
         # A new thread is outside any `tf.distribute` scope, so the model's variables are plain.
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(publish, parent, write).result()
+            return thread.submit(publish, parent, write_all).result()
     except tf.errors.OpError as error:
         raise RunFolderError(f"Cannot write to {parent}: {error.message}") from error
+
+
+def library_versions() -> dict[str, dict[str, str]]:
+    libraries = {name: version(name) for name in ("tfregress", "keras", "numpy")}
+    return {"versions": libraries | {"tensorflow": tf.__version__}}
 
 
 def keras_model(run: Run) -> LinearModel:

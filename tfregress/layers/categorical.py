@@ -7,16 +7,22 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfregress.errors import check_counts
+
 
 @keras.saving.register_keras_serializable("tfregress")
 class Categorical(keras.layers.Layer):
     """Adds up the effects of each row's levels: one-hot columns times a kernel, without the zeros.
 
-    Inputs are the levels' positions, as `StringLookup` gives them less one. A negative position
-    is a level that training did not have, and gets its column's average effect.
+    Inputs are the levels' positions, as `StringLookup` gives them less one. A position outside a
+    column's levels is one that training did not have, and gets the column's average effect.
 
     Args:
         shares: For each column, how common each level is. These weigh the average.
+        units: The number of outputs.
+        kernel_regularizer: A penalty on the effects, such as `ElasticNet`.
+        kernel_initializer: The effects' start.
+        dtype: The type of the weights and of the arithmetic.
 
     Input shape: `(batch, columns)` integers. Output shape: `(batch, units)`.
     """
@@ -26,12 +32,16 @@ class Categorical(keras.layers.Layer):
         shares: Sequence[Sequence[float] | np.ndarray],
         units: int = 1,
         kernel_regularizer: Any = None,
+        kernel_initializer: Any = "glorot_uniform",
         dtype: Any = "float64",
         **kwargs: Any,
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
+        check_counts(units=units)
         self.units = units
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.kernel_initializer = keras.initializers.get(kernel_initializer)
+        self.input_spec = keras.InputSpec(ndim=2, axes={1: len(shares)})
         self._sizes = np.array([len(column) for column in shares])
         self._shares = np.concatenate([np.divide(column, np.sum(column)) for column in shares])
 
@@ -43,7 +53,7 @@ class Categorical(keras.layers.Layer):
         self.kernel = self.add_weight(
             name="kernel",
             shape=(len(self._shares), self.units),
-            initializer="zeros",
+            initializer=self.kernel_initializer,
             regularizer=self.kernel_regularizer,
         )
 
@@ -52,7 +62,8 @@ class Categorical(keras.layers.Layer):
         weighted = self.kernel * self._shares[:, None].astype(self.compute_dtype)
         averages = tf.math.unsorted_segment_sum(weighted, columns.repeat(self._sizes), len(columns))
         codes = tf.cast(inputs, tf.int64)
-        rows = tf.where(codes < 0, levels + columns, codes + np.cumsum(self._sizes) - self._sizes)
+        unseen = (codes < 0) | (codes >= self._sizes)
+        rows = tf.where(unseen, levels + columns, codes + np.cumsum(self._sizes) - self._sizes)
         return tf.reduce_sum(tf.gather(tf.concat([self.kernel, averages], 0), rows), axis=1)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -63,5 +74,6 @@ class Categorical(keras.layers.Layer):
             **super().get_config(),
             "shares": [column.tolist() for column in self.shares],
             "units": self.units,
+            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
         }

@@ -5,12 +5,18 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfregress.errors import check_counts
 from tfregress.terms.monomials import Monomials
 
 
 @keras.saving.register_keras_serializable("tfregress")
 class Polynomial(keras.layers.Layer):
     """Gives every product of `min_degree` to `degree` columns: `a, b, a², ab, b²` for degree 2.
+
+    Args:
+        degree: The highest power, at most 50.
+        min_degree: The lowest power. `Polynomial(2, min_degree=2)` of one column is its square.
+        dtype: The type of the arithmetic.
 
     Input shape: `(batch, columns)`. Output shape: `(batch, terms)`.
     """
@@ -19,9 +25,12 @@ class Polynomial(keras.layers.Layer):
         self, degree: int, min_degree: int = 1, dtype: Any = "float64", **kwargs: Any
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
+        check_counts(degree=degree, min_degree=min_degree)
         self.degree, self.min_degree = degree, min_degree
+        self.input_spec = keras.InputSpec(ndim=2)
 
     def build(self, input_shape: tuple[int, ...]) -> None:
+        self.input_spec = keras.InputSpec(ndim=2, axes={1: input_shape[1]})
         self.monomials = Monomials(input_shape[-1], self.degree, self.min_degree)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:

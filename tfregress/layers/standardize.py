@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
+from tfregress.errors import DataError
 from tfregress.terms.scaling import Moments, Scaling
 
 
@@ -17,21 +18,34 @@ class Standardize(keras.layers.Layer):
     The statistics come from `adapt` or `assign`. They are saved with the model and are not
     trained. Until they are set, the layer changes nothing.
 
+    Args:
+        invert: Map the other way, to `x * scale + center`. After a model that was trained on a
+            standardised target, this gives answers in the target's own units.
+        dtype: The type of the statistics and of the arithmetic.
+
     Input and output shape: `(batch, columns)`.
     """
 
-    def __init__(self, dtype: Any = "float64", **kwargs: Any) -> None:
+    def __init__(self, dtype: Any = "float64", invert: bool = False, **kwargs: Any) -> None:
         super().__init__(dtype=dtype, **kwargs)
+        self.invert = invert
+        self.input_spec = keras.InputSpec(ndim=2)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
+        self.input_spec = keras.InputSpec(ndim=2, axes={1: input_shape[1]})
         self.center, self.scale, self.fill = (
             self.add_weight(name=name, shape=input_shape[-1:], initializer=start, trainable=False)
             for name, start in [("center", "zeros"), ("scale", "ones"), ("fill", "zeros")]
         )
 
     def adapt(self, data: ArrayLike, ddof: int = 0) -> Self:
-        """Learn the means and deviations of `(rows, columns)` data. A gap gets the mean."""
-        rows = np.asarray(data)
+        """Learn the means and deviations of `(rows, columns)` data. A gap gets the mean.
+
+        Args:
+            ddof: 0 divides the sum of squares by the rows, and 1 by one less.
+        """
+        if (rows := np.asarray(data)).ndim != 2:
+            raise DataError(f"adapt needs data of shape (rows, columns), not {rows.shape}.")
         moments = Moments.of(rows, np.ones(len(rows)))
         return self.assign(moments.scaling(len(rows) - ddof))
 
@@ -49,9 +63,14 @@ class Standardize(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         columns = tf.cast(inputs, self.compute_dtype)
+        if self.invert:
+            return columns * self.scale + self.center
         if inputs.dtype.is_floating:
             columns = tf.where(tf.math.is_nan(columns), self.fill, columns)
         return (columns - self.center) * tf.math.reciprocal(self.scale)
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "invert": self.invert}

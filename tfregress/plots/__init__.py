@@ -1,8 +1,8 @@
 """Figures. They are made without pyplot, so they need no screen and leave no global state."""
 
-from tfregress.plots.canvas import canvas, plain
+from tfregress.plots.canvas import canvas, plain, slide
 from tfregress.plots.fits import confusion_matrix, importances, points_and_curve, residuals
-from tfregress.plots.training import history_curves, loss_curves, penalty_path
+from tfregress.plots.training import history_curves, loss_curves, penalty_path, plot_runs
 
 __all__ = [
     "canvas",
@@ -12,6 +12,8 @@ __all__ = [
     "loss_curves",
     "penalty_path",
     "plain",
+    "plot_runs",
     "points_and_curve",
     "residuals",
+    "slide",
 ]

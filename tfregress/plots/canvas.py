@@ -27,13 +27,31 @@ _LONGEST_LABEL = 40
 
 @contextmanager
 def canvas(
-    columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.4, 3.9), **options: Any
+    columns: int = 1,
+    rows: int = 1,
+    size: tuple[float, float] = (5.4, 3.9),
+    dpi: int = 100,
+    **options: Any,
 ) -> Iterator[tuple[Figure, Any]]:
     """Give a figure and its axes, each of `size` inches, to draw on inside the block."""
     style: Any = {"font.family": _fonts(), "axes.spines.top": False, "axes.spines.right": False}
     with mpl.rc_context(style | {"legend.frameon": False, "axes.titlesize": "medium"}):
-        figure = Figure((size[0] * columns, size[1] * rows), dpi=100, layout="constrained")
+        figure = Figure((size[0] * columns, size[1] * rows), dpi=dpi, layout="constrained")
         yield figure, figure.subplots(rows, columns, **options)
+
+
+@contextmanager
+def slide(
+    title: str, columns: int = 1, rows: int = 1, **options: Any
+) -> Iterator[tuple[Figure, Any]]:
+    """Give a titled figure of 1600 x 900 pixels, with type that a classroom can read."""
+    size = 10 / columns, 5.625 / rows
+    with (
+        mpl.rc_context({"font.size": 14, "lines.linewidth": 2.2}),
+        canvas(columns, rows, size, 160, **options) as drawn,
+    ):
+        drawn[0].suptitle(title, size="large")
+        yield drawn
 
 
 def plain(name: object) -> str:

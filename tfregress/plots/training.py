@@ -1,6 +1,7 @@
 """Figures of how a model was trained."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,31 +9,92 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from tfregress.errors import DivergenceError, SettingError
 from tfregress.history import thin
-from tfregress.plots.canvas import canvas, plain
+from tfregress.plots.canvas import canvas, plain, slide
 
-_ROWS = {"": "training", "val_": "validation", "test_": "test"}
+_ROWS = {"": "training", "val_": "validation"}
 _STYLES = ["-", "--", "-.", ":", (0, (1, 4))]
 
 
-def history_curves(history: pd.DataFrame, along: str = "step") -> Figure:
-    """Draw the losses, and beside them any accuracies that were followed along the way."""
+def history_curves(
+    history: pd.DataFrame,
+    along: str = "step",
+    metrics: Sequence[str] = ("accuracy",),
+    optimum: float | None = None,
+) -> Figure:
+    """Draw the losses, and beside them those metrics that were followed along the way.
+
+    Args:
+        optimum: The lowest training loss that the model can reach.
+    """
     history = thin(history)
-    followed = "accuracy" in history and history["accuracy"].count() > 2
-    measures = ["loss", "accuracy"] if followed else ["loss"]
-    with canvas(len(measures), squeeze=False) as (figure, (panels,)):
-        for axes, measure in zip(panels, measures, strict=True):
-            # Accuracy before any training is mere chance, and would flatten the rest.
-            shown = history.set_index(along).iloc[int(measure == "accuracy") :]
-            curves = {rows: shown.get(prefix + measure) for prefix, rows in _ROWS.items()}
-            _draw(axes, {k: v.dropna() for k, v in curves.items() if v is not None}, along, measure)
+    followed = [name for name in metrics if name in history and history[name].count() > 2][:3]
+    title = f"The {' and '.join(['loss', *map(plain, followed)])} as training goes on"
+    with slide(title, 1 + len(followed), squeeze=False) as (figure, (panels,)):
+        for axes, measure in zip(panels, ["loss", *followed], strict=True):
+            shown = history.set_index(along)
+            if (
+                measure != "loss"
+            ):  # Before any training it is mere chance, and would flatten the rest.
+                shown = shown[shown.index > 0]
+            prefixes = [name.removesuffix("loss") for name in history if name.endswith("loss")]
+            curves = {
+                _ROWS.get(prefix, plain(prefix[:-1])): shown[prefix + measure].dropna()
+                for prefix in prefixes
+                if prefix + measure in shown
+            }
+            _draw(axes, curves, along, plain(measure), optimum if measure == "loss" else None)
     return figure
 
 
-def loss_curves(curves: Mapping[str, pd.Series], along: str) -> Figure:
-    """Draw several runs' losses, in styles that stay visible when they coincide."""
-    with canvas() as (figure, axes):
+def loss_curves(curves: Mapping[str, pd.Series], along: str, title: str = "The loss") -> Figure:
+    """Draw several losses, in styles that stay visible when they coincide."""
+    with slide(title) as (figure, axes):
         _draw(axes, curves, along, "loss")
+    return figure
+
+
+def plot_runs(
+    runs: Mapping[Any, Any],
+    title: str = "The loss of each run",
+    optimum: float | None = None,
+    measure: str = "loss",
+) -> Figure:
+    """Draw the histories of several runs in one figure.
+
+    Args:
+        runs: By label, what `tfregress.train` returned or the `DivergenceError` that it raised.
+        title: What the figure shows.
+        optimum: A loss to mark as the exact optimum.
+        measure: The history's column to draw, such as `"val_loss"`.
+    """
+    curves, diverged = {}, []
+    for label, run in runs.items():
+        history = getattr(run, "history", run)
+        if not (isinstance(history, pd.DataFrame) and measure in history):
+            raise SettingError(f"The run {label!r} has no history with a column {measure!r}.")
+        name = plain(label) + " (diverged)" * isinstance(run, DivergenceError)
+        curves[name] = thin(history.dropna(subset=measure)).set_index("epoch")[measure]
+        diverged += [name] * isinstance(run, DivergenceError)
+    if not curves:
+        raise SettingError("There are no runs to draw.")
+    # A diverged run is cut off at the top, so that the others keep their shape.
+    healthy = [curve.max() for name, curve in curves.items() if name not in diverged]
+    top = 40 * abs(max(healthy)) if healthy else np.finfo(np.float32).max
+    for name in diverged:
+        curve = curves[name].fillna(np.inf).clip(upper=top)
+        curves[name] = curve.iloc[: int(np.argmax(np.append(curve, top) == top)) + 1]
+    with slide(title) as (figure, axes):
+        _draw(axes, curves, "epoch", plain(measure), optimum)
+        for line, name in zip(axes.lines, curves, strict=False):
+            if name in diverged:
+                axes.plot(curves[name].iloc[-1:], "^", color=line.get_color(), markersize=12)
+        lengths = [max(curve.index, default=1) for curve in curves.values()]
+        if max(lengths) > 30 * max(min(lengths), 1) or max(lengths) > 500:
+            axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.set_xlim(left=0)
     return figure
 
 
@@ -56,14 +118,27 @@ def penalty_path(path: pd.DataFrame, scores: pd.DataFrame, chosen: float) -> Fig
     return figure
 
 
-def _draw(axes: Axes, curves: Mapping[str, pd.Series], along: str, measure: str) -> None:
-    for (label, curve), style in zip(curves.items(), _STYLES, strict=False):
-        axes.plot(curve, linestyle=style, marker="." if len(curve) < 30 else None, label=label)
+def _draw(
+    axes: Axes,
+    curves: Mapping[str, pd.Series],
+    along: str,
+    measure: str,
+    optimum: float | None = None,
+) -> None:
+    for number, (label, curve) in enumerate(curves.items()):
+        style, marker = _STYLES[number % len(_STYLES)], "." if len(curve) < 30 else None
+        axes.plot(curve, linestyle=style, marker=marker, label=label)
     values = pd.concat(curves)
+    if optimum is not None:
+        label = f"exact optimum, {optimum:.6g}"
+        if optimum > values.min() / 1000:
+            axes.axhline(optimum, color="black", linewidth=1, label=label)
+        else:
+            axes.plot([], [], " ", label=f"{label}, lies far below")
     if values.max() > 30 * values.min() > 0:
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set(xlabel=along, ylabel=measure)
-    if len(curves) > 1:
+    if len(curves) > 1 or optimum is not None:
         axes.legend()

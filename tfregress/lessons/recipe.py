@@ -1,0 +1,80 @@
+"""A lesson is a function from its options to its result."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfregress.lessons.options import Options
+
+if TYPE_CHECKING:
+    import keras
+    from matplotlib.figure import Figure
+
+    from tfregress.experiments.kit.data import Data
+    from tfregress.lessons.optimum import Optimum
+    from tfregress.training.run import TrainingRun
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a lesson hands to the runner, which adds the loss curve and exports it all.
+
+    Attributes:
+        run: What `tfregress.train` returned.
+        data: The training rows, in their own units.
+        figures: Saved in the run folder under these names.
+        exact: The exact optimum, to print and to mark on the loss curve.
+        served: The model to export, if that is not the one that was trained.
+        classes: The labels, if the model's outputs are their logits.
+        notes: Lines to print under the result.
+    """
+
+    run: "TrainingRun"
+    data: "Data"
+    figures: Mapping[str, "Figure"] = field(default_factory=dict)
+    exact: "Optimum | None" = None
+    served: "keras.Model | None" = None
+    classes: Sequence[int] | None = None
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A lesson with its recipe. Call it with any `Options` to change, as keywords."""
+
+    function: Callable[[Options], Result]
+    recipe: Options
+
+    def __call__(self, **changes: Any) -> Result:
+        import keras
+
+        options = replace(self.recipe, **changes)
+        keras.utils.set_random_seed(options.seed)
+        return self.function(options)
+
+    @property
+    def name(self) -> str:
+        return Path(inspect.getfile(self.function)).stem
+
+    @property
+    def title(self) -> str:
+        """The first line of its file's docstring."""
+        return title_of(self.function.__globals__.get("__doc__") or self.name)
+
+    def main(self) -> None:
+        """Run it with the options on the command line, as `tfregress run` would."""
+        from tfregress.lessons.command import main
+
+        main(self, sys.argv[1:])
+
+
+def lesson(learning_rate: float, epochs: int) -> Callable[[Callable[[Options], Result]], Lesson]:
+    """Make a lesson of a function, with this recipe."""
+    return lambda function: Lesson(function, Options(learning_rate=learning_rate, epochs=epochs))
+
+
+def title_of(docstring: str) -> str:
+    return docstring.strip('"\n').partition("\n")[0].removesuffix(".")

@@ -1,0 +1,147 @@
+"""Runs lessons, exports them and reports."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from matplotlib.figure import Figure
+
+from tfregress import plots
+from tfregress.errors import DivergenceError, SettingError
+from tfregress.export.network_writer import write_network
+from tfregress.export.writer import export_run, export_version, library_versions
+from tfregress.lessons.linear import linear_run
+from tfregress.lessons.options import Options
+from tfregress.lessons.recipe import Lesson, Result
+from tfregress.training.step import read
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What the command line asked for.
+
+    Attributes:
+        changes: The `Options` that differ from the recipe's.
+        rates, optimizers: Each pair of them is tried, and the run with the lowest loss is exported.
+    """
+
+    changes: dict[str, Any]
+    rates: Sequence[float]
+    optimizers: Sequence[str]
+    out: Path
+    compare: bool
+    tensorboard: bool
+
+    def run_all(self, lessons: Iterable[Lesson]) -> None:
+        rows = [self.run_one(lesson) for lesson in lessons]
+        if len(rows) > 1:
+            print(pd.DataFrame(rows).to_string(index=False))
+
+    def run_one(self, lesson: Lesson) -> dict[str, str]:
+        """Train, export and report one lesson, and return its row of the summary."""
+        print(f"{lesson.name}: {lesson.title}", flush=True)
+        options, result, figures = self._train(lesson)
+        run, origin, exact = result.run, result.data.origin, result.exact
+        if options.data and "file" not in origin:
+            raise SettingError(f"{lesson.name} generates its own data, so --data does not apply.")
+        lines = [
+            origin.get("note", f"data: {origin['source']}, {len(result.data.y):,} rows"),
+            f"descent: {_describe(read(run.model.trainable_variables), run.scores)}",
+            *([f"exact:   {_describe(exact.weights, {'loss': exact.loss})}"] if exact else []),
+            *result.notes,
+        ]
+        if self.compare:
+            lines.append(repr(comparison := run.compare_with_keras()))
+            figures["compare"] = comparison.plot()
+        folder, steps = self._export(lesson, options, result, figures), run.history["step"].iloc[-1]
+        lines.append(f"{steps:,} steps in {run.seconds:.2f} s; exported to {folder}")
+        if self.tensorboard:
+            run.write_tensorboard(self.out / "tensorboard" / folder.parent.name / folder.name)
+            lines.append(f"see it with: tensorboard --logdir {self.out / 'tensorboard'}")
+        print(*(f"  {line}" for line in lines), sep="\n", end="\n\n", flush=True)
+        accuracy = run.scores.get("test_accuracy", run.scores.get("accuracy"))
+        return {
+            "experiment": lesson.name,
+            "data": origin["source"],
+            "steps": f"{steps:,}",
+            "loss": f"{run.scores['loss']:.6g}",
+            "exact loss": f"{exact.loss:.6g}" if exact else "",
+            "accuracy": "" if accuracy is None else f"{accuracy:.4f}",
+            "seconds": f"{run.seconds:.2f}",
+        }
+
+    def _train(self, lesson: Lesson) -> tuple[Options, Result, dict[str, Figure]]:
+        recipe = replace(lesson.recipe, **self.changes)
+        pairs = itertools.product(self.optimizers or ["sgd"], self.rates or [recipe.learning_rate])
+        variants = {
+            f"{name}, rate {rate:g}": replace(recipe, optimizer=name, learning_rate=rate)
+            for name, rate in pairs
+        }
+        if len(variants) == 1:
+            (options,) = variants.values()
+            return options, lesson(**vars(options)), {}
+
+        results: dict[str, Result] = {}
+        runs: dict[str, Any] = {}
+        for label, options in variants.items():
+            try:
+                results[label] = lesson(**vars(options) | {"verbose": False})
+                runs[label] = results[label].run
+                print(f"  {label}: loss {runs[label].scores['loss']:.6g}", flush=True)
+            except DivergenceError as error:
+                runs[label] = error
+                print(f"  {label}: {error}", flush=True)
+        if not results:
+            raise DivergenceError("Every run diverged, so there is nothing to export.")
+        best = min(results, key=lambda label: results[label].run.scores["loss"])
+        print(f"  the lowest loss is that of {best}; runs.png shows them all")
+        exact, title = results[best].exact, f"{lesson.name}: the loss of each run"
+        return (
+            variants[best],
+            results[best],
+            {"runs": plots.plot_runs(runs, title, exact.loss if exact else None)},
+        )
+
+    def _export(
+        self, lesson: Lesson, options: Options, result: Result, more: dict[str, Figure]
+    ) -> Path:
+        run, origin, exact = result.run, result.data.origin, result.exact
+        figures = {"loss": run.plot(exact.loss if exact else None), **result.figures, **more}
+        for figure in figures.values() if origin["standin"] else ():
+            figure.supxlabel("Stand-in data, not the tutorial's", color="C3", size=14)
+        record = {"experiment": lesson.name, "data": origin, "standin": origin["standin"]}
+        record |= {"rows": len(result.data.y), "seed": options.seed, **run.record}
+        record["metrics"] = run.scores | ({"exact_loss": exact.loss} if exact else {})
+        if line := _as_line(read(run.model.trainable_variables)):
+            record["trained_weights"] = line
+        parent = self.out / (lesson.name + "-standin" * origin["standin"])
+        if linear := linear_run(result, options, record):
+            return export_run(linear, parent, figures)
+        x, model = (
+            tf.TensorSpec.from_tensor(tf.constant(result.data.x[:1])),
+            result.served or run.model,
+        )
+        write = functools.partial(write_network, model, x, run.history, record | library_versions())
+        return export_version(parent, write, figures)
+
+
+def _as_line(weights: list[np.ndarray]) -> dict[str, Any] | None:
+    """Return w and b, if the weights are those of one output."""
+    if len(weights) != 2 or weights[1].size != 1:
+        return None
+    return {"w": weights[0].ravel().tolist(), "b": weights[1].item()}
+
+
+def _describe(weights: list[np.ndarray], scores: dict[str, float]) -> str:
+    parts = [f"{name.replace('_', ' ')} {value:.8g}" for name, value in scores.items()]
+    if line := _as_line(weights):
+        slopes = [f"{value:.8g}" for value in line["w"]]
+        listed = ", ".join(slopes if len(slopes) <= 4 else [*slopes[:3], "..."])
+        parts[:0] = [f"w [{listed}]", f"b {line['b']:.8g}"]
+    return ", ".join(parts)

@@ -1,0 +1,200 @@
+"""Feeding a program its batches: from arrays on the device, or from any Dataset."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import tensorflow as tf
+
+from tfregress.errors import DataError
+from tfregress.training.batching import Arrays, Batch, arrays_of, repeated, shuffled
+from tfregress.training.programs import Program
+
+Data: TypeAlias = tf.data.Dataset | Arrays
+#: For each step of a call: whether it began an epoch, and its record.
+Steps: TypeAlias = tuple[np.ndarray, np.ndarray]
+
+# A call is kept to a second or so, so that progress and Ctrl-C stay prompt.
+_WORK_PER_CALL = 2e10
+_STEPS_PER_CALL = {"xla": 50_000, "graph": 5000, "eager": 100}
+_STEPS_PER_SHARED_CALL = 200
+_SECONDS_PER_CALL = 0.5
+_MOST_POSITIONS = 2**22
+
+
+class Feed(ABC):
+    """The batches of one epoch after another. Arrays stay in order unless a run is expected.
+
+    Attributes:
+        steps: The batches in an epoch, once that is known.
+        fixed_shapes: Whether the batches differ in nothing but their number of rows.
+    """
+
+    steps: int | None
+    fixed_shapes = True
+
+    @abstractmethod
+    def sample(self) -> Batch:
+        """Return a batch, without using it up."""
+
+    def expect(self, epochs: int, at_once: int) -> None:  # noqa: B027
+        """Prepare for a run of so many epochs, which asks for at most `at_once` at a time."""
+
+    @abstractmethod
+    def most_epochs(self, program: Program) -> int:
+        """Tell how many epochs `run` can be asked for at once."""
+
+    @abstractmethod
+    def run(self, program: Program, epochs: int, measure: Any) -> Iterator[Steps]:
+        """Run some epochs, and yield the steps of each call."""
+
+    @abstractmethod
+    def skip(self, epochs: int) -> None:
+        """Pass over the shuffles of some epochs."""
+
+
+def feed_of(data: Data) -> Feed:
+    arrays = arrays_of(data)
+    return DatasetFeed(data) if arrays is None else ArrayFeed(arrays)
+
+
+class ArrayFeed(Feed):
+    """Hands a call all the rows, and the order in which each epoch takes them."""
+
+    steps: int
+
+    def __init__(self, arrays: Arrays) -> None:
+        self._arrays, self.steps, self._at_once = arrays, arrays.steps, 1
+        self._seeds: Iterator[int] | None = None
+        self._tensors: Batch | None = None
+        self._steps_per_call = 0
+
+    def sample(self) -> Batch:
+        return next(self._arrays.spread(1))
+
+    def expect(self, epochs: int, at_once: int) -> None:
+        self._at_once = at_once
+        if self._arrays.seeds and self.steps > 1:
+            self._seeds = self._arrays.seeds(epochs)
+
+    def most_epochs(self, program: Program) -> int:
+        if not self._steps_per_call:
+            work = program.work(self.sample())
+            self._steps_per_call = min(math.ceil(_WORK_PER_CALL / work), _most_steps(program))
+        in_a_buffer = math.inf if self.steps == 1 else _MOST_POSITIONS // self._arrays.rows
+        return int(max(min(self._steps_per_call // self.steps, in_a_buffer, self._at_once), 1))
+
+    def run(self, program: Program, epochs: int, measure: Any) -> Iterator[Steps]:
+        # Each call has buffers of the same shape, so that it is compiled once.
+        capacity, size = self.most_epochs(program), self._arrays.size
+        orders = None if self.steps == 1 else self._orders(epochs, capacity)
+        if self._tensors is None:
+            self._tensors = self._arrays.tensors
+            if program.mode == "xla" or orders is None:  # Copy them to the device in scope, once.
+                self._tensors = tf.nest.map_structure(tf.identity, self._tensors)
+        for start in range(0, self.steps, self._steps_per_call):
+            steps = range(start, min(start + self._steps_per_call, self.steps))
+            part = orders
+            if orders is not None and len(steps) < self.steps:
+                part = orders[:, steps.start * size : steps.stop * size]
+            blank = tf.zeros([capacity, len(steps), program.width], tf.float64)
+            filled = program.over_arrays(
+                self._tensors, part, tf.constant(epochs), size, blank, measure
+            )
+            yield (
+                np.tile(np.equal(steps, 0), epochs),
+                filled.numpy()[:epochs].reshape(-1, program.width),
+            )
+
+    def skip(self, epochs: int) -> None:
+        self._draw(epochs)
+
+    def _draw(self, epochs: int) -> np.ndarray:
+        return np.fromiter(itertools.islice(self._seeds or (), epochs), np.int64)
+
+    def _orders(self, epochs: int, capacity: int) -> tf.Tensor:
+        rows = self._arrays.rows
+        if self._seeds is None:
+            return tf.tile(tf.range(rows)[None], [capacity, 1])
+        with tf.device("CPU:0"):
+            return _shuffle_each(rows, self._draw(epochs), capacity)
+
+
+@tf.function(
+    input_signature=[
+        tf.TensorSpec([], tf.int32),
+        tf.TensorSpec([None], tf.int64),
+        tf.TensorSpec([], tf.int32),
+    ],
+    autograph=False,
+)
+def _shuffle_each(rows: tf.Tensor, seeds: tf.Tensor, capacity: tf.Tensor) -> tf.Tensor:
+    orders = tf.map_fn(lambda seed: shuffled(rows, seed), seeds, fn_output_signature=tf.int32)
+    return tf.pad(orders, [[0, capacity - tf.size(seeds)], [0, 0]])
+
+
+class DatasetFeed(Feed):
+    """Iterates a Dataset afresh for each epoch, while `tf.data` prepares the coming batches."""
+
+    def __init__(self, dataset: tf.data.Dataset) -> None:
+        specs = tf.nest.flatten(dataset.element_spec)
+        self.fixed_shapes = all(
+            isinstance(spec, tf.TensorSpec) and spec.shape[1:].is_fully_defined() for spec in specs
+        )
+        self.steps = count if (count := int(dataset.cardinality())) >= 0 else None
+        self._numbered = dataset.enumerate()
+        self._by_epochs: dict[int, tf.data.Dataset] = {}
+        self._opened: tuple[Any, Any] | None = None
+        self._size = 0
+
+    def sample(self) -> Batch:
+        self._opened = self._opened or self._open(1)
+        return self._opened[1].get_value()[1]
+
+    def most_epochs(self, program: Program) -> int:
+        return 1 if self._opened or not self.steps else max(_most_steps(program) // self.steps, 1)
+
+    def run(self, program: Program, epochs: int, measure: Any) -> Iterator[Steps]:
+        (iterator, first), self._opened = self._opened or self._open(epochs), None
+        # Workers must end their calls at the same step, so they cannot go by the clock.
+        seconds = tf.constant(
+            math.inf if tf.distribute.has_strategy() else _SECONDS_PER_CALL, "float64"
+        )
+        most, taken = tf.constant(_most_steps(program)), 0
+        while first.has_value():
+            numbers, records = program.over_iterator(
+                iterator, first, self._size, most, seconds, measure
+            )
+            taken += len(numbers)
+            yield numbers.numpy() == 0, records.numpy()
+            first = iterator.get_next_as_optional()
+        self.steps = self.steps or taken
+
+    def skip(self, epochs: int) -> None:
+        for _ in range(epochs):
+            self.sample()
+            self._opened = None
+
+    def _open(self, epochs: int) -> tuple[Any, Any]:
+        if epochs not in self._by_epochs:
+            self._by_epochs[epochs] = repeated(self._numbered, epochs).prefetch(8)
+        iterator = iter(self._by_epochs[epochs])
+        if not (first := iterator.get_next_as_optional()).has_value():
+            raise no_batches()
+        self._size = self._size or int(tf.nest.flatten(first.get_value()[1])[0].shape[0])
+        return iterator, first
+
+
+def no_batches() -> DataError:
+    return DataError(
+        "An epoch of the Dataset has no batches. It is iterated afresh for each epoch, so "
+        "from_generator needs a function that makes a new generator each time."
+    )
+
+
+def _most_steps(program: Program) -> int:
+    most = _STEPS_PER_CALL[program.mode]
+    return min(most, _STEPS_PER_SHARED_CALL) if tf.distribute.has_strategy() else most

@@ -1,0 +1,121 @@
+"""A linear model's trainer, which is kept for the next fit of the same shape.
+
+XLA never frees a compiled program, so a grid search must not compile one for each fit. The rate
+and the penalty are therefore variables, and one program serves all their values.
+"""
+
+import contextlib
+import json
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfregress.errors import SettingError
+from tfregress.families import Family
+from tfregress.model import LinearModel
+from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.solvers.penalty import Penalty
+from tfregress.training.objective import Objective
+from tfregress.training.optimizers import ProximalSGD, as_optimizer
+from tfregress.training.step import Step, read, write
+from tfregress.training.trainer import Trainer
+
+_MOST_KEPT = 16
+_MOST_KEPT_WEIGHTS = 10**6
+#: The idle trainers, the longest idle first, each with the state of its unused optimizer.
+_idle: dict[Hashable, tuple[Trainer, list[np.ndarray]]] = {}
+
+
+class _Penalised(Objective):
+    """A family's weighted mean loss, plus a penalty on the kernels."""
+
+    def __init__(self, model: LinearModel, family: Family, penalty: Penalty) -> None:
+        super().__init__(model, family.loss)
+        self._family, self._has_l1, self._has_l2 = family, bool(penalty.l1), bool(penalty.l2)
+        self.variables = [keras.Variable(0, dtype="float64", trainable=False) for _ in range(3)]
+        self.rate, self.l1, self.l2 = self.variables
+
+    def __call__(self, y: Any, output: Any, weight: tf.Tensor | None = None) -> tf.Tensor:
+        value = self.loss(y, output, weight)
+        for kernel in (v for v in self._model.trainable_variables if len(v.shape) > 1):
+            if self._has_l2:
+                value += self.l2 / 2 * tf.reduce_sum(tf.square(kernel))
+            if self._has_l1:  # `ProximalSGD` applies this part.
+                value += tf.stop_gradient(self.l1 * tf.reduce_sum(tf.abs(kernel)))
+        return value
+
+    def loss(self, y: Any, output: Any, weight: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.reduce_mean(weight * self._family.loss(y, self._family.eta(output)))
+
+
+def linear_step(
+    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent
+) -> Step:
+    objective = _Penalised(model, family, penalty)
+    # Keras would round a plain rate to float32.
+    rate = (
+        descent.learning_rate if callable(descent.learning_rate) else lambda: objective.rate.value
+    )
+    if penalty.l1:
+        if str(descent.optimizer).lower() != "sgd":
+            raise SettingError("Gradient descent with an L1 penalty needs optimizer='sgd'.")
+        optimizer = ProximalSGD(objective.l1, learning_rate=rate)
+    elif isinstance(descent.optimizer, keras.Optimizer):
+        optimizer = type(descent.optimizer).from_config(descent.optimizer.get_config())
+    else:
+        optimizer = as_optimizer(descent.optimizer, learning_rate=rate)
+    tracked = [weight for weight in (model.affine.bias, model.affine.kernel) if weight is not None]
+    step = Step(model, objective, optimizer, tracked=tracked if descent.track_weights else ())
+    _set_strengths(step, penalty, descent)
+    return step
+
+
+@contextlib.contextmanager
+def linear_trainer(
+    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: int
+) -> Iterator[Trainer]:
+    """Lend a trainer whose own model has the weights of `model`."""
+    key = _shape_of_the_job(model, family, penalty, descent, rows)
+    if (kept := _idle.pop(key, None)) is None:
+        trainer = Trainer(linear_step(model, family, penalty, descent), descent.mode)
+        kept = trainer, read(trainer.step.optimizer.variables)
+    trainer, unused = kept
+    write(trainer.step.model.variables, read(model.variables))
+    write(trainer.step.optimizer.variables, unused)
+    _set_strengths(trainer.step, penalty, descent)
+    try:
+        yield trainer
+    finally:
+        if key is not None:
+            _idle[key] = kept
+        for oldest in list(_idle)[:-_MOST_KEPT]:
+            _idle.pop(oldest, None)
+
+
+def _set_strengths(step: Step, penalty: Penalty, descent: GradientDescent) -> None:
+    rate = 0 if callable(descent.learning_rate) else descent.learning_rate
+    write(step.objective.variables, np.array([rate, penalty.l1, penalty.l2], np.float64))
+
+
+def _shape_of_the_job(
+    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: int
+) -> Hashable | None:
+    """Return all that a traced program depends on, or `None` if it should not be kept."""
+    settings = descent.to_json()
+    if (
+        tf.distribute.has_strategy()
+        or model.count_params() > _MOST_KEPT_WEIGHTS
+        or "learning_rate" not in settings
+    ):
+        return None
+    if not callable(descent.learning_rate):
+        del settings["learning_rate"]
+    del settings["seed"], settings["min_delta"]
+    layers = [(type(layer), getattr(layer, "monomials", None)) for layer in model.steps]
+    levels = () if model.categorical is None else tuple(map(len, model.categorical.shares))
+    weights = [tuple(weight.shape) for weight in model.weights]
+    parts = bool(penalty.l1), bool(penalty.l2), tf.config.functions_run_eagerly()
+    return family, json.dumps(settings), *layers, levels, *weights, parts, rows

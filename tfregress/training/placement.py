@@ -1,0 +1,108 @@
+"""Choosing the device and the mode by the work that a run has to do."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import keras
+import tensorflow as tf
+from tensorflow.python.framework.config import disable_op_determinism, is_op_determinism_enabled
+from tensorflow.python.framework.random_seed import DEFAULT_GRAPH_SEED
+
+from tfregress.errors import SettingError
+from tfregress.training.batching import Batch
+from tfregress.training.feeds import ArrayFeed, Feed
+from tfregress.training.programs import Program, Traced
+
+# A GPU needs about 25 µs for the smallest step, in which a CPU does this many operations.
+_STEP_THAT_SUITS_A_GPU = 5e5
+# Starting a GPU, and compiling for it, takes about as long as a CPU needs for this many.
+_RUN_THAT_SUITS_A_GPU = 1e10
+
+# Compiling takes about as long as XLA then saves in this many small steps.
+_STEPS_THAT_REPAY_XLA = 1500
+# It saves as much again in a step for each so many operations.
+_WORK_LIKE_A_STEP = 2e6
+# XLA ignores the seeds of these operations.
+_SEEDED = ("Random", "TruncatedNormal", "Multinomial")
+# On a CPU, XLA's versions of these are slower than TensorFlow's.
+_SLOW_ON_A_CPU = ("Conv", "Depthwise")
+# XLA never frees a program, and a process runs out of memory mappings at about 1,300 of them.
+_MOST_XLA_PROGRAMS = 250
+
+
+def choose_device(device: str, program: Program, batch: Batch, steps: float) -> str:
+    """Return TensorFlow's name for `"auto"`, `"cpu"`, `"gpu"`, or a name such as `"GPU:1"`."""
+    known = [found.name.removeprefix("/device:") for found in tf.config.list_logical_devices()]
+    if device == "auto":
+        suits_gpu = "GPU:0" in known and suits_a_gpu(program.work(batch), steps)
+        return "GPU:0" if suits_gpu else "CPU:0"
+    name = str(device).upper().removeprefix("/").removeprefix("DEVICE:")
+    if (name := name if ":" in name else f"{name}:0") not in known:
+        hint = " TensorFlow sees no GPU: install the cuda extra and a driver."
+        raise SettingError(
+            f"device must be 'auto' or one of {known}, not {device!r}.{hint * (name == 'GPU:0')}"
+        )
+    return name
+
+
+def suits_a_gpu(work: float, steps: float) -> bool:
+    return work >= _STEP_THAT_SUITS_A_GPU and work * steps >= _RUN_THAT_SUITS_A_GPU
+
+
+def suits_xla(program: Program, batch: Batch, steps: float, device: str) -> bool:
+    """Tell whether XLA can compile the step, and whether so many steps repay that."""
+    saving = steps * (1 + program.work(batch) / _WORK_LIKE_A_STEP)
+    if saving < _STEPS_THAT_REPAY_XLA or Traced.xla_programs >= _MOST_XLA_PROGRAMS:
+        return False
+    if _uses(program, batch, _SEEDED + _SLOW_ON_A_CPU if device.startswith("CPU") else _SEEDED):
+        return False
+    trial = tf.function(program.step, jit_compile=True, autograph=False)
+    try:
+        trial.experimental_get_compiler_ir(batch, tf.constant(True))("hlo_serialized")
+    except (ValueError, tf.errors.OpError):
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def placed(variables: Sequence[keras.Variable], device: str) -> Iterator[bool]:
+    """Run the block on a device, with copies of any variables that are elsewhere. Say if any are.
+
+    Keras makes variables on the first GPU, and has no public way to move them.
+    """
+    homes = [(own, own.value) for own in variables if not own.value.device.endswith(device)]
+    try:
+        with tf.device(device):
+            for variable, home in homes:
+                variable._value = tf.Variable(home.numpy(), trainable=home.trainable)
+                variable._value._unique_id = home._unique_id  # Optimizers know a variable by this.
+            yield bool(homes)
+    finally:
+        for variable, home in homes:
+            home.assign(variable.numpy())
+            variable._value = home
+
+
+def can_repeat(device: str, program: Program, batch: Batch, feed: Feed) -> bool:
+    """Tell whether a GPU's run can be made repeatable: that forbids random numbers with no seed."""
+    if device.startswith("CPU") or is_op_determinism_enabled():
+        return False
+    is_seeded = tf.compat.v1.get_seed(1)[0] != DEFAULT_GRAPH_SEED
+    is_known = isinstance(feed, ArrayFeed) and program.mode != "eager"
+    return is_seeded or (is_known and not _uses(program, batch, _SEEDED))
+
+
+@contextlib.contextmanager
+def repeatable(wanted: bool) -> Iterator[None]:
+    """Have a GPU add in a fixed order, so that a seed gives the same weights twice."""
+    with contextlib.ExitStack() as afterwards:
+        if wanted:
+            tf.config.experimental.enable_op_determinism()
+            afterwards.callback(disable_op_determinism)
+        yield
+
+
+def _uses(program: Program, batch: Batch, operations: tuple[str, ...]) -> bool:
+    graph = program.graph(batch).as_graph_def()
+    nodes = [*graph.node, *(node for part in graph.library.function for node in part.node_def)]
+    return any(node.op.startswith(operations) for node in nodes)

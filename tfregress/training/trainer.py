@@ -1,0 +1,127 @@
+"""Setting a run up: build the model, choose the device and the mode, and explain a divergence."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from tfregress.blocks.runtime import Runtime
+from tfregress.errors import DataError, DivergenceError, SettingError
+from tfregress.training import placement
+from tfregress.training.batching import Batch, arrays_of
+from tfregress.training.divergence import loss_of_zero, stable_rate
+from tfregress.training.feeds import Data, Feed, feed_of
+from tfregress.training.loop import Loop, Outcome, Plan
+from tfregress.training.programs import Mode, Program
+from tfregress.training.step import Step, read, write
+
+# The steps in an epoch of unknown length, for choosing the device and the mode.
+_PRESUMED_STEPS = 200
+_BATCHES_FOR_A_RATE = 8
+
+
+class Trainer:
+    """A step and its traced programs, which serve again for other data of the same shapes.
+
+    Attributes:
+        mode, device: As they were asked for, until the first run settles them.
+        start: The values of the step's state when the latest run began.
+    """
+
+    def __init__(self, step: Step, mode: str = "auto", device: str = "auto") -> None:
+        if mode not in ("auto", "xla", "graph", "eager"):
+            raise SettingError(f"mode must be 'auto', 'xla', 'graph' or 'eager', not {mode!r}.")
+        self.step, self.device = step, device
+        self.mode = "eager" if tf.config.functions_run_eagerly() else mode
+        self.start: list[np.ndarray] = []
+        self.program: Program | None = None
+        self._scoring: Program | None = None
+        self._repeatable = False
+
+    def run(self, data: Data, feed: Feed, plan: Plan, runtime: Runtime) -> Outcome:
+        """Train on a feed of `data`. After a divergence, the model is as it was before."""
+        step, batch = self.step, feed.sample()
+        zero_loss = loss_of_zero(step, batch) if runtime.team.size == 1 else -math.inf
+        self.start = read(step.state)
+        steps = plan.epochs * (feed.steps or _PRESUMED_STEPS)
+        try:
+            with self._prepared(batch, steps, feed) as program:
+                return Loop(step, program, feed, plan, runtime, zero_loss).run()
+        except DivergenceError as error:
+            rate = float(step.optimizer.learning_rate)
+            write(step.state, self.start)
+            raise self._explained(error, rate, data) from None
+
+    def score(self, feed: Feed) -> dict[str, float]:
+        """Return the mean loss and the metrics over one epoch of a feed, without training."""
+        if self._scoring is None:
+            self._scoring = Program(self.step.score, 2, self._traced_mode)
+        for metric in self.step.metrics:
+            metric.reset_state()
+        calls = feed.run(self._scoring, 1, tf.constant(True))
+        rows, losses = np.concatenate([records for _, records in calls]).T
+        return {"loss": float(rows @ losses / rows.sum()), **self.step.results}
+
+    def graph(self, batch: Batch) -> tf.Graph:
+        """Trace one step, whatever the mode."""
+        return Program(self.step.train, self.step.width, "graph").graph(batch)
+
+    @property
+    def _traced_mode(self) -> Mode:
+        return "eager" if self.mode == "eager" else "graph"
+
+    @contextlib.contextmanager
+    def _prepared(self, batch: Batch, steps: int, feed: Feed) -> Iterator[Program]:
+        step, is_first = self.step, self.program is None
+        program = self.program or Program(step.train, step.width, self._traced_mode)
+        if tf.distribute.has_strategy():
+            # The strategy places the work, and XLA cannot compile the exchange of gradients.
+            self.program, self.mode, self.device = program, program.mode, "strategy"
+            yield program
+            return
+        if is_first:
+            self.device = placement.choose_device(self.device, program, batch, steps)
+            self._repeatable = placement.can_repeat(self.device, program, batch, feed)
+        variables = [*step.state, *(v for metric in step.metrics for v in metric.variables)]
+        with (
+            placement.placed(variables, self.device) as moved,
+            placement.repeatable(self._repeatable),
+        ):
+            if moved or (is_first and self._repeatable):
+                program, self._scoring = Program(step.train, step.width, self._traced_mode), None
+            if self.mode == "auto":
+                compiles = feed.fixed_shapes and placement.suits_xla(
+                    program, batch, steps, self.device
+                )
+                self.mode = "xla" if compiles else "graph"
+            if self.mode == "xla" and program.mode != "xla":
+                program.use("xla")
+            self.program = program
+            yield program
+        if moved:
+            self._scoring = None  # It holds the variables' temporary copies.
+
+    def _explained(self, error: DivergenceError, rate: float, data: Data) -> Exception:
+        """Tell bad data from too high a rate, and find a rate that would hold."""
+        advice = rate / 3
+        if not tf.distribute.has_strategy():
+            self._scoring = None
+            if not math.isfinite(self.score(feed_of(data))["loss"]):
+                return DataError(
+                    "The loss is not finite even before training. Look for NaN or infinities in "
+                    "the data, labels outside the model's classes, or a loss that takes log(0)."
+                )
+            advice = min(advice, stable_rate(self.step, some_batches(data)))
+        return DivergenceError(
+            f"{error} The learning rate {rate:.3g} is too high for this data; try {advice:.1g}, "
+            "or standardise the columns.",
+            error.history,
+        )
+
+
+def some_batches(data: Data) -> Iterator[Batch]:
+    arrays = arrays_of(data)
+    dataset: tf.data.Dataset = data
+    return arrays.spread(_BATCHES_FOR_A_RATE) if arrays else iter(dataset.take(_BATCHES_FOR_A_RATE))

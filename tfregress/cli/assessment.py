@@ -48,7 +48,7 @@ def assess(
     rows = "Held-out rows" if held else "Training rows"
     figures = fit_figures(estimator, Effects(run, findings["importances"]), source, scores, rows)
     if compare:
-        findings["compare"], losses = with_keras(judged, split.train, split.held)
+        findings["compare"], losses = with_keras(judged, split.train, split.held, shares)
         exact = pd.Series(judged.run_.record["metrics"]["loss"], losses.index)
         figures["compare"] = plots.loss_curves({"Keras fit": losses, "tfregress": exact}, "epoch")
     return findings, figures

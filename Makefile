@@ -17,12 +17,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench .venv/jax
+bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
-
-# JAX stays off the path of everything but its own benchmark: TensorFlow would import it.
-.venv/jax: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps --target $@ jax jaxlib
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -62,6 +62,7 @@ def run(options: Options) -> Result:
         options.epochs,
         step=step,
         metrics=["accuracy"],
+        validate_every=25,
         **options.loop,
     )
 

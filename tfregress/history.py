@@ -34,12 +34,18 @@ class History:
             self._columns.setdefault(name, []).append((step, value))
 
     def to_frame(self) -> pd.DataFrame:
-        columns = {}
-        for name, records in self._columns.items():
-            steps, values = (np.hstack(part) for part in zip(*records, strict=True))
-            column = pd.Series(values, index=steps)
-            columns[name] = column[~column.index.duplicated("last")]
-        return pd.DataFrame(columns).rename_axis("step").reset_index()
+        recorded = {
+            name: [np.hstack(part) for part in zip(*records, strict=True)]
+            for name, records in self._columns.items()
+        }
+        steps = np.sort(np.hstack([steps for steps, _ in recorded.values()]), kind="stable")
+        columns = {"step": (steps := steps[np.append(True, steps[1:] != steps[:-1])])}
+        for name, (own_steps, values) in recorded.items():
+            is_whole = np.array_equal(own_steps, steps)
+            columns[name] = values if is_whole else np.full(len(steps), np.nan)
+            if not is_whole:
+                columns[name][np.searchsorted(steps, own_steps)] = values
+        return pd.DataFrame(columns, copy=False)
 
 
 def thin(history: pd.DataFrame, rows: int = 1000) -> pd.DataFrame:

@@ -93,7 +93,8 @@ def boundary(title: str, data: Data, model: Model) -> Figure:
     with plots.slide(title) as (figure, axes):
         shades = axes.contourf(*grid, chance, np.linspace(0, 1, 11), cmap="RdBu_r", alpha=0.6)
         figure.colorbar(shades, label="probability of label 1")
-        axes.clabel(axes.contour(*grid, chance, [0.5], colors="black"), fmt="p = %.1f")
+        axes.contour(*grid, chance, [0.5], colors="black")
+        axes.plot([], [], "k", label="p = 0.5")
         for label, color in enumerate(["navy", "darkred"]):
             axes.plot(*data.x[data.y == label].T, ".", color=color, label=f"label {label}")
         axes.set(xlabel=data.names[0], ylabel=data.names[1], aspect="equal")
@@ -119,7 +120,7 @@ def gallery(
 def confusion(title: str, actual: np.ndarray, predicted: np.ndarray) -> Figure:
     """Draw how often each digit is taken for each other."""
     counts = np.bincount(10 * actual + predicted, minlength=100).reshape(10, 10)
-    figure = plots.confusion_matrix(counts, range(10), title)
+    figure = plots.confusion_matrix(counts, range(10), f"{title}: which digit is read as which")
     figure.set_dpi(200)
     return figure
 

@@ -80,7 +80,7 @@ def test_a_longer_run_traces_the_step_no_more_often(rng, make, mode):
         )
         return len(calls)
 
-    assert traces(1) == traces(20) <= 2  # A full batch, and a short one.
+    assert traces(1) == traces(20) == 1
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_gpu_is_made_repeatable_unless_that_would_forbid_a_random_number(rng):
     def can_repeat(function, data):
         model = keras.Sequential([Calling(function), line()])
         program, feed = train(model, data, "mse", "sgd")._trainer.program, feed_of(data)
-        return placement.can_repeat("GPU:0", program, feed.sample(), feed)
+        return placement.can_repeat("GPU:0", program, feed)
 
     x, y = regression(rng)
     cases = [(tf.identity, batches(x, y)), (with_noise, batches(x, y)), (tf.identity, plain(x, y))]
@@ -169,7 +169,7 @@ def test_each_operation_has_a_gpu_kernel_for_its_types(loss, pixels):
     data = batches(np.ones((5, 2), pixels), np.ones(5, np.int32), 2)
     model = keras.Sequential([Standardize(), Polynomial(2), affine])
     program = train(model, data, loss, "sgd", mode="graph")._trainer.program
-    (loop,) = program.over_arrays._function._list_all_concrete_functions()
+    (loop,) = program.over_arrays.traces.values()
     nodes = [node for part in loop.graph.as_graph_def().library.function for node in part.node_def]
     assert "MatMul" in {node.op for node in nodes}
     assert {

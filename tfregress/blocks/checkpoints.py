@@ -36,6 +36,8 @@ class Checkpoints(Journal):
             through `json.dumps`, with `repr` for other objects. It is called only when needed.
     """
 
+    records = True
+
     def __init__(
         self,
         folder: Path,

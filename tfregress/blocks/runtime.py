@@ -65,6 +65,9 @@ class Journal:
     The steps must come in the same order however the rows are stored, cut or sampled.
     """
 
+    #: Whether anything is kept, and so whether a costly summary of a result is worth making.
+    records = False
+
     def remember(self, compute: Callable[[], Arrays]) -> Arrays:
         """Compute a result, or replay it. It replaces all that was recorded while it ran."""
         return compute()

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tfregress.errors import DivergenceError, SettingError
-from tfregress.history import thin
-from tfregress.plots.canvas import canvas, plain, slide
+from tfregress.plots.canvas import plain, slide
 
 _ROWS = {"": "training", "val_": "validation"}
 _STYLES = ["-", "--", "-.", ":", (0, (1, 4))]
@@ -28,7 +27,7 @@ def history_curves(
     Args:
         optimum: The lowest training loss that the model can reach.
     """
-    history = thin(history)
+    history = _thin(history)
     followed = [name for name in metrics if name in history and history[name].count() > 2][:3]
     title = f"The {' and '.join(['loss', *map(plain, followed)])} as training goes on"
     with slide(title, 1 + len(followed), squeeze=False) as (figure, (panels,)):
@@ -75,7 +74,7 @@ def plot_runs(
         if not (isinstance(history, pd.DataFrame) and measure in history):
             raise SettingError(f"The run {label!r} has no history with a column {measure!r}.")
         name = plain(label) + " (diverged)" * isinstance(run, DivergenceError)
-        curves[name] = thin(history.dropna(subset=measure)).set_index("epoch")[measure]
+        curves[name] = _thin(history.dropna(subset=measure)).set_index("epoch")[measure]
         diverged += [name] * isinstance(run, DivergenceError)
     if not curves:
         raise SettingError("There are no runs to draw.")
@@ -90,18 +89,13 @@ def plot_runs(
         for line, name in zip(axes.lines, curves, strict=False):
             if name in diverged:
                 axes.plot(curves[name].iloc[-1:], "^", color=line.get_color(), markersize=12)
-        lengths = [max(curve.index, default=1) for curve in curves.values()]
-        if max(lengths) > 30 * max(min(lengths), 1) or max(lengths) > 500:
-            axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-            axes.xaxis.set_major_formatter("{x:,.0f}")
-            axes.set_xlim(left=0)
     return figure
 
 
 def penalty_path(path: pd.DataFrame, scores: pd.DataFrame, chosen: float) -> Figure:
     """Draw the coefficients and the held-out loss against alpha."""
     largest = np.argsort(-path.abs().max().to_numpy(), kind="stable")
-    with canvas(2) as (figure, (left, right)):
+    with slide("How the penalty shrinks the coefficients", 2) as (figure, (left, right)):
         if len(largest) > 8:
             left.plot(path.index, path.iloc[:, largest[8:200]], color="0.8", linewidth=0.7)
         lines = left.plot(path.index, path.iloc[:, largest[:8]])
@@ -116,6 +110,14 @@ def penalty_path(path: pd.DataFrame, scores: pd.DataFrame, chosen: float) -> Fig
             axes.axvline(chosen, color="black", linestyle=":")
             axes.set(xscale="log", xlabel="alpha")
     return figure
+
+
+def _thin(history: pd.DataFrame) -> pd.DataFrame:
+    """Keep rows that are evenly spaced, and rows that are so on a log scale."""
+    spacings = [
+        space(1, len(history), 1000) for space in (np.linspace, np.geomspace) if len(history)
+    ]
+    return history.iloc[np.unique(np.round(spacings).astype(int)) - 1]
 
 
 def _draw(
@@ -137,7 +139,12 @@ def _draw(
             axes.plot([], [], " ", label=f"{label}, lies far below")
     if values.max() > 30 * values.min() > 0:
         axes.set_yscale("log")
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    if values.index.get_level_values(1).max() >= 1000:  # Most of the fall is in the first steps.
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.set_xlim(left=0)
+    else:
+        ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        axes.xaxis.set_major_locator(ticks)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set(xlabel=along, ylabel=measure)
     if len(curves) > 1 or optimum is not None:

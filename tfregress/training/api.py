@@ -17,7 +17,8 @@ from tfregress.blocks.runtime import Journal, Runtime, Team
 from tfregress.errors import DataError, SettingError, TFRegressWarning
 from tfregress.forks import refuse_after_fork
 from tfregress.progress import ProgressBar
-from tfregress.training.feeds import feed_of
+from tfregress.training.batching import arrays_of
+from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Plan, Scorer
 from tfregress.training.objective import Objective
 from tfregress.training.optimizers import as_optimizer
@@ -107,7 +108,8 @@ def train(
             trainer, {f"{name}_": rows for name, rows in held_out.items()}, team
         )
     if score_start:
-        plan.score = _scorer(trainer, {"": data}, team)
+        arrays = arrays_of(data) if team.size == 1 else None
+        plan.score = _scorer(trainer, {"": arrays.in_long_batches() if arrays else data}, team)
 
     with ProgressBar("training") as bar, _journal(checkpoint, one_step, data, team) as journal:
         plan.say = bar.say if verbose else None
@@ -135,7 +137,7 @@ def _check_dataset(dataset: Any, name: str, team: Team) -> None:
         )
 
 
-def _scorer(trainer: Trainer, by_prefix: Mapping[str, tf.data.Dataset], team: Team) -> Scorer:
+def _scorer(trainer: Trainer, by_prefix: Mapping[str, Data], team: Team) -> Scorer:
     feeds = {prefix: feed_of(dataset) for prefix, dataset in by_prefix.items()}
 
     def score() -> dict[str, float]:

@@ -90,6 +90,18 @@ class Arrays:
         """The batches in an epoch."""
         return math.ceil(self.rows / self.size)
 
+    @property
+    def spec(self) -> Batch:
+        rows = None if self.rows % self.size else self.size
+        return tf.nest.map_structure(
+            lambda t: tf.TensorSpec([rows, *t.shape[1:]], t.dtype), self.tensors
+        )
+
+    def in_long_batches(self) -> Self:
+        """Return the rows in order, in batches that are quicker to score."""
+        rows = min(1024, 2**23 * self.rows // nbytes(self.tensors), self.rows)
+        return replace(self, size=max(self.size, rows), seeds=None)
+
     def spread(self, count: int) -> Iterator[Batch]:
         """Yield up to `count` batches, from the first rows to the last."""
         for start in np.unique(np.linspace(0, self.rows - self.size, count, dtype=int)):
@@ -125,7 +137,7 @@ def rows_in(batch: Batch) -> tf.Tensor:
 
 def nbytes(batch: Batch) -> int:
     fields = tf.nest.flatten(batch, expand_composites=True)
-    return sum(field.shape.num_elements() * field.dtype.size for field in fields)
+    return sum(field.shape.num_elements() * field.dtype.size for field in fields) or 1
 
 
 def repeated(dataset: tf.data.Dataset, times: int) -> tf.data.Dataset:

@@ -9,8 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
+from tfregress.blocks.threads import cores
 from tfregress.errors import DataError
-from tfregress.training.batching import Arrays, Batch, arrays_of, repeated, shuffled
+from tfregress.training.batching import (
+    Arrays,
+    Batch,
+    arrays_of,
+    nbytes,
+    repeated,
+    rows_in,
+    shuffled,
+)
 from tfregress.training.programs import Program
 
 Data: TypeAlias = tf.data.Dataset | Arrays
@@ -22,7 +31,9 @@ _WORK_PER_CALL = 2e10
 _STEPS_PER_CALL = {"xla": 50_000, "graph": 5000, "eager": 100}
 _STEPS_PER_SHARED_CALL = 200
 _SECONDS_PER_CALL = 0.5
+_BYTES_AHEAD = 2**27
 _MOST_POSITIONS = 2**22
+_SHUFFLED_AT_ONCE = 2**13
 
 
 class Feed(ABC):
@@ -30,11 +41,19 @@ class Feed(ABC):
 
     Attributes:
         steps: The batches in an epoch, once that is known.
-        fixed_shapes: Whether the batches differ in nothing but their number of rows.
+        spec: The batches' `tf.TensorSpec`s.
     """
 
     steps: int | None
-    fixed_shapes = True
+    spec: Batch
+
+    @property
+    def fixed_shapes(self) -> bool:
+        """Whether the batches differ in nothing but their number of rows."""
+        return all(
+            isinstance(spec, tf.TensorSpec) and spec.shape[1:].is_fully_defined()
+            for spec in tf.nest.flatten(self.spec)
+        )
 
     @abstractmethod
     def sample(self) -> Batch:
@@ -68,7 +87,9 @@ class ArrayFeed(Feed):
 
     def __init__(self, arrays: Arrays) -> None:
         self._arrays, self.steps, self._at_once = arrays, arrays.steps, 1
+        self.spec = arrays.spec
         self._seeds: Iterator[int] | None = None
+        self._shuffled = np.empty((0, arrays.rows), np.int32)
         self._tensors: Batch | None = None
         self._steps_per_call = 0
 
@@ -116,39 +137,35 @@ class ArrayFeed(Feed):
         return np.fromiter(itertools.islice(self._seeds or (), epochs), np.int64)
 
     def _orders(self, epochs: int, capacity: int) -> tf.Tensor:
+        """Return `[capacity, rows]` positions, of which the first `epochs` are used."""
         rows = self._arrays.rows
         if self._seeds is None:
             return tf.tile(tf.range(rows)[None], [capacity, 1])
-        with tf.device("CPU:0"):
-            return _shuffle_each(rows, self._draw(epochs), capacity)
+        if (lacking := epochs - len(self._shuffled)) > 0:
+            with tf.device("CPU:0"):
+                more = _shuffle_each(rows, self._draw(max(lacking, _SHUFFLED_AT_ONCE // rows)))
+            self._shuffled = np.concatenate([self._shuffled, more])
+        orders, self._shuffled = np.split(self._shuffled, [epochs])
+        return tf.constant(np.resize(orders, (capacity, rows)) if epochs < capacity else orders)
 
 
 @tf.function(
-    input_signature=[
-        tf.TensorSpec([], tf.int32),
-        tf.TensorSpec([None], tf.int64),
-        tf.TensorSpec([], tf.int32),
-    ],
-    autograph=False,
+    input_signature=[tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int64)], autograph=False
 )
-def _shuffle_each(rows: tf.Tensor, seeds: tf.Tensor, capacity: tf.Tensor) -> tf.Tensor:
-    orders = tf.map_fn(lambda seed: shuffled(rows, seed), seeds, fn_output_signature=tf.int32)
-    return tf.pad(orders, [[0, capacity - tf.size(seeds)], [0, 0]])
+def _shuffle_each(rows: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+    return tf.map_fn(lambda seed: shuffled(rows, seed), seeds, fn_output_signature=tf.int32)
 
 
 class DatasetFeed(Feed):
     """Iterates a Dataset afresh for each epoch, while `tf.data` prepares the coming batches."""
 
     def __init__(self, dataset: tf.data.Dataset) -> None:
-        specs = tf.nest.flatten(dataset.element_spec)
-        self.fixed_shapes = all(
-            isinstance(spec, tf.TensorSpec) and spec.shape[1:].is_fully_defined() for spec in specs
-        )
+        self.spec = dataset.element_spec
         self.steps = count if (count := int(dataset.cardinality())) >= 0 else None
         self._numbered = dataset.enumerate()
         self._by_epochs: dict[int, tf.data.Dataset] = {}
         self._opened: tuple[Any, Any] | None = None
-        self._size = 0
+        self._size, self._ahead = 0, 8
 
     def sample(self) -> Batch:
         self._opened = self._opened or self._open(1)
@@ -180,12 +197,27 @@ class DatasetFeed(Feed):
 
     def _open(self, epochs: int) -> tuple[Any, Any]:
         if epochs not in self._by_epochs:
-            self._by_epochs[epochs] = repeated(self._numbered, epochs).prefetch(8)
+            ahead = repeated(self._numbered, epochs).prefetch(self._ahead)
+            self._by_epochs[epochs] = ahead.with_options(_options().merge(self._numbered.options()))
         iterator = iter(self._by_epochs[epochs])
         if not (first := iterator.get_next_as_optional()).has_value():
             raise no_batches()
-        self._size = self._size or int(tf.nest.flatten(first.get_value()[1])[0].shape[0])
+        if not self._size:
+            # A deep buffer keeps the steps going while a shuffle refills for the next epoch.
+            batch = first.get_value()[1]
+            self._size, self._ahead = (
+                int(rows_in(batch)),
+                min(_BYTES_AHEAD // nbytes(batch) + 2, 1000),
+            )
         return iterator, first
+
+
+def _options() -> tf.data.Options:
+    """Tune and rewrite a pipeline only if there are cores to spare: on two, that slows it."""
+    options, has_spare_cores = tf.data.Options(), cores() > 2
+    options.autotune.enabled = has_spare_cores
+    options.experimental_optimization.apply_default_optimizations = has_spare_cores
+    return options
 
 
 def no_batches() -> DataError:

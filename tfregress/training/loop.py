@@ -91,7 +91,8 @@ class Loop:
 
         def compute() -> Arrays:
             stop = self._train()
-            return stop.value, list(self.scores), list(self.scores.values()), *self._state()
+            state = self._state() if self.runtime.journal.records else ()
+            return stop.value, list(self.scores), list(self.scores.values()), *state
 
         stop, names, values, *state = self.runtime.journal.remember(compute)
         if not self.epoch:

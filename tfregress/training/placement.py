@@ -54,7 +54,7 @@ def suits_xla(program: Program, batch: Batch, steps: float, device: str) -> bool
     saving = steps * (1 + program.work(batch) / _WORK_LIKE_A_STEP)
     if saving < _STEPS_THAT_REPAY_XLA or Traced.xla_programs >= _MOST_XLA_PROGRAMS:
         return False
-    if _uses(program, batch, _SEEDED + _SLOW_ON_A_CPU if device.startswith("CPU") else _SEEDED):
+    if _uses(program, _SEEDED + _SLOW_ON_A_CPU if device.startswith("CPU") else _SEEDED):
         return False
     trial = tf.function(program.step, jit_compile=True, autograph=False)
     try:
@@ -83,13 +83,13 @@ def placed(variables: Sequence[keras.Variable], device: str) -> Iterator[bool]:
             variable._value = home
 
 
-def can_repeat(device: str, program: Program, batch: Batch, feed: Feed) -> bool:
+def can_repeat(device: str, program: Program, feed: Feed) -> bool:
     """Tell whether a GPU's run can be made repeatable: that forbids random numbers with no seed."""
     if device.startswith("CPU") or is_op_determinism_enabled():
         return False
     is_seeded = tf.compat.v1.get_seed(1)[0] != DEFAULT_GRAPH_SEED
     is_known = isinstance(feed, ArrayFeed) and program.mode != "eager"
-    return is_seeded or (is_known and not _uses(program, batch, _SEEDED))
+    return is_seeded or (is_known and not _uses(program, _SEEDED))
 
 
 @contextlib.contextmanager
@@ -102,7 +102,7 @@ def repeatable(wanted: bool) -> Iterator[None]:
         yield
 
 
-def _uses(program: Program, batch: Batch, operations: tuple[str, ...]) -> bool:
-    graph = program.graph(batch).as_graph_def()
+def _uses(program: Program, operations: tuple[str, ...]) -> bool:
+    graph = program.graph.as_graph_def()
     nodes = [*graph.node, *(node for part in graph.library.function for node in part.node_def)]
     return any(node.op.startswith(operations) for node in nodes)

@@ -15,29 +15,39 @@ _PRODUCTS = ("MatMul", "Conv", "Einsum")
 
 
 class Traced:
-    """A `tf.function`, traced once for each shape of its arguments. In eager mode, a plain call."""
+    """A `tf.function`, traced once for each shape of its arguments. In eager mode, a plain call.
+
+    Args:
+        signature: If given, it is traced once in all, for arguments of these specs.
+    """
 
     #: How many traces this process has made for XLA.
     xla_programs = 0
 
-    def __init__(self, function: Callable[..., Any], mode: Mode) -> None:
-        self._python, self._mode = function, mode
-        self._function = tf.function(function, jit_compile=mode == "xla" or None, autograph=False)
+    def __init__(self, function: Callable[..., Any], mode: Mode, signature: Any = None) -> None:
+        self._python, self._mode, self._signature = function, mode, signature
+        self._autograph = False
+        self.traces: dict[Any, Any] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._python if self._mode == "eager" else self.trace(*arguments))(*arguments)
 
     def trace(self, *arguments: Any) -> Any:
-        before = self._function.experimental_get_tracing_count()
-        try:
-            traced = self._function.get_concrete_function(*arguments)
-        except tf.errors.OperatorNotAllowedInGraphError:
-            # The user's code has an `if` or a `for` on a tensor. AutoGraph converts that, slowly.
-            self._function = tf.function(self._python, jit_compile=self._mode == "xla" or None)
-            traced = self._function.get_concrete_function(*arguments)
-        if self._mode == "xla" and self._function.experimental_get_tracing_count() > before:
-            Traced.xla_programs += 1
-        return traced
+        arguments = self._signature or arguments
+        key = tuple(_kind_of(argument) for argument in tf.nest.flatten(arguments))
+        if key not in self.traces:
+            try:
+                self.traces[key] = self._trace(arguments)
+            except tf.errors.OperatorNotAllowedInGraphError:
+                # The user's code has an `if` or a `for` on a tensor. AutoGraph converts that.
+                self._autograph = True
+                self.traces[key] = self._trace(arguments)
+            Traced.xla_programs += self._mode == "xla"
+        return self.traces[key]
+
+    def _trace(self, arguments: Any) -> Any:
+        options = {"jit_compile": self._mode == "xla" or None, "autograph": self._autograph}
+        return tf.function(self._python, **options).get_concrete_function(*arguments)
 
 
 class Program:
@@ -45,12 +55,16 @@ class Program:
 
     Args:
         step: Takes a batch and whether to measure it, and returns a record of the step.
-        width: The length of that record.
+        spec: The batches' `tf.TensorSpec`s. The step is traced once, for these.
+        width: The length of the record.
     """
 
-    def __init__(self, step: Callable[[Batch, Any], tf.Tensor], width: int, mode: Mode) -> None:
-        self.step, self.width = Traced(step, "eager" if mode == "eager" else "graph"), width
-        self.over_iterator = Traced(self._over_iterator, "eager" if mode == "eager" else "graph")
+    def __init__(
+        self, step: Callable[[Batch, Any], tf.Tensor], spec: Batch, width: int, mode: Mode
+    ) -> None:
+        uncompiled: Mode = "eager" if mode == "eager" else "graph"
+        self.step, self.width = Traced(step, uncompiled, (spec, tf.TensorSpec([], tf.bool))), width
+        self.over_iterator = Traced(self._over_iterator, uncompiled)
         self.use(mode)
 
     def use(self, mode: Mode) -> None:
@@ -59,19 +73,25 @@ class Program:
         self.over_arrays = Traced(self._over_arrays, mode)
         self._compiled_step = Traced(self.step, mode)
 
-    def graph(self, batch: Batch) -> tf.Graph:
-        """Return the graph of one step, metrics included."""
-        return self.step.trace(batch, tf.constant(True)).graph
+    @property
+    def graph(self) -> tf.Graph:
+        """The graph of one step."""
+        return self.step.trace().graph
 
     def work(self, batch: Batch) -> float:
-        """Estimate the arithmetic operations in one step."""
-        total = 1.0
-        for operation in [] if self.mode == "eager" else self.graph(batch).get_operations():
-            sizes = [tensor.shape.num_elements() or 1 for tensor in operation.outputs[:1]]
+        """Estimate the arithmetic operations in one step on a batch."""
+        rows, total = int(rows_in(batch)), 1.0
+
+        def size(tensor: tf.Tensor) -> int:
+            """An axis of unknown length is most likely the batch's."""
+            axes = tensor.shape.as_list() if tensor.shape.rank else []
+            return math.prod(filter(None, axes)) * (rows if None in axes else 1)
+
+        for operation in [] if self.mode == "eager" else self.graph.get_operations():
+            sizes = list(map(size, operation.outputs[:1]))
             if any(name in operation.type for name in _PRODUCTS):
                 # A product of m x k and k x n takes mkn, which is the root of mk * kn * mn.
-                sizes += [tensor.shape.num_elements() or 1 for tensor in operation.inputs]
-                total += math.sqrt(math.prod(sorted(sizes)[-3:]))
+                total += math.sqrt(math.prod(sorted([*sizes, *map(size, operation.inputs)])[-3:]))
             elif operation.type != "Placeholder":
                 total += sum(sizes) / 4
         return total
@@ -151,6 +171,13 @@ class Program:
             lambda: self._compiled_step(batch, measure),
             lambda: self.step(batch, measure),
         )
+
+
+def _kind_of(argument: Any) -> Any:
+    """Return what a trace depends on. TensorFlow's own way to tell takes longer than a step."""
+    if isinstance(argument, tf.Tensor | tf.TensorSpec):
+        return argument.shape, argument.dtype
+    return argument if isinstance(argument, int | None) else type(argument)
 
 
 def _repeat(times: Any, body: Callable[[Any, tf.Tensor], tf.Tensor], start: tf.Tensor) -> tf.Tensor:

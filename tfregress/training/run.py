@@ -91,7 +91,7 @@ class TrainingRun:
     def write_tensorboard(self, folder: str | os.PathLike[str]) -> None:
         """Write the history and the graph of one step for TensorBoard, which must be installed."""
         with tf.summary.create_file_writer(str(folder)).as_default():
-            tf.summary.graph(self._trainer.graph(feed_of(self._data).sample()))
+            tf.summary.graph(self._trainer.graph(feed_of(self._data)))
             for step, row in thin(self.history).set_index("step").drop(columns="epoch").iterrows():
                 for name, value in row.dropna().items():
                     tf.summary.scalar(name, value, step)

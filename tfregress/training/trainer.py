@@ -20,6 +20,7 @@ from tfregress.training.step import Step, read, write
 # The steps in an epoch of unknown length, for choosing the device and the mode.
 _PRESUMED_STEPS = 200
 _BATCHES_FOR_A_RATE = 8
+_BATCHES_WORTH_A_TRACE = 6
 
 
 class Trainer:
@@ -37,7 +38,8 @@ class Trainer:
         self.mode = "eager" if tf.config.functions_run_eagerly() else mode
         self.start: list[np.ndarray] = []
         self.program: Program | None = None
-        self._scoring: Program | None = None
+        self._scoring: dict[tuple[bool, str], Program] = {}
+        self._scored = 0
         self._repeatable = False
 
     def run(self, data: Data, feed: Feed, plan: Plan, runtime: Runtime) -> Outcome:
@@ -56,17 +58,21 @@ class Trainer:
 
     def score(self, feed: Feed) -> dict[str, float]:
         """Return the mean loss and the metrics over one epoch of a feed, without training."""
-        if self._scoring is None:
-            self._scoring = Program(self.step.score, 2, self._traced_mode)
+        self._scored += feed.steps or _PRESUMED_STEPS
+        # A few batches take less time than tracing would.
+        is_brief = self._scored <= _BATCHES_WORTH_A_TRACE and not tf.distribute.has_strategy()
+        mode, key = "eager" if is_brief else self._traced_mode, (is_brief, repr(feed.spec))
+        if key not in self._scoring:
+            self._scoring[key] = Program(self.step.score, feed.spec, 2, mode)
         for metric in self.step.metrics:
             metric.reset_state()
-        calls = feed.run(self._scoring, 1, tf.constant(True))
+        calls = feed.run(self._scoring[key], 1, tf.constant(True))
         rows, losses = np.concatenate([records for _, records in calls]).T
         return {"loss": float(rows @ losses / rows.sum()), **self.step.results}
 
-    def graph(self, batch: Batch) -> tf.Graph:
+    def graph(self, feed: Feed) -> tf.Graph:
         """Trace one step, whatever the mode."""
-        return Program(self.step.train, self.step.width, "graph").graph(batch)
+        return Program(self.step.train, feed.spec, self.step.width, "graph").graph
 
     @property
     def _traced_mode(self) -> Mode:
@@ -75,7 +81,7 @@ class Trainer:
     @contextlib.contextmanager
     def _prepared(self, batch: Batch, steps: int, feed: Feed) -> Iterator[Program]:
         step, is_first = self.step, self.program is None
-        program = self.program or Program(step.train, step.width, self._traced_mode)
+        program = self.program or Program(step.train, feed.spec, step.width, self._traced_mode)
         if tf.distribute.has_strategy():
             # The strategy places the work, and XLA cannot compile the exchange of gradients.
             self.program, self.mode, self.device = program, program.mode, "strategy"
@@ -83,14 +89,17 @@ class Trainer:
             return
         if is_first:
             self.device = placement.choose_device(self.device, program, batch, steps)
-            self._repeatable = placement.can_repeat(self.device, program, batch, feed)
+            self._repeatable = placement.can_repeat(self.device, program, feed)
         variables = [*step.state, *(v for metric in step.metrics for v in metric.variables)]
         with (
             placement.placed(variables, self.device) as moved,
             placement.repeatable(self._repeatable),
         ):
             if moved or (is_first and self._repeatable):
-                program, self._scoring = Program(step.train, step.width, self._traced_mode), None
+                program, self._scoring = (
+                    Program(step.train, feed.spec, step.width, self._traced_mode),
+                    {},
+                )
             if self.mode == "auto":
                 compiles = feed.fixed_shapes and placement.suits_xla(
                     program, batch, steps, self.device
@@ -101,13 +110,13 @@ class Trainer:
             self.program = program
             yield program
         if moved:
-            self._scoring = None  # It holds the variables' temporary copies.
+            self._scoring = {}  # It holds the variables' temporary copies.
 
     def _explained(self, error: DivergenceError, rate: float, data: Data) -> Exception:
         """Tell bad data from too high a rate, and find a rate that would hold."""
         advice = rate / 3
         if not tf.distribute.has_strategy():
-            self._scoring = None
+            self._scoring = {}
             if not math.isfinite(self.score(feed_of(data))["loss"]):
                 return DataError(
                     "The loss is not finite even before training. Look for NaN or infinities in "

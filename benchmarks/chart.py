@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from tfregress import plots
+from tfregress.reports import plots
 
 from .harness import Row
 

@@ -6,8 +6,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import PredefinedSplit
 
 from tfregress import LinearRegressor
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import fold_numbers
+from tfregress.rows.source import Source
+from tfregress.rows.splits import fold_numbers
 
 from .contest import Contest
 from .harness import Row, alternate, duration, extra_memory, megabytes, timed, versus

@@ -86,7 +86,7 @@ def two_workers(job: str) -> list[Row]:
     arguments, seconds = [*_files(8), "--holdout", "0", "--out", "model"], np.zeros((3, 2))
     for attempt, workers in np.ndindex(seconds.shape):
         _on_workers(workers + 1, arguments, pinned=True)
-        seconds[attempt, workers] = load("model").run_.record["seconds"]["train"]
+        seconds[attempt, workers] = load("model").run_.record.seconds["train"]
     one, two = np.median(seconds, axis=0)
     measured = f"{duration(two)} against {duration(one)}: {one / two:.2f}x"
     return [_row(job, measured, "1.6x", one / two >= 1.6)]

@@ -19,9 +19,9 @@ import tensorflow as tf
 from tfregress.experiments.kit import Data, figures
 
 import tfregress
-from tfregress import plots
 from tfregress.layers import Affine
 from tfregress.lessons import Options, Result, exact_optimum, lesson
+from tfregress.reports import plots
 
 #: w, b, and the loss before each step.
 Trained: TypeAlias = tuple[float, float, list[float]]

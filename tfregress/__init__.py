@@ -4,19 +4,19 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from tfregress import forks  # noqa: F401  It must be watching before any fork.
 from tfregress.errors import DivergenceError, TFRegressError, TFRegressWarning
-from tfregress.registry import register_with_keras
+from tfregress.process import forks  # noqa: F401  It must be watching before any fork.
+from tfregress.process.registry import register_with_keras
 
 if TYPE_CHECKING:
     from tfregress import layers
     from tfregress.estimators import LinearClassifier, LinearRegressor, load
     from tfregress.model import LinearModel
-    from tfregress.plots import plot_runs
-    from tfregress.solvers.gradient_descent import GradientDescent
+    from tfregress.reports.plots import plot_runs
     from tfregress.training.api import train
     from tfregress.training.batching import batches
     from tfregress.training.optimizers import InverseScaling
+    from tfregress.training.settings import GradientDescent
 
 __all__ = [
     "DivergenceError",
@@ -36,14 +36,14 @@ __all__ = [
 
 # Importing TensorFlow takes seconds, so these names load when they are first used.
 _HOMES = {
-    "GradientDescent": "solvers.gradient_descent",
+    "GradientDescent": "training.settings",
     "InverseScaling": "training.optimizers",
     "LinearClassifier": "estimators",
     "LinearModel": "model",
     "LinearRegressor": "estimators",
     "batches": "training.batching",
     "load": "estimators",
-    "plot_runs": "plots",
+    "plot_runs": "reports.plots",
     "train": "training.api",
 }
 

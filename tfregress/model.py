@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import tfregress.backend  # noqa: F401
+import tfregress.process.backend  # noqa: F401
 
 import keras
 import numpy as np

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfregress.export.manifest import sha256
+from tfregress.runs.manifest import sha256
 
 
 @dataclass(frozen=True)

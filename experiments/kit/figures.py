@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import special
 
-from tfregress import plots
+from tfregress.reports import plots
 
 from .data import Data
 

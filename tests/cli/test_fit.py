@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 
 from tests.problems import correlated, houses, target_for
-from tfregress import LinearClassifier, LinearRegressor, load, plots
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import hold_out
+from tfregress import LinearClassifier, LinearRegressor, load
+from tfregress.reports import plots
+from tfregress.rows.source import Source
+from tfregress.rows.splits import hold_out
 
 
 @pytest.fixture

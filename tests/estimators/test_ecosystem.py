@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.problems import correlated, houses, target_for
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import fold_numbers
+from tfregress.rows.source import Source
+from tfregress.rows.splits import fold_numbers
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -38,7 +38,7 @@ def test_each_opens_whole_and_answers_alike(served, name):
     model = load(MODELS / name / "1")
     row = np.full((1, model.n_features_in_), 3.0)
     logits = keras.saving.load_model(MODELS / name / "1/model.keras")(row)
-    assert not model.run_.record["data"]["standin"]
+    assert not model.run_.record.data["standin"]
     assert model.history_["step"].iloc[-1] == model.history_["step"].max() >= 50
     assert_allclose(served[name], getattr(model, "predict_proba", model.predict)(row), atol=1e-12)
     assert_allclose(

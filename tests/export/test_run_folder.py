@@ -18,7 +18,7 @@ from tests.problems import houses
 from tests.processes import python, run
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
 from tfregress.export.dates import iso_days
-from tfregress.export.versions import publish, versions
+from tfregress.runs.versions import publish, versions
 
 X = np.arange(1000.0, 1021)[:, None]
 
@@ -159,7 +159,7 @@ def test_a_full_disk_leaves_nothing_behind(line, monkeypatch):
 def test_a_kill_leaves_no_version(tmp_path):
     script = """
         import os, pathlib, sys
-        from tfregress.export.versions import publish
+        from tfregress.runs.versions import publish
         publish(pathlib.Path(sys.argv[1]), lambda to: ((to / "half").touch(), os._exit(0)))
     """
     python(script, tmp_path)

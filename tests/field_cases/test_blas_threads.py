@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tfregress import LinearRegressor
-from tfregress.blocks.threads import blas_threads
+from tfregress.rows.threads import blas_threads
 
 
 def counts():

@@ -5,8 +5,8 @@ import pytest
 
 from tests.processes import python
 from tfregress import TFRegressWarning
-from tfregress.blocks.checkpoints import Checkpoints
 from tfregress.errors import RunFolderError
+from tfregress.rows.checkpoints import Checkpoints
 
 
 class Killed(BaseException):
@@ -86,7 +86,7 @@ def test_a_short_run_touches_nothing(tmp_path):
 
 
 def test_checkpoints_need_no_tensorflow():
-    script = "import sys, tfregress.blocks.checkpoints; print('tensorflow' in sys.modules)"
+    script = "import sys, tfregress.rows.checkpoints; print('tensorflow' in sys.modules)"
     assert python(script).stdout == "False\n"
 
 

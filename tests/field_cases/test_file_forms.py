@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 
 from tfregress import LinearClassifier
 from tfregress.errors import DataError
-from tfregress.export.spreadsheet import to_csv
+from tfregress.runs.spreadsheet import to_csv
 from tfregress.tables import ReadOptions, open_table, read_table
 
 

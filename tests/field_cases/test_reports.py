@@ -18,10 +18,10 @@ from sklearn import metrics
 from tests.problems import houses
 from tests.processes import ROOT
 from tfregress import load
-from tfregress.cli import text
-from tfregress.cli.effects import Effects
 from tfregress.cli.figures import effects_figure
-from tfregress.export.run import read_run
+from tfregress.reports import text
+from tfregress.reports.effects import Effects
+from tfregress.runs.run import read_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from tfregress import load
-from tfregress.blocks.checkpoints import Checkpoints
-from tfregress.progress import ProgressBar
+from tfregress.reports.progress import ProgressBar
+from tfregress.rows.checkpoints import Checkpoints
 
 
 @pytest.fixture

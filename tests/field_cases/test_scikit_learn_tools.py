@@ -15,7 +15,7 @@ def test_a_drawn_seed_is_recorded_and_repeats_the_fit(rng, make):
     X = correlated(rng, 60, 5)
     y = target_for(rng, X)
     model = LinearRegressor(alpha="cv", random_state=make(1))
-    first, seed = model.fit(X, y).cv_results_, model.run_.record["settings"]["random_state"]
+    first, seed = model.fit(X, y).cv_results_, model.run_.record.settings["random_state"]
     assert not model.fit(X, y).cv_results_.equals(first)
     assert_allclose(LinearRegressor(alpha="cv", random_state=seed).fit(X, y).cv_results_, first)
 

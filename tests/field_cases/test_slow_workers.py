@@ -8,7 +8,7 @@ from tests.processes import finish, needs_signals, workers
 SCRIPT = """
     import os, signal, time
     import tensorflow as tf
-    from tfregress.blocks.cluster import current_team
+    from tfregress.training.cluster import current_team
     from tfregress.errors import ClusterError
 
     strategy = tf.distribute.MultiWorkerMirroredStrategy()

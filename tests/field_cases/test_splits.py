@@ -14,10 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.blocks import copies, periods
-from tfregress.blocks.runtime import Runtime, Team
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import fold_numbers, hold_out
+from tfregress.rows import copies, periods
+from tfregress.rows.runtime import Runtime, Team
+from tfregress.rows.source import Source
+from tfregress.rows.splits import fold_numbers, hold_out
 
 
 def held_rows(source, fraction=0.2, classes=0, seed=0):

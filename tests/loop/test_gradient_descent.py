@@ -10,9 +10,9 @@ from scipy import sparse
 from tests.problems import correlated, houses, target_for
 from tests.processes import python
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import fold_numbers, hold_out
 from tfregress.errors import DataError, DivergenceError
+from tfregress.rows.source import Source
+from tfregress.rows.splits import fold_numbers, hold_out
 from tfregress.training.step import Step
 
 

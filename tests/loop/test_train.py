@@ -280,7 +280,7 @@ def test_a_callback_for_each_batch_is_pointed_out(rng):
 
 @pytest.mark.parametrize("make", [batches, plain], ids=["batches", "dataset"])
 def test_a_broken_run_goes_on_from_its_checkpoint(rng, tmp_path, monkeypatch, make):
-    monkeypatch.setattr("tfregress.blocks.checkpoints.Checkpoints._is_due", lambda *_: True)
+    monkeypatch.setattr("tfregress.rows.checkpoints.Checkpoints._is_due", lambda *_: True)
     x, y = regression(rng, dtype=np.float32)
 
     def attempt(breaks_at=None, **options):

@@ -39,7 +39,7 @@ def test_files_on_disk_equal_one_frame_in_memory(command, sales, monkeypatch, op
     model.fit(frame[FEATURES], frame["price" if "dear" in options else "dear"])
     streamed = load("streamed")
     pd.testing.assert_frame_equal(streamed.summary(), model.summary(), rtol=1e-8)
-    assert streamed.run_.record["metrics"] == pytest.approx(load("whole").run_.record["metrics"])
+    assert streamed.run_.record.metrics == pytest.approx(load("whole").run_.record.metrics)
     assert not list(Path("temp").glob("tfregress*"))
 
 

@@ -28,7 +28,7 @@ def wait_for_checkpoint(process, folder):
 def assert_same_run(one, other, rtol):
     one, other = load(one), load(other)
     pd.testing.assert_frame_equal(one.summary(), other.summary(), rtol=rtol, atol=0)
-    assert one.run_.record["metrics"] == pytest.approx(other.run_.record["metrics"], rel=1e-6)
+    assert one.run_.record.metrics == pytest.approx(other.run_.record.metrics, rel=1e-6)
 
 
 @pytest.mark.parametrize(("count", "drop", "rtol"), [(2, "dear", 1e-8), (3, "price", 1e-6)])

@@ -6,7 +6,7 @@ from tfregress.cli.predict import predict
 from tfregress.cli.serve import serve
 from tfregress.cli.show import show
 from tfregress.lessons.command import run
-from tfregress.terminal import new_app, run_app
+from tfregress.reports.terminal import new_app, run_app
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from typer import Argument
 
 from tfregress.cli.options import Json, Model, reads_files
 from tfregress.errors import DataError, listing
-from tfregress.terminal import warn
+from tfregress.reports.terminal import warn
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,14 +28,14 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Score a model on a file that holds the target."""
-    from tfregress.blocks.cache import Cache
-    from tfregress.blocks.runtime import Runtime
-    from tfregress.blocks.source import block_rows
     from tfregress.cli.new_rows import rows_for
-    from tfregress.cli.report import score_table
-    from tfregress.export.manifest import to_json
-    from tfregress.export.run import read_run
-    from tfregress.metrics import score
+    from tfregress.reports.report import score_table
+    from tfregress.rows.cache import Cache
+    from tfregress.rows.runtime import Runtime
+    from tfregress.rows.source import block_rows
+    from tfregress.runs.manifest import to_json
+    from tfregress.runs.run import read_run
+    from tfregress.statistics.scores import score
     from tfregress.tables import Column, Kind
 
     run, cache, rows, skipped = read_run(model), Cache(_MEMORY), 0, 0
@@ -56,7 +56,7 @@ def evaluate(
         warn(f"Left out {skipped:,} row(s) with no {target.name!r}.")
     width = predictor.basis.monomials.count + 4 * schema.outputs
     source = cache.source(block_rows(width), Runtime())
-    scores, _, rare = score(predictor, source, run.record.get("class_shares"))
+    scores, _, rare = score(predictor, source, run.record.class_shares)
     table = f"Scores on {rows:,} rows\n{score_table({'model': scores}, rare)}"
     found = {"rows": rows, "metrics": scores} | ({} if rare is None else {"rare_class": rare})
     print(to_json(found) if json else table)

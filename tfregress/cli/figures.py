@@ -3,14 +3,14 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfregress import plots
-from tfregress.blocks.block import Block
-from tfregress.blocks.source import Source
-from tfregress.cli.effects import Effects
-from tfregress.cli.text import number
 from tfregress.estimators.base import LinearEstimator
-from tfregress.metrics import Scores
-from tfregress.predictor import Predictor
+from tfregress.reports import plots
+from tfregress.reports.effects import Effects
+from tfregress.reports.text import number
+from tfregress.rows.block import Block
+from tfregress.rows.source import Source
+from tfregress.statistics.scores import Scores
+from tfregress.terms.predictor import Predictor
 
 _MOST_BARS = 20
 _PLOTTED_ROWS = 2000
@@ -42,11 +42,11 @@ def effects_figure(effects: Effects) -> Figure:
 
 
 def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:
-    schema, predicted = predictor.schema, predictor.block_logits(sample)[:, 0]
+    schema, predicted = predictor.schema, predictor.block_eta(sample)[:, 0]
     figures = {"residuals": plots.residuals(sample.target, predicted, schema.target)}
     if len(schema.columns) == 1 and not schema.levels and np.isfinite(sample.numbers).any():
         names = [*schema.names, schema.target]
         figures["fit"] = plots.points_and_curve(
-            sample.numbers[:, 0], sample.target, predictor.logits, names
+            sample.numbers[:, 0], sample.target, predictor.eta, names
         )
     return figures

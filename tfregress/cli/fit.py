@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tfregress.cli.options import Json, reads_files
-from tfregress.devices import Device
 from tfregress.errors import SettingError
+from tfregress.process.devices import Device
 
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.copies import scramble
-from tfregress.blocks.periods import first_in_order, period_starts
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import hold_out, period_numbers
 from tfregress.cli.training_files import TrainingFiles, with_target
 from tfregress.errors import DataError, SettingError
+from tfregress.rows.block import Block
+from tfregress.rows.copies import scramble
+from tfregress.rows.periods import first_in_order, period_starts
+from tfregress.rows.source import Source
+from tfregress.rows.splits import hold_out, period_numbers
 from tfregress.tables import Column, Kind
 from tfregress.tables.columns import days
 from tfregress.tables.schema import Schema

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfregress.blocks.source import Source
 from tfregress.estimators.base import LinearEstimator
-from tfregress.metrics import score
-from tfregress.predictor import Predictor
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.rows.source import Source
+from tfregress.statistics.scores import score
+from tfregress.terms.predictor import Predictor
+from tfregress.training.settings import GradientDescent
 
 
 def with_keras(
@@ -45,6 +45,6 @@ def with_keras(
         ).values,
         "keras_loss": job.score(job.model)["loss"],
         "keras_seconds": seconds,
-        "loss": record["metrics"]["loss"],
-        "seconds": record["seconds"]["train"],
+        "loss": record.metrics["loss"],
+        "seconds": record.seconds["train"],
     }, losses

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from tfregress.blocks.block import Matrix
 from tfregress.errors import DataError
-from tfregress.export.run import Run
+from tfregress.rows.block import Matrix
+from tfregress.runs.run import Run
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.spelling import Spelling
 
@@ -22,7 +22,7 @@ def rows_for(
     table = open_table([path], replace(reading, missing=schema.missing))
     names = [column.name for column in wanted]
     places = _places(run, table, names, path)
-    Spelling(**run.record.get("data", {}).get("spelling", {})).carry_over(table, wanted, places)
+    Spelling(**run.record.data.get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     for name, column in zip(names, asked, strict=True):
         if column.kind == Kind.CATEGORY:
@@ -40,7 +40,7 @@ def rows_for(
 
 def _places(run: Run, table: Table, wanted: list[str], path: Path) -> list[str]:
     """Match by name, or by position if this file or the training file had no names."""
-    schema, trained = run.predictor.schema, run.record.get("data", {})
+    schema, trained = run.predictor.schema, run.record.data
     had_names = schema.named and trained.get("has_header", True)
     if table.has_header and (had_names or set(wanted) <= set(table.names)):
         return [table.find(name) for name in wanted]

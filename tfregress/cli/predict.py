@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from tfregress.cli.options import Model, reads_files
 from tfregress.errors import SettingError
-from tfregress.terminal import warn
+from tfregress.reports.terminal import warn
 
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions
@@ -30,21 +30,21 @@ def predict(
     """Write one row of CSV for each row of a file."""
     import pandas as pd
 
-    from tfregress.blocks.block import Block
-    from tfregress.blocks.source import Source
     from tfregress.cli.new_rows import rows_for
-    from tfregress.export.run import read_run
-    from tfregress.export.spreadsheet import header, to_csv
-    from tfregress.predictor import filled_notice, probabilities
+    from tfregress.rows.block import Block
+    from tfregress.rows.source import Source
+    from tfregress.runs.run import read_run
+    from tfregress.runs.spreadsheet import header, to_csv
+    from tfregress.terms.predictor import filled_notice, probabilities
 
     run = read_run(model)
     rows, predictor = rows_for(run, file, reading), run.predictor
     names = [f"probability_{label}" for label in predictor.schema.labels]
 
     def answers(block: Block) -> bytes:
-        logits = predictor.block_logits(block)
-        table = pd.DataFrame(probabilities(logits) if names else None, columns=names)
-        table.insert(0, "prediction", predictor.decide(logits))
+        eta = predictor.block_eta(block)
+        table = pd.DataFrame(probabilities(eta) if names else None, columns=names)
+        table.insert(0, "prediction", predictor.decide(eta))
         return to_csv(table, with_header=False)
 
     def pieces() -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from typer import Option
 
 from tfregress.cli.options import Model
 from tfregress.errors import SettingError
-from tfregress.export.versions import locate
+from tfregress.runs.versions import locate
 
 
 def serve(

@@ -3,15 +3,15 @@
 import sys
 
 from tfregress.cli.options import Json, Model
-from tfregress.export.versions import locate
+from tfregress.runs.versions import locate
 
 
 def show(model: Model, json: Json = False) -> None:
     """Print a model's report."""
-    from tfregress.cli import network_report, report
-    from tfregress.export.manifest import holds_network
-    from tfregress.export.network import Network
-    from tfregress.export.run import read_run
+    from tfregress.reports import network_report, report
+    from tfregress.runs.manifest import holds_network
+    from tfregress.runs.network import Network
+    from tfregress.runs.run import read_run
 
     if holds_network(folder := locate(model)):
         text = network_report.report(Network(folder))

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import Source
 from tfregress.errors import DataError, SettingError, listing
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source
 from tfregress.tables.columns import MAX_CLASSES, loose
 from tfregress.tables.kinds import is_identifier
 from tfregress.tables.schema import Schema

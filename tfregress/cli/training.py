@@ -11,17 +11,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfregress.blocks.cache import Cache
-from tfregress.blocks.checkpoints import Checkpoints
-from tfregress.blocks.runtime import Runtime, in_background
 from tfregress.cli.holdout import HoldOut
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
-from tfregress.devices import Device
 from tfregress.errors import SettingError
-from tfregress.export.manifest import sha256
-from tfregress.export.versions import check_parent
-from tfregress.progress import ProgressBar
-from tfregress.terminal import warn
+from tfregress.process.devices import Device
+from tfregress.reports.progress import ProgressBar
+from tfregress.reports.terminal import warn
+from tfregress.rows.cache import Cache
+from tfregress.rows.checkpoints import Checkpoints
+from tfregress.rows.runtime import Runtime, in_background
+from tfregress.runs.manifest import sha256
+from tfregress.runs.versions import check_parent
 from tfregress.terms.monomials import Monomials
 
 if TYPE_CHECKING:
@@ -67,8 +67,8 @@ def train(job: Job) -> Path | None:
             if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
                 hashing = in_background(lambda: _hash(job.files))
                 rows = job.files.read(cache, Runtime(progress=bar))
-        from tfregress.blocks.cluster import current_team
         from tfregress.cli.assessment import assess
+        from tfregress.training.cluster import current_team
 
         with _strategy_scope(job):
             team = current_team()
@@ -85,13 +85,11 @@ def train(job: Job) -> Path | None:
                     warn("There is no checkpoint to resume, so the fit starts from the beginning.")
                 source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
                 estimator = _estimator(job, rows).fit_source(source, rows.schema)
-                findings, figures = assess(estimator, source, job.holdout, job.compare)
+                figures = assess(estimator, source, job.holdout, job.compare)
                 if team.rank:
                     return None
-                record = estimator.run_.record
-                notices = [*rows.notices, *record["notices"], *findings.pop("notices")]
-                record["metrics"] |= findings.pop("metrics")
-                record |= findings | {"notices": notices, "data": _data(job, rows, hashes)}
+                estimator.run_.record.notices[:0] = rows.notices
+                estimator.run_.record.data = _data(job, rows, hashes)
                 return estimator.export(job.out, figures)
 
 
@@ -115,7 +113,7 @@ def _importing_tensorflow() -> Iterator[None]:
 def _strategy_scope(job: Job) -> AbstractContextManager[object]:
     import tensorflow as tf
 
-    from tfregress.blocks.cluster import join_workers
+    from tfregress.training.cluster import join_workers
 
     job.device.select()
     if os.environ.get("TF_CONFIG"):

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tfregress.blocks.cache import Cache
-from tfregress.blocks.ingest import Chunk, ingest
-from tfregress.blocks.runtime import Runtime
-from tfregress.blocks.source import Source
 from tfregress.cli.suspects import CodeSearch, numbers_the_rows
 from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
 from tfregress.errors import DataError, SettingError, listing
+from tfregress.rows.cache import Cache
+from tfregress.rows.ingest import Chunk, ingest
+from tfregress.rows.runtime import Runtime
+from tfregress.rows.source import Source
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.schema import Schema
 from tfregress.tables.spelling import Spelling
@@ -177,7 +177,7 @@ class TrainingFiles:
             features = frame if matrix is None else matrix[start + frame.index.to_numpy()]
             yield Chunk(features, frame[self.target.name].array.copy(), weight)
             start += len(rows)
-        search.refuse(self.table.readers[0].source.path)
+        search.refuse(self.table.readers[0].file.path)
 
 
 def _schema(

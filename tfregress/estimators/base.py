@@ -15,21 +15,21 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 
-from tfregress.blocks.cache import Cache
-from tfregress.blocks.ingest import ingest
-from tfregress.blocks.runtime import Runtime, Team
-from tfregress.blocks.source import Source
-from tfregress.blocks.weights import Weights
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
 from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.importance import column_importances
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
-from tfregress.export.run import Run
-from tfregress.selection import CrossValidation
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.rows.cache import Cache
+from tfregress.rows.ingest import ingest
+from tfregress.rows.runtime import Runtime, Team
+from tfregress.rows.source import Source
+from tfregress.rows.weights import Weights
+from tfregress.runs.run import Run
+from tfregress.statistics.selection import CrossValidation
 from tfregress.tables.schema import Schema
+from tfregress.training.settings import GradientDescent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +107,7 @@ class LinearEstimator(BaseEstimator):
         # Deciding block by block never holds the logits of all rows and classes.
         width = predictor.basis.monomials.made + predictor.schema.outputs
         blocks = Source.of_block(rows).cut_for(width)
-        decided = blocks.each(lambda block: predictor.decide(predictor.block_logits(block)))
+        decided = blocks.each(lambda block: predictor.decide(predictor.block_eta(block)))
         return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
 
     def summary(self, confidence: float = 0.95) -> pd.DataFrame:
@@ -140,7 +140,7 @@ class LinearEstimator(BaseEstimator):
 
     def plot_path(self) -> "Figure":
         """Draw the coefficients and the held-out loss against alpha."""
-        from tfregress.plots import penalty_path  # Matplotlib is slow to import.
+        from tfregress.reports.plots import penalty_path  # Matplotlib is slow to import.
 
         self._fitted()
         if not hasattr(self, "path_"):
@@ -176,9 +176,9 @@ class LinearEstimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.run_
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _eta(self, X: Any) -> np.ndarray:
         predictor = self._fitted().predictor
-        return predictor.logits(prediction_features(X, predictor.schema, type(self).__name__))
+        return predictor.eta(prediction_features(X, predictor.schema, type(self).__name__))
 
     def _adopt(
         self, run: Run, validation: CrossValidation | None = None, given: Schema | None = None
@@ -189,8 +189,8 @@ class LinearEstimator(BaseEstimator):
                 delattr(self, stale)
         schema, coef = run.predictor.schema, run.estimates.coef
         self.run_, self.history_, self._is_chief = run, run.history, _current_team().rank == 0
-        self.alpha_, self.notices_ = run.record["alpha"], run.record["notices"]
-        self.converged_ = run.record["stop"] == "converged"
+        self.alpha_, self.notices_ = run.record.alpha, run.record.notices
+        self.converged_ = run.record.stop == "converged"
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
         self._given = (given or schema).names
         self.n_features_in_ = len(self._given)
@@ -212,6 +212,6 @@ def _current_team() -> Team:
     """Return the team of the strategy in scope. Before TensorFlow is imported there is none."""
     if "tensorflow" not in sys.modules:
         return Team()
-    from tfregress.blocks.cluster import current_team
+    from tfregress.training.cluster import current_team
 
     return current_team()

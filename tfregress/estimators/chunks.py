@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tfregress.blocks.block import Matrix
-from tfregress.blocks.encoding import describe
-from tfregress.blocks.ingest import Chunk, plain_label
-from tfregress.blocks.runtime import Team
 from tfregress.errors import DataError, listing
 from tfregress.estimators.inputs import as_data_errors, as_pandas, checked_chunk
+from tfregress.rows.block import Matrix
+from tfregress.rows.encoding import describe
+from tfregress.rows.ingest import Chunk, plain_label
+from tfregress.rows.runtime import Team
 from tfregress.tables.columns import Kind, level_name
 from tfregress.tables.schema import Schema
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
 
-from tfregress.blocks.weights import ClassWeight
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.settings import Seed
-from tfregress.predictor import probabilities
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.rows.weights import ClassWeight
+from tfregress.terms.predictor import probabilities
+from tfregress.training.settings import GradientDescent
 
 
 class LinearClassifier(ClassifierMixin, LinearEstimator):
@@ -43,18 +43,18 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""
-        return probabilities(self._logits(X))
+        return probabilities(self._eta(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        logits = self._logits(X)
-        if logits.shape[1] == 1:
-            return special.log_expit(logits * [-1, 1])
-        return special.log_softmax(logits, axis=1)
+        eta = self._eta(X)
+        if eta.shape[1] == 1:
+            return special.log_expit(eta * [-1, 1])
+        return special.log_softmax(eta, axis=1)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the logits: `(rows,)` for two classes, and `(rows, classes)` for more."""
-        logits = self._logits(X)
-        return logits[:, 0] if logits.shape[1] == 1 else logits
+        eta = self._eta(X)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
 
     def __sklearn_clone__(self) -> Self:
         """Make a copy that sorts its classes, as scikit-learn's scorers assume in a search."""

@@ -5,24 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import Source
-from tfregress.blocks.splits import hold_out
 from tfregress.errors import DataError
 from tfregress.estimators.settings import Settings
 from tfregress.families import family_for
-from tfregress.forks import refuse_after_fork
-from tfregress.history import FitResult, History
 from tfregress.model import LinearModel
-from tfregress.predictor import best_class
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.process.forks import refuse_after_fork
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source
+from tfregress.rows.splits import hold_out
+from tfregress.solvers.history import FitResult, History
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
+from tfregress.terms.predictor import best_class
 from tfregress.terms.scaling import Scaling
 from tfregress.training.feeds import feed_of
 from tfregress.training.linear import linear_trainer
 from tfregress.training.loop import Plan
+from tfregress.training.settings import GradientDescent
 from tfregress.training.sources import SourceBatches
 
 
@@ -104,7 +104,7 @@ class Descent:
 
         def step(block: Block) -> Arrays:
             with np.errstate(over="ignore", invalid="ignore"):
-                eta = self.design.basis.logits(block, coef)
+                eta = self.design.basis.eta(block, coef)
                 total = block.weight @ self.family.loss(block.target, self.family.eta(eta))
             return total, block.weight @ (best_class(eta) == block.target), block.weight.sum()
 

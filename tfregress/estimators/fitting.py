@@ -4,24 +4,25 @@ import time
 from dataclasses import dataclass, replace
 from typing import cast
 
-from tfregress.blocks.source import Source
-from tfregress.blocks.threads import blas_threads
-from tfregress.blocks.weights import Weights
-from tfregress.covariance import degrees_of_freedom, standard_errors, why_no_errors
 from tfregress.estimators.notices import readings, surprises
 from tfregress.estimators.settings import Settings
-from tfregress.export.run import Run
 from tfregress.families import Family, family_for
-from tfregress.history import FitResult
-from tfregress.inference import Estimates
-from tfregress.predictor import Predictor
-from tfregress.selection import CrossValidation, cross_validate
+from tfregress.rows.source import Source
+from tfregress.rows.threads import blas_threads
+from tfregress.rows.weights import Weights
+from tfregress.runs.record import Record
+from tfregress.runs.run import Run
 from tfregress.solvers.exact import solve_penalised, solve_unpenalised
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.solvers.history import FitResult
 from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
+from tfregress.statistics.covariance import degrees_of_freedom, standard_errors, why_no_errors
+from tfregress.statistics.estimates import Estimates
+from tfregress.statistics.selection import CrossValidation, cross_validate
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
+from tfregress.terms.predictor import Predictor
+from tfregress.training.settings import GradientDescent
 
 _BIASED = "a penalty biases the coefficients; set alpha to 0 to get them"
 
@@ -60,18 +61,19 @@ def fit_run(settings: Settings, source: Source, schema: Schema, near: Run | None
     design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
     predictor = Predictor(schema, basis, basis.with_unseen_averaged(result.coef.astype(float)))
-    record = {
-        "rows": design.rows,
-        "settings": settings.to_json(),
-        "seed": getattr(settings.solver, "seed", settings.random_state),
-        "alpha": solution.alpha,
-        "stop": result.stop.value,
-        "metrics": {"loss": result.loss},
-        "seconds": {"train": time.perf_counter() - started},
-    }
+    record = Record(
+        rows=design.rows,
+        settings=settings.to_json(),
+        seed=getattr(settings.solver, "seed", cast(int, settings.random_state)),
+        alpha=solution.alpha,
+        stop=result.stop.value,
+        metrics={"loss": result.loss},
+        seconds={"train": time.perf_counter() - started},
+        notices=[],
+    )
     run = Run(predictor, estimates, result.history.to_frame(), record)
     warnings = surprises(run, design)
-    record["notices"] = warnings + readings(weights, family, estimates.std_err is not None)
+    record.notices = warnings + readings(weights, family, estimates.std_err is not None)
     return Fit(run, warnings, solution.validation)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfregress.predictor import Predictor
+from tfregress.terms.predictor import Predictor
 
 
 def column_importances(predictor: Predictor, columns: list[str]) -> np.ndarray:

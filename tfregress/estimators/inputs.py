@@ -11,9 +11,9 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from tfregress.blocks.block import Matrix, dense
-from tfregress.blocks.ingest import Chunk
 from tfregress.errors import DataError, DataTypeError, TFRegressError
+from tfregress.rows.block import Matrix, dense
+from tfregress.rows.ingest import Chunk
 from tfregress.tables.columns import Kind, code_values
 from tfregress.tables.schema import Schema
 

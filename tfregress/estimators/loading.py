@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
-from tfregress.export.manifest import holds_network
-from tfregress.export.network import Network
-from tfregress.export.run import read_run
-from tfregress.export.versions import locate
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.runs.manifest import holds_network
+from tfregress.runs.network import Network
+from tfregress.runs.run import read_run
+from tfregress.runs.versions import locate
+from tfregress.training.settings import GradientDescent
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | Network:
@@ -20,7 +20,7 @@ def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | N
     if holds_network(folder := locate(Path(path))):
         return Network(folder)
     run = read_run(folder)
-    settings = dict(run.record["settings"])
+    settings = dict(run.record.settings)
     if isinstance(settings["solver"], dict):
         settings["solver"] = GradientDescent.from_json(settings["solver"])
     if isinstance(pairs := settings.get("class_weight"), list):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tfregress.blocks.weights import Weights
-from tfregress.covariance import needs_sandwich
 from tfregress.errors import listing
-from tfregress.export.run import Run
 from tfregress.families import Family
-from tfregress.history import StopReason
-from tfregress.predictor import filled_notice
+from tfregress.rows.weights import Weights
+from tfregress.runs.run import Run
+from tfregress.solvers.history import StopReason
+from tfregress.statistics.covariance import needs_sandwich
 from tfregress.terms.design import Design
+from tfregress.terms.predictor import filled_notice
 
 
 def surprises(run: Run, design: Design) -> list[str]:
@@ -31,12 +31,12 @@ def surprises(run: Run, design: Design) -> list[str]:
             "These terms are linearly dependent on others, so they are not identified and get no "
             f"estimate: {terms(dependent)}."
         )
-    if not run.record["alpha"] and design.basis.size - 1 + design.intercept > design.rows:
+    if not run.record.alpha and design.basis.size - 1 + design.intercept > design.rows:
         notices.append(
             "There are more terms than rows, so this is one of many exact fits. "
             "A penalty, such as alpha='cv', will predict better."
         )
-    if (stop := StopReason(run.record["stop"])).failed:
+    if (stop := StopReason(run.record.stop)).failed:
         notices.append(f"The solver {stop.value}.")
     return notices
 

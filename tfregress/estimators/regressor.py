@@ -6,7 +6,7 @@ from sklearn.base import RegressorMixin
 
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.settings import Seed
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.training.settings import GradientDescent
 
 
 class LinearRegressor(RegressorMixin, LinearEstimator):

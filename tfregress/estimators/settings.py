@@ -7,17 +7,17 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from sklearn.utils import check_random_state
 
-from tfregress.blocks.runtime import Team
-from tfregress.blocks.source import Source
-from tfregress.blocks.weights import ClassWeight
 from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.rows.runtime import Team
+from tfregress.rows.source import Source
+from tfregress.rows.weights import ClassWeight
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.monomials import Monomials
+from tfregress.training.settings import GradientDescent
 
 #: The most coefficients, terms times outputs, that a model may have.
 MAX_COEFFICIENTS = 10_000_000

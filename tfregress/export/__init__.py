@@ -1,1 +1,1 @@
-"""Run folders. Reading one needs no TensorFlow; `writer.py` and `saved_model.py` do."""
+"""Writing SavedModels, and the run folders around them."""

@@ -9,8 +9,8 @@ import pandas as pd
 import tensorflow as tf
 
 from tfregress.errors import TFRegressWarning
-from tfregress.export.manifest import write_json, write_manifest
-from tfregress.history import write_history
+from tfregress.runs.manifest import write_json, write_manifest
+from tfregress.solvers.history import write_history
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.schema import Schema
 

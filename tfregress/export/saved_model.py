@@ -59,15 +59,15 @@ def _blank_codes(numbers: tf.Tensor, schema: Schema, kind: Kind) -> tf.Tensor:
     return numbers
 
 
-def _answers(logits: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
+def _answers(eta: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
     if schema.classes is None:
-        return {"prediction": logits[:, 0]}
+        return {"prediction": eta[:, 0]}
     if schema.outputs == 1:
-        logits = tf.pad(logits, [[0, 0], [1, 0]])
+        eta = tf.pad(eta, [[0, 0], [1, 0]])
     classes = tf.constant(schema.classes)
     return {
-        "prediction": tf.gather(classes, tf.argmax(logits, axis=1)),
-        "probabilities": tf.nn.softmax(logits),
+        "prediction": tf.gather(classes, tf.argmax(eta, axis=1)),
+        "probabilities": tf.nn.softmax(eta),
         # TensorFlow Serving's row form refuses an output that has no batch axis.
-        "classes": tf.tile(classes[None], [tf.shape(logits)[0], 1]),
+        "classes": tf.tile(classes[None], [tf.shape(eta)[0], 1]),
     }

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import tfregress.backend  # noqa: F401
+import tfregress.process.backend  # noqa: F401
 
 import tensorflow as tf
 
 from tfregress.errors import RunFolderError
-from tfregress.export.run import Run, save_run
 from tfregress.export.saved_model import write_saved_model
-from tfregress.export.versions import publish
-from tfregress.forks import refuse_after_fork
 from tfregress.layers import ElasticNet
 from tfregress.model import LinearModel
+from tfregress.process.forks import refuse_after_fork
+from tfregress.runs.run import Run, save_run
+from tfregress.runs.versions import publish
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +29,7 @@ def export_run(run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = 
         model = keras_model(run)
         write_saved_model(model, run.predictor.schema, folder)
         model.save(folder / "model.keras")
-        save_run(replace(run, record=run.record | library_versions()), folder)
+        save_run(run, folder, **library_versions())
 
     return export_version(parent, write, figures)
 
@@ -60,8 +59,8 @@ def library_versions() -> dict[str, dict[str, str]]:
 
 
 def keras_model(run: Run) -> LinearModel:
-    settings, predictor = run.record["settings"], run.predictor
-    penalty = ElasticNet(run.record["alpha"], settings["l1_ratio"]) if run.record["alpha"] else None
+    settings, predictor = run.record.settings, run.predictor
+    penalty = ElasticNet(run.record.alpha, settings["l1_ratio"]) if run.record.alpha else None
     return LinearModel.from_basis(
         predictor.basis, predictor.coef, settings["fit_intercept"], penalty
     )

@@ -1,6 +1,6 @@
 """The Keras layers of a linear model. They compute in float64 unless given another `dtype`."""
 
-import tfregress.backend  # noqa: F401
+import tfregress.process.backend  # noqa: F401
 
 from tfregress.layers.affine import Affine
 from tfregress.layers.categorical import Categorical

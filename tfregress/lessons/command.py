@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from tfregress.devices import Device
 from tfregress.errors import DataError, SettingError
 from tfregress.experiments import TITLES
 from tfregress.lessons.recipe import Lesson
-from tfregress.terminal import new_app, run_app
+from tfregress.process.devices import Device
+from tfregress.reports.terminal import new_app, run_app
 
 Several = list[str] | None
 

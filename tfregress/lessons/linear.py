@@ -2,31 +2,31 @@
 
 import itertools
 from dataclasses import replace
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.blocks.block import Block
 from tfregress.estimators.settings import Settings
-from tfregress.export.run import Run
-from tfregress.inference import Estimates
 from tfregress.layers import Polynomial, Standardize
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Result
-from tfregress.predictor import Predictor
-from tfregress.solvers.gradient_descent import GradientDescent
+from tfregress.rows.block import Block
+from tfregress.runs.record import Record
+from tfregress.runs.run import Run
+from tfregress.statistics.estimates import Estimates
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.monomials import Monomials
+from tfregress.terms.predictor import Predictor
 from tfregress.terms.scaling import Scaling
+from tfregress.training.settings import GradientDescent
 
 _CHECKED_ROWS = 200
 
 
-def linear_run(result: Result, options: Options, record: dict[str, Any]) -> Run | None:
+def linear_run(result: Result, options: Options, record: Record) -> Run | None:
     """Return the run of a model that is linear in its columns or their powers, or else `None`."""
     data, run = result.data, result.run
     if data.x.ndim != 2 or (found := _coefficients(result.served or run.model, data.x)) is None:
@@ -48,7 +48,7 @@ def linear_run(result: Result, options: Options, record: dict[str, Any]) -> Run 
     )
     scaled = any(isinstance(layer, Standardize) for layer in run.model.layers)
     settings = Settings(basis.monomials.degree, alpha, l1_ratio, standardize=scaled, solver=descent)
-    record = record | {"settings": settings.to_json(), "alpha": alpha, "notices": []}
+    record = replace(record, settings=settings.to_json(), alpha=alpha)
     estimates = Estimates.without_errors(basis.in_own_units(coef))
     return Run(Predictor(schema, basis, coef), estimates, run.history, record)
 

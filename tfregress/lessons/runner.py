@@ -12,13 +12,14 @@ import pandas as pd
 import tensorflow as tf
 from matplotlib.figure import Figure
 
-from tfregress import plots
 from tfregress.errors import DivergenceError, SettingError
 from tfregress.export.network_writer import write_network
 from tfregress.export.writer import export_run, export_version, library_versions
 from tfregress.lessons.linear import linear_run
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Lesson, Result
+from tfregress.reports import plots
+from tfregress.runs.record import Line, Record
 from tfregress.training.step import read
 
 
@@ -115,11 +116,18 @@ class Runner:
         figures = {"loss": run.plot(exact.loss if exact else None), **result.figures, **more}
         for figure in figures.values() if origin["standin"] else ():
             figure.supxlabel("Stand-in data, not the tutorial's", color="C3", size=14)
-        record = {"experiment": lesson.name, "data": origin, "standin": origin["standin"]}
-        record |= {"rows": len(result.data.y), "seed": options.seed, **run.record}
-        record["metrics"] = run.scores | ({"exact_loss": exact.loss} if exact else {})
-        if line := _as_line(read(run.model.trainable_variables)):
-            record["trained_weights"] = line
+        record = Record(
+            len(result.data.y),
+            seed=options.seed,
+            alpha=0.0,
+            notices=[],
+            data=origin,
+            experiment=lesson.name,
+            standin=origin["standin"],
+            trained_weights=_as_line(read(run.model.trainable_variables)),
+            **run.record,
+        )
+        record.metrics = run.scores | ({"exact_loss": exact.loss} if exact else {})
         parent = self.out / (lesson.name + "-standin" * origin["standin"])
         if linear := linear_run(result, options, record):
             return export_run(linear, parent, figures)
@@ -127,11 +135,13 @@ class Runner:
             tf.TensorSpec.from_tensor(tf.constant(result.data.x[:1])),
             result.served or run.model,
         )
-        write = functools.partial(write_network, model, x, run.history, record | library_versions())
+        write = functools.partial(
+            write_network, model, x, run.history, record.to_json() | library_versions()
+        )
         return export_version(parent, write, figures)
 
 
-def _as_line(weights: list[np.ndarray]) -> dict[str, Any] | None:
+def _as_line(weights: list[np.ndarray]) -> Line | None:
     """Return w and b, if the weights are those of one output."""
     if len(weights) != 2 or weights[1].size != 1:
         return None

@@ -8,7 +8,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from starlette.exceptions import HTTPException
 
 from tfregress.errors import DataError
-from tfregress.serve.request import Batch
+from tfregress.serve.request import Query
 from tfregress.serve.tensors import output_values
 
 # A short body can ask for a long answer: each row gets a probability and a label for each class.
@@ -29,43 +29,43 @@ def encode(content: Any) -> bytes:
         ) from error
 
 
-def rows_per_slice(batch: Batch) -> int:
-    signature = batch.signature
+def rows_per_slice(query: Query) -> int:
+    signature = query.signature
     answer = signature.output_width + signature.text_bytes // _BYTES_PER_VALUE
-    return max(1, SLICE_VALUES // (batch.size // batch.rows + answer))
+    return max(1, SLICE_VALUES // (query.size // query.rows + answer))
 
 
-def answer_at_once(batch: Batch) -> bytes:
-    outputs = batch.signature.run(batch.arrays())
+def answer_at_once(query: Query) -> bytes:
+    outputs = query.signature.run(query.arrays())
     _check_size(sum(array.size for array in outputs), 0)
-    answer = _envelope(batch, [[encode(part)] for part in _parts(batch, outputs)])
+    answer = _envelope(query, [[encode(part)] for part in _parts(query, outputs)])
     _check_size(0, len(answer))
     return answer
 
 
-async def answer_in_slices(batch: Batch) -> bytes:
-    signature, step = batch.signature, rows_per_slice(batch)
+async def answer_in_slices(query: Query) -> bytes:
+    signature, step = query.signature, rows_per_slice(query)
     most = min(
         MAX_ANSWER_VALUES // signature.output_width, MAX_ANSWER_BYTES // (signature.text_bytes or 1)
     )
-    if signature.has_rows and batch.rows > most:
-        raise HTTPException(413, f"This model takes {most:,} rows at a time, not {batch.rows:,}.")
-    if batch.rows <= step or not (signature.has_rows and _rows_are_independent(batch, step)):
-        return answer_at_once(batch)
+    if signature.has_rows and query.rows > most:
+        raise HTTPException(413, f"This model takes {most:,} rows at a time, not {query.rows:,}.")
+    if query.rows <= step or not (signature.has_rows and _rows_are_independent(query, step)):
+        return answer_at_once(query)
 
     slices, values, length = [], 0, 0
-    for start in range(0, batch.rows, step):
-        outputs = signature.run(batch.arrays(slice(start, start + step)))
+    for start in range(0, query.rows, step):
+        outputs = signature.run(query.arrays(slice(start, start + step)))
         _check_size(values := values + sum(array.size for array in outputs), 0)
-        slices.append([encode(part)[1:-1] for part in _parts(batch, outputs)])
+        slices.append([encode(part)[1:-1] for part in _parts(query, outputs)])
         _check_size(0, length := length + sum(map(len, slices[-1])))
         await asyncio.sleep(0)
-    return _envelope(batch, [_bracketed(part) for part in zip(*slices, strict=True)])
+    return _envelope(query, [_bracketed(part) for part in zip(*slices, strict=True)])
 
 
-def _rows_are_independent(batch: Batch, step: int) -> bool:
+def _rows_are_independent(query: Query, step: int) -> bool:
     """Tell whether the first row gets the same answer alone as among others."""
-    alone, together = (batch.signature.run(batch.arrays(slice(n))) for n in (1, step + 1))
+    alone, together = (query.signature.run(query.arrays(slice(n))) for n in (1, step + 1))
     return all(_is_close(one, many[:1]) for one, many in zip(alone, together, strict=True))
 
 
@@ -85,11 +85,11 @@ def _check_size(values: int, length: int) -> None:
         )
 
 
-def _parts(batch: Batch, outputs: list[np.ndarray]) -> list[Any]:
+def _parts(query: Query, outputs: list[np.ndarray]) -> list[Any]:
     """List the values of each output, or in the row form one list of all outputs by row."""
-    names = batch.signature.outputs
+    names = query.signature.outputs
     columns = list(map(output_values, names, outputs))
-    if not batch.row_form:
+    if not query.row_form:
         return columns
     if len(lengths := {array.shape[:1] for array in outputs}) > 1 or () in lengths:
         raise DataError('The outputs have no first axis in common. Send "inputs", not "instances".')
@@ -98,15 +98,15 @@ def _parts(batch: Batch, outputs: list[np.ndarray]) -> list[Any]:
     return [[dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]]
 
 
-def _envelope(batch: Batch, parts: list[list[bytes]]) -> bytes:
+def _envelope(query: Query, parts: list[list[bytes]]) -> bytes:
     """Join the pieces of each part's JSON. A single part goes without a name."""
     pieces = parts[0]
     if len(parts) > 1:
         pieces = [b"{"]
-        for name, part in zip(batch.signature.outputs, parts, strict=True):
+        for name, part in zip(query.signature.outputs, parts, strict=True):
             pieces += [encode(name), b":", *part, b","]
         pieces[-1] = b"}"
-    return b"".join([b'{"predictions":' if batch.row_form else b'{"outputs":', *pieces, b"}"])
+    return b"".join([b'{"predictions":' if query.row_form else b'{"outputs":', *pieces, b"}"])
 
 
 def _bracketed(items: tuple[bytes, ...]) -> list[bytes]:

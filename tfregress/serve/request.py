@@ -15,7 +15,7 @@ from tfregress.serve.version import DEFAULT_SIGNATURE, Signature
 
 
 @dataclass(frozen=True)
-class Batch:
+class Query:
     """A request's nested lists, not yet checked, and their shapes, in the order of the inputs.
 
     Attributes:
@@ -40,7 +40,7 @@ class Batch:
         return [spec.array(value[rows], (count, *shape[1:])) for spec, value, shape in inputs]
 
 
-def read_batch(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> Batch:
+def read_query(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> Query:
     request = _parse(body)
     if type(request) is not dict or ("instances" in request) == ("inputs" in request):
         raise DataError('The body must be an object with either "instances" or "inputs".')
@@ -61,7 +61,7 @@ def read_batch(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> 
         raise DataError(f"Every input must have the same number of rows: {found}.")
     values = [columns[name] for name in inputs]
     shapes = [spec.shape_of(columns[name]) for name, spec in inputs.items()]
-    return Batch(signature, values, shapes, next(iter(lengths), 1), row_form)
+    return Query(signature, values, shapes, next(iter(lengths), 1), row_form)
 
 
 def _parse(body: bytes | bytearray) -> Any:

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 from tfregress.errors import DataError
 from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
 from tfregress.serve.budget import SMALL_BYTES, Budget, Share
-from tfregress.serve.request import read_batch
+from tfregress.serve.request import read_query
 from tfregress.serve.version import Version
 from tfregress.serve.watcher import Watcher
 
@@ -126,11 +126,11 @@ def _check_length(length: int) -> None:
 async def _predict(version: Version, body: bytearray, share: Share) -> bytes:
     """Answer a small request at once. Others wait unparsed, since parsing multiplies their size."""
     if len(body) <= SMALL_BYTES:
-        batch = read_batch(body, version.signatures)
-        if batch.rows == 1 or batch.rows <= rows_per_slice(batch):
-            answer = answer_at_once(batch)
+        query = read_query(body, version.signatures)
+        if query.rows == 1 or query.rows <= rows_per_slice(query):
+            answer = answer_at_once(query)
             share.grow(len(answer))
             return answer
-        del batch
+        del query
     async with share.turn():
-        return await answer_in_slices(read_batch(body, version.signatures))
+        return await answer_in_slices(read_query(body, version.signatures))

@@ -15,7 +15,7 @@ import uvicorn
 from starlette.routing import Router, request_response
 
 from tfregress.errors import SettingError
-from tfregress.export.versions import locate
+from tfregress.runs.versions import locate
 from tfregress.serve.budget import Budget
 from tfregress.serve.connection import IDLE_SECONDS, Connection
 

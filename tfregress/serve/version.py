@@ -12,7 +12,7 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
 from tfregress.errors import DataError, RunFolderError
-from tfregress.export.versions import without_wildcards
+from tfregress.runs.versions import without_wildcards
 from tfregress.serve.tensors import FREE, Input, Shape
 
 DEFAULT_SIGNATURE = "serving_default"

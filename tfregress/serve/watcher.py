@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfregress.errors import RunFolderError
-from tfregress.export.versions import locate
+from tfregress.runs.versions import locate
 from tfregress.serve.version import Version
 
 POLL_SECONDS = 1

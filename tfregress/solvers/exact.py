@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.history import FitResult
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import factor_design
+from tfregress.solvers.history import FitResult
 from tfregress.solvers.least_squares import least_squares
 from tfregress.solvers.likelihood import maximum_likelihood
 from tfregress.solvers.problem import Problem

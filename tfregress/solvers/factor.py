@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import block_rows
-from tfregress.blocks.threads import threads_to_factor
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import block_rows
+from tfregress.rows.threads import threads_to_factor
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import Terms
 

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.threads import parallel_map
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.threads import parallel_map
 from tfregress.solvers.factor import submatrix
 from tfregress.solvers.problem import Problem, draw_by
 from tfregress.terms.design import Design

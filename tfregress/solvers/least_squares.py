@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.history import FitResult, History, StopReason
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
 from tfregress.solvers.factor import EPSILON, Factor, solve
+from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
 from tfregress.terms.basis import Basis
 from tfregress.terms.compensated import Doubled

@@ -10,10 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
 from tfregress.errors import SeparationError
-from tfregress.history import FitResult, StopReason
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import (
     EPSILON,
@@ -25,6 +24,7 @@ from tfregress.solvers.factor import (
     solve,
 )
 from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.history import FitResult, StopReason
 from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.quasi_newton import quasi_newton

@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tfregress.blocks.runtime import Arrays
-from tfregress.history import FitResult, History, StopReason
+from tfregress.rows.runtime import Arrays
+from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Point, Problem
 
 _MOST_TRIALS = 40
@@ -36,7 +36,7 @@ class Rule(Protocol):
     def propose(self, point: Point) -> Proposal: ...
 
 
-def descend(
+def minimize(
     problem: Problem, rule: Rule, start: np.ndarray, tolerance: float = 0.0, limit: int = 3000
 ) -> FitResult:
     """Follow a rule until its expected gain is negligible.

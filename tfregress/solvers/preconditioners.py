@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import Source
-from tfregress.blocks.threads import parallel_map, threads_to_factor
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source
+from tfregress.rows.threads import parallel_map, threads_to_factor
 from tfregress.solvers.factor import positive_factor, solve, submatrix
 from tfregress.solvers.hessian import full_hessian, hessian_blocks, hessian_diagonal
 from tfregress.solvers.problem import Problem

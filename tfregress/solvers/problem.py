@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import Source
 from tfregress.families import Family
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.penalty import Penalty
 from tfregress.terms.design import Design
@@ -113,7 +113,7 @@ class Problem:
         def shrink(block: Block) -> Block:
             importance = block.weight
             if not self.family.quadratic:
-                slopes = self.slopes(block, design.basis.logits(block, coef))
+                slopes = self.slopes(block, design.basis.eta(block, coef))
                 steepness = np.abs(slopes.T).sum(axis=0)
                 importance = importance * (steepness + steepness.mean() / 4)
             if unusual:

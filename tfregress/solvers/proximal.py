@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tfregress.history import FitResult, History, StopReason
 from tfregress.solvers.active_set import minimize_quadratic
 from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.lbfgs import Memory
-from tfregress.solvers.line_search import Proposal, descend
+from tfregress.solvers.line_search import Proposal, minimize
 from tfregress.solvers.preconditioners import ByGroups, Preconditioner
 from tfregress.solvers.problem import Point, Problem
 
@@ -22,7 +22,7 @@ def proximal(
     start = problem.start() if start is None else start
     if problem.has_normal_equations and len(start) <= _FEW_TERMS and tolerance:
         return _one_step(problem, start)
-    return descend(problem, _ProximalNewton(problem), start, tolerance)
+    return minimize(problem, _ProximalNewton(problem), start, tolerance)
 
 
 def _one_step(problem: Problem, start: np.ndarray) -> FitResult:

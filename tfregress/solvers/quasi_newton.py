@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfregress.blocks.runtime import Journal
-from tfregress.blocks.source import Source
-from tfregress.history import FitResult
+from tfregress.rows.runtime import Journal
+from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.costs import Costs
+from tfregress.solvers.history import FitResult
 from tfregress.solvers.lbfgs import Memory
-from tfregress.solvers.line_search import Proposal, descend
+from tfregress.solvers.line_search import Proposal, minimize
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.preconditioners import ByGroups, ByRows, Preconditioner, Whole
 from tfregress.solvers.problem import Point, Problem
@@ -38,7 +38,7 @@ def quasi_newton(
     problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0, limit: int = 3000
 ) -> FitResult:
     rule = _QuasiNewton(problem)
-    return descend(problem, rule, rule.warm_start() if start is None else start, tolerance, limit)
+    return minimize(problem, rule, rule.warm_start() if start is None else start, tolerance, limit)
 
 
 class _QuasiNewton:

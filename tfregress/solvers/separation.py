@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
 from tfregress.errors import SeparationError, listing
 from tfregress.families import Family
-from tfregress.predictor import Predictor
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.terms.design import Design
+from tfregress.terms.predictor import Predictor
 
 
 def check_levels(design: Design, family: Family) -> None:

@@ -11,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from tfregress.errors import DataError
-from tfregress.tables.options import ReadOptions
-from tfregress.tables.source import (
-    LoadedSource,
+from tfregress.tables.files import (
+    LoadedFile,
     Piece,
-    Source,
     Span,
+    TableFile,
     check_width,
     piece_rows,
     reading,
     row_place,
 )
+from tfregress.tables.options import ReadOptions
 
 #: The names in a file, and a function that loads the dense or sparse array of one.
 Contents = tuple[Sequence[str], Callable[[str], Any]]
@@ -31,7 +31,7 @@ Contents = tuple[Sequence[str], Callable[[str], Any]]
 DENSE_CELLS = 10_000_000
 
 
-class SparseSource(Source):
+class SparseFile(TableFile):
     """A large sparse matrix and its targets. `Table.sparse` reads it without making it dense."""
 
     has_header = False
@@ -53,7 +53,7 @@ class SparseSource(Source):
             yield Piece(list(map(pa.array, block.toarray(order="F").T)), partial(row_place, start))
 
 
-def open_arrays(path: Path, options: ReadOptions) -> Source:
+def open_arrays(path: Path, options: ReadOptions) -> TableFile:
     with _npz(path) if path.suffix.lower() == ".npz" else _mat(path) as (stored, load):
         x_name, y_name = _choose(path, stored, options)
         x = load(x_name)
@@ -79,10 +79,10 @@ def open_arrays(path: Path, options: ReadOptions) -> Source:
     names = [f"x{place + 1}" for place in range(x.shape[1])] + ["y"] * (y is not None)
     with reading(path, "a table"):
         if stays_sparse:
-            return SparseSource(path, names, x, y)
+            return SparseFile(path, names, x, y)
         columns = [*np.asfortranarray(x).T, y][: len(names)]
         whole = Piece(list(map(pa.array, columns)), partial(row_place, 0))
-    return LoadedSource(path, names, False, whole)
+    return LoadedFile(path, names, False, whole)
 
 
 def _choose(path: Path, stored: Sequence[str], options: ReadOptions) -> tuple[str, str | None]:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfregress.tables.source import Cells
+from tfregress.tables.files import Cells
 
 #: Missing in any column. Letter case counts, since Na is an element and Nan is a name.
 MISSING = (

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfregress.tables.cells import count, matches, refuse, values
-from tfregress.tables.source import Cells
+from tfregress.tables.files import Cells
 
 TIMESTAMP = pa.timestamp("us")
 

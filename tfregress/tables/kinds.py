@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from tfregress.tables import dates, numbers
 from tfregress.tables.cells import CellError, count, is_text, matches, values
 from tfregress.tables.columns import Kind
-from tfregress.tables.source import Cells
+from tfregress.tables.files import Cells
 
 #: Letters with digits, as in A/5 21171, c536379 and 12345B.
 _CODE = r".*[A-Z].*\d.*|\S*[a-z]\d+\S*|\d+[AC-JN-Z]"

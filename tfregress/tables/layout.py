@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from tfregress.errors import DataError
 from tfregress.tables.cells import values
 from tfregress.tables.dates import look_like_dates
+from tfregress.tables.files import Cells, check_width
 from tfregress.tables.numbers import look_like_numbers
-from tfregress.tables.source import Cells, check_width
 
 #: The rows that are searched for the header.
 TOP_ROWS = 60

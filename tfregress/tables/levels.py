@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tfregress.tables.cells import MISSING, NULL_TEXT, count, is_text, matches
 from tfregress.tables.columns import Kind, code_values, level_name, tidy
 from tfregress.tables.dates import with_colons
-from tfregress.tables.source import Cells
+from tfregress.tables.files import Cells
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tfregress.errors import DataError
-from tfregress.tables.source import reading
+from tfregress.tables.files import reading
 
 _LINE_END = re.compile(rb"[\r\n]")
 _LONGEST_CELL = csv.field_size_limit()

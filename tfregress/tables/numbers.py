@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfregress.tables.cells import NULL_TEXT, count, is_text, matches, refuse, values
-from tfregress.tables.source import Cells
+from tfregress.tables.files import Cells
 
 _SYMBOL = r"[A-Z]{0,2}\$|\p{Sc}|%|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr|zł|Kč|元|円"
 _TYPOGRAPHY = str.maketrans(

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfregress.errors import DataError, listing
-from tfregress.tables.source import (
+from tfregress.tables.files import (
     HEAD_ROWS,
     Cells,
     Piece,
-    Source,
     Span,
+    TableFile,
     check_width,
     piece_rows,
     reading,
@@ -43,7 +43,7 @@ def files_under(folder: Path) -> list[Path]:
     return files
 
 
-class ParquetSource(Source):
+class ParquetFile(TableFile):
     """The rows of `files`, which are `path` itself or lie under it."""
 
     has_header = True

@@ -16,16 +16,16 @@ from tfregress.errors import DataError
 from tfregress.tables import dates, numbers
 from tfregress.tables.cells import NULL_TEXT, CellError, count, is_text, matches, refuse, values
 from tfregress.tables.columns import Column, Kind, code_values, days
+from tfregress.tables.files import HEAD_ROWS, Cells, Piece, Span, TableFile
 from tfregress.tables.kinds import are_serial_codes, stored_kind, text_kind
 from tfregress.tables.levels import LevelStyle, parse_levels, respell, spell
 from tfregress.tables.options import ReadOptions
-from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span
 from tfregress.tables.totals import refuse_sums
 
 
 class Reader:
-    def __init__(self, source: Source, options: ReadOptions) -> None:
-        self.source, self._options = source, options
+    def __init__(self, file: TableFile, options: ReadOptions) -> None:
+        self.file, self._options = file, options
         self._styles: dict[int, numbers.NumberStyle] = {}
         #: The columns that are categories only because they start as text.
         self._presumed_text: set[int] = set()
@@ -33,11 +33,11 @@ class Reader:
         self.level_styles: dict[int, LevelStyle] = {}
         #: The columns that a model's training file wrote in the accounting format.
         self.accounts: set[int] = set()
-        self._head = self._blank_codes(source.head)
+        self._head = self._blank_codes(file.head)
         self._file_marks = _decimal_marks(self._head)
         self.has_decimal_comma = "," in (options.decimal or self._file_marks)
         #: Whether 1.234 may mean 1234, as it does where semicolons part the cells.
-        self.doubts_points = source.separator == ";"
+        self.doubts_points = file.separator == ";"
         #: The order of day and month where neither the options nor the column show it.
         self.day_first: bool | None = None
 
@@ -47,7 +47,7 @@ class Reader:
         cells = sample.columns[index]
         if not _has_value(cells):
             return None
-        name = self.source.names[position]
+        name = self.file.names[position]
         advice = f" If the column is not a quantity, use --categorical {name!r} or --drop {name!r}."
         with self._blame(position, sample, cells, advice):
             kind = stored_kind(cells) or text_kind(cells)
@@ -94,7 +94,7 @@ class Reader:
                 yield frame.reset_index(drop=True)
         # Sums are added by hand, to files of one piece.
         if pieces == 1 and span == Span() and len(frame):
-            refuse_sums(self.source.path, partial(piece.place, frame.index[-1]), frame)
+            refuse_sums(self.file.path, partial(piece.place, frame.index[-1]), frame)
 
     def has_values(self, position: int) -> bool:
         sample, index = self._sample(position)
@@ -127,7 +127,7 @@ class Reader:
     def _pieces(
         self, positions: Sequence[int], span: Span, plain: Collection[int] = ()
     ) -> Iterator[Piece]:
-        return map(self._blank_codes, self.source.pieces(positions, span, plain))
+        return map(self._blank_codes, self.file.pieces(positions, span, plain))
 
     def _blank_codes(self, piece: Piece) -> Piece:
         """Empty the text cells that spell one of the user's codes for a missing value."""
@@ -198,7 +198,7 @@ class Reader:
             sample, index = self._sample(position)
             marks, symbol, padding = self._file_marks, "", None
             # Between commas, a decimal comma is more often a slip than the habit of the file.
-            habit = len(marks) == 1 and marks[0] != self.source.separator
+            habit = len(marks) == 1 and marks[0] != self.file.separator
             decimal = self._options.decimal or (marks[0] if habit else None)
             cells = sample.columns[index]
             if is_text(cells) and ((marks and not habit) or not numbers.are_plain(cells)):
@@ -238,7 +238,7 @@ class Reader:
 
     @contextmanager
     def _blame(self, position: int, piece: Piece, cells: Cells, advice: str = "") -> Iterator[None]:
-        path, name = self.source.path, self.source.names[position]
+        path, name = self.file.path, self.file.names[position]
         try:
             yield
         except CellError as error:

@@ -8,13 +8,13 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from tfregress.errors import DataError
 from tfregress.tables.columns import level_name
+from tfregress.tables.files import LoadedFile, Piece, reading
 from tfregress.tables.layout import extent, find_layout
 from tfregress.tables.options import ReadOptions
-from tfregress.tables.source import LoadedSource, Piece, reading
 from tfregress.tables.totals import total_label, totals_error
 
 
-def open_sheet(path: Path, options: ReadOptions) -> LoadedSource:
+def open_sheet(path: Path, options: ReadOptions) -> LoadedFile:
     with (
         reading(path, "a spreadsheet"),
         path.open("rb") as stream,
@@ -36,7 +36,7 @@ def open_sheet(path: Path, options: ReadOptions) -> LoadedSource:
         if label := total_label(rows[last], rows[:last]):
             raise totals_error(path, place(last), label)
     columns = [pa.array([row[p] for row in rows], pa.string()) for p in range(len(layout.names))]
-    return LoadedSource(path, layout.names, layout.has_header, Piece(columns, place, empty))
+    return LoadedFile(path, layout.names, layout.has_header, Piece(columns, place, empty))
 
 
 def _choose(path: Path, book: CalamineWorkbook, name: str | None) -> CalamineSheet:

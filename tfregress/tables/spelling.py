@@ -36,7 +36,7 @@ class Spelling:
         return cls(
             table.has_decimal_comma,
             orders.pop() if len(orders) == 1 else None,
-            percentages if reader.source.separator else None,
+            percentages if reader.file.separator else None,
             [name for name in numbers if reader.holds_accounts(positions[name])],
         )
 
@@ -53,14 +53,14 @@ class Spelling:
         self, table: Table, columns: Sequence[Column], places: Sequence[str]
     ) -> None:
         for reader, positions in zip(table.readers, table.positions, strict=True):
-            if self.percentages is None or not reader.source.separator:
+            if self.percentages is None or not reader.file.separator:
                 continue
             for column, place in zip(columns, places, strict=True):
                 had, position = column.name in self.percentages, positions[place]
                 is_filled = column.kind == Kind.NUMBER and reader.has_values(position)
                 if is_filled and reader.holds_percentages(position) != had:
                     raise DataError(
-                        f"{reader.source.path}, column {place!r}: the first training file wrote "
+                        f"{reader.file.path}, column {place!r}: the first training file wrote "
                         f"this {'with' if had else 'without'} a percent sign. Write it the same "
                         "way, since 5% is 0.05."
                     )

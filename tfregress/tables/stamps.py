@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from tfregress.errors import DataError
+from tfregress.tables.files import reading
 from tfregress.tables.parquet import files_under
-from tfregress.tables.source import reading
 
 Item = TypeVar("Item")
 

@@ -15,16 +15,16 @@ import pyarrow as pa
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables import parquet
-from tfregress.tables.arrays import SparseSource, open_arrays
+from tfregress.tables.arrays import SparseFile, open_arrays
 from tfregress.tables.cells import count, matches
 from tfregress.tables.columns import Column, Kind, code_values, loose, tidy
 from tfregress.tables.dates import are_dotted_times
+from tfregress.tables.files import Span, TableFile
 from tfregress.tables.levels import LevelStyle, na_is_a_code
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.reader import Reader
-from tfregress.tables.source import Source, Span
 from tfregress.tables.stamps import Stamps
-from tfregress.tables.text import TextSource
+from tfregress.tables.text import SeparatedFile
 from tfregress.tables.totals import refuse_second_header
 
 if TYPE_CHECKING:
@@ -49,15 +49,15 @@ class Table:
     """
 
     def __init__(
-        self, sources: Sequence[Source], stamps: Sequence[Stamps], options: ReadOptions
+        self, files: Sequence[TableFile], stamps: Sequence[Stamps], options: ReadOptions
     ) -> None:
-        first, self._stamps, self._missing = sources[0], stamps, options.missing
+        first, self._stamps, self._missing = files[0], stamps, options.missing
         self.files = [file for stamp in stamps for file in stamp.files]
         self.names = tuple(map(tidy, first.names))
         self.has_header = first.has_header
         self._path = first.path
-        self.readers = [Reader(source, options) for source in sources]
-        self.positions = [_match(self.names, source, first.path) for source in sources]
+        self.readers = [Reader(file, options) for file in files]
+        self.positions = [_match(self.names, file, first.path) for file in files]
         self.has_decimal_comma = any(reader.has_decimal_comma for reader in self.readers)
         if self.has_decimal_comma:
             for reader in self.readers:
@@ -137,20 +137,18 @@ class Table:
         self, columns: Sequence[Column], share: tuple[int, int] = (0, 1)
     ) -> "csr_array | None":
         """Give the rows of `frames` as one sparse matrix, if that is how the files hold them."""
-        sources = [r.source for r in self.readers if isinstance(r.source, SparseSource)]
-        if len(sources) < len(self.readers) or any(c.kind is not Kind.NUMBER for c in columns):
+        files = [r.file for r in self.readers if isinstance(r.file, SparseFile)]
+        if len(files) < len(self.readers) or any(c.kind is not Kind.NUMBER for c in columns):
             return None
         from scipy.sparse import vstack
 
         parts, codes = [], code_values(self._missing, Kind.NUMBER)
-        for source, span, positions in zip(
-            sources, self._spans(*share), self.positions, strict=True
-        ):
-            rows = span.of(source.matrix.shape[0]) if span.start < span.stop else range(0)
-            part = source.matrix[rows.start : rows.stop][:, [positions[c.name] for c in columns]]
+        for file, span, positions in zip(files, self._spans(*share), self.positions, strict=True):
+            rows = span.of(file.matrix.shape[0]) if span.start < span.stop else range(0)
+            part = file.matrix[rows.start : rows.stop][:, [positions[c.name] for c in columns]]
             if 0 in codes or np.isin(part.data, codes).any() or not np.isfinite(part.data).all():
                 raise DataError(
-                    f"{source.path} is read as a sparse matrix, which cannot hold a missing "
+                    f"{file.path} is read as a sparse matrix, which cannot hold a missing "
                     "value or an infinity. Replace them."
                 )
             parts.append(part)
@@ -194,13 +192,13 @@ def open_table(paths: Sequence[Path], options: ReadOptions = _DEFAULTS) -> Table
     if not paths:
         raise DataError("No file was given.")
     stamps = [Stamps(Path(path)) for path in paths]
-    sources = [_open(stamp.path, stamp.files, options) for stamp in stamps]
-    if not any(len(source.head.columns[0]) for source in sources):
+    files = [_open(stamp.path, stamp.files, options) for stamp in stamps]
+    if not any(len(file.head.columns[0]) for file in files):
         raise DataError(f"{paths[0]} has column names but no rows.")
-    for source in sources:
-        if source.has_header and not isinstance(source, parquet.ParquetSource):
-            refuse_second_header(source.path, source.head)
-    return Table(sources, stamps, options)
+    for file in files:
+        if file.has_header and not isinstance(file, parquet.ParquetFile):
+            refuse_second_header(file.path, file.head)
+    return Table(files, stamps, options)
 
 
 def read_table(path: Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
@@ -215,23 +213,23 @@ def read_table(path: Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True).astype(dict.fromkeys(levels, "category"))
 
 
-def _open(path: Path, files: list[Path], options: ReadOptions) -> Source:
+def _open(path: Path, files: list[Path], options: ReadOptions) -> TableFile:
     if (ending := path.suffix.lower()) in parquet.ENDINGS or files != [path]:
-        return parquet.ParquetSource(path, files)
+        return parquet.ParquetFile(path, files)
     if ending in ARRAY_FORMATS:
         return open_arrays(path, options)
     if ending in _SHEETS:
         from tfregress.tables.sheets import open_sheet
 
         return open_sheet(path, options)
-    return TextSource(path, options)
+    return SeparatedFile(path, options)
 
 
-def _match(names: Sequence[str], source: Source, first: Path) -> dict[str, int]:
+def _match(names: Sequence[str], file: TableFile, first: Path) -> dict[str, int]:
     """Find each of the table's columns in one file."""
-    own = [tidy(name) for name in source.names]
+    own = [tidy(name) for name in file.names]
     if repeated := _repeated(own):
-        raise DataError(f"{source.path} has more than one column named {listing(repeated)}.")
+        raise DataError(f"{file.path} has more than one column named {listing(repeated)}.")
     exact = {name: position for position, name in enumerate(own)}
     alike = {loose(name): position for position, name in enumerate(own)}
     found = {name: exact.get(name, alike.get(loose(name), -1)) for name in names}
@@ -241,7 +239,7 @@ def _match(names: Sequence[str], source: Source, first: Path) -> dict[str, int]:
         adds = [name for position, name in enumerate(own) if position not in taken]
         changes = [f"{verb} {listing(x)}" for verb, x in (("lacks", lacks), ("adds", adds)) if x]
         raise DataError(
-            f"{source.path} does not have the columns of {first}: it "
+            f"{file.path} does not have the columns of {first}: it "
             f"{' and '.join(changes) or 'has fewer'}."
         )
     return found

@@ -14,18 +14,18 @@ import pyarrow.csv
 
 from tfregress.errors import DataError
 from tfregress.tables.cells import MISSING
+from tfregress.tables.files import HEAD_ROWS, Cells, Piece, Span, TableFile, reading
 from tfregress.tables.layout import Row, extent, find_layout, usual
 from tfregress.tables.lines import TextFile, read_lines, records
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.separators import find_separator
-from tfregress.tables.source import HEAD_ROWS, Cells, Piece, Source, Span, reading
 from tfregress.tables.totals import total_label, totals_error
 
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 16 << 20
 
 
-class TextSource(Source):
+class SeparatedFile(TableFile):
     separator: str
 
     def __init__(self, path: Path, options: ReadOptions) -> None:

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tfregress.errors import DataError
 from tfregress.tables.cells import count, is_text, values
+from tfregress.tables.files import Piece
 from tfregress.tables.kinds import is_identifier
 from tfregress.tables.layout import Row, look_like_values
-from tfregress.tables.source import Piece
 
 _TOTAL = re.compile(r"(grand )?totals?([ :].*)?|(sum|summe|gesamt|合计|总计|合計):?", re.IGNORECASE)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from tfregress.blocks.block import Block, Matrix, dense
+from tfregress.rows.block import Block, Matrix, dense
 from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.matrix import Terms
 from tfregress.terms.monomials import Monomials
@@ -69,7 +69,7 @@ class Basis:
         terms[1 : self.edges[0]] = _scaled(numbers, self.term_scaling)
         return terms
 
-    def logits(self, block: Block, coef: np.ndarray) -> np.ndarray:
+    def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `terms(block) @ coef`, without reading the rows if there is only an intercept."""
         return self.terms(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfregress.blocks.block import Block
-from tfregress.blocks.runtime import Arrays
-from tfregress.blocks.source import Source, add
 from tfregress.errors import DataError
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source, add
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.monomials import Monomials

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from tfregress.blocks.block import Matrix, Rows, dense
+from tfregress.rows.block import Matrix, Rows, dense
 from tfregress.terms.scaling import Scaling
 
 

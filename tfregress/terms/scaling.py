@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from tfregress.blocks.block import Matrix
-from tfregress.blocks.runtime import Arrays
+from tfregress.rows.block import Matrix
+from tfregress.rows.runtime import Arrays
 from tfregress.terms.compensated import Numbers
 
 

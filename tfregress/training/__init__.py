@@ -3,5 +3,3 @@
 Read `step.py` first: it holds the tape. `feeds.py` runs many steps in one compiled call,
 `loop.py` goes through the epochs, and `api.py` is `tfregress.train`.
 """
-
-import tfregress.backend  # noqa: F401

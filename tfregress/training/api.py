@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import tfregress.process.backend  # noqa: F401
+
 import keras
 import tensorflow as tf
 
-from tfregress.blocks.checkpoints import Checkpoints
-from tfregress.blocks.cluster import current_team
-from tfregress.blocks.runtime import Journal, Runtime, Team
 from tfregress.errors import DataError, SettingError, TFRegressWarning
-from tfregress.forks import refuse_after_fork
-from tfregress.progress import ProgressBar
+from tfregress.process.forks import refuse_after_fork
+from tfregress.reports.progress import ProgressBar
+from tfregress.rows.checkpoints import Checkpoints
+from tfregress.rows.runtime import Journal, Runtime, Team
 from tfregress.training.batching import arrays_of
+from tfregress.training.cluster import current_team
 from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Plan, Scorer
 from tfregress.training.objective import Objective

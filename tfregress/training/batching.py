@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
+import tfregress.process.backend  # noqa: F401
+
 import numpy as np
 import tensorflow as tf
 
 from tfregress.errors import DataError, check_counts
-from tfregress.forks import refuse_after_fork
+from tfregress.process.forks import refuse_after_fork
 
 #: `(x, y)` or `(x, y, weight)`. `x` and `y` are tensors, or dicts or tuples of them.
 Batch: TypeAlias = tuple[Any, ...]
 
-_sources: weakref.WeakKeyDictionary[tf.data.Dataset, "Arrays"] = weakref.WeakKeyDictionary()
+_sources: weakref.WeakKeyDictionary[tf.data.Dataset, "InMemory"] = weakref.WeakKeyDictionary()
 
 
 def batches(
@@ -44,7 +46,7 @@ def batches(
     """
     refuse_after_fork("make a Dataset")
     check_counts(size=1 if size is None else size)
-    arrays = Arrays.of((x, y) if weight is None else (x, y, weight), size)
+    arrays = InMemory.of((x, y) if weight is None else (x, y, weight), size)
     seeds = tf.data.Dataset.range(1)
     if shuffle and arrays.steps > 1:
         seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
@@ -54,13 +56,13 @@ def batches(
     return dataset
 
 
-def arrays_of(data: "tf.data.Dataset | Arrays") -> "Arrays | None":
+def arrays_of(data: "tf.data.Dataset | InMemory") -> "InMemory | None":
     """Return the arrays behind some data, unless it is a Dataset that `batches` did not make."""
-    return data if isinstance(data, Arrays) else _sources.get(data)
+    return data if isinstance(data, InMemory) else _sources.get(data)
 
 
 @dataclass(frozen=True)
-class Arrays:
+class InMemory:
     """All the rows as tensors, and how they are cut into batches.
 
     Attributes:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tfregress.blocks.runtime import Runtime
 from tfregress.errors import SettingError
-from tfregress.training.batching import Arrays, arrays_of, nbytes
+from tfregress.rows.runtime import Runtime
+from tfregress.training.batching import InMemory, arrays_of, nbytes
 from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Plan
 from tfregress.training.step import Step, read, write
@@ -57,7 +57,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """Draw both loss curves."""
-        from tfregress.plots import loss_curves  # Matplotlib is slow to import.
+        from tfregress.reports.plots import loss_curves  # Matplotlib is slow to import.
 
         curves = {
             f"tape loop, {self.seconds:.2f} s": self.losses,
@@ -130,7 +130,7 @@ def _replay(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset,
     """
     if arrays := arrays_of(data):
         epochs = min(planned, _MOST_EPOCHS, math.ceil(_MOST_STEPS / arrays.steps))
-        fixed: Arrays = replace(arrays, seeds=arrays.seeds and (lambda count: iter(range(count))))
+        fixed: InMemory = replace(arrays, seeds=arrays.seeds and (lambda count: iter(range(count))))
         return fixed, fixed.dataset(tf.data.Dataset.range(epochs)), epochs, arrays.steps
 
     recorded: list[tf.data.Dataset] = []

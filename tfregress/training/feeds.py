@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfregress.blocks.threads import cores
 from tfregress.errors import DataError
+from tfregress.rows.threads import cores
 from tfregress.training.batching import (
-    Arrays,
     Batch,
+    InMemory,
     arrays_of,
     nbytes,
     repeated,
@@ -22,7 +22,7 @@ from tfregress.training.batching import (
 )
 from tfregress.training.programs import Program
 
-Data: TypeAlias = tf.data.Dataset | Arrays
+Data: TypeAlias = tf.data.Dataset | InMemory
 #: For each step of a call: whether it began an epoch, and its record.
 Steps: TypeAlias = tuple[np.ndarray, np.ndarray]
 
@@ -85,7 +85,7 @@ class ArrayFeed(Feed):
 
     steps: int
 
-    def __init__(self, arrays: Arrays) -> None:
+    def __init__(self, arrays: InMemory) -> None:
         self._arrays, self.steps, self._at_once = arrays, arrays.steps, 1
         self.spec = arrays.spec
         self._seeds: Iterator[int] | None = None

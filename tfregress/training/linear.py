@@ -9,6 +9,8 @@ import json
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import tfregress.process.backend  # noqa: F401
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -16,10 +18,10 @@ import tensorflow as tf
 from tfregress.errors import SettingError
 from tfregress.families import Family
 from tfregress.model import LinearModel
-from tfregress.solvers.gradient_descent import GradientDescent
 from tfregress.solvers.penalty import Penalty
 from tfregress.training.objective import Objective
 from tfregress.training.optimizers import ProximalSGD, as_optimizer
+from tfregress.training.settings import GradientDescent
 from tfregress.training.step import Step, read, write
 from tfregress.training.trainer import Trainer
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tfregress.blocks.runtime import Arrays, Runtime
 from tfregress.errors import DivergenceError, check_counts
-from tfregress.history import History, StopReason
+from tfregress.rows.runtime import Arrays, Runtime
+from tfregress.solvers.history import History, StopReason
 from tfregress.training.divergence import Limits
 from tfregress.training.feeds import Feed, no_batches
 from tfregress.training.optimizers import is_plain

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import tfregress.process.backend  # noqa: F401
+
 import keras
 import tensorflow as tf
 from keras.optimizers.schedules import LearningRateSchedule

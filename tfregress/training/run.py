@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import keras
 import tensorflow as tf
 
-from tfregress.blocks.runtime import Team
 from tfregress.export.network_writer import write_network
 from tfregress.export.writer import export_version, library_versions
-from tfregress.history import thin
+from tfregress.rows.runtime import Team
+from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
 from tfregress.training.comparison import Comparison, compare_with_keras
 from tfregress.training.feeds import feed_of
@@ -60,7 +60,7 @@ class TrainingRun:
 
     def plot(self, optimum: float | None = None) -> "Figure":
         """Draw the loss and each metric by epoch, and mark the lowest possible loss if given."""
-        from tfregress.plots import history_curves  # Matplotlib is slow to import.
+        from tfregress.reports.plots import history_curves  # Matplotlib is slow to import.
 
         return history_curves(self.history, "epoch", list(self._trainer.step.results), optimum)
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfregress.blocks.block import Block, dense
-from tfregress.blocks.source import Source
 from tfregress.errors import SettingError
-from tfregress.training.batching import Arrays, Batch, shuffled
+from tfregress.rows.block import Block, dense
+from tfregress.rows.source import Source
+from tfregress.training.batching import Batch, InMemory, shuffled
 from tfregress.training.feeds import Data
 
 # Rows up to this size are copied into tensors once. Larger ones are read so many bytes at a time.
@@ -50,8 +50,8 @@ class SourceBatches:
         fits = self.steps == 1 or self.rows * self._row_bytes <= _RESIDENT_BYTES
         if not (self._is_plain and fits and self._source.runtime.team.size == 1):
             return self.dataset()
-        tensors = Arrays.of(self._take(self._own), self.size).tensors
-        return Arrays(tensors, self.size, None if self._seed is None else lambda _: self._seeds())
+        tensors = InMemory.of(self._take(self._own), self.size).tensors
+        return InMemory(tensors, self.size, None if self._seed is None else lambda _: self._seeds())
 
     def dataset(self) -> tf.data.Dataset:
         """Return a Dataset that gives the next epoch each time that it is iterated."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfregress.blocks.runtime import Runtime
 from tfregress.errors import DataError, DivergenceError, SettingError
+from tfregress.rows.runtime import Runtime
 from tfregress.training import placement
 from tfregress.training.batching import Batch, arrays_of
 from tfregress.training.divergence import loss_of_zero, stable_rate

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from tfregress.blocks.runtime import Arrays
 from tfregress.errors import TFRegressWarning
+from tfregress.rows.runtime import Arrays
 from tfregress.training.step import Step, read, write
 
 _BATCH_HOOKS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")

@@ -1,0 +1,1 @@
+"""What a user reads: text for the terminal, and figures."""

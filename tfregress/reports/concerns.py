@@ -1,0 +1,58 @@
+"""What the report opens with when a model should not be trusted, and what to try instead."""
+
+from typing import Any
+
+from tfregress.reports import text
+from tfregress.rows.source import Source
+from tfregress.runs.run import Run
+from tfregress.statistics.scores import NAMES, count_impossible, main_score
+
+# Two scores this close are equal but for rounding, as those of an empty model and the baseline are.
+_ROUNDING = 1e-6
+
+
+def concerns(run: Run, source: Source) -> list[str]:
+    found = [_worse_than_baseline(run), _below_zero(run, source)]
+    return list(filter(None, found))
+
+
+def _worse_than_baseline(run: Run) -> str | None:
+    name = main_score(run.record.baseline)
+    ours, baseline = run.record.metrics[name], run.record.baseline[name]
+    if ours <= baseline * (1 + _ROUNDING):
+        return None
+    rows = "held-out" if run.record.holdout["rows"] else "training"
+    return (
+        f"The model scores worse than the baseline on the {rows} rows: {NAMES[name]} "
+        f"{text.number(ours, 4)} against {text.number(baseline, 4)}. "
+        f"Try {', or '.join(_remedies(run, run.record.holdout))}."
+    )
+
+
+def _remedies(run: Run, holdout: dict[str, Any]) -> list[str]:
+    settings, column = run.record.settings, holdout.get("column")
+    if "class_weight" in settings:
+        return ["leaving out --balanced, which gives up true probabilities to catch the rare class"]
+    exact = settings["solver"] == "auto"
+    remedies = {
+        "leaving out --no-intercept": not settings["fit_intercept"],
+        "the exact fit, without the options of gradient descent": not exact,
+        f"--drop {column!r}, whose effect may not carry over to new rows": column
+        in run.predictor.schema.names,
+        "--alpha cv, which shrinks the coefficients": exact and settings["alpha"] != "cv",
+        "a lower --degree": settings["degree"] > 1,
+    }
+    fitting = [remedy for remedy, applies in remedies.items() if applies]
+    return fitting or ["more rows or other columns: these say little about the target"]
+
+
+def _below_zero(run: Run, source: Source) -> str | None:
+    if not (count := count_impossible(run.predictor, source)):
+        return None
+    schema, degree = run.predictor.schema, run.record.settings["degree"]
+    curve = ", or --degree 2 for a curve" if degree == 1 and schema.number_names else ""
+    return (
+        f"The model predicts below zero for {count:,} of {run.record.rows:,} rows, though "
+        f"{schema.target!r} is never negative. Try fitting its logarithm or square root, as a new "
+        f"column of the file{curve}."
+    )

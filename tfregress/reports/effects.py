@@ -1,0 +1,287 @@
+"""What each column does in a model: its coefficients as contrasts, and how much it matters.
+
+A penalised fit has a coefficient for every level, and only their differences mean anything. So a
+level is always shown against a reference level, which is named with its number of rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tfregress.families import family_for
+from tfregress.reports import text
+from tfregress.runs.run import Run
+from tfregress.statistics.importance import importances_if_uncorrelated
+from tfregress.tables.columns import MISSING_LEVEL, Kind
+
+#: What the linear predictor is, by the family's link.
+_SCALES = {
+    "identity": "the predictions",
+    "logit": "the log odds",
+    "multinomial logit": "the log odds",
+}
+_MOST_LINES = 16
+_MOST_COLUMNS = 12
+_MOST_CLASSES_ABREAST = 5
+# The widths to which a level and a class's label are cut.
+_LEVEL, _LABEL = 26, 12
+
+
+class Contrast(NamedTuple):
+    """A coefficient, what it compares, and for log odds its odds ratio."""
+
+    meaning: str
+    coef: float = np.nan
+    ratio: Any = np.nan
+    p_value: float = np.nan
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The effects of a run's columns.
+
+    Attributes:
+        measured: Each column's importance, if it was measured on the rows of the fit.
+    """
+
+    run: Run
+    measured: dict[str, float] | None = None
+
+    @cached_property
+    def ranking(self) -> pd.Series:
+        shares = pd.Series(self.measured or importances_if_uncorrelated(self.run.predictor))
+        return shares.sort_values(ascending=False, kind="stable", key=abs)
+
+    @property
+    def unit(self) -> str:
+        unit = _SCALES.get(self._link, "the linear predictor")
+        return unit if self.measured else f"{unit}, taking the columns as uncorrelated"
+
+    def describe(self) -> str:
+        """Tabulate every term if they fit on a screen, and otherwise the leading columns."""
+        table = self._table()
+        if not self._has_reference_class:
+            return table
+        return f"{table}\nClasses are against {text.cut(self.run.predictor.schema.labels[0])}."
+
+    def _table(self) -> str:
+        schema = self.run.predictor.schema
+        terms = len(self.run.estimates.coef) - len(schema.levels)
+        abreast = schema.outputs <= _MOST_CLASSES_ABREAST and self.run.estimates.std_err is None
+        if terms * (1 if abreast else schema.outputs - self._has_reference_class) > _MOST_LINES:
+            return self._leading_columns()
+        lines = [self._every_term(abreast and schema.outputs > 1)]
+        if references := [
+            f"{text.cut(name)}={self._level(name, level)}"
+            for name, level in self._references.items()
+        ]:
+            lines.append(text.wrap(f"Levels are against {', '.join(references)}."))
+        if len(self.ranking) > 1:
+            ranked = (f"{text.cut(name)} {part:z.0%}" for name, part in self.ranking.items())
+            title = f"Shares of the variance of {self.unit}{self._offsets}"
+            lines.append(text.wrap(f"{title}: {', '.join(ranked)}."))
+        return "\n".join(lines)
+
+    def strongest(self, name: str) -> Contrast:
+        """Return the contrast that best sums up a column."""
+        schema = self.run.predictor.schema
+        find = self._strongest_level if name in schema.levels else self._strongest_term
+        contrast, output = find(name)
+        if schema.outputs == 1:
+            return contrast
+        label = text.cut(schema.labels[output], _LABEL)
+        return contrast._replace(meaning=f"{contrast.meaning}, for {label}")
+
+    def _strongest_level(self, name: str) -> tuple[Contrast, int]:
+        """Of more than two levels, find the one that moves rows most from the commonest."""
+        terms, shares = self._terms_of(name), self._shares[name]
+        reference = self._first(name) if len(shares) <= 2 else int(shares.argmax())
+        against = self._level(name, reference)
+        if len(shares) == 1:
+            return Contrast(f"always {against}"), 0
+        gaps = self._coef[terms] - self._coef[terms[reference]]
+        pull = np.nan_to_num(shares[:, None] * abs(gaps), nan=-1)
+        pull[reference] = -2
+        level, output = divmod(int(pull.argmax()), pull.shape[1])
+        gap, is_tested = gaps[level, output], reference == self._references.get(name)
+        p_value = self._p_values[terms[level], output] if is_tested else np.nan
+        meaning = f"{self._level(name, level)} against {against}"
+        return Contrast(meaning, gap, _ratio(gap), p_value), output
+
+    def _strongest_term(self, name: str) -> tuple[Contrast, int]:
+        """Of a column's powers and products, find the largest in standardised units."""
+        predictor, schema = self.run.predictor, self.run.predictor.schema
+        monomials, column = predictor.basis.monomials, schema.number_names.index(name)
+        terms = 1 + np.flatnonzero((monomials.factors == column).any(axis=0))
+        row, output = divmod(int(abs(predictor.coef[terms]).argmax()), schema.outputs)
+        term = terms[row]
+        coef, p_value = self._coef[term, output], self._p_values[term, output]
+        if np.isnan(coef) and monomials.linear:
+            return Contrast("not identified"), output
+        if not monomials.linear:
+            meaning = (
+                f"of {text.cut(predictor.term_names[term], _LEVEL)}, one of {len(terms)} terms"
+            )
+            return Contrast(meaning, coef, np.nan, p_value), output
+        is_date = schema.columns[schema.names.index(name)].kind == Kind.DATE
+        return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), p_value), output
+
+    def _leading_columns(self) -> str:
+        leading = self.ranking.iloc[:_MOST_COLUMNS]
+        contrasts = [self.strongest(name) for name in leading.index]
+        rows = [["", "share", "coef", "odds ratio", "p_value"]] + [
+            [
+                text.cut(name, _LEVEL),
+                f"{share:z.1%}",
+                text.number(contrast.coef, 4),
+                text.number(contrast.ratio, 4),
+                text.p_value(contrast.p_value),
+            ]
+            for (name, share), contrast in zip(leading.items(), contrasts, strict=True)
+        ]
+        shown = [True, True, True, self._has_odds, "p_value" in self._statistics]
+        heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
+        lines = [
+            text.wrap(f"{line}  {contrast.meaning}", indent=text.width(line) + 2)
+            for line, contrast in zip(lines, contrasts, strict=True)
+        ]
+        count = len(self.ranking)
+        which = f"Top {len(leading)} of {count:,} columns" if count > len(leading) else "Columns"
+        key = f"{which} by share of the variance of {self.unit}{self._offsets}."
+        return "\n".join([heading, *lines, text.wrap(f"{key} coefficients.csv has every term.")])
+
+    @property
+    def _offsets(self) -> str:
+        negative = self.ranking.iloc[:_MOST_COLUMNS].min() < -0.005
+        return " (a negative share offsets other columns)" if negative else ""
+
+    def _every_term(self, classes_abreast: bool) -> str:
+        predictor, schema = self.run.predictor, self.run.predictor.schema
+        coef, edges = self._contrasts(), predictor.basis.edges
+        names = [text.cut(name, 28) for name in predictor.term_names[: edges[0]]] + [
+            f"{text.cut(name, max(13, 27 - text.width(level)))}={level}"
+            for name, levels in schema.levels.items()
+            for level in (_spelled(level, max(14, 27 - text.width(name))) for level in levels)
+        ]
+        hidden = {self._terms_of(name)[level] for name, level in self._references.items()}
+        hidden |= set(edges[0] + np.flatnonzero(np.concatenate([[], *predictor.basis.shares]) == 0))
+        terms = [term for term in range(not self._intercept, len(coef)) if term not in hidden]
+        labels = [text.cut(label, _LABEL) for label in schema.labels]
+        if classes_abreast:
+            rows = ([names[term], *map(text.number, coef[term])] for term in terms)
+            return text.table([["", *labels], *rows])
+
+        columns = self._statistics | {"coef": coef}
+        if self._has_odds:
+            columns["odds ratio"] = _ratio(coef)
+            columns["odds ratio"][: 1 if predictor.basis.monomials.linear else edges[0]] = np.nan
+            for name in schema.levels.keys() - self._references:  # These are odds, not ratios.
+                columns["odds ratio"][self._terms_of(name)] = np.nan
+
+        prefixes = [f"{label}: " for label in labels] if schema.outputs > 1 else [""]
+
+        def cell(heading: str, term: int, output: int) -> str:
+            value = columns[heading][term, output]
+            if heading == "p_value":
+                return text.p_value(value)
+            return text.number(value, 6 if heading == "coef" else 4)
+
+        lines = [
+            [
+                text.cut(prefixes[output] + names[term], 36),
+                *(cell(heading, term, output) for heading in columns),
+            ]
+            for output in range(self._has_reference_class, schema.outputs)
+            for term in terms
+        ]
+        return text.table([["", *columns], *lines])
+
+    @property
+    def _coef(self) -> np.ndarray:
+        """The coefficients in the data's own units, with NaN for one that is not identified."""
+        return self._statistics["coef"]
+
+    def _contrasts(self) -> np.ndarray:
+        """Restate the coefficients with each reference level at zero. Predictions do not change."""
+        coef, levels = self._coef.copy(), self.run.predictor.schema.levels
+        for name, level in self._references.items():
+            terms = self._terms_of(name)
+            shift = np.nan_to_num(coef[terms[level]])
+            coef[terms] -= shift
+            coef[0 if self._intercept else self._terms_of(next(iter(levels)))] += shift
+        return coef
+
+    @cached_property
+    def _references(self) -> dict[str, int]:
+        """Each category's reference level. Without an intercept, the first category has none."""
+        names = list(self.run.predictor.schema.levels)[0 if self._intercept else 1 :]
+        return {name: self._first(name) for name in names}
+
+    def _first(self, name: str) -> int:
+        return int(np.argmax(self._shares[name] > 0))
+
+    @cached_property
+    def _statistics(self) -> dict[str, np.ndarray]:
+        """The summary's columns, each as `[terms, outputs]`."""
+        summary = self.run.estimates.table(self.run.predictor, intercept=True)
+        return {
+            heading: summary[heading].to_numpy().reshape(self.run.estimates.coef.T.shape).T
+            for heading in ("coef", "std_err", "p_value", "ci_low", "ci_high")
+            if heading in summary
+        }
+
+    @property
+    def _p_values(self) -> np.ndarray:
+        return self._statistics.get(
+            "p_value", np.broadcast_to(np.nan, self.run.estimates.coef.shape)
+        )
+
+    def _level(self, name: str, level: int) -> str:
+        """Name a level with its number of rows, or its share of the weight if rows differ in it."""
+        record, shares = self.run.record, self._shares[name]
+        rows = shares * record.rows
+        weighted = "class_weight" in record.settings or record.data.get("weights")
+        size = f"{rows[level]:,.0f} row{'s' * (round(rows[level]) != 1)}"
+        if weighted or not np.allclose(rows, rows.round(), rtol=1e-9):
+            size = f"{100 * shares[level]:.3g}% by weight"
+        return f"{_spelled(self.run.predictor.schema.levels[name][level], _LEVEL)} ({size})"
+
+    def _terms_of(self, name: str) -> np.ndarray:
+        position = list(self._shares).index(name)
+        return np.arange(*self.run.predictor.basis.edges[position : position + 2])
+
+    @cached_property
+    def _shares(self) -> dict[str, np.ndarray]:
+        predictor = self.run.predictor
+        return dict(zip(predictor.schema.levels, predictor.basis.shares, strict=True))
+
+    @property
+    def _intercept(self) -> bool:
+        return self.run.record.settings["fit_intercept"]
+
+    @property
+    def _has_reference_class(self) -> bool:
+        """Whether the first of several classes is held at zero, as it is without a penalty."""
+        first, *others = np.nan_to_num(self._coef).T
+        return bool(others) and not (self.run.record.alpha or first.any())
+
+    @property
+    def _link(self) -> str:
+        return family_for(self.run.predictor.schema).link
+
+    @property
+    def _has_odds(self) -> bool:
+        return self._link == "logit"
+
+
+def _spelled(level: str, most: int) -> str:
+    return "(missing)" if level == MISSING_LEVEL else text.cut(level, most)
+
+
+def _ratio(coef: np.ndarray | float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.exp(coef)

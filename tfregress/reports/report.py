@@ -1,0 +1,121 @@
+"""A run on one screen."""
+
+from pathlib import Path
+from typing import Any
+
+from tfregress.errors import listing
+from tfregress.reports import text
+from tfregress.reports.effects import Effects
+from tfregress.reports.terminal import printable
+from tfregress.runs.record import Record
+from tfregress.runs.run import Run
+from tfregress.statistics.scores import BASELINES, NAMES, main_score, rarest
+from tfregress.tables import Kind
+
+# Scores at which accuracy hides that the rare class is missed.
+_POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
+
+
+def report(run: Run, folder: Path) -> str:
+    record = run.record
+    notes = [*record.notices, *filter(None, [run.estimates.note])]
+    inputs = run.predictor.schema.input_names.items()
+    if renamed := [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]:
+        notes.append(f"The served model takes {listing(renamed, str, 3)}.")
+    sections = [
+        "\n".join(text.paragraph(f"Warning: {line}") for line in record.warnings or []),
+        _overview(run),
+        Effects(run, record.importances).describe(),
+        _scores(record),
+        "\n".join(text.paragraph(f"Note: {note}") for note in notes),
+        f"Model: {printable(folder)}",
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def score_table(rows: dict[str, dict[str, Any]], rare_class: Any = None) -> str:
+    """Tabulate the scores of some models, and say whose recall and precision they are."""
+    shown = [name for name in NAMES if any(name in scores for scores in rows.values())]
+    lines = [
+        [model, *(text.number(row.get(name)) for name in shown)] for model, row in rows.items()
+    ]
+    table = text.table([["", *(NAMES[name] for name in shown)], *lines])
+    if rare_class is None:
+        return table
+    key = f"Recall and precision are those of the rarest class, {rare_class!r}."
+    model = next(iter(rows.values()))
+    recall = 1 if model["recall"] is None else model["recall"]
+    if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
+        key += " The model misses nearly all of it; a fit with --balanced catches more."
+    return f"{table}\n{text.paragraph(key)}"
+
+
+def _overview(run: Run) -> str:
+    record, schema = run.record, run.predictor.schema
+    settings, labels = record.settings, schema.labels
+    title = f"Regression of {schema.target!r}"
+    if len(labels) == 2:
+        title = f"Logistic regression of {schema.target!r}: {labels[1]!r} against {labels[0]!r}"
+    elif labels:
+        title = f"Softmax regression of {schema.target!r}: {listing(labels)}"
+    kinds = [column.kind for column in schema.columns]
+    counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in Kind if kind in kinds)
+    degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
+    classes = ""
+    if shares := record.class_shares:
+        rare = rarest(shares)
+        share = f"{shares[rare]:.1%}" if shares[rare] >= 0.001 else f"{100 * shares[rare]:.2g}%"
+        share += " by weight" if record.data.get("weights") else ""
+        weighed = "; the fit weighs the classes equally" if "class_weight" in settings else ""
+        classes = f" ({share} are {labels[rare]!r}{weighed})"
+    method = "exact" if settings["solver"] == "auto" else "gradient descent"
+    lines = [
+        title,
+        f"Rows:     {record.rows:,}{classes}",
+        f"Columns:  {len(kinds):,} ({counts}){degree}",
+        f"Penalty:  {_penalty(record.alpha, settings)}",
+        f"Solver:   {method}; {record.stop} in {record.seconds['train']:.2f} s",
+    ]
+    return "\n".join(text.paragraph(line, indent=10) for line in lines)
+
+
+def _penalty(alpha: float, settings: dict[str, Any]) -> str:
+    if not alpha:
+        return "none"
+    ratio = settings["l1_ratio"]
+    kind = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic net, l1_ratio {ratio:g}")
+    origin = {"cv": " (cross-validated)", None: " (1/n, the default)"}.get(settings["alpha"], "")
+    return f"{kind}, alpha {alpha:.4g}{origin}"
+
+
+def _scores(record: Record) -> str:
+    if not record.baseline:
+        scores = (f"{name} {text.number(value)}" for name, value in record.metrics.items())
+        return text.paragraph(", ".join(scores))
+    baseline = f"baseline ({BASELINES[main_score(record.baseline)]})"
+    rows, after = {"model": record.metrics, baseline: record.baseline}, []
+    if keras := record.compare:
+        rows["Keras fit"] = keras["metrics"]
+        after.append(
+            f"Keras fit reached loss {keras['keras_loss']:.8g} in {keras['epochs']:,} epochs and "
+            f"{keras['keras_seconds']:.2f} s; tfregress {keras['loss']:.8g} in "
+            f"{keras['seconds']:.2f} s."
+        )
+    title = text.paragraph(_scored_rows(record.holdout))
+    table = score_table(rows, record.rare_class)
+    return "\n".join([title, table, *map(text.paragraph, after)])
+
+
+def _scored_rows(holdout: dict[str, Any]) -> str:
+    if not (count := holdout["rows"]):
+        return "Scores on the training rows"
+    column, which = holdout.get("column"), ""
+    if holdout.get("method") == "groups":
+        which = f", which are whole groups of {column!r}"
+    elif holdout.get("method") == "latest":
+        which = f", the latest by {column!r}, from {holdout['from']}"
+        if holdout["in_order"]:
+            which += ", since the file is in date order; --holdout-random draws at random"
+    return (
+        f"Scores on {count:,} held-out rows{which} (the exported model is then fitted on all rows)"
+    )

@@ -1,0 +1,222 @@
+"""The one pass that reads users' rows: check them, learn the vocabularies, and cache the blocks."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfregress.errors import DataError
+from tfregress.rows.block import Block, Matrix
+from tfregress.rows.cache import Cache
+from tfregress.rows.encoding import encode
+from tfregress.rows.runtime import Arrays, Runtime
+from tfregress.rows.source import Source, block_rows
+from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
+from tfregress.tables.kinds import is_identifier
+from tfregress.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows as the user gave them. `target` and `weight` have one value a row."""
+
+    features: pd.DataFrame | Matrix
+    target: np.ndarray
+    weight: np.ndarray | None = None
+
+
+def ingest(
+    chunks: Iterable[Chunk],
+    schema: Schema,
+    classify: bool,
+    cache: Cache,
+    runtime: Runtime,
+    droppable: Collection[str] = (),
+) -> tuple[Source, Schema]:
+    """Encode this worker's rows, and agree with the other workers on the levels and classes.
+
+    Args:
+        schema: The columns. Levels and classes that it lists come first, in its order; the
+            rest are sorted.
+        droppable: The text columns to leave out if they prove to be identifiers.
+    """
+    reader = _Reader(schema, classify, droppable)
+
+    def read() -> Arrays:
+        for chunk in chunks:
+            if len(chunk.target):
+                cache.add(block := reader.encode(chunk))
+                reader.stored += block.numbers.size
+                runtime.progress.rows_done(len(block))
+        return (np.frombuffer(json.dumps(reader.findings()).encode(), np.uint8),)
+
+    findings = [json.loads(found.tobytes()) for (found,) in runtime.team.share(read)]
+    runtime.progress.pass_done()
+    final = _agree(schema, findings, classify, droppable)
+    width = reader.stored // max(reader.rows, 1) + len(final.levels) + 4 * final.outputs
+    return reader.renumber(cache.source(block_rows(width), runtime), final), final
+
+
+class _Reader:
+    """Numbers levels and classes as it meets them, and renumbers them once all are known."""
+
+    def __init__(self, schema: Schema, classify: bool, droppable: Collection[str]) -> None:
+        self.schema, self.classify, self.droppable = schema, classify, droppable
+        categorical = [column.name for column in schema.columns if column.kind == Kind.CATEGORY]
+        self.levels: dict[str, dict[str, int]] = {name: {} for name in categorical}
+        self.filled = dict.fromkeys(categorical, 0.0)
+        self.abandoned: set[str] = set()
+        self.labels: dict[Any, int] = {}
+        self.rows = self.stored = 0
+
+    def encode(self, chunk: Chunk) -> Block:
+        weight = np.ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)
+        target = self._classes(chunk.target, weight) if self.classify else _numeric(chunk.target)
+        self.rows += len(weight)
+        if not isinstance(chunk.features, pd.DataFrame):
+            return replace(Block.of(chunk.features, target), weight=weight)
+        numbers, codes = encode(chunk.features, self.schema, self._code)
+        counts = chunk.weight is not None and codes.size and (weight % 1 == 0).all()
+        copies = np.maximum(weight, 1) if counts else None
+        for (name, levels), column in zip(self.levels.items(), codes.T, strict=True):
+            filled = column != levels.get(MISSING_LEVEL, -1)
+            self.filled[name] += float(
+                np.count_nonzero(filled) if copies is None else copies @ filled
+            )
+            too_many = name in self.droppable and len(levels) > MAX_LEVELS
+            if too_many and is_identifier(len(levels), self.filled[name]):
+                self.abandoned.add(name)
+                levels.clear()
+            _check_levels(name, len(levels))
+        return Block(numbers, codes, target, weight)
+
+    def findings(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "levels": {name: list(levels) for name, levels in self.levels.items()},
+            "filled": self.filled,
+            "abandoned": sorted(self.abandoned),
+            "labels": list(self.labels),
+        }
+
+    def renumber(self, source: Source, final: Schema) -> Source:
+        kept = [index for index, name in enumerate(self.levels) if name in final.levels]
+        tables = [
+            np.array([codes[level] for level in self.levels[name]], np.int32)
+            for name, codes in final.level_codes.items()
+        ]
+        classes = final.labels
+        labels = np.array([classes.index(label) for label in self.labels] or [0], np.int32)
+
+        def in_place(block: Block) -> None:
+            for index, table in zip(kept, tables, strict=True):
+                block.codes[:, index] = table[block.codes[:, index]]
+            if self.classify:
+                block.target[:] = labels[block.target]
+
+        if kept or self.classify:
+            replace(source, runtime=Runtime(source.runtime.team)).gather(in_place)
+        if len(kept) == len(self.levels):
+            return source
+        return source.map(lambda block: replace(block, codes=block.codes[:, kept]))
+
+    def _code(self, column: str, level: str) -> int:
+        levels = self.levels[column]
+        return 0 if column in self.abandoned else levels.setdefault(level, len(levels))
+
+    def _classes(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Number the labels. One that only rows of weight zero have is no class."""
+        local, labels = pd.factorize(target)
+        if local.min() < 0 or (labels.dtype.kind == "f" and np.isinf(labels).any()):
+            raise DataError("The target y holds a missing value (NaN) or an infinity.")
+        used = np.bincount(local, weight) > 0
+        table = [
+            self.labels.setdefault(plain_label(label), len(self.labels)) if is_used else 0
+            for label, is_used in zip(labels, used, strict=True)
+        ]
+        _check_classes(self.labels, self.rows + len(target))
+        return np.array(table, np.int32)[local]
+
+
+def _agree(
+    schema: Schema, findings: list[dict[str, Any]], classify: bool, droppable: Collection[str]
+) -> Schema:
+    if not (rows := sum(found["rows"] for found in findings)):
+        raise DataError("There are no rows to fit.")
+    levels = {}
+    for name in findings[0]["levels"]:
+        seen = {level for found in findings for level in found["levels"][name]}
+        filled = sum(found["filled"][name] for found in findings)
+        abandoned = any(name in found["abandoned"] for found in findings)
+        if not (abandoned or (name in droppable and is_identifier(len(seen), filled))):
+            _check_levels(name, len(seen))
+            listed = [level for level in schema.levels.get(name, ()) if level in seen]
+            levels[name] = (*listed, *sorted(seen.difference(listed), key=_level_order))
+    columns = tuple(c for c in schema.columns if c.kind != Kind.CATEGORY or c.name in levels)
+    if not columns:
+        raise DataError("No column is left to predict from: the text is nearly all distinct.")
+    if not classify:
+        return replace(schema, columns=columns, levels=levels, classes=None)
+    labels = list(dict.fromkeys(label for found in findings for label in found["labels"]))
+    _check_classes(labels, rows)
+    if len(labels) < 2:
+        found = f"only one class, {labels[0]!r}" if labels else "no class: every weight is zero"
+        raise DataError(f"A classifier needs at least two classes, but the target has {found}.")
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise DataError("The labels mix text and numbers. Make them all one or the other.")
+    rank = {label: place for place, label in enumerate(schema.labels)}
+    labels.sort(key=lambda label: (rank.get(label, len(rank)), label))
+    return replace(schema, columns=columns, levels=levels, classes=np.array(labels))
+
+
+def plain_label(label: Any) -> bool | int | float | str:
+    """Reduce a label to a type that JSON and a SavedModel can hold."""
+    if isinstance(label, np.generic) and label.dtype.kind in "biuf":
+        label = label.item()
+    if isinstance(label, bytes):
+        return label.decode()
+    return label if isinstance(label, int | float) else str(label)
+
+
+def _level_order(level: str) -> tuple[bool, int, str]:
+    """Whole numbers by value, then text, then the missing level."""
+    return level == MISSING_LEVEL, len(level) if level.isdecimal() else 2**31, level
+
+
+def _check_levels(name: str, count: int) -> None:
+    if count > MAX_LEVELS:
+        raise DataError(
+            f"Column {name!r} has more than {MAX_LEVELS:,} levels, which is the limit. "
+            "Drop it, or group its rare values."
+        )
+
+
+def _check_classes(labels: Collection[Any], rows: int) -> None:
+    fractions = any(isinstance(label, float) and not label.is_integer() for label in labels)
+    if fractions and len(labels) > max(2, min(rows / 3, MAX_CLASSES)):
+        raise DataError("Unknown label type: the target is continuous. Fit a regression instead.")
+    if len(labels) > MAX_CLASSES:
+        raise DataError(f"The target has more than {MAX_CLASSES:,} classes, which is the limit.")
+
+
+def _numeric(target: np.ndarray) -> np.ndarray:
+    try:
+        if target.dtype.kind in "mM":
+            raise TypeError(f"it holds {target.dtype}")
+        numbers = np.asarray(target, np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"A regression needs numbers in the target y: {error}") from error
+    if not np.isfinite(numbers).all():
+        raise DataError("The target y holds a missing value (NaN) or an infinity.")
+    return numbers
+
+
+def _checked(weight: np.ndarray) -> np.ndarray:
+    if not np.isfinite(weight).all():
+        raise DataError("The sample weights hold a missing value or an infinity.")
+    if weight.min() < 0:
+        raise DataError(f"Negative values in the sample weights, such as {weight.min():g}.")
+    return weight

@@ -1,0 +1,163 @@
+"""A source of blocks, and the fold over it."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.rows.block import Block, Matrix, Rows
+from tfregress.rows.runtime import Arrays, Runtime
+from tfregress.rows.threads import parallel_map
+
+Result = TypeVar("Result")
+
+#: Gives the asked rows of one stored run of rows, whether that is in memory or on disk.
+Part: TypeAlias = Callable[[Rows], Block]
+
+
+def block_rows(width: int) -> int:
+    """Size a block to about 8 MB, so that a working copy of it stays in the processor's cache."""
+    return min(max(2**20 // max(width, 1), 64), 2**17)
+
+
+def add(left: Arrays, right: Arrays) -> Arrays:
+    return tuple(map(operator.add, left, right))
+
+
+@dataclass(frozen=True)
+class Source:
+    """This worker's rows, cut into blocks of at most `rows_per_block`."""
+
+    parts: Sequence[Part]
+    sizes: Sequence[int]
+    rows_per_block: int
+    runtime: Runtime = field(default_factory=Runtime)
+    on_disk: bool = False
+
+    @classmethod
+    def of(cls, numbers: Matrix, target: np.ndarray) -> Self:
+        return cls.of_block(Block.of(numbers, target))
+
+    @classmethod
+    def of_block(cls, block: Block) -> Self:
+        return cls([block.take], [len(block)], block_rows(block.numbers.size // (len(block) or 1)))
+
+    def cut(self, rows_per_block: int) -> Self:
+        return replace(self, rows_per_block=max(rows_per_block, 1))
+
+    def cut_for_gram(self, terms: int) -> Self:
+        """Cut blocks long enough that forming their Gram matrices outweighs adding them up."""
+        return self.cut(max(self.rows_per_block, min(4 * terms, 4096)))
+
+    def cut_for(self, width: int) -> Self:
+        """Cut smaller blocks, if each row will grow to `width` numbers."""
+        return self.cut(min(self.rows_per_block, block_rows(width)))
+
+    def each(self, step: Callable[[Block], Result]) -> Iterator[Result]:
+        """Apply `step` to this worker's blocks, on all cores, and yield the results in order."""
+
+        def run(cut: tuple[Part, slice]) -> Result:
+            part, rows = cut
+            result = step(block := part(rows))
+            self.runtime.progress.rows_done(len(block))
+            return result
+
+        return parallel_map(run, list(self._cuts()))
+
+    def gather(self, step: Callable[[Block], Result]) -> list[Result]:
+        """List the results of `each`, and wait until the other workers have theirs."""
+        results: list[Result] = []
+
+        def work() -> Arrays:
+            results.extend(self.each(step))
+            return ()
+
+        self.runtime.team.share(work)
+        return results
+
+    def fold(
+        self, step: Callable[[Block], Arrays], merge: Callable[[Arrays, Arrays], Arrays] = add
+    ) -> Arrays:
+        """Merge `step` over all rows of all workers. Each worker gets the same result."""
+
+        def merge_any(left: Arrays, right: Arrays) -> Arrays:
+            return merge(left, right) if left and right else left or right
+
+        shares = self.runtime.team.share(lambda: functools.reduce(merge_any, self.each(step), ()))
+        self.runtime.progress.pass_done()
+        return functools.reduce(merge_any, shares)
+
+    def count_rows(self) -> int:
+        """Count the rows of all workers that have weight."""
+        return int(self.fold(lambda block: (np.count_nonzero(block.weight),))[0])
+
+    def map(self, change: Callable[[Block], Block]) -> Self:
+        """Change each row as it is read."""
+
+        def changed(part: Part) -> Part:
+            return lambda rows: change(part(rows))
+
+        return replace(self, parts=[changed(part) for part in self.parts])
+
+    def where(self, keep: np.ndarray) -> Self:
+        """Give weight zero to those of this worker's rows that are false in `keep`."""
+
+        def masked(part: Part, mask: np.ndarray) -> Part:
+            return lambda rows: part(rows).reweighted(mask[rows])
+
+        return replace(self, parts=list(map(masked, self.parts, np.split(keep, self._starts[1:]))))
+
+    def collect(self, shrink: Callable[[Block], Block], width: int) -> "Source":
+        """Hold what `shrink` leaves of each block in memory, as a source of its own."""
+        kept = self.gather(shrink)
+        if not kept:
+            return self
+        block = Block.concatenate(kept)
+        return Source([block.take], [len(block)], block_rows(width), self.runtime)
+
+    def sparse_if_cheaper(self) -> "Source":
+        """Drop the zeros of wide rows that hold little else, such as counts of words."""
+        rows = sum(self.sizes)
+        if self.on_disk or self.runtime.team.size > 1 or self.is_sparse:
+            return self
+        some = self.take(slice(0, rows, rows // 100 + 1)).numbers
+        columns, filled = some.shape[1], np.count_nonzero(some) / (some.size or 1)
+        if not 500 <= columns <= rows or filled > 0.08:
+            return self
+
+        def shrink(block: Block) -> Block:
+            return replace(block, numbers=sparse.csr_array(block.numbers, dtype=np.float64))
+
+        shrunk = self.collect(shrink, int(filled * columns))
+        return shrunk if np.isfinite(shrunk.take(slice(None)).numbers.data).all() else self
+
+    def take(self, rows: Rows) -> Block:
+        """Gather this worker's rows by their positions."""
+        if len(self.parts) == 1:
+            return self.parts[0](rows)
+        rows = np.arange(sum(self.sizes))[rows] if isinstance(rows, slice) else rows
+        order = np.argsort(rows, kind="stable")
+        groups = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:]))
+        places = zip(self.parts, self._starts, groups, strict=True)
+        blocks = [part(group - start) for part, start, group in places if len(group)]
+        return Block.concatenate(blocks).take(np.argsort(order))
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.parts) and sparse.issparse(self.parts[0](slice(0)).numbers)
+
+    @property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([0, *self.sizes])[:-1]
+
+    def _cuts(self) -> Iterator[tuple[Part, slice]]:
+        for part, size in zip(self.parts, self.sizes, strict=True):
+            count = math.ceil(size / self.rows_per_block)
+            count += count > 1 and count % 2  # An even number leaves no core idle at the end.
+            for block in range(count):
+                yield part, slice(size * block // count, size * (block + 1) // count)

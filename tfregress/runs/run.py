@@ -1,0 +1,110 @@
+"""A finished run, and the files that hold it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfregress.errors import RunFolderError
+from tfregress.runs.manifest import checked_manifest, holds_network, write_json, write_manifest
+from tfregress.runs.record import Record
+from tfregress.runs.spreadsheet import to_csv
+from tfregress.runs.versions import locate
+from tfregress.solvers.history import write_history
+from tfregress.statistics.estimates import Estimates
+from tfregress.tables.schema import Schema
+from tfregress.terms.basis import Basis
+from tfregress.terms.monomials import Monomials
+from tfregress.terms.predictor import Predictor
+from tfregress.terms.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that a fit leaves behind.
+
+    Attributes:
+        record: The contents of `run.json` that the model does not itself determine.
+    """
+
+    predictor: Predictor
+    estimates: Estimates
+    history: pd.DataFrame
+    record: Record
+
+    def summary(self, confidence: float = 0.95) -> pd.DataFrame:
+        intercept = self.record.settings["fit_intercept"]
+        return self.estimates.table(self.predictor, intercept, confidence)
+
+
+def save_run(run: Run, folder: Path, **more: Any) -> None:
+    """Write the run's own files, and a `run.json` that vouches for all else in the folder."""
+    predictor, schema, basis = run.predictor, run.predictor.schema, run.predictor.basis
+    optional = {"std_err": run.estimates.std_err, "dependent": run.estimates.dependent}
+    np.savez(
+        folder / "parameters.npz",
+        allow_pickle=False,
+        fill=basis.fill,
+        column_scaling=[basis.column_scaling.center, basis.column_scaling.scale],
+        degrees=[basis.monomials.degree, basis.monomials.min_degree],
+        term_scaling=[basis.term_scaling.center, basis.term_scaling.scale],
+        shares=np.concatenate([[], *basis.shares]),
+        scaled_coef=predictor.coef,
+        coef=run.estimates.coef,
+        freedom=run.estimates.freedom,
+        note=run.estimates.note,
+        **{name: array for name, array in optional.items() if array is not None},
+    )
+    write_json(folder / "schema.json", schema.to_json())
+    write_history(run.history, folder)
+    (folder / "coefficients.csv").write_bytes(to_csv(run.summary().reset_index()))
+
+    inputs = schema.input_names if schema.named else {"features": "features"}
+    record = {
+        "format": 1,
+        **run.record.to_json(),
+        **more,
+        "target": schema.target,
+        "inputs": inputs,
+    }
+    if schema.classes is not None:
+        record["classes"] = schema.classes.tolist()
+    if schema.outputs == 1:
+        intercept, *slopes = run.estimates.coef[:, 0].tolist()
+        coefficients = dict(zip(predictor.term_names[1:], slopes, strict=True))
+        record |= {"intercept": intercept, "coefficients": coefficients}
+    write_manifest(folder, record)
+
+
+def read_run(path: Path) -> Run:
+    """Open a version folder, or the newest version under `path`."""
+    if holds_network(folder := locate(path)):
+        raise RunFolderError(
+            f"{folder} holds a Keras model from tfregress.train, and not a model of a table. "
+            "Use tfregress serve, or tfregress.load in Python."
+        )
+    with checked_manifest(folder) as record:
+        return _read_format_1(folder, record)
+
+
+def _read_format_1(folder: Path, record: dict[str, Any]) -> Run:
+    schema = Schema.from_json(json.loads((folder / "schema.json").read_bytes()))
+    with np.load(folder / "parameters.npz") as saved:
+        edges = np.cumsum([len(levels) for levels in schema.levels.values()], dtype=int)
+        basis = Basis(
+            saved["fill"],
+            Scaling(*saved["column_scaling"]),
+            Monomials(len(schema.number_names), *saved["degrees"].tolist()),
+            Scaling(*saved["term_scaling"]),
+            tuple(np.split(saved["shares"], edges)[:-1]),
+        )
+        predictor = Predictor(schema, basis, saved["scaled_coef"])
+        freedom, note = float(saved["freedom"]), str(saved["note"])
+        estimates = Estimates(
+            saved["coef"], saved.get("std_err"), freedom, note, saved.get("dependent")
+        )
+    history = pd.read_csv(folder / "history.csv")
+    return Run(predictor, estimates, history, Record.from_json(record))

@@ -1,0 +1,1 @@
+"""What is said of a fit: errors, tests, scores, and cross-validation."""

@@ -1,0 +1,198 @@
+"""Choosing the penalty: warm-started paths, and cross-validation along them."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+import pandas as pd
+
+from tfregress.errors import DataError
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source, add
+from tfregress.rows.splits import fold_numbers
+from tfregress.solvers.exact import solve_penalised
+from tfregress.solvers.problem import Problem
+from tfregress.tables.columns import Kind
+from tfregress.terms.design import NormalEquations
+from tfregress.terms.predictor import Predictor
+
+# Points on a path need only rank the penalties. The chosen one is then solved in full.
+_PATH_TOLERANCE = 1e-7
+# The most log-likelihood by which a held-out row can score worse than under the intercept alone.
+# For least squares that is an error of five standard deviations of the target.
+_MOST_EXCESS = 12.5
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Held-out losses `[alphas, folds]`, and the path `[alphas, terms, outputs]` on all rows."""
+
+    alphas: np.ndarray
+    losses: np.ndarray
+    path: np.ndarray
+
+    @property
+    def best(self) -> int:
+        return int(self.losses.mean(axis=1).argmin())
+
+    def scores(self) -> pd.DataFrame:
+        """Tabulate by alpha the mean held-out loss and its standard error."""
+        error = self.losses.std(axis=1, ddof=1) / np.sqrt(self.losses.shape[1])
+        columns = {"loss": self.losses.mean(axis=1), "std_err": error}
+        return pd.DataFrame(columns, pd.Index(self.alphas, name="alpha"))
+
+    def path_table(self, predictor: Predictor, own_units: bool) -> pd.DataFrame:
+        """Tabulate the coefficients by alpha, with a column for each term."""
+        stacked = np.hstack(list(self.path))
+        stacked = predictor.basis.in_own_units(stacked) if own_units else stacked
+        rows = stacked[1:].T.reshape(len(self.alphas), -1)
+        return pd.DataFrame(rows, pd.Index(self.alphas, name="alpha"), predictor.index(False))
+
+
+def candidate_alphas(problem: Problem) -> np.ndarray:
+    """List penalties from one that leaves almost no model down to one that hardly matters."""
+    design, penalised = problem.design, (problem.unit > 0) & problem.free
+    tall = design.rows > design.basis.size
+    if problem.penalty.l1_ratio:
+        pull = np.abs(problem.evaluate(problem.start()).gradient) / np.where(
+            penalised, problem.unit, np.inf
+        )
+        top = (pull.max() or 1) / problem.penalty.l1_ratio
+        count = 100 if problem.family.quadratic else 30
+        return top * np.geomspace(1, 1e-4 if tall else 1e-2, count)
+    # A ridge acts on a term from about where it equals the term's mean square.
+    terms = penalised.any(axis=1)
+    squares = design.mean_square[terms] / problem.unit[terms, 0] ** 2 if terms.any() else np.ones(1)
+    low = np.median(squares) * min(1e-4, 0.01 / design.weight)
+    return np.geomspace(100 * squares.max(), low, 50 if problem.has_normal_equations else 20)
+
+
+def penalty_path(problem: Problem, alphas: np.ndarray) -> np.ndarray:
+    """Return `[alphas, terms, outputs]` coefficients, starting each solve from the one before."""
+    journal = problem.design.source.runtime.journal
+
+    def follow() -> Arrays:
+        path = list(journal.kept() or [problem.start()])
+        for alpha in alphas[len(path) - 1 :]:
+            path.append(solve_penalised(problem.with_alpha(alpha), path[-1], _PATH_TOLERANCE).coef)
+            journal.keep(lambda: tuple(path))
+        return (np.array(path[1:]),)
+
+    return journal.remember(follow)[0]
+
+
+def cross_validate(
+    problem: Problem, pose: Callable[[Source], Problem], folds: int, seed: int
+) -> tuple[Problem, CrossValidation]:
+    """Score each candidate penalty on rows that took no part in the fit or in its scaling.
+
+    Args:
+        pose: Learns a basis from some rows and poses the problem on them.
+
+    Returns:
+        The problem with the best penalty, and the evidence.
+    """
+    design, basis = problem.design, problem.design.basis
+    if design.rows < folds:
+        raise DataError(f"{design.rows} sample(s) are too few for {folds} folds. Give alpha.")
+    source, schema = design.source, design.schema
+    kinds = [column.kind for column in schema.columns if column.kind != Kind.CATEGORY]
+    dates = [position for position, kind in enumerate(kinds) if kind == Kind.DATE]
+    numbers = fold_numbers(source, folds, len(schema.labels), seed, dates)
+    parts = [source.where(numbers == fold) for fold in range(-1, folds)]
+    if problem.has_normal_equations and basis.monomials.linear and basis.complete:
+        sums = [design.sums_over(rows) for rows in parts]
+        problem = replace(problem, design=replace(design, known_sums=reduce(add, sums)))
+        alphas = candidate_alphas(problem)
+        losses = _losses_from_sums(problem, alphas, list(zip(parts, sums, strict=True))[1:])
+    else:
+        alphas = candidate_alphas(problem)
+        unit = _null_dispersion(problem)
+
+        def held_out(fold: int) -> Arrays:
+            training = pose(source.where(numbers != fold))
+            if training.design.rows == design.rows:
+                return ()
+            path = np.hstack(list(penalty_path(training, alphas)))
+            path = training.design.basis.with_unseen_averaged(path)
+            return (_losses_from_rows(training, path, parts[1 + fold], unit),)
+
+        remember = source.runtime.journal.remember
+        losses = [own for fold in range(folds) for own in remember(partial(held_out, fold))]
+    if len(losses) < 2:
+        raise DataError("The distinct rows are too few to cross-validate. Give alpha.")
+    found = CrossValidation(alphas, np.array(losses).T, penalty_path(problem, alphas))
+    return problem.with_alpha(alphas[found.best]), found
+
+
+def _null_dispersion(problem: Problem) -> float:
+    """Return the loss that equals one unit of the intercept-only model's log-likelihood."""
+    return problem.family.dispersion(problem.evaluate(problem.start()).value)
+
+
+def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: float) -> np.ndarray:
+    """Score a whole path in one pass, as if it were one model with many outputs.
+
+    Each row's loss is capped, or one wild extrapolation would outweigh all the other rows.
+    """
+    family, outputs = training.family, training.outputs
+    models = np.hstack([training.start(), path])
+    count = models.shape[1] // outputs
+
+    def step(block: Block) -> Arrays:
+        block = block.weighted_rows()
+        eta = (training.design.basis.terms(block) @ models).reshape(-1, outputs)
+        losses = family.loss(block.target.repeat(count), family.eta(eta)).reshape(-1, count)
+        capped = np.fmin(losses[:, 1:], losses[:, :1] + _MOST_EXCESS * unit)
+        return block.weight @ capped, block.weight.sum()
+
+    totals, weight = held.cut_for(path.shape[1] // 4).fold(step)
+    return totals / weight
+
+
+def _losses_from_sums(
+    problem: Problem, alphas: np.ndarray, folds: list[tuple[Source, Arrays]]
+) -> list[np.ndarray]:
+    """Score least squares from each fold's normal equations, with no further pass as a rule."""
+    held = [(rows, NormalEquations(*sums)) for rows, sums in folds if sums[0][0, 0]]
+    if len(held) < 2:
+        return []
+    remember = problem.design.source.runtime.journal.remember
+    paths = [remember(partial(_path_without, problem, alphas, sums))[0] for _, sums in held]
+    losses = [
+        sums.squared_errors(path - problem.start()) / 2 / sums.gram[0, 0]
+        for path, (_, sums) in zip(paths, held, strict=True)
+    ]
+    # Sums cannot cap a row's loss. That matters only if a wild row has set its fold apart.
+    if (np.max(losses, axis=0) <= 1.25 * np.min(losses, axis=0)).all():
+        return losses
+    unit = _null_dispersion(problem)
+    return [
+        _losses_from_rows(problem, path, rows, unit)
+        for path, (rows, _) in zip(paths, held, strict=True)
+    ]
+
+
+def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> Arrays:
+    """Follow the path on the total sums less a fold's.
+
+    Those sums also hold the other folds' deviations, and so the units of their penalty.
+    """
+    design, numeric = problem.design, slice(1, problem.design.basis.edges[0])
+    kept = NormalEquations(*map(operator.sub, design.known_sums, held))
+    weight = kept.gram[0, 0]
+    means, squares = kept.gram[0] / weight, kept.gram.diagonal() / weight
+    variances = np.maximum(squares - means**2, 0)
+    free = problem.free & ((variances if design.intercept else squares) > 1e-10)[:, None]
+    free[0], unit = problem.free[0], problem.unit.copy()
+    if problem.standardized:
+        unit[numeric, 0] = np.sqrt(np.where(variances > 1e-10, variances, squares))[numeric]
+    training = replace(design, weight=weight, known_sums=tuple(kept))
+    path = np.hstack(
+        list(penalty_path(replace(problem, design=training, unit=unit, free=free), alphas))
+    )
+    shares = np.split(np.where(squares > 1e-13, squares, 0), design.basis.edges)[1:-1]
+    return (replace(design.basis, shares=tuple(shares)).with_unseen_averaged(path),)

@@ -1,0 +1,114 @@
+"""What every file format provides: named columns of raw cells, a piece at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from tfregress.errors import DataError, TFRegressError
+from tfregress.tables.columns import MAX_COLUMNS
+
+#: The rows from which kinds and spellings are inferred.
+HEAD_ROWS = 1_000
+#: 12 MB as float64: enough to hide the cost of a call for each column.
+PIECE_CELLS = 1_500_000
+
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of some columns, as text or in the file's own types."""
+
+    columns: Sequence[Cells]
+    #: Says where a row of this piece lies in the file, such as "line 12". May be slow.
+    place: Callable[[int], str]
+    #: Marks the rows in which every cell of the file is empty, if there can be any.
+    empty_rows: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    """A contiguous part of a file, as fractions of the whole."""
+
+    start: Fraction = Fraction(0)
+    stop: Fraction = Fraction(1)
+
+    def of(self, size: int) -> range:
+        return range(int(size * self.start), int(size * self.stop))
+
+    @property
+    def holds_middle(self) -> bool:
+        """True for exactly one of a file's spans, which takes a file that cannot be split."""
+        return self.start <= Fraction(1, 2) < self.stop
+
+
+class TableFile(ABC):
+    """One open file."""
+
+    path: Path
+    names: tuple[str, ...]
+    has_header: bool
+    head: Piece
+    #: What parts the cells of a text file.
+    separator: str | None = None
+
+    @abstractmethod
+    def pieces(
+        self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
+    ) -> Iterator[Piece]:
+        """Read the columns at `positions`. Text in `plain_numbers` may come back as floats."""
+
+
+class LoadedFile(TableFile):
+    """A file that its library reads whole."""
+
+    def __init__(self, path: Path, names: Sequence[str], has_header: bool, whole: Piece) -> None:
+        self.path, self.names, self.has_header = path, tuple(names), has_header
+        self._whole = whole
+        self.head = self._slice(range(len(names)), 0, HEAD_ROWS)
+
+    def pieces(
+        self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
+    ) -> Iterator[Piece]:
+        rows, step = span.of(len(self._whole.columns[0])), piece_rows(len(positions))
+        for start in rows[::step]:
+            yield self._slice(positions, start, min(start + step, rows.stop))
+
+    def _slice(self, positions: Sequence[int], start: int, stop: int) -> Piece:
+        whole = self._whole
+        return Piece(
+            [whole.columns[position][start:stop] for position in positions],
+            lambda row: whole.place(start + row),
+            None if whole.empty_rows is None else whole.empty_rows[start:stop],
+        )
+
+
+def piece_rows(width: int) -> int:
+    return PIECE_CELLS // max(width, 4)
+
+
+def row_place(first: int, row: int) -> str:
+    return f"row {first + row + 1}"
+
+
+def check_width(path: Path, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise DataError(f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+@contextmanager
+def reading(path: Path, form: str) -> Iterator[None]:
+    """Blame the file for a library's failure: a damaged one can make it raise anything."""
+    try:
+        yield
+    except (TFRegressError, MemoryError):
+        raise
+    except Exception as error:
+        raise DataError(f"{path} cannot be read as {form}: {error}") from error

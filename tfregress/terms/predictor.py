@@ -1,0 +1,108 @@
+"""A fitted model as plain arrays. It predicts without TensorFlow."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tfregress.errors import DataError, TFRegressWarning, listing
+from tfregress.rows.block import Block, Matrix
+from tfregress.rows.encoding import encode
+from tfregress.rows.source import Source
+from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.schema import Schema
+from tfregress.terms.basis import Basis
+
+
+def probabilities(eta: np.ndarray) -> np.ndarray:
+    """Turn `[rows, outputs]` logits into `[rows, classes]` probabilities."""
+    if eta.shape[1] == 1:
+        return special.expit(eta * [-1, 1])
+    return special.softmax(eta, axis=1)
+
+
+def best_class(eta: np.ndarray) -> np.ndarray:
+    return (eta[:, 0] > 0).astype(np.intp) if eta.shape[1] == 1 else eta.argmax(axis=1)
+
+
+def filled_notice(missing: Mapping[str, int]) -> str:
+    where = listing((f"{count:,} in {name!r}" for name, count in missing.items() if count), str)
+    return f"Missing numbers were filled with the column's training mean: {where}."
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A schema, a basis and coefficients `[terms, outputs]` on that basis."""
+
+    schema: Schema
+    basis: Basis
+    coef: np.ndarray
+
+    @property
+    def term_names(self) -> list[str]:
+        numeric = self.basis.monomials.names(self.schema.number_names)
+        names: dict[str, None] = {}
+        for name in ["intercept", *numeric, *self.schema.level_terms]:
+            while name in names:  # A column may itself be called `intercept` or `x^2`.
+                name += "'"
+            names[name] = None
+        return list(names)
+
+    def index(self, intercept: bool) -> pd.Index:
+        """Label the coefficients by term, or by class and term for a softmax."""
+        terms = pd.Index(self.term_names[0 if intercept else 1 :], name="term")
+        if self.schema.outputs == 1:
+            return terms
+        return pd.MultiIndex.from_product([self.schema.classes, terms], names=["class", "term"])
+
+    def decide(self, eta: np.ndarray) -> np.ndarray:
+        """Turn linear predictors into numbers, or into labels."""
+        classes = self.schema.classes
+        return eta[:, 0] if classes is None else classes[best_class(eta)]
+
+    def eta(self, features: pd.DataFrame | Matrix) -> np.ndarray:
+        rows = self.encode(features)
+        blocks = Source.of_block(rows).cut_for(self.basis.monomials.made).each(self.block_eta)
+        return np.concatenate([np.empty((0, self.coef.shape[1])), *blocks])
+
+    def block_eta(self, block: Block) -> np.ndarray:
+        with np.errstate(invalid="ignore", over="ignore"):
+            # Looking for gaps costs as much as the product, in which any gap shows as NaN.
+            for basis in (replace(self.basis, complete=True), self.basis):
+                if np.isfinite(eta := basis.eta(block, self.coef)).all():
+                    break
+            else:
+                raise self._overflow(block)
+        if block.codes.min(initial=0) < 0:
+            eta += (block.codes < 0) @ self.basis.average_effects(self.coef)
+        return eta
+
+    def _overflow(self, block: Block) -> DataError:
+        name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]
+        return DataError(f"Column {name!r} holds an infinity, or a number that overflows.")
+
+    def encode(self, features: pd.DataFrame | Matrix) -> Block:
+        """Encode new rows, with a warning that names any level that training did not have."""
+        if not isinstance(features, pd.DataFrame):
+            return Block.of(features)
+        unseen: dict[str, list[str]] = {}
+
+        def code_of(column: str, level: str) -> int:
+            if (code := self.schema.level_codes[column].get(level, -1)) < 0:
+                unseen.setdefault(column, []).append(
+                    "(missing)" if level == MISSING_LEVEL else level
+                )
+            return code
+
+        numbers, codes = encode(features, self.schema, code_of)
+        for column, levels in unseen.items():
+            warnings.warn(
+                f"Column {column!r} has levels that training did not: {listing(levels)}. "
+                "They get the column's average effect.",
+                TFRegressWarning,
+                stacklevel=2,
+            )
+        return replace(Block.of(numbers), codes=codes)

@@ -24,6 +24,20 @@ class DataTypeError(DataError, TypeError):
     """The data holds objects that are neither numbers nor text."""
 
 
+class RowError(DataError):
+    """One row cannot be used. Whoever knows where the rows came from says which, with `at`."""
+
+    def __init__(self, row: int, problem: str, place: str | None = None) -> None:
+        super().__init__(row, problem, place)
+        self.row, self.problem, self.place = row, problem, place
+
+    def __str__(self) -> str:
+        return f"{self.place or f'Row {self.row}'}: {self.problem}"
+
+    def at(self, place: str) -> "RowError":
+        return RowError(self.row, self.problem, place)
+
+
 class SettingError(TFRegressError, ValueError):
     """An option or an argument is out of range, or does not go with another."""
 

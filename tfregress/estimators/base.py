@@ -82,14 +82,14 @@ class LinearEstimator(BaseEstimator):
         count rows, and any others are relative.
         """
         settings, runtime = self.settings(), Runtime(_current_team())
-        chunks, given = training_chunks(X, y, sample_weight, runtime.team)
+        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings.roles)
         if self._sorts_classes:
             given = replace(given, classes=None)
         settings.check_size(given)
         cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
         source, schema = ingest(chunks, given, is_classifier(self), cache, runtime, droppable)
         fit, reading = fit_run(settings, source, schema), reading_notices(given, schema)
-        self._adopt(fit.run, fit.validation, given)
+        self._adopt(fit.run, fit.validation, names)
         self.notices_[:0] = reading
         for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
@@ -181,9 +181,9 @@ class LinearEstimator(BaseEstimator):
         return predictor.eta(prediction_features(X, predictor.schema, type(self).__name__))
 
     def _adopt(
-        self, run: Run, validation: CrossValidation | None = None, given: Schema | None = None
+        self, run: Run, validation: CrossValidation | None = None, given: list[str] | None = None
     ) -> Self:
-        """Take on a run. `given` has the columns of X, if the run has left some out."""
+        """Take on a run. `given` names the columns of X, if the run has left some out."""
         for stale in ("feature_names_in_", "cv_results_", "path_"):
             if hasattr(self, stale):
                 delattr(self, stale)
@@ -192,7 +192,7 @@ class LinearEstimator(BaseEstimator):
         self.alpha_, self.notices_ = run.record.alpha, run.record.notices
         self.converged_ = run.record.stop == "converged"
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
-        self._given = (given or schema).names
+        self._given = given or list(schema.input_names)
         self.n_features_in_ = len(self._given)
         if schema.named:
             self.feature_names_in_ = np.array(self._given, dtype=object)

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tfregress.errors import DataError, listing
+from tfregress.errors import DataError, SettingError, listing
 from tfregress.estimators.inputs import as_data_errors, as_pandas, checked_chunk
 from tfregress.rows.block import Matrix
 from tfregress.rows.encoding import describe
@@ -35,8 +35,14 @@ def is_dataset(X: Any) -> bool:
     return isinstance(X, tf.data.Dataset)
 
 
-def training_chunks(X: Any, y: Any, weight: Any, team: Team) -> tuple[Iterator[Chunk], Schema]:
-    """Return this worker's chunks, and the columns that they have."""
+def training_chunks(
+    X: Any, y: Any, weight: Any, team: Team, roles: Mapping[str, str]
+) -> tuple[Iterator[Chunk], Schema, list[str]]:
+    """Return this worker's chunks, their schema, and the names of all their columns.
+
+    Args:
+        roles: The column that is the exposure, the offset or the cluster, for those that are set.
+    """
     if is_dataset(X):
         if y is not None or weight is not None:
             raise DataError("A Dataset brings its own targets and weights: call fit(dataset).")
@@ -45,12 +51,13 @@ def training_chunks(X: Any, y: Any, weight: Any, team: Team) -> tuple[Iterator[C
         rest = chunks
     else:
         X, y = as_pandas(X), as_pandas(y)
-        first, rest = checked_chunk(X, y, weight, allow_empty=team.size > 1), iter(())
+        first, rest = checked_chunk(X, y, weight, team.size > 1, bool(roles)), iter(())
     target = getattr(y, "name", None)
     target = "y" if target is None else str(target)
-    schema = replace(_schema(first.features), target=target, classes=_declared_classes(y))
+    schema = replace(_schema(first.features, roles), target=target, classes=_declared_classes(y))
     chunks = itertools.chain([first], rest)
-    return _own_share(chunks, team) if _same_everywhere(first, team) else chunks, schema
+    names = list(map(str, getattr(first.features, "columns", schema.names)))
+    return _own_share(chunks, team) if _same_everywhere(first, team) else chunks, schema, names
 
 
 def droppable_text(X: Any, schema: Schema) -> set[str]:
@@ -85,15 +92,25 @@ def _declared_classes(y: Any) -> np.ndarray | None:
     return np.array(list(map(plain_label, np.asarray(dtype.categories))), object)
 
 
-def _schema(features: pd.DataFrame | Matrix) -> Schema:
+def _schema(features: pd.DataFrame | Matrix, roles: Mapping[str, Any]) -> Schema:
     if not isinstance(features, pd.DataFrame):
+        if roles:
+            raise SettingError(f"{next(iter(roles))} names a column, so X must be a DataFrame.")
         return Schema.of_matrix(features.shape[1])
+    if roles:
+        names = features.columns.map(str)
+        for role, name in roles.items():
+            if name not in names:
+                raise DataError(f"X has no column {name!r} for {role}. It has {listing(names)}.")
+        features = features.loc[:, ~names.isin(roles.values())]
+        if not features.shape[1]:
+            raise DataError(f"X has no column to predict from, other than {listing(names)}.")
     orders = {
         str(name): tuple(dict.fromkeys(map(level_name, dtype.categories)))
         for name, dtype in features.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype)
     }
-    return Schema(describe(features), levels=orders)
+    return Schema(describe(features), levels=orders, **roles)
 
 
 def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:
@@ -103,12 +120,16 @@ def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:
     spec = dataset.element_spec
     if not (isinstance(spec, tuple) and len(spec) in (2, 3)) or spec[1].shape.rank == 0:
         raise DataError("A Dataset must give batches of (features, target). Did you call batch()?")
-    empty = True
+    rows = 0
     for batch in dataset.rebatch(_DATASET_CHUNK_ROWS).prefetch(1).as_numpy_iterator():
-        empty = False
-        yield _batch_chunk(*batch)
-    if empty:
+        yield _shifted(chunk := _batch_chunk(*batch), rows)
+        rows += len(chunk.target)
+    if not rows:
         yield _batch_chunk(*tf.nest.map_structure(_no_rows, spec))
+
+
+def _shifted(chunk: Chunk, first: int) -> Chunk:
+    return replace(chunk, place=lambda row: f"Row {first + row}")
 
 
 def _no_rows(spec: "tf.TensorSpec") -> np.ndarray:
@@ -139,12 +160,10 @@ def _same_everywhere(first: Chunk, team: Team) -> bool:
 
 
 def _own_share(chunks: Iterator[Chunk], team: Team) -> Iterator[Chunk]:
-    for chunk in chunks:
-        rows = slice(
-            *(len(chunk.target) * edge // team.size for edge in (team.rank, team.rank + 1))
-        )
-        weight = None if chunk.weight is None else chunk.weight[rows]
-        features = (
-            chunk.features.iloc if isinstance(chunk.features, pd.DataFrame) else chunk.features
-        )
-        yield Chunk(features[rows], chunk.target[rows], weight)
+    def share(chunk: Chunk) -> Chunk:
+        start, stop = (len(chunk.target) * edge // team.size for edge in (team.rank, team.rank + 1))
+        weight = None if chunk.weight is None else chunk.weight[start:stop]
+        features = getattr(chunk.features, "iloc", chunk.features)[start:stop]
+        return Chunk(features, chunk.target[start:stop], weight, lambda at: chunk.place(start + at))
+
+    return map(share, chunks)

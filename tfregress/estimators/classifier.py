@@ -35,11 +35,16 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         class_weight: ClassWeight = None,
         folds: int = 5,
         random_state: Seed = 0,
+        *,
+        offset: str | None = None,
+        cov_type: str | None = None,
+        cluster: str | None = None,
     ) -> None:
         self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.solver, self.class_weight = solver, class_weight
         self.folds, self.random_state = folds, random_state
+        self.offset, self.cov_type, self.cluster = offset, cov_type, cluster
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""

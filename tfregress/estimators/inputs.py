@@ -45,6 +45,8 @@ def prediction_features(X: Any, schema: Schema, estimator: str) -> pd.DataFrame 
     """Leave a DataFrame to be matched by name, and check that anything else has the right width."""
     if isinstance(X := as_pandas(X), pd.DataFrame) and schema.named:
         return X
+    if schema.offset_columns:
+        raise DataError(f"This model needs a DataFrame, with {schema.offset_columns[0].name!r}.")
     if schema.levels or any(column.kind == Kind.DATE for column in schema.columns):
         raise DataError("This model has text or date columns, so it needs a DataFrame.")
     matrix = _matrix(X, allow_empty=True)
@@ -103,11 +105,12 @@ def _matrix(X: Any, allow_empty: bool) -> Matrix:
     return sparse.csr_array(matrix)
 
 
-def checked_chunk(X: Any, y: Any, weight: Any, allow_empty: bool) -> Chunk:
+def checked_chunk(X: Any, y: Any, weight: Any, allow_empty: bool, by_name: bool = False) -> Chunk:
+    """Check the rows. A frame of numbered columns is a matrix, unless some are wanted by name."""
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None.")
     framed = isinstance(X, pd.DataFrame) and X.shape[1] > 0
-    if framed and isinstance(X.columns, pd.RangeIndex):
+    if framed and isinstance(X.columns, pd.RangeIndex) and not by_name:
         framed = not all(dtype.kind in "biuf" for dtype in X.dtypes)
     features = X if framed else _matrix(X, allow_empty)
     with as_data_errors("y"):
@@ -124,4 +127,5 @@ def checked_chunk(X: Any, y: Any, weight: Any, allow_empty: bool) -> Chunk:
                 f"X has {rows:,} rows, but {name} has shape {values.shape}: "
                 "their lengths are inconsistent."
             )
-    return Chunk(features, target, weight)
+    labels = X.index if isinstance(X, pd.DataFrame) else range(rows)
+    return Chunk(features, target, weight, lambda row: f"Row {labels[row]}")

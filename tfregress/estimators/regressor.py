@@ -6,6 +6,7 @@ from sklearn.base import RegressorMixin
 
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.settings import Seed
+from tfregress.families import Family
 from tfregress.training.settings import GradientDescent
 
 
@@ -33,6 +34,12 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         solver: Literal["auto"] | GradientDescent = "auto",
         folds: int = 5,
         random_state: Seed = 0,
+        *,
+        family: str | Family = "gaussian",
+        exposure: str | None = None,
+        offset: str | None = None,
+        cov_type: str | None = None,
+        cluster: str | None = None,
     ) -> None:
         self.degree = degree
         self.alpha = alpha
@@ -42,3 +49,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.solver = solver
         self.folds = folds
         self.random_state = random_state
+        self.family = family
+        self.exposure = exposure
+        self.offset = offset
+        self.cov_type = cov_type
+        self.cluster = cluster

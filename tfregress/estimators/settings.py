@@ -1,26 +1,34 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from tfregress.errors import DataError, SettingError
+from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
 from tfregress.rows.weights import ClassWeight
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem
-from tfregress.tables.schema import Schema
+from tfregress.tables.schema import ROLES, Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.monomials import Monomials
 from tfregress.training.settings import GradientDescent
 
 #: The most coefficients, terms times outputs, that a model may have.
 MAX_COEFFICIENTS = 10_000_000
+
+COV_TYPES = ("classic", "HC0", "HC1", "HC2", "HC3")
+
+# A run folder lists these even at their defaults.
+_ALWAYS_SAVED = {
+    *("degree", "alpha", "l1_ratio", "fit_intercept", "standardize", "solver", "folds"),
+    "random_state",
+}
 
 _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
@@ -39,6 +47,11 @@ class Settings:
     folds: int = 5
     random_state: Seed = 0
     class_weight: ClassWeight = None
+    family: str | Family = "gaussian"
+    exposure: str | None = None
+    offset: str | None = None
+    cov_type: str | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         number, whole = int | float | np.integer | np.floating, int | np.integer
@@ -53,6 +66,11 @@ class Settings:
             ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
             ("folds", "from 2 to 100", isinstance(folds, whole) and 2 <= folds <= 100),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
+            ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
+            *(
+                (role, "the name of a column", isinstance(getattr(self, role), str | whole | None))
+                for role in ROLES
+            ),
         ]:
             if not holds:
                 raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
@@ -60,6 +78,13 @@ class Settings:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
         if descends and alpha == "cv":
             raise SettingError("alpha='cv' needs the exact solvers: use solver='auto'.")
+        if self.exposure is not None and self.exposure == self.offset:
+            raise SettingError(f"{self.offset!r} cannot be both the exposure and the offset.")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Name the column of each role that is set."""
+        return {role: str(name) for role in ROLES if (name := getattr(self, role)) is not None}
 
     def seeded(self, team: Team) -> Self:
         """Turn a source of random numbers into one seed, which all workers share."""
@@ -98,11 +123,13 @@ class Settings:
         return Problem.of(design, family, self.penalty(design), self.standardize)
 
     def to_json(self) -> dict[str, Any]:
-        saved = dict(vars(self))
+        saved = {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if field.name in _ALWAYS_SAVED or getattr(self, field.name) != field.default
+        }
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()
         if isinstance(self.class_weight, Mapping):  # JSON's keys would turn labels into text.
             saved["class_weight"] = list(self.class_weight.items())
-        if self.class_weight is None:
-            del saved["class_weight"]
         return saved

@@ -32,12 +32,16 @@ class Block:
         codes: `[rows, categorical columns]`, each a level's position, or -1 for an unseen one.
         target: `[rows]`, a number or a class's position.
         weight: `[rows]`. A row of weight zero takes no part in a fit.
+        offset: `[rows]`, added to the linear predictor. It includes the log of any exposure.
+        group: `[rows]`, the number of each row's cluster, which is the same on every worker.
     """
 
     numbers: Matrix
     codes: np.ndarray
     target: np.ndarray
     weight: np.ndarray
+    offset: np.ndarray | None = None
+    group: np.ndarray | None = None
 
     @classmethod
     def of(cls, numbers: Matrix, target: np.ndarray | None = None) -> Self:
@@ -50,11 +54,18 @@ class Block:
     def concatenate(cls, blocks: Sequence[Self]) -> Self:
         stack = sparse.vstack if sparse.issparse(blocks[0].numbers) else np.concatenate
         return cls(
-            stack([block.numbers for block in blocks]),
-            np.concatenate([block.codes for block in blocks]),
-            np.concatenate([block.target for block in blocks]),
-            np.concatenate([block.weight for block in blocks]),
+            **{
+                name: (stack if name == "numbers" else np.concatenate)(
+                    [getattr(block, name) for block in blocks]
+                )
+                for name in blocks[0].arrays
+            }
         )
+
+    @property
+    def arrays(self) -> dict[str, Matrix]:
+        """The fields that these rows have."""
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -68,7 +79,11 @@ class Block:
             # `take` is the faster, but it first copies the whole of any other layout.
             return values.take(rows, 0) if values.flags.c_contiguous else values[rows]
 
-        return Block(of(self.numbers), of(self.codes), of(self.target), of(self.weight))
+        return Block(**{name: of(values) for name, values in self.arrays.items()})
+
+    def plus_offset(self, eta: np.ndarray) -> np.ndarray:
+        """Add any offset to linear predictors, `[rows]` or `[rows, models]`."""
+        return eta if self.offset is None else (eta.T + self.offset).T
 
     def reweighted(self, factor: np.ndarray) -> Self:
         return replace(self, weight=self.weight * factor)

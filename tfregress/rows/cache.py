@@ -30,8 +30,8 @@ class Cache:
         self._sizes: list[int] = []
 
     def add(self, block: Block) -> None:
-        arrays = [block.numbers, block.codes, block.target, block.weight]
-        self._room -= sum(getattr(array, "nbytes", 0) for array in arrays)
+        arrays = block.arrays
+        self._room -= sum(getattr(array, "nbytes", 0) for array in arrays.values())
         stays = self._room >= 0 or not isinstance(block.numbers, np.ndarray)  # Sparse rows stay.
         self._parts.append(block.take if stays else self._spill(arrays))
         self._sizes.append(len(block))
@@ -39,17 +39,17 @@ class Cache:
     def source(self, rows_per_block: int, runtime: Runtime) -> Source:
         return Source(self._parts, self._sizes, rows_per_block, runtime, self._file is not None)
 
-    def _spill(self, arrays: list[np.ndarray]) -> Part:
+    def _spill(self, arrays: dict[str, np.ndarray]) -> Part:
         try:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(prefix="tfregress-")  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
             start = self._seek_multiple(mmap.ALLOCATIONGRANULARITY)
-            layouts = []
-            for array in arrays:
+            layouts = {}
+            for name, array in arrays.items():
                 order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
                 offset = self._seek_multiple(64) - start
-                layouts.append((array.shape, array.dtype, offset, order))
+                layouts[name] = array.shape, array.dtype, offset, order
                 self._file.write(array.ravel(order).data)
             self._file.flush()
         except OSError as error:
@@ -63,11 +63,11 @@ class Cache:
             # Mapped anew each time: pages count as the process's memory only while mapped.
             assert self._file is not None
             pages = mmap.mmap(self._file.fileno(), length, offset=start)
-            views = (
-                np.ndarray(shape, dtype, pages, offset, order=order)
-                for shape, dtype, offset, order in layouts
-            )
-            return Block(*views).take(rows)
+            views = {
+                name: np.ndarray(shape, dtype, pages, offset, order=order)
+                for name, (shape, dtype, offset, order) in layouts.items()
+            }
+            return Block(**views).take(rows)
 
         return load
 

@@ -6,7 +6,7 @@ out all rows with one answer would teach the model the opposite. Such a table sh
 having the same features with different targets.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -76,7 +76,7 @@ def find_copies(source: Source, classes: int, rows: int, parts: int) -> Copies |
 
 def _target_repeats(source: Source, rows: int) -> bool:
     targets = source.map(
-        lambda block: replace(block, numbers=block.target[:, None], codes=block.codes[:, :0])
+        lambda block: Block(block.target[:, None], block.codes[:, :0], block.target, block.weight)
     )
     sampled, hashes, *_ = _distinct_rows(targets, rows)
     return len(hashes) < sampled or not sampled
@@ -113,6 +113,8 @@ def _repeat_by_chance(features: np.ndarray, targets: np.ndarray, classes: int) -
 def _hashes(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Hash each row's features, and each whole row, to 64 bits."""
     features = scramble(scramble(_cell_sums(block.numbers)) + _cell_sums(block.codes))
+    if block.offset is not None:
+        features = scramble(features + _cell_sums(block.offset[:, None]))
     return features, scramble(features + _cell_sums(block.target[:, None]))
 
 

@@ -1,14 +1,14 @@
 """From the columns of a DataFrame to the numbers and codes of a block."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from tfregress.errors import DataError, DataTypeError, TFRegressWarning
+from tfregress.errors import DataError, DataTypeError, RowError, TFRegressWarning
 from tfregress.tables.cells import CellError, count, matches, values
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, code_values, days, level_name
 from tfregress.tables.dates import parse_dates
@@ -74,7 +74,7 @@ def encode(
     frame: pd.DataFrame, schema: Schema, code_of: Callable[[str, str], int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a frame's numbers and codes, given `code_of(column, level)`."""
-    places = list(zip(schema.columns, schema.positions_in(frame.columns.tolist()), strict=True))
+    places = _places(frame, schema.columns, schema)
     numeric = [place for place in places if place[0].kind != Kind.CATEGORY]
     categorical = [place for place in places if place[0].kind == Kind.CATEGORY]
     codes = np.empty((len(frame), len(categorical)), np.int32)
@@ -85,6 +85,32 @@ def encode(
             levels.append(MISSING_LEVEL)
         codes[:, index] = np.array([code_of(column.name, level) for level in levels])[local]
     return _numbers(frame, numeric, schema), codes
+
+
+def offsets(frame: pd.DataFrame, schema: Schema) -> np.ndarray | None:
+    """Return what each row adds to its linear predictor: the offset plus the log exposure."""
+    if not (columns := schema.offset_columns):
+        return None
+    total = np.zeros(len(frame))
+    numbers = _numbers(frame, _places(frame, columns, schema), schema)
+    for column, cells in zip(columns, numbers.T.astype(np.float64), strict=True):
+        is_exposure = column.name == schema.exposure
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total += np.log(cells) if is_exposure else cells
+        if not (valid := np.isfinite(total)).all():
+            role, rule = ("exposure", "a number above 0") if is_exposure else ("offset", "a number")
+            row = int(valid.argmin())
+            found = "missing" if np.isnan(cells[row]) else f"{cells[row]:g}"
+            problem = f"the {role} {column.name!r} is {found}, but it must be {rule}."
+            raise RowError(row, problem, f"Row {frame.index[row]}")
+    return total
+
+
+def _places(
+    frame: pd.DataFrame, columns: Sequence[Column], schema: Schema
+) -> list[tuple[Column, int]]:
+    positions = schema.positions_in(frame.columns.tolist(), [column.name for column in columns])
+    return list(zip(columns, positions, strict=True))
 
 
 def _levels(names: list[str], column: str, schema: Schema) -> list[str]:

@@ -1,17 +1,18 @@
 """The one pass that reads users' rows: check them, learn the vocabularies, and cache the blocks."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, RowError
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.cache import Cache
-from tfregress.rows.encoding import encode
+from tfregress.rows.clusters import Clusters
+from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.runtime import Arrays, Runtime
 from tfregress.rows.source import Source, block_rows
 from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
@@ -21,11 +22,16 @@ from tfregress.tables.schema import Schema
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows as the user gave them. `target` and `weight` have one value a row."""
+    """Some rows as the user gave them. `target` and `weight` have one value a row.
+
+    Attributes:
+        place: Tells the user where a row of this chunk is, given its position.
+    """
 
     features: pd.DataFrame | Matrix
     target: np.ndarray
     weight: np.ndarray | None = None
+    place: Callable[[int], str] = "Row {}".format
 
 
 def ingest(
@@ -35,6 +41,7 @@ def ingest(
     cache: Cache,
     runtime: Runtime,
     droppable: Collection[str] = (),
+    check: Callable[[Block], None] = lambda block: None,
 ) -> tuple[Source, Schema]:
     """Encode this worker's rows, and agree with the other workers on the levels and classes.
 
@@ -42,13 +49,18 @@ def ingest(
         schema: The columns. Levels and classes that it lists come first, in its order; the
             rest are sorted.
         droppable: The text columns to leave out if they prove to be identifiers.
+        check: Raises a `RowError` for a row that the model cannot take.
     """
     reader = _Reader(schema, classify, droppable)
 
     def read() -> Arrays:
         for chunk in chunks:
             if len(chunk.target):
-                cache.add(block := reader.encode(chunk))
+                try:
+                    check(block := reader.encode(chunk))
+                except RowError as error:
+                    raise error.at(chunk.place(error.row)) from None
+                cache.add(block)
                 reader.stored += block.numbers.size
                 runtime.progress.rows_done(len(block))
         return (np.frombuffer(json.dumps(reader.findings()).encode(), np.uint8),)
@@ -57,7 +69,8 @@ def ingest(
     runtime.progress.pass_done()
     final = _agree(schema, findings, classify, droppable)
     width = reader.stored // max(reader.rows, 1) + len(final.levels) + 4 * final.outputs
-    return reader.renumber(cache.source(block_rows(width), runtime), final), final
+    source = reader.renumber(cache.source(block_rows(width), runtime), final)
+    return source, replace(final, clusters=reader.renumber_clusters(source))
 
 
 class _Reader:
@@ -70,6 +83,7 @@ class _Reader:
         self.filled = dict.fromkeys(categorical, 0.0)
         self.abandoned: set[str] = set()
         self.labels: dict[Any, int] = {}
+        self.clusters = Clusters()
         self.rows = self.stored = 0
 
     def encode(self, chunk: Chunk) -> Block:
@@ -91,7 +105,8 @@ class _Reader:
                 self.abandoned.add(name)
                 levels.clear()
             _check_levels(name, len(levels))
-        return Block(numbers, codes, target, weight)
+        offset, group = offsets(chunk.features, self.schema), self._groups(chunk.features)
+        return Block(numbers, codes, target, weight, offset, group)
 
     def findings(self) -> dict[str, Any]:
         return {
@@ -122,6 +137,23 @@ class _Reader:
         if len(kept) == len(self.levels):
             return source
         return source.map(lambda block: replace(block, codes=block.codes[:, kept]))
+
+    def renumber_clusters(self, source: Source) -> int:
+        """Number the clusters from 0, and count them."""
+        if self.schema.cluster is None:
+            return 0
+        table, count = self.clusters.agree(source.runtime.team)
+        quiet = replace(source, runtime=Runtime(source.runtime.team))
+        quiet.gather(lambda block: np.copyto(block.group, table[block.group]))  # type: ignore[arg-type]
+        return count
+
+    def _groups(self, frame: pd.DataFrame) -> np.ndarray | None:
+        if (name := self.schema.cluster) is None:
+            return None
+        (position,) = self.schema.positions_in(frame.columns.tolist(), [name])
+        if (groups := self.clusters.add(frame.iloc[:, position])).min() < 0:
+            raise RowError(int(groups.argmin()), f"the cluster {name!r} is missing.")
+        return groups
 
     def _code(self, column: str, level: str) -> int:
         levels = self.levels[column]

@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +79,10 @@ class Source:
 
         self.runtime.team.share(work)
         return results
+
+    def column(self, pick: Callable[[Block], Any]) -> np.ndarray:
+        """Join one value for each of this worker's rows."""
+        return np.concatenate([np.empty(0, np.int8), *self.gather(pick)])
 
     def fold(
         self, step: Callable[[Block], Arrays], merge: Callable[[Arrays, Arrays], Arrays] = add

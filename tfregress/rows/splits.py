@@ -47,6 +47,27 @@ def fold_numbers(
     return _draw(source, classes, seed, shares, sizes)
 
 
+def group_folds(
+    source: Source, groups: np.ndarray, folds: int, classes: int, seed: int
+) -> np.ndarray:
+    """Number this worker's rows by fold, given their groups' numbers. A row of group -1 has none.
+
+    The groups are dealt back and forth from the largest down, and equal ones in random order.
+    """
+    strata = _strata(source, classes)
+    used = (np.concatenate([np.empty(0, np.int8), *strata]) >= 0) & (groups >= 0)
+    tallies = [own for (own,) in source.runtime.team.share(lambda: (np.bincount(groups[used]),))]
+    sizes = np.zeros(max(map(len, tallies)), np.int64)
+    for own in tallies:
+        sizes[: len(own)] += own
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    turns = np.argsort(order[np.argsort(-sizes[order], kind="stable")]) % (2 * folds)
+    numbers = np.full(len(groups), -1, np.int8)
+    numbers[used] = np.minimum(turns, 2 * folds - 1 - turns)[groups[used]]
+    parts = np.split(numbers, np.cumsum([len(own) for own in strata], dtype=int))[:-1]
+    return _sparing_classes(source, strata, parts, classes)
+
+
 def period_numbers(source: Source, column: int, starts: np.ndarray, classes: int) -> np.ndarray:
     """Number this worker's rows by the period that a column puts them in."""
 

@@ -13,18 +13,25 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, loose
 
+#: What a column may be, other than a feature, the target or the weights.
+ROLES = ("exposure", "offset", "cluster")
+
 
 @dataclass(frozen=True)
 class Schema:
     """The columns of a model.
 
     Attributes:
+        columns: The features.
         named: Whether columns are matched by name. If not, they come as one matrix.
         levels: The levels of each categorical column, in the order of the columns.
         classes: The labels of a classifier, in their declared order or else sorted.
         missing: The user's codes for a missing value, in every column.
         decimal: A comma, if the training files wrote the level 1.5 as 1,5.
         day_first: The order of day and month, for the columns in which the files showed one.
+        exposure, offset: Columns that are added to the linear predictor, the first as its log.
+        cluster: The column that tells which rows belong together. Only a fit reads it.
+        clusters: How many values that column has in the rows of a fit.
     """
 
     columns: tuple[Column, ...]
@@ -35,6 +42,10 @@ class Schema:
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     day_first: dict[str, bool] = field(default_factory=dict)
+    exposure: str | None = None
+    offset: str | None = None
+    cluster: str | None = None
+    clusters: int = 0
 
     @classmethod
     def of_matrix(cls, width: int, **fields: Any) -> Self:
@@ -44,6 +55,16 @@ class Schema:
     @functools.cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def offset_columns(self) -> tuple[Column, ...]:
+        names = self.exposure, self.offset
+        return tuple(Column(name, Kind.NUMBER) for name in names if name is not None)
+
+    @functools.cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        """The columns that a prediction needs: the features, and any exposure and offset."""
+        return *self.columns, *self.offset_columns
 
     @functools.cached_property
     def number_names(self) -> list[str]:
@@ -78,32 +99,32 @@ class Schema:
     @functools.cached_property
     def input_names(self) -> dict[str, str]:
         """Map each column to its input in a SavedModel, which allows only ASCII identifiers."""
-        spelled = {name: _identifier(name, i + 1) for i, name in enumerate(self.names)}
+        spelled = {c.name: _identifier(c.name, i + 1) for i, c in enumerate(self.inputs)}
         inputs: dict[str, str] = {}
         taken = set()
         # Names that need no change go first and so keep their spelling. TensorFlow lowers the
         # case of its tensors' names, so inputs must differ by more than that.
-        for name in sorted(self.names, key=lambda name: spelled[name] != name):
+        for name in sorted(spelled, key=lambda name: spelled[name] != name):
             inputs[name], suffix = spelled[name], 1
             while inputs[name].lower() in taken:
                 suffix += 1
                 inputs[name] = f"{spelled[name]}_{suffix}"
             taken.add(inputs[name].lower())
-        return {name: inputs[name] for name in self.names}
+        return {name: inputs[name] for name in spelled}
 
-    def positions_in(self, names: Sequence[object]) -> list[int]:
-        """Find each column among `names`: exactly, or else whatever the case and padding."""
+    def positions_in(self, names: Sequence[object], wanted: Sequence[str]) -> list[int]:
+        """Find some columns among `names`: exactly, or else whatever the case and padding."""
         exact: dict[str, list[int]] = {}
         alike: dict[str, list[int]] = {}
         for position, name in enumerate(map(str, names)):
             exact.setdefault(name, []).append(position)
             alike.setdefault(loose(name), []).append(position)
-        taken = {position for name in self.names for position in exact.get(name, ())}
+        taken = {position for name in self.input_names for position in exact.get(name, ())}
         found = [
             exact.get(name) or [at for at in alike.get(loose(name), ()) if at not in taken]
-            for name in self.names
+            for name in wanted
         ]
-        for name, positions in zip(self.names, found, strict=True):
+        for name, positions in zip(wanted, found, strict=True):
             if len(positions) != 1:
                 problem = "appears more than once" if positions else "is missing"
                 raise DataError(f"The model needs column {name!r}, which {problem}.")
@@ -111,6 +132,7 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         spelling = {"missing": self.missing, "decimal": self.decimal, "day_first": self.day_first}
+        roles = {role: getattr(self, role) for role in ROLES}
         return {
             "columns": {column.name: column.kind.value for column in self.columns},
             "named": self.named,
@@ -118,6 +140,7 @@ class Schema:
             "levels": self.levels,
             "classes": self.labels or None,
             **{name: value for name, value in spelling.items() if value},
+            **{role: name for role, name in roles.items() if name is not None},
         }
 
     @classmethod
@@ -131,6 +154,7 @@ class Schema:
             tuple(saved.get("missing", ())),
             saved.get("decimal"),
             saved.get("day_first", {}),
+            *map(saved.get, ROLES),
         )
 
 

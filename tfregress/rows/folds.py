@@ -1,0 +1,67 @@
+"""The folds of a cross-validation, whether they are drawn here or by a scikit-learn splitter."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tfregress.errors import SettingError
+from tfregress.rows.source import Source
+from tfregress.rows.splits import fold_numbers, group_folds
+from tfregress.tables.columns import Kind
+from tfregress.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Which of this worker's rows each fold trains on and is scored on, for `Source.where`.
+
+    Attributes:
+        numbers: Each row's fold, or -1 for a row that is never held out. It is `None` unless no
+            row is held out twice and each fold trains on all the rows that it does not hold out.
+        sides: Otherwise, how often each row is on each side, `[folds, 2, rows]`.
+    """
+
+    count: int
+    numbers: np.ndarray | None = None
+    sides: np.ndarray | None = None
+
+    @classmethod
+    def draw(
+        cls, source: Source, schema: Schema, count: int, seed: int, groups: np.ndarray | None = None
+    ) -> Self:
+        """Deal whole groups, or else whole clusters, or else rows or periods."""
+        classes = len(schema.labels)
+        if groups is None and schema.cluster is not None:
+            groups = source.column(lambda block: block.group)
+        if groups is not None:
+            return cls(count, group_folds(source, groups, count, classes, seed))
+        kinds = [column.kind for column in schema.columns if column.kind != Kind.CATEGORY]
+        dates = [position for position, kind in enumerate(kinds) if kind == Kind.DATE]
+        return cls(count, fold_numbers(source, count, classes, seed, dates))
+
+    @classmethod
+    def of_splits(cls, splits: Iterable[tuple[np.ndarray, ...]], rows: int, own: slice) -> Self:
+        """Take pairs of positions among all workers' rows, of which this one has `own`."""
+
+        def times(positions: np.ndarray) -> np.ndarray:
+            counts = np.bincount(np.arange(rows)[positions], minlength=rows)
+            return counts.astype(np.min_scalar_type(counts.max()))
+
+        sides = np.array([[times(train), times(held)] for train, held in splits])
+        if not len(sides):
+            raise SettingError("folds gave no split.")
+        if (sides.sum(axis=1) != 1).any() or sides[:, 1].sum(axis=0).max() > 1:
+            return cls(len(sides), sides=sides[..., own])
+        held = sides[:, 1, own]
+        return cls(len(sides), np.where(held.any(axis=0), held.argmax(axis=0), -1))
+
+    def __len__(self) -> int:
+        return self.count
+
+    def train(self, fold: int) -> np.ndarray:
+        return self.numbers != fold if self.sides is None else self.sides[fold, 0]
+
+    def held(self, fold: int) -> np.ndarray:
+        return self.numbers == fold if self.sides is None else self.sides[fold, 1]

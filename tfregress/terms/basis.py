@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.terms.compensated import Doubled, Numbers
-from tfregress.terms.matrix import Terms
+from tfregress.terms.matrix import DesignMatrix
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.scaling import Scaling
 
@@ -47,7 +47,7 @@ class Basis:
         """The number of terms, intercept included."""
         return int(self.edges[-1])
 
-    def terms(self, block: Block) -> Terms:
+    def matrix(self, block: Block) -> DesignMatrix:
         numbers, scaling = self.products(block.numbers), self.term_scaling
         if self._far_from_zero:
             if sparse.issparse(numbers):  # Only the far columns, which are nearly full already.
@@ -56,7 +56,11 @@ class Basis:
             else:
                 numbers = numbers - (shift := scaling.center)
             scaling = Scaling(scaling.center - shift, scaling.scale)
-        return Terms(numbers, scaling, self._indicators(block.codes) if self.shares else None)
+        return DesignMatrix(
+            numbers, scaling, self._indicators(block.codes) if self.shares else None
+        )
+
+    terms = matrix
 
     def doubled_terms(self, block: Block) -> Doubled:
         """Return the transposed matrix of `terms`, `[terms, rows]`, in double-double precision."""
@@ -70,8 +74,10 @@ class Basis:
         return terms
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
-        """Return `terms(block) @ coef`, without reading the rows if there is only an intercept."""
-        return self.terms(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
+        """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
+        eta = self.matrix(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
+        offset = getattr(block, "offset", None)
+        return eta if offset is None else eta + offset[:, None]
 
     def products(self, numbers: Matrix) -> Matrix:
         """Return the numeric terms before their own scaling."""

@@ -17,7 +17,7 @@ from tfregress.terms.scaling import Moments, Scaling
 
 
 class NormalEquations(NamedTuple):
-    """`terms.T @ terms`, `terms.T @ y` and `y @ y`, where y is the target less its offset."""
+    """`terms.T @ terms`, `terms.T @ y` and `y @ y`, where y is the `centred_target`."""
 
     gram: np.ndarray
     moment: np.ndarray
@@ -39,6 +39,7 @@ class Design:
         mean_square: Each term's mean square, which is zero for a term that cannot be estimated.
         missing: How many numbers are missing in each column.
         density: The share of the numbers that are stored, which is 1 unless they are sparse.
+        offset_mean: The mean of the rows' offsets.
         known_sums: What `sums_over` would give for these rows, if that is known without a pass.
     """
 
@@ -52,6 +53,7 @@ class Design:
     mean_square: np.ndarray
     missing: np.ndarray
     density: float
+    offset_mean: float = 0.0
     known_sums: Arrays = ()
 
     @functools.cached_property
@@ -65,7 +67,7 @@ class Design:
 
         def step(block: Block) -> Arrays:
             block = block.weighted_rows()
-            terms, target = self.basis.terms(block), block.target - self.offset
+            terms, target = self.basis.matrix(block), self.centred_target(block)
             weighted = block.weight * target
             return (
                 terms.gram(block.weight),
@@ -113,9 +115,16 @@ class Design:
         return np.finfo(np.float64).eps * (4 + distance / 16)
 
     @property
-    def offset(self) -> float:
+    def target_shift(self) -> float:
         """The part of a numeric target that the intercept takes before any solving."""
-        return float(self.target_mean[0]) if self.intercept else 0.0
+        return float(self.target_mean[0]) - self.offset_mean if self.intercept else 0.0
+
+    offset = target_shift
+
+    def centred_target(self, block: Block) -> np.ndarray:
+        """Return what least squares has left to fit: the target, less its shift and any offset."""
+        target, offset = block.target - self.target_shift, getattr(block, "offset", None)
+        return target if offset is None else target - offset
 
 
 def learn_design(
@@ -127,7 +136,9 @@ def learn_design(
         scale_columns: Whether products are taken of standardised columns or of raw ones.
     """
     monomials = Monomials(len(schema.number_names), degree)
-    moments, (rows, stored, cells, weight, target_sum, *level_weights) = _survey(source, schema)
+    moments, (rows, stored, cells, weight, offset, target_sum, *level_weights) = _survey(
+        source, schema
+    )
     if not weight:
         raise DataError("Every sample weight is zero, so there is nothing to fit.")
     _check_finite(moments, schema.number_names, "Column")
@@ -154,7 +165,17 @@ def learn_design(
     mean_square = np.concatenate([[float(intercept)], numeric, *shares])
     mean, density = target_sum / weight, stored / cells if cells else 1.0
     return Design(
-        source, schema, basis, intercept, int(rows), weight, mean, mean_square, missing, density
+        source,
+        schema,
+        basis,
+        intercept,
+        int(rows),
+        weight,
+        mean,
+        mean_square,
+        missing,
+        density,
+        offset / weight,
     )
 
 
@@ -174,6 +195,7 @@ def _survey(source: Source, schema: Schema) -> tuple[Moments, Arrays]:
             block.numbers.size,
             len(block) * block.numbers.shape[1],
             weight.sum(),
+            0.0 if getattr(block, "offset", None) is None else weight @ block.offset,
             target_sum,
             *(np.bincount(codes, weight, len(names)) for codes, names in levels),
         )

@@ -10,7 +10,7 @@ from tfregress.terms.scaling import Scaling
 
 
 @dataclass(frozen=True)
-class Terms:
+class DesignMatrix:
     """The matrix `[1, scaling(numbers), indicators]`.
 
     The scaling is applied to the small operand of each product, so the user's array is read in
@@ -75,21 +75,21 @@ class Terms:
         numbers /= self.scaling.scale
         return array
 
-    def select(self, terms: np.ndarray) -> "Terms":
+    def select(self, terms: np.ndarray) -> "DesignMatrix":
         """Keep the terms at some ascending positions, of which the first is the intercept's."""
         width = self.numbers.shape[1]
         numbers, levels = np.split(terms[1:] - 1, [np.searchsorted(terms, width, "right") - 1])
         indicators = _columns(self.indicators, levels - width) if len(levels) else None
         scaling = Scaling(self.scaling.center[numbers], self.scaling.scale[numbers])
-        return Terms(_columns(self.numbers, numbers), scaling, indicators)
+        return DesignMatrix(_columns(self.numbers, numbers), scaling, indicators)
 
-    def rounded(self) -> "Terms":
+    def rounded(self) -> "DesignMatrix":
         """Standardise dense numbers into float32, whose products are twice as fast."""
         if sparse.issparse(self.numbers):
             return self
         scaled = np.subtract(self.numbers, self.scaling.center, np.empty(self.numbers.shape, "f4"))
         scaled *= (1 / self.scaling.scale).astype(np.float32)
-        return Terms(scaled, Scaling.identity(scaled.shape[1]), self.indicators)
+        return DesignMatrix(scaled, Scaling.identity(scaled.shape[1]), self.indicators)
 
     def row_squares(self, weights: np.ndarray) -> np.ndarray:
         """Return `terms ** 2 @ weights`, for `[terms]` weights."""
@@ -103,6 +103,9 @@ class Terms:
     @property
     def _parts(self) -> list[Matrix]:
         return [self.numbers] if self.indicators is None else [self.numbers, self.indicators]
+
+
+Terms = DesignMatrix
 
 
 def _columns(matrix: Matrix, columns: np.ndarray) -> Matrix:

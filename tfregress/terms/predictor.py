@@ -3,18 +3,22 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from tfregress.errors import DataError, TFRegressWarning, listing
+from tfregress.families import Family, family_for
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.encoding import encode
 from tfregress.rows.source import Source
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
+
+_BY_TARGET: Any = None
 
 
 def probabilities(eta: np.ndarray) -> np.ndarray:
@@ -35,11 +39,24 @@ def filled_notice(missing: Mapping[str, int]) -> str:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A schema, a basis and coefficients `[terms, outputs]` on that basis."""
+    """A schema, a basis and coefficients `[terms, outputs]` on that basis.
+
+    Attributes:
+        family: By default, the one that the schema's target gets.
+        positive: Of two classes, the position of the one that `threshold` is about.
+        threshold: The positive class is predicted where its probability is above this.
+    """
 
     schema: Schema
     basis: Basis
     coef: np.ndarray
+    family: Family = _BY_TARGET
+    positive: int = 1
+    threshold: float = 0.5
+
+    def __post_init__(self) -> None:
+        if self.family is _BY_TARGET:
+            object.__setattr__(self, "family", family_for(self.schema))
 
     @property
     def term_names(self) -> list[str]:
@@ -59,9 +76,17 @@ class Predictor:
         return pd.MultiIndex.from_product([self.schema.classes, terms], names=["class", "term"])
 
     def decide(self, eta: np.ndarray) -> np.ndarray:
-        """Turn linear predictors into numbers, or into labels."""
-        classes = self.schema.classes
-        return eta[:, 0] if classes is None else classes[best_class(eta)]
+        """Turn linear predictors into means in the target's units, or into labels."""
+        if self.schema.classes is None:
+            return getattr(self.family, "mean", np.asarray)(eta[:, 0])
+        return self.schema.classes[self.chosen_class(eta)]
+
+    def chosen_class(self, eta: np.ndarray) -> np.ndarray:
+        """Return the position of each row's predicted class."""
+        if eta.shape[1] > 1:
+            return best_class(eta)
+        is_positive = (eta[:, 0] if self.positive else -eta[:, 0]) > special.logit(self.threshold)
+        return np.where(is_positive, self.positive, 1 - self.positive)
 
     def eta(self, features: pd.DataFrame | Matrix) -> np.ndarray:
         rows = self.encode(features)

@@ -32,7 +32,10 @@ _idle: dict[Hashable, tuple[Trainer, list[np.ndarray]]] = {}
 
 
 class _Penalised(Objective):
-    """A family's weighted mean loss, plus a penalty on the kernels."""
+    """A family's weighted mean loss, plus a penalty on the kernels.
+
+    Its `y` is the target, `[rows]`, or the target and the offset, `[rows, 2]`.
+    """
 
     def __init__(self, model: LinearModel, family: Family, penalty: Penalty) -> None:
         super().__init__(model, family.loss)
@@ -50,6 +53,8 @@ class _Penalised(Objective):
         return value
 
     def loss(self, y: Any, output: Any, weight: tf.Tensor | None = None) -> tf.Tensor:
+        if y.shape.rank == 2:
+            y, output = y[:, 0], output + tf.cast(y[:, 1:], output.dtype)
         return tf.reduce_mean(weight * self._family.loss(y, self._family.eta(output)))
 
 
@@ -77,9 +82,13 @@ def linear_step(
 
 @contextlib.contextmanager
 def linear_trainer(
-    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: int
+    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: Hashable
 ) -> Iterator[Trainer]:
-    """Lend a trainer whose own model has the weights of `model`."""
+    """Lend a trainer whose own model has the weights of `model`.
+
+    Args:
+        rows: What the batches' shapes depend on: how many rows, and whether they have offsets.
+    """
     key = _shape_of_the_job(model, family, penalty, descent, rows)
     if (kept := _idle.pop(key, None)) is None:
         trainer = Trainer(linear_step(model, family, penalty, descent), descent.mode)
@@ -103,7 +112,7 @@ def _set_strengths(step: Step, penalty: Penalty, descent: GradientDescent) -> No
 
 
 def _shape_of_the_job(
-    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: int
+    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: Hashable
 ) -> Hashable | None:
     """Return all that a traced program depends on, or `None` if it should not be kept."""
     settings = descent.to_json()

@@ -76,8 +76,7 @@ class Basis:
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
         eta = self.matrix(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
-        offset = getattr(block, "offset", None)
-        return eta if offset is None else eta + offset[:, None]
+        return block.plus_offset(eta)
 
     def products(self, numbers: Matrix) -> Matrix:
         """Return the numeric terms before their own scaling."""

@@ -123,8 +123,8 @@ class Design:
 
     def centred_target(self, block: Block) -> np.ndarray:
         """Return what least squares has left to fit: the target, less its shift and any offset."""
-        target, offset = block.target - self.target_shift, getattr(block, "offset", None)
-        return target if offset is None else target - offset
+        target = block.target - self.target_shift
+        return target if block.offset is None else target - block.offset
 
 
 def learn_design(
@@ -195,7 +195,7 @@ def _survey(source: Source, schema: Schema) -> tuple[Moments, Arrays]:
             block.numbers.size,
             len(block) * block.numbers.shape[1],
             weight.sum(),
-            0.0 if getattr(block, "offset", None) is None else weight @ block.offset,
+            0.0 if block.offset is None else weight @ block.offset,
             target_sum,
             *(np.bincount(codes, weight, len(names)) for codes, names in levels),
         )

@@ -12,7 +12,7 @@ from scipy import special
 from tfregress.errors import DataError, TFRegressWarning, listing
 from tfregress.families import Family, family_for
 from tfregress.rows.block import Block, Matrix
-from tfregress.rows.encoding import encode
+from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.source import Source
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.tables.schema import Schema
@@ -130,4 +130,4 @@ class Predictor:
                 TFRegressWarning,
                 stacklevel=2,
             )
-        return replace(Block.of(numbers), codes=codes)
+        return replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))

@@ -1,16 +1,74 @@
-"""Families: how the target depends on the linear predictor, one a file."""
+"""Families: how the target depends on the linear predictor, one a file.
 
+Each class in this package that has a `name` is found by that name, so a new one needs no entry.
+"""
+
+import copy
+import dataclasses
+import importlib
+import pkgutil
+from typing import Any
+
+from tfregress.errors import RunFolderError, SettingError, listing
 from tfregress.families.binomial import Binomial
 from tfregress.families.family import Family
 from tfregress.families.gaussian import Gaussian
+from tfregress.families.links import LINKS
 from tfregress.families.multinomial import Multinomial
+from tfregress.families.saved import Saved
 from tfregress.tables.schema import Schema
 
-__all__ = ["Binomial", "Family", "Gaussian", "Multinomial", "family_for"]
+_BY_NAME: dict[Any, Any] = {
+    kind.name: kind
+    for module in pkgutil.iter_modules(__path__)
+    for kind in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
+    if isinstance(kind, type) and issubclass(kind, Family) and isinstance(kind.name, str)
+}
+_BY_CLASS = {kind.__name__: kind for kind in _BY_NAME.values()}
+
+#: The families of a numeric target, by the names that `as_family` reads.
+NAMES = sorted(_BY_NAME.keys() - {Binomial.name, Multinomial.name})
+
+__all__ = ["NAMES", "Family", "as_family", "family_for", "family_from_json"]
+__all__ += ["Binomial", "Gaussian", "Multinomial", *_BY_CLASS]
 
 
-def family_for(schema: Schema) -> Family:
-    """Return the family that a target of numbers, of two classes or of more gets."""
+def as_family(spec: str | Family) -> Family:
+    """Read a name, with any number after a colon, as in `"tweedie:1.5"`. An object is copied."""
+    if isinstance(spec, Family):
+        return copy.copy(spec)
+    name, colon, number = spec.partition(":") if isinstance(spec, str) else ("", "", "")
+    if (name := name.strip().lower().replace("_", "-")) not in NAMES:
+        raise SettingError(f"family must be {listing(NAMES)} or a Family object, not {spec!r}.")
+    kind = _BY_NAME[name]
+    if colon and not any(field.init for field in dataclasses.fields(kind)):
+        raise SettingError(f"The {name} family takes no number, so write {name!r}, not {spec!r}.")
+    try:
+        numbers = [float(number)] if colon else []
+    except ValueError:
+        raise SettingError(f"The family {spec!r} must have a number after its colon.") from None
+    return kind(*numbers)
+
+
+def family_for(schema: Schema, spec: str | Family = "gaussian") -> Family:
+    """Return the family of two classes or of more, or else the one that `spec` asks for."""
     if schema.classes is None:
-        return Gaussian()
+        return as_family(spec)
     return Binomial() if len(schema.classes) == 2 else Multinomial(len(schema.classes))
+
+
+def family_from_json(saved: dict[str, Any]) -> Family:
+    """Read what `Family.to_json` wrote. A family of the user's own comes back without its loss."""
+    if saved["own"] and saved["link"] in LINKS:
+        return Saved(saved)
+    if saved["own"] or saved["name"] not in _BY_NAME:
+        raise RunFolderError(f"This version of tfregress has no family {saved['name']!r}.")
+    kind, given = _BY_NAME[saved["name"]], dict(saved["parameters"])
+    estimated = given.pop(kind.nuisance, None)
+    return kind(**given) if estimated is None else kind(**given).with_nuisance(estimated)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _BY_CLASS:
+        return _BY_CLASS[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import special
 
 #: A NumPy array or a TensorFlow tensor.
 Array: TypeAlias = Any
@@ -23,7 +24,11 @@ class Functions(NamedTuple):
     cast: Callable[[Array, Any], Array]
     exp: Callable[[Array], Array]
     log: Callable[[Array], Array]
+    log1p: Callable[[Array], Array]
     softplus: Callable[[Array], Array]
+    sigmoid: Callable[[Array], Array]
+    softmax: Callable[[Array], Array]
+    clip: Callable[[Array, float, float], Array]
     transpose: Callable[[Array], Array]
     max: Callable[[Array], Array]
     sum: Callable[[Array], Array]
@@ -32,7 +37,7 @@ class Functions(NamedTuple):
 
 def functions_for(array: Array) -> Functions:
     """Return the functions of the library that made `array`."""
-    return _NUMPY if isinstance(array, np.ndarray) else _tensorflow()
+    return _NUMPY if isinstance(array, np.ndarray | np.generic | float) else _tensorflow()
 
 
 _NUMPY = Functions(
@@ -40,6 +45,10 @@ _NUMPY = Functions(
     exp=np.exp,
     log=np.log,
     softplus=lambda x: np.log1p(np.exp(-np.abs(x))) + np.maximum(x, 0),
+    log1p=np.log1p,
+    sigmoid=special.expit,
+    softmax=lambda x: special.softmax(x, axis=-1),
+    clip=np.clip,
     transpose=lambda x: np.ascontiguousarray(x.T),
     max=lambda x: x.max(axis=0),
     sum=lambda x: x.sum(axis=0),
@@ -60,6 +69,10 @@ def _tensorflow() -> Functions:
         exp=tf.exp,
         log=tf.math.log,
         softplus=tf.nn.softplus,
+        log1p=tf.math.log1p,
+        sigmoid=tf.sigmoid,
+        softmax=tf.nn.softmax,
+        clip=tf.clip_by_value,
         transpose=tf.transpose,
         max=lambda x: tf.stop_gradient(tf.reduce_max(x, 0)),
         sum=lambda x: tf.reduce_sum(x, 0),

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.family import Family
+from tfregress.families.distribution import Distribution
 
 
 @dataclass(frozen=True)
-class Binomial(Family):
+class Binomial(Distribution):
     """Classes 0 and 1, where class 1 has probability `p = 1 / (1 + exp(-eta))`.
 
     The loss is the log loss, its slope `p - target` and its curvature `p * (1 - p)`. None is
     computed from `1 - p`, which has no digits left when `p` is near 1.
     """
 
+    name = "binomial"
     link = "logit"
-    lowest_mean = 0.0
 
     def loss(self, target: Array, eta: Array) -> Array:
         functions = functions_for(eta)
@@ -35,3 +35,6 @@ class Binomial(Family):
 
     def start(self, mean: np.ndarray) -> np.ndarray:
         return np.diff(np.log(np.maximum(mean, 1e-300)))
+
+    def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
+        return -self.loss(target, eta)

@@ -1,53 +1,136 @@
-"""What the solvers, the cross-validation and the statistics ask of a family."""
+"""What the solvers, the statistics and the exporters ask of a family."""
 
 import abc
-from typing import ClassVar
+import copy
+import dataclasses
+import functools
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from tfregress.errors import SettingError
 from tfregress.families.arrays import Array
+from tfregress.families.links import LINKS
+from tfregress.families.summaries import find_root, weighted_mean
+from tfregress.families.tape import Tape
+from tfregress.rows.source import Source
 
 
 class Family(abc.ABC):
-    """A loss of each row's target and its linear predictor `eta`, with the derivatives in `eta`.
+    """A loss of each row's target and its linear predictor `eta`.
+
+    A family of your own needs only a `link` and a `loss` in TensorFlow operations. All else has a
+    default that holds for any smooth loss. The built-in families replace those by closed forms.
 
     A target has shape `[rows]`. So has `eta`, unless the family has several outputs: then it is
     `[rows, outputs]`, and a constant added to all outputs changes nothing.
 
     Attributes:
-        link: The name of the function that takes the mean to `eta`.
+        link: The function that takes the mean to `eta`: `"identity"`, `"log"` or `"logit"`.
+        targets: The targets that `allows` accepts, in words.
         quadratic: Whether the loss is `(eta - target)² / 2`, whose curvature is constant.
-        has_dispersion: Whether the noise has a scale of its own, to be estimated from the fit.
-        lowest_mean: A mean that `eta` reaches only at infinity.
+        strictly_convex: Whether the curvature is above zero everywhere.
+        fits_mean: Whether the best constant prediction is the mean target.
+        is_likelihood: Whether the loss is a negative log-likelihood, so that its Hessian is a
+            precision. Otherwise only sandwich errors are valid.
+        has_dispersion: Whether a factor on the variance is estimated from the residuals.
+        nuisance: The name of an attribute that `estimate` finds along with the coefficients.
+        score: The key of `scores` that ranks models, if the RMSE does not.
+        baseline: What the best constant prediction is, in words.
     """
 
-    link: ClassVar[str]
+    link: ClassVar[str] = "identity"
     quadratic: ClassVar[bool] = False
+    fits_mean: ClassVar[bool] = False
+    is_likelihood: ClassVar[bool] = False
     has_dispersion: ClassVar[bool] = False
-    lowest_mean: ClassVar[float] = -np.inf
+    nuisance: ClassVar[str | None] = None
+    score: ClassVar[str | None] = "mean_loss"
+
+    def __init_subclass__(cls) -> None:
+        if cls.link not in LINKS:
+            raise SettingError(f"link must be 'identity', 'log' or 'logit', not {cls.link!r}.")
+        # What a parent knows of its own loss does not hold for a new one.
+        if "loss" in vars(cls) and super(cls, cls).loss is not Family.loss:  # type: ignore[misc]
+            for name in _ABOUT_THE_LOSS - vars(cls).keys():
+                setattr(cls, name, vars(Family)[name])
+
+    # The model
+
+    @abc.abstractmethod
+    def loss(self, target: Array, eta: Array) -> Array:
+        """Return `[rows]` losses. A built-in family takes NumPy arrays as well as tensors.
+
+        For a likelihood it is half the deviance: the negative log-likelihood, less that of a
+        perfect fit.
+        """
+
+    def mean(self, eta: Array) -> Array:
+        """Return the prediction in the target's units, of NumPy arrays or of tensors."""
+        return LINKS[self.link].mean(eta)
 
     @property
     def outputs(self) -> int:
         return 1
 
-    @abc.abstractmethod
-    def loss(self, target: Array, eta: Array) -> Array:
-        """Return `[rows]` losses, of NumPy arrays or of tensors.
+    def eta(self, columns: np.ndarray) -> np.ndarray:
+        """Give `[rows, outputs]` linear predictors the shape that the other methods take."""
+        return columns if self.outputs > 1 else columns[:, 0]
 
-        A loss is half the deviance: the negative log-likelihood, less that of a perfect fit.
-        """
+    @property
+    def targets(self) -> str:
+        return "a finite number"
 
-    @abc.abstractmethod
+    def allows(self, target: np.ndarray) -> np.ndarray:
+        """Mask the targets that are in this family's range."""
+        return np.ones(len(target), bool)
+
+    @property
+    def lowest_mean(self) -> float:
+        """A mean that `eta` reaches only at infinity."""
+        return LINKS[self.link].lowest_mean
+
+    # What the solvers need
+
+    @property
+    def strictly_convex(self) -> bool:
+        return False
+
+    @property
+    def kink(self) -> tuple[float, float] | None:
+        """For a loss of two straight lines that meet at the target, their slopes in `eta`."""
+        return None
+
+    def numpy_loss(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Return `loss` of NumPy arrays, whichever library it is written in."""
+        if self._is_taped:
+            return self._tape(target, eta)[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(self.loss(target, eta))
+
     def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Return the loss's derivative in each `eta`."""
+        return self._tape(target, eta)[1]
 
-    @abc.abstractmethod
+    def loss_and_slope(self, target: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self._is_taped:
+            return self._tape(target, eta)
+        return self.loss(target, eta), self.slope(target, eta)
+
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Return the loss's second derivative in each `eta`."""
+        return self._tape.curvature(target, eta)
 
-    @abc.abstractmethod
-    def start(self, mean: np.ndarray) -> np.ndarray:
-        """Return the best constant `eta`, `[outputs]`, from the mean target or class shares."""
+    def secant(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Return the weights of iteratively reweighted least squares, `|slope| / distance`.
+
+        They stand in for a curvature that is zero or negative. The distance is that from `eta` to
+        the target, or 1 where `eta` has no units.
+        """
+        steepness = np.abs(self.slope(target, eta))
+        if self.link != "identity":
+            return steepness
+        return steepness / np.maximum(np.abs(eta - target), 1e-12 * np.abs(target) + 1e-100)
 
     def coupling(self, eta: np.ndarray) -> np.ndarray:
         """Return `c`, where `-c[:, a] * c[:, b]` is the second derivative in two outputs."""
@@ -57,15 +140,102 @@ class Family(abc.ABC):
         """Return each row's `B`, `[rows, outputs, outputs]`, where `B.T @ B` is its Hessian.
 
         Args:
-            floor: A curvature below this counts as zero.
+            floor: A curvature below this counts as zero, if `eta` can fit the row only at infinity.
         """
         curvature = self.curvature(target, eta)
-        return np.sqrt(curvature * (curvature >= floor))[:, None, None]
+        is_reachable = np.isfinite(LINKS[self.link].eta(target))
+        return np.sqrt(curvature * (is_reachable | (curvature >= floor)))[:, None, None]
+
+    def start(self, mean: np.ndarray) -> np.ndarray:
+        """Return the `eta`, `[outputs]`, that predicts a mean target or some class shares."""
+        return np.nan_to_num(LINKS[self.link].eta(mean), posinf=0, neginf=0)
+
+    def best_shift(self, rows: Source) -> float:
+        """Return the constant that is best added to the rows' offsets: where the slopes cancel."""
+
+        def slope(shift: float) -> float:
+            return weighted_mean(rows, lambda target, eta: self.slope(target, eta + shift))
+
+        if self.link != "identity":
+            return find_root(slope, 0.0, 1.0)
+        return find_root(slope, 0.0, weighted_mean(rows, lambda target, eta: np.abs(target - eta)))
+
+    def estimate(self, rows: Source) -> float:
+        """Estimate the `nuisance`, a number above zero, from rows whose offset is their `eta`."""
+        raise NotImplementedError
+
+    def with_nuisance(self, value: float) -> Self:
+        fitted = copy.copy(self)
+        vars(fitted)[str(self.nuisance)] = float(value)
+        return fitted
+
+    # What the statistics need
+
+    def information(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Return the expected curvature, or the observed one if the family has no distribution."""
+        return self.curvature(target, eta)
 
     def dispersion(self, mean_loss: float) -> float:
         """Return the scale of the noise: the mean deviance, or 1 if the mean fixes the variance."""
         return 2 * mean_loss if self.has_dispersion else 1.0
 
-    def eta(self, columns: np.ndarray) -> np.ndarray:
-        """Give `[rows, outputs]` linear predictors the shape that the other methods take."""
-        return columns if self.outputs > 1 else columns[:, 0]
+    def log_likelihood(
+        self, target: np.ndarray, eta: np.ndarray, dispersion: Array
+    ) -> np.ndarray | None:
+        """Return each row's log density, constants included, if the family has a distribution."""
+        return None
+
+    def interval(
+        self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
+    ) -> np.ndarray | None:
+        """Return `[rows, 2]` bounds on a new observation, if the family has a distribution."""
+        return None
+
+    @property
+    def estimated(self) -> dict[str, float]:
+        """What the fit estimated beside the coefficients, by the name that a report gives it."""
+        return {self.nuisance: getattr(self, self.nuisance)} if self.nuisance else {}
+
+    def scores(self, target: np.ndarray, eta: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each row's part in this family's own scores, which are their weighted means."""
+        return {self.score: self.numpy_loss(target, eta)} if self.score else {}
+
+    @property
+    def baseline(self) -> str:
+        return "always the mean" if self.fits_mean else "the best constant"
+
+    # Its description
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The numbers that set this family, whether they were given or estimated."""
+        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        values = {field.name: getattr(self, field.name) for field in fields}
+        return {name: value for name, value in values.items() if isinstance(value, int | float)}
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `family_from_json` reads. It holds no code."""
+        own = not type(self).__module__.startswith(f"{__package__}.")
+        return {"name": self.name, "link": self.link, "own": own, "parameters": self.parameters}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tape"}
+
+    @property
+    def _is_taped(self) -> bool:
+        return type(self).slope is Family.slope
+
+    @functools.cached_property
+    def _tape(self) -> Tape:
+        return Tape(self.loss, self.name)
+
+
+_ABOUT_THE_LOSS = {
+    *("quadratic", "strictly_convex", "kink", "fits_mean", "is_likelihood", "has_dispersion"),
+    *("slope", "loss_and_slope", "curvature", "information", "best_shift", "baseline"),
+    *("log_likelihood", "interval", "score", "scores", "name"),
+}

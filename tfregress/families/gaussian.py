@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.family import Family
+from tfregress.families.distribution import Distribution
 
 
 @dataclass(frozen=True)
-class Gaussian(Family):
+class Gaussian(Distribution):
     """Normal noise around `eta`. The loss is `(eta - target)² / 2`."""
 
+    name = "gaussian"
     link = "identity"
     quadratic = True
     has_dispersion = True
+    score = None
 
     def loss(self, target: Array, eta: Array) -> Array:
         error = eta - functions_for(eta).cast(target, eta.dtype)
@@ -26,5 +28,5 @@ class Gaussian(Family):
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.ones_like(eta)
 
-    def start(self, mean: np.ndarray) -> np.ndarray:
-        return mean
+    def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
+        return -self.loss(target, eta) / dispersion - np.log(2 * np.pi * dispersion) / 2

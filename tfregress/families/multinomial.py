@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.family import Family
+from tfregress.families.distribution import Distribution
 
 
 @dataclass(frozen=True)
-class Multinomial(Family):
+class Multinomial(Distribution):
     """Classes numbered from 0, with probabilities `p = softmax(eta)`.
 
     The loss is the log loss, its slope `p - one_hot(target)` and its Hessian `diag(p) - p pᵀ`.
@@ -18,8 +18,8 @@ class Multinomial(Family):
 
     classes: int
 
+    name = "multinomial"
     link = "multinomial logit"
-    lowest_mean = 0.0
 
     @property
     def outputs(self) -> int:
@@ -44,6 +44,9 @@ class Multinomial(Family):
     def start(self, mean: np.ndarray) -> np.ndarray:
         logs = np.log(np.maximum(mean, 1e-300))
         return logs - logs[0]
+
+    def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
+        return -self.loss(target, eta)
 
     def coupling(self, eta: np.ndarray) -> np.ndarray:
         return _softmax(eta).T

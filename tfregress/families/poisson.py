@@ -1,0 +1,34 @@
+"""Poisson regression, for counts and rates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from tfregress.families.arrays import Array, functions_for
+from tfregress.families.distribution import LogLinear, shift_for_power
+from tfregress.rows.source import Source
+
+
+@dataclass(frozen=True)
+class Poisson(LogLinear):
+    """Counts whose variance is their mean. The loss is `y log(y / mean) - y + mean`."""
+
+    name = "poisson"
+
+    def loss(self, target: Array, eta: Array) -> Array:
+        functions = functions_for(eta)
+        target = functions.cast(target, eta.dtype)
+        return target * (functions.log(target + 1e-300) - eta) + (functions.exp(eta) - target)
+
+    def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta) - target
+
+    def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.exp(eta)
+
+    def best_shift(self, rows: Source) -> float:
+        return shift_for_power(rows, 1)
+
+    def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
+        return target * eta - np.exp(eta) - special.gammaln(target + 1)

@@ -12,6 +12,18 @@ from .harness import DATA, TFREGRESS, Row, alternate, duration, megabytes, proce
 from .problems import table, write_customers
 
 
+def importing() -> Row:
+    scripts = ["from tfregress import LinearRegressor", "import pandas, sklearn.linear_model"]
+    sides = {text: functools.partial(process, [sys.executable, "-c", text]) for text in scripts}
+    ours, theirs = alternate(sides, 7).values()
+    ratio = ours.seconds / theirs.seconds
+    return {
+        "Job": "importing an estimator (target: 1.3 times `sklearn.linear_model` and pandas)",
+        "Time": f"{duration(ours.seconds)}, or {ratio:.2f} times their {duration(theirs.seconds)}",
+        "Peak memory": megabytes(ours.result.peak_bytes),
+    }
+
+
 def everything(job: str) -> list[Row]:
     for path in [*DATA.glob("course/*"), *DATA.glob("mnist/*")]:
         Path(path.name.replace("ex3_layout_from_mnist", "ex3data1")).symlink_to(path)
@@ -50,6 +62,7 @@ def everything(job: str) -> list[Row]:
     rate = f"{found['requests_per_second']:,.0f} a second, {found['failures']} failed"
     return [
         *results,
+        importing(),
         {
             "Job": "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 1,000/s)",
             "Time": f"{rate}, p99 {found['p99_ms']:.1f} ms",

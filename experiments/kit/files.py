@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tfregress.errors import DataError
 from tfregress.lessons import Options
+from tfregress.process.drafts import write_whole
 
 HOST = "https://raw.githubusercontent.com"
 _NOTES = "fengdu78/Coursera-ML-AndrewNg-Notes/f2757f85b99a2b800f4c2e3e9ea967d9e17dfbd8/code"
@@ -77,14 +78,12 @@ def fetch(url: str, digest: str | None) -> bytes:
 
 
 def cache(name: str, content: bytes) -> Path:
-    """Write a draft and rename it, so that half a file is never taken for the whole."""
-    draft = cache_folder() / f"{name}.part"
+    folder = cache_folder()
     try:
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        return draft.replace(draft.with_name(name))
+        folder.mkdir(parents=True, exist_ok=True)
+        return write_whole(folder / name, lambda file: file.write(content))
     except OSError as error:
-        raise DataError(f"Cannot keep {name} in {draft.parent}: {error.strerror}.") from error
+        raise DataError(f"Cannot keep {name} in {folder}: {error.strerror}.") from error
 
 
 def _digests(content: bytes) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """How good a fit is: hold-out scores beside a baseline."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.base import clone
@@ -20,14 +21,18 @@ _FEWEST_HELD = 4
 
 
 def assess(
-    estimator: LinearEstimator, source: Source, holdout: HoldOut, compare: bool
+    estimator: LinearEstimator,
+    source: Source,
+    holdout: HoldOut,
+    groups: np.ndarray | None,
+    compare: bool,
 ) -> dict[str, Figure]:
     """Add the scores to the record of an estimator fitted on all rows, and return the figures."""
     run, schema = estimator.run_, estimator.run_.predictor.schema
     split, held, judged = Split(source, source, {}), 0, estimator
     if holdout.fraction:
         try:
-            split, held, judged = _fit_without_some(estimator, source, holdout)
+            split, held, judged = _fit_without_some(estimator, source, holdout, groups)
         except DataError as error:
             run.record.notices.append(
                 f"No hold-out, so the scores are on the training rows. {error}"
@@ -47,15 +52,19 @@ def assess(
     record.importances = importances(run.predictor, source)
     record.warnings = concerns(run, source)
     rows = "Held-out rows" if held else "Training rows"
-    return fit_figures(estimator, Effects(run, record.importances), source, scores, rows) | drawn
+    return (
+        fit_figures(estimator, Effects(run.as_reported(), record.importances), source, scores, rows)
+        | drawn
+    )
 
 
 def _fit_without_some(
-    estimator: LinearEstimator, source: Source, holdout: HoldOut
+    estimator: LinearEstimator, source: Source, holdout: HoldOut, groups: np.ndarray | None
 ) -> tuple[Split, int, LinearEstimator]:
     schema, rows = estimator.run_.predictor.schema, estimator.run_.record.rows
-    split = holdout.split(source, schema, estimator.random_state)
+    split = holdout.split(source, schema, estimator.random_state, groups)
     if (count := split.held.count_rows()) < _FEWEST_HELD:
-        what = f"The values of {holdout.by!r}" if holdout.by else f"{rows:,} rows"
+        column = split.method.get("column")
+        what = f"The values of {column!r}" if column else f"{rows:,} rows"
         raise DataError(f"{what} are too few to hold out {holdout.fraction:.0%}.")
-    return split, count, clone(estimator).fit_source(split.train, schema, estimator.run_)
+    return split, count, clone(estimator).fit_source(split.train, schema, estimator.run_, groups)

@@ -42,14 +42,13 @@ def evaluate(
     predictor, schema = run.predictor, run.predictor.schema
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
-    for features, cells in rows_for(run, file, reading, target):
-        assert cells is not None
-        known = cells.notna().to_numpy()
-        rows, skipped = rows + int(known.sum()), skipped + int((~known).sum())
-        if known.any():
-            answers = _encode_target(cells[known], schema.labels, file)
-            block = predictor.encode(features if known.all() else features[known])
-            cache.add(replace(block, target=answers))
+    for chunk, without_target in rows_for(run, file, reading, target):
+        rows, skipped = rows + len(chunk.target), skipped + without_target
+        if len(chunk.target):
+            answers = _encode_target(chunk.target, schema.labels, file)
+            with chunk.blamed():
+                block = replace(predictor.encode(chunk.features), target=answers)
+            cache.add(block)
     if not rows:
         raise DataError(f"{file} has no row with a {target.name!r}.")
     if skipped:

@@ -5,7 +5,7 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -37,6 +37,20 @@ def fit(
     keep: Annotated[Columns, Option(help="Use this column, even if it looks like an ID.")] = None,
     missing: Annotated[Columns, Option(help="A code for a missing value, such as -999.")] = None,
     weights: Annotated[str | None, Option(help="The column of row weights.")] = None,
+    family: Annotated[
+        str | None,
+        Option(help="poisson, gamma, tweedie:1.5, negative-binomial, huber, quantile:0.9"),
+    ] = None,
+    exposure: Annotated[str | None, Option(help="The column that multiplies a rate.")] = None,
+    offset: Annotated[str | None, Option(help="A column to add to the linear predictor.")] = None,
+    cov_type: Annotated[str | None, Option(help="Standard errors: classic, or HC0 to HC3.")] = None,
+    cluster: Annotated[str | None, Option(help="The column to cluster the errors by.")] = None,
+    positive: Annotated[
+        str | None, Option(help="The class to report on. Default: the second.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="Predict that class above this probability. Default: 0.5.")
+    ] = None,
     degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
     alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
     l1_ratio: Annotated[float, Option(min=0, max=1, help="0 is ridge and 1 the lasso.")] = 0.0,
@@ -68,12 +82,6 @@ def fit(
     from tfregress.cli.training import Job, train
     from tfregress.cli.training_files import TrainingFiles
 
-    descent = {
-        "learning_rate": learning_rate,
-        "batch_size": batch_size,
-        "epochs": epochs,
-        "optimizer": optimizer,
-    }
     settings = {
         "degree": degree,
         "l1_ratio": l1_ratio,
@@ -83,15 +91,24 @@ def fit(
         **({} if alpha is None else {"alpha": _alpha(alpha)}),
         **({"class_weight": "balanced"} if balanced else {}),
     }
+    roles = _given(exposure=exposure, offset=offset, cluster=cluster)
+    settings |= _given(family=family, cov_type=cov_type, positive=positive, threshold=threshold)
+    if amounts := _given(family=family, exposure=exposure, offset=offset):
+        if task == Task.CLASSIFICATION:
+            raise SettingError(f"--{next(iter(amounts))} is for regression, not classification.")
+        task = Task.REGRESSION
     reading = replace(reading, missing=tuple(missing or ()))
     plan = TrainingFiles.open(
-        files, reading, target, weights, drop or [], categorical or [], task, keep or []
+        files, reading, target, weights, drop or [], categorical or [], task, keep or [], roles
     )
+    settings |= {role: getattr(plan.schema, role) for role in roles}
     job = Job(
         plan,
         out or Path("saved_models") / Path(files[0].absolute().name.removesuffix(".gz")).stem,
         settings,
-        {name: value for name, value in descent.items() if value is not None},
+        _given(
+            learning_rate=learning_rate, batch_size=batch_size, epochs=epochs, optimizer=optimizer
+        ),
         HoldOut(plan, holdout, holdout_by, holdout_random),
         compare,
         None if data_memory is None else _bytes(data_memory),
@@ -104,6 +121,10 @@ def fit(
         from tfregress.cli.show import show
 
         show(folder, json)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _alpha(text: str) -> float | str:

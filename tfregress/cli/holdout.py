@@ -1,19 +1,21 @@
 """Which rows `tfregress fit` holds out."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tfregress.cli.training_files import TrainingFiles, with_target
+from tfregress.cli.new_rows import with_target
+from tfregress.cli.training_files import TrainingFiles
 from tfregress.errors import DataError, SettingError
 from tfregress.rows.block import Block
-from tfregress.rows.copies import scramble
+from tfregress.rows.clusters import Clusters
 from tfregress.rows.periods import first_in_order, period_starts
 from tfregress.rows.source import Source
-from tfregress.rows.splits import hold_out, period_numbers
+from tfregress.rows.splits import hold_out, hold_out_groups, period_numbers
 from tfregress.tables import Column, Kind
 from tfregress.tables.columns import days
 from tfregress.tables.schema import Schema
@@ -50,23 +52,31 @@ class HoldOut:
         if self.files.table.find(self.by) == self.files.target.name:
             raise SettingError(f"--holdout-by cannot name the target, {self.by!r}.")
 
-    def split(self, source: Source, schema: Schema, seed: int) -> Split:
-        if self.by is not None:
-            return self._by_column(source, schema, self.files.table.find(self.by), seed)
-        if not self.random and (latest := self._latest_if_in_order(source, schema)):
-            return latest
-        sides = hold_out(source, self.fraction, len(schema.labels), seed)
-        return Split(*sides, {"method": "random"})
+    def groups(self, source: Source) -> np.ndarray | None:
+        """Number this worker's rows by the groups of `by`, unless that holds dates."""
+        if self.by is None or self.files.table.infer(self.by).kind == Kind.DATE:
+            return None
+        clusters = Clusters()
+        met = self._read(
+            source, Column(self.files.table.find(self.by), Kind.CATEGORY), clusters.add
+        )
+        table, _ = clusters.agree(source.runtime.team)
+        return np.append(table, -1)[met]
 
-    def _by_column(self, source: Source, schema: Schema, name: str, seed: int) -> Split:
-        if self.files.table.infer(name).kind == Kind.DATE:
-            split, _ = self._latest(source, schema, name, *self._dates(source, schema, name))
-            return split
-        # In the order of a seeded hash of their names, the last groups are a random draw.
-        keys = self._beside(source, Column(name, Kind.CATEGORY), seed)
-        starts, _ = period_starts(keys, 0, self._shares)
-        held = period_numbers(keys, 0, starts, len(schema.labels)) == 1
-        return Split(source.where(~held), source.where(held), {"method": "groups", "column": name})
+    def split(self, source: Source, schema: Schema, seed: int, groups: np.ndarray | None) -> Split:
+        """Hold out the latest rows, or `groups`, or clusters, or else rows at random."""
+        name = None if self.by is None else self.files.table.find(self.by)
+        if name is not None and groups is None:
+            return self._latest(source, schema, name, *self._dates(source, schema, name))[0]
+        if name is None and not self.random:
+            if latest := self._latest_if_in_order(source, schema):
+                return latest
+            if (name := schema.cluster) is not None:
+                groups = source.column(lambda block: block.group)
+        draw = self.fraction, len(schema.labels), seed
+        if groups is None:
+            return Split(*hold_out(source, *draw), {"method": "random"})
+        return Split(*hold_out_groups(source, groups, *draw), {"method": "groups", "column": name})
 
     def _latest_if_in_order(self, source: Source, schema: Schema) -> Split | None:
         for name in self._date_columns(schema):
@@ -94,7 +104,7 @@ class HoldOut:
     def _date_columns(self, schema: Schema) -> list[str]:
         """List the model's date columns, and then those of the file that it leaves out."""
         names = [column.name for column in schema.columns if column.kind == Kind.DATE]
-        used = {schema.target, *schema.names}
+        used = {schema.target, *schema.input_names}
         for name in self.files.table.names:
             with contextlib.suppress(DataError):
                 if name not in used and self.files.table.infer(name).kind == Kind.DATE:
@@ -105,34 +115,29 @@ class HoldOut:
         """Return rows that hold a date column, and its position among their numbers."""
         if name in schema.number_names:
             return source, schema.number_names.index(name)
-        return self._beside(source, Column(name, Kind.DATE)), 0
+        rows = replace(
+            Block.of(self._read(source, Column(name, Kind.DATE), days)[:, None]),
+            target=source.column(lambda block: block.target.copy()),
+            weight=source.column(lambda block: block.weight.copy()),
+        )
+        return replace(Source.of_block(rows), runtime=source.runtime), 0
 
-    def _beside(self, source: Source, column: Column, seed: int = 0) -> Source:
-        """Read a column of the files as the only feature of the rows of `source`."""
+    def _read(
+        self, source: Source, column: Column, encode: Callable[[pd.Series], np.ndarray]
+    ) -> np.ndarray:
+        """Read a column of the files again, as one number for each row of `source`."""
         team, target = source.runtime.team, self.files.target
-        pieces = [np.empty(0)]
+        pieces = [np.empty(0, np.int8)]
 
         def read() -> tuple[()]:
             for frame in self.files.table.frames([column, target], (team.rank, team.size)):
-                cells = with_target(frame, target.name)[0][column.name]
-                pieces.append(days(cells) if column.kind == Kind.DATE else _keys(cells, seed))
+                pieces.append(encode(with_target(frame, target.name)[0][column.name]))
             if sum(map(len, pieces)) != sum(source.sizes):
                 raise DataError(f"{self.files.paths[0]} changed while it was being read.")
             return ()
 
         team.share(read)
-        rows = Block.of(np.concatenate(pieces)[:, None])
-        if known := source.gather(lambda block: (block.target.copy(), block.weight.copy())):
-            targets, weights = map(np.concatenate, zip(*known, strict=True))
-            rows = replace(rows, target=targets, weight=weights)
-        return replace(Source.of_block(rows), runtime=source.runtime)
-
-
-def _keys(cells: pd.Series, seed: int) -> np.ndarray:
-    """Hash each value to a number. A missing one is in no group."""
-    hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy()
-    keys = scramble(hashes ^ np.random.default_rng(seed).integers(2**64, dtype=np.uint64)) >> 11
-    return np.where(cells.isna(), np.nan, keys)
+        return np.concatenate(pieces)
 
 
 def _iso_date(day: float) -> str | None:

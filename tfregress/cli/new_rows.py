@@ -1,13 +1,15 @@
 """Reading a file for a model that is already fitted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tfregress.errors import DataError
-from tfregress.rows.block import Matrix
+from tfregress.rows.ingest import Chunk
 from tfregress.runs.run import Run
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.spelling import Spelling
@@ -15,10 +17,13 @@ from tfregress.tables.spelling import Spelling
 
 def rows_for(
     run: Run, path: Path, reading: ReadOptions, target: Column | None = None
-) -> Iterator[tuple[pd.DataFrame | Matrix, pd.Series | None]]:
-    """Yield the model's columns under the model's own names, and the target if one is given."""
+) -> Iterator[tuple[Chunk, int]]:
+    """Yield the model's inputs under their own names, with any target that is asked for.
+
+    Beside each chunk is the number of rows that it leaves out because they have no target.
+    """
     schema = run.predictor.schema
-    wanted = [*schema.columns, *filter(None, [target])]
+    wanted = [*schema.inputs, *filter(None, [target])]
     table = open_table([path], replace(reading, missing=schema.missing))
     names = [column.name for column in wanted]
     places = _places(run, table, names, path)
@@ -28,14 +33,38 @@ def rows_for(
         if column.kind == Kind.CATEGORY:
             table.expect_levels(column.name, schema.levels.get(name) or schema.labels)
 
-    is_linear = run.predictor.basis.monomials.linear
-    if is_linear and (matrix := table.sparse(asked[: len(schema.columns)])) is not None:
-        answers = target and pd.concat(table.frames(asked[-1:]), ignore_index=True).iloc[:, 0]
-        return iter([(matrix, answers)])
+    matrix = None
+    if run.predictor.basis.monomials.linear and not schema.offset_columns:
+        matrix = table.sparse(asked[: len(schema.columns)])
+    if matrix is not None and target is None:
+        return iter([(Chunk(matrix, np.empty(0)), 0)])
+    read = slice(None) if matrix is None else slice(-1, None)
+
+    def chunks(frames: Iterator[pd.DataFrame]) -> Iterator[tuple[Chunk, int]]:
+        start = 0
+        for rows in frames:
+            frame, skipped = rows.set_axis(names[read], axis=1), 0
+            if target is not None:
+                frame, skipped = with_target(frame, target.name)
+            positions, start = start + frame.index, start + len(rows)
+            features = frame if matrix is None else matrix[positions.to_numpy()]
+            answers = np.empty(0) if target is None else frame[target.name]
+            place = placer(table, positions, keep_empty_rows=target is None)
+            yield Chunk(features, answers, None, place), skipped
+
     # A row of empty cells keeps its place, so that the answers line up with the rows.
-    frames = table.frames(asked, keep_empty_rows=target is None)
-    renamed = (frame.set_axis(names, axis=1) for frame in frames)
-    return ((frame, target and frame[target.name]) for frame in renamed)
+    return chunks(table.frames(asked[read], keep_empty_rows=target is None))
+
+
+def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, int]:
+    """Leave out the rows that have no target, and count them."""
+    known = frame[target].notna()
+    return frame if known.all() else frame[known], int((~known).sum())
+
+
+def placer(table: Table, positions: pd.Index, **reading: Any) -> Callable[[int], str]:
+    """Tell where a chunk's rows are, given their positions among those of `table.frames`."""
+    return lambda row: table.place(positions[row], **reading)
 
 
 def _places(run: Run, table: Table, wanted: list[str], path: Path) -> list[str]:
@@ -44,7 +73,7 @@ def _places(run: Run, table: Table, wanted: list[str], path: Path) -> list[str]:
     had_names = schema.named and trained.get("has_header", True)
     if table.has_header and (had_names or set(wanted) <= set(table.names)):
         return [table.find(name) for name in wanted]
-    everything = trained.get("columns", [*schema.names, schema.target])
+    everything = trained.get("columns", [*schema.input_names, schema.target])
     for layout in (everything, [name for name in everything if name != schema.target], wanted):
         if len(layout) == len(table.names) and set(wanted) <= set(layout):
             by_position = dict(zip(layout, table.names, strict=True))

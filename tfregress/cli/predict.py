@@ -1,7 +1,6 @@
 """`tfregress predict`."""
 
 import sys
-import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from typer import Argument, Option
 
 from tfregress.cli.options import Model, reads_files
 from tfregress.errors import SettingError
+from tfregress.process.drafts import write_whole
 from tfregress.reports.terminal import warn
 
 if TYPE_CHECKING:
@@ -50,10 +50,11 @@ def predict(
     def pieces() -> Iterator[bytes]:
         missing: Counter[str] = Counter()
         top = header(["prediction", *names])
-        for features, _ in rows:
-            if isinstance(features, pd.DataFrame):
+        for chunk, _ in rows:
+            if isinstance(features := chunk.features, pd.DataFrame):
                 missing.update(features.isna().sum()[predictor.schema.number_names].to_dict())
-            block, step = predictor.encode(features), _ANSWERS_AT_ONCE // (len(names) + 1)
+            with chunk.blamed():
+                block, step = predictor.encode(features), _ANSWERS_AT_ONCE // (len(names) + 1)
             for start in range(0, len(block), step):
                 part = Source.of_block(block.take(slice(start, start + step)))
                 yield top
@@ -66,7 +67,7 @@ def predict(
         sys.stdout.buffer.writelines(pieces())
     else:
         _check_destination(out, file)
-        _write_whole(out, pieces())
+        _write(out, pieces())
 
 
 def _check_destination(out: Path, file: Path) -> None:
@@ -80,17 +81,13 @@ def _check_destination(out: Path, file: Path) -> None:
         raise SettingError(f"{out.parent} is an exported model, which never changes.")
 
 
-def _write_whole(out: Path, pieces: Iterable[bytes]) -> None:
+def _write(out: Path, pieces: Iterable[bytes]) -> None:
     """Replace a file only once every row has been predicted. A pipe or a device is written to."""
-    is_stream = out.exists() and not out.is_file()
-    draft = out if is_stream else out.with_name(f".{out.name}.{uuid.uuid4().hex}")
     try:
-        with draft.open("wb") as sink:
-            sink.writelines(pieces)
-        if not is_stream:
-            draft.replace(out.resolve())
+        if out.exists() and not out.is_file():
+            with out.open("wb") as stream:
+                stream.writelines(pieces)
+        else:
+            write_whole(out, lambda file: file.writelines(pieces), durable=False)
     except OSError as error:
         raise SettingError(f"Cannot write {out}: {error.strerror}.") from error
-    finally:
-        if not is_stream and draft.exists():
-            draft.unlink()

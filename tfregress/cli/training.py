@@ -27,6 +27,8 @@ from tfregress.terms.monomials import Monomials
 if TYPE_CHECKING:
     from tfregress.estimators.base import LinearEstimator
 
+FOR_CLASSES = {"class_weight": "--balanced", "positive": "--positive", "threshold": "--threshold"}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -84,8 +86,9 @@ def train(job: Job) -> Path | None:
                 if job.resume and not checkpoints.resume():
                     warn("There is no checkpoint to resume, so the fit starts from the beginning.")
                 source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
-                estimator = _estimator(job, rows).fit_source(source, rows.schema)
-                figures = assess(estimator, source, job.holdout, job.compare)
+                groups = job.holdout.groups(source)
+                estimator = _estimator(job, rows).fit_source(source, rows.schema, groups=groups)
+                figures = assess(estimator, source, job.holdout, groups, job.compare)
                 if team.rank:
                     return None
                 estimator.run_.record.notices[:0] = rows.notices
@@ -131,8 +134,9 @@ def _estimator(job: Job, rows: TrainingRows) -> "LinearEstimator":
         settings["solver"] = GradientDescent(**job.descent, seed=settings["random_state"])
     if rows.schema.classes is not None:
         return LinearClassifier(**settings)
-    if "class_weight" in settings:
-        raise SettingError("--balanced is for classification, and this is a regression.")
+    for name, option in FOR_CLASSES.items():
+        if name in settings:
+            raise SettingError(f"{option} is for classification, and this is a regression.")
     return LinearRegressor(**settings)
 
 

@@ -1,14 +1,14 @@
 """What `tfregress fit` makes of its files: the target, the features, the task and the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
+from tfregress.cli.new_rows import placer, with_target
 from tfregress.cli.suspects import CodeSearch, numbers_the_rows
 from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
 from tfregress.errors import DataError, SettingError, listing
@@ -56,16 +56,27 @@ class TrainingFiles:
         categorical: list[str],
         task: str | None,
         keep: Sequence[str] = (),
+        roles: Mapping[str, str] | None = None,
     ) -> Self:
+        """Plan the reading. `roles` names the columns of any exposure, offset and cluster."""
         table = open_table(paths, reading)
         dropped, forced, kept = (frozenset(map(table.find, n)) for n in (drop, categorical, keep))
         if both := sorted(kept & dropped):
             raise SettingError(f"Column {listing(both)} cannot be both kept and dropped.")
         weight = None if weights is None else Column(table.find(weights), Kind.NUMBER)
-        names = [n for n in table.names if n not in dropped and (not weight or n != weight.name)]
+        roles = {role: table.find(name) for role, name in (roles or {}).items()}
+        # A cluster's column is a feature as well if the user says how to read it as one.
+        apart = {
+            name for role, name in roles.items() if role != "cluster" or name not in kept | forced
+        }
+        apart |= dropped | ({weight.name} if weight else set())
+        names = [name for name in table.names if name not in apart]
         target = names[-1] if target is None and names else table.find(target or table.names[-1])
-        if target not in names:
-            raise SettingError(f"The target {target!r} cannot be dropped or be the weights.")
+        if target not in names or target in roles.values():
+            others = "".join(f" or the {role}" for role in roles)
+            raise SettingError(
+                f"The target {target!r} cannot be dropped or be the weights{others}."
+            )
         features = [name for name in names if name != target]
         if not features:
             raise DataError(f"{paths[0]} has no column to predict {target!r} from.")
@@ -84,8 +95,8 @@ class TrainingFiles:
             raise DataError(f"The target {target!r} holds dates. Name another with --target.")
         if answer.kind == Kind.CATEGORY and task == "regression":
             raise DataError(f"The target {target!r} holds text, so it cannot be a regression.")
-        named = not arrays or any(column.kind != Kind.NUMBER for column in columns.values())
-        schema = _schema(table, list(columns.values()), named, answer, reading)
+        named = bool(roles) or not arrays or any(c.kind != Kind.NUMBER for c in columns.values())
+        schema = replace(_schema(table, list(columns.values()), named, answer, reading), **roles)  # type: ignore[arg-type]
         presumed_text = frozenset(columns) - forced - kept
         return cls(
             table.files, reading, table, schema, answer, weight, counters, kept, presumed_text, task
@@ -93,8 +104,8 @@ class TrainingFiles:
 
     @property
     def columns(self) -> list[Column]:
-        """The features and the target."""
-        return [*self.schema.columns, self.target]
+        """The model's inputs and the target."""
+        return [*self.schema.inputs, self.target]
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -163,19 +174,26 @@ class TrainingFiles:
         return [notice.format(listing(found)) for notice, found in findings.items() if found]
 
     def _chunks(self, share: tuple[int, int], skipped: list[int]) -> Iterator[Chunk]:
-        matrix = self.table.sparse(self.schema.columns, share)
+        matrix = None if self.schema.named else self.table.sparse(self.schema.columns, share)
         columns = self.columns if matrix is None else [self.target]
         search = CodeSearch(
             [c.name for c in columns if c.kind == Kind.NUMBER and c.name not in self.kept]
         )
+        cluster = (
+            None if self.schema.cluster is None else Column(self.schema.cluster, Kind.CATEGORY)
+        )
+        for extra in filter(None, [self.weights, cluster]):
+            columns = columns if extra.name in (c.name for c in columns) else [*columns, extra]
         start = 0
-        for rows in self.table.frames([*columns, *filter(None, [self.weights])], share):
+        for rows in self.table.frames(columns, share):
             frame, count = with_target(rows, self.target.name)
             skipped.append(count)
             search.add(frame)
             weight = None if self.weights is None else frame[self.weights.name].to_numpy(copy=True)
-            features = frame if matrix is None else matrix[start + frame.index.to_numpy()]
-            yield Chunk(features, frame[self.target.name].array.copy(), weight)
+            positions = start + frame.index
+            features = frame if matrix is None else matrix[positions.to_numpy()]
+            place = placer(self.table, positions, share=share)
+            yield Chunk(features, frame[self.target.name].array.copy(), weight, place)
             start += len(rows)
         search.refuse(self.table.readers[0].file.path)
 
@@ -200,9 +218,3 @@ def _schema(
         "," if categories and table.has_decimal_comma else None,
         {name: order for name, order in day_first.items() if order is not None},
     )
-
-
-def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, int]:
-    """Leave out the rows that have no target, and count them."""
-    known = frame[target].notna()
-    return frame if known.all() else frame[known], int((~known).sum())

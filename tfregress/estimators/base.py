@@ -21,6 +21,7 @@ from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.importance import column_importances
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
+from tfregress.estimators.validation import Grouping, refuse_positions
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime, Team
@@ -75,29 +76,41 @@ class LinearEstimator(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         return column_importances(self._fitted().predictor, self._given)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.
 
         A missing number is filled with the training mean. Weights that are all whole numbers
-        count rows, and any others are relative.
+        count rows, and any others are relative. Rows with one value of `groups` stay together in
+        the folds of `alpha="cv"`, and in the validation rows of gradient descent.
         """
         settings, runtime = self.settings(), Runtime(_current_team())
         chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings.roles)
+        if is_dataset(X) and runtime.team.size > 1:
+            refuse_positions(settings.folds, groups)
+        declared = given.labels
         if self._sorts_classes:
             given = replace(given, classes=None)
         settings.check_size(given)
         cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
         source, schema = ingest(chunks, given, is_classifier(self), cache, runtime, droppable)
-        fit, reading = fit_run(settings, source, schema), reading_notices(given, schema)
+        schema, grouping = settings.decided(schema, declared), Grouping.of(source, X, groups)
+        fit, reading = fit_run(settings, source, schema, grouping), reading_notices(given, schema)
         self._adopt(fit.run, fit.validation, names)
         self.notices_[:0] = reading
         for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
         return self
 
-    def fit_source(self, source: Source, schema: Schema, near: Run | None = None) -> Self:
+    def fit_source(
+        self,
+        source: Source,
+        schema: Schema,
+        near: Run | None = None,
+        groups: np.ndarray | None = None,
+    ) -> Self:
         """Fit rows that are already encoded. A fit of nearly the same rows may shorten the way."""
-        fit = fit_run(self.settings(), source, schema, near)
+        settings = self.settings()
+        fit = fit_run(settings, source, settings.decided(schema), Grouping(groups), near)
         return self._adopt(fit.run, fit.validation)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.settings import Seed
+from tfregress.estimators.settings import Seed, Splitter
 from tfregress.rows.weights import ClassWeight
 from tfregress.terms.predictor import probabilities
 from tfregress.training.settings import GradientDescent
@@ -20,6 +20,10 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         alpha: The strength of the penalty, or `"cv"`. The default is one over the sum of the
             weights, which is scikit-learn's `C=1`.
         class_weight: `"balanced"`, or a factor for the rows of each label.
+        positive: Which of two classes `threshold` and `summary` are about. The default is the
+            second. `classes_`, `predict_proba`, `decision_function` and `coef_` keep the order
+            and the signs that scikit-learn's scorers assume, whichever it is.
+        threshold: `predict` gives the positive class where its probability is above this.
 
     The other arguments are those of `LinearRegressor`.
     """
@@ -33,10 +37,11 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         standardize: bool = True,
         solver: Literal["auto"] | GradientDescent = "auto",
         class_weight: ClassWeight = None,
-        folds: int = 5,
+        folds: Splitter = 5,
         random_state: Seed = 0,
         *,
-        offset: str | None = None,
+        positive: Any = None,
+        threshold: float = 0.5,
         cov_type: str | None = None,
         cluster: str | None = None,
     ) -> None:
@@ -44,7 +49,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.solver, self.class_weight = solver, class_weight
         self.folds, self.random_state = folds, random_state
-        self.offset, self.cov_type, self.cluster = offset, cov_type, cluster
+        self.positive, self.threshold = positive, threshold
+        self.cov_type, self.cluster = cov_type, cluster
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""

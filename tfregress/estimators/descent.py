@@ -13,11 +13,10 @@ from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
-from tfregress.rows.splits import hold_out
+from tfregress.rows.splits import hold_out, hold_out_groups
 from tfregress.solvers.history import FitResult, History
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
-from tfregress.terms.predictor import best_class
 from tfregress.terms.scaling import Scaling
 from tfregress.training.feeds import feed_of
 from tfregress.training.linear import linear_trainer
@@ -27,13 +26,18 @@ from tfregress.training.sources import SourceBatches
 
 
 def fit_by_descent(
-    settings: Settings, descent: GradientDescent, source: Source, schema: Schema
+    settings: Settings,
+    descent: GradientDescent,
+    source: Source,
+    schema: Schema,
+    groups: np.ndarray | None,
 ) -> tuple[Design, FitResult]:
     refuse_after_fork("run gradient descent")
     held = None
     if descent.validation_fraction:
-        source, held = hold_out(
-            source, descent.validation_fraction, len(schema.labels), descent.seed
+        draw = descent.validation_fraction, len(schema.labels), descent.seed
+        source, held = (
+            hold_out(source, *draw) if groups is None else hold_out_groups(source, groups, *draw)
         )
         if not held.count_rows():
             raise DataError(
@@ -63,11 +67,13 @@ class Descent:
     def batches(self, descent: GradientDescent) -> SourceBatches:
         widths = self.model.columns, len(self.design.basis.shares)
         seed = descent.seed if descent.shuffle else None
-        return SourceBatches(self.design.source, widths, descent.batch_size, seed)
+        has_offset = bool(self.design.schema.offset_columns)
+        return SourceBatches(self.design.source, widths, descent.batch_size, seed, has_offset)
 
     def run(self, descent: GradientDescent, held: Source | None) -> FitResult:
         data, design = self.batches(descent).data(), self.design
-        with linear_trainer(self.model, self.family, self.penalty, descent, design.rows) as trainer:
+        shape = design.rows, bool(design.schema.offset_columns)
+        with linear_trainer(self.model, self.family, self.penalty, descent, shape) as trainer:
             model = trainer.step.model
             plan = Plan(
                 descent.epochs,
@@ -106,7 +112,8 @@ class Descent:
             with np.errstate(over="ignore", invalid="ignore"):
                 eta = self.design.basis.eta(block, coef)
                 total = block.weight @ self.family.loss(block.target, self.family.eta(eta))
-            return total, block.weight @ (best_class(eta) == block.target), block.weight.sum()
+            chosen = self.design.schema.choose(eta)
+            return total, block.weight @ (chosen == block.target), block.weight.sum()
 
         total, correct, weight = source.fold(step)
         accuracy = {"accuracy": float(correct / weight)} if self._classifies else {}

@@ -6,6 +6,7 @@ from typing import cast
 
 from tfregress.estimators.notices import readings, surprises
 from tfregress.estimators.settings import Settings
+from tfregress.estimators.validation import Grouping
 from tfregress.families import Family, family_for
 from tfregress.rows.source import Source
 from tfregress.rows.threads import blas_threads
@@ -45,7 +46,9 @@ class _Solution:
     validation: CrossValidation | None = None
 
 
-def fit_run(settings: Settings, source: Source, schema: Schema, near: Run | None = None) -> Fit:
+def fit_run(
+    settings: Settings, source: Source, schema: Schema, grouping: Grouping, near: Run | None = None
+) -> Fit:
     started = time.perf_counter()
     settings.check_size(schema)
     settings, family = settings.seeded(source.runtime.team), family_for(schema)
@@ -53,7 +56,7 @@ def fit_run(settings: Settings, source: Source, schema: Schema, near: Run | None
     source = weights.apply(source)
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
-            solution = _descend(settings, settings.solver, source, schema)
+            solution = _descend(settings, settings.solver, source, schema, grouping)
         elif settings.alpha == 0:
             solution = _solve_unpenalised(settings.pose(source, schema, family), weights)
         else:
@@ -112,11 +115,13 @@ def _solve_penalised(
 
 
 def _descend(
-    settings: Settings, descent: GradientDescent, source: Source, schema: Schema
+    settings: Settings, descent: GradientDescent, source: Source, schema: Schema, grouping: Grouping
 ) -> _Solution:
     from tfregress.estimators.descent import fit_by_descent
 
-    design, result = fit_by_descent(settings, descent, source, schema)
+    design, result = fit_by_descent(
+        settings, descent, source, schema, grouping.together(source, schema)
+    )
     alpha, coef = settings.penalty(design).alpha, design.basis.in_own_units(result.coef)
     reason = [_BIASED] if alpha else []
     return _Solution(design, alpha, result, Estimates.without_errors(coef, *reason))

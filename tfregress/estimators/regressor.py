@@ -1,17 +1,17 @@
-"""Least squares, ridge, lasso and elastic net."""
+"""Least squares and the other families for a numeric target, with or without a penalty."""
 
 from typing import Literal
 
 from sklearn.base import RegressorMixin
 
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.settings import Seed
+from tfregress.estimators.settings import Seed, Splitter
 from tfregress.families import Family
 from tfregress.training.settings import GradientDescent
 
 
 class LinearRegressor(RegressorMixin, LinearEstimator):
-    """Linear and polynomial regression, with half the squared error as its loss.
+    """Linear and polynomial regression. Its loss is half the squared error, or its family's.
 
     Args:
         degree: The highest power, with all interactions, of the numeric columns.
@@ -20,8 +20,13 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         standardize: Penalise the coefficients of standardised columns, so that units do not
             matter. `False` penalises the raw ones, as scikit-learn does.
         solver: `"auto"` for the exact optimum, or a `GradientDescent`.
-        folds: The number of folds for `alpha="cv"`.
+        folds: For `alpha="cv"`: a number, a scikit-learn splitter, or pairs of rows' positions.
         random_state: Fixes the folds. `None` or a `RandomState` draws a seed for each fit.
+        family: A `Family`, or a name such as `"poisson"`, `"tweedie:1.5"` or `"quantile:0.9"`.
+        exposure: A column of X, such as the years at risk, that multiplies the prediction.
+        offset: A column of X that is added to the linear predictor.
+        cov_type: The standard errors: `"classic"`, or the robust `"HC0"` to `"HC3"`.
+        cluster: A column of X within whose values the rows' errors may be correlated.
     """
 
     def __init__(
@@ -32,7 +37,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         solver: Literal["auto"] | GradientDescent = "auto",
-        folds: int = 5,
+        folds: Splitter = 5,
         random_state: Seed = 0,
         *,
         family: str | Family = "gaussian",

@@ -1,6 +1,6 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -9,11 +9,14 @@ from sklearn.utils import check_random_state
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
+from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
 from tfregress.rows.weights import ClassWeight
+from tfregress.runs.record import ALWAYS_SAVED
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem
+from tfregress.tables.columns import level_name, loose
 from tfregress.tables.schema import ROLES, Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.monomials import Monomials
@@ -24,14 +27,10 @@ MAX_COEFFICIENTS = 10_000_000
 
 COV_TYPES = ("classic", "HC0", "HC1", "HC2", "HC3")
 
-# A run folder lists these even at their defaults.
-_ALWAYS_SAVED = {
-    *("degree", "alpha", "l1_ratio", "fit_intercept", "standardize", "solver", "folds"),
-    "random_state",
-}
-
 _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
+#: A number of folds, a scikit-learn splitter, or a list of training and held-out positions.
+Splitter: TypeAlias = Any
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Settings:
     fit_intercept: bool = True
     standardize: bool = True
     solver: Literal["auto"] | GradientDescent = "auto"
-    folds: int = 5
+    folds: Splitter = 5
     random_state: Seed = 0
     class_weight: ClassWeight = None
     family: str | Family = "gaussian"
@@ -52,19 +51,24 @@ class Settings:
     offset: str | None = None
     cov_type: str | None = None
     cluster: str | None = None
+    positive: Any = None
+    threshold: float = 0.5
 
     def __post_init__(self) -> None:
         number, whole = int | float | np.integer | np.floating, int | np.integer
         alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
         is_strength = 0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
-        seed, folds = self.random_state, self.folds
+        seed, folds, cut = self.random_state, self.folds, self.threshold
+        splits = hasattr(folds, "get_n_splits") or isinstance(folds, list | tuple)
+        are_folds = 2 <= folds <= 100 if isinstance(folds, whole) else splits
         is_seed = seed >= 0 if isinstance(seed, whole) else isinstance(seed, _RandomSource)
         for name, rule, holds in [
             ("degree", "a whole number", isinstance(self.degree, whole)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
             ("l1_ratio", "from 0 to 1", isinstance(ratio, number) and 0 <= ratio <= 1),
             ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
-            ("folds", "from 2 to 100", isinstance(folds, whole) and 2 <= folds <= 100),
+            ("folds", "from 2 to 100, or a splitter", are_folds),
+            ("threshold", "between 0 and 1", isinstance(cut, number) and 0 < cut < 1),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
             *(
@@ -93,6 +97,28 @@ class Settings:
         drawn = (source or check_random_state(None)).bytes(4)
         (seed,), *_ = team.share(lambda: (int.from_bytes(drawn),))
         return replace(self, random_state=int(seed))
+
+    def decided(self, schema: Schema, order: Sequence[Any] = ()) -> Schema:
+        """Put the positive class and the threshold in a schema.
+
+        Args:
+            order: The classes as the user declared them. The later of two is positive by default.
+        """
+        labels = schema.labels
+        if self.positive is None and self.threshold == Schema.threshold:
+            return schema
+        if len(labels) != 2:
+            raise SettingError(
+                f"positive and threshold need two classes, and {schema.target!r} has "
+                f"{len(labels)}: {listing(labels)}."
+            )
+        positive = self.positive
+        if positive is None:
+            positive = [label for label in order or labels if label in labels][-1]
+        for same in (lambda label: label, lambda label: loose(level_name(label))):
+            if len(found := [label for label in labels if same(label) == same(positive)]) == 1:
+                return replace(schema, positive=found[0], threshold=float(self.threshold))
+        raise SettingError(f"positive must be one of {listing(labels)}, not {positive!r}.")
 
     def check_size(self, schema: Schema) -> None:
         """Refuse a model that is too large, as far as the columns, levels and classes are known."""
@@ -126,10 +152,16 @@ class Settings:
         saved = {
             field.name: getattr(self, field.name)
             for field in fields(self)
-            if field.name in _ALWAYS_SAVED or getattr(self, field.name) != field.default
+            if field.name in ALWAYS_SAVED or getattr(self, field.name) != field.default
         }
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()
+        if not isinstance(folds := self.folds, int | np.integer):
+            saved["folds"] = (
+                f"{len(folds)} given splits" if isinstance(folds, Sequence) else repr(folds)
+            )
+        if self.positive is not None:
+            saved["positive"] = plain_label(self.positive)
         if isinstance(self.class_weight, Mapping):  # JSON's keys would turn labels into text.
             saved["class_weight"] = list(self.class_weight.items())
         return saved

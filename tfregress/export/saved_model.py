@@ -33,7 +33,10 @@ def write_saved_model(model: LinearModel, schema: Schema, folder: Path) -> None:
         else:
             matrix = tf.zeros([tf.size(texts[0]), 0], tf.float64)
         rows = matrix if lookup is None else (matrix, lookup(tf.stack(texts, axis=1)))
-        return _answers(model(rows), schema)
+        eta = model(rows)
+        for column in schema.offset_columns:
+            eta += _offset(inputs, column.name, schema)[:, None]
+        return _answers(eta, schema)
 
     archive = keras.export.ExportArchive()
     for part in filter(None, (model, lookup)):
@@ -48,7 +51,7 @@ def _signature(schema: Schema) -> dict[str, tf.TensorSpec]:
         return {"features": tf.TensorSpec([None, len(schema.columns)], tf.float64, "features")}
     return {
         name: tf.TensorSpec([None], tf.float64 if column.kind == Kind.NUMBER else tf.string, name)
-        for column, name in zip(schema.columns, schema.input_names.values(), strict=True)
+        for column, name in zip(schema.inputs, schema.input_names.values(), strict=True)
     }
 
 
@@ -59,14 +62,31 @@ def _blank_codes(numbers: tf.Tensor, schema: Schema, kind: Kind) -> tf.Tensor:
     return numbers
 
 
+def _offset(inputs: dict[str, tf.Tensor], column: str, schema: Schema) -> tf.Tensor:
+    """Return an offset, or the log of an exposure. Neither has a value to fill a gap with."""
+    cells = _blank_codes(inputs[name := schema.input_names[column]], schema, Kind.NUMBER)
+    is_exposure = column == schema.exposure
+    offset = tf.math.log(cells) if is_exposure else cells
+    valid = tf.math.is_finite(offset)
+    problem = f"Input {name!r} must be a number{' above 0' * is_exposure}, but is not in row "
+    row = tf.argmin(tf.concat([tf.cast(valid, tf.int32), [1]], axis=0))
+    message = tf.strings.join([problem, tf.strings.as_string(row), "."])
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
+        return tf.identity(offset)
+
+
 def _answers(eta: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
     if schema.classes is None:
         return {"prediction": eta[:, 0]}
     if schema.outputs == 1:
+        second = tf.greater_equal if schema.positive_is_first else tf.greater
+        chosen = tf.cast(second(eta[:, 0], tf.constant(schema.boundary, eta.dtype)), tf.int64)
         eta = tf.pad(eta, [[0, 0], [1, 0]])
+    else:
+        chosen = tf.argmax(eta, axis=1)
     classes = tf.constant(schema.classes)
     return {
-        "prediction": tf.gather(classes, tf.argmax(eta, axis=1)),
+        "prediction": tf.gather(classes, chosen),
         "probabilities": tf.nn.softmax(eta),
         # TensorFlow Serving's row form refuses an output that has no batch axis.
         "classes": tf.tile(classes[None], [tf.shape(eta)[0], 1]),

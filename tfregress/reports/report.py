@@ -17,7 +17,7 @@ _POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
 
 
 def report(run: Run, folder: Path) -> str:
-    record = run.record
+    run, record = run.as_reported(), run.record
     notes = [*record.notices, *filter(None, [run.estimates.note])]
     inputs = run.predictor.schema.input_names.items()
     if renamed := [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]:

@@ -7,7 +7,6 @@ replays those results, and so arrives at the step that was broken.
 
 import hashlib
 import json
-import os
 import time
 import warnings
 import zipfile
@@ -22,6 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import RunFolderError, TFRegressWarning
+from tfregress.process.drafts import draft_in, write_whole
 from tfregress.rows.runtime import Arrays, Journal, Team, unpack
 
 
@@ -92,8 +92,8 @@ class Checkpoints(Journal):
             self._save()
         elif kind is None and self._team.rank == 0 and self._folder.exists():
             with suppress(OSError):
-                self._file.unlink(missing_ok=True)
-                self._draft.unlink(missing_ok=True)
+                with draft_in(self._folder, self._file.stem):  # One that a kill has left goes too.
+                    self._file.unlink(missing_ok=True)
                 self._folder.rmdir()
 
     def _within(self, step: "_Step", compute: Callable[[], Arrays]) -> Arrays:
@@ -111,24 +111,14 @@ class Checkpoints(Journal):
         data, settings = map(_digest, self._identify())
         return self._folder / f"checkpoint-{data}-{settings}.npz"
 
-    @property
-    def _draft(self) -> Path:
-        return self._file.with_suffix(".part")
-
     def _save(self) -> None:
-        """Write a draft and rename it, so that the last checkpoint stays whole until then."""
         if self._team.rank:
             return
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with self._draft.open("wb") as draft:
-                np.savez(draft, *self._run.to_arrays(), allow_pickle=False)
-                draft.flush()
-                os.fsync(draft.fileno())
-            self._draft.replace(self._file)
+            arrays, tag = self._run.to_arrays(), self._file.stem
+            write_whole(self._file, lambda file: np.savez(file, *arrays, allow_pickle=False), tag)
         except OSError as error:
-            with suppress(OSError):
-                self._draft.unlink()
             if not self._warned:
                 self._warned = True
                 warnings.warn(

@@ -1,12 +1,13 @@
 """The folds of a cross-validation, whether they are drawn here or by a scikit-learn splitter."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.splits import fold_numbers, group_folds
 from tfregress.tables.columns import Kind
@@ -31,10 +32,8 @@ class Folds:
     def draw(
         cls, source: Source, schema: Schema, count: int, seed: int, groups: np.ndarray | None = None
     ) -> Self:
-        """Deal whole groups, or else whole clusters, or else rows or periods."""
+        """Deal whole groups, or else periods if the rows are in date order, or else rows."""
         classes = len(schema.labels)
-        if groups is None and schema.cluster is not None:
-            groups = source.column(lambda block: block.group)
         if groups is not None:
             return cls(count, group_folds(source, groups, count, classes, seed))
         kinds = [column.kind for column in schema.columns if column.kind != Kind.CATEGORY]
@@ -42,14 +41,23 @@ class Folds:
         return cls(count, fold_numbers(source, count, classes, seed, dates))
 
     @classmethod
-    def of_splits(cls, splits: Iterable[tuple[np.ndarray, ...]], rows: int, own: slice) -> Self:
-        """Take pairs of positions among all workers' rows, of which this one has `own`."""
+    def of_splits(
+        cls, splits: Callable[[], Iterable[tuple[np.ndarray, ...]]], source: Source
+    ) -> Self:
+        """Take pairs of positions among all workers' rows. The chief draws them for all."""
+        team, (rows, own) = source.runtime.team, source.place_in_team()
 
         def times(positions: np.ndarray) -> np.ndarray:
-            counts = np.bincount(np.arange(rows)[positions], minlength=rows)
+            try:
+                counts = np.bincount(np.arange(rows)[positions], minlength=rows)
+            except IndexError as error:
+                raise SettingError(f"folds must give positions of rows: {error}.") from error
             return counts.astype(np.min_scalar_type(counts.max()))
 
-        sides = np.array([[times(train), times(held)] for train, held in splits])
+        def tabulate() -> Arrays:
+            return (np.array([[times(train), times(held)] for train, held in splits()]),)
+
+        (sides,), *_ = team.share(tuple if team.rank else tabulate)
         if not len(sides):
             raise SettingError("folds gave no split.")
         if (sides.sum(axis=1) != 1).any() or sides[:, 1].sum(axis=0).max() > 1:

@@ -1,7 +1,8 @@
 """The one pass that reads users' rows: check them, learn the vocabularies, and cache the blocks."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +34,14 @@ class Chunk:
     weight: np.ndarray | None = None
     place: Callable[[int], str] = "Row {}".format
 
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Make an error in one of these rows say where that row is."""
+        try:
+            yield
+        except RowError as error:
+            raise error.at(self.place(error.row)) from None
+
 
 def ingest(
     chunks: Iterable[Chunk],
@@ -56,10 +65,8 @@ def ingest(
     def read() -> Arrays:
         for chunk in chunks:
             if len(chunk.target):
-                try:
+                with chunk.blamed():
                     check(block := reader.encode(chunk))
-                except RowError as error:
-                    raise error.at(chunk.place(error.row)) from None
                 cache.add(block)
                 reader.stored += block.numbers.size
                 runtime.progress.rows_done(len(block))

@@ -100,6 +100,12 @@ class Source:
         """Count the rows of all workers that have weight."""
         return int(self.fold(lambda block: (np.count_nonzero(block.weight),))[0])
 
+    def place_in_team(self) -> tuple[int, slice]:
+        """Count the rows of all workers, laid end to end, and find this worker's among them."""
+        team = self.runtime.team
+        edges = np.cumsum([0, *(rows for (rows,) in team.share(lambda: (sum(self.sizes),)))])
+        return int(edges[-1]), slice(*edges[team.rank : team.rank + 2].tolist())
+
     def map(self, change: Callable[[Block], Block]) -> Self:
         """Change each row as it is read."""
 

@@ -50,9 +50,39 @@ def fold_numbers(
 def group_folds(
     source: Source, groups: np.ndarray, folds: int, classes: int, seed: int
 ) -> np.ndarray:
-    """Number this worker's rows by fold, given their groups' numbers. A row of group -1 has none.
+    """Number this worker's rows by fold. Groups are dealt back and forth from the largest down."""
 
-    The groups are dealt back and forth from the largest down, and equal ones in random order.
+    def deal(sizes: np.ndarray) -> np.ndarray:
+        turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * folds)
+        return np.minimum(turns, 2 * folds - 1 - turns)
+
+    return _draw_groups(source, groups, classes, seed, deal)
+
+
+def hold_out_groups(
+    source: Source, groups: np.ndarray, fraction: float, classes: int, seed: int
+) -> tuple[Source, Source]:
+    """Draw whole groups, with about `fraction` of the rows. Return the rest, and those."""
+
+    def deal(sizes: np.ndarray) -> np.ndarray:
+        misses = np.abs(np.cumsum(sizes)[:-1] - (1 - fraction) * sizes.sum())
+        return np.arange(len(sizes)) > (misses.argmin() if len(misses) else 0)
+
+    held = _draw_groups(source, groups, classes, seed, deal) == 1
+    return source.where(~held), source.where(held)
+
+
+def _draw_groups(
+    source: Source,
+    groups: np.ndarray,
+    classes: int,
+    seed: int,
+    deal: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Give each row its group's part, from `deal(sizes of the groups in random order)`.
+
+    Args:
+        groups: The group of each of this worker's rows, or -1 for a row that is in none.
     """
     strata = _strata(source, classes)
     used = (np.concatenate([np.empty(0, np.int8), *strata]) >= 0) & (groups >= 0)
@@ -60,10 +90,10 @@ def group_folds(
     sizes = np.zeros(max(map(len, tallies)), np.int64)
     for own in tallies:
         sizes[: len(own)] += own
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    turns = np.argsort(order[np.argsort(-sizes[order], kind="stable")]) % (2 * folds)
-    numbers = np.full(len(groups), -1, np.int8)
-    numbers[used] = np.minimum(turns, 2 * folds - 1 - turns)[groups[used]]
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
+    part_of, numbers = np.empty(len(sizes), np.int8), np.full(len(groups), -1, np.int8)
+    part_of[order] = deal(sizes[order])
+    numbers[used] = part_of[groups[used]]
     parts = np.split(numbers, np.cumsum([len(own) for own in strata], dtype=int))[:-1]
     return _sparing_classes(source, strata, parts, classes)
 

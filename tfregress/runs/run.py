@@ -1,7 +1,7 @@
 """A finished run, and the files that hold it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from tfregress.errors import RunFolderError
 from tfregress.runs.manifest import checked_manifest, holds_network, write_json, write_manifest
-from tfregress.runs.record import Record
+from tfregress.runs.record import ALWAYS_SAVED, Record
 from tfregress.runs.spreadsheet import to_csv
 from tfregress.runs.versions import locate
 from tfregress.solvers.history import write_history
@@ -20,6 +20,8 @@ from tfregress.terms.basis import Basis
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.predictor import Predictor
 from tfregress.terms.scaling import Scaling
+
+_FORMAT_1_SETTINGS = {*ALWAYS_SAVED, "class_weight"}
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,28 @@ class Run:
     record: Record
 
     def summary(self, confidence: float = 0.95) -> pd.DataFrame:
-        intercept = self.record.settings["fit_intercept"]
-        return self.estimates.table(self.predictor, intercept, confidence)
+        run, intercept = self.as_reported(), self.record.settings["fit_intercept"]
+        return run.estimates.table(run.predictor, intercept, confidence)
+
+    def as_reported(self) -> "Run":
+        """Restate the model as the log odds of the positive class, if that is the first of two."""
+        predictor, schema = self.predictor, self.predictor.schema
+        if not schema.positive_is_first:
+            return self
+        schema = replace(schema, classes=np.array(schema.labels[::-1]))
+        return replace(
+            self,
+            predictor=replace(predictor, schema=schema, coef=0 - predictor.coef),
+            estimates=replace(self.estimates, coef=0 - self.estimates.coef),
+        )
+
+    @property
+    def format(self) -> int:
+        """The oldest format that holds this run. A release that would misread it refuses it."""
+        plain = (
+            set(self.record.settings) <= _FORMAT_1_SETTINGS and not self.predictor.schema.missing
+        )
+        return 1 if plain else 2
 
 
 def save_run(run: Run, folder: Path, **more: Any) -> None:
@@ -64,7 +86,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
 
     inputs = schema.input_names if schema.named else {"features": "features"}
     record = {
-        "format": 1,
+        "format": run.format,
         **run.record.to_json(),
         **more,
         "target": schema.target,
@@ -72,8 +94,10 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
     }
     if schema.classes is not None:
         record["classes"] = schema.classes.tolist()
+    if schema.positive is not None:
+        record |= {"positive": schema.positive, "threshold": schema.threshold}
     if schema.outputs == 1:
-        intercept, *slopes = run.estimates.coef[:, 0].tolist()
+        intercept, *slopes = run.as_reported().estimates.coef[:, 0].tolist()
         coefficients = dict(zip(predictor.term_names[1:], slopes, strict=True))
         record |= {"intercept": intercept, "coefficients": coefficients}
     write_manifest(folder, record)
@@ -87,10 +111,10 @@ def read_run(path: Path) -> Run:
             "Use tfregress serve, or tfregress.load in Python."
         )
     with checked_manifest(folder) as record:
-        return _read_format_1(folder, record)
+        return _read(folder, record)
 
 
-def _read_format_1(folder: Path, record: dict[str, Any]) -> Run:
+def _read(folder: Path, record: dict[str, Any]) -> Run:
     schema = Schema.from_json(json.loads((folder / "schema.json").read_bytes()))
     with np.load(folder / "parameters.npz") as saved:
         edges = np.cumsum([len(levels) for levels in schema.levels.values()], dtype=int)

@@ -1,15 +1,14 @@
 """Numbered version folders, as TensorFlow Serving expects them."""
 
 import errno
-import os
 import shutil
 import tempfile
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tfregress.errors import RunFolderError
+from tfregress.process.drafts import draft_in, flush
 
 
 def versions(parent: Path) -> list[int]:
@@ -45,28 +44,18 @@ def check_parent(parent: Path) -> None:
 def publish(parent: Path, write: Callable[[Path], None]) -> Path:
     """Let `write` fill a hidden folder, then rename that to the next free version number."""
     check_parent(parent)
-    draft = parent / f".draft-{uuid.uuid4().hex}"
     try:
-        draft.mkdir(parents=True)
-        write(draft)
-        _flush(draft)
-        return _claim_number(draft)
+        with draft_in(parent) as draft:
+            draft.mkdir(parents=True)
+            write(draft)
+            flush(draft)
+            return _claim_number(draft)
     except OSError as error:
         raise RunFolderError(f"Cannot write to {parent}: {error.strerror or error}.") from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _numbered(parent: Path) -> dict[int, Path]:
     return {int(path.name): path for path in parent.glob("*/") if path.name.isdecimal()}
-
-
-def _flush(folder: Path) -> None:
-    """Put the files on disk, so that a power cut cannot leave a version of empty files."""
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
 
 
 def _claim_number(draft: Path) -> Path:

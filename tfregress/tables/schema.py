@@ -2,6 +2,7 @@
 
 import functools
 import keyword
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, loose
 
 #: What a column may be, other than a feature, the target or the weights.
 ROLES = ("exposure", "offset", "cluster")
+# The fields that a schema's file lists only if they are set.
+_LATER = (*ROLES, "positive", "threshold")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Schema:
         exposure, offset: Columns that are added to the linear predictor, the first as its log.
         cluster: The column that tells which rows belong together. Only a fit reads it.
         clusters: How many values that column has in the rows of a fit.
+        positive: The one of two classes that the user asks about, if they set it or a threshold.
+        threshold: The probability above which that class is predicted.
     """
 
     columns: tuple[Column, ...]
@@ -46,6 +51,8 @@ class Schema:
     offset: str | None = None
     cluster: str | None = None
     clusters: int = 0
+    positive: Any = None
+    threshold: float = 0.5
 
     @classmethod
     def of_matrix(cls, width: int, **fields: Any) -> Self:
@@ -96,6 +103,24 @@ class Schema:
         """One for a number or for two classes, and otherwise one for each class."""
         return len(self.labels) if len(self.labels) > 2 else 1
 
+    @property
+    def positive_is_first(self) -> bool:
+        return self.positive is not None and self.positive == self.labels[0]
+
+    @property
+    def boundary(self) -> float:
+        """The second class's log odds at which the prediction changes."""
+        return (-1 if self.positive_is_first else 1) * math.log(
+            self.threshold / (1 - self.threshold)
+        )
+
+    def choose(self, eta: np.ndarray) -> np.ndarray:
+        """Return the position of each row's predicted class, given `[rows, outputs]` logits."""
+        if eta.shape[1] > 1:
+            return eta.argmax(axis=1)
+        second = np.greater_equal if self.positive_is_first else np.greater
+        return second(eta[:, 0], self.boundary).astype(np.intp)
+
     @functools.cached_property
     def input_names(self) -> dict[str, str]:
         """Map each column to its input in a SavedModel, which allows only ASCII identifiers."""
@@ -132,7 +157,7 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         spelling = {"missing": self.missing, "decimal": self.decimal, "day_first": self.day_first}
-        roles = {role: getattr(self, role) for role in ROLES}
+        later = {name: getattr(self, name) for name in _LATER}
         return {
             "columns": {column.name: column.kind.value for column in self.columns},
             "named": self.named,
@@ -140,7 +165,7 @@ class Schema:
             "levels": self.levels,
             "classes": self.labels or None,
             **{name: value for name, value in spelling.items() if value},
-            **{role: name for role, name in roles.items() if name is not None},
+            **{name: value for name, value in later.items() if value != getattr(Schema, name)},
         }
 
     @classmethod
@@ -154,7 +179,7 @@ class Schema:
             tuple(saved.get("missing", ())),
             saved.get("decimal"),
             saved.get("day_first", {}),
-            *map(saved.get, ROLES),
+            **{name: saved[name] for name in _LATER if name in saved},
         )
 
 

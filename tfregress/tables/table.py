@@ -133,6 +133,20 @@ class Table:
             )
         )
 
+    def place(
+        self, row: int, share: tuple[int, int] = (0, 1), keep_empty_rows: bool = False
+    ) -> str:
+        """Say where the files have a row of `frames`. It reads them again, so it is for errors."""
+        for reader, span in zip(self.readers, self._spans(*share), strict=True):
+            for piece in reader.file.pieces([0], span) if span.start < span.stop else ():
+                rows = np.arange(len(piece.columns[0]))
+                if piece.empty_rows is not None and not keep_empty_rows:
+                    rows = rows[~piece.empty_rows]
+                if row < len(rows):
+                    return f"{reader.file.path}, {piece.place(int(rows[row]))}"
+                row -= len(rows)
+        return str(self._path)
+
     def sparse(
         self, columns: Sequence[Column], share: tuple[int, int] = (0, 1)
     ) -> "csr_array | None":

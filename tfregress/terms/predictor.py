@@ -43,16 +43,12 @@ class Predictor:
 
     Attributes:
         family: By default, the one that the schema's target gets.
-        positive: Of two classes, the position of the one that `threshold` is about.
-        threshold: The positive class is predicted where its probability is above this.
     """
 
     schema: Schema
     basis: Basis
     coef: np.ndarray
     family: Family = _BY_TARGET
-    positive: int = 1
-    threshold: float = 0.5
 
     def __post_init__(self) -> None:
         if self.family is _BY_TARGET:
@@ -83,10 +79,7 @@ class Predictor:
 
     def chosen_class(self, eta: np.ndarray) -> np.ndarray:
         """Return the position of each row's predicted class."""
-        if eta.shape[1] > 1:
-            return best_class(eta)
-        is_positive = (eta[:, 0] if self.positive else -eta[:, 0]) > special.logit(self.threshold)
-        return np.where(is_positive, self.positive, 1 - self.positive)
+        return self.schema.choose(eta)
 
     def eta(self, features: pd.DataFrame | Matrix) -> np.ndarray:
         rows = self.encode(features)

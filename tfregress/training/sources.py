@@ -24,10 +24,16 @@ class SourceBatches:
     Args:
         widths: How many numbers and categories a row has, since this worker may have no rows.
         seed: Fixes the shuffles. With `None`, every epoch takes the rows in order.
+        has_offset: Whether the rows have offsets. If so, `y` is `[rows, 2]`: target and offset.
     """
 
     def __init__(
-        self, source: Source, widths: tuple[int, int], size: int | None, seed: int | None
+        self,
+        source: Source,
+        widths: tuple[int, int],
+        size: int | None,
+        seed: int | None,
+        has_offset: bool = False,
     ) -> None:
         self._is_plain = not (source.on_disk or source.is_sparse)
         if size is None and not self._is_plain:
@@ -36,6 +42,7 @@ class SourceBatches:
                 "needs a batch size."
             )
         self._source, self._widths, self._seed = source, widths, seed
+        self._has_offset = has_offset
         weights = source.gather(lambda block: (block.weight > 0, block.weight.sum()))
         self._own = np.flatnonzero(np.concatenate([[], *(used for used, _ in weights)]))
         own_totals = len(self._own), sum(weight for _, weight in weights)
@@ -101,10 +108,11 @@ class SourceBatches:
             block = self._source.take(rows if len(rows) else self._own[:1]).take(slice(len(rows)))
         else:
             block = Block(
-                *(np.zeros((0, width), np.int32) for width in self._widths), *np.zeros((2, 0))
+                *(np.zeros((0, width), np.int32) for width in self._widths), *np.zeros((3, 0))
             )
         numbers = dense(block.numbers)
         # Pixels stay bytes until the step that uses them.
         numbers = numbers if numbers.dtype == np.uint8 else numbers.astype(np.float64, copy=False)
         x = (numbers, block.codes) if self._widths[1] else numbers
-        return x, block.target.astype(np.float64), block.weight / self._mean_weight
+        y = np.column_stack([block.target, block.offset]) if self._has_offset else block.target
+        return x, y.astype(np.float64), block.weight / self._mean_weight

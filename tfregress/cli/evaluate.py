@@ -29,6 +29,7 @@ def evaluate(
 ) -> None:
     """Score a model on a file that holds the target."""
     from tfregress.cli.new_rows import rows_for
+    from tfregress.families.targets import row_check
     from tfregress.reports.report import score_table
     from tfregress.rows.cache import Cache
     from tfregress.rows.runtime import Runtime
@@ -42,12 +43,13 @@ def evaluate(
     predictor, schema = run.predictor, run.predictor.schema
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
+    check = row_check(predictor.family, schema)
     for chunk, without_target in rows_for(run, file, reading, target):
         rows, skipped = rows + len(chunk.target), skipped + without_target
         if len(chunk.target):
             answers = _encode_target(chunk.target, schema.labels, file)
             with chunk.blamed():
-                block = replace(predictor.encode(chunk.features), target=answers)
+                check(block := replace(predictor.encode(chunk.features), target=answers))
             cache.add(block)
     if not rows:
         raise DataError(f"{file} has no row with a {target.name!r}.")
@@ -56,7 +58,7 @@ def evaluate(
     width = predictor.basis.monomials.count + 4 * schema.outputs
     source = cache.source(block_rows(width), Runtime())
     scores, _, rare = score(predictor, source, run.record.class_shares)
-    table = f"Scores on {rows:,} rows\n{score_table({'model': scores}, rare)}"
+    table = f"Scores on {rows:,} rows\n{score_table({'model': scores}, rare, schema.positive)}"
     found = {"rows": rows, "metrics": scores} | ({} if rare is None else {"rare_class": rare})
     print(to_json(found) if json else table)
 

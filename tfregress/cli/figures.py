@@ -42,11 +42,14 @@ def effects_figure(effects: Effects) -> Figure:
 
 
 def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:
-    schema, predicted = predictor.schema, predictor.block_eta(sample)[:, 0]
+    schema, predicted = predictor.schema, predictor.decide(predictor.block_eta(sample))
     figures = {"residuals": plots.residuals(sample.target, predicted, schema.target)}
-    if len(schema.columns) == 1 and not schema.levels and np.isfinite(sample.numbers).any():
+    if len(schema.inputs) == 1 and not schema.levels and np.isfinite(sample.numbers).any():
         names = [*schema.names, schema.target]
         figures["fit"] = plots.points_and_curve(
-            sample.numbers[:, 0], sample.target, predictor.eta, names
+            sample.numbers[:, 0],
+            sample.target,
+            lambda x: predictor.family.mean(predictor.eta(x)),
+            names,
         )
     return figures

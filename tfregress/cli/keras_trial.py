@@ -41,7 +41,7 @@ def with_keras(
     return {
         "epochs": descent.epochs,
         "metrics": score(
-            Predictor(schema, job.design.basis, job.model.coef), scored, shares
+            Predictor(schema, job.design.basis, job.model.coef, job.family), scored, shares
         ).values,
         "keras_loss": job.score(job.model)["loss"],
         "keras_seconds": seconds,

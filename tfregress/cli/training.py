@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tfregress.cli.holdout import HoldOut
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.errors import SettingError
+from tfregress.families import as_family
 from tfregress.process.devices import Device
 from tfregress.reports.progress import ProgressBar
 from tfregress.reports.terminal import warn
@@ -63,19 +64,20 @@ class Job:
 
 def train(job: Job) -> Path | None:
     """Return the exported folder, or `None` on a worker that is not the chief."""
+    family = as_family(job.settings.get("family", "gaussian"))
     with ProgressBar(job.out.name) as bar:
         cache, rows, hashing = Cache(job.memory), None, None
         with _importing_tensorflow():
             if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
                 hashing = in_background(lambda: _hash(job.files))
-                rows = job.files.read(cache, Runtime(progress=bar))
+                rows = job.files.read(cache, Runtime(progress=bar), family)
         from tfregress.cli.assessment import assess
         from tfregress.training.cluster import current_team
 
         with _strategy_scope(job):
             team = current_team()
             hashing = hashing or in_background(lambda: () if team.rank else _hash(job.files))
-            rows = rows or job.files.read(cache, Runtime(team, progress=bar))
+            rows = rows or job.files.read(cache, Runtime(team, progress=bar), family)
             hashes = list(map(str, team.share(hashing.result)[0]))
             with Checkpoints(
                 job.out / ".checkpoints",

@@ -12,6 +12,8 @@ from tfregress.cli.new_rows import placer, with_target
 from tfregress.cli.suspects import CodeSearch, numbers_the_rows
 from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
 from tfregress.errors import DataError, SettingError, listing
+from tfregress.families import Family
+from tfregress.families.targets import row_check
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import Chunk, ingest
 from tfregress.rows.runtime import Runtime
@@ -120,12 +122,13 @@ class TrainingFiles:
             "weights": self.weights and self.weights.name,
         }
 
-    def read(self, cache: Cache, runtime: Runtime) -> TrainingRows:
+    def read(self, cache: Cache, runtime: Runtime, family: Family) -> TrainingRows:
         """Parse this worker's share of the rows, once."""
         skipped: list[int] = []
         names = [column.name for column in self.columns]
         self.spelling.check_percentages(self.table, self.columns, names)
         chunks = self._chunks((runtime.team.rank, runtime.team.size), skipped)
+        check = row_check(family, self.schema)
         labelled = self.target.kind == Kind.CATEGORY
         source, schema = ingest(chunks, self.schema, labelled, cache, runtime, self.presumed_text)
         if labelled and not self.task:

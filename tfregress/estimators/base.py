@@ -22,6 +22,8 @@ from tfregress.estimators.importance import column_importances
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping, refuse_positions
+from tfregress.families import as_family
+from tfregress.families.targets import row_check
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime, Team
@@ -92,7 +94,10 @@ class LinearEstimator(BaseEstimator):
             given = replace(given, classes=None)
         settings.check_size(given)
         cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
-        source, schema = ingest(chunks, given, is_classifier(self), cache, runtime, droppable)
+        check = row_check(as_family(settings.family), given)
+        source, schema = ingest(
+            chunks, given, is_classifier(self), cache, runtime, droppable, check
+        )
         schema, grouping = settings.decided(schema, declared), Grouping.of(source, X, groups)
         fit, reading = fit_run(settings, source, schema, grouping), reading_notices(given, schema)
         self._adopt(fit.run, fit.validation, names)

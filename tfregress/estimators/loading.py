@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
+from tfregress.families import family_from_json
 from tfregress.runs.manifest import holds_network
 from tfregress.runs.network import Network
 from tfregress.runs.run import read_run
@@ -23,6 +24,8 @@ def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | N
     settings = dict(run.record.settings)
     if isinstance(settings["solver"], dict):
         settings["solver"] = GradientDescent.from_json(settings["solver"])
+    if isinstance(settings.get("family"), dict):
+        settings["family"] = family_from_json(settings["family"])
     if isinstance(pairs := settings.get("class_weight"), list):
         settings["class_weight"] = dict(pairs)
     kind = LinearRegressor if run.predictor.schema.classes is None else LinearClassifier

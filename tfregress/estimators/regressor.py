@@ -1,12 +1,16 @@
 """Least squares and the other families for a numeric target, with or without a penalty."""
 
+from contextlib import suppress
 from typing import Literal
 
+import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
+from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.settings import Seed, Splitter
-from tfregress.families import Family
+from tfregress.families import Family, as_family
 from tfregress.training.settings import GradientDescent
 
 
@@ -59,3 +63,9 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.offset = offset
         self.cov_type = cov_type
         self.cluster = cluster
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        with suppress(SettingError):  # It is for `fit` to refuse a family.
+            tags.target_tags.positive_only = not as_family(self.family).allows(np.array([-1.0]))[0]
+        return tags

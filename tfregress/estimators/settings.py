@@ -160,6 +160,8 @@ class Settings:
             saved["folds"] = (
                 f"{len(folds)} given splits" if isinstance(folds, Sequence) else repr(folds)
             )
+        if isinstance(self.family, Family):
+            saved["family"] = self.family.to_json()
         if self.positive is not None:
             saved["positive"] = plain_label(self.positive)
         if isinstance(self.class_weight, Mapping):  # JSON's keys would turn labels into text.

@@ -8,17 +8,19 @@ import tensorflow as tf
 
 from tfregress.export.dates import iso_days
 from tfregress.export.levels import LevelLookup
+from tfregress.families import Family
 from tfregress.model import LinearModel
 from tfregress.tables.columns import Kind, code_values
 from tfregress.tables.schema import Schema
 
 
-def write_saved_model(model: LinearModel, schema: Schema, folder: Path) -> None:
+def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder: Path) -> None:
     lookup = LevelLookup(schema) if schema.levels else None
 
     def serve(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if not schema.named:
-            return _answers(model(_blank_codes(inputs["features"], schema, Kind.NUMBER)), schema)
+            matrix = _blank_codes(inputs["features"], schema, Kind.NUMBER)
+            return _answers(model(matrix), schema, family)
         numbers, texts = [], []
         for column in schema.columns:
             cells = inputs[name := schema.input_names[column.name]]
@@ -36,7 +38,7 @@ def write_saved_model(model: LinearModel, schema: Schema, folder: Path) -> None:
         eta = model(rows)
         for column in schema.offset_columns:
             eta += _offset(inputs, column.name, schema)[:, None]
-        return _answers(eta, schema)
+        return _answers(eta, schema, family)
 
     archive = keras.export.ExportArchive()
     for part in filter(None, (model, lookup)):
@@ -75,9 +77,9 @@ def _offset(inputs: dict[str, tf.Tensor], column: str, schema: Schema) -> tf.Ten
         return tf.identity(offset)
 
 
-def _answers(eta: tf.Tensor, schema: Schema) -> dict[str, tf.Tensor]:
+def _answers(eta: tf.Tensor, schema: Schema, family: Family) -> dict[str, tf.Tensor]:
     if schema.classes is None:
-        return {"prediction": eta[:, 0]}
+        return {"prediction": family.mean(eta[:, 0])}
     if schema.outputs == 1:
         second = tf.greater_equal if schema.positive_is_first else tf.greater
         chosen = tf.cast(second(eta[:, 0], tf.constant(schema.boundary, eta.dtype)), tf.int64)

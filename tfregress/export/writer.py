@@ -27,7 +27,7 @@ def export_run(run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = 
 
     def write(folder: Path) -> None:
         model = keras_model(run)
-        write_saved_model(model, run.predictor.schema, folder)
+        write_saved_model(model, run.predictor.schema, run.predictor.family, folder)
         model.save(folder / "model.keras")
         save_run(run, folder, **library_versions())
 

@@ -11,6 +11,7 @@ from tfregress.runs.record import Record
 from tfregress.runs.run import Run
 from tfregress.statistics.scores import BASELINES, NAMES, main_score, rarest
 from tfregress.tables import Kind
+from tfregress.tables.schema import ROLES
 
 # Scores at which accuracy hides that the rare class is missed.
 _POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
@@ -33,7 +34,9 @@ def report(run: Run, folder: Path) -> str:
     return "\n\n".join(filter(None, sections))
 
 
-def score_table(rows: dict[str, dict[str, Any]], rare_class: Any = None) -> str:
+def score_table(
+    rows: dict[str, dict[str, Any]], rare_class: Any = None, positive: Any = None
+) -> str:
     """Tabulate the scores of some models, and say whose recall and precision they are."""
     shown = [name for name in NAMES if any(name in scores for scores in rows.values())]
     lines = [
@@ -42,11 +45,13 @@ def score_table(rows: dict[str, dict[str, Any]], rare_class: Any = None) -> str:
     table = text.table([["", *(NAMES[name] for name in shown)], *lines])
     if rare_class is None:
         return table
-    key = f"Recall and precision are those of the rarest class, {rare_class!r}."
+    which = "rarest" if positive is None else "positive"
+    key = f"Recall and precision are those of the {which} class, {rare_class!r}."
     model = next(iter(rows.values()))
     recall = 1 if model["recall"] is None else model["recall"]
     if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
-        key += " The model misses nearly all of it; a fit with --balanced catches more."
+        remedy = "a lower --threshold" if positive is not None else "--balanced"
+        key += f" The model misses nearly all of it; a fit with {remedy} catches more."
     return f"{table}\n{text.paragraph(key)}"
 
 
@@ -61,6 +66,7 @@ def _overview(run: Run) -> str:
     kinds = [column.kind for column in schema.columns]
     counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in Kind if kind in kinds)
     degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
+    roles = [f"; {role} {name!r}" for role in ROLES if (name := getattr(schema, role)) is not None]
     classes = ""
     if shares := record.class_shares:
         rare = rarest(shares)
@@ -71,12 +77,29 @@ def _overview(run: Run) -> str:
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
     lines = [
         title,
+        *_family(run),
         f"Rows:     {record.rows:,}{classes}",
-        f"Columns:  {len(kinds):,} ({counts}){degree}",
+        f"Columns:  {len(kinds):,} ({counts}){degree}{''.join(roles)}",
         f"Penalty:  {_penalty(record.alpha, settings)}",
         f"Solver:   {method}; {record.stop} in {record.seconds['train']:.2f} s",
     ]
     return "\n".join(text.paragraph(line, indent=10) for line in lines)
+
+
+def _family(run: Run) -> list[str]:
+    """Say what the user chose of the family or the decision, and what the fit made of it."""
+    family, schema = run.predictor.family, run.predictor.schema
+    if schema.positive is not None:
+        return [f"Decision: {schema.positive!r} if its probability is above {schema.threshold:g}"]
+    if "family" not in run.record.settings:
+        return []
+    given = {name: value for name, value in family.parameters.items() if name != family.nuisance}
+    parts = [
+        f"{family.link} link",
+        *(f"{name} {value:g}" for name, value in given.items()),
+        *(f"{name} {value:.4g} (estimated)" for name, value in family.estimated.items()),
+    ]
+    return [f"Family:   {family.name}, {', '.join(parts)}"]
 
 
 def _penalty(alpha: float, settings: dict[str, Any]) -> str:

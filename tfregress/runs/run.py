@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tfregress.errors import RunFolderError
+from tfregress.families import family_for, family_from_json
 from tfregress.runs.manifest import checked_manifest, holds_network, write_json, write_manifest
 from tfregress.runs.record import ALWAYS_SAVED, Record
 from tfregress.runs.spreadsheet import to_csv
@@ -89,6 +90,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
         "format": run.format,
         **run.record.to_json(),
         **more,
+        "family": predictor.family.to_json(),
         "target": schema.target,
         "inputs": inputs,
     }
@@ -116,6 +118,8 @@ def read_run(path: Path) -> Run:
 
 def _read(folder: Path, record: dict[str, Any]) -> Run:
     schema = Schema.from_json(json.loads((folder / "schema.json").read_bytes()))
+    is_saved = "family" in record and schema.classes is None
+    family = family_from_json(record["family"]) if is_saved else family_for(schema)
     with np.load(folder / "parameters.npz") as saved:
         edges = np.cumsum([len(levels) for levels in schema.levels.values()], dtype=int)
         basis = Basis(
@@ -125,7 +129,7 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
             Scaling(*saved["term_scaling"]),
             tuple(np.split(saved["shares"], edges)[:-1]),
         )
-        predictor = Predictor(schema, basis, saved["scaled_coef"])
+        predictor = Predictor(schema, basis, saved["scaled_coef"], family)
         freedom, note = float(saved["freedom"]), str(saved["note"])
         estimates = Estimates(
             saved["coef"], saved.get("std_err"), freedom, note, saved.get("dependent")

@@ -76,7 +76,7 @@ def test_predictions_below_zero_are_counted(fit, rng):
     x = rng.uniform(0, 4, 200)
     below = np.sum(np.polyval(np.polyfit(x, np.exp(x), 1), x) < 0)
     report, _ = fit(pd.DataFrame({"x": x, "y": np.exp(x)}))
-    assert re.match(f"Warning: .* below zero for {below} of 200 rows.* logarithm", opening(report))
+    assert re.match(f"Warning: .* below zero for {below} of 200 rows.* --family", opening(report))
 
 
 @pytest.mark.parametrize("curve", [lambda x: np.exp(x) - 5, lambda x: x / 3])

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from tfregress.cli.holdout import HoldOut
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.errors import SettingError
-from tfregress.families import as_family
 from tfregress.process.devices import Device
 from tfregress.reports.progress import ProgressBar
 from tfregress.reports.terminal import warn
@@ -64,7 +63,7 @@ class Job:
 
 def train(job: Job) -> Path | None:
     """Return the exported folder, or `None` on a worker that is not the chief."""
-    family = as_family(job.settings.get("family", "gaussian"))
+    family = job.settings.get("family", "gaussian")
     with ProgressBar(job.out.name) as bar:
         cache, rows, hashing = Cache(job.memory), None, None
         with _importing_tensorflow():

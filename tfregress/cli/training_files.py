@@ -12,7 +12,7 @@ from tfregress.cli.new_rows import placer, with_target
 from tfregress.cli.suspects import CodeSearch, numbers_the_rows
 from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
 from tfregress.errors import DataError, SettingError, listing
-from tfregress.families import Family
+from tfregress.families import as_family
 from tfregress.families.targets import row_check
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import Chunk, ingest
@@ -122,15 +122,17 @@ class TrainingFiles:
             "weights": self.weights and self.weights.name,
         }
 
-    def read(self, cache: Cache, runtime: Runtime, family: Family) -> TrainingRows:
+    def read(self, cache: Cache, runtime: Runtime, family: str = "gaussian") -> TrainingRows:
         """Parse this worker's share of the rows, once."""
         skipped: list[int] = []
         names = [column.name for column in self.columns]
         self.spelling.check_percentages(self.table, self.columns, names)
         chunks = self._chunks((runtime.team.rank, runtime.team.size), skipped)
-        check = row_check(family, self.schema)
+        check = row_check(as_family(family), self.schema)
         labelled = self.target.kind == Kind.CATEGORY
-        source, schema = ingest(chunks, self.schema, labelled, cache, runtime, self.presumed_text)
+        source, schema = ingest(
+            chunks, self.schema, labelled, cache, runtime, self.presumed_text, check
+        )
         if labelled and not self.task:
             check_labels(source, schema)
         elif not labelled and self.task != "regression":

@@ -53,6 +53,6 @@ def _below_zero(run: Run, source: Source) -> str | None:
     curve = ", or --degree 2 for a curve" if degree == 1 and schema.number_names else ""
     return (
         f"The model predicts below zero for {count:,} of {run.record.rows:,} rows, though "
-        f"{schema.target!r} is never negative. Try --family poisson for counts, "
-        f"--family gamma for amounts above zero, or --family tweedie:1.5 for amounts with zeros{curve}."
+        f"{schema.target!r} is never negative. Try --family poisson for counts, --family gamma "
+        f"for amounts above zero or --family tweedie:1.5 for amounts with zeros{curve}."
     )

@@ -1,7 +1,9 @@
-"""The Keras model that chains the layers."""
+"""The Keras model that adds up the terms' layers."""
 
-from collections.abc import Sequence
-from typing import Any, Self
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias
 
 import tfregress.process.backend  # noqa: F401
 
@@ -9,34 +11,43 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize
+from tfregress.layers import Categorical, ElasticNet
 from tfregress.terms.basis import Basis
+
+#: Some of the numbers and some of the categories, by position. `None` is all of them, in order.
+Reads: TypeAlias = Sequence[Sequence[int] | None]
 
 
 @keras.saving.register_keras_serializable("tfregress")
 class LinearModel(keras.Model):
-    """A chain of layers that ends in `Affine`, plus the effects of any categories.
+    """The sum of a chain of layers for each term.
 
-    It is what a fitted estimator becomes in Keras, and it returns the linear predictor. Inputs
-    are `(batch, columns)` numbers or, with `categorical`, the pair `(numbers, level numbers)`.
+    It is what a fitted estimator becomes in Keras, and it returns the linear predictor without
+    any offset. Inputs are `(batch, columns)` numbers or, with categories, the pair
+    `(numbers, level numbers)`. A chain takes its own columns of either, or the pair of both.
 
     Args:
         columns: How many numbers a row has.
-        steps: The layers that the numbers go through.
-        categorical: The layer whose output is added to theirs.
+        categories: How many level numbers it has.
+        terms: The chains. Each ends in a layer with coefficients, and the first has any bias.
+        reads: Each chain's columns.
     """
 
     def __init__(
         self,
         columns: int,
-        steps: Sequence[keras.Layer],
-        categorical: Categorical | None = None,
+        categories: int,
+        terms: Sequence[Sequence[keras.Layer]],
+        reads: Sequence[Reads],
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{"dtype": steps[-1].dtype, **kwargs})
-        self.columns, self.steps, self.categorical = columns, list(steps), categorical
-        shape = None, columns
-        self.build(shape if categorical is None else (shape, (None, len(categorical.shares))))
+        super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
+        self.columns, self.categories = columns, categories
+        self.terms = [list(chain) for chain in terms]
+        self._reads = functools.partial(list, reads)  # Keras would track each list of an attribute.
+        # Keras files weights by attribute, and format 1 has the levels' effects under this one.
+        self.categorical = next((e for e in self.effects if isinstance(e, Categorical)), None)
+        self.build(((None, columns), (None, categories)) if categories else (None, columns))
 
     @classmethod
     def from_basis(
@@ -46,77 +57,115 @@ class LinearModel(keras.Model):
         intercept: bool = True,
         penalty: ElasticNet | None = None,
     ) -> Self:
-        """Build the layers that compute `basis.terms(rows) @ coef`.
+        """Build the layers that compute `basis.matrix(rows) @ coef`.
 
         Their names are fixed, since TensorFlow keeps some memory for each new name of a variable.
         """
-        units, monomials = coef.shape[1], basis.monomials
-        fill = basis.fill if monomials.linear else None
-        steps = [Standardize(name="scale_terms").assign(basis.term_scaling, fill)]
-        if not monomials.linear:
-            steps[:0] = [
-                Standardize(name="scale_columns").assign(basis.column_scaling, basis.fill),
-                Polynomial(monomials.degree, monomials.min_degree, name="polynomial"),
-            ]
-        weights: dict[str, Any] = {"kernel_initializer": "zeros", "kernel_regularizer": penalty}
-        steps.append(Affine(units, intercept, name="affine", **weights))
-        levels = (
-            Categorical(basis.shares, units, name="levels", **weights) if basis.shares else None
-        )
-        model = cls(monomials.columns, steps, levels, name="linear_model")
+        weights = {"kernel_initializer": "zeros", "kernel_regularizer": penalty}
+        chains = [
+            term.layers(
+                basis.fill[term.numbers],
+                units=coef.shape[1],
+                use_bias=bool(intercept) and not position,
+                **weights,
+            )
+            for position, term in enumerate(basis.terms)
+        ]
+        widths = len(basis.fill), basis.categories
+        reads = [
+            list(map(_positions, (term.numbers, term.categories), widths)) for term in basis.terms
+        ]
+        model = cls(*widths, chains, reads, name="linear_model")
         model.assign(coef)
         return model
 
+    @property
+    def reads(self) -> list[Reads]:
+        return self._reads()
+
+    @property
+    def effects(self) -> list[keras.Layer]:
+        """Each term's last layer, which has its coefficients."""
+        return [chain[-1] for chain in self.terms]
+
     def build(self, input_shape: Any) -> None:
-        shape = (None, self.columns)
-        for step in self.steps:
-            if not step.built:
-                step.build(shape)
-            shape = step.compute_output_shape(shape)
-        if self.categorical is not None and not self.categorical.built:
-            self.categorical.build((None, len(self.categorical.shares)))
+        def shape_of(width: int, positions: Sequence[int] | None) -> tuple[None, int]:
+            return None, width if positions is None else len(positions)
+
+        for chain, reads in zip(self.terms, self.reads, strict=True):
+            shape = _own((self.columns, self.categories), reads, shape_of)
+            for layer in chain:
+                if not layer.built:
+                    layer.build(shape)
+                shape = layer.compute_output_shape(shape)
 
     def build_from_config(self, config: Any) -> None:
         """It is built already."""
 
     def call(self, inputs: Any) -> tf.Tensor:
-        values, codes = (inputs, None) if self.categorical is None else inputs
-        for step in self.steps:
-            values = step(values)
-        return values if self.categorical is None else values + self.categorical(codes)
+        def take(values: tf.Tensor, positions: Sequence[int] | None) -> tf.Tensor:
+            if positions is None:
+                return values
+            return tf.gather(values, np.array(positions, np.int32), axis=1)
+
+        effects = []
+        for chain, reads in zip(self.terms, self.reads, strict=True):
+            values = _own(inputs if self.categories else (inputs, None), reads, take)
+            for layer in chain:
+                values = layer(values)
+            effects.append(values)
+        return functools.reduce(operator.add, effects)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Export as any Keras model does. The inputs are known, so it need not be called first."""
         inputs: Any = tf.TensorSpec([None, self.columns], self.dtype, "numbers")
-        if self.categorical is not None:
-            inputs = inputs, tf.TensorSpec([None, len(self.categorical.shares)], tf.int32, "levels")
+        if self.categories:
+            inputs = inputs, tf.TensorSpec([None, self.categories], tf.int32, "levels")
         super().export(filepath, *args, **{"input_signature": [inputs], **kwargs})
 
     @property
-    def affine(self) -> Affine:
-        return self.steps[-1]
-
-    @property
     def coef(self) -> np.ndarray:
-        """All the trained weights as `[terms, outputs]`: the bias, the kernel, then the levels."""
-        affine = self.affine
-        bias = np.zeros(affine.units) if affine.bias is None else affine.bias.numpy()
-        levels = [] if self.categorical is None else [self.categorical.kernel.numpy()]
-        return np.vstack([bias, affine.kernel.numpy().T, *levels], dtype=np.float64)
+        """All the trained weights as `[size, outputs]`: the bias, and then each term's."""
+        first = self.effects[0]
+        bias = np.zeros(first.units) if first.bias is None else first.bias.numpy()
+        return np.vstack([bias, *(layer.coef for layer in self.effects)], dtype=np.float64)
 
     def assign(self, coef: np.ndarray) -> None:
-        bias, kernel, levels = np.split(coef, [1, 1 + self.affine.kernel.shape[1]])
-        self.affine.kernel.assign(kernel.T)
-        if self.affine.bias is not None:
-            self.affine.bias.assign(bias[0])
-        if self.categorical is not None:
-            self.categorical.kernel.assign(levels)
+        if (bias := self.effects[0].bias) is not None:
+            bias.assign(coef[0])
+        stop = 1
+        for layer in self.effects:
+            layer.assign(coef[stop : (stop := stop + len(layer.coef))])
 
     def get_config(self) -> dict[str, Any]:
-        layers = {"steps": list(self.steps), "categorical": self.categorical}
-        saved = keras.saving.serialize_keras_object(layers)
-        return {"name": self.name, "columns": self.columns, **saved}
+        return {
+            "name": self.name,
+            "columns": self.columns,
+            "categories": self.categories,
+            "terms": keras.saving.serialize_keras_object([list(chain) for chain in self.terms]),
+            "reads": self.reads,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+        config = keras.saving.deserialize_keras_object(config, custom_objects)
+        if "steps" in config:  # Format 1 has a chain for all numbers and a layer for all levels.
+            config |= {"categories": 0, "terms": [config.pop("steps")], "reads": [[None, []]]}
+            if (levels := config.pop("categorical")) is not None:
+                config["categories"] = len(levels.shares)
+                config["terms"].append([levels])
+                config["reads"].append([[], None])
+        return cls(**config)
+
+
+def _positions(positions: np.ndarray, width: int) -> list[int] | None:
+    return None if width and np.array_equal(positions, np.arange(width)) else positions.tolist()
+
+
+def _own(inputs: Sequence[Any], reads: Reads, take: Callable[[Any, Any], Any]) -> Any:
+    """Return a chain's input: its numbers, its level numbers, or the pair."""
+    (numbers, codes), (of_numbers, of_codes) = inputs, reads
+    if of_codes == []:
+        return take(numbers, of_numbers)
+    codes = take(codes, of_codes)
+    return codes if of_numbers == [] else (take(numbers, of_numbers), codes)

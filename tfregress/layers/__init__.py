@@ -7,5 +7,6 @@ from tfregress.layers.categorical import Categorical
 from tfregress.layers.penalties import ElasticNet
 from tfregress.layers.polynomial import Polynomial
 from tfregress.layers.standardize import Standardize
+from tfregress.layers.term_effect import TermEffect
 
-__all__ = ["Affine", "Categorical", "ElasticNet", "Polynomial", "Standardize"]
+__all__ = ["Affine", "Categorical", "ElasticNet", "Polynomial", "Standardize", "TermEffect"]

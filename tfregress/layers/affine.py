@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfregress.errors import check_counts
@@ -62,6 +63,14 @@ class Affine(keras.layers.Layer):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         product = tf.matmul(tf.cast(inputs, self.compute_dtype), self.kernel, transpose_b=True)
         return product if self.bias is None else product + self.bias
+
+    @property
+    def coef(self) -> np.ndarray:
+        """The kernel as `[inputs, units]`."""
+        return self.kernel.numpy().T
+
+    def assign(self, coef: np.ndarray) -> None:
+        self.kernel.assign(coef.T)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return *input_shape[:-1], self.units

@@ -23,6 +23,7 @@ class Categorical(keras.layers.Layer):
         kernel_regularizer: A penalty on the effects, such as `ElasticNet`.
         kernel_initializer: The effects' start.
         dtype: The type of the weights and of the arithmetic.
+        use_bias: Whether a bias is added.
 
     Input shape: `(batch, columns)` integers. Output shape: `(batch, units)`.
     """
@@ -34,11 +35,12 @@ class Categorical(keras.layers.Layer):
         kernel_regularizer: Any = None,
         kernel_initializer: Any = "glorot_uniform",
         dtype: Any = "float64",
+        use_bias: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
         check_counts(units=units)
-        self.units = units
+        self.units, self.use_bias = units, use_bias
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.input_spec = keras.InputSpec(ndim=2, axes={1: len(shares)})
@@ -56,6 +58,9 @@ class Categorical(keras.layers.Layer):
             initializer=self.kernel_initializer,
             regularizer=self.kernel_regularizer,
         )
+        self.bias = None
+        if self.use_bias:
+            self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         columns, levels = np.arange(len(self._sizes)), len(self._shares)
@@ -64,7 +69,20 @@ class Categorical(keras.layers.Layer):
         codes = tf.cast(inputs, tf.int64)
         unseen = (codes < 0) | (codes >= self._sizes)
         rows = tf.where(unseen, levels + columns, codes + np.cumsum(self._sizes) - self._sizes)
-        return tf.reduce_sum(tf.gather(tf.concat([self.kernel, averages], 0), rows), axis=1)
+        effects = tf.reduce_sum(tf.gather(tf.concat([self.kernel, averages], 0), rows), axis=1)
+        return effects if self.bias is None else effects + self.bias
+
+    @property
+    def coef(self) -> np.ndarray:
+        return self.kernel.numpy()
+
+    def assign(self, coef: np.ndarray) -> None:
+        self.kernel.assign(coef)
+
+    @property
+    def training_constants(self) -> list[int]:
+        """What a traced training step depends on. Only unseen levels use the shares."""
+        return self._sizes.tolist()
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return input_shape[0], self.units
@@ -74,6 +92,7 @@ class Categorical(keras.layers.Layer):
             **super().get_config(),
             "shares": [column.tolist() for column in self.shares],
             "units": self.units,
+            "use_bias": self.use_bias,
             "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
             "kernel_regularizer": keras.regularizers.serialize(self.kernel_regularizer),
         }

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.estimators.settings import Settings
-from tfregress.layers import Polynomial, Standardize
+from tfregress import layers
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Result
 from tfregress.rows.block import Block
@@ -18,9 +18,10 @@ from tfregress.statistics.estimates import Estimates
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
-from tfregress.terms.monomials import Monomials
+from tfregress.terms.number import Number
+from tfregress.terms.polynomial import Polynomial
 from tfregress.terms.predictor import Predictor
-from tfregress.terms.scaling import Scaling
+from tfregress.terms.term import Term
 from tfregress.training.settings import GradientDescent
 
 _CHECKED_ROWS = 200
@@ -29,16 +30,20 @@ _CHECKED_ROWS = 200
 def linear_run(result: Result, options: Options, record: Record) -> Run | None:
     """Return the run of a model that is linear in its columns or their powers, or else `None`."""
     data, run = result.data, result.run
-    if data.x.ndim != 2 or (found := _coefficients(result.served or run.model, data.x)) is None:
+    if data.x.ndim != 2:
         return None
-    basis, coef = found
     classes = None if result.classes is None else np.array(result.classes)
     schema = Schema.of_matrix(data.x.shape[1], target=data.target, classes=classes)
     if data.names:
         schema = replace(
             schema, columns=tuple(Column(n, Kind.NUMBER) for n in data.names), named=True
         )
-    if schema.outputs != coef.shape[1]:
+    chain = _chain(model := result.served or run.model)
+    front = list(itertools.takewhile(_prepares_columns, chain))
+    term, degree = _term(front, schema)
+    basis = Basis((term,), np.asarray(data.x.mean(axis=0, dtype=np.float64)))
+    coef = _coefficients(model, chain[len(front) :], basis, data.x)
+    if coef is None or schema.outputs != coef.shape[1]:
         return None
 
     penalty = run.model.trainable_variables[0].regularizer
@@ -46,32 +51,36 @@ def linear_run(result: Result, options: Options, record: Record) -> Run | None:
     descent = GradientDescent(
         options.learning_rate, run.batch_size, options.epochs, options.optimizer, seed=options.seed
     )
-    scaled = any(isinstance(layer, Standardize) for layer in run.model.layers)
-    settings = Settings(basis.monomials.degree, alpha, l1_ratio, standardize=scaled, solver=descent)
+    scaled = any(isinstance(layer, layers.Standardize) for layer in run.model.layers)
+    settings = Settings(degree, alpha, l1_ratio, standardize=scaled, solver=descent)
     record = replace(record, settings=settings.to_json(), alpha=alpha)
     estimates = Estimates.without_errors(basis.in_own_units(coef))
     return Run(Predictor(schema, basis, coef), estimates, run.history, record)
 
 
-def _coefficients(model: keras.Model, x: np.ndarray) -> tuple[Basis, np.ndarray] | None:
-    """Read any powers off the first layers, and differentiate the rest, which must be linear."""
-    sample = x[:: len(x) // _CHECKED_ROWS + 1].astype(np.float64)
-    layers, identity = _chain(model), Scaling.identity(x.shape[1])
-    basis = Basis(
-        np.asarray(x.mean(axis=0, dtype=np.float64)), identity, Monomials(x.shape[1]), identity
-    )
-    front = list(itertools.takewhile(_prepares_columns, layers))
+def _term(front: list[keras.Layer], schema: Schema) -> tuple[Term, int]:
+    """Read a term and its degree off the layers that prepare the columns."""
+    term: Term = Number.on(schema, schema.names)
+    degree = 1
     for layer in front:
-        if isinstance(layer, Standardize):
-            basis = replace(basis, term_scaling=layer.scaling)
-        elif not layer.monomials.linear:
-            unscaled = Scaling.identity(layer.monomials.count)
-            basis = Basis(basis.fill, basis.term_scaling, layer.monomials, unscaled)
+        if isinstance(layer, layers.Standardize):
+            term = replace(term, scaling=layer.scaling)
+        elif layer.degree > 1:
+            degree, powers = layer.degree, {"degree": layer.degree, "min_degree": layer.min_degree}
+            term = Polynomial.on(schema, schema.names, column_scaling=term.scaling, **powers)
+    return term, degree
+
+
+def _coefficients(
+    model: keras.Model, rest: list[keras.Layer], basis: Basis, x: np.ndarray
+) -> np.ndarray | None:
+    """Differentiate the layers that follow the basis, and check that they are linear."""
+    sample = x[:: len(x) // _CHECKED_ROWS + 1].astype(np.float64)
     try:
-        origin = tf.zeros([1, basis.monomials.count], tf.float64)
+        origin = tf.zeros([1, basis.size - 1], tf.float64)
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(output := origin)
-            for layer in layers[len(front) :]:
+            for layer in rest:
                 output = layer(output)
             outputs = tf.unstack(tf.reshape(output, [-1]))
         slopes = [tape.gradient(one, origin, unconnected_gradients="zero")[0] for one in outputs]
@@ -79,9 +88,9 @@ def _coefficients(model: keras.Model, x: np.ndarray) -> tuple[Basis, np.ndarray]
         expected = np.reshape(model(sample), (len(sample), -1))
     except (TypeError, ValueError, tf.errors.OpError):
         return None
-    gap = np.abs(basis.terms(Block.of(sample)) @ coef - expected).max()
+    gap = np.abs(basis.matrix(Block.of(sample)) @ coef - expected).max()
     tolerance = 1e-9 if output.dtype == tf.float64 else 1e-5
-    return (basis, coef) if gap <= tolerance * np.abs(expected).max() else None
+    return coef if gap <= tolerance * np.abs(expected).max() else None
 
 
 def _chain(layer: keras.Layer) -> list[keras.Layer]:
@@ -91,4 +100,4 @@ def _chain(layer: keras.Layer) -> list[keras.Layer]:
 
 
 def _prepares_columns(layer: keras.Layer) -> bool:
-    return type(layer) is Polynomial or (type(layer) is Standardize and not layer.invert)
+    return type(layer) is layers.Polynomial or (type(layer) is layers.Standardize and not layer.invert)

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tfregress.families import family_for
 from tfregress.reports import text
 from tfregress.runs.run import Run
 from tfregress.statistics.importance import importances_if_uncorrelated
 from tfregress.tables.columns import MISSING_LEVEL, Kind
+from tfregress.terms.term import Levels
 
 #: What the linear predictor is, by the family's link.
 _SCALES = {
@@ -70,7 +70,7 @@ class Effects:
 
     def _table(self) -> str:
         schema = self.run.predictor.schema
-        terms = len(self.run.estimates.coef) - len(schema.levels)
+        terms = len(self.run.estimates.coef) - len(self._levels)
         abreast = schema.outputs <= _MOST_CLASSES_ABREAST and self.run.estimates.std_err is None
         if terms * (1 if abreast else schema.outputs - self._has_reference_class) > _MOST_LINES:
             return self._leading_columns()
@@ -89,7 +89,7 @@ class Effects:
     def strongest(self, name: str) -> Contrast:
         """Return the contrast that best sums up a column."""
         schema = self.run.predictor.schema
-        find = self._strongest_level if name in schema.levels else self._strongest_term
+        find = self._strongest_level if name in self._levels else self._strongest_term
         contrast, output = find(name)
         if schema.outputs == 1:
             return contrast
@@ -98,8 +98,8 @@ class Effects:
 
     def _strongest_level(self, name: str) -> tuple[Contrast, int]:
         """Of more than two levels, find the one that moves rows most from the commonest."""
-        terms, shares = self._terms_of(name), self._shares[name]
-        reference = self._first(name) if len(shares) <= 2 else int(shares.argmax())
+        terms, shares = self._terms_of(name), self._levels[name].shares
+        reference = self._levels[name].first if len(shares) <= 2 else int(shares.argmax())
         against = self._level(name, reference)
         if len(shares) == 1:
             return Contrast(f"always {against}"), 0
@@ -113,20 +113,19 @@ class Effects:
         return Contrast(meaning, gap, _ratio(gap), p_value), output
 
     def _strongest_term(self, name: str) -> tuple[Contrast, int]:
-        """Of a column's powers and products, find the largest in standardised units."""
+        """Of the coefficients that involve a column, find the largest in standardised units."""
         predictor, schema = self.run.predictor, self.run.predictor.schema
-        monomials, column = predictor.basis.monomials, schema.number_names.index(name)
-        terms = 1 + np.flatnonzero((monomials.factors == column).any(axis=0))
+        terms = predictor.basis.coefficients_of(name)
         row, output = divmod(int(abs(predictor.coef[terms]).argmax()), schema.outputs)
         term = terms[row]
         coef, p_value = self._coef[term, output], self._p_values[term, output]
-        if np.isnan(coef) and monomials.linear:
-            return Contrast("not identified"), output
-        if not monomials.linear:
+        if not self._is_lone_slope[term]:
             meaning = (
                 f"of {text.cut(predictor.term_names[term], _LEVEL)}, one of {len(terms)} terms"
             )
             return Contrast(meaning, coef, np.nan, p_value), output
+        if np.isnan(coef):
+            return Contrast("not identified"), output
         is_date = schema.columns[schema.names.index(name)].kind == Kind.DATE
         return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), p_value), output
 
@@ -161,14 +160,13 @@ class Effects:
 
     def _every_term(self, classes_abreast: bool) -> str:
         predictor, schema = self.run.predictor, self.run.predictor.schema
-        coef, edges = self._contrasts(), predictor.basis.edges
-        names = [text.cut(name, 28) for name in predictor.term_names[: edges[0]]] + [
-            f"{text.cut(name, max(13, 27 - text.width(level)))}={level}"
-            for name, levels in schema.levels.items()
-            for level in (_spelled(level, max(14, 27 - text.width(name))) for level in levels)
-        ]
+        coef = predictor.basis.against_references(self._coef, self._intercept)
+        names = [text.cut(name, 28) for name in predictor.term_names]
         hidden = {self._terms_of(name)[level] for name, level in self._references.items()}
-        hidden |= set(edges[0] + np.flatnonzero(np.concatenate([[], *predictor.basis.shares]) == 0))
+        for name, span, shares in predictor.basis.levels:
+            levels = (_spelled(one, max(14, 27 - text.width(name))) for one in schema.levels[name])
+            names[span] = (f"{text.cut(name, max(13, 27 - text.width(a)))}={a}" for a in levels)
+            hidden |= set(span.start + np.flatnonzero(shares == 0))
         terms = [term for term in range(not self._intercept, len(coef)) if term not in hidden]
         labels = [text.cut(label, _LABEL) for label in schema.labels]
         if classes_abreast:
@@ -177,10 +175,10 @@ class Effects:
 
         columns = self._statistics | {"coef": coef}
         if self._has_odds:
-            columns["odds ratio"] = _ratio(coef)
-            columns["odds ratio"][: 1 if predictor.basis.monomials.linear else edges[0]] = np.nan
-            for name in schema.levels.keys() - self._references:  # These are odds, not ratios.
-                columns["odds ratio"][self._terms_of(name)] = np.nan
+            is_ratio = self._is_lone_slope.copy()
+            for name in self._references:  # Levels that have no reference are odds, not ratios.
+                is_ratio[self._levels[name].span] = True
+            columns["odds ratio"] = np.where(is_ratio[:, None], _ratio(coef), np.nan)
 
         prefixes = [f"{label}: " for label in labels] if schema.outputs > 1 else [""]
 
@@ -205,24 +203,18 @@ class Effects:
         """The coefficients in the data's own units, with NaN for one that is not identified."""
         return self._statistics["coef"]
 
-    def _contrasts(self) -> np.ndarray:
-        """Restate the coefficients with each reference level at zero. Predictions do not change."""
-        coef, levels = self._coef.copy(), self.run.predictor.schema.levels
-        for name, level in self._references.items():
-            terms = self._terms_of(name)
-            shift = np.nan_to_num(coef[terms[level]])
-            coef[terms] -= shift
-            coef[0 if self._intercept else self._terms_of(next(iter(levels)))] += shift
-        return coef
-
     @cached_property
     def _references(self) -> dict[str, int]:
         """Each category's reference level. Without an intercept, the first category has none."""
-        names = list(self.run.predictor.schema.levels)[0 if self._intercept else 1 :]
-        return {name: self._first(name) for name in names}
+        sets = self.run.predictor.basis.with_references(self._intercept)
+        return {levels.column: levels.first for levels in sets}
 
-    def _first(self, name: str) -> int:
-        return int(np.argmax(self._shares[name] > 0))
+    @cached_property
+    def _is_lone_slope(self) -> np.ndarray:
+        """Mask the slopes of the columns that enter the model in no other way."""
+        basis = self.run.predictor.basis
+        shared = basis.powers.sign().sum(axis=0) > 1
+        return basis.is_slope & (basis.powers @ shared == 0)
 
     @cached_property
     def _statistics(self) -> dict[str, np.ndarray]:
@@ -242,7 +234,7 @@ class Effects:
 
     def _level(self, name: str, level: int) -> str:
         """Name a level with its number of rows, or its share of the weight if rows differ in it."""
-        record, shares = self.run.record, self._shares[name]
+        record, shares = self.run.record, self._levels[name].shares
         rows = shares * record.rows
         weighted = "class_weight" in record.settings or record.data.get("weights")
         size = f"{rows[level]:,.0f} row{'s' * (round(rows[level]) != 1)}"
@@ -251,13 +243,11 @@ class Effects:
         return f"{_spelled(self.run.predictor.schema.levels[name][level], _LEVEL)} ({size})"
 
     def _terms_of(self, name: str) -> np.ndarray:
-        position = list(self._shares).index(name)
-        return np.arange(*self.run.predictor.basis.edges[position : position + 2])
+        return np.r_[self._levels[name].span]
 
     @cached_property
-    def _shares(self) -> dict[str, np.ndarray]:
-        predictor = self.run.predictor
-        return dict(zip(predictor.schema.levels, predictor.basis.shares, strict=True))
+    def _levels(self) -> dict[str, Levels]:
+        return {levels.column: levels for levels in self.run.predictor.basis.levels}
 
     @property
     def _intercept(self) -> bool:
@@ -271,7 +261,7 @@ class Effects:
 
     @property
     def _link(self) -> str:
-        return family_for(self.run.predictor.schema).link
+        return self.run.predictor.family.link
 
     @property
     def _has_odds(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
+from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
 
 
@@ -18,25 +19,38 @@ def importances(predictor: Predictor, source: Source) -> dict[str, float]:
     basis, slopes = predictor.basis, _slopes(predictor)
 
     def step(block: Block) -> Arrays:
-        terms = basis.terms(block)
-        weights = np.column_stack([np.ones(len(block)), terms @ slopes]) * block.weight[:, None]
-        return (terms.weighted_sums(weights),)
+        matrix = basis.matrix(block)
+        weights = np.column_stack([np.ones(len(block)), matrix @ slopes]) * block.weight[:, None]
+        return (matrix.weighted_sums(weights),)
 
-    (sums,) = source.cut_for(basis.monomials.made).fold(step)
+    (sums,) = source.cut_for(basis.made).fold(step)
     means = sums / sums[0, 0]
     covariances = means[:, 1:] - means[:, :1] * means[:1, 1:]
-    return _by_column(predictor, np.sum(slopes * covariances, axis=1))
+    return _shares(predictor, np.sum(slopes * covariances, axis=1))
 
 
 def importances_if_uncorrelated(predictor: Predictor) -> dict[str, float]:
     """Estimate the shares without rows, from the standardised coefficients and levels' shares."""
-    basis, slopes = predictor.basis, _slopes(predictor)
-    parts = np.split(slopes, basis.edges)[1:-1]
-    variances = [slopes[: basis.edges[0]] ** 2] + [
-        shares[:, None] * (part - shares @ part) ** 2
-        for shares, part in zip(basis.shares, parts, strict=True)
-    ]
-    return _by_column(predictor, np.concatenate(variances).sum(axis=1))
+    return _shares(predictor, _variances(predictor.basis, _slopes(predictor)))
+
+
+def column_deviations(predictor: Predictor, columns: list[str]) -> np.ndarray:
+    """Return the root of the summed variances of all that involves each column.
+
+    Unlike a share, it is never negative, which scikit-learn's feature selectors need.
+    """
+    basis = predictor.basis
+    variances = _variances(basis, predictor.coef) @ basis.powers.sign()
+    by_name = dict(zip(basis.columns, variances, strict=True))
+    return np.sqrt([by_name.get(column, 0.0) for column in columns])
+
+
+def _variances(basis: Basis, coef: np.ndarray) -> np.ndarray:
+    """Return the variance that each coefficient adds to the predictions, over all outputs."""
+    variances = coef**2
+    for _, span, shares in basis.levels:
+        variances[span] = shares[:, None] * (coef[span] - shares @ coef[span]) ** 2
+    return variances.sum(axis=1)
 
 
 def _slopes(predictor: Predictor) -> np.ndarray:
@@ -47,14 +61,9 @@ def _slopes(predictor: Predictor) -> np.ndarray:
     return slopes
 
 
-def _by_column(predictor: Predictor, by_term: np.ndarray) -> dict[str, float]:
-    """Add up the terms of each column. A product is shared equally among its factors."""
-    monomials, schema = predictor.basis.monomials, predictor.schema
-    numeric, *levels, _ = np.split(by_term[1:], predictor.basis.edges - 1)
-    if not monomials.linear:
-        factors = monomials.factors
-        each = np.broadcast_to(numeric / (factors < monomials.columns).sum(axis=0), factors.shape)
-        numeric = np.bincount(factors.ravel(), each.ravel())[: monomials.columns]
-    totals = np.array([*numeric, *map(np.sum, levels)])
+def _shares(predictor: Predictor, by_coefficient: np.ndarray) -> dict[str, float]:
+    """Add up by column. A product is shared equally among its factors."""
+    powers = predictor.basis.powers
+    totals = by_coefficient / np.maximum(powers.sum(axis=1), 1) @ powers
     shares = totals / totals.sum() if totals.sum() > 0 else np.zeros(len(totals))
-    return dict(zip([*schema.number_names, *schema.levels], shares.tolist(), strict=True))
+    return dict(zip(predictor.basis.columns, shares.tolist(), strict=True))

@@ -1,1 +1,1 @@
-"""From a block's columns to a model's terms, in NumPy. The layers are these steps in Keras."""
+"""Terms: how columns become the linear predictor, one kind a file. A `Basis` is a list of them."""

@@ -1,17 +1,18 @@
-"""Everything that is learnt from the columns before the coefficients."""
+"""A model's terms, side by side: everything that is learnt before the coefficients."""
 
 import functools
-import operator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from tfregress.rows.block import Block, Matrix, dense
+from tfregress.rows.block import Block, Matrix
+from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
-from tfregress.terms.matrix import DesignMatrix
-from tfregress.terms.monomials import Monomials
-from tfregress.terms.scaling import Scaling
+from tfregress.terms.matrix import Columns, DesignMatrix, run_or_positions
+from tfregress.terms.scaling import Scaling, filled
+from tfregress.terms.term import Levels, Term
 
 # A product with uncentred columns loses log10(mean / deviation) digits, and a Gram matrix twice
 # that. Past this ratio the columns are centred in a copy first.
@@ -20,139 +21,247 @@ _FAR_FROM_ZERO = 32
 
 @dataclass(frozen=True)
 class Basis:
-    """Fill, scale, multiply out, scale again, and add an indicator for each level.
+    """Learnt terms. Coefficients are `[size, outputs]`: the intercept's, and then each term's.
 
     Attributes:
-        fill: What stands in for a missing number in each column.
-        column_scaling: Applied before products are taken. A linear basis does not use it.
-        term_scaling: Applied to the products, or to the columns of a linear basis.
-        shares: For each categorical column, each level's share of the training weight.
+        fill: What stands in for a missing number in each numeric column.
+        categories: How many categorical columns a block has, whether or not a term reads them.
         complete: Whether the rows are known to have no gaps, which saves looking for them.
     """
 
+    terms: tuple[Term, ...]
     fill: np.ndarray
-    column_scaling: Scaling
-    monomials: Monomials
-    term_scaling: Scaling
-    shares: tuple[np.ndarray, ...] = ()
+    categories: int = 0
     complete: bool = False
 
+    # Where the coefficients are.
+
     @functools.cached_property
-    def edges(self) -> np.ndarray:
-        """The positions in `coef` where each category's levels start, and the length of `coef`."""
-        return np.cumsum([1 + self.monomials.count, *map(len, self.shares)])
+    def spans(self) -> list[slice]:
+        """The positions of each term's coefficients."""
+        stop = 1
+        return [slice(stop, stop := stop + term.size) for term in self.terms]
 
     @property
     def size(self) -> int:
-        """The number of terms, intercept included."""
-        return int(self.edges[-1])
+        """The number of coefficients for each output, intercept included."""
+        return self.spans[-1].stop
+
+    def placed(self) -> Iterator[tuple[slice, Term]]:
+        return zip(self.spans, self.terms, strict=True)
+
+    def names(self, schema: Schema) -> list[str]:
+        """Name the coefficients that follow the intercept."""
+        return [name for term in self.terms for name in term.names(schema)]
+
+    @property
+    def parts(self) -> dict[str, slice]:
+        """By label, the runs of coefficients whose effects add up to the linear predictor."""
+        stop = 1
+        sizes = (part for term in self.terms for part in term.parts.items())
+        return {label: slice(stop, stop := stop + size) for label, size in sizes}
+
+    @functools.cached_property
+    def columns(self) -> dict[str, int]:
+        """Number the columns that the terms read."""
+        names = dict.fromkeys(name for term in self.terms for name in term.columns)
+        return {name: position for position, name in enumerate(names)}
+
+    @functools.cached_property
+    def powers(self) -> sparse.csc_array:
+        """`[size, columns]`: how many times each of `columns` enters each coefficient's values."""
+        each = sparse.eye_array(len(self.columns), format="csr")
+        rows = [
+            term.powers @ each[np.array([self.columns[name] for name in term.columns], np.intp)]
+            for term in self.terms
+        ]
+        return sparse.vstack([sparse.csr_array((1, len(self.columns))), *rows], format="csc")
+
+    def coefficients_of(self, column: str) -> np.ndarray:
+        """Return the positions of all coefficients that involve a column."""
+        if (at := self.columns.get(column)) is None:
+            return np.empty(0, np.intp)
+        return np.sort(self.powers.indices[slice(*self.powers.indptr[at : at + 2])])
+
+    @property
+    def is_slope(self) -> np.ndarray:
+        """Mask the coefficients that are the slope of a column as it is."""
+        return self._mask([span for span, term in self.placed() if term.plain])
+
+    @property
+    def is_level(self) -> np.ndarray:
+        return self._mask([levels.span for levels in self.levels])
+
+    def _mask(self, spans: list[slice]) -> np.ndarray:
+        mask = np.zeros(self.size, bool)
+        for span in spans:
+            mask[span] = True
+        return mask
+
+    # The design matrix.
 
     def matrix(self, block: Block) -> DesignMatrix:
-        numbers, scaling = self.products(block.numbers), self.term_scaling
-        if self._far_from_zero:
-            if sparse.issparse(numbers):  # Only the far columns, which are nearly full already.
-                shift = scaling.center * (np.abs(scaling.center) > _FAR_FROM_ZERO * scaling.scale)
-                numbers = numbers - sparse.csr_array([shift])[np.zeros(len(block), int)]
-            else:
-                numbers = numbers - (shift := scaling.center)
-            scaling = Scaling(scaling.center - shift, scaling.scale)
-        return DesignMatrix(
-            numbers, scaling, self._indicators(block.codes) if self.shares else None
-        )
+        numbers = self.numbers(block)
+        parts = [
+            self._columns(term.values(*term.inputs(numbers, block.codes)), term.scaling)
+            for term in self.terms
+            if term.size
+        ]
+        return DesignMatrix(len(block), parts)
 
-    terms = matrix
+    def doubled_matrix(self, block: Block) -> Doubled:
+        """Return the transposed `matrix`, `[size, rows]`, in double-double precision."""
+        matrix, numbers = Doubled.of(np.ones((self.size, len(block)))), self.numbers(block)
+        for span, term in self.placed():
+            values = term.doubled_values(*term.inputs(numbers, block.codes))
+            matrix[span] = term.scaling.of_doubled(values) if term.scaling else values
+        return matrix
 
-    def doubled_terms(self, block: Block) -> Doubled:
-        """Return the transposed matrix of `terms`, `[terms, rows]`, in double-double precision."""
-        terms, columns = Doubled.of(self.terms(block).to_array().T), self._filled(block.numbers)
-        numbers = Doubled.of(dense(columns).T)
-        if not self.monomials.linear:
-            padded = Doubled.of(np.ones((self.monomials.columns + 1, len(block))))
-            padded[:-1] = _scaled(numbers, self.column_scaling)
-            numbers = functools.reduce(operator.mul, (padded[f] for f in self.monomials.factors))
-        terms[1 : self.edges[0]] = _scaled(numbers, self.term_scaling)
-        return terms
+    def numbers(self, block: Block) -> Matrix:
+        """Return a block's numbers as the terms read them: in float64, with the gaps filled."""
+        return filled(block.numbers, None if self.complete else self.fill)
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
         eta = self.matrix(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
         return block.plus_offset(eta)
 
-    def products(self, numbers: Matrix) -> Matrix:
-        """Return the numeric terms before their own scaling."""
-        numbers = self._filled(numbers)
-        if self.monomials.linear:
-            return numbers
-        scaling = self.column_scaling
-        return self.monomials.expand((numbers - scaling.center) / scaling.scale)
+    @property
+    def made(self) -> int:
+        """How many numbers are computed for each row."""
+        return sum(term.made for term in self.terms)
 
-    def average_effects(self, coef: np.ndarray) -> np.ndarray:
-        """Return each category's effect averaged over the training rows, `[columns, outputs]`."""
-        effects = np.split(coef, self.edges)[1:-1]
-        return np.array(
-            [share @ effect for share, effect in zip(self.shares, effects, strict=True)]
-        )
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        """Whether numeric columns enter only as they are, so that sparse ones stay sparse."""
+        return all(term.plain for term in self.terms if len(term.numbers))
 
-    def with_unseen_averaged(self, coef: np.ndarray) -> np.ndarray:
-        """Give the average effect to each level that only rows of weight zero have."""
-        coef = coef.copy()
-        for start, shares, average in zip(
-            self.edges, self.shares, self.average_effects(coef), strict=False
-        ):
-            coef[start + np.flatnonzero(shares == 0)] = average
-        return coef
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether the matrix of float64 rows holds a view of them."""
+        return self.is_plain and self.complete and not (self.made or self._far_from_zero)
+
+    def _columns(self, values: Matrix, scaling: Scaling | None) -> Columns:
+        if scaling is None or not self._far_from_zero:
+            return Columns(values, scaling)
+        if sparse.issparse(values):  # Only the far columns, which are nearly full already.
+            shift = scaling.center * (scaling.distances > _FAR_FROM_ZERO)
+            values = values - sparse.csr_array([shift])[np.zeros(values.shape[0], int)]
+        else:
+            values = values - (shift := scaling.center)
+        return Columns(values, Scaling(scaling.center - shift, scaling.scale))
+
+    # Units and penalties.
+
+    @functools.cached_property
+    def scaling(self) -> Scaling:
+        """The scaling of all columns of the matrix that follow the ones."""
+        each = [term.scaling_or_identity for term in self.terms]
+        centers, scales = [one.center for one in each], [one.scale for one in each]
+        return Scaling(np.concatenate(centers), np.concatenate(scales))
 
     def in_own_units(self, coef: Numbers) -> Numbers:
-        """Convert coefficients to those of the raw columns and their products."""
+        """Convert coefficients to those of the raw columns and what the terms make of them."""
         raw = coef.copy() if isinstance(coef, Doubled) else coef.astype(np.float64)
-        numeric = self.term_scaling.absorb(raw[: self.edges[0]])
-        if not self.monomials.linear:
-            numeric = self.monomials.absorb(self.column_scaling, numeric)
-        raw[: self.edges[0]] = numeric
+        for span, term in self.placed():
+            own = with_intercept(span)
+            raw[own] = term.in_own_units(raw[own])
         return raw
 
     def cancels(self, coef: np.ndarray, by: float) -> bool:
         """Tell whether `in_own_units` adds numbers that are `by` times as large as their sum."""
-        columns, terms = (
-            Scaling(-np.abs(scaling.center), scaling.scale)
-            for scaling in (self.column_scaling, self.term_scaling)
-        )
-        sizes = replace(self, column_scaling=columns, term_scaling=terms).in_own_units(np.abs(coef))
+
+        def without_cancelling(term: Term) -> Term:
+            scalings = {
+                name: Scaling(-np.abs(scaling.center), scaling.scale)
+                for name, scaling in term.state.items()
+                if isinstance(scaling, Scaling)
+            }
+            return replace(term, **scalings) if scalings else term  # type: ignore[arg-type]
+
+        adding = replace(self, terms=tuple(map(without_cancelling, self.terms)))
+        sizes = adding.in_own_units(np.abs(coef))
         return bool((sizes > by * np.abs(self.in_own_units(coef))).any())
 
     @property
-    def reads_in_place(self) -> bool:
-        """Whether the terms of float64 rows are a view of them."""
-        return self.monomials.linear and self.complete and not self._far_from_zero
-
-    @property
     def cancellation(self) -> float:
-        """By what factor leaving the terms uncentred may magnify rounding in a Gram matrix."""
+        """By what factor leaving the columns uncentred may magnify rounding in a Gram matrix."""
         return 1.0 if self._far_from_zero else 1 + self._distance_from_zero**2
 
     @functools.cached_property
     def _distance_from_zero(self) -> float:
-        return float(np.max(np.abs(self.term_scaling.center) / self.term_scaling.scale, initial=0))
+        return float(self.scaling.distances.max(initial=0))
 
     @property
     def _far_from_zero(self) -> bool:
         return self._distance_from_zero > _FAR_FROM_ZERO
 
-    def _filled(self, numbers: Matrix) -> Matrix:
-        may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"
-        numbers = numbers.astype(np.float64, copy=False)
-        if may_have_gaps and not self.complete and (gaps := np.isnan(numbers)).any():
-            return np.where(gaps, self.fill, numbers)
-        return numbers
+    @property
+    def follows_standardize(self) -> np.ndarray:
+        """Mask the coefficients whose penalty is in deviations when `standardize` is set."""
+        return self._mask([span for span, term in self.placed() if term.follows_standardize])
 
-    def _indicators(self, codes: np.ndarray) -> sparse.csr_array:
-        """One-hot rows. An unseen level leaves its columns at zero."""
-        starts = (self.edges - self.edges[0]).astype(np.int32)
-        columns = (np.maximum(codes, 0) + starts[:-1]).ravel()
-        row_starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
-        present = (codes >= 0).ravel().astype(np.float64)
-        return sparse.csr_array((present, columns, row_starts), shape=(len(codes), starts[-1]))
+    def penalty_unit(self, standardize: bool) -> np.ndarray:
+        """Return `[size, 1]` factors: the elastic net is on `unit * coef`."""
+        unit = np.append(0, 1 / self.scaling.scale)
+        return np.where(self.follows_standardize & standardize, 1, unit)[:, None]
+
+    def as_penalised(self, standardize: bool) -> "Basis":
+        """Drop each scaling that a penalty does not see, so that it acts on `coef` itself."""
+        terms = (
+            term if standardize and term.follows_standardize else replace(term, scaling=None)
+            for term in self.terms
+        )
+        return replace(self, terms=tuple(terms))
+
+    # Levels.
+
+    @functools.cached_property
+    def levels(self) -> list[Levels]:
+        """Every set of indicators, with positions among all the coefficients."""
+        return [
+            one._replace(span=slice(span.start + one.span.start, span.start + one.span.stop))
+            for span, term in self.placed()
+            for one in term.levels
+        ]
+
+    def level_codes(self, block: Block) -> list[np.ndarray]:
+        """Return each row's level in each of `levels`, with -1 for an unseen one."""
+        return [
+            codes
+            for term in self.terms
+            if len(term.categories)
+            for codes in term.level_codes(block.codes[:, run_or_positions(term.categories)])
+        ]
+
+    def with_references(self, intercept: bool) -> list[Levels]:
+        """The sets that need a reference level. Without an intercept, the first takes its place."""
+        return self.levels[0 if intercept else 1 :]
+
+    def against_references(self, coef: np.ndarray, intercept: bool) -> np.ndarray:
+        """Restate the same predictions with each reference level at zero."""
+        coef = coef.copy()
+        for levels in self.with_references(intercept):
+            shift = np.nan_to_num(coef[levels.span][levels.first])
+            coef[levels.span] -= shift
+            coef[slice(1) if intercept else self.levels[0].span] += shift
+        return coef
+
+    def with_unseen_averaged(
+        self, coef: np.ndarray, shares: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Give the average effect to each level that only rows of weight zero have.
+
+        Args:
+            shares: `[size]`, with the levels' shares of other rows than the training rows.
+        """
+        coef = coef.copy()
+        for levels in self.levels:
+            own = levels.shares if shares is None else shares[levels.span]
+            coef[levels.span][own == 0] = own @ coef[levels.span]
+        return coef
 
 
-def _scaled(by_column: Doubled, scaling: Scaling) -> Doubled:
-    return (by_column - scaling.center[:, None]) / scaling.scale[:, None]
+def with_intercept(span: slice) -> slice | np.ndarray:
+    """Return the positions of the intercept and of a term's coefficients."""
+    return slice(span.stop) if span.start == 1 else np.append(0, np.arange(span.start, span.stop))

@@ -1,23 +1,24 @@
 """Rows together with the basis that was learnt from them."""
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tfregress.errors import DataError
-from tfregress.rows.block import Block
+from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
-from tfregress.rows.source import Source, add
+from tfregress.rows.source import Source
 from tfregress.tables.schema import Schema
-from tfregress.terms.basis import Basis
-from tfregress.terms.monomials import Monomials
+from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.scaling import Moments, Scaling
+from tfregress.terms.survey import Survey
+from tfregress.terms.term import Term
 
 
 class NormalEquations(NamedTuple):
-    """`terms.T @ terms`, `terms.T @ y` and `y @ y`, where y is the `centred_target`."""
+    """`matrix.T @ matrix`, `matrix.T @ y` and `y @ y`, where y is the `centred_target`."""
 
     gram: np.ndarray
     moment: np.ndarray
@@ -30,13 +31,13 @@ class NormalEquations(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """The rows of a fit, on a basis whose numeric terms are standardised.
+    """The rows of a fit, and the basis that was learnt from them.
 
     Attributes:
         rows: How many rows have weight.
         weight: The sum of the weights.
         target_mean: The mean target, or each class's share of the weight.
-        mean_square: Each term's mean square, which is zero for a term that cannot be estimated.
+        mean_square: That of each column of the matrix, or zero if it cannot be estimated.
         missing: How many numbers are missing in each column.
         density: The share of the numbers that are stored, which is 1 unless they are sparse.
         offset_mean: The mean of the rows' offsets.
@@ -67,11 +68,11 @@ class Design:
 
         def step(block: Block) -> Arrays:
             block = block.weighted_rows()
-            terms, target = self.basis.matrix(block), self.centred_target(block)
+            matrix, target = self.basis.matrix(block), self.centred_target(block)
             weighted = block.weight * target
             return (
-                terms.gram(block.weight),
-                terms.weighted_sums(weighted[:, None]),
+                matrix.gram(block.weight),
+                matrix.weighted_sums(weighted[:, None]),
                 weighted @ target,
             )
 
@@ -84,35 +85,76 @@ class Design:
             return source
         if source.parts[0](slice(0)).numbers.dtype != np.float64:
             return source.cut(3 * source.rows_per_block)
-        most = min(2**18 // outputs, 2**20 // (len(self.basis.shares) + 1))
+        most = min(2**18 // outputs, 2**20 // (len(self.basis.levels) + 1))
         rows = min(most, max(sum(source.sizes) // 8 + 1, 4 * source.rows_per_block))
         halves = max(sum(source.sizes) // 2 + 1, source.rows_per_block)
         return source.cut(min(rows, halves))
 
     @property
-    def reference_levels(self) -> list[int]:
-        """Each category's first level. Without an intercept, the first category keeps its own."""
-        starts = zip(self.basis.edges, self.basis.shares, strict=False)
-        firsts = [start + int(np.argmax(shares > 0)) for start, shares in starts]
-        return firsts if self.intercept else firsts[1:]
+    def dense_columns(self) -> int:
+        """How many of the matrix's columns are stored densely."""
+        return sum(term.size for term in self.basis.terms if self._nonzeros(term) is None)
+
+    @property
+    def scattered(self) -> float:
+        """How many cells a row stores in the sparse columns."""
+        return sum(self._nonzeros(term) or 0 for term in self.basis.terms)
+
+    def _nonzeros(self, term: Term) -> float | None:
+        return term.size * self.density if term.plain and self.density < 1 else term.nonzeros
+
+    @property
+    def held(self) -> list[int]:
+        """The coefficients that stay at zero without a penalty, such as the reference levels."""
+        basis = self.basis
+        references = [one.span.start + one.first for one in basis.with_references(self.intercept)]
+        return references + [
+            span.start + position for span, term in basis.placed() for position in term.redundant
+        ]
+
+    @property
+    def constant(self) -> np.ndarray:
+        """Mask the columns of the matrix that do not vary. A level without rows is not one."""
+        constant = (self.mean_square == 0) & ~self.basis.is_level
+        constant[0] = False
+        return constant
 
     @property
     def precedence(self) -> np.ndarray:
-        """Rank the terms: of several that depend on each other, the last is not identified.
+        """Rank the coefficients: of several that depend on each other, the last is not identified.
 
         The intercept is first, then the categories from the most levels to the fewest, and then
-        the numbers. So what is fixed within each person gives way to the persons' own effects.
+        the rest. So what is fixed within each person gives way to the persons' own effects.
         """
-        counts = np.diff(self.basis.edges)
-        levels = np.repeat(-counts, counts)
-        return np.concatenate([[-np.inf], np.zeros(self.basis.monomials.count), levels])
+        ranks = np.append(-np.inf, np.zeros(self.basis.size - 1))
+        for levels in self.basis.levels:
+            ranks[levels.span] = -len(levels.shares)
+        return ranks
 
     @property
     def rounding(self) -> np.ndarray:
-        """How much of each term, relative to its spread, may be the rounding of the raw numbers."""
-        basis, distance = self.basis, np.zeros(self.basis.size)
-        distance[1 : basis.edges[0]] = np.abs(basis.term_scaling.center) / basis.term_scaling.scale
-        return np.finfo(np.float64).eps * (4 + distance / 16)
+        """How much of each column, relative to its spread, may be rounding in the raw numbers."""
+        return np.finfo(np.float64).eps * (4 + np.append(0, self.basis.scaling.distances) / 16)
+
+    def recentred(
+        self, coef: np.ndarray, weight_of: Callable[[Block], np.ndarray]
+    ) -> tuple["Design", np.ndarray]:
+        """Standardise the terms under other weights, and restate `coef` to predict the same."""
+
+        def scaling_of(term: Term, values: Callable[[Matrix, np.ndarray], Matrix]) -> Scaling:
+            def step(block: Block) -> Arrays:
+                inputs = term.inputs(self.basis.numbers(block), block.codes)
+                return Moments.of(values(*inputs), weight_of(block))
+
+            moments = Moments(*self.source.fold(step, Moments.merge))
+            return moments.scaling(moments.weight.max(initial=0) or 1, self.intercept)
+
+        terms, restated = [], coef.copy()
+        for span, term in self.basis.placed():
+            own = with_intercept(span)
+            new, restated[own] = term.recentred(restated[own], functools.partial(scaling_of, term))
+            terms.append(new)
+        return replace(self, basis=replace(self.basis, terms=tuple(terms))), restated
 
     @property
     def target_shift(self) -> float:
@@ -127,88 +169,22 @@ class Design:
         return target if block.offset is None else target - block.offset
 
 
-def learn_design(
-    source: Source, schema: Schema, degree: int, intercept: bool, scale_columns: bool
-) -> Design:
-    """Learn a basis in one pass, or in two for a polynomial.
-
-    Args:
-        scale_columns: Whether products are taken of standardised columns or of raw ones.
-    """
-    monomials = Monomials(len(schema.number_names), degree)
-    moments, (rows, stored, cells, weight, offset, target_sum, *level_weights) = _survey(
-        source, schema
-    )
-    if not weight:
-        raise DataError("Every sample weight is zero, so there is nothing to fit.")
-    _check_finite(moments, schema.number_names, "Column")
-    missing = moments.missing
-    identity, scaling = Scaling.identity(monomials.columns), moments.scaling(weight, intercept)
-    shares = tuple(levels / weight for levels in level_weights)
-    basis = Basis(moments.mean, identity, monomials, scaling, shares, not missing.any())
-    if not monomials.linear:
-        source = source.cut_for(monomials.count)
-        varies = moments.deviation(weight) > 0
-        basis = replace(basis, column_scaling=scaling if scale_columns else identity)
-        moments = Moments(
-            *source.fold(
-                lambda block: Moments.of(basis.products(block.numbers), block.weight), Moments.merge
-            )
-        )
-        _check_finite(moments, monomials.names(schema.number_names), "Term")
-        if intercept:  # A product with a constant column only repeats another term.
-            moments.squares[~np.append(varies, True)[monomials.factors].all(axis=0)] = 0
-        basis = replace(basis, term_scaling=moments.scaling(weight, intercept))
-
-    center, scale = basis.term_scaling.center, basis.term_scaling.scale
-    numeric = (moments.deviation(weight) / scale) ** 2 + ((moments.mean - center) / scale) ** 2
-    mean_square = np.concatenate([[float(intercept)], numeric, *shares])
-    mean, density = target_sum / weight, stored / cells if cells else 1.0
+def learn_design(source: Source, schema: Schema, terms: Sequence[Term], intercept: bool) -> Design:
+    """Learn some terms: in one pass, and in as many more as the most demanding of them needs."""
+    survey = Survey.of(source, schema, intercept)
+    found = survey.complete(source, [term.learn(survey) for term in terms])
+    learnt, mean_squares = zip(*found, strict=True)
+    basis = Basis(learnt, survey.moments.mean, len(schema.levels), not survey.moments.missing.any())
     return Design(
-        source,
+        source.cut_for(basis.made) if basis.made else source,
         schema,
         basis,
         intercept,
-        int(rows),
-        weight,
-        mean,
-        mean_square,
-        missing,
-        density,
-        offset / weight,
+        survey.rows,
+        survey.weight,
+        survey.target_mean,
+        np.concatenate([[float(intercept)], *mean_squares]),
+        survey.moments.missing,
+        survey.density,
+        survey.offset_mean,
     )
-
-
-def _survey(source: Source, schema: Schema) -> tuple[Moments, Arrays]:
-    split = len(Moments._fields)
-
-    def step(block: Block) -> Arrays:
-        weight = block.weight
-        if schema.classes is None:
-            target_sum = np.array([weight @ block.target])
-        else:
-            target_sum = np.bincount(block.target, weight, len(schema.classes))
-        levels = zip(block.codes.T, schema.levels.values(), strict=True)
-        return (
-            *Moments.of(block.numbers, weight),
-            np.count_nonzero(weight),
-            block.numbers.size,
-            len(block) * block.numbers.shape[1],
-            weight.sum(),
-            0.0 if block.offset is None else weight @ block.offset,
-            target_sum,
-            *(np.bincount(codes, weight, len(names)) for codes, names in levels),
-        )
-
-    def merge(left: Arrays, right: Arrays) -> Arrays:
-        return (*Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:]))
-
-    totals = source.fold(step, merge)
-    return Moments(*totals[:split]), totals[split:]
-
-
-def _check_finite(moments: Moments, names: list[str], what: str) -> None:
-    if moments.infinite.any():
-        raise DataError(f"{what} {names[moments.infinite.argmax()]!r} holds an infinity.")
-    if not (finite := np.isfinite(moments.squares)).all():
-        raise DataError(f"{what} {names[finite.argmin()]!r} is too large to square in float64.")

@@ -1,6 +1,9 @@
 """The design matrix of a block, which is multiplied without being formed."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,56 +12,84 @@ from tfregress.rows.block import Matrix, Rows, dense
 from tfregress.terms.scaling import Scaling
 
 
-@dataclass(frozen=True)
-class DesignMatrix:
-    """The matrix `[1, scaling(numbers), indicators]`.
+class Columns(NamedTuple):
+    """One term's columns, `scaling(values)`.
 
     The scaling is applied to the small operand of each product, so the user's array is read in
     place and a sparse one stays sparse.
     """
 
-    numbers: Matrix
-    scaling: Scaling
-    indicators: sparse.csr_array | None = None
+    values: Matrix
+    scaling: Scaling | None = None
+
+    def select(self, positions: np.ndarray) -> "Columns":
+        if len(positions) == self.values.shape[1]:
+            return self
+        chosen, scaling = run_or_positions(positions), self.scaling
+        scaling = scaling and Scaling(scaling.center[chosen], scaling.scale[chosen])
+        return Columns(self.values[:, chosen], scaling)
+
+    def rounded(self) -> "Columns":
+        if sparse.issparse(self.values):
+            return self
+        scaling = self.scaling or Scaling.identity(self.values.shape[1])
+        scaled = np.subtract(self.values, scaling.center, np.empty(self.values.shape, "f4"))
+        scaled *= (1 / scaling.scale).astype(np.float32)
+        return Columns(scaled)
+
+
+@dataclass(frozen=True)
+class DesignMatrix:
+    """A column of ones, and then the columns of each term."""
+
+    rows: int
+    parts: Sequence[Columns]
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
-        split = 1 + self.numbers.shape[1]
-        raw = self.scaling.absorb(coef[:split])
-        product = _times(self.numbers, raw[1:])
-        product += raw[0]
-        if self.indicators is not None:
-            product += self.indicators @ coef[split:]
+        product, intercept = None, coef[0]
+        for span, (values, scaling) in self._placed():
+            slopes = coef[span]
+            if scaling:
+                slopes = slopes / scaling.scale[:, None]
+                intercept = intercept - scaling.center @ slopes
+            if product is None:
+                product = _times(values, slopes)
+            else:
+                product += _times(values, slopes)
+        if product is None:
+            return coef[:1].repeat(self.rows, axis=0)
+        product += intercept
         return product
 
     def weighted_sums(self, weights: np.ndarray) -> np.ndarray:
-        """Return `terms.T @ weights`, for weights of shape `[rows, outputs]`."""
-        sums = [np.ones(len(weights)) @ weights, *((weights.T @ part).T for part in self._parts)]
-        return self.scaling.standardize_sums(np.vstack(sums))
+        """Return `matrix.T @ weights`, for weights of shape `[rows, outputs]`."""
+        sums = [(weights.T @ part.values).T for part in self.parts]
+        return self._standardized(np.vstack([np.ones(self.rows) @ weights, *sums]))
 
     def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
-        """Return `(terms ** 2).T @ weights`."""
-        center, scale = self.scaling.center[:, None], self.scaling.scale[:, None]
-        total = weights.sum(axis=0)
-        first, second = self.numbers.T @ weights, (self.numbers**2).T @ weights
-        squares = [total, (second - 2 * center * first + center**2 * total) / scale**2]
-        if self.indicators is not None:
-            squares.append(self.indicators.T @ weights)
+        """Return `(matrix ** 2).T @ weights`."""
+        squares = [total := weights.sum(axis=0)]
+        for values, scaling in self.parts:
+            second = (values**2).T @ weights
+            if scaling:
+                center, scale = scaling.center[:, None], scaling.scale[:, None]
+                second = (second - 2 * center * (values.T @ weights) + center**2 * total) / scale**2
+            squares.append(second)
         return np.vstack(squares)
 
     def gram(self, weight: np.ndarray) -> np.ndarray:
-        """Return `terms.T @ diag(weight) @ terms`, for weights that are not negative."""
+        """Return `matrix.T @ diag(weight) @ matrix`, for weights that are not negative."""
         rows = slice(None) if weight.all() else np.flatnonzero(weight)
-        root = np.sqrt(weight[rows], dtype=self.numbers.dtype)[:, None]
-        parts = [root, *(_scaled_rows(part, rows, root) for part in self._parts)]
-        edges = np.cumsum([0, *(part.shape[1] for part in parts)])
-        gram = np.empty((edges[-1], edges[-1]))
-        for i, left in enumerate(parts):
-            for j, right in enumerate(parts[: i + 1]):
-                these, those = slice(*edges[i : i + 2]), slice(*edges[j : j + 2])
-                gram[these, those] = dense(left.T @ right)
-                if i != j:
-                    gram[those, these] = gram[these, those].T
-        return self.scaling.standardize_sums(self.scaling.standardize_sums(gram).T)
+        precision = self.parts[0].values.dtype if self.parts else np.float64
+        root = np.sqrt(weight[rows], dtype=precision)[:, None]
+        parts = [root, *(_scaled_rows(part.values, rows, root) for part in self.parts)]
+        spans = [slice(0, 1), *(span for span, _ in self._placed())]
+        gram = np.empty((spans[-1].stop, spans[-1].stop))
+        for i, j in itertools.combinations_with_replacement(range(len(parts)), 2):
+            gram[spans[j], spans[i]] = dense(parts[j].T @ parts[i])
+            if i != j:
+                gram[spans[i], spans[j]] = gram[spans[j], spans[i]].T
+        return self._standardized(self._standardized(gram).T)
 
     def signed_gram(self, weight: np.ndarray) -> np.ndarray:
         """Return `gram` for weights of either sign."""
@@ -69,51 +100,59 @@ class DesignMatrix:
         return self.gram(np.maximum(weight, 0)) - self.gram(np.maximum(-weight, 0))
 
     def to_array(self) -> np.ndarray:
-        array = np.column_stack([np.ones(self.numbers.shape[0]), *map(dense, self._parts)])
-        numbers = array[:, 1 : 1 + self.numbers.shape[1]]
-        numbers -= self.scaling.center
-        numbers /= self.scaling.scale
+        array = np.column_stack([np.ones(self.rows), *(dense(part.values) for part in self.parts)])
+        for span, (_, scaling) in self._placed():
+            if scaling:
+                array[:, span] -= scaling.center
+                array[:, span] /= scaling.scale
         return array
 
-    def select(self, terms: np.ndarray) -> "DesignMatrix":
-        """Keep the terms at some ascending positions, of which the first is the intercept's."""
-        width = self.numbers.shape[1]
-        numbers, levels = np.split(terms[1:] - 1, [np.searchsorted(terms, width, "right") - 1])
-        indicators = _columns(self.indicators, levels - width) if len(levels) else None
-        scaling = Scaling(self.scaling.center[numbers], self.scaling.scale[numbers])
-        return DesignMatrix(_columns(self.numbers, numbers), scaling, indicators)
+    def select(self, positions: np.ndarray) -> "DesignMatrix":
+        """Keep the columns at some ascending positions, of which the first is the intercept's."""
+        parts = []
+        for span, part in self._placed():
+            first, last = np.searchsorted(positions, [span.start, span.stop])
+            if first < last:
+                parts.append(part.select(positions[first:last] - span.start))
+        return DesignMatrix(self.rows, parts)
 
     def rounded(self) -> "DesignMatrix":
-        """Standardise dense numbers into float32, whose products are twice as fast."""
-        if sparse.issparse(self.numbers):
-            return self
-        scaled = np.subtract(self.numbers, self.scaling.center, np.empty(self.numbers.shape, "f4"))
-        scaled *= (1 / self.scaling.scale).astype(np.float32)
-        return DesignMatrix(scaled, Scaling.identity(scaled.shape[1]), self.indicators)
+        """Standardise dense columns into float32, whose products are twice as fast."""
+        return DesignMatrix(self.rows, [part.rounded() for part in self.parts])
 
     def row_squares(self, weights: np.ndarray) -> np.ndarray:
-        """Return `terms ** 2 @ weights`, for `[terms]` weights."""
-        center, scale = self.scaling.center, self.scaling.scale
-        first, numeric, levels = np.split(weights, [1, 1 + len(scale)])
-        numeric = numeric / scale**2
-        squares = self.numbers**2 @ numeric - self.numbers @ (2 * center * numeric)
-        squares += first + center**2 @ numeric
-        return squares if self.indicators is None else squares + self.indicators @ levels
+        """Return `matrix ** 2 @ weights`, for a weight for each column."""
+        squares = np.full(self.rows, float(weights[0]))
+        for span, (values, scaling) in self._placed():
+            own = weights[span] / scaling.scale**2 if scaling else weights[span]
+            squares += values**2 @ own
+            if scaling:
+                squares += scaling.center**2 @ own - values @ (2 * scaling.center * own)
+        return squares
 
-    @property
-    def _parts(self) -> list[Matrix]:
-        return [self.numbers] if self.indicators is None else [self.numbers, self.indicators]
+    def _placed(self) -> Iterator[tuple[slice, Columns]]:
+        start = 1
+        for part in self.parts:
+            yield slice(start, start := start + part.values.shape[1]), part
+
+    def _standardized(self, sums: np.ndarray) -> np.ndarray:
+        """Turn sums over `[1, values]` into sums over `[1, scaled values]`, in place."""
+        for span, (_, scaling) in self._placed():
+            if scaling:
+                sums[span] -= scaling.center[:, None] * sums[0]
+                sums[span] /= scaling.scale[:, None]
+        return sums
 
 
 Terms = DesignMatrix
 
 
-def _columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
-    """Take columns, without a copy if they are adjacent."""
-    if len(columns) == matrix.shape[1]:
-        return matrix
-    adjacent = len(columns) and columns[-1] - columns[0] == len(columns) - 1
-    return matrix[:, columns[0] : columns[-1] + 1] if adjacent else matrix[:, columns]
+def run_or_positions(positions: np.ndarray) -> slice | np.ndarray:
+    """Return adjacent positions as a slice, which takes columns without copying them."""
+    if not len(positions):
+        return slice(0)
+    first, last = int(positions[0]), int(positions[-1])
+    return slice(first, last + 1) if (np.diff(positions) == 1).all() else positions
 
 
 def _scaled_rows(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:

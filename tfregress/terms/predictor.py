@@ -1,5 +1,6 @@
 """A fitted model as plain arrays. It predicts without TensorFlow."""
 
+import functools
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -56,9 +57,8 @@ class Predictor:
 
     @property
     def term_names(self) -> list[str]:
-        numeric = self.basis.monomials.names(self.schema.number_names)
         names: dict[str, None] = {}
-        for name in ["intercept", *numeric, *self.schema.level_terms]:
+        for name in ["intercept", *self.basis.names(self.schema)]:
             while name in names:  # A column may itself be called `intercept` or `x^2`.
                 name += "'"
             names[name] = None
@@ -83,20 +83,25 @@ class Predictor:
 
     def eta(self, features: pd.DataFrame | Matrix) -> np.ndarray:
         rows = self.encode(features)
-        blocks = Source.of_block(rows).cut_for(self.basis.monomials.made).each(self.block_eta)
+        blocks = Source.of_block(rows).cut_for(self.basis.made).each(self.block_eta)
         return np.concatenate([np.empty((0, self.coef.shape[1])), *blocks])
 
     def block_eta(self, block: Block) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
-            # Looking for gaps costs as much as the product, in which any gap shows as NaN.
-            for basis in (replace(self.basis, complete=True), self.basis):
+            for basis in self._bases:
                 if np.isfinite(eta := basis.eta(block, self.coef)).all():
                     break
             else:
                 raise self._overflow(block)
         if block.codes.min(initial=0) < 0:
-            eta += (block.codes < 0) @ self.basis.average_effects(self.coef)
+            for levels, codes in zip(self.basis.levels, self.basis.level_codes(block), strict=True):
+                eta[codes < 0] += levels.shares @ self.coef[levels.span]
         return eta
+
+    @functools.cached_property
+    def _bases(self) -> list[Basis]:
+        """Looking for gaps costs as much as a plain product, in which any gap shows as NaN."""
+        return [replace(self.basis, complete=True)] * self.basis.is_plain + [self.basis]
 
     def _overflow(self, block: Block) -> DataError:
         name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]

@@ -1,5 +1,6 @@
 """Means and deviations, learnt in one pass."""
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from tfregress.rows.block import Matrix
 from tfregress.rows.runtime import Arrays
-from tfregress.terms.compensated import Numbers
+from tfregress.terms.compensated import Doubled, Numbers
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,23 @@ class Scaling:
         """Undo `absorb`."""
         return np.concatenate([raw[:1] + self.center @ raw[1:], raw[1:] * self.scale[:, None]])
 
-    def standardize_sums(self, sums: np.ndarray) -> np.ndarray:
-        """Turn sums over `[1, raw columns]` into sums over `[1, scaled columns]`, in place."""
-        columns = sums[1 : 1 + len(self.scale)]
-        columns -= self.center[:, None] * sums[0]
-        columns /= self.scale[:, None]
-        return sums
+    def of_doubled(self, by_column: Doubled) -> Doubled:
+        """Scale `[columns, rows]` numbers in double-double precision."""
+        return (by_column - self.center[:, None]) / self.scale[:, None]
+
+    @functools.cached_property
+    def distances(self) -> np.ndarray:
+        """How far each center is from zero, in units of its scale."""
+        return np.abs(self.center) / self.scale
+
+
+def filled(numbers: Matrix, fill: np.ndarray | None) -> Matrix:
+    """Return numbers as float64 with `fill` for each NaN. Without one, gaps are not looked for."""
+    may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"
+    numbers = numbers.astype(np.float64, copy=False)
+    if may_have_gaps and fill is not None and (gaps := np.isnan(numbers)).any():
+        return np.where(gaps, fill, numbers)
+    return numbers
 
 
 class Moments(NamedTuple):

@@ -74,7 +74,8 @@ def linear_step(
         optimizer = type(descent.optimizer).from_config(descent.optimizer.get_config())
     else:
         optimizer = as_optimizer(descent.optimizer, learning_rate=rate)
-    tracked = [weight for weight in (model.affine.bias, model.affine.kernel) if weight is not None]
+    first = model.effects[0]
+    tracked = [weight for weight in (first.bias, first.kernel) if weight is not None]
     step = Step(model, objective, optimizer, tracked=tracked if descent.track_weights else ())
     _set_strengths(step, penalty, descent)
     return step
@@ -125,8 +126,10 @@ def _shape_of_the_job(
     if not callable(descent.learning_rate):
         del settings["learning_rate"]
     del settings["seed"], settings["min_delta"]
-    layers = [(type(layer), getattr(layer, "monomials", None)) for layer in model.steps]
-    levels = () if model.categorical is None else tuple(map(len, model.categorical.shares))
+    layers = [
+        (type(layer), json.dumps(getattr(layer, "training_constants", None) or layer.get_config()))
+        for layer in model.layers
+    ]
     weights = [tuple(weight.shape) for weight in model.weights]
     parts = bool(penalty.l1), bool(penalty.l2), tf.config.functions_run_eagerly()
-    return family, json.dumps(settings), *layers, levels, *weights, parts, rows
+    return family, json.dumps(settings), json.dumps(model.reads), *layers, *weights, parts, rows

@@ -1,0 +1,100 @@
+"""Categorical columns, with an indicator for each level."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.rows.block import Matrix
+from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.schema import Schema
+from tfregress.terms.survey import Survey
+from tfregress.terms.term import Learning, Levels, Term
+
+if TYPE_CHECKING:
+    import keras
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Category(Term):
+    """An effect for each level of any number of columns. Their indicators are one sparse matrix.
+
+    Attributes:
+        counts: How many levels each column has.
+        shares: Each level's share of the training weight, column after column.
+    """
+
+    counts: Sequence[int] = ()
+    shares: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    follows_standardize = False
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self.columns)
+
+    @property
+    def size(self) -> int:
+        return len(self.shares)
+
+    def names(self, schema: Schema) -> list[str]:
+        return [
+            f"{name}={'(missing)' if level == MISSING_LEVEL else level}"
+            for name in self.columns
+            for level in schema.levels[name]
+        ]
+
+    @property
+    def parts(self) -> dict[str, int]:
+        return dict(zip(self.columns, self.counts, strict=True))
+
+    @property
+    def powers(self) -> sparse.csr_array:
+        columns = len(self.columns)
+        return sparse.eye_array(columns, format="csr")[np.arange(columns).repeat(self.counts)]
+
+    def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
+        """An unseen level leaves its column's indicators at zero."""
+        positions = (np.maximum(codes, 0) + self._starts).ravel()
+        row_starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
+        present = (codes >= 0).ravel().astype(np.float64)
+        return sparse.csr_array((present, positions, row_starts), shape=(len(codes), self.size))
+
+    @property
+    def nonzeros(self) -> int:
+        return len(self.categories)
+
+    @property
+    def made(self) -> int:
+        return 0
+
+    def learn(self, survey: Survey) -> Learning:
+        term = self.with_shares([survey.shares[column] for column in self.categories])
+        return term, term.shares
+
+    def with_shares(self, shares: Sequence[np.ndarray]) -> "Category":
+        return replace(self, counts=list(map(len, shares)), shares=np.concatenate(shares))
+
+    @property
+    def levels(self) -> list[Levels]:
+        return [
+            Levels(name, span := slice(start, start + count), self.shares[span])
+            for name, start, count in zip(
+                self.columns, self._starts.tolist(), self.counts, strict=True
+            )
+        ]
+
+    def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
+        return list(codes.T)
+
+    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
+        from tfregress.layers import Categorical
+
+        return [Categorical([levels.shares for levels in self.levels], name="levels", **weights)]
+
+    @functools.cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([0, *self.counts[:-1]], dtype=np.int32)

@@ -1,0 +1,57 @@
+"""Numeric columns as they are."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.rows.block import Matrix
+from tfregress.tables.schema import Schema
+from tfregress.terms.survey import Survey
+from tfregress.terms.term import Learning, Term
+
+if TYPE_CHECKING:
+    import keras
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Number(Term):
+    """A slope for each of any number of columns, which are read in place."""
+
+    plain = True
+
+    @property
+    def label(self) -> str:
+        return " + ".join(self.columns)
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers)
+
+    def names(self, schema: Schema) -> list[str]:
+        return list(self.columns)
+
+    @property
+    def parts(self) -> dict[str, int]:
+        return dict.fromkeys(self.columns, 1)
+
+    @property
+    def powers(self) -> sparse.csr_array:
+        return sparse.eye_array(self.size, format="csr")
+
+    def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
+        return numbers
+
+    @property
+    def made(self) -> int:
+        return 0
+
+    def learn(self, survey: Survey) -> Learning:
+        return self.standardized(survey, survey.moments_of(self.numbers))
+
+    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
+        from tfregress.layers import Affine, Standardize
+
+        scale = Standardize(name="scale_terms").assign(self.scaling_or_identity, fill)
+        return [scale, Affine(name="affine", **weights)]

@@ -1,0 +1,134 @@
+"""The passes over the rows from which terms are learnt."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tfregress.errors import DataError
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source, add
+from tfregress.tables.schema import Schema
+from tfregress.terms.scaling import Moments, filled
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A fold that a term needs.
+
+    Attributes:
+        step: Summarises a block, whose numbers are float64 and have no gaps.
+        merge: Joins two summaries.
+        then: Takes the summary of all rows, and gives the term's result or its next pass.
+        made: How many numbers `step` computes for each row.
+    """
+
+    step: Callable[[Block], Arrays]
+    merge: Callable[[Arrays, Arrays], Arrays]
+    then: Callable[[Arrays], Any]
+    made: int = 0
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the first pass finds, whatever the terms.
+
+    Attributes:
+        intercept: Whether the model has one, so that columns may be centred.
+        moments: Those of each numeric column.
+        shares: For each categorical column, each level's share of the weight.
+        rows: How many rows have weight.
+        weight: The sum of the weights.
+        target_mean: The mean target, or each class's share of the weight.
+        offset_mean: The mean of the rows' offsets.
+        density: The share of the numbers that are stored, which is 1 unless they are sparse.
+    """
+
+    schema: Schema
+    intercept: bool
+    moments: Moments
+    shares: list[np.ndarray]
+    rows: int
+    weight: float
+    target_mean: np.ndarray
+    offset_mean: float
+    density: float
+
+    @classmethod
+    def of(cls, source: Source, schema: Schema, intercept: bool) -> Self:
+        split = len(Moments._fields)
+
+        def step(block: Block) -> Arrays:
+            weight = block.weight
+            if schema.classes is None:
+                target_sum = np.array([weight @ block.target])
+            else:
+                target_sum = np.bincount(block.target, weight, len(schema.classes))
+            levels = zip(block.codes.T, schema.levels.values(), strict=True)
+            return (
+                *Moments.of(block.numbers, weight),
+                np.count_nonzero(weight),
+                block.numbers.size,
+                len(block) * block.numbers.shape[1],
+                weight.sum(),
+                target_sum,
+                0.0 if block.offset is None else weight @ block.offset,
+                *(np.bincount(codes, weight, len(names)) for codes, names in levels),
+            )
+
+        def merge(left: Arrays, right: Arrays) -> Arrays:
+            return (*Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:]))
+
+        totals = source.fold(step, merge)
+        rows, stored, cells, weight, target, offset, *levels = totals[split:]
+        if not weight:
+            raise DataError("Every sample weight is zero, so there is nothing to fit.")
+        check_finite(moments := Moments(*totals[:split]), lambda: schema.number_names, "Column")
+        shares, density = [level / weight for level in levels], stored / cells if cells else 1.0
+        means = target / weight, float(offset / weight)
+        return cls(schema, intercept, moments, shares, int(rows), weight, *means, density)
+
+    def moments_of(self, numbers: np.ndarray) -> Moments:
+        """Return the moments of the numeric columns at some positions."""
+        return Moments(*(moment[numbers] for moment in self.moments))
+
+    def complete(self, source: Source, wanted: Sequence[Any]) -> list[Any]:
+        """Replace each `Pass` by its result. All that are wanted at once share a read of the rows."""
+        results = list(wanted)
+        while passes := {at: one for at, one in enumerate(results) if isinstance(one, Pass)}:
+            totals = self._fold_together(source, list(passes.values()))
+            for (at, one), total in zip(passes.items(), totals, strict=True):
+                results[at] = one.then(total)
+        return results
+
+    def _fold_together(self, source: Source, passes: list[Pass]) -> list[Arrays]:
+        fill = self.moments.mean if self.moments.missing.any() else None
+
+        def step(block: Block) -> Arrays:
+            block = replace(block, numbers=filled(block.numbers, fill))
+            return _joined([one.step(block) for one in passes])
+
+        def merge(left: Arrays, right: Arrays) -> Arrays:
+            pairs = zip(passes, _split(left), _split(right), strict=True)
+            return _joined([one.merge(a, b) for one, a, b in pairs])
+
+        return _split(source.cut_for(max(one.made for one in passes)).fold(step, merge))
+
+
+def _joined(summaries: list[Arrays]) -> Arrays:
+    """Make one flat summary, as workers exchange them. It starts with the others' lengths."""
+    return np.array(list(map(len, summaries))), *(array for one in summaries for array in one)
+
+
+def _split(joined: Arrays) -> list[Arrays]:
+    arrays = iter(joined[1:])
+    return [tuple(next(arrays) for _ in range(length)) for length in joined[0]]
+
+
+def check_finite(moments: Moments, names: Callable[[], list[str]], what: str) -> None:
+    if moments.infinite.any():
+        raise DataError(f"{what} {names()[moments.infinite.argmax()]!r} holds an infinity.")
+    if not (finite := np.isfinite(moments.squares)).all():
+        raise DataError(f"{what} {names()[finite.argmin()]!r} is too large to square in float64.")

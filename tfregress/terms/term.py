@@ -1,0 +1,258 @@
+"""What the solvers, the statistics, the reports and the Keras model ask of a term."""
+
+import abc
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.errors import DataError
+from tfregress.rows.block import Block, Matrix, dense
+from tfregress.rows.runtime import Arrays
+from tfregress.tables.schema import Schema
+from tfregress.terms.compensated import Doubled, Numbers
+from tfregress.terms.matrix import run_or_positions
+from tfregress.terms.scaling import Moments, Scaling
+from tfregress.terms.survey import Pass, Survey, check_finite
+
+if TYPE_CHECKING:
+    import keras
+
+#: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
+ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Matrix]], Scaling]
+
+
+class Levels(NamedTuple):
+    """Indicators that add up to 1 in every row, so that a constant can move to the intercept.
+
+    Attributes:
+        column: The categorical column whose levels they are.
+        span: The positions of their coefficients.
+        shares: Each level's share of the training weight.
+    """
+
+    column: str
+    span: slice
+    shares: np.ndarray
+
+    @property
+    def first(self) -> int:
+        """The first level that training had, which is the reference of the others."""
+        return int(np.argmax(self.shares > 0))
+
+
+def _no_positions() -> np.ndarray:
+    return np.empty(0, np.intp)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Term(abc.ABC):
+    """Some of the data's columns, and the columns of the design matrix that are made of them.
+
+    A new kind is a frozen dataclass that defines `label`, `size`, `names`, `values` and
+    `tensor_values`. Its fields are saved, so each must be an array, a `Scaling` or a JSON value.
+
+    Attributes:
+        columns: The names of the columns that it reads, the numeric ones first.
+        numbers: Their positions in `Block.numbers`.
+        categories: Their positions in `Block.codes`.
+        scaling: Applied to `values`. It is `None` until it is learnt, and for unscaled values.
+        kind: The name that it is saved under: its class's, in lower case, as its module is named.
+        plain: Whether its values are its numeric columns themselves, so that it reads them in
+            place, keeps sparse ones sparse, and has one slope for each.
+        follows_standardize: Whether the setting `standardize` moves a penalty from the
+            coefficients of its values to those of its scaled values.
+    """
+
+    columns: Sequence[str] = ()
+    numbers: np.ndarray = field(default_factory=_no_positions)
+    categories: np.ndarray = field(default_factory=_no_positions)
+    scaling: Scaling | None = None
+
+    kind: ClassVar[str]
+    plain: ClassVar[bool] = False
+    follows_standardize: ClassVar[bool] = True
+    #: Each kind that has been defined, by its name.
+    kinds: ClassVar[dict[str, type["Term"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.kind = cls.__name__.lower()
+        Term.kinds[cls.kind] = cls
+
+    @classmethod
+    def on(cls, schema: Schema, columns: Sequence[str], **settings: Any) -> Self:
+        """Make a term of some of a schema's columns, ready to be learnt."""
+        found = [
+            {name: position for position, name in enumerate(names)}
+            for names in (schema.number_names, schema.levels)
+        ]
+        numeric, categorical = ([name for name in columns if name in known] for known in found)
+        if len(numeric) + len(categorical) < len(columns):
+            absent = next(name for name in columns if name not in numeric + categorical)
+            raise DataError(f"A term needs column {absent!r}, which is missing.")
+        return cls(
+            columns=numeric + categorical,
+            numbers=np.array([found[0][name] for name in numeric], np.intp),
+            categories=np.array([found[1][name] for name in categorical], np.intp),
+            **settings,
+        )
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Its fields, which are all that is saved."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    # What it is called.
+
+    @property
+    @abc.abstractmethod
+    def label(self) -> str:
+        """The term as a formula would spell it."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of its coefficients for each output."""
+
+    @abc.abstractmethod
+    def names(self, schema: Schema) -> list[str]:
+        """Name its coefficients."""
+
+    @property
+    def parts(self) -> dict[str, int]:
+        """The label and size of each run of coefficients whose effect means something alone."""
+        return {self.label: self.size}
+
+    @property
+    def powers(self) -> sparse.csr_array:
+        """`[size, columns]`: how many times each column enters each of the values."""
+        return sparse.csr_array(np.ones((self.size, len(self.columns))))
+
+    # Its columns of the design matrix.
+
+    @abc.abstractmethod
+    def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
+        """Return `[rows, size]` float64 values before `scaling`, as an array or a CSR array.
+
+        Args:
+            numbers: Its numeric columns, in float64 and with no gaps. They must not be changed.
+            codes: The level numbers of its categorical columns, with -1 for an unseen level.
+        """
+
+    def doubled_values(self, numbers: Matrix, codes: np.ndarray) -> Doubled:
+        """Return `values`, transposed, with whatever digits double-double arithmetic adds."""
+        return Doubled.of(dense(self.values(numbers, codes)).T)
+
+    @property
+    def scaling_or_identity(self) -> Scaling:
+        return self.scaling or Scaling.identity(self.size)
+
+    @property
+    def nonzeros(self) -> int | None:
+        """The most cells that a row of sparse `values` stores. It is `None` if they are dense."""
+        return None
+
+    @property
+    def made(self) -> int:
+        """How many numbers it computes for each row, which limits the length of a block."""
+        return self.size if self.nonzeros is None else self.nonzeros
+
+    def inputs(self, numbers: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
+        """Take the arguments of `values` from all of a block's columns, as views if adjacent."""
+        own, categories = self._selections
+        if len(self.numbers) < numbers.shape[1] or not isinstance(own, slice):
+            numbers = numbers[:, own] if len(self.numbers) else np.empty((len(codes), 0))
+        return numbers if self.plain else dense(numbers), codes[:, categories]
+
+    @functools.cached_property
+    def _selections(self) -> tuple[slice | np.ndarray, slice | np.ndarray]:
+        return run_or_positions(self.numbers), run_or_positions(self.categories)
+
+    # How it is learnt.
+
+    def learn(self, survey: Survey) -> "Learning":
+        """Return the learnt term and each scaled column's mean square, or the next pass to them.
+
+        By default one pass standardises the values. A term with more to learn, such as knots,
+        learns that first and then calls this.
+        """
+        return self.measure(survey, lambda moments: self.standardized(survey, moments))
+
+    def measure(self, survey: Survey, then: Callable[[Moments], "Learning"]) -> "Learning":
+        """Ask for a pass that finds the moments of the values."""
+
+        def step(block: Block) -> Arrays:
+            return Moments.of(self.values(*self.inputs(block.numbers, block.codes)), block.weight)
+
+        def finish(totals: Arrays) -> Learning:
+            check_finite(moments := Moments(*totals), lambda: self.names(survey.schema), "Term")
+            return then(moments)
+
+        return Pass(step, Moments.merge, finish, self.made)
+
+    def standardized(self, survey: Survey, moments: Moments) -> tuple[Self, np.ndarray]:
+        """Finish learning, given the moments of the values."""
+        scaling = moments.scaling(survey.weight, survey.intercept)
+        spread, distance = moments.deviation(survey.weight), moments.mean - scaling.center
+        mean_square = (spread / scaling.scale) ** 2 + (distance / scaling.scale) ** 2
+        return replace(self, scaling=scaling), mean_square
+
+    def recentred(self, coef: np.ndarray, scaling_of: ScalingOf) -> tuple[Self, np.ndarray]:
+        """Standardise anew, and restate coefficients, intercept first, to predict the same."""
+        if self.scaling is None:
+            return self, coef
+        scaling = scaling_of(self.values)
+        return replace(self, scaling=scaling), scaling.restate(self.scaling.absorb(coef))
+
+    # Its coefficients.
+
+    def in_own_units(self, coef: Numbers) -> Numbers:
+        """Convert coefficients, intercept first, to those of the unscaled values."""
+        return coef if self.scaling is None else self.scaling.absorb(coef)
+
+    @property
+    def levels(self) -> list[Levels]:
+        """Its sets of indicators, with positions that count from its own first coefficient."""
+        return []
+
+    def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
+        """Return each row's level in each of `levels`."""
+        return []
+
+    @property
+    def redundant(self) -> list[int]:
+        """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
+        return []
+
+    @property
+    def penalties(self) -> list[Matrix]:
+        """Its own penalties: matrices `S`, each with a strength to choose, for `coef.T S coef`."""
+        return []
+
+    # The same in Keras.
+
+    def tensor_values(self, numbers: Any, codes: Any) -> Any:
+        """Return `values` in TensorFlow operations, importing it here.
+
+        A sparse term may return the pair of its cells' positions and values, each
+        `[rows, nonzeros]`. A term that has `layers` of its own does not need this.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define tensor_values or layers.")
+
+    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
+        """Return a chain of layers from its columns to its effect. The last has the coefficients.
+
+        Args:
+            fill: What stands in for a missing number in each of its numeric columns.
+            weights: The arguments of the last layer, which are those of `Affine`.
+        """
+        from tfregress.layers import TermEffect
+
+        return [TermEffect(self, fill, name=self.kind, **weights)]
+
+
+#: A learnt term with the mean square of each of its scaled columns, or a pass on the way there.
+Learning: TypeAlias = "tuple[Term, np.ndarray] | Pass"

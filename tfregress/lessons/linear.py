@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.estimators.settings import Settings
 from tfregress import layers
+from tfregress.estimators.settings import Settings
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Result
 from tfregress.rows.block import Block
@@ -100,4 +100,6 @@ def _chain(layer: keras.Layer) -> list[keras.Layer]:
 
 
 def _prepares_columns(layer: keras.Layer) -> bool:
-    return type(layer) is layers.Polynomial or (type(layer) is layers.Standardize and not layer.invert)
+    return type(layer) is layers.Polynomial or (
+        type(layer) is layers.Standardize and not layer.invert
+    )

@@ -95,7 +95,7 @@ class Survey:
         return Moments(*(moment[numbers] for moment in self.moments))
 
     def complete(self, source: Source, wanted: Sequence[Any]) -> list[Any]:
-        """Replace each `Pass` by its result. All that are wanted at once share a read of the rows."""
+        """Replace each `Pass` by its result. Those that are due together share one read."""
         results = list(wanted)
         while passes := {at: one for at, one in enumerate(results) if isinstance(one, Pass)}:
             totals = self._fold_together(source, list(passes.values()))

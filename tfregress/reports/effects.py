@@ -21,9 +21,12 @@ from tfregress.terms.term import Levels
 #: What the linear predictor is, by the family's link.
 _SCALES = {
     "identity": "the predictions",
+    "log": "the log of the predictions",
     "logit": "the log odds",
     "multinomial logit": "the log odds",
 }
+#: What `exp(coef)` is, for the links where it means something.
+_RATIOS = {"log": "rate ratio", "logit": "odds ratio"}
 _MOST_LINES = 16
 _MOST_COLUMNS = 12
 _MOST_CLASSES_ABREAST = 5
@@ -32,7 +35,7 @@ _LEVEL, _LABEL = 26, 12
 
 
 class Contrast(NamedTuple):
-    """A coefficient, what it compares, and for log odds its odds ratio."""
+    """A coefficient, what it compares, and any odds or rate ratio."""
 
     meaning: str
     coef: float = np.nan
@@ -132,7 +135,7 @@ class Effects:
     def _leading_columns(self) -> str:
         leading = self.ranking.iloc[:_MOST_COLUMNS]
         contrasts = [self.strongest(name) for name in leading.index]
-        rows = [["", "share", "coef", "odds ratio", "p_value"]] + [
+        rows = [["", "share", "coef", self._ratio_name, "p_value"]] + [
             [
                 text.cut(name, _LEVEL),
                 f"{share:z.1%}",
@@ -142,7 +145,7 @@ class Effects:
             ]
             for (name, share), contrast in zip(leading.items(), contrasts, strict=True)
         ]
-        shown = [True, True, True, self._has_odds, "p_value" in self._statistics]
+        shown = [True, True, True, bool(self._ratio_name), "p_value" in self._statistics]
         heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
         lines = [
             text.wrap(f"{line}  {contrast.meaning}", indent=text.width(line) + 2)
@@ -174,11 +177,11 @@ class Effects:
             return text.table([["", *labels], *rows])
 
         columns = self._statistics | {"coef": coef}
-        if self._has_odds:
+        if self._ratio_name:
             is_ratio = self._is_lone_slope.copy()
-            for name in self._references:  # Levels that have no reference are odds, not ratios.
+            for name in self._references:  # Levels that have no reference are not ratios.
                 is_ratio[self._levels[name].span] = True
-            columns["odds ratio"] = np.where(is_ratio[:, None], _ratio(coef), np.nan)
+            columns[self._ratio_name] = np.where(is_ratio[:, None], _ratio(coef), np.nan)
 
         prefixes = [f"{label}: " for label in labels] if schema.outputs > 1 else [""]
 
@@ -264,8 +267,8 @@ class Effects:
         return self.run.predictor.family.link
 
     @property
-    def _has_odds(self) -> bool:
-        return self._link == "logit"
+    def _ratio_name(self) -> str:
+        return _RATIOS.get(self._link, "")
 
 
 def _spelled(level: str, most: int) -> str:

@@ -74,7 +74,7 @@ class Predictor:
     def decide(self, eta: np.ndarray) -> np.ndarray:
         """Turn linear predictors into means in the target's units, or into labels."""
         if self.schema.classes is None:
-            return getattr(self.family, "mean", np.asarray)(eta[:, 0])
+            return self.family.mean(eta[:, 0])
         return self.schema.classes[self.chosen_class(eta)]
 
     def chosen_class(self, eta: np.ndarray) -> np.ndarray:

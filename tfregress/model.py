@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import tfregress.process.backend  # noqa: F401
@@ -16,6 +17,22 @@ from tfregress.terms.basis import Basis
 
 #: Some of the numbers and some of the categories, by position. `None` is all of them, in order.
 Reads: TypeAlias = Sequence[Sequence[int] | None]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The chains and their columns, where Keras does not take the lists for saved state."""
+
+    terms: list[list[keras.Layer]]
+    reads: list[Reads]
+
+    def __iter__(self) -> Iterator[tuple[list[keras.Layer], Reads]]:
+        return zip(self.terms, self.reads, strict=True)
+
+    @property
+    def effects(self) -> list[keras.Layer]:
+        """Each term's last layer, which has its coefficients."""
+        return [chain[-1] for chain in self.terms]
 
 
 @keras.saving.register_keras_serializable("tfregress")
@@ -43,10 +60,10 @@ class LinearModel(keras.Model):
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
         self.columns, self.categories = columns, categories
-        self.terms = [list(chain) for chain in terms]
-        self._reads = functools.partial(list, reads)  # Keras would track each list of an attribute.
+        self.layout = Layout([list(chain) for chain in terms], list(reads))
+        self.steps = [layer for chain in terms for layer in chain]
         # Keras files weights by attribute, and format 1 has the levels' effects under this one.
-        self.categorical = next((e for e in self.effects if isinstance(e, Categorical)), None)
+        self.categorical = next((e for e in self.steps if isinstance(e, Categorical)), None)
         self.build(((None, columns), (None, categories)) if categories else (None, columns))
 
     @classmethod
@@ -79,20 +96,11 @@ class LinearModel(keras.Model):
         model.assign(coef)
         return model
 
-    @property
-    def reads(self) -> list[Reads]:
-        return self._reads()
-
-    @property
-    def effects(self) -> list[keras.Layer]:
-        """Each term's last layer, which has its coefficients."""
-        return [chain[-1] for chain in self.terms]
-
     def build(self, input_shape: Any) -> None:
         def shape_of(width: int, positions: Sequence[int] | None) -> tuple[None, int]:
             return None, width if positions is None else len(positions)
 
-        for chain, reads in zip(self.terms, self.reads, strict=True):
+        for chain, reads in self.layout:
             shape = _own((self.columns, self.categories), reads, shape_of)
             for layer in chain:
                 if not layer.built:
@@ -109,7 +117,7 @@ class LinearModel(keras.Model):
             return tf.gather(values, np.array(positions, np.int32), axis=1)
 
         effects = []
-        for chain, reads in zip(self.terms, self.reads, strict=True):
+        for chain, reads in self.layout:
             values = _own(inputs if self.categories else (inputs, None), reads, take)
             for layer in chain:
                 values = layer(values)
@@ -126,15 +134,15 @@ class LinearModel(keras.Model):
     @property
     def coef(self) -> np.ndarray:
         """All the trained weights as `[size, outputs]`: the bias, and then each term's."""
-        first = self.effects[0]
+        first = self.layout.effects[0]
         bias = np.zeros(first.units) if first.bias is None else first.bias.numpy()
-        return np.vstack([bias, *(layer.coef for layer in self.effects)], dtype=np.float64)
+        return np.vstack([bias, *(layer.coef for layer in self.layout.effects)], dtype=np.float64)
 
     def assign(self, coef: np.ndarray) -> None:
-        if (bias := self.effects[0].bias) is not None:
+        if (bias := self.layout.effects[0].bias) is not None:
             bias.assign(coef[0])
         stop = 1
-        for layer in self.effects:
+        for layer in self.layout.effects:
             layer.assign(coef[stop : (stop := stop + len(layer.coef))])
 
     def get_config(self) -> dict[str, Any]:
@@ -142,8 +150,8 @@ class LinearModel(keras.Model):
             "name": self.name,
             "columns": self.columns,
             "categories": self.categories,
-            "terms": keras.saving.serialize_keras_object([list(chain) for chain in self.terms]),
-            "reads": self.reads,
+            "terms": keras.saving.serialize_keras_object(self.layout.terms),
+            "reads": self.layout.reads,
         }
 
     @classmethod

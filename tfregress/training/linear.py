@@ -74,7 +74,7 @@ def linear_step(
         optimizer = type(descent.optimizer).from_config(descent.optimizer.get_config())
     else:
         optimizer = as_optimizer(descent.optimizer, learning_rate=rate)
-    first = model.effects[0]
+    first = model.layout.effects[0]
     tracked = [weight for weight in (first.bias, first.kernel) if weight is not None]
     step = Step(model, objective, optimizer, tracked=tracked if descent.track_weights else ())
     _set_strengths(step, penalty, descent)
@@ -132,4 +132,12 @@ def _shape_of_the_job(
     ]
     weights = [tuple(weight.shape) for weight in model.weights]
     parts = bool(penalty.l1), bool(penalty.l2), tf.config.functions_run_eagerly()
-    return family, json.dumps(settings), json.dumps(model.reads), *layers, *weights, parts, rows
+    return (
+        family,
+        json.dumps(settings),
+        json.dumps(model.layout.reads),
+        *layers,
+        *weights,
+        parts,
+        rows,
+    )

@@ -55,7 +55,7 @@ def evaluate(
         raise DataError(f"{file} has no row with a {target.name!r}.")
     if skipped:
         warn(f"Left out {skipped:,} row(s) with no {target.name!r}.")
-    width = predictor.basis.monomials.count + 4 * schema.outputs
+    width = predictor.basis.made + len(schema.columns) + 4 * schema.outputs
     source = cache.source(block_rows(width), Runtime())
     scores, _, rare = score(predictor, source, run.record.class_shares)
     table = f"Scores on {rows:,} rows\n{score_table({'model': scores}, rare, schema.positive)}"

@@ -34,7 +34,7 @@ def rows_for(
             table.expect_levels(column.name, schema.levels.get(name) or schema.labels)
 
     matrix = None
-    if run.predictor.basis.monomials.linear and not schema.offset_columns:
+    if run.predictor.basis.is_plain and not schema.offset_columns:
         matrix = table.sparse(asked[: len(schema.columns)])
     if matrix is not None and target is None:
         return iter([(Chunk(matrix, np.empty(0)), 0)])

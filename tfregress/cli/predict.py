@@ -58,7 +58,7 @@ def predict(
             for start in range(0, len(block), step):
                 part = Source.of_block(block.take(slice(start, start + step)))
                 yield top
-                yield from part.cut_for(predictor.basis.monomials.made + len(names)).each(answers)
+                yield from part.cut_for(predictor.basis.made + len(names)).each(answers)
                 top = b""
         if missing.total():
             warn(filled_notice(missing))

@@ -18,7 +18,6 @@ from sklearn.utils import Tags
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
 from tfregress.estimators.fitting import fit_run
-from tfregress.estimators.importance import column_importances
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping, refuse_positions
@@ -30,6 +29,7 @@ from tfregress.rows.runtime import Runtime, Team
 from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
+from tfregress.statistics.importance import column_deviations
 from tfregress.statistics.selection import CrossValidation
 from tfregress.tables.schema import Schema
 from tfregress.training.settings import GradientDescent
@@ -67,16 +67,15 @@ class LinearEstimator(BaseEstimator):
     def coef_(self) -> np.ndarray:
         # scikit-learn's selectors take `coef_` for one number a column, and use
         # `feature_importances_` only if there is no `coef_`. No tag says otherwise.
-        predictor = self._fitted().predictor
-        if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn.feature_selection"):
-            columns = predictor.schema.number_names
-            if not predictor.basis.monomials.linear or columns != self._given:
-                raise AttributeError("coef_ has an entry for each term, not for each column.")
+        predictor, caller = self._fitted().predictor, sys._getframe(1).f_globals.get("__name__", "")
+        selects = caller.startswith("sklearn.feature_selection")
+        if selects and predictor.basis.names(predictor.schema) != self._given:
+            raise AttributeError("coef_ has an entry for each term, not for each column.")
         return self._coef
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return column_importances(self._fitted().predictor, self._given)
+        return column_deviations(self._fitted().predictor, self._given)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.
@@ -123,7 +122,7 @@ class LinearEstimator(BaseEstimator):
         predictor = self._fitted().predictor
         rows = predictor.encode(prediction_features(X, predictor.schema, type(self).__name__))
         # Deciding block by block never holds the logits of all rows and classes.
-        width = predictor.basis.monomials.made + predictor.schema.outputs
+        width = predictor.basis.made + predictor.schema.outputs
         blocks = Source.of_block(rows).cut_for(width)
         decided = blocks.each(lambda block: predictor.decide(predictor.block_eta(block)))
         return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])

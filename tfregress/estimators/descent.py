@@ -17,7 +17,6 @@ from tfregress.rows.splits import hold_out, hold_out_groups
 from tfregress.solvers.history import FitResult, History
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
-from tfregress.terms.scaling import Scaling
 from tfregress.training.feeds import feed_of
 from tfregress.training.linear import linear_trainer
 from tfregress.training.loop import Plan
@@ -56,16 +55,14 @@ class Descent:
 
     def __init__(self, settings: Settings, source: Source, schema: Schema) -> None:
         design = settings.design(source, schema)
-        basis = design.basis
-        if not (settings.standardize and basis.monomials.linear):
-            basis = replace(basis, term_scaling=Scaling.identity(basis.monomials.count))
+        basis = design.basis.as_penalised(settings.standardize)
         self.design, self.penalty = replace(design, basis=basis), settings.penalty(design)
         self.family, self._classifies = family_for(schema), schema.classes is not None
         zeros = np.zeros((basis.size, self.family.outputs))
         self.model = LinearModel.from_basis(basis, zeros, design.intercept)
 
     def batches(self, descent: GradientDescent) -> SourceBatches:
-        widths = self.model.columns, len(self.design.basis.shares)
+        widths = self.model.columns, self.model.categories
         seed = descent.seed if descent.shuffle else None
         has_offset = bool(self.design.schema.offset_columns)
         return SourceBatches(self.design.source, widths, descent.batch_size, seed, has_offset)
@@ -121,10 +118,5 @@ class Descent:
 
     def _from_references(self, coef: np.ndarray) -> np.ndarray:
         """Restate the same predictions with the first class and each first level at zero."""
-        coef = coef - coef[:, :1] if coef.shape[1] > 1 else coef.copy()
-        edges = self.design.basis.edges
-        for level in self.design.reference_levels:
-            column, shift = np.searchsorted(edges, level, "right") - 1, coef[level].copy()
-            coef[edges[column] : edges[column + 1]] -= shift
-            coef[slice(1) if self.design.intercept else slice(*edges[:2])] += shift
-        return coef
+        coef = coef - coef[:, :1] if coef.shape[1] > 1 else coef
+        return self.design.basis.against_references(coef, self.design.intercept)

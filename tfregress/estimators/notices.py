@@ -22,8 +22,7 @@ def surprises(run: Run, design: Design) -> list[str]:
     if design.missing.any():
         counts = zip(predictor.schema.number_names, design.missing.tolist(), strict=True)
         notices.append(filled_notice(dict(counts)))
-    constant = design.mean_square == 0
-    constant[0] = constant[design.basis.edges[0] :] = False
+    constant = design.constant
     if constant.any() and (predictor.coef[constant] == 0).all():
         notices.append(f"These columns are constant, and get coefficient 0: {terms(constant)}.")
     if dependent is not None and dependent.any():

@@ -13,19 +13,26 @@ from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
 from tfregress.rows.weights import ClassWeight
-from tfregress.runs.record import ALWAYS_SAVED
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import level_name, loose
 from tfregress.tables.schema import ROLES, Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.monomials import Monomials
+from tfregress.terms.standard import standard_terms
+from tfregress.terms.term import Term
 from tfregress.training.settings import GradientDescent
 
 #: The most coefficients, terms times outputs, that a model may have.
 MAX_COEFFICIENTS = 10_000_000
 
 COV_TYPES = ("classic", "HC0", "HC1", "HC2", "HC3")
+
+# A run folder lists these even at their defaults, and any other setting only if it is set.
+_ALWAYS_SAVED = {
+    *("degree", "alpha", "l1_ratio", "fit_intercept", "standardize", "solver", "folds"),
+    "random_state",
+}
 
 _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
@@ -136,9 +143,12 @@ class Settings:
             raise DataError(
                 "Polynomial terms would make a sparse X dense. Pass X.toarray() instead."
             )
+        return learn_design(source, schema, self.terms(schema), self.fit_intercept)
+
+    def terms(self, schema: Schema) -> list[Term]:
         # Without a penalty the exact optimum is the same on any scale, so take the accurate one.
         scale = self.standardize or (self.alpha == 0 and self.solver == "auto")
-        return learn_design(source, schema, self.degree, self.fit_intercept, scale)
+        return standard_terms(schema, self.degree, scale)
 
     def penalty(self, design: Design) -> Penalty:
         alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
@@ -152,7 +162,7 @@ class Settings:
         saved = {
             field.name: getattr(self, field.name)
             for field in fields(self)
-            if field.name in ALWAYS_SAVED or getattr(self, field.name) != field.default
+            if field.name in _ALWAYS_SAVED or getattr(self, field.name) != field.default
         }
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()

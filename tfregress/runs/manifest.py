@@ -13,7 +13,7 @@ import numpy as np
 
 from tfregress.errors import RunFolderError
 
-#: The newest format that this release reads.
+#: The format that this release writes. It reads every earlier one too.
 FORMAT = 2
 
 

@@ -3,12 +3,6 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Self, TypedDict
 
-#: The settings that every run lists. It lists any other only if that is not the default.
-ALWAYS_SAVED = {
-    *("degree", "alpha", "l1_ratio", "fit_intercept", "standardize", "solver", "folds"),
-    "random_state",
-}
-
 
 class Line(TypedDict):
     w: list[float]

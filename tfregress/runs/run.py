@@ -10,19 +10,21 @@ import pandas as pd
 
 from tfregress.errors import RunFolderError
 from tfregress.families import family_for, family_from_json
-from tfregress.runs.manifest import checked_manifest, holds_network, write_json, write_manifest
-from tfregress.runs.record import ALWAYS_SAVED, Record
+from tfregress.runs.manifest import (
+    FORMAT,
+    checked_manifest,
+    holds_network,
+    write_json,
+    write_manifest,
+)
+from tfregress.runs.record import Record
 from tfregress.runs.spreadsheet import to_csv
 from tfregress.runs.versions import locate
 from tfregress.solvers.history import write_history
 from tfregress.statistics.estimates import Estimates
 from tfregress.tables.schema import Schema
-from tfregress.terms.basis import Basis
-from tfregress.terms.monomials import Monomials
 from tfregress.terms.predictor import Predictor
-from tfregress.terms.scaling import Scaling
-
-_FORMAT_1_SETTINGS = {*ALWAYS_SAVED, "class_weight"}
+from tfregress.terms.saving import from_arrays, to_arrays
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,6 @@ class Run:
             estimates=replace(self.estimates, coef=0 - self.estimates.coef),
         )
 
-    @property
-    def format(self) -> int:
-        """The oldest format that holds this run. A release that would misread it refuses it."""
-        plain = (
-            set(self.record.settings) <= _FORMAT_1_SETTINGS and not self.predictor.schema.missing
-        )
-        return 1 if plain else 2
-
 
 def save_run(run: Run, folder: Path, **more: Any) -> None:
     """Write the run's own files, and a `run.json` that vouches for all else in the folder."""
@@ -70,11 +64,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
     np.savez(
         folder / "parameters.npz",
         allow_pickle=False,
-        fill=basis.fill,
-        column_scaling=[basis.column_scaling.center, basis.column_scaling.scale],
-        degrees=[basis.monomials.degree, basis.monomials.min_degree],
-        term_scaling=[basis.term_scaling.center, basis.term_scaling.scale],
-        shares=np.concatenate([[], *basis.shares]),
+        **to_arrays(basis),
         scaled_coef=predictor.coef,
         coef=run.estimates.coef,
         freedom=run.estimates.freedom,
@@ -87,7 +77,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
 
     inputs = schema.input_names if schema.named else {"features": "features"}
     record = {
-        "format": run.format,
+        "format": FORMAT,
         **run.record.to_json(),
         **more,
         "family": predictor.family.to_json(),
@@ -121,14 +111,7 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
     is_saved = "family" in record and schema.classes is None
     family = family_from_json(record["family"]) if is_saved else family_for(schema)
     with np.load(folder / "parameters.npz") as saved:
-        edges = np.cumsum([len(levels) for levels in schema.levels.values()], dtype=int)
-        basis = Basis(
-            saved["fill"],
-            Scaling(*saved["column_scaling"]),
-            Monomials(len(schema.number_names), *saved["degrees"].tolist()),
-            Scaling(*saved["term_scaling"]),
-            tuple(np.split(saved["shares"], edges)[:-1]),
-        )
+        basis = from_arrays(saved, schema)
         predictor = Predictor(schema, basis, saved["scaled_coef"], family)
         freedom, note = float(saved["freedom"]), str(saved["note"])
         estimates = Estimates(

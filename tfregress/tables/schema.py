@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
-from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, loose
+from tfregress.tables.columns import Column, Kind, loose
 
 #: What a column may be, other than a feature, the target or the weights.
 ROLES = ("exposure", "offset", "cluster")
@@ -84,14 +84,6 @@ class Schema:
             name: {level: code for code, level in enumerate(levels)}
             for name, levels in self.levels.items()
         }
-
-    @property
-    def level_terms(self) -> list[str]:
-        return [
-            f"{name}={'(missing)' if level == MISSING_LEVEL else level}"
-            for name, levels in self.levels.items()
-            for level in levels
-        ]
 
     @property
     def labels(self) -> list[Any]:

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.layers import Categorical, ElasticNet
+from tfregress.layers import Affine, Categorical, ElasticNet
 from tfregress.terms.basis import Basis
 
 #: Some of the numbers and some of the categories, by position. `None` is all of them, in order.
@@ -62,8 +62,11 @@ class LinearModel(keras.Model):
         self.columns, self.categories = columns, categories
         self.layout = Layout([list(chain) for chain in terms], list(reads))
         self.steps = [layer for chain in terms for layer in chain]
-        # Keras files weights by attribute, and format 1 has the levels' effects under this one.
-        self.categorical = next((e for e in self.steps if isinstance(e, Categorical)), None)
+        # Keras files weights by attribute, and format 1 has its coefficients under these two.
+        self.affine, self.categorical = (
+            next((layer for layer in self.steps if type(layer) is kind), None)
+            for kind in (Affine, Categorical)
+        )
         self.build(((None, columns), (None, categories)) if categories else (None, columns))
 
     @classmethod

@@ -21,7 +21,6 @@ from tfregress.experiments.kit import Data, figures
 import tfregress
 from tfregress.layers import Affine
 from tfregress.lessons import Options, Result, exact_optimum, lesson
-from tfregress.reports import plots
 
 #: w, b, and the loss before each step.
 Trained: TypeAlias = tuple[float, float, list[float]]
@@ -119,11 +118,12 @@ def run(options: Options) -> Result:
         importlib.import_module("torch")  # Before the clock starts.
         others["PyTorch"] = with_pytorch
     results = {"tfregress": (*(weight.item() for weight in model.get_weights()), trained.seconds)}
-    curves = {"tfregress": trained.history["loss"]}
+    histories = {"tfregress": trained.history}
     for name, train in others.items():
         started = time.perf_counter()
         w, b, losses = train(x, data.y, options.learning_rate, options.epochs)
-        results[name], curves[name] = (w, b, time.perf_counter() - started), pd.Series(losses)
+        results[name] = w, b, time.perf_counter() - started
+        histories[name] = pd.DataFrame({"epoch": range(len(losses)), "loss": losses})
 
     notes = [f"{'':10} {'w':>10} {'b':>10} {'loss':>10} {'seconds':>8}"]
     for name, (w, b, seconds) in results.items():
@@ -132,7 +132,7 @@ def run(options: Options) -> Result:
     exact = exact_optimum(trained, data.x, data.y)
     drawn = {
         "fit": figures.curve("The line that every framework finds", data, model, exact),
-        "frameworks": plots.loss_curves(curves, "step", "Every framework takes the same steps"),
+        "frameworks": tfregress.plot_runs(histories, "Every framework takes the same steps"),
     }
     return Result(trained, data, drawn, exact, notes=notes)
 

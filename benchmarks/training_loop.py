@@ -29,6 +29,7 @@ class Job:
 
     Attributes:
         pipeline: Whether every side is given a plain `shuffle().batch()` Dataset, and not arrays.
+        mapped: Whether a `map` ends that pipeline, so that the loop cannot gather the rows itself.
         held: Rows to score after every fifth epoch. The accuracy is then followed too.
     """
 
@@ -39,6 +40,7 @@ class Job:
     optimizer: Callable[[], keras.Optimizer] = lambda: keras.optimizers.SGD(0.01)
     hidden: int = 0
     pipeline: bool = False
+    mapped: bool = False
     held: tuple[np.ndarray, np.ndarray] | None = None
 
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -95,7 +97,7 @@ class Job:
         best = min(choices, key=lambda choice: brief.side(Job.with_fit, **choice)().seconds)
         return self.side(Job.with_fit, **best)
 
-    def race(self, name: str, target: float, ours: Side | None = None) -> list[Row]:
+    def race(self, name: str, target: float | None, ours: Side | None = None) -> list[Row]:
         peers = {
             "Keras `fit`": (self.side(Job.with_fit), target),
             "the Keras guide's loop": (self.side(Job.with_the_guides_loop), 1),
@@ -105,7 +107,8 @@ class Job:
 
     def _dataset(self) -> tf.data.Dataset:
         rows = tf.data.Dataset.from_tensor_slices((self.x, self.y))
-        return rows.shuffle(len(self.y), seed=0).batch(self.size)
+        batches = rows.shuffle(len(self.y), seed=0).batch(self.size)
+        return batches.map(lambda x, y: (tf.minimum(x, 1.0), y)) if self.mapped else batches
 
 
 def race(job: str, ours: Side, peers: Mapping[str, tuple[Side, float | None]]) -> list[Row]:
@@ -197,7 +200,7 @@ def digits_lesson(name: str) -> list[Row]:
     return race(name, ours, {"NumPy, float32": (lambda: timed(numpy_loop), None)})
 
 
-def _racing(job: Callable[[], Job], target: float) -> Callable[[str], list[Row]]:
+def _racing(job: Callable[[], Job], target: float | None) -> Callable[[str], list[Row]]:
     return lambda name: job().race(name, target)
 
 
@@ -212,6 +215,9 @@ JOBS = {
     ),
     "softmax on `batches`: 5,000 x 400 by 32": _racing(digits_job, 8),
     "softmax on a plain Dataset: MNIST": _racing(lambda: mnist_job(pipeline=True), 3.5),
+    "softmax on a Dataset with a `map`: MNIST": _racing(
+        lambda: mnist_job(pipeline=True, mapped=True), None
+    ),
     "a hidden layer on `batches`: MNIST": _racing(lambda: mnist_job(hidden=128), 3),
     "a hidden layer on a plain Dataset: MNIST": _racing(
         lambda: mnist_job(hidden=128, pipeline=True), 3

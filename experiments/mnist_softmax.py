@@ -41,8 +41,8 @@ def cross_entropy(y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
 
 
 def pipeline(data: Data) -> tf.data.Dataset:
-    """Rows that are only scored need no shuffling, and their batches can be large and kept."""
-    return tf.data.Dataset.from_tensors((data.x, data.y)).rebatch(1000).cache()
+    """Rows that are only scored need no shuffling, and their batches can be large."""
+    return tf.data.Dataset.from_tensor_slices((data.x, data.y)).batch(1000)
 
 
 @lesson(learning_rate=0.01, epochs=50)

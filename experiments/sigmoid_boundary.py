@@ -44,7 +44,7 @@ def log_loss(y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
 def run(options: Options) -> Result:
     x = np.random.RandomState(28).normal(0, 2, (500, 2))
     data = Data(x, (x @ [5, 3] > 0).astype(np.float64), ("x1", "x2"), "label")
-    pipeline = tf.data.Dataset.from_tensor_slices((data.x, data.y)).batch(500).cache()
+    pipeline = tf.data.Dataset.from_tensor_slices((data.x, data.y)).batch(500)
 
     model, optimizer = keras.Sequential([Logit(dtype="float64")]), options.make_optimizer()
 

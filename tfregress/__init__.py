@@ -9,12 +9,12 @@ from tfregress.process import forks  # noqa: F401  It must be watching before an
 from tfregress.process.registry import register_with_keras
 
 if TYPE_CHECKING:
-    from tfregress import layers
+    from tfregress import families, layers
     from tfregress.estimators import LinearClassifier, LinearRegressor, load
     from tfregress.model import LinearModel
     from tfregress.reports.plots import plot_runs
     from tfregress.training.api import train
-    from tfregress.training.batching import batches
+    from tfregress.training.batches import batches
     from tfregress.training.optimizers import InverseScaling
     from tfregress.training.settings import GradientDescent
 
@@ -28,6 +28,7 @@ __all__ = [
     "TFRegressError",
     "TFRegressWarning",
     "batches",
+    "families",
     "layers",
     "load",
     "plot_runs",
@@ -41,7 +42,7 @@ _HOMES = {
     "LinearClassifier": "estimators",
     "LinearModel": "model",
     "LinearRegressor": "estimators",
-    "batches": "training.batching",
+    "batches": "training.batches",
     "load": "estimators",
     "plot_runs": "reports.plots",
     "train": "training.api",
@@ -53,8 +54,8 @@ register_with_keras()
 
 
 def __getattr__(name: str) -> Any:
-    if name == "layers":
-        return importlib.import_module("tfregress.layers")
+    if name in ("families", "layers"):
+        return importlib.import_module(f"tfregress.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"tfregress.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'tfregress' has no attribute {name!r}")

@@ -16,8 +16,14 @@ def regression(rng, rows=103, columns=3, dtype=np.float64):
     return x.astype(dtype), (x @ np.arange(1, columns + 1) + rng.normal(size=rows)).astype(dtype)
 
 
-def plain(x, y, size=20, seed=1):
+def sliced(x, y, size=20, seed=1):
+    """The usual pipeline, which the loop recognises."""
     return tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(y), seed=seed).batch(size)
+
+
+def plain(x, y, size=20, seed=1):
+    """A pipeline that the loop must iterate."""
+    return sliced(x, y, size, seed).map(lambda x, y: (x, y))
 
 
 def numpy_descent(data, rate, epochs):

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tfregress
-from tests.loop.models import flat, line, network, numpy_descent, plain, regression
+from tests.loop.models import flat, line, network, numpy_descent, plain, regression, sliced
 from tfregress import DivergenceError, InverseScaling, TFRegressError, batches, train
 from tfregress.training import feeds
 from tfregress.training.batching import repeated
+from tfregress.training.recognition import arrays_of
 
 MODES = ["eager", "graph", "xla"]
 SGD = keras.optimizers.SGD
@@ -82,7 +83,7 @@ def test_keras_fit_ends_at_the_same_weights_and_history(rng, make, mode):
         assert_allclose(run.history[name], values, rtol=1e-5)
 
 
-@pytest.mark.parametrize("make", [batches, plain], ids=["batches", "dataset"])
+@pytest.mark.parametrize("make", [batches, sliced, plain])
 def test_the_comparison_replays_the_batches_and_dropout_and_changes_nothing(rng, make):
     model, data = network(dropout=0.2), make(*regression(rng, dtype=np.float32), 20)
     run = train(model, data, "mse", keras.optimizers.Adam(0.01), epochs=3)
@@ -368,3 +369,30 @@ def test_mistakes_name_their_cause(changes, cause):
 def test_arrays_of_different_lengths_are_refused():
     with pytest.raises(TFRegressError, match="7 and 8"):
         batches(X, Y[1:])
+
+
+@pytest.mark.parametrize(
+    ("stages", "recognised"),
+    [
+        (lambda rows: rows.shuffle(103, seed=3).batch(20), True),
+        (lambda rows: rows.shuffle(7).batch(20).prefetch(1), True),
+        (lambda rows: rows.shuffle(50, reshuffle_each_iteration=False).batch(20), True),
+        (lambda rows: rows.shuffle(103).batch(200), True),
+        (lambda rows: rows.batch(20), True),
+        (lambda rows: rows.shuffle(103).batch(20, drop_remainder=True), False),
+        (lambda rows: rows.batch(20).shuffle(9), False),
+        (lambda rows: rows.shuffle(103).batch(20).cache(), False),
+        (lambda rows: rows.shuffle(103).take(50).batch(20), False),
+    ],
+)
+def test_a_pipeline_gives_its_own_batches_whether_or_not_it_is_recognised(rng, stages, recognised):
+    def make():
+        tf.random.set_seed(5)
+        return stages(tf.data.Dataset.from_tensor_slices((x, y)))
+
+    (x, y), model, optimizer = regression(rng), line(), sgd()
+    data = make()
+    for _ in range(2):
+        train(model, data, "mse", optimizer, epochs=2)
+    assert (arrays_of(data) is not None) == recognised
+    assert_allclose(flat(model), numpy_descent(make(), 0.05, 4)[0], rtol=1e-12)

@@ -18,12 +18,12 @@ from tfregress.process.forks import refuse_after_fork
 from tfregress.reports.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Journal, Runtime, Team
-from tfregress.training.batching import arrays_of
 from tfregress.training.cluster import current_team
 from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Plan, Scorer
 from tfregress.training.objective import Objective
 from tfregress.training.optimizers import as_optimizer
+from tfregress.training.recognition import arrays_of
 from tfregress.training.run import TrainingRun
 from tfregress.training.step import Step
 from tfregress.training.trainer import Trainer

@@ -1,64 +1,23 @@
-"""Arrays as a Dataset of shuffled batches."""
+"""Rows held as tensors, and the orders in which epochs take them."""
 
-import functools
 import itertools
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
-import tfregress.process.backend  # noqa: F401
-
 import numpy as np
 import tensorflow as tf
 
-from tfregress.errors import DataError, check_counts
-from tfregress.process.forks import refuse_after_fork
+from tfregress.errors import DataError
 
 #: `(x, y)` or `(x, y, weight)`. `x` and `y` are tensors, or dicts or tuples of them.
 Batch: TypeAlias = tuple[Any, ...]
 
-_sources: weakref.WeakKeyDictionary[tf.data.Dataset, "InMemory"] = weakref.WeakKeyDictionary()
+_ORDERED_AT_ONCE = 2**15
 
-
-def batches(
-    x: Any,
-    y: Any,
-    size: int | None = None,
-    seed: int | None = 0,
-    *,
-    weight: Any = None,
-    shuffle: bool = True,
-) -> tf.data.Dataset:
-    """Return a Dataset of `(x, y)` batches, in a new order each time that it is iterated.
-
-    It serves wherever a Dataset does. `tfregress.train` recognises it, and gathers each batch
-    inside the compiled step.
-
-    Args:
-        x: An array with a row for each example, or a dict or tuple of such arrays.
-        y: The targets, likewise.
-        size: The rows in a batch. The last batch may be short. `None` gives one batch of all rows.
-        seed: Fixes the shuffles, as it does for `Dataset.shuffle`.
-        weight: A weight for each row. The batches are then `(x, y, weight)`.
-        shuffle: `False` keeps the rows in order.
-    """
-    refuse_after_fork("make a Dataset")
-    check_counts(size=1 if size is None else size)
-    arrays = InMemory.of((x, y) if weight is None else (x, y, weight), size)
-    seeds = tf.data.Dataset.range(1)
-    if shuffle and arrays.steps > 1:
-        seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
-        arrays = replace(arrays, seeds=functools.partial(_draw, seeds))
-    dataset = arrays.dataset(seeds).apply(tf.data.experimental.assert_cardinality(arrays.steps))
-    _sources[dataset] = arrays
-    return dataset
-
-
-def arrays_of(data: "tf.data.Dataset | InMemory") -> "InMemory | None":
-    """Return the arrays behind some data, unless it is a Dataset that `batches` did not make."""
-    return data if isinstance(data, InMemory) else _sources.get(data)
+#: Spares a function that has no `if` or `for` on a tensor the time that AutoGraph takes.
+unconverted = tf.autograph.experimental.do_not_convert
 
 
 @dataclass(frozen=True)
@@ -66,12 +25,13 @@ class InMemory:
     """All the rows as tensors, and how they are cut into batches.
 
     Attributes:
-        seeds: Gives the seeds of the next so many epochs' shuffles. Without it, rows stay in order.
+        orders: Gives the next so many epochs' orders of the rows, as `[epochs, rows]` blocks.
+            Without it, the rows stay in order.
     """
 
     tensors: Batch
     size: int
-    seeds: Callable[[int], Iterator[int]] | None = None
+    orders: Callable[[int], Iterator[np.ndarray]] | None = None
 
     @classmethod
     def of(cls, fields: Batch, size: int | None) -> Self:
@@ -102,24 +62,22 @@ class InMemory:
     def in_long_batches(self) -> Self:
         """Return the rows in order, in batches that are quicker to score."""
         rows = min(1024, 2**23 * self.rows // nbytes(self.tensors), self.rows)
-        return replace(self, size=max(self.size, rows), seeds=None)
+        return replace(self, size=max(self.size, rows), orders=None)
 
     def spread(self, count: int) -> Iterator[Batch]:
         """Yield up to `count` batches, from the first rows to the last."""
         for start in np.unique(np.linspace(0, self.rows - self.size, count, dtype=int)):
             yield gather(self.tensors, tf.range(start, start + self.size))
 
-    def dataset(self, seeds: tf.data.Dataset) -> tf.data.Dataset:
-        """Return an epoch of batches for each seed."""
+    def dataset(self, orders: tf.data.Dataset) -> tf.data.Dataset:
+        """Return an epoch of batches for each order of the rows."""
 
-        @tf.autograph.experimental.do_not_convert
-        def positions(seed: tf.Tensor) -> tf.data.Dataset:
-            order = shuffled(self.rows, seed) if self.seeds else tf.range(self.rows)
-            cuts = tf.range(0, self.rows, self.size)
-            return tf.data.Dataset.from_tensor_slices(tf.RaggedTensor.from_row_starts(order, cuts))
+        @unconverted
+        def cut(order: tf.Tensor) -> tf.data.Dataset:
+            positions = tf.RaggedTensor.from_row_starts(order, tf.range(0, self.rows, self.size))
+            return tf.data.Dataset.from_tensor_slices(positions)
 
-        rows = tf.autograph.experimental.do_not_convert(lambda at: gather(self.tensors, at))
-        return seeds.flat_map(positions).map(rows)
+        return orders.flat_map(cut).map(unconverted(lambda at: gather(self.tensors, at)))
 
 
 def shuffled(rows: int | tf.Tensor, seed: int | tf.Tensor) -> tf.Tensor:
@@ -146,12 +104,38 @@ def repeated(dataset: tf.data.Dataset, times: int) -> tf.data.Dataset:
     """Iterate a Dataset afresh so many times. `repeat` starts one more, and so skips a shuffle."""
     if times == 1:
         return dataset
-    again = tf.autograph.experimental.do_not_convert(lambda _: dataset)
-    return tf.data.Dataset.range(times).flat_map(again)
+    return tf.data.Dataset.range(times).flat_map(unconverted(lambda _: dataset))
 
 
-def _draw(seeds: tf.data.Dataset, epochs: int) -> Iterator[int]:
-    return itertools.chain.from_iterable(repeated(seeds, epochs).batch(1024).as_numpy_iterator())
+def orders_of(order: tf.data.Dataset, rows: int, epochs: int) -> Iterator[np.ndarray]:
+    """Iterate a Dataset of one order for each epoch, while the steps run on the orders before."""
+    blocks = repeated(order, epochs).batch(_ORDERED_AT_ONCE // rows + 1)
+    ahead = blocks.prefetch(min(2**23 // rows + 1, 16))
+    return ahead.with_options(lean_options()).as_numpy_iterator()
+
+
+def orders_from(seeds: Iterator[int], rows: int, epochs: int) -> Iterator[np.ndarray]:
+    """Give the order for each of some seeds. Unlike a Dataset's, these ignore the global seed."""
+    for block in range(0, epochs, at_once := _ORDERED_AT_ONCE // rows + 1):
+        some = np.fromiter(itertools.islice(seeds, min(at_once, epochs - block)), np.int64)
+        with tf.device("CPU:0"):
+            orders = _shuffle_each(rows, some)
+        yield orders.numpy()
+
+
+@tf.function(
+    input_signature=[tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int64)], autograph=False
+)
+def _shuffle_each(rows: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+    return tf.map_fn(lambda seed: shuffled(rows, seed), seeds, fn_output_signature=tf.int32)
+
+
+def lean_options(tuned: bool = False) -> tf.data.Options:
+    """Turn off `tf.data`'s tuning and rewriting, which cost more than a light pipeline gains."""
+    options = tf.data.Options()
+    options.autotune.enabled = tuned
+    options.experimental_optimization.apply_default_optimizations = tuned
+    return options
 
 
 def _as_tensors(value: Any) -> Any:

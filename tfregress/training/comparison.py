@@ -13,9 +13,10 @@ import tensorflow as tf
 
 from tfregress.errors import SettingError
 from tfregress.rows.runtime import Runtime
-from tfregress.training.batching import InMemory, arrays_of, nbytes
+from tfregress.training.batching import nbytes, unconverted
 from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Plan
+from tfregress.training.recognition import arrays_of
 from tfregress.training.step import Step, read, write
 from tfregress.training.trainer import Trainer
 
@@ -130,8 +131,17 @@ def _replay(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset,
     """
     if arrays := arrays_of(data):
         epochs = min(planned, _MOST_EPOCHS, math.ceil(_MOST_STEPS / arrays.steps))
-        fixed: InMemory = replace(arrays, seeds=arrays.seeds and (lambda count: iter(range(count))))
-        return fixed, fixed.dataset(tf.data.Dataset.range(epochs)), epochs, arrays.steps
+        if arrays.orders is None or arrays.steps == 1:
+            in_order = tf.data.Dataset.from_tensors(tf.range(arrays.rows)).repeat(epochs)
+            return arrays, arrays.dataset(in_order), epochs, arrays.steps
+        orders = np.concatenate(list(arrays.orders(epochs)), dtype=np.int32)
+        fixed = replace(arrays, orders=lambda _: iter([orders]))
+        return (
+            fixed,
+            fixed.dataset(tf.data.Dataset.from_tensor_slices(orders)),
+            epochs,
+            arrays.steps,
+        )
 
     recorded: list[tf.data.Dataset] = []
     lengths: list[int] = []
@@ -148,8 +158,12 @@ def _replay(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset,
     next_epoch = tf.data.Dataset.from_generator(
         lambda: [next(played)], output_signature=tf.TensorSpec([], tf.int64)
     )
-    plain = tf.autograph.experimental.do_not_convert
-    one_by_one = next_epoch.flat_map(plain(lambda at: by_epoch.skip(at).take(1))).flat_map(
-        plain(lambda d: d)
+    one_by_one = next_epoch.flat_map(unconverted(lambda at: by_epoch.skip(at).take(1))).flat_map(
+        unconverted(lambda d: d)
     )
-    return one_by_one, by_epoch.flat_map(plain(lambda epoch: epoch)), len(recorded), min(lengths)
+    return (
+        one_by_one,
+        by_epoch.flat_map(unconverted(lambda epoch: epoch)),
+        len(recorded),
+        min(lengths),
+    )

@@ -14,13 +14,13 @@ from tfregress.rows.threads import cores
 from tfregress.training.batching import (
     Batch,
     InMemory,
-    arrays_of,
+    lean_options,
     nbytes,
     repeated,
     rows_in,
-    shuffled,
 )
 from tfregress.training.programs import Program
+from tfregress.training.recognition import arrays_of
 
 Data: TypeAlias = tf.data.Dataset | InMemory
 #: For each step of a call: whether it began an epoch, and its record.
@@ -33,7 +33,6 @@ _STEPS_PER_SHARED_CALL = 200
 _SECONDS_PER_CALL = 0.5
 _BYTES_AHEAD = 2**27
 _MOST_POSITIONS = 2**22
-_SHUFFLED_AT_ONCE = 2**13
 
 
 class Feed(ABC):
@@ -88,8 +87,7 @@ class ArrayFeed(Feed):
     def __init__(self, arrays: InMemory) -> None:
         self._arrays, self.steps, self._at_once = arrays, arrays.steps, 1
         self.spec = arrays.spec
-        self._seeds: Iterator[int] | None = None
-        self._shuffled = np.empty((0, arrays.rows), np.int32)
+        self._orders: Iterator[np.ndarray] | None = None
         self._tensors: Batch | None = None
         self._steps_per_call = 0
 
@@ -98,8 +96,8 @@ class ArrayFeed(Feed):
 
     def expect(self, epochs: int, at_once: int) -> None:
         self._at_once = at_once
-        if self._arrays.seeds and self.steps > 1:
-            self._seeds = self._arrays.seeds(epochs)
+        if self._arrays.orders and self.steps > 1:
+            self._orders = itertools.chain.from_iterable(self._arrays.orders(epochs))
 
     def most_epochs(self, program: Program) -> int:
         if not self._steps_per_call:
@@ -111,7 +109,7 @@ class ArrayFeed(Feed):
     def run(self, program: Program, epochs: int, measure: Any) -> Iterator[Steps]:
         # Each call has buffers of the same shape, so that it is compiled once.
         capacity, size = self.most_epochs(program), self._arrays.size
-        orders = None if self.steps == 1 else self._orders(epochs, capacity)
+        orders = None if self.steps == 1 else self._next_orders(epochs, capacity)
         if self._tensors is None:
             self._tensors = self._arrays.tensors
             if program.mode == "xla" or orders is None:  # Copy them to the device in scope, once.
@@ -131,29 +129,15 @@ class ArrayFeed(Feed):
             )
 
     def skip(self, epochs: int) -> None:
-        self._draw(epochs)
+        for _ in itertools.islice(self._orders or (), epochs):
+            pass
 
-    def _draw(self, epochs: int) -> np.ndarray:
-        return np.fromiter(itertools.islice(self._seeds or (), epochs), np.int64)
-
-    def _orders(self, epochs: int, capacity: int) -> tf.Tensor:
+    def _next_orders(self, epochs: int, capacity: int) -> tf.Tensor:
         """Return `[capacity, rows]` positions, of which the first `epochs` are used."""
-        rows = self._arrays.rows
-        if self._seeds is None:
-            return tf.tile(tf.range(rows)[None], [capacity, 1])
-        if (lacking := epochs - len(self._shuffled)) > 0:
-            with tf.device("CPU:0"):
-                more = _shuffle_each(rows, self._draw(max(lacking, _SHUFFLED_AT_ONCE // rows)))
-            self._shuffled = np.concatenate([self._shuffled, more])
-        orders, self._shuffled = np.split(self._shuffled, [epochs])
-        return tf.constant(np.resize(orders, (capacity, rows)) if epochs < capacity else orders)
-
-
-@tf.function(
-    input_signature=[tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int64)], autograph=False
-)
-def _shuffle_each(rows: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
-    return tf.map_fn(lambda seed: shuffled(rows, seed), seeds, fn_output_signature=tf.int32)
+        orders = np.zeros((capacity, self._arrays.rows), np.int32)
+        coming = self._orders or itertools.repeat(np.arange(self._arrays.rows))
+        orders[:epochs] = list(itertools.islice(coming, epochs))
+        return tf.constant(orders)
 
 
 class DatasetFeed(Feed):
@@ -198,7 +182,9 @@ class DatasetFeed(Feed):
     def _open(self, epochs: int) -> tuple[Any, Any]:
         if epochs not in self._by_epochs:
             ahead = repeated(self._numbered, epochs).prefetch(self._ahead)
-            self._by_epochs[epochs] = ahead.with_options(_options().merge(self._numbered.options()))
+            self._by_epochs[epochs] = ahead.with_options(
+                lean_options(tuned=cores() > 2).merge(self._numbered.options())
+            )
         iterator = iter(self._by_epochs[epochs])
         if not (first := iterator.get_next_as_optional()).has_value():
             raise no_batches()
@@ -210,14 +196,6 @@ class DatasetFeed(Feed):
                 min(_BYTES_AHEAD // nbytes(batch) + 2, 1000),
             )
         return iterator, first
-
-
-def _options() -> tf.data.Options:
-    """Tune and rewrite a pipeline only if there are cores to spare: on two, that slows it."""
-    options, has_spare_cores = tf.data.Options(), cores() > 2
-    options.autotune.enabled = has_spare_cores
-    options.experimental_optimization.apply_default_optimizations = has_spare_cores
-    return options
 
 
 def no_batches() -> DataError:

@@ -1,5 +1,6 @@
 """The batches of an estimator's rows, which may be in memory, on disk or on several workers."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import tensorflow as tf
 from tfregress.errors import SettingError
 from tfregress.rows.block import Block, dense
 from tfregress.rows.source import Source
-from tfregress.training.batching import Batch, InMemory, shuffled
+from tfregress.training.batching import Batch, InMemory, orders_from, shuffled
 from tfregress.training.feeds import Data
 
 # Rows up to this size are copied into tensors once. Larger ones are read so many bytes at a time.
@@ -58,7 +59,8 @@ class SourceBatches:
         if not (self._is_plain and fits and self._source.runtime.team.size == 1):
             return self.dataset()
         tensors = InMemory.of(self._take(self._own), self.size).tensors
-        return InMemory(tensors, self.size, None if self._seed is None else lambda _: self._seeds())
+        orders = functools.partial(orders_from, self._seeds(), self.rows)
+        return InMemory(tensors, self.size, None if self._seed is None else orders)
 
     def dataset(self) -> tf.data.Dataset:
         """Return a Dataset that gives the next epoch each time that it is iterated."""

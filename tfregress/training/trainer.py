@@ -10,11 +10,12 @@ import tensorflow as tf
 from tfregress.errors import DataError, DivergenceError, SettingError
 from tfregress.rows.runtime import Runtime
 from tfregress.training import placement
-from tfregress.training.batching import Batch, arrays_of
+from tfregress.training.batching import Batch
 from tfregress.training.divergence import loss_of_zero, stable_rate
 from tfregress.training.feeds import Data, Feed, feed_of
 from tfregress.training.loop import Loop, Outcome, Plan
 from tfregress.training.programs import Mode, Program
+from tfregress.training.recognition import arrays_of
 from tfregress.training.step import Step, read, write
 
 # The steps in an epoch of unknown length, for choosing the device and the mode.

@@ -1,0 +1,49 @@
+"""`tfregress.batches`."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import tfregress.process.backend  # noqa: F401
+
+import tensorflow as tf
+
+from tfregress.errors import check_counts
+from tfregress.process.forks import refuse_after_fork
+from tfregress.training.batching import InMemory, orders_of, shuffled, unconverted
+from tfregress.training.recognition import remember
+
+
+def batches(
+    x: Any,
+    y: Any,
+    size: int | None = None,
+    seed: int | None = 0,
+    *,
+    weight: Any = None,
+    shuffle: bool = True,
+) -> tf.data.Dataset:
+    """Return a Dataset of `(x, y)` batches, in a new order each time that it is iterated.
+
+    It serves wherever a Dataset does. `tfregress.train` recognises it, and gathers each batch
+    inside the compiled step.
+
+    Args:
+        x: An array with a row for each example, or a dict or tuple of such arrays.
+        y: The targets, likewise.
+        size: The rows in a batch. The last batch may be short. `None` gives one batch of all rows.
+        seed: Fixes the shuffles, as it does for `Dataset.shuffle`.
+        weight: A weight for each row. The batches are then `(x, y, weight)`.
+        shuffle: `False` keeps the rows in order.
+    """
+    refuse_after_fork("make a Dataset")
+    check_counts(size=1 if size is None else size)
+    arrays = InMemory.of((x, y) if weight is None else (x, y, weight), size)
+    order = tf.data.Dataset.from_tensors(tf.range(arrays.rows))
+    if shuffle and arrays.steps > 1:
+        seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
+        order = seeds.map(unconverted(lambda seed: shuffled(arrays.rows, seed)))
+        arrays = replace(arrays, orders=functools.partial(orders_of, order, arrays.rows))
+    dataset = arrays.dataset(order).apply(tf.data.experimental.assert_cardinality(arrays.steps))
+    remember(dataset, arrays)
+    return dataset

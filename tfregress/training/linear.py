@@ -126,7 +126,7 @@ def _shape_of_the_job(
     if not callable(descent.learning_rate):
         del settings["learning_rate"]
     del settings["seed"], settings["min_delta"]
-    layers = [
+    layers: list[Hashable] = [
         (type(layer), json.dumps(getattr(layer, "training_constants", None) or layer.get_config()))
         for layer in model.layers
     ]

@@ -47,7 +47,7 @@ class Hinge(Term):
 
     def learn(self, survey):
         def extremes(block):
-            x, _ = self.inputs(block.numbers, block.codes)
+            x, _ = self.inputs(block, survey.fill)
             return (np.array([-x.min(), x.max()]),)
 
         def then(totals):
@@ -90,12 +90,23 @@ class SlopeAtFirstLevel(Term):
     def tensor_values(self, numbers, codes):
         return numbers * tf.cast(codes == 0, tf.float64)
 
-    @property
-    def penalties(self):
-        return [np.eye(1)]
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IsMissing(Term):
+    size, label, sees_gaps = 1, "missing(age)", True
+
+    def names(self, schema):
+        return [self.label]
+
+    def values(self, numbers, codes):
+        return np.isnan(numbers).astype(float)
+
+    def tensor_values(self, numbers, codes):
+        return tf.cast(tf.math.is_nan(numbers), tf.float64)
 
 
 NAMES = ["town=b", "town=c", "hinge(age)[1]", "hinge(age)[2]", "age", "size", "size:town"]
+NAMES += ["missing(age)"]
 
 
 @pytest.fixture(params=[Hinge, SparseHinge])
@@ -106,6 +117,7 @@ def kind(request, monkeypatch):
             request.param.on(schema, ["age"]),
             Number.on(schema, ["age", "size"]),
             SlopeAtFirstLevel.on(schema, ["town", "size"]),
+            IsMissing.on(schema, ["age"]),
         ]
 
     monkeypatch.setattr(Settings, "terms", terms)
@@ -114,19 +126,19 @@ def kind(request, monkeypatch):
 
 @pytest.fixture
 def rows(rng):
-    """A frame with a gap, its columns as a peer needs them, and a target."""
+    """A frame with gaps, its columns as a peer needs them, and a target."""
     frame = pd.DataFrame(
         {
             "size": rng.normal(3, 1, 400),
             "town": np.resize(list("abc"), 400),
-            "age": np.append(np.nan, rng.uniform(10, 70, 399)),
+            "age": np.append(np.full(40, np.nan), rng.uniform(10, 70, 360)),
         }
     )
     age, town = frame["age"].fillna(frame["age"].mean()), frame["town"]
     hinges = [np.maximum(age - knot, 0) for knot in np.linspace(age.min(), age.max(), 4)[1:3]]
     columns = [town == "b", town == "c", *hinges, age, frame["size"], frame["size"] * (town == "a")]
-    matrix = np.column_stack(columns).astype(float)
-    y = matrix @ [1, -1, 0.2, -0.3, -0.05, 0.5, 0.3] + rng.normal(size=400)
+    matrix = np.column_stack([*columns, frame["age"].isna()]).astype(float)
+    y = matrix @ [1, -1, 0.2, -0.3, -0.05, 0.5, 0.3, 1] + rng.normal(size=400)
     return frame, sm.add_constant(matrix), y
 
 
@@ -165,7 +177,7 @@ def test_the_report_names_the_term_and_credits_its_column(kind, rows):
     effects = Effects(LinearRegressor().fit(frame, y).run_)
     assert all(name in effects.describe() for name in NAMES)
     assert effects.ranking.index[0] == "age"
-    assert effects.strongest("age").meaning.endswith("one of 3 terms")
+    assert effects.strongest("age").meaning.endswith("one of 4 terms")
 
 
 def test_it_is_saved_loaded_and_served(kind, rows, tmp_path):

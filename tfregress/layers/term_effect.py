@@ -39,7 +39,9 @@ class TermEffect(Affine):
         nothing = given[0][:, :0]
         numbers = tf.cast(given[0] if len(term.numbers) else nothing, tf.float64)
         codes = tf.cast(given[-1] if len(term.categories) else nothing, tf.int32)
-        values = term.tensor_values(tf.where(tf.math.is_nan(numbers), self._fill, numbers), codes)
+        if not term.sees_gaps:
+            numbers = tf.where(tf.math.is_nan(numbers), self._fill, numbers)
+        values = term.tensor_values(numbers, codes)
         scaling = term.scaling_or_identity
         if not isinstance(values, tuple):
             return super().call((values - scaling.center) / scaling.scale)

@@ -11,7 +11,7 @@ from tfregress.rows.block import Block, Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.matrix import Columns, DesignMatrix, run_or_positions
-from tfregress.terms.scaling import Scaling, filled
+from tfregress.terms.scaling import Scaling
 from tfregress.terms.term import Levels, Term
 
 # A product with uncentred columns loses log10(mean / deviation) digits, and a Gram matrix twice
@@ -101,9 +101,8 @@ class Basis:
     # The design matrix.
 
     def matrix(self, block: Block) -> DesignMatrix:
-        numbers = self.numbers(block)
         parts = [
-            self._columns(term.values(*term.inputs(numbers, block.codes)), term.scaling)
+            self._columns(term.values(*self.inputs(term, block)), term.scaling)
             for term in self.terms
             if term.size
         ]
@@ -111,15 +110,14 @@ class Basis:
 
     def doubled_matrix(self, block: Block) -> Doubled:
         """Return the transposed `matrix`, `[size, rows]`, in double-double precision."""
-        matrix, numbers = Doubled.of(np.ones((self.size, len(block)))), self.numbers(block)
+        matrix = Doubled.of(np.ones((self.size, len(block))))
         for span, term in self.placed():
-            values = term.doubled_values(*term.inputs(numbers, block.codes))
+            values = term.doubled_values(*self.inputs(term, block))
             matrix[span] = term.scaling.of_doubled(values) if term.scaling else values
         return matrix
 
-    def numbers(self, block: Block) -> Matrix:
-        """Return a block's numbers as the terms read them: in float64, with the gaps filled."""
-        return filled(block.numbers, None if self.complete else self.fill)
+    def inputs(self, term: Term, block: Block) -> tuple[Matrix, np.ndarray]:
+        return term.inputs(block, None if self.complete else self.fill)
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""

@@ -143,8 +143,7 @@ class Design:
 
         def scaling_of(term: Term, values: Callable[[Matrix, np.ndarray], Matrix]) -> Scaling:
             def step(block: Block) -> Arrays:
-                inputs = term.inputs(self.basis.numbers(block), block.codes)
-                return Moments.of(values(*inputs), weight_of(block))
+                return Moments.of(values(*self.basis.inputs(term, block)), weight_of(block))
 
             moments = Moments(*self.source.fold(step, Moments.merge))
             return moments.scaling(moments.weight.max(initial=0) or 1, self.intercept)
@@ -174,7 +173,7 @@ def learn_design(source: Source, schema: Schema, terms: Sequence[Term], intercep
     survey = Survey.of(source, schema, intercept)
     found = survey.complete(source, [term.learn(survey) for term in terms])
     learnt, mean_squares = zip(*found, strict=True)
-    basis = Basis(learnt, survey.moments.mean, len(schema.levels), not survey.moments.missing.any())
+    basis = Basis(learnt, survey.moments.mean, len(schema.levels), survey.fill is None)
     return Design(
         source.cut_for(basis.made) if basis.made else source,
         schema,

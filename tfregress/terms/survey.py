@@ -1,7 +1,7 @@
 """The passes over the rows from which terms are learnt."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
 from tfregress.tables.schema import Schema
-from tfregress.terms.scaling import Moments, filled
+from tfregress.terms.scaling import Moments
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Pass:
     """A fold that a term needs.
 
     Attributes:
-        step: Summarises a block, whose numbers are float64 and have no gaps.
+        step: Summarises a block.
         merge: Joins two summaries.
         then: Takes the summary of all rows, and gives the term's result or its next pass.
         made: How many numbers `step` computes for each row.
@@ -90,6 +90,11 @@ class Survey:
         means = target / weight, float(offset / weight)
         return cls(schema, intercept, moments, shares, int(rows), weight, *means, density)
 
+    @property
+    def fill(self) -> np.ndarray | None:
+        """What stands in for a gap in each numeric column, if there are any gaps."""
+        return self.moments.mean if self.moments.missing.any() else None
+
     def moments_of(self, numbers: np.ndarray) -> Moments:
         """Return the moments of the numeric columns at some positions."""
         return Moments(*(moment[numbers] for moment in self.moments))
@@ -104,10 +109,7 @@ class Survey:
         return results
 
     def _fold_together(self, source: Source, passes: list[Pass]) -> list[Arrays]:
-        fill = self.moments.mean if self.moments.missing.any() else None
-
         def step(block: Block) -> Arrays:
-            block = replace(block, numbers=filled(block.numbers, fill))
             return _joined([one.step(block) for one in passes])
 
         def merge(left: Arrays, right: Arrays) -> Arrays:

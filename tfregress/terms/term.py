@@ -15,7 +15,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.matrix import run_or_positions
-from tfregress.terms.scaling import Moments, Scaling
+from tfregress.terms.scaling import Moments, Scaling, filled
 from tfregress.terms.survey import Pass, Survey, check_finite
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ class Term(abc.ABC):
         kind: The name that it is saved under: its class's, in lower case, as its module is named.
         plain: Whether its values are its numeric columns themselves, so that it reads them in
             place, keeps sparse ones sparse, and has one slope for each.
+        sees_gaps: Whether it gets a missing number as NaN, and not as the column's mean.
         follows_standardize: Whether the setting `standardize` moves a penalty from the
             coefficients of its values to those of its scaled values.
     """
@@ -74,6 +75,7 @@ class Term(abc.ABC):
 
     kind: ClassVar[str]
     plain: ClassVar[bool] = False
+    sees_gaps: ClassVar[bool] = False
     follows_standardize: ClassVar[bool] = True
     #: Each kind that has been defined, by its name.
     kinds: ClassVar[dict[str, type["Term"]]] = {}
@@ -138,7 +140,7 @@ class Term(abc.ABC):
         """Return `[rows, size]` float64 values before `scaling`, as an array or a CSR array.
 
         Args:
-            numbers: Its numeric columns, in float64 and with no gaps. They must not be changed.
+            numbers: Its numeric columns, in float64. They must not be changed.
             codes: The level numbers of its categorical columns, with -1 for an unseen level.
         """
 
@@ -160,12 +162,17 @@ class Term(abc.ABC):
         """How many numbers it computes for each row, which limits the length of a block."""
         return self.size if self.nonzeros is None else self.nonzeros
 
-    def inputs(self, numbers: Matrix, codes: np.ndarray) -> tuple[Matrix, np.ndarray]:
-        """Take the arguments of `values` from all of a block's columns, as views if adjacent."""
-        own, categories = self._selections
+    def inputs(self, block: Block, fill: np.ndarray | None) -> tuple[Matrix, np.ndarray]:
+        """Take the arguments of `values` from a block, as views where that is possible.
+
+        Args:
+            fill: What stands in for a gap in each of the block's numbers, if there may be gaps.
+        """
+        numbers, (own, categories) = block.numbers, self._selections
         if len(self.numbers) < numbers.shape[1] or not isinstance(own, slice):
-            numbers = numbers[:, own] if len(self.numbers) else np.empty((len(codes), 0))
-        return numbers if self.plain else dense(numbers), codes[:, categories]
+            numbers = numbers[:, own] if len(self.numbers) else np.empty((len(block), 0))
+        numbers = filled(numbers, None if fill is None or self.sees_gaps else fill[own])
+        return numbers if self.plain else dense(numbers), block.codes[:, categories]
 
     @functools.cached_property
     def _selections(self) -> tuple[slice | np.ndarray, slice | np.ndarray]:
@@ -185,7 +192,7 @@ class Term(abc.ABC):
         """Ask for a pass that finds the moments of the values."""
 
         def step(block: Block) -> Arrays:
-            return Moments.of(self.values(*self.inputs(block.numbers, block.codes)), block.weight)
+            return Moments.of(self.values(*self.inputs(block, survey.fill)), block.weight)
 
         def finish(totals: Arrays) -> Learning:
             check_finite(moments := Moments(*totals), lambda: self.names(survey.schema), "Term")

@@ -58,7 +58,8 @@ class Category(Term):
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         """An unseen level leaves its column's indicators at zero."""
-        positions = (np.maximum(codes, 0) + self._starts).ravel()
+        # Broadcasting over so short an axis would take longer than the tiling.
+        positions = np.maximum(codes, 0).ravel() + np.tile(self._starts, len(codes))
         row_starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
         present = (codes >= 0).ravel().astype(np.float64)
         return sparse.csr_array((present, positions, row_starts), shape=(len(codes), self.size))

@@ -1,0 +1,95 @@
+"""The model that has only an intercept, and the units that it gives the solvers."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfregress.families import Family
+from tfregress.families.summaries import weighted_mean, weighted_quantile
+from tfregress.rows.block import Block
+from tfregress.rows.source import Source
+from tfregress.terms.design import Design
+
+
+def best_constant(family: Family, rows: Source, mean: np.ndarray, has_offset: bool) -> np.ndarray:
+    """Return the best intercept, `[outputs]`, for rows with this mean target or class shares."""
+    if family.fits_mean and not has_offset:
+        return family.start(mean)
+    return np.array([family.best_shift(rows)])
+
+
+def predicted_rows(design: Design, coef: np.ndarray) -> Source:
+    """Return the rows with their linear predictor as their offset, and without their columns."""
+
+    def predict(block: Block) -> Block:
+        block = block.weighted_rows()
+        nothing = np.empty((len(block), 0))
+        eta = design.basis.eta(block, coef)[:, 0]
+        return Block(nothing, nothing, block.target, block.weight, eta)
+
+    source = design.source
+    return source.map(predict) if source.on_disk else source.collect(predict, 16)
+
+
+@dataclass(frozen=True)
+class Null:
+    """Each property is computed when it is first needed, and most take passes over the rows."""
+
+    design: Design
+    family: Family
+
+    @functools.cached_property
+    def coef(self) -> np.ndarray:
+        design, family = self.design, self.family
+        coef = np.zeros((design.basis.size, family.outputs))
+        if family.quadratic:
+            coef[0] = design.target_shift
+        elif design.intercept:
+            has_offset = bool(design.schema.offset_columns)
+            rows = design.source.map(Block.weighted_rows)
+            coef[0] = best_constant(family, rows, design.target_mean, has_offset)
+        return coef
+
+    @functools.cached_property
+    def loss(self) -> float:
+        return weighted_mean(self._rows, self.family.numpy_loss)
+
+    @functools.cached_property
+    def curvature(self) -> np.ndarray:
+        """A typical curvature of the loss in each output."""
+        family, mean = self.family, self.design.target_mean
+        if family.strictly_convex:
+            return family.curvature(mean[:1], family.eta(family.start(mean)[None])).ravel()
+        return np.array([self._steepness / self.distance])
+
+    @functools.cached_property
+    def distance(self) -> float:
+        """How far a typical row's `eta` is from its best value. Outliers do not change it."""
+        if self.family.link != "identity":
+            return 1.0
+
+        def distances(target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+            return np.abs(target - eta)
+
+        median = weighted_quantile(self._rows, distances, 0.5)
+        mean = weighted_mean(self._rows, lambda target, eta: np.sqrt(distances(target, eta))) ** 2
+        return median if median > 1e-6 * mean else mean or 1.0
+
+    @property
+    def typical_loss(self) -> float:
+        """What a typical row has to gain. Neither outliers nor a constant in the loss change it."""
+        return self._steepness * self.distance
+
+    @functools.cached_property
+    def _steepness(self) -> float:
+        return weighted_mean(self._rows, lambda y, eta: np.abs(self.family.slope(y, eta))) or 1.0
+
+    @property
+    def _rows(self) -> Source:
+        def shifted(block: Block) -> Block:
+            eta = block.plus_offset(np.full(len(block), constant))
+            return replace(block, numbers=np.empty((len(block), 0)), offset=eta).weighted_rows()
+
+        constant = self.coef[0, 0]
+        return self.design.source.map(shifted)

@@ -11,7 +11,7 @@ import numpy as np
 from tfregress.errors import SettingError
 from tfregress.families.arrays import Array
 from tfregress.families.links import LINKS
-from tfregress.families.summaries import find_root, weighted_mean
+from tfregress.families.summaries import find_root, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
 from tfregress.rows.source import Source
 
@@ -158,7 +158,10 @@ class Family(abc.ABC):
 
         if self.link != "identity":
             return find_root(slope, 0.0, 1.0)
-        return find_root(slope, 0.0, weighted_mean(rows, lambda target, eta: np.abs(target - eta)))
+        # A loss that levels off has other roots, near the outliers.
+        median = weighted_quantile(rows, np.subtract, 0.5)
+        spread = weighted_mean(rows, lambda target, eta: np.sqrt(np.abs(target - eta - median)))
+        return find_root(slope, median, spread**2 / 8)
 
     def estimate(self, rows: Source) -> float:
         """Estimate the `nuisance`, a number above zero, from rows whose offset is their `eta`."""

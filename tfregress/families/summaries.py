@@ -74,7 +74,7 @@ def find_root(
         return start
     for doubling in range(60):
         far = max(near + direction * step * 2**doubling, lowest)
-        if at(far) * direction > 0:
+        if at(far) * direction >= 0:
             return float(brentq(at, near, far, xtol=1e-11 * step, disp=False))
         if far == lowest or np.isnan(at(far)):
             break

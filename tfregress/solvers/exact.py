@@ -1,5 +1,6 @@
 """Choosing the solver for a problem."""
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -10,20 +11,55 @@ from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import factor_design
 from tfregress.solvers.history import FitResult
+from tfregress.solvers.kinked import kinked
+from tfregress.solvers.m_estimate import m_estimate, observed_factor
+from tfregress.solvers.nuisance import estimated_at, with_nuisance
+from tfregress.families import Family
 from tfregress.solvers.least_squares import least_squares
 from tfregress.solvers.likelihood import maximum_likelihood
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.proximal import proximal
 from tfregress.solvers.quasi_newton import quasi_newton
-from tfregress.solvers.separation import check_levels
+from tfregress.solvers.separation import check_events, check_levels
 from tfregress.terms.design import Design
+
+
+def solve(
+    problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
+) -> tuple[Problem, FitResult]:
+    """Minimise. Return too the problem as solved, whose family holds what else was estimated."""
+    if not problem.penalty.alpha:
+        return solve_unpenalised(problem)
+    check_events(problem.design, problem.family)
+
+    def solver(posed: Problem, start: np.ndarray | None) -> tuple[Problem, FitResult]:
+        return posed, solve_penalised(posed, start, tolerance)
+
+    return solver(problem, start) if problem.family.kink else with_nuisance(problem, solver, start)
+
+
+def with_fitted_family(problem: Problem) -> Problem:
+    """Fix the family's nuisance, if it shapes the loss, at the value that the exact fit gives it."""
+    check_events(problem.design, problem.family)
+    if problem.family.kink or not problem.family.nuisance:
+        return problem
+    return problem.with_family(solve(problem)[0].family)
+
+
+def fitted_family(problem: Problem) -> Family:
+    return with_fitted_family(problem).family
 
 
 def solve_penalised(
     problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
 ) -> FitResult:
-    """Minimise, from a warm `start` if there is one, and to a looser `tolerance` if given."""
-    if problem.penalty.l1:
+    """Minimise, from a warm `start` if there is one, and to a looser `tolerance` if given.
+
+    The family stays as it is.
+    """
+    if problem.family.kink:
+        result = kinked(problem, tolerance)
+    elif problem.penalty.l1:
         result = proximal(problem, start, tolerance)
     elif problem.has_normal_equations:
         factor = factor_design(problem.design, problem.free[:, 0], problem.l2[:, 0])
@@ -54,6 +90,7 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
 
 def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
     """Minimise. Return too the problem as solved, with the terms that are not identified fixed."""
+    check_events(problem.design, problem.family)
     check_levels(problem.design, problem.family)
     terms, condition = problem.free[:, -1], 1.0
     if len(terms) > MAX_MATRIX_SIDE:
@@ -66,7 +103,12 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
         condition = factor.condition
     if problem.family.quadratic:
         return problem, quasi_newton(problem)
-    return maximum_likelihood(problem, condition)
+    if problem.family.kink:
+        result = kinked(problem)
+        problem = estimated_at(problem, result.coef)
+        return problem, replace(result, factor=observed_factor(problem, result.coef))
+    newton = functools.partial(maximum_likelihood, design_condition=condition)
+    return with_nuisance(problem, newton if problem.family.strictly_convex else m_estimate)
 
 
 def _absorbed(design: Design) -> np.ndarray:

@@ -25,7 +25,7 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
         own = problem.curvatures(block, terms, coef)
         if problem.outputs == 1:
             return lambda a, b: own[:, 0]
-        ties = problem.family.coupling(terms @ coef)
+        ties = problem.family.coupling(problem.eta(block, terms, coef))
         return lambda a, b: own[:, a] if a == b else -block.weight * ties[:, a] * ties[:, b]
 
     if problem.has_normal_equations:
@@ -47,7 +47,7 @@ def paired_gram(
         terms = design.basis.terms(block)
         weight, terms = weights_of(block, terms), terms.select(used)
         if chosen.shape[1] == 1:
-            return (terms.gram(weight(0, 0)),)
+            return (terms.signed_gram(weight(0, 0)),)
         blocks = np.empty((len(outputs), len(used), len(outputs), len(used)))
         for (i, a), (j, b) in itertools.combinations_with_replacement(enumerate(outputs), 2):
             blocks[i, :, j] = blocks[j, :, i] = terms.signed_gram(weight(a, b))

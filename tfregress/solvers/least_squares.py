@@ -82,7 +82,7 @@ def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:
 
     def step(block: Block) -> Arrays:
         terms = design.basis.terms(block)
-        error = terms @ slopes - (block.target - design.offset)[:, None]
+        error = terms @ slopes - design.centred_target(block)[:, None]
         weighted = error * block.weight[:, None]
         return np.sum(weighted * error), terms.weighted_sums(weighted)
 
@@ -99,6 +99,7 @@ def _doubled_residuals(problem: Problem, coef: Doubled) -> tuple[float, np.ndarr
         block = block.weighted_rows()
         terms = design.basis.doubled_terms(block)
         error = (terms * coef).sum(axis=0) - block.target
+        error = error if block.offset is None else error + block.offset
         weighted = error * block.weight
         sums = (terms * weighted).sum(axis=1)
         return weighted.high @ error.high, sums.high, sums.low

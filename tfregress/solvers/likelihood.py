@@ -43,28 +43,28 @@ _CERTAIN = 1e-7
 _COLLINEAR = 1e11
 
 
-def maximum_likelihood(problem: Problem, design_condition: float) -> tuple[Problem, FitResult]:
+def maximum_likelihood(problem: Problem, start: np.ndarray | None, design_condition: float) -> tuple[Problem, FitResult]:
     """Minimise, or raise `SeparationError`. The problem comes back on the result's basis.
 
     Args:
         design_condition: How ill-conditioned a Hessian the columns alone would explain.
     """
     if problem.free.sum() > MAX_MATRIX_SIDE:
-        rough = quasi_newton(problem, tolerance=1e-8)
-        if rough.loss < 1e-6:
+        rough = quasi_newton(problem, start, tolerance=1e-8)
+        if rough.loss < 1e-6 and problem.design.schema.labels:
             raise separation_along(problem.design, rough.coef)
         result = quasi_newton(problem, rough.coef)
-        if _largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
+        if largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
             raise separation_along(problem.design, step)
         return problem, result
 
     collinear = design_condition > _COLLINEAR
-    rough = quasi_newton(problem, limit=10 if collinear else 300)
+    rough = quasi_newton(problem, start, limit=10 if collinear else 300)
     try:
         return _newton(problem, rough, collinear)
     except SeparationError:
         factor = positive_factor(full_hessian(problem, rough.coef, problem.free))
-        escape = _newton_step(problem, factor, problem.evaluate(rough.coef))
+        escape = newton_step(problem, factor, problem.evaluate(rough.coef))
         raise separation_along(problem.design, escape) from None
 
 
@@ -91,15 +91,15 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
                 raise SeparationError
             noise = min(EPSILON * np.linalg.cond(factor / np.linalg.norm(factor, axis=0)), 1e-4)
 
-        step = _newton_step(problem, factor, point)
-        if _largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
+        step = newton_step(problem, factor, point)
+        if largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
             if count > 1:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
             coef, stop = point.coef + step, StopReason.CONVERGED
             return problem, FitResult(coef, point.value, rough.history, stop, factor)
         gain = -float(np.vdot(point.gradient, step)) / 2
-        reached, _ = search(problem, point, Proposal(step, gain), (ROUNDING + noise) * point.value)
+        reached, _ = search(problem, point, Proposal(step, gain), (ROUNDING + noise) * abs(point.value))
         if reached is None:
             break
         point, flat = reached, gain < 1e-10 * point.value
@@ -108,7 +108,7 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
     return problem, FitResult(point.coef, point.value, rough.history, StopReason.STALLED)
 
 
-def _newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
+def newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
     step = np.zeros_like(point.coef)
     step.T[problem.free.T] = -solve(factor, point.gradient.T[problem.free.T])
     return step
@@ -118,16 +118,21 @@ def _hessian_by_qr(problem: Problem, coef: np.ndarray, floor: float = 0) -> np.n
     family = problem.family
 
     def roots(block: Block, terms: Terms) -> np.ndarray:
-        root = family.curvature_root(block.target, family.eta(terms @ coef), floor)
+        root = family.curvature_root(block.target, family.eta(problem.eta(block, terms, coef)), floor)
         return root * np.sqrt(block.weight)[:, None, None]
 
     return factor_rows(problem.design, problem.free, roots, problem.outputs)
 
 
+def _certain(problem: Problem) -> float:
+    """The curvature of a class has no units, but that of a count or an amount has the target's."""
+    return _CERTAIN * (1 if problem.design.schema.labels else float(problem.null.curvature[0]))
+
+
 def _check_determined(problem: Problem, coef: np.ndarray) -> None:
     """Raise unless the rows that are still in doubt determine every coefficient."""
     rounding = np.broadcast_to(problem.design.rounding, problem.free.T.shape)[problem.free.T]
-    if not independent_columns(_hessian_by_qr(problem, coef, _CERTAIN), rounding).all():
+    if not independent_columns(_hessian_by_qr(problem, coef, _certain(problem)), rounding).all():
         raise SeparationError
 
 
@@ -141,7 +146,7 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
     def scaling_of(new: Basis) -> Scaling:
         def step(block: Block) -> Arrays:
             curvature = problem.curvatures(block, basis.terms(block), point.coef).max(axis=1)
-            weight = curvature * (curvature >= _CERTAIN * block.weight)
+            weight = curvature * (curvature >= _certain(problem) * block.weight)
             return Moments.of(new.products(block.numbers), weight)
 
         moments = Moments(*design.source.fold(step, Moments.merge))
@@ -159,7 +164,7 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
     return problem, problem.evaluate(coef)
 
 
-def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
+def largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
     """Return the most that a step changes any `eta`, relative to that `eta` if it is large."""
 
     def move(block: Block) -> Arrays:

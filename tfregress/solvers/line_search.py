@@ -11,6 +11,8 @@ from tfregress.solvers.problem import Point, Problem
 _MOST_TRIALS = 40
 # Objectives this close are equal to within the rounding of a long sum.
 ROUNDING = 1e-13
+# A loss that is a difference of large numbers, as for huge counts, may blur objectives this close.
+_BLURRED = 1e-7
 
 
 class Proposal(NamedTuple):
@@ -32,6 +34,8 @@ class Proposal(NamedTuple):
 class Rule(Protocol):
     #: The expected gain, as a share of the objective, below which this rule has converged.
     tolerance: float
+    #: `minimize` adapts its damping.
+    problem: Problem
 
     def propose(self, point: Point) -> Proposal: ...
 
@@ -51,8 +55,11 @@ def minimize(
     def iterate() -> Arrays:
         coef, passes, epochs, losses = journal.kept() or (start, 1, (), ())
         point, epochs, losses = problem.evaluate(coef), list(epochs), list(losses)
+        point = point if losses else _unless_overflowing(problem, point)
         # The floor ends an objective that is on its way to zero.
-        floor = 1e-3 * (losses[0] if losses else point.value)
+        floor = 1e-3 * abs(losses[0] if losses else point.value)
+        # Outliers can make a robust loss as large as they like, without making it any steeper.
+        ceiling = problem.null.typical_loss if problem.damping else np.inf
 
         def state() -> Arrays:
             return point.coef, passes, np.array(epochs), np.array(losses)
@@ -62,8 +69,9 @@ def minimize(
             journal.keep(state)
             epochs.append(passes)
             losses.append(point.value)
-            proposal, size = rule.propose(point), point.value + floor
-            if proposal.gain <= max(tolerance, rule.tolerance) * size:
+            proposal, size = rule.propose(point), abs(point.value) + floor
+            is_rounding = np.abs(proposal.step).max() <= 1e-15 * np.abs(point.coef).max()
+            if is_rounding or proposal.gain <= max(tolerance, rule.tolerance) * min(size, ceiling):
                 point = point._replace(coef=proposal.move(point.coef, 1.0))
                 stop = StopReason.CONVERGED
                 break
@@ -72,12 +80,21 @@ def minimize(
                 stop = StopReason.STALLED
                 break
             point, passes = reached, passes + trials
+            rule.problem = rule.problem.after_search(trials)
         return point.coef, point.value, np.array(epochs), np.array(losses), stop.value
 
     coef, value, epochs, losses, stop = journal.remember(iterate)
     history = History()
     history.record(np.arange(len(losses)), epoch=epochs, loss=losses)
     return FitResult(coef.copy(), float(value), history, StopReason(str(stop)))
+
+
+def _unless_overflowing(problem: Problem, point: Point) -> Point:
+    """Give up a warm start that is worse than none. Under a log link one wild row can make it so."""
+    if problem.family.link != "log" or not point.coef[1:].any():
+        return point
+    is_sound = point.value <= problem.null.loss + abs(problem.null.loss)
+    return point if is_sound else problem.evaluate(problem.start())
 
 
 def search(
@@ -87,9 +104,17 @@ def search(
     length, slope = 1.0, -2 * proposal.gain
     for trial in range(1, _MOST_TRIALS + 1):
         reached = problem.evaluate(proposal.move(point.coef, length))
-        rise = reached.value - point.value
-        if rise <= 1e-4 * length * slope + slack:
+        rise, allowed = reached.value - point.value, slack
+        if abs(rise) <= _BLURRED * abs(point.value) and (rise > slack or problem.damping):
+            rise, allowed = _rise_by_gradients(problem, point, reached), 0.0
+        if rise <= 1e-4 * length * slope + allowed:
             return reached, trial
         lowest = -slope * length / (2 * (rise - slope * length))
         length *= min(lowest, 0.5) if lowest > 0.05 else 0.05
     return None, _MOST_TRIALS
+
+
+def _rise_by_gradients(problem: Problem, point: Point, reached: Point) -> float:
+    """Measure a rise by the trapezoid rule, which keeps the digits that a difference loses."""
+    smooth = np.vdot(point.gradient + reached.gradient, reached.coef - point.coef) / 2
+    return float(smooth + np.sum(problem.l1 * (np.abs(reached.coef) - np.abs(point.coef))))

@@ -145,4 +145,4 @@ def _missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
 
     seen = sample.fold(step)[0][:, 0] / design.weight
     missed = np.where(seen < design.mean_square / 4, design.mean_square, 0)
-    return np.outer(missed, problem.typical_curvature / 2)
+    return np.outer(missed, problem.null.curvature / 2)

@@ -11,6 +11,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.null import Null
 from tfregress.solvers.penalty import Penalty
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import Terms
@@ -32,6 +33,10 @@ class Problem:
         unit: `[terms, 1]`. The penalty is on `unit * coef`.
         free: `[terms, outputs]`. The other coefficients stay at zero.
         standardized: Whether `unit` follows the columns' deviations.
+        null: The model without terms, which problems that differ only in their penalty share.
+        damping: For a loss that is not strictly convex, a row's curvature counts as at least this
+            share of its secant. At 1 a step is one of iteratively reweighted least squares, and
+            near 0 it is Newton's.
     """
 
     design: Design
@@ -40,6 +45,8 @@ class Problem:
     unit: np.ndarray
     free: np.ndarray
     standardized: bool
+    null: Null
+    damping: float = 0.0
 
     @classmethod
     def of(cls, design: Design, family: Family, penalty: Penalty, standardized: bool) -> Self:
@@ -53,7 +60,8 @@ class Problem:
         if not penalty.alpha:
             free[design.reference_levels] = False
             free[:, 0] &= family.outputs == 1
-        return cls(design, family, penalty, unit, free, standardized)
+        damping = float(not family.strictly_convex)
+        return cls(design, family, penalty, unit, free, standardized, Null(design, family), damping)
 
     @functools.cached_property
     def l1(self) -> np.ndarray:
@@ -68,10 +76,9 @@ class Problem:
         return self.free.shape[1]
 
     @property
-    def typical_curvature(self) -> np.ndarray:
-        """The loss's curvature in each output, at the best constant."""
-        family, mean = self.family, self.design.target_mean
-        return family.curvature(mean[:1], family.eta(family.start(mean)[None])).ravel()
+    def rarity(self) -> np.ndarray:
+        """What each term's square adds to a row's squared distance from the centre."""
+        return self.free[:, -1] / np.maximum(self.design.mean_square, 1e-300)
 
     @property
     def has_normal_equations(self) -> bool:
@@ -82,19 +89,35 @@ class Problem:
 
     def start(self) -> np.ndarray:
         """Return the best model that has only an intercept."""
-        coef = np.zeros(self.free.shape)
-        if self.design.intercept:
-            coef[0] = self.family.start(self.design.target_mean)
-        return coef
+        return self.null.coef.copy()
 
     def evaluate(self, coef: np.ndarray) -> Point:
         mean_loss = self._from_normal_equations if self.has_normal_equations else self._from_rows
         value, gradient = mean_loss(coef)
+        if not np.isfinite(gradient).all():
+            return Point(coef, np.inf, np.zeros_like(coef))
         value += np.sum(self.l1 * np.abs(coef) + self.l2 / 2 * coef**2)
         return Point(coef, float(value), (gradient + self.l2 * coef) * self.free)
 
     def with_alpha(self, alpha: float) -> Self:
         return replace(self, penalty=replace(self.penalty, alpha=float(alpha)))
+
+    def with_family(self, family: Family, near: bool = False) -> Self:
+        """Change the family's nuisance.
+
+        Args:
+            near: Whether the solver will start next to the optimum, where no new start is needed.
+        """
+        if near:
+            return replace(self, family=family, damping=min(self.damping, 1e-4))
+        return replace(self, family=family, null=Null(self.design, family))
+
+    def after_search(self, trials: int) -> Self:
+        """Damp less after a full step, and more after a shortened one, as Marquardt does."""
+        if not self.damping:
+            return self
+        damping = self.damping * (0.1 if trials == 1 else 6.0 ** (trials - 1))
+        return replace(self, damping=min(max(damping, 1e-12), 1.0))
 
     def on(self, source: Source) -> Self:
         """Pose the same problem on a sample whose weights stand for all the rows."""
@@ -117,13 +140,22 @@ class Problem:
                 steepness = np.abs(slopes.T).sum(axis=0)
                 importance = importance * (steepness + steepness.mean() / 4)
             if unusual:
-                rarity = self.free[:, -1] / np.maximum(design.mean_square, 1e-300)
-                importance = importance * np.abs(design.basis.terms(block).row_squares(rarity))
+                importance = importance * np.abs(design.basis.terms(block).row_squares(self.rarity))
             boost = draw_by(importance, rows * np.count_nonzero(block.weight) / design.rows)
             return block.reweighted(boost).weighted_rows()
 
         source = design.source if unusual else design.long_blocks(max(self.outputs, 2))
         return source.collect(shrink, design.basis.size)
+
+    def eta(self, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
+        """Return the `[rows, outputs]` linear predictors, with any offset.
+
+        A row without weight gets 0, since its own might overflow, and 0 times infinity is NaN.
+        """
+        eta = block.plus_offset(terms @ coef)
+        if not block.weight.all():
+            eta *= (block.weight > 0)[:, None]
+        return eta
 
     def slopes(self, block: Block, eta: np.ndarray) -> np.ndarray:
         """Return the loss's unweighted derivatives in `[rows, outputs]` linear predictors."""
@@ -133,22 +165,27 @@ class Problem:
         """Return the loss's weighted second derivatives in the linear predictors."""
         if self.family.quadratic:
             return block.weight[:, None]
-        eta = terms @ coef
-        curvatures = self.family.curvature(block.target, self.family.eta(eta))
-        return curvatures.reshape(eta.shape) * block.weight[:, None]
+        family, eta = self.family, self.family.eta(self.eta(block, terms, coef))
+        curvatures = family.curvature(block.target, eta)
+        if self.damping:
+            curvatures = np.maximum(curvatures, self.damping * family.secant(block.target, eta))
+        return curvatures.reshape(len(block), self.outputs) * block.weight[:, None]
 
     def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """The family differentiates the loss in `eta`; BLAS carries that on to `coef`."""
 
         def step(block: Block) -> Arrays:
             terms = self.design.basis.terms(block)
-            eta = np.asfortranarray(terms @ coef)
-            losses = self.family.loss(block.target, self.family.eta(eta))
-            slopes = self.slopes(block, eta) * block.weight[:, None]
-            return np.dot(block.weight, losses), terms.weighted_sums(slopes)
+            eta = np.asfortranarray(self.eta(block, terms, coef))
+            # A step that overflows gives no finite loss, and the line search shortens it.
+            with np.errstate(over="ignore", invalid="ignore"):
+                losses, slopes = self.family.loss_and_slope(block.target, self.family.eta(eta))
+                slopes = slopes.reshape(eta.shape) * block.weight[:, None]
+                return np.dot(block.weight, losses), terms.weighted_sums(slopes)
 
-        total, gradient = self.design.long_blocks(self.outputs).fold(step)
-        return total / self.design.weight, gradient / self.design.weight
+        with np.errstate(over="ignore", invalid="ignore"):
+            total, gradient = self.design.long_blocks(self.outputs).fold(step)
+            return total / self.design.weight, gradient / self.design.weight
 
     def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         equations, shifted = self.design.normal_equations, coef - self.start()

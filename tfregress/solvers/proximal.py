@@ -39,7 +39,7 @@ class _ProximalNewton:
     tolerance = 1e-14
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._memory = problem, Memory(problem.free.size)
+        self.problem, self._memory = problem, Memory(problem.free.size)
         self._l1 = np.broadcast_to(problem.l1, problem.free.shape)
         self._chosen, self._hessian = np.zeros_like(problem.free), np.empty((0, 0))
         self._gains = [0.0, 0.0]
@@ -48,7 +48,7 @@ class _ProximalNewton:
 
     def propose(self, point: Point) -> Proposal:
         self._memory.observe(point)
-        problem, coef = self._problem, point.coef
+        problem, coef = self.problem, point.coef
         moving = problem.free & ((coef != 0) | (self._l1 == 0))
         pull = np.where(moving, 0, np.maximum(np.abs(point.gradient) - self._l1, 0))
         chosen = self._working_set(moving, pull)
@@ -70,7 +70,7 @@ class _ProximalNewton:
 
     def _working_set(self, moving: np.ndarray, pull: np.ndarray) -> np.ndarray:
         """Take the coefficients in use and the zeros that are pulled hardest."""
-        problem = self._problem
+        problem = self.problem
         if problem.has_normal_equations and len(moving) <= _FEW_TERMS:
             return problem.free
         strength = pull / np.sqrt(problem.design.mean_square[:, None] + 1e-300)
@@ -81,7 +81,7 @@ class _ProximalNewton:
 
     def _orthant_step(self, point: Point, within: np.ndarray) -> Proposal:
         """With the signs held, the objective is smooth: take an L-BFGS step (OWL-QN)."""
-        problem, coef = self._problem, point.coef
+        problem, coef = self.problem, point.coef
         self._steps += 1
         if self._diagonal is None or self._steps.bit_count() == 1:
             self._diagonal = ByGroups(problem, coef, [], problem.design.source)

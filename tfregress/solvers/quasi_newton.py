@@ -48,7 +48,7 @@ class _QuasiNewton:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._costs = problem, Costs(problem)
+        self.problem, self._costs = problem, Costs(problem)
         self._memory, self._best = Memory(problem.free.size), self._best_form()
         whole = self._best in (_Form.EXACT, _Form.SAMPLED)
         self._rows = self._costs.sample_rows(whole)
@@ -66,12 +66,12 @@ class _QuasiNewton:
 
     def warm_start(self) -> np.ndarray:
         """Solve a sample, if there are many rows. Its optimum is a few passes from theirs."""
-        problem, design = self._problem, self._problem.design
+        problem, design = self.problem, self.problem.design
         if self._best not in (_Form.EXACT, _Form.SAMPLED) or 10 * self._rows > design.rows:
             return problem.start()
         self._sample = problem.sample(problem.start(), self._rows)
         # A light ridge keeps the answer finite, should the sample's classes be separable.
-        ridge = problem.l2 + (problem.unit > 0) * 0.1 * problem.typical_curvature.min() / self._rows
+        ridge = problem.l2 + (problem.unit > 0) * 0.1 * problem.null.curvature.min() / self._rows
         # Whether there is a sample depends on the rows' layout, so its solve is not journaled.
         unrecorded = replace(self._sample.runtime, journal=Journal())
         small = replace(design, source=replace(self._sample, runtime=unrecorded), rows=self._rows)
@@ -95,14 +95,14 @@ class _QuasiNewton:
 
     @property
     def _is_whole(self) -> bool:
-        by_rows = self._form == _Form.BY_ROWS and self._problem.outputs == 1
+        by_rows = self._form == _Form.BY_ROWS and self.problem.outputs == 1
         return by_rows or self._form in (_Form.EXACT, _Form.SAMPLED)
 
     def _best_form(self) -> _Form:
         design, costs, (terms, outputs) = (
-            self._problem.design,
+            self.problem.design,
             self._costs,
-            self._problem.free.shape,
+            self.problem.free.shape,
         )
         if (
             terms * outputs <= MAX_MATRIX_SIDE
@@ -121,7 +121,7 @@ class _QuasiNewton:
 
     def _is_stale(self) -> bool:
         age = self._steps - self._built_at
-        drifted = self._slow and not self._problem.family.quadratic
+        drifted = self._slow and not self.problem.family.quadratic
         match self._form:
             case _Form.EXACT:
                 return True
@@ -133,7 +133,7 @@ class _QuasiNewton:
                 return drifted and age >= 2 + 2 * self._built_at
 
     def _build(self, coef: np.ndarray) -> Preconditioner:
-        problem, design = self._problem, self._problem.design
+        problem, design = self.problem, self.problem.design
         match self._form:
             case _Form.EXACT:
                 return Whole(problem, coef, design.source)
@@ -160,4 +160,4 @@ class _QuasiNewton:
 
     @functools.cached_property
     def _by_rows(self) -> ByRows:
-        return ByRows(self._problem)
+        return ByRows(self.problem)

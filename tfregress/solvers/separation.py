@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfregress.errors import SeparationError, listing
+from tfregress.errors import DataError, SeparationError, listing
 from tfregress.families import Family
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
@@ -11,19 +11,30 @@ from tfregress.terms.design import Design
 from tfregress.terms.predictor import Predictor
 
 
+def check_events(design: Design, family: Family) -> None:
+    """Refuse a target whose mean no intercept reaches. No penalty applies to the intercept."""
+    if not design.schema.labels and design.target_mean[0] <= family.lowest_mean:
+        raise DataError(
+            f"The target's mean is {design.target_mean[0]:g}, but the {family.name} family "
+            f"predicts only means above {family.lowest_mean:g}. There is nothing to fit."
+        )
+
+
 def check_levels(design: Design, family: Family) -> None:
     """Refuse a level whose mean no `eta` reaches, such as one that lacks a class."""
     schema, causes = design.schema, []
     if not (schema.levels and np.isfinite(family.lowest_mean)):
         return
+    if not (schema.labels or family.allows(np.array([family.lowest_mean]))[0]):
+        return
     width, lacks = len(design.target_mean), [f"of class {label!r}" for label in schema.labels]
-    lacks = lacks or [f"above {family.lowest_mean:g}"]
+    lacks = lacks or [f"with a target above {family.lowest_mean:g}"]
 
     def step(block: Block) -> Arrays:
         if schema.classes is None:
             place, excess = (
                 np.zeros(len(block), int),
-                block.weight * (block.target - family.lowest_mean),
+                block.weight * (block.target > family.lowest_mean),
             )
         else:
             place, excess = block.target, block.weight
@@ -51,8 +62,9 @@ def separation_along(design: Design, direction: np.ndarray) -> SeparationError:
     sizes = (np.abs(direction).max(axis=1) * np.sqrt(design.mean_square))[1:]
     names = Predictor(design.schema, design.basis, direction).term_names[1:]
     blamed = [names[term] for term in np.argsort(-sizes) if sizes[term] >= sizes.max() / 10]
+    rows = "Some rows" if design.schema.labels else "Some rows without events"
     return _error(
-        f"Some rows are told apart without error by {listing(blamed)}.",
+        f"{rows} are told apart without error by {listing(blamed)}.",
         "Drop any column that gives the target away",
     )
 

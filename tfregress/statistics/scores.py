@@ -8,16 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from tfregress.families import family_for
+from tfregress.solvers.null import best_constant
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
 from tfregress.tables.schema import Schema
-from tfregress.terms.predictor import Predictor, best_class, probabilities
+from tfregress.terms.predictor import Predictor, probabilities
 from tfregress.terms.scaling import Moments
 
 #: What a report calls each score, in the order of its table.
 NAMES = {
+    "mean_deviance": "deviance",
+    "huber_loss": "Huber loss",
+    "pinball_loss": "pinball loss",
+    "coverage": "coverage",
+    "mean_loss": "loss",
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
@@ -27,8 +32,6 @@ NAMES = {
     "log_loss": "log loss",
     "auc": "AUC",
 }
-#: The scores that a fit minimises, each with what its baseline predicts.
-BASELINES = {"rmse": "always the mean", "log_loss": "class shares"}
 
 # AUC is counted on a histogram of log odds, so that it needs no sorting of all rows. The bins are
 # even in asinh(log odds), about 0.0002 wide near zero; fewer serve when there are many classes.
@@ -57,9 +60,18 @@ def score(predictor: Predictor, source: Source, shares: Sequence[float] | None =
     return _classification_scores(predictor, source, shares)
 
 
-def main_score(scores: Mapping[str, float]) -> str:
+def main_score(predictor: Predictor) -> str:
     """Name the score by which a model is compared with its baseline. Lower is better."""
-    return next(name for name in BASELINES if name in scores)
+    return "log_loss" if predictor.schema.labels else predictor.family.score or "rmse"
+
+
+def baseline_name(predictor: Predictor) -> str:
+    """Say what the model that has only an intercept predicts."""
+    if predictor.schema.labels:
+        return "class shares"
+    if predictor.schema.offset_columns:
+        return "one rate for all" if predictor.schema.exposure else "the offset and a constant"
+    return predictor.family.baseline
 
 
 def baseline_scores(
@@ -67,7 +79,9 @@ def baseline_scores(
 ) -> Scores:
     """Fit the model that has only an intercept to `train`, and score it."""
     coef = np.zeros_like(predictor.coef)
-    coef[0] = family_for(predictor.schema).start(target_means(train, predictor.schema))
+    schema, train = predictor.schema, train.map(_without_numbers).map(Block.weighted_rows)
+    mean = target_means(train, schema)
+    coef[0] = best_constant(predictor.family, train, mean, bool(schema.offset_columns))
     return score(replace(predictor, coef=coef), scored.map(_without_numbers), shares)
 
 
@@ -84,7 +98,7 @@ def target_means(source: Source, schema: Schema) -> np.ndarray:
 
 def count_impossible(predictor: Predictor, source: Source) -> int:
     """Count the predictions below zero, beyond rounding, of an amount that is never negative."""
-    if family_for(predictor.schema).link != "identity":
+    if predictor.family.link != "identity":
         return 0
     negatives, total, weight = source.fold(
         lambda block: (
@@ -108,19 +122,24 @@ def _without_numbers(block: Block) -> Block:
 
 
 def _regression_scores(predictor: Predictor, source: Source) -> Scores:
-    """Return RMSE, MAE and R²."""
+    """Return RMSE, MAE and R² in the target's units, and the family's own scores."""
+    family, split = predictor.family, len(Moments._fields)
+    names = list(family.scores(np.ones(1), np.zeros(1)))
 
     def step(block: Block) -> Arrays:
-        error = predictor.block_eta(block)[:, 0] - block.target
-        spread = Moments.of(block.target[:, None], block.weight)
-        return block.weight @ error**2, block.weight @ np.abs(error), *spread
+        eta = predictor.block_eta(block)[:, 0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            error = family.mean(eta) - block.target
+            parts = error**2, np.abs(error), *family.scores(block.target, eta).values()
+            sums = [np.dot(block.weight, part) for part in parts]
+        return *Moments.of(block.target[:, None], block.weight), *sums
 
     def merge(left: Arrays, right: Arrays) -> Arrays:
-        return *add(left[:2], right[:2]), *Moments.merge(left[2:], right[2:])
+        return *Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:])
 
-    squared, absolute, *spread = source.fold(step, merge)
-    (weight,), _, (variation,), *_ = spread
-    values = {
+    totals = source.fold(step, merge)
+    ((weight,), _, (variation,), *_), (squared, absolute, *own) = totals[:split], totals[split:]
+    values = {name: float(total / weight) for name, total in zip(names, own, strict=True)} | {
         "rmse": math.sqrt(squared / weight),
         "mae": float(absolute / weight),
         "r2": float(1 - squared / variation) if variation else math.nan,
@@ -131,7 +150,7 @@ def _regression_scores(predictor: Predictor, source: Source) -> Scores:
 def _classification_scores(
     predictor: Predictor, source: Source, shares: Sequence[float] | None
 ) -> Scores:
-    """Return accuracy, the rare class's recall and precision, log loss and AUC.
+    """Return accuracy, the positive or rare class's recall and precision, log loss and AUC.
 
     With more than two classes, AUC is the mean of each class against the rest.
     """
@@ -148,7 +167,7 @@ def _classification_scores(
         cell = (np.arange(outputs) * 2 + positive) * bins + position.astype(np.intp)
         hit = np.maximum(chances[np.arange(len(target)), target], np.finfo(float).tiny)
         return (
-            np.bincount(target * classes + best_class(eta), block.weight, classes**2),
+            np.bincount(target * classes + predictor.chosen_class(eta), block.weight, classes**2),
             -block.weight @ np.log(hit),
             np.bincount(cell.ravel(), block.weight.repeat(outputs), outputs * 2 * bins),
         )
@@ -157,7 +176,8 @@ def _classification_scores(
     confusion, weight = confusion.reshape(classes, classes), confusion.sum()
     actual, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
     sizes = np.where(actual > 0, actual, np.inf) if shares is None else np.array(shares)
-    rare = rarest(sizes)
+    positive = predictor.schema.positive
+    rare = rarest(sizes) if positive is None else predictor.schema.labels.index(positive)
     caught = confusion[rare, rare]
     scores = {
         "accuracy": float(confusion.trace() / weight),

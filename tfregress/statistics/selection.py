@@ -12,8 +12,8 @@ from tfregress.errors import DataError
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
-from tfregress.rows.splits import fold_numbers
-from tfregress.solvers.exact import solve_penalised
+from tfregress.rows.folds import Folds
+from tfregress.solvers.exact import solve_penalised, with_fitted_family
 from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import Kind
 from tfregress.terms.design import NormalEquations
@@ -40,7 +40,7 @@ class CrossValidation:
 
     def scores(self) -> pd.DataFrame:
         """Tabulate by alpha the mean held-out loss and its standard error."""
-        error = self.losses.std(axis=1, ddof=1) / np.sqrt(self.losses.shape[1])
+        error = pd.DataFrame(self.losses).sem(axis=1).to_numpy()
         columns = {"loss": self.losses.mean(axis=1), "std_err": error}
         return pd.DataFrame(columns, pd.Index(self.alphas, name="alpha"))
 
@@ -66,6 +66,8 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
     # A ridge acts on a term from about where it equals the term's mean square.
     terms = penalised.any(axis=1)
     squares = design.mean_square[terms] / problem.unit[terms, 0] ** 2 if terms.any() else np.ones(1)
+    if not design.schema.labels:  # Unlike that of a class, the curvature has the target's units.
+        squares = squares * problem.null.curvature[0]
     low = np.median(squares) * min(1e-4, 0.01 / design.weight)
     return np.geomspace(100 * squares.max(), low, 50 if problem.has_normal_equations else 20)
 
@@ -85,9 +87,11 @@ def penalty_path(problem: Problem, alphas: np.ndarray) -> np.ndarray:
 
 
 def cross_validate(
-    problem: Problem, pose: Callable[[Source], Problem], folds: int, seed: int
+    problem: Problem, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[Problem, CrossValidation]:
     """Score each candidate penalty on rows that took no part in the fit or in its scaling.
+
+    A family's nuisance is held at its value under the default penalty, so that losses compare.
 
     Args:
         pose: Learns a basis from some rows and poses the problem on them.
@@ -96,14 +100,12 @@ def cross_validate(
         The problem with the best penalty, and the evidence.
     """
     design, basis = problem.design, problem.design.basis
-    if design.rows < folds:
-        raise DataError(f"{design.rows} sample(s) are too few for {folds} folds. Give alpha.")
-    source, schema = design.source, design.schema
-    kinds = [column.kind for column in schema.columns if column.kind != Kind.CATEGORY]
-    dates = [position for position, kind in enumerate(kinds) if kind == Kind.DATE]
-    numbers = fold_numbers(source, folds, len(schema.labels), seed, dates)
-    parts = [source.where(numbers == fold) for fold in range(-1, folds)]
-    if problem.has_normal_equations and basis.monomials.linear and basis.complete:
+    if design.rows < len(folds):
+        raise DataError(f"{design.rows} sample(s) are too few for {len(folds)} folds. Give alpha.")
+    source, problem = design.source, with_fitted_family(problem)
+    has_sums = problem.has_normal_equations and basis.monomials.linear and basis.complete
+    if has_sums and folds.numbers is not None:
+        parts = [source.where(folds.numbers == fold) for fold in range(-1, len(folds))]
         sums = [design.sums_over(rows) for rows in parts]
         problem = replace(problem, design=replace(design, known_sums=reduce(add, sums)))
         alphas = candidate_alphas(problem)
@@ -113,16 +115,17 @@ def cross_validate(
         unit = _null_dispersion(problem)
 
         def held_out(fold: int) -> Arrays:
-            training = pose(source.where(numbers != fold))
-            if training.design.rows == design.rows:
+            kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
+            if not (held.count_rows() and kept.count_rows()):
                 return ()
+            training = pose(kept).with_family(problem.family)
             path = np.hstack(list(penalty_path(training, alphas)))
             path = training.design.basis.with_unseen_averaged(path)
-            return (_losses_from_rows(training, path, parts[1 + fold], unit),)
+            return (_losses_from_rows(training, path, held, unit),)
 
         remember = source.runtime.journal.remember
-        losses = [own for fold in range(folds) for own in remember(partial(held_out, fold))]
-    if len(losses) < 2:
+        losses = [own for fold in range(len(folds)) for own in remember(partial(held_out, fold))]
+    if len(losses) < min(len(folds), 2):
         raise DataError("The distinct rows are too few to cross-validate. Give alpha.")
     found = CrossValidation(alphas, np.array(losses).T, penalty_path(problem, alphas))
     return problem.with_alpha(alphas[found.best]), found
@@ -130,7 +133,9 @@ def cross_validate(
 
 def _null_dispersion(problem: Problem) -> float:
     """Return the loss that equals one unit of the intercept-only model's log-likelihood."""
-    return problem.family.dispersion(problem.evaluate(problem.start()).value)
+    if problem.design.schema.labels:
+        return 1.0
+    return 2 * abs(problem.evaluate(problem.start()).value)
 
 
 def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: float) -> np.ndarray:
@@ -144,8 +149,8 @@ def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: f
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
-        eta = (training.design.basis.terms(block) @ models).reshape(-1, outputs)
-        losses = family.loss(block.target.repeat(count), family.eta(eta)).reshape(-1, count)
+        eta = block.plus_offset(training.design.basis.terms(block) @ models).reshape(-1, outputs)
+        losses = family.numpy_loss(block.target.repeat(count), family.eta(eta)).reshape(-1, count)
         capped = np.fmin(losses[:, 1:], losses[:, :1] + _MOST_EXCESS * unit)
         return block.weight @ capped, block.weight.sum()
 
@@ -158,7 +163,7 @@ def _losses_from_sums(
 ) -> list[np.ndarray]:
     """Score least squares from each fold's normal equations, with no further pass as a rule."""
     held = [(rows, NormalEquations(*sums)) for rows, sums in folds if sums[0][0, 0]]
-    if len(held) < 2:
+    if len(held) < min(len(folds), 2):
         return []
     remember = problem.design.source.runtime.journal.remember
     paths = [remember(partial(_path_without, problem, alphas, sums))[0] for _, sums in held]

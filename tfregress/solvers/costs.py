@@ -23,9 +23,7 @@ class Costs:
     def __init__(self, problem: Problem) -> None:
         design = problem.design
         self._rows, (self._terms, self._outputs) = design.rows, problem.free.shape
-        numbers = design.basis.monomials.count
-        self.dense = numbers if design.density == 1 else 0
-        scattered = len(design.basis.shares) + (numbers - self.dense) * design.density
+        self.dense, scattered = design.dense_columns, design.scattered
         outputs, dense = self._outputs, self.dense
         row = dense * (0.4 + 0.05 * outputs) + scattered * (1 + outputs) + 20 * outputs
         self._pass = _CALL + design.rows * row + 50 * problem.free.size

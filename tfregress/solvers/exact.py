@@ -1,22 +1,21 @@
 """Choosing the solver for a problem."""
 
 import functools
-import itertools
 from dataclasses import replace
 
 import numpy as np
 
+from tfregress.families import Family
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import factor_design
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.kinked import kinked
-from tfregress.solvers.m_estimate import m_estimate, observed_factor
-from tfregress.solvers.nuisance import estimated_at, with_nuisance
-from tfregress.families import Family
 from tfregress.solvers.least_squares import least_squares
 from tfregress.solvers.likelihood import maximum_likelihood
+from tfregress.solvers.m_estimate import m_estimate, observed_factor
+from tfregress.solvers.nuisance import estimated_at, with_nuisance
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.proximal import proximal
 from tfregress.solvers.quasi_newton import quasi_newton
@@ -78,8 +77,8 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
     """
     if not problem.penalty.l2:
         if problem.design.intercept:
-            for start, stop in itertools.pairwise(problem.design.basis.edges):
-                levels = start + np.flatnonzero(problem.free[start:stop, 0])
+            for _, span, _ in problem.design.basis.levels:
+                levels = span.start + np.flatnonzero(problem.free[span, 0])
                 coef[0] += (middle := np.quantile(coef[levels], 0.5, axis=0, method="lower"))
                 coef[levels] -= middle
         if problem.outputs > 1:
@@ -118,21 +117,21 @@ def _absorbed(design: Design) -> np.ndarray:
     Unlike a factorisation, that takes two passes however many terms there are.
     """
     basis = design.basis
-    if not (basis.shares and design.intercept):
+    if not (basis.levels and design.intercept):
         return np.zeros(basis.size, bool)
-    column = int(np.argmax([len(shares) for shares in basis.shares]))
-    levels, sizes = slice(*basis.edges[column : column + 2]), np.sqrt(design.mean_square)
+    _, levels, shares = max(basis.levels, key=lambda one: len(one.shares))
+    sizes = np.sqrt(design.mean_square)
     mix = np.random.default_rng(0).uniform(1, 2, (basis.size, 1))
     mix[0] = mix[levels] = 0
 
     def products() -> np.ndarray:
         def step(block: Block) -> Arrays:
-            terms = basis.terms(block)
+            terms = basis.matrix(block)
             return (terms.weighted_sums(terms @ mix * block.weight[:, None]),)
 
         return design.source.fold(step)[0][:, 0] / design.weight
 
-    mix[levels, 0] = -products()[levels] / np.maximum(basis.shares[column], 1e-300)
+    mix[levels, 0] = -products()[levels] / np.maximum(shares, 1e-300)
     rounding = 1e3 * design.rounding * sizes * np.linalg.norm(sizes * mix[:, 0])
     absorbed = np.abs(products()) < rounding
     absorbed[0] = absorbed[levels] = False

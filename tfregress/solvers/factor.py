@@ -13,7 +13,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import block_rows
 from tfregress.rows.threads import threads_to_factor
 from tfregress.terms.design import Design
-from tfregress.terms.matrix import Terms
+from tfregress.terms.matrix import DesignMatrix
 
 EPSILON = float(np.finfo(np.float64).eps)
 #: Where Cholesky's factor of a Hessian may be further off than this, QR gives the factor.
@@ -100,7 +100,7 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Facto
         np.argsort(design.precedence[terms], kind="stable"),
         np.empty(len(gram), bool),
     )
-    ordered = _triangle(r[:, order]) if design.basis.shares else r
+    ordered = _triangle(r[:, order]) if design.basis.levels else r
     independent[order] = independent_columns(ordered, design.rounding[terms][order])
     kept = terms.copy()
     kept[terms] = independent
@@ -117,7 +117,7 @@ def _triangle(rows: np.ndarray) -> np.ndarray:
 def factor_rows(
     design: Design,
     chosen: np.ndarray,
-    roots: Callable[[Block, Terms], np.ndarray],
+    roots: Callable[[Block, DesignMatrix], np.ndarray],
     depth: int = 1,
 ) -> np.ndarray:
     """Factor the mean of `(B.T @ B) ⊗ x xᵀ` by QR in blocks, losing no digit to squaring.
@@ -129,7 +129,7 @@ def factor_rows(
     outputs, positions = np.nonzero(chosen.T)
 
     def step(block: Block) -> Arrays:
-        terms = design.basis.terms(block)
+        terms = design.basis.matrix(block)
         root = roots(block, terms) / np.sqrt(design.weight)
         factors = root[:, :, outputs] if chosen.shape[1] > 1 else root
         rows = terms.to_array()[:, None, positions] * factors

@@ -12,7 +12,7 @@ from tfregress.rows.threads import parallel_map
 from tfregress.solvers.factor import submatrix
 from tfregress.solvers.problem import Problem, draw_by
 from tfregress.terms.design import Design
-from tfregress.terms.matrix import Terms
+from tfregress.terms.matrix import DesignMatrix
 
 #: Gives, for two outputs, each row's weighted second derivative in both.
 PairWeights: TypeAlias = Callable[[int, int], np.ndarray]
@@ -21,7 +21,7 @@ PairWeights: TypeAlias = Callable[[int, int], np.ndarray]
 def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Return the Hessian in the coefficients of a mask, taken output by output."""
 
-    def second_derivatives(block: Block, terms: Terms) -> PairWeights:
+    def second_derivatives(block: Block, terms: DesignMatrix) -> PairWeights:
         own = problem.curvatures(block, terms, coef)
         if problem.outputs == 1:
             return lambda a, b: own[:, 0]
@@ -37,14 +37,14 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
 
 
 def paired_gram(
-    design: Design, chosen: np.ndarray, weights_of: Callable[[Block, Terms], PairWeights]
+    design: Design, chosen: np.ndarray, weights_of: Callable[[Block, DesignMatrix], PairWeights]
 ) -> np.ndarray:
     """Average `weight(a, b) * x xᵀ` over the rows, as block `(a, b)` of a symmetric matrix."""
     used = np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
     outputs = np.flatnonzero(chosen.any(axis=0)).tolist() or [0]
 
     def step(block: Block) -> Arrays:
-        terms = design.basis.terms(block)
+        terms = design.basis.matrix(block)
         weight, terms = weights_of(block, terms), terms.select(used)
         if chosen.shape[1] == 1:
             return (terms.signed_gram(weight(0, 0)),)
@@ -66,7 +66,7 @@ def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], shar
     alike = not coef[1:].any()  # Before the first step, the outputs differ only by a factor.
 
     def step(block: Block) -> Arrays:
-        terms = design.basis.terms(block)
+        terms = design.basis.matrix(block)
         bends = problem.curvatures(block, terms, coef).T
         totals = bends.sum(axis=1)[:, None, None]
         weights = [
@@ -88,7 +88,7 @@ def hessian_diagonal(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np
     design = problem.design
 
     def step(block: Block) -> Arrays:
-        terms = design.basis.terms(block)
+        terms = design.basis.matrix(block)
         weights = problem.curvatures(block, terms, coef)
         return terms.weighted_squares(weights), terms.weighted_sums(weights)
 

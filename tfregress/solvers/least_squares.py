@@ -81,7 +81,7 @@ def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:
     slopes = coef - problem.start()
 
     def step(block: Block) -> Arrays:
-        terms = design.basis.terms(block)
+        terms = design.basis.matrix(block)
         error = terms @ slopes - design.centred_target(block)[:, None]
         weighted = error * block.weight[:, None]
         return np.sum(weighted * error), terms.weighted_sums(weighted)
@@ -97,7 +97,7 @@ def _doubled_residuals(problem: Problem, coef: Doubled) -> tuple[float, np.ndarr
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
-        terms = design.basis.doubled_terms(block)
+        terms = design.basis.doubled_matrix(block)
         error = (terms * coef).sum(axis=0) - block.target
         error = error if block.offset is None else error + block.offset
         weighted = error * block.weight

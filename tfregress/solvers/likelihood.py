@@ -29,10 +29,7 @@ from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.quasi_newton import quasi_newton
 from tfregress.solvers.separation import separation_along
-from tfregress.terms.basis import Basis
-from tfregress.terms.matrix import Terms
-from tfregress.terms.monomials import Monomials
-from tfregress.terms.scaling import Moments, Scaling
+from tfregress.terms.matrix import DesignMatrix
 
 # An outlier x takes about ln(x) steps to stop mattering, and its square must fit in a float.
 _MOST_STEPS = 400
@@ -43,7 +40,9 @@ _CERTAIN = 1e-7
 _COLLINEAR = 1e11
 
 
-def maximum_likelihood(problem: Problem, start: np.ndarray | None, design_condition: float) -> tuple[Problem, FitResult]:
+def maximum_likelihood(
+    problem: Problem, start: np.ndarray | None, design_condition: float
+) -> tuple[Problem, FitResult]:
     """Minimise, or raise `SeparationError`. The problem comes back on the result's basis.
 
     Args:
@@ -99,7 +98,9 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
             coef, stop = point.coef + step, StopReason.CONVERGED
             return problem, FitResult(coef, point.value, rough.history, stop, factor)
         gain = -float(np.vdot(point.gradient, step)) / 2
-        reached, _ = search(problem, point, Proposal(step, gain), (ROUNDING + noise) * abs(point.value))
+        reached, _ = search(
+            problem, point, Proposal(step, gain), (ROUNDING + noise) * abs(point.value)
+        )
         if reached is None:
             break
         point, flat = reached, gain < 1e-10 * point.value
@@ -117,8 +118,10 @@ def newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarra
 def _hessian_by_qr(problem: Problem, coef: np.ndarray, floor: float = 0) -> np.ndarray:
     family = problem.family
 
-    def roots(block: Block, terms: Terms) -> np.ndarray:
-        root = family.curvature_root(block.target, family.eta(problem.eta(block, terms, coef)), floor)
+    def roots(block: Block, terms: DesignMatrix) -> np.ndarray:
+        root = family.curvature_root(
+            block.target, family.eta(problem.eta(block, terms, coef)), floor
+        )
         return root * np.sqrt(block.weight)[:, None, None]
 
     return factor_rows(problem.design, problem.free, roots, problem.outputs)
@@ -141,26 +144,14 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
 
     An outlier draws a column's mean so far from the other rows that their differences are lost.
     """
-    design, basis, numeric = problem.design, problem.design.basis, problem.design.basis.edges[0]
 
-    def scaling_of(new: Basis) -> Scaling:
-        def step(block: Block) -> Arrays:
-            curvature = problem.curvatures(block, basis.terms(block), point.coef).max(axis=1)
-            weight = curvature * (curvature >= _certain(problem) * block.weight)
-            return Moments.of(new.products(block.numbers), weight)
+    def weight_of(block: Block) -> np.ndarray:
+        matrix = problem.design.basis.matrix(block)
+        curvature = problem.curvatures(block, matrix, point.coef).max(axis=1)
+        return curvature * (curvature >= _CERTAIN * block.weight)
 
-        moments = Moments(*design.source.fold(step, Moments.merge))
-        return moments.scaling(moments.weight.max(initial=0) or 1, design.intercept)
-
-    new, raw = basis, basis.term_scaling.absorb(point.coef[:numeric])
-    if not basis.monomials.linear:
-        old = basis.column_scaling
-        columns = scaling_of(replace(basis, monomials=Monomials(basis.monomials.columns)))
-        between = Scaling((old.center - columns.center) / columns.scale, old.scale / columns.scale)
-        new, raw = replace(basis, column_scaling=columns), basis.monomials.absorb(between, raw)
-    new = replace(new, term_scaling=scaling_of(new))
-    problem = replace(problem, design=replace(design, basis=new))
-    coef = np.concatenate([new.term_scaling.restate(raw), point.coef[numeric:]])
+    design, coef = problem.design.recentred(point.coef, weight_of)
+    problem = replace(problem, design=design)
     return problem, problem.evaluate(coef)
 
 
@@ -168,7 +159,7 @@ def largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
     """Return the most that a step changes any `eta`, relative to that `eta` if it is large."""
 
     def move(block: Block) -> Arrays:
-        terms = problem.design.basis.terms(block)
+        terms = problem.design.basis.matrix(block)
         moves = np.abs(terms @ step) / (1 + np.abs(terms @ coef))
         return (moves[block.weight > 0].max(initial=0),)
 

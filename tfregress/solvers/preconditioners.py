@@ -95,7 +95,7 @@ class ByRows:
     def __init__(self, problem: Problem) -> None:
         design, self._problem = problem.design, problem
         self._rows = design.source.take(slice(None))
-        self._terms = design.basis.terms(self._rows)
+        self._terms = design.basis.matrix(self._rows)
         # The identity needs some ridge on each term. L-BFGS makes up for what is added here.
         ridge = np.maximum(problem.l2, 1e-10 * len(problem.l2))
         ridge[0] = 1 / np.sum(1 / ridge[1:])
@@ -141,7 +141,7 @@ def _missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
         return np.zeros(problem.free.shape)
 
     def step(block: Block) -> Arrays:
-        return (design.basis.terms(block).weighted_squares(block.weight[:, None]),)
+        return (design.basis.matrix(block).weighted_squares(block.weight[:, None]),)
 
     seen = sample.fold(step)[0][:, 0] / design.weight
     missed = np.where(seen < design.mean_square / 4, design.mean_square, 0)

@@ -14,7 +14,7 @@ from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.null import Null
 from tfregress.solvers.penalty import Penalty
 from tfregress.terms.design import Design
-from tfregress.terms.matrix import Terms
+from tfregress.terms.matrix import DesignMatrix
 
 
 class Point(NamedTuple):
@@ -51,14 +51,10 @@ class Problem:
     @classmethod
     def of(cls, design: Design, family: Family, penalty: Penalty, standardized: bool) -> Self:
         """Pose a problem. Without a penalty, the first level and class are the references."""
-        basis = design.basis
-        unit = np.ones((basis.size, 1))
-        unit[0] = 0
-        if not (standardized and basis.monomials.linear):
-            unit[1 : basis.edges[0], 0] = 1 / basis.term_scaling.scale
+        unit = design.basis.penalty_unit(standardized)
         free = np.tile(design.mean_square[:, None] > 0, family.outputs)
         if not penalty.alpha:
-            free[design.reference_levels] = False
+            free[design.held] = False
             free[:, 0] &= family.outputs == 1
         damping = float(not family.strictly_convex)
         return cls(design, family, penalty, unit, free, standardized, Null(design, family), damping)
@@ -140,14 +136,16 @@ class Problem:
                 steepness = np.abs(slopes.T).sum(axis=0)
                 importance = importance * (steepness + steepness.mean() / 4)
             if unusual:
-                importance = importance * np.abs(design.basis.terms(block).row_squares(self.rarity))
+                importance = importance * np.abs(
+                    design.basis.matrix(block).row_squares(self.rarity)
+                )
             boost = draw_by(importance, rows * np.count_nonzero(block.weight) / design.rows)
             return block.reweighted(boost).weighted_rows()
 
         source = design.source if unusual else design.long_blocks(max(self.outputs, 2))
         return source.collect(shrink, design.basis.size)
 
-    def eta(self, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
+    def eta(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the `[rows, outputs]` linear predictors, with any offset.
 
         A row without weight gets 0, since its own might overflow, and 0 times infinity is NaN.
@@ -161,7 +159,7 @@ class Problem:
         """Return the loss's unweighted derivatives in `[rows, outputs]` linear predictors."""
         return self.family.slope(block.target, self.family.eta(eta)).reshape(eta.shape)
 
-    def curvatures(self, block: Block, terms: Terms, coef: np.ndarray) -> np.ndarray:
+    def curvatures(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the loss's weighted second derivatives in the linear predictors."""
         if self.family.quadratic:
             return block.weight[:, None]
@@ -175,7 +173,7 @@ class Problem:
         """The family differentiates the loss in `eta`; BLAS carries that on to `coef`."""
 
         def step(block: Block) -> Arrays:
-            terms = self.design.basis.terms(block)
+            terms = self.design.basis.matrix(block)
             eta = np.asfortranarray(self.eta(block, terms, coef))
             # A step that overflows gives no finite loss, and the line search shortens it.
             with np.errstate(over="ignore", invalid="ignore"):

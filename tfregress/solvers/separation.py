@@ -23,7 +23,7 @@ def check_events(design: Design, family: Family) -> None:
 def check_levels(design: Design, family: Family) -> None:
     """Refuse a level whose mean no `eta` reaches, such as one that lacks a class."""
     schema, causes = design.schema, []
-    if not (schema.levels and np.isfinite(family.lowest_mean)):
+    if not (design.basis.levels and np.isfinite(family.lowest_mean)):
         return
     if not (schema.labels or family.allows(np.array([family.lowest_mean]))[0]):
         return
@@ -40,11 +40,14 @@ def check_levels(design: Design, family: Family) -> None:
             place, excess = block.target, block.weight
         return tuple(
             np.bincount(codes * width + place, excess, len(shares) * width)
-            for codes, shares in zip(block.codes.T, design.basis.shares, strict=True)
+            for codes, (_, _, shares) in zip(
+                design.basis.level_codes(block), design.basis.levels, strict=True
+            )
         )
 
-    columns = zip(schema.levels.items(), design.basis.shares, design.source.fold(step), strict=True)
-    for (column, levels), shares, totals in columns:
+    columns = zip(design.basis.levels, design.source.fold(step), strict=True)
+    for (column, _, shares), totals in columns:
+        levels = schema.levels[column]
         names = np.array(["(missing)" if level == MISSING_LEVEL else level for level in levels])
         empty = (totals.reshape(-1, width) == 0) & (shares > 0)[:, None]
         causes += [

@@ -1,17 +1,17 @@
 """Scores of a model on some rows, each in one pass."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from tfregress.solvers.null import best_constant
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
+from tfregress.solvers.null import best_constant
 from tfregress.tables.schema import Schema
 from tfregress.terms.predictor import Predictor, probabilities
 from tfregress.terms.scaling import Moments
@@ -54,7 +54,7 @@ def score(predictor: Predictor, source: Source, shares: Sequence[float] | None =
     Args:
         shares: The classes' shares, which tell the rare one. The default is those of these rows.
     """
-    source = source.cut_for(predictor.basis.monomials.made).map(Block.weighted_rows)
+    source = source.cut_for(predictor.basis.made).map(Block.weighted_rows)
     if predictor.schema.classes is None:
         return _regression_scores(predictor, source)
     return _classification_scores(predictor, source, shares)
@@ -114,7 +114,7 @@ def count_impossible(predictor: Predictor, source: Source) -> int:
         predicted = predictor.decide(predictor.block_eta(block.weighted_rows()))
         return (np.count_nonzero(predicted < -1e-6 * total / weight),)
 
-    return int(source.cut_for(predictor.basis.monomials.made).fold(step)[0])
+    return int(source.cut_for(predictor.basis.made).fold(step)[0])
 
 
 def _without_numbers(block: Block) -> Block:

@@ -10,12 +10,11 @@ import pandas as pd
 
 from tfregress.errors import DataError
 from tfregress.rows.block import Block
+from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
-from tfregress.rows.folds import Folds
 from tfregress.solvers.exact import solve_penalised, with_fitted_family
 from tfregress.solvers.problem import Problem
-from tfregress.tables.columns import Kind
 from tfregress.terms.design import NormalEquations
 from tfregress.terms.predictor import Predictor
 
@@ -103,7 +102,7 @@ def cross_validate(
     if design.rows < len(folds):
         raise DataError(f"{design.rows} sample(s) are too few for {len(folds)} folds. Give alpha.")
     source, problem = design.source, with_fitted_family(problem)
-    has_sums = problem.has_normal_equations and basis.monomials.linear and basis.complete
+    has_sums = problem.has_normal_equations and basis.is_plain and basis.complete
     if has_sums and folds.numbers is not None:
         parts = [source.where(folds.numbers == fold) for fold in range(-1, len(folds))]
         sums = [design.sums_over(rows) for rows in parts]
@@ -149,7 +148,7 @@ def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: f
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
-        eta = block.plus_offset(training.design.basis.terms(block) @ models).reshape(-1, outputs)
+        eta = block.plus_offset(training.design.basis.matrix(block) @ models).reshape(-1, outputs)
         losses = family.numpy_loss(block.target.repeat(count), family.eta(eta)).reshape(-1, count)
         capped = np.fmin(losses[:, 1:], losses[:, :1] + _MOST_EXCESS * unit)
         return block.weight @ capped, block.weight.sum()
@@ -186,7 +185,7 @@ def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -
 
     Those sums also hold the other folds' deviations, and so the units of their penalty.
     """
-    design, numeric = problem.design, slice(1, problem.design.basis.edges[0])
+    design, numeric = problem.design, problem.design.basis.follows_standardize
     kept = NormalEquations(*map(operator.sub, design.known_sums, held))
     weight = kept.gram[0, 0]
     means, squares = kept.gram[0] / weight, kept.gram.diagonal() / weight
@@ -199,5 +198,4 @@ def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -
     path = np.hstack(
         list(penalty_path(replace(problem, design=training, unit=unit, free=free), alphas))
     )
-    shares = np.split(np.where(squares > 1e-13, squares, 0), design.basis.edges)[1:-1]
-    return (replace(design.basis, shares=tuple(shares)).with_unseen_averaged(path),)
+    return (design.basis.with_unseen_averaged(path, np.where(squares > 1e-13, squares, 0)),)

@@ -7,14 +7,16 @@ import numpy as np
 
 from tfregress.errors import DataError
 from tfregress.estimators.settings import Settings
-from tfregress.families import family_for
+from tfregress.families import Family, family_for
 from tfregress.model import LinearModel
 from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.splits import hold_out, hold_out_groups
+from tfregress.solvers.exact import with_fitted_family
 from tfregress.solvers.history import FitResult, History
+from tfregress.solvers.problem import Problem
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
 from tfregress.training.feeds import feed_of
@@ -30,7 +32,7 @@ def fit_by_descent(
     source: Source,
     schema: Schema,
     groups: np.ndarray | None,
-) -> tuple[Design, FitResult]:
+) -> tuple[Design, Family, FitResult]:
     refuse_after_fork("run gradient descent")
     held = None
     if descent.validation_fraction:
@@ -44,7 +46,7 @@ def fit_by_descent(
                 "Raise validation_fraction, or set it to 0."
             )
     job = Descent(settings, source, schema)
-    return job.design, job.run(descent, held)
+    return job.design, job.family, job.run(descent, held)
 
 
 class Descent:
@@ -57,9 +59,13 @@ class Descent:
         design = settings.design(source, schema)
         basis = design.basis.as_penalised(settings.standardize)
         self.design, self.penalty = replace(design, basis=basis), settings.penalty(design)
-        self.family, self._classifies = family_for(schema), schema.classes is not None
-        zeros = np.zeros((basis.size, self.family.outputs))
-        self.model = LinearModel.from_basis(basis, zeros, design.intercept)
+        family, self._classifies = family_for(schema, settings.family), schema.classes is not None
+        problem = with_fitted_family(Problem.of(design, family, self.penalty, settings.standardize))
+        self.family = problem.family
+        # A slope that is bounded or exponential in `eta` would be slow or overflow from zero.
+        from_zero = self._classifies or family.quadratic
+        start = np.zeros(problem.free.shape) if from_zero else problem.start()
+        self.model = LinearModel.from_basis(basis, start, design.intercept)
 
     def batches(self, descent: GradientDescent) -> SourceBatches:
         widths = self.model.columns, self.model.categories
@@ -108,7 +114,7 @@ class Descent:
         def step(block: Block) -> Arrays:
             with np.errstate(over="ignore", invalid="ignore"):
                 eta = self.design.basis.eta(block, coef)
-                total = block.weight @ self.family.loss(block.target, self.family.eta(eta))
+                total = block.weight @ self.family.numpy_loss(block.target, self.family.eta(eta))
             chosen = self.design.schema.choose(eta)
             return total, block.weight @ (chosen == block.target), block.weight.sum()
 

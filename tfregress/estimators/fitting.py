@@ -13,7 +13,7 @@ from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
 from tfregress.runs.record import Record
 from tfregress.runs.run import Run
-from tfregress.solvers.exact import solve_penalised, solve_unpenalised
+from tfregress.solvers.exact import solve, solve_unpenalised
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
@@ -40,6 +40,7 @@ class Fit:
 @dataclass(frozen=True)
 class _Solution:
     design: Design
+    family: Family
     alpha: float
     result: FitResult
     estimates: Estimates
@@ -51,7 +52,7 @@ def fit_run(
 ) -> Fit:
     started = time.perf_counter()
     settings.check_size(schema)
-    settings, family = settings.seeded(source.runtime.team), family_for(schema)
+    settings, family = settings.seeded(source.runtime.team), family_for(schema, settings.family)
     weights = Weights.of(source, schema.labels, settings.class_weight)
     source = weights.apply(source)
     with blas_threads(1):
@@ -60,10 +61,12 @@ def fit_run(
         elif settings.alpha == 0:
             solution = _solve_unpenalised(settings.pose(source, schema, family), weights)
         else:
-            solution = _solve_penalised(settings, source, schema, family, near)
+            solution = _solve_penalised(settings, source, schema, family, grouping, near)
     design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
-    predictor = Predictor(schema, basis, basis.with_unseen_averaged(result.coef.astype(float)))
+    predictor = Predictor(
+        schema, basis, basis.with_unseen_averaged(result.coef.astype(float)), solution.family
+    )
     record = Record(
         rows=design.rows,
         settings=settings.to_json(),
@@ -89,11 +92,18 @@ def _solve_unpenalised(posed: Problem, weights: Weights) -> _Solution:
         freedom = degrees_of_freedom(problem, weights)
         estimates = Estimates(coef, standard_errors(problem, result, weights), freedom)
     dependent = (posed.free & ~problem.free).any(axis=1)
-    return _Solution(problem.design, 0.0, result, replace(estimates, dependent=dependent))
+    return _Solution(
+        problem.design, problem.family, 0.0, result, replace(estimates, dependent=dependent)
+    )
 
 
 def _solve_penalised(
-    settings: Settings, source: Source, schema: Schema, family: Family, near: Run | None
+    settings: Settings,
+    source: Source,
+    schema: Schema,
+    family: Family,
+    grouping: Grouping,
+    near: Run | None,
 ) -> _Solution:
     def pose(rows: Source) -> Problem:
         return settings.pose(rows, schema, family)
@@ -102,16 +112,18 @@ def _solve_penalised(
         source = source.sparse_if_cheaper().cut_for(4 * family.outputs)  # It makes many passes.
     problem, start, validation, tolerance = pose(source), None, None, 0.0
     if settings.alpha == "cv":
-        problem, validation = cross_validate(
-            problem, pose, settings.folds, cast(int, settings.random_state)
-        )
+        seed = cast(int, settings.random_state)
+        folds = grouping.folds(settings.folds, problem.design.source, schema, seed)
+        problem, validation = cross_validate(problem, pose, folds)
         start = validation.path[validation.best]
     elif near and problem.design.rows > 1000 * problem.design.basis.size:
         # With so many rows the two bases hardly differ.
         start, tolerance = near.predictor.coef * problem.free, 1e-8
-    result = solve_penalised(problem, start, tolerance)
+    problem, result = solve(problem, start, tolerance)
     estimates = Estimates.without_errors(in_own_units(result, problem.design.basis), _BIASED)
-    return _Solution(problem.design, problem.penalty.alpha, result, estimates, validation)
+    return _Solution(
+        problem.design, problem.family, problem.penalty.alpha, result, estimates, validation
+    )
 
 
 def _descend(
@@ -119,9 +131,9 @@ def _descend(
 ) -> _Solution:
     from tfregress.estimators.descent import fit_by_descent
 
-    design, result = fit_by_descent(
+    design, family, result = fit_by_descent(
         settings, descent, source, schema, grouping.together(source, schema)
     )
     alpha, coef = settings.penalty(design).alpha, design.basis.in_own_units(result.coef)
     reason = [_BIASED] if alpha else []
-    return _Solution(design, alpha, result, Estimates.without_errors(coef, *reason))
+    return _Solution(design, family, alpha, result, Estimates.without_errors(coef, *reason))

@@ -11,7 +11,7 @@ import numpy as np
 from tfregress.errors import SettingError
 from tfregress.families.arrays import Array
 from tfregress.families.links import LINKS
-from tfregress.families.summaries import find_root, weighted_mean, weighted_quantile
+from tfregress.families.summaries import find_root, spread, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
 from tfregress.rows.source import Source
 
@@ -160,8 +160,7 @@ class Family(abc.ABC):
             return find_root(slope, 0.0, 1.0)
         # A loss that levels off has other roots, near the outliers.
         median = weighted_quantile(rows, np.subtract, 0.5)
-        spread = weighted_mean(rows, lambda target, eta: np.sqrt(np.abs(target - eta - median)))
-        return find_root(slope, median, spread**2 / 8)
+        return find_root(slope, median, spread(rows, median) / 8)
 
     def estimate(self, rows: Source) -> float:
         """Estimate the `nuisance`, a number above zero, from rows whose offset is their `eta`."""
@@ -180,7 +179,7 @@ class Family(abc.ABC):
 
     def dispersion(self, mean_loss: float) -> float:
         """Return the scale of the noise: the mean deviance, or 1 if the mean fixes the variance."""
-        return 2 * mean_loss if self.has_dispersion else 1.0
+        return 2 * max(mean_loss, 0) if self.has_dispersion else 1.0
 
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array

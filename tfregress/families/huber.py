@@ -48,10 +48,14 @@ class Huber(Family):
     def estimate(self, rows: Source) -> float:
         median = weighted_quantile(rows, lambda target, eta: np.abs(eta - target), 0.5)
         # If most rows are fitted exactly the median is zero, and the loss would be too.
-        size = weighted_mean(rows, lambda target, eta: np.minimum(np.abs(target), np.abs(eta)))
-        error = weighted_mean(rows, lambda target, eta: np.sqrt(np.abs(eta - target))) ** 2
-        return max(median / special.ndtri(0.75), 1e-6 * error, 1e-13 * size) or 1.0
+        return max(median / special.ndtri(0.75), 1e-11 * _typical_size(rows))
 
     @property
     def _bend(self) -> float:
         return self.threshold * self.scale
+
+
+def _typical_size(rows: Source) -> float:
+    """Return the geometric mean of the targets that are not zero."""
+    logs = weighted_mean(rows, lambda target, _: np.log(np.abs(target) + (target == 0)))
+    return float(np.exp(logs / (weighted_mean(rows, lambda target, _: target != 0) or 1)))

@@ -16,6 +16,7 @@ from tfregress.rows.source import Source
 RowFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _SIGN = np.uint64(1 << 63)
+_FEW = 2**17
 
 
 def weighted_mean(rows: Source, function: RowFunction) -> float:
@@ -29,28 +30,52 @@ def weighted_mean(rows: Source, function: RowFunction) -> float:
 def weighted_quantile(rows: Source, function: RowFunction, share: float) -> float:
     """Return the value with `share` of the weight below it. In a gap, it is the gap's middle.
 
-    This is radix selection: each of four passes finds 16 more bits of both ends of the gap.
+    This is radix selection. Each pass counts the rows by 16 more bits of their values, which
+    narrows the candidates for both ends of the gap, until they are few enough to sort.
     """
-    ends, wanted = [0, 0], None
-    for shift in (48, 32, 16, 0):
+    ends, wanted, is_few = [0, 0], None, rows.runtime.team.size == 1 and sum(rows.sizes) <= 2**13
+    for shift in map(np.uint64, (48, 32, 16, 0)):
 
-        def step(block: Block, shift: int = shift) -> Arrays:
-            keys = _sortable(_values(function, block)) >> np.uint64(shift)
-            inside = [np.flatnonzero(keys >> np.uint64(16) == end) for end in dict.fromkeys(ends)]
-            return tuple(
-                np.bincount(keys[at].astype(np.uint16), block.weight[at], 2**16) for at in inside
-            )
+        def candidates(block: Block, shift: np.uint64 = shift) -> Arrays:
+            keys = _sortable(_values(function, block))
+            known = keys >> shift >> np.uint64(16)
+            inside = np.flatnonzero((known == ends[0]) | (known == ends[1]))
+            return keys[inside], block.weight[inside]
 
-        counts = rows.fold(step)
-        wanted = wanted or [share * counts[0].sum() * (1 + side * 1e-13) for side in (-1, 1)]
-        for end, weights in enumerate([counts[0], counts[-1]]):
-            filled = np.flatnonzero(weights)
-            below = np.cumsum(weights[filled])
-            place = min(int(np.searchsorted(below, wanted[end])), len(filled) - 1)
-            ends[end] = ends[end] << 16 | int(filled[place])
-            wanted[end] -= below[place - 1] if place else 0
-    keys = np.array(ends, np.uint64)
-    return float(np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64).mean())
+        def histogram(block: Block, shift: np.uint64 = shift) -> Arrays:
+            keys, weights = candidates(block)
+            bins = (keys >> shift).astype(np.uint16).astype(np.intp)
+            if ends[0] != ends[1]:
+                bins += (keys >> shift >> np.uint64(16) == ends[1]) * 2**16
+            return np.bincount(bins, weights, 2**17), np.bincount(bins, minlength=2**17)
+
+        if is_few:
+            keys, weights = rows.fold(candidates, lambda *both: tuple(map(np.append, *both)))
+            keys, weights = np.sort(keys), weights[np.argsort(keys)]
+        else:
+            weights, counts = rows.fold(histogram)
+        filled = np.flatnonzero(weights)
+        below = np.append(0, np.cumsum(weights[filled]))
+        wanted = share * below[-1] * np.array([1 - 1e-13, 1 + 1e-13]) if wanted is None else wanted
+        places = np.searchsorted(below[1:-1], wanted)
+        chosen, wanted = filled[places], wanted - below[places[0]]
+        if is_few:
+            return _mean_of(keys[chosen])
+        ends = [ends[place >> 16] << 16 | place & 0xFFFF for place in chosen.tolist()]
+        is_few = counts[chosen].sum() <= _FEW
+    return _mean_of(np.array(ends, np.uint64))
+
+
+def spread(rows: Source, center: float) -> float:
+    """Return the median distance of the errors from `center`, among those that are not at it."""
+
+    def distances(target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.abs(target - eta - center)
+
+    if median := weighted_quantile(rows, distances, 0.5):
+        return median
+    tied = weighted_mean(rows, lambda target, eta: distances(target, eta) == 0)
+    return weighted_quantile(rows, distances, (1 + tied) / 2) or abs(center) or 1.0
 
 
 def find_root(
@@ -90,3 +115,8 @@ def _sortable(values: np.ndarray) -> np.ndarray:
     """Return whole numbers that sort as the floats do."""
     bits = np.ascontiguousarray(values, np.float64).view(np.int64)
     return (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
+
+
+def _mean_of(keys: np.ndarray) -> float:
+    """Undo `_sortable`, and average."""
+    return float(np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64).mean())

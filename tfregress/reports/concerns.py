@@ -17,7 +17,7 @@ def concerns(run: Run, source: Source) -> list[str]:
 
 
 def _worse_than_baseline(run: Run) -> str | None:
-    name = main_score(run.record.baseline)
+    name = main_score(run.predictor)
     ours, baseline = run.record.metrics[name], run.record.baseline[name]
     if ours <= baseline * (1 + _ROUNDING):
         return None

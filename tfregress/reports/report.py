@@ -7,9 +7,8 @@ from tfregress.errors import listing
 from tfregress.reports import text
 from tfregress.reports.effects import Effects
 from tfregress.reports.terminal import printable
-from tfregress.runs.record import Record
 from tfregress.runs.run import Run
-from tfregress.statistics.scores import BASELINES, NAMES, main_score, rarest
+from tfregress.statistics.scores import NAMES, baseline_name, rarest
 from tfregress.tables import Kind
 from tfregress.tables.schema import ROLES
 
@@ -27,7 +26,7 @@ def report(run: Run, folder: Path) -> str:
         "\n".join(text.paragraph(f"Warning: {line}") for line in record.warnings or []),
         _overview(run),
         Effects(run, record.importances).describe(),
-        _scores(record),
+        _scores(run),
         "\n".join(text.paragraph(f"Note: {note}") for note in notes),
         f"Model: {printable(folder)}",
     ]
@@ -111,11 +110,12 @@ def _penalty(alpha: float, settings: dict[str, Any]) -> str:
     return f"{kind}, alpha {alpha:.4g}{origin}"
 
 
-def _scores(record: Record) -> str:
+def _scores(run: Run) -> str:
+    record = run.record
     if not record.baseline:
         scores = (f"{name} {text.number(value)}" for name, value in record.metrics.items())
         return text.paragraph(", ".join(scores))
-    baseline = f"baseline ({BASELINES[main_score(record.baseline)]})"
+    baseline = f"baseline ({baseline_name(run.predictor)})"
     rows, after = {"model": record.metrics, baseline: record.baseline}, []
     if keras := record.compare:
         rows["Keras fit"] = keras["metrics"]

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfregress.families import Family
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
@@ -38,15 +37,11 @@ def solve(
 
 
 def with_fitted_family(problem: Problem) -> Problem:
-    """Fix the family's nuisance, if it shapes the loss, at the value that the exact fit gives it."""
+    """Fix the family's nuisance, if it shapes the loss, at its value in the exact fit."""
     check_events(problem.design, problem.family)
     if problem.family.kink or not problem.family.nuisance:
         return problem
     return problem.with_family(solve(problem)[0].family)
-
-
-def fitted_family(problem: Problem) -> Family:
-    return with_fitted_family(problem).family
 
 
 def solve_penalised(

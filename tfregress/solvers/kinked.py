@@ -97,7 +97,7 @@ class _Band:
         return Program(self.problem, blocks, Pooled(means[:, :-2], means[:, -2], totals[:, -1]))
 
     def crossings(self, coef: np.ndarray) -> tuple[int, float]:
-        """Count the pooled rows that `coef` puts on the other side, and the loss that this hides."""
+        """Count the pooled rows that `coef` puts on the other side, and the loss that hides."""
         design, both = self.problem.design, np.hstack([self.fits[:, :1], coef])
 
         def step(block: Block) -> Arrays:

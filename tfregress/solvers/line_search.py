@@ -90,7 +90,7 @@ def minimize(
 
 
 def _unless_overflowing(problem: Problem, point: Point) -> Point:
-    """Give up a warm start that is worse than none. Under a log link one wild row can make it so."""
+    """Give up a warm start that is worse than none. Under a log link one wild row can do that."""
     if problem.family.link != "log" or not point.coef[1:].any():
         return point
     is_sound = point.value <= problem.null.loss + abs(problem.null.loss)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tfregress.families import Family
-from tfregress.families.summaries import weighted_mean, weighted_quantile
+from tfregress.families.summaries import spread, weighted_mean, weighted_quantile
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.terms.design import Design
@@ -68,13 +68,7 @@ class Null:
         """How far a typical row's `eta` is from its best value. Outliers do not change it."""
         if self.family.link != "identity":
             return 1.0
-
-        def distances(target: np.ndarray, eta: np.ndarray) -> np.ndarray:
-            return np.abs(target - eta)
-
-        median = weighted_quantile(self._rows, distances, 0.5)
-        mean = weighted_mean(self._rows, lambda target, eta: np.sqrt(distances(target, eta))) ** 2
-        return median if median > 1e-6 * mean else mean or 1.0
+        return spread(self._rows, weighted_quantile(self._rows, np.subtract, 0.5))
 
     @property
     def typical_loss(self) -> float:

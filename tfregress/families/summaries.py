@@ -61,7 +61,7 @@ def weighted_quantile(rows: Source, function: RowFunction, share: float) -> floa
         chosen, wanted = filled[places], wanted - below[places[0]]
         if is_few:
             return _mean_of(keys[chosen])
-        ends = [ends[place >> 16] << 16 | place & 0xFFFF for place in chosen.tolist()]
+        ends[:] = [ends[place >> 16] << 16 | place & 0xFFFF for place in chosen.tolist()]
         is_few = counts[chosen].sum() <= _FEW
     return _mean_of(np.array(ends, np.uint64))
 

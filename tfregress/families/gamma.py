@@ -7,6 +7,7 @@ from scipy import special
 
 from tfregress.families.arrays import Array, functions_for
 from tfregress.families.distribution import LogLinear, shift_for_power
+from tfregress.families.intervals import gamma_interval
 from tfregress.rows.source import Source
 
 
@@ -37,6 +38,11 @@ class Gamma(LogLinear):
 
     def best_shift(self, rows: Source) -> float:
         return shift_for_power(rows, 2)
+
+    def interval(
+        self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
+    ) -> np.ndarray:
+        return gamma_interval(level, np.exp(eta), dispersion, freedom)
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         shape = 1 / dispersion

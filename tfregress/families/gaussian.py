@@ -6,6 +6,7 @@ import numpy as np
 
 from tfregress.families.arrays import Array, functions_for
 from tfregress.families.distribution import Distribution
+from tfregress.families.intervals import normal_interval
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Gaussian(Distribution):
 
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.ones_like(eta)
+
+    def interval(
+        self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
+    ) -> np.ndarray:
+        return normal_interval(level, eta, dispersion, freedom)
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         return -self.loss(target, eta) / dispersion - np.log(2 * np.pi * dispersion) / 2

@@ -7,6 +7,7 @@ from scipy import special
 
 from tfregress.families.arrays import Array, functions_for
 from tfregress.families.distribution import LogLinear
+from tfregress.families.intervals import count_interval
 from tfregress.families.summaries import find_root, weighted_mean
 from tfregress.rows.source import Source
 
@@ -53,6 +54,12 @@ class NegativeBinomial(LogLinear):
 
         lowest = np.log(1e-8 / (1 + weighted_mean(rows, lambda target, _: target)))
         return float(np.exp(find_root(slope, np.log(self.overdispersion), 0.25, lowest)))
+
+    def interval(
+        self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
+    ) -> np.ndarray:
+        mean = _mean(eta)
+        return count_interval(level, mean, dispersion * mean * (1 + self.overdispersion * mean))
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         size = 1 / self.overdispersion

@@ -7,6 +7,7 @@ from scipy import special
 
 from tfregress.families.arrays import Array, functions_for
 from tfregress.families.distribution import LogLinear, shift_for_power
+from tfregress.families.intervals import count_interval
 from tfregress.rows.source import Source
 
 
@@ -29,6 +30,11 @@ class Poisson(LogLinear):
 
     def best_shift(self, rows: Source) -> float:
         return shift_for_power(rows, 1)
+
+    def interval(
+        self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
+    ) -> np.ndarray:
+        return count_interval(level, np.exp(eta), dispersion * np.exp(eta))
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         return target * eta - np.exp(eta) - special.gammaln(target + 1)

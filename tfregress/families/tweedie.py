@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from tfregress.errors import SettingError
 from tfregress.families.arrays import Array, functions_for
+from tfregress.families.compound import log_density
 from tfregress.families.distribution import LogLinear, shift_for_power
+from tfregress.families.intervals import tweedie_interval
 from tfregress.rows.source import Source
 
 
@@ -61,16 +62,17 @@ class Tweedie(LogLinear):
     def best_shift(self, rows: Source) -> float:
         return shift_for_power(rows, self.power)
 
+    def interval(
+        self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
+    ) -> np.ndarray | None:
+        if self.power > 2:
+            return None
+        return tweedie_interval(level, np.exp(eta), dispersion, freedom, self.power)
+
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array
     ) -> np.ndarray | None:
-        """The series over the number of amounts is Wright's generalised Bessel function."""
-        if self.power > 2:
-            return None
-        rate, shape, scale = self._compound(eta, dispersion)
-        amount = np.where(target > 0, target, scale)
-        series = special.log_wright_bessel(shape, 0, rate * (amount / scale) ** shape)
-        return np.where(target > 0, series - amount / scale - np.log(amount), 0) - rate
+        return None if self.power > 2 else log_density(target, np.exp(eta), dispersion, self.power)
 
     def _parts(self, target: Array, eta: Array) -> tuple[Array, Array]:
         """Return `mean ** a` and `y * mean ** b`, which is 0 at `y = 0` however small the mean."""
@@ -81,8 +83,3 @@ class Tweedie(LogLinear):
     def _loss_of(self, target: Array, expected: Array, observed: Array) -> Array:
         a, b = 2 - self.power, 1 - self.power
         return expected / a - observed / b + target**a / (a * b)
-
-    def _compound(self, eta: np.ndarray, dispersion: Array) -> tuple[np.ndarray, float, np.ndarray]:
-        """Return the rate of the Poisson number, and the shape and scale of each gamma amount."""
-        a, b = 2 - self.power, self.power - 1
-        return np.exp(a * eta) / (dispersion * a), a / b, dispersion * b * np.exp(b * eta)

@@ -22,22 +22,25 @@ class Weights:
         given: Whether any row has a sample weight other than 0 or 1.
         counts: Whether the sample weights are all whole numbers.
         class_factors: What each class's sample weights are multiplied by, if anything.
+        log_sum: The sum of the logarithms of relative weights, which a likelihood includes.
     """
 
     given: bool
     counts: bool
     class_factors: np.ndarray | None
+    log_sum: float = 0.0
 
     @classmethod
     def of(cls, source: Source, labels: list[Any], class_weight: ClassWeight) -> Self:
         def step(block: Block) -> Arrays:
             other = block.weight[block.weight != 1]
             fractions = np.abs(other - other.round()) > 1e-12 * other
-            return np.count_nonzero(other), np.count_nonzero(fractions)
+            logs = np.log(other[other > 0]).sum() if other.size else 0.0
+            return np.count_nonzero(other), np.count_nonzero(fractions), logs
 
-        given, fractions = source.cut(2**17).fold(step)
+        given, fractions, logs = source.cut(2**17).fold(step)
         factors = None if class_weight is None else _class_factors(source, labels, class_weight)
-        return cls(bool(given), not fractions, factors)
+        return cls(bool(given), not fractions, factors, float(logs) if fractions else 0.0)
 
     def apply(self, source: Source) -> Source:
         """Return the rows with their classes' factors in their weights."""

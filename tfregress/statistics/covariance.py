@@ -1,92 +1,172 @@
-"""The covariance of an unpenalised optimum: classic, or Huber and White's sandwich.
+"""The covariance of the coefficients, and the inverse Hessian from which each kind is made.
 
 A covariance is held as a root, `covariance = root @ root.T`, which loses no digits to squaring.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
-from tfregress.families import Family
 from tfregress.rows.block import Block
-from tfregress.rows.weights import Weights
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.absorbed import Absorbed, AbsorbedResult, LevelMeans
 from tfregress.solvers.factor import EPSILON, MOST_CHOLESKY_ERROR, cholesky, factor_rows
-from tfregress.solvers.hessian import PairWeights, paired_gram
+from tfregress.solvers.hessian import PairWeights, full_hessian, paired_gram
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.problem import Problem
-from tfregress.statistics.estimates import INEXACT
-from tfregress.terms.matrix import Terms
+from tfregress.solvers.sums import Parts, Split
+from tfregress.terms.basis import Basis
+from tfregress.terms.matrix import DesignMatrix
+
+#: Gives the second derivative to use for each row, from `[rows]` targets and linear predictors.
+Curvature: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def needs_sandwich(family: Family, weights: Weights) -> bool:
-    """Tell whether the weighted loss is no log-likelihood, so that its Hessian is no precision.
+@dataclass(frozen=True)
+class Covariance:
+    """The covariance of some coefficients, on the basis's scale.
 
-    Relative weights are precisions only for a family that estimates its dispersion.
-    """
-    return weights.class_factors is not None or not (weights.counts or family.has_dispersion)
-
-
-def degrees_of_freedom(problem: Problem, weights: Weights) -> float:
-    """Return those of the t statistic, or infinity for a z statistic."""
-    if not problem.family.has_dispersion:
-        return np.inf
-    return (problem.design.weight if weights.counts else problem.design.rows) - problem.free.sum()
-
-
-def why_no_errors(problem: Problem, result: FitResult, weights: Weights) -> str:
-    if max(problem.free.sum(), len(problem.free)) > MAX_MATRIX_SIDE:
-        return f"they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients"
-    if result.factor is None or result.stop.failed:
-        return INEXACT
-    if degrees_of_freedom(problem, weights) <= 0:
-        return "the rows do not outnumber the coefficients"
-    return ""
-
-
-def standard_errors(problem: Problem, result: FitResult, weights: Weights) -> np.ndarray:
-    """Return them in the data's own units, `[terms, outputs]`, with NaN for a fixed coefficient."""
-    free, std_err = problem.free, np.full(problem.free.shape, np.nan)
-    if not free.any():
-        return std_err
-    root = _covariance_root(problem, result, weights)
-    # Each column of the root converts as coefficients do.
-    for output, rows in enumerate(np.split(root, np.cumsum(free.sum(axis=0))[:-1])):
-        spread = np.zeros((len(free), root.shape[1]))
-        spread[free[:, output]] = rows
-        std_err[:, output] = np.linalg.norm(problem.design.basis.in_own_units(spread), axis=1)
-    return np.where(free, std_err, np.nan)
-
-
-def _covariance_root(problem: Problem, result: FitResult, weights: Weights) -> np.ndarray:
-    """The classic covariance is `dispersion / n * H⁻¹`, and the sandwich `H⁻¹ M H⁻¹ / n`."""
-    family, design = problem.family, problem.design
-    inverse = lapack.dtrtri(result.factor)[0]
-    if not needs_sandwich(family, weights):
-        count = degrees_of_freedom(problem, weights) if family.has_dispersion else design.weight
-        return inverse * np.sqrt(family.dispersion(result.loss) / count)
-
-    def scores(block: Block, terms: Terms) -> np.ndarray:
-        return problem.slopes(block, terms @ result.coef) * np.sqrt(weights.squares(block))[:, None]
-
-    return inverse @ (_meat(problem, scores) @ inverse).T / np.sqrt(design.weight)
-
-
-def _meat(problem: Problem, scores: Callable[[Block, Terms], np.ndarray]) -> np.ndarray:
-    """Factor `M`, the mean outer product of the rows' gradients, in one fold.
-
-    Args:
-        scores: Gives each row's `[outputs]` derivatives in `eta`. The weighted slopes give HC0,
-            and the other HC estimators differ only by a factor on each row.
+    Attributes:
+        positions: The coefficient of each row of `root`, as `output * basis.size + term`.
+        levels: Of an absorbed category, with the variance of each level's mean as its `inverse`.
     """
 
-    def products(block: Block, terms: Terms) -> PairWeights:
-        own = scores(block, terms)
+    positions: np.ndarray
+    root: np.ndarray
+    levels: LevelMeans | None = None
+
+    def scaled(self, factor: float) -> Self:
+        levels = self.levels and replace(self.levels, inverse=self.levels.inverse * factor)
+        return replace(self, root=self.root * np.sqrt(factor), levels=levels)
+
+    def own_root(self, basis: Basis) -> np.ndarray:
+        """Return the root in the data's own units. Each column converts as coefficients do."""
+        own = np.empty_like(self.root)
+        outputs, terms = np.divmod(self.positions, basis.size)
+        for output in range(outputs.max(initial=-1) + 1):
+            rows = outputs == output
+            for columns in column_runs(own.shape[1], basis.size):
+                part = self.root[rows, columns]
+                spread = np.zeros((basis.size, part.shape[1]))
+                spread[terms[rows]] = part
+                own[rows, columns] = basis.in_own_units(spread)[terms[rows]]
+        return own
+
+    def eta_variance(self, basis: Basis, block: Block) -> np.ndarray:
+        """Return the variance of each row's linear predictor, for a model with one output."""
+        if self.levels is None:
+            rows = basis.matrix(block).select(used := np.union1d(0, self.positions)).to_array()
+            return np.square(rows[:, np.isin(used, self.positions)] @ self.root).sum(axis=1)
+        columns, codes = Split(basis, self.levels.which), self.levels.codes(basis, block)
+        rows = self.levels.within(columns, block).dense()
+        others = np.square(rows[:, np.isin(columns.positions, self.positions)] @ self.root)
+        return others.sum(axis=1) + self.levels.inverse[codes]
+
+    def to_arrays(self, name: str) -> dict[str, Any]:
+        arrays: list[Any] = [self.positions, self.root]
+        if self.levels is not None:
+            arrays += [self.levels.which, self.levels.inverse, *self.levels.means.to_arrays()]
+        return {f"{name}_{number}": array for number, array in enumerate(arrays)}
+
+    @classmethod
+    def from_arrays(cls, saved: Mapping[str, Any], name: str) -> Self | None:
+        count = sum(key.startswith(f"{name}_") for key in saved)
+        if not count:
+            return None
+        positions, root, *rest = (saved[f"{name}_{number}"] for number in range(count))
+        if not rest:
+            return cls(positions, root)
+        which, inverse, *means = rest
+        return cls(positions, root, LevelMeans(int(which), inverse, Parts.from_arrays((*means,))))
+
+
+@dataclass(frozen=True)
+class Bread:
+    """The inverse Hessian of the mean loss, which is also the bread of a sandwich.
+
+    Attributes:
+        curvature: What took the place of the family's own curvature, if anything did.
+    """
+
+    inverse: Covariance
+    absorbed: Absorbed | None = None
+    curvature: Curvature | None = None
+
+    @classmethod
+    def of(
+        cls, problem: Problem, result: FitResult, curvature: Curvature | None = None
+    ) -> Self | None:
+        """Invert the solver's factor if it will do, or else a new one. `None` if it is singular."""
+        design, free = problem.design, problem.free
+
+        def weighted(block: Block) -> np.ndarray:
+            eta = design.basis.eta(block, result.coef)[:, 0]
+            own = (curvature or problem.family.curvature)(block.target, eta)
+            return np.maximum(own, 0) * block.weight
+
+        absorbed, factor = None, None if curvature else result.factor
+        if isinstance(result, AbsorbedResult) and not curvature:
+            absorbed = result.hessian
+        elif isinstance(result, AbsorbedResult) or len(free) > MAX_MATRIX_SIDE:
+            absorbed = Absorbed.of(problem, weighted)
+        if absorbed:
+            positions, factor = absorbed.columns.positions[absorbed.kept], absorbed.r
+        else:
+            positions = np.flatnonzero(free.T)
+        if factor is None and problem.outputs > 1:
+            factor = cholesky(full_hessian(problem, result.coef, free))[0]
+        elif factor is None:
+            factor = factor_products(problem, lambda block, _: np.sqrt(weighted(block))[:, None])
+        if len(root := inverse_root(factor)) != len(positions):
+            return None
+        return cls(Covariance(positions, root, absorbed and absorbed.levels), absorbed, curvature)
+
+    def standard_errors(self, problem: Problem, covariance: Covariance) -> np.ndarray:
+        """Return them in the data's own units, `[terms, outputs]`, with NaN where there is none."""
+        basis, std_err = problem.design.basis, np.full(problem.free.size, np.nan)
+        if self.absorbed is None or covariance.levels is None:
+            std_err[covariance.positions] = np.linalg.norm(covariance.own_root(basis), axis=1)
+            return std_err.reshape(problem.outputs, -1).T
+        # The levels' means are independent of each other, and of the other coefficients.
+        category, own = basis.levels[covariance.levels.which], covariance.levels.inverse
+        variance = np.full(basis.size, np.nan)
+        variance[covariance.positions] = 0
+        variance[0] = own[category.first] * problem.design.intercept
+        variance[category.span] = np.where(own > 0, own + variance[0], np.nan)
+        for columns in column_runs(covariance.root.shape[1], basis.size):
+            spread = self.absorbed.coefficients(covariance.root[:, columns])
+            variance += np.square(basis.in_own_units(spread)).sum(axis=1)
+        return np.where(problem.free, np.sqrt(variance)[:, None], np.nan)
+
+
+def inverse_root(factor: np.ndarray) -> np.ndarray:
+    """Invert a triangular factor. A singular one gives an empty array."""
+    if not (factor.size and factor.shape[0] == factor.shape[1]):
+        return np.zeros((0, 0))
+    inverse, failed = lapack.dtrtri(factor)
+    return np.zeros((0, 0)) if failed or not np.isfinite(inverse).all() else np.triu(inverse)
+
+
+def factor_products(
+    problem: Problem, scores: Callable[[Block, DesignMatrix], np.ndarray]
+) -> np.ndarray:
+    """Factor the mean outer product of `score ⊗ x`, given each row's `[outputs]` scores."""
+
+    def products(block: Block, matrix: DesignMatrix) -> PairWeights:
+        own = scores(block, matrix)
         return lambda a, b: own[:, a] * own[:, b]
 
     design, free = problem.design, problem.free
     factor, condition = cholesky(paired_gram(design, free, products))
     if condition * EPSILON < MOST_CHOLESKY_ERROR:
         return factor
-    return factor_rows(design, free, lambda block, terms: scores(block, terms)[:, None])
+    return factor_rows(design, free, lambda block, matrix: scores(block, matrix)[:, None])
+
+
+def column_runs(count: int, length: int) -> Iterator[slice]:
+    """Cut `count` vectors of some length into runs that fill at most 32 MB."""
+    run = max(2**22 // max(length, 1), 1)
+    return (slice(start, start + run) for start in range(0, count, run))

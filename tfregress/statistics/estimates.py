@@ -1,16 +1,39 @@
-"""Coefficients in the data's own units, with their standard errors."""
+"""Coefficients in the data's own units, with all that is known of their errors."""
 
-from dataclasses import dataclass
-from typing import Self
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from tfregress.errors import SettingError
+from tfregress.statistics.covariance import Covariance
 from tfregress.terms.predictor import Predictor
 
 INEXACT = "the fit is not an exact optimum"
+BIASED = "a penalty biases the coefficients; set alpha to 0 to get them"
+
+
+def check_level(name: str, level: float) -> None:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise SettingError(f"{name} must be between 0 and 1, not {level!r}.")
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What an interval for a new observation needs.
+
+    Attributes:
+        freedom: The degrees of freedom with which the dispersion was estimated.
+        covariance: The one that the family's distribution implies, as the interval assumes that.
+    """
+
+    dispersion: float
+    freedom: float
+    covariance: Covariance
 
 
 @dataclass(frozen=True)
@@ -22,6 +45,8 @@ class Estimates:
         freedom: The degrees of freedom of the t statistic, or infinity for a z statistic.
         note: Why there are no standard errors.
         dependent: Masks the terms that are not identified. They predict with coefficient 0.
+        statistics: The deviance, the likelihood and so on, as far as the fit has them.
+        notices, warnings: What the fit should say of its errors. The run's record saves these.
     """
 
     coef: np.ndarray
@@ -29,17 +54,67 @@ class Estimates:
     freedom: float = np.inf
     note: str = ""
     dependent: np.ndarray | None = None
+    covariance: Covariance | None = None
+    noise: Noise | None = None
+    statistics: dict[str, float] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def without_errors(cls, coef: np.ndarray, reason: str = INEXACT) -> Self:
         return cls(coef, note=f"There are no standard errors or p-values, because {reason}.")
 
+    def to_arrays(self) -> dict[str, Any]:
+        names = "coef", "std_err", "freedom", "note", "dependent"
+        arrays = {name: vars(self)[name] for name in names if vars(self)[name] is not None}
+        arrays["statistics"] = json.dumps(self.statistics)
+        if self.covariance:
+            arrays |= self.covariance.to_arrays("covariance")
+        if noise := self.noise:
+            arrays["noise"] = [noise.dispersion, noise.freedom]
+        if noise and noise.covariance is not self.covariance:
+            arrays |= noise.covariance.to_arrays("noise")
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, saved: Mapping[str, Any]) -> Self:
+        covariance, noise = Covariance.from_arrays(saved, "covariance"), None
+        if "noise" in saved and (implied := Covariance.from_arrays(saved, "noise") or covariance):
+            dispersion, freedom = saved["noise"].tolist()
+            noise = Noise(dispersion, freedom, implied)
+        return cls(
+            saved["coef"],
+            saved.get("std_err"),
+            float(saved["freedom"]),
+            str(saved["note"]),
+            saved.get("dependent"),
+            covariance,
+            noise,
+            json.loads(str(saved.get("statistics", "{}"))),
+        )
+
+    def checked_covariance(self) -> Covariance:
+        if self.covariance is None:
+            raise SettingError(self.note or "A run folder of format 1 holds no covariance.")
+        return self.covariance
+
+    def covariance_table(self, predictor: Predictor) -> pd.DataFrame:
+        """Tabulate the covariance of the estimated coefficients, in the data's own units."""
+        covariance = self.checked_covariance()
+        order = np.argsort(covariance.positions)
+        root = covariance.own_root(predictor.basis)[order]
+        index = predictor.index(intercept=True)[covariance.positions[order]]
+        return pd.DataFrame(root @ root.T, index, index)
+
     def table(
-        self, predictor: Predictor, intercept: bool, confidence: float = 0.95
+        self, predictor: Predictor, intercept: bool, confidence: float = 0.95, ratios: bool = False
     ) -> pd.DataFrame:
-        """Tabulate by term, or by class and term for a softmax."""
-        if not 0 < confidence < 1:
-            raise SettingError(f"confidence must be between 0 and 1, not {confidence}.")
+        """Tabulate by term, or by class and term for a softmax.
+
+        Args:
+            ratios: Add `exp(coef)` and its interval, which are odds ratios or rate ratios.
+        """
+        check_level("confidence", confidence)
         first = 0 if intercept else 1
         coef = self.coef.copy()
         if self.dependent is not None:
@@ -57,6 +132,10 @@ class Estimates:
                 "ci_low": coef - reach,
                 "ci_high": coef + reach,
             }
+        if ratios:
+            sources = {"ratio": "coef", "ratio_low": "ci_low", "ratio_high": "ci_high"}
+            with np.errstate(over="ignore"):
+                columns |= {new: np.exp(columns[n]) for new, n in sources.items() if n in columns}
         table = pd.DataFrame(columns, predictor.index(intercept))
         table.attrs["note"] = self.note
         return table

@@ -1,0 +1,115 @@
+"""Sums of the design matrix's rows by a key, such as a level or a cluster."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.rows.block import Block, Rows
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.source import Source
+from tfregress.terms.basis import Basis
+
+
+class Parts(NamedTuple):
+    """A matrix whose first columns are dense, and whose others are sparse."""
+
+    numbers: np.ndarray
+    levels: sparse.csr_array
+
+    def dense(self, rows: Rows = slice(None)) -> np.ndarray:
+        if not self.levels.shape[1]:
+            return self.numbers[rows]
+        return np.hstack([self.numbers[rows], self.levels[rows].toarray()])
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        upper, lower = np.split(matrix, [self.numbers.shape[1]])
+        return self.numbers @ upper + self.levels @ lower
+
+    def to_arrays(self) -> Arrays:
+        levels = self.levels
+        return self.numbers, levels.data, levels.indices, levels.indptr, levels.shape[1]
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Parts":
+        numbers, *cells, width = arrays
+        return cls(numbers, sparse.csr_array(tuple(cells), shape=(len(numbers), int(width))))
+
+
+@dataclass(frozen=True)
+class Split:
+    """The design matrix as `Parts`: the intercept and the numeric terms, and then the indicators.
+
+    Attributes:
+        without: The position in `basis.levels` of a category to leave out.
+    """
+
+    basis: Basis
+    without: int | None = None
+
+    @functools.cached_property
+    def numeric(self) -> np.ndarray:
+        return np.flatnonzero(~self.basis.is_level)
+
+    @functools.cached_property
+    def positions(self) -> np.ndarray:
+        """Each column's position among the coefficients."""
+        spans = [self.basis.levels[which].span for which in self._categories]
+        return np.r_[self.numeric, *spans].astype(np.intp)
+
+    def of(self, block: Block) -> Parts:
+        numbers = self.basis.matrix(block).select(self.numeric).to_array()
+        if not self._categories:
+            return Parts(numbers, sparse.csr_array((len(block), 0)))
+        all_codes = self.basis.level_codes(block)
+        codes = np.column_stack([all_codes[which] for which in self._categories])
+        starts = np.cumsum([0, *(len(self.basis.levels[w].shares) for w in self._categories)])
+        cells = (codes >= 0).ravel().astype(float), (np.maximum(codes, 0) + starts[:-1]).ravel()
+        rows = np.arange(0, codes.size + 1, codes.shape[1])
+        return Parts(numbers, sparse.csr_array((*cells, rows), shape=(len(block), starts[-1])))
+
+    @property
+    def _categories(self) -> list[int]:
+        return [which for which in range(len(self.basis.levels)) if which != self.without]
+
+
+def sums_by(
+    source: Source, count: int, step: Callable[[Block], tuple[np.ndarray, np.ndarray, Parts]]
+) -> Parts:
+    """Add up the rows of all workers, each times a factor, by keys from 0 to `count`.
+
+    Args:
+        step: Gives a block's keys and factors, both `[rows, sums that a row enters]`, and its rows.
+    """
+
+    def of_block(block: Block) -> tuple[Rows, Parts]:
+        keys, factors, parts = step(block)
+        starts = np.arange(0, keys.size + 1, keys.shape[1])
+
+        def members(keys: np.ndarray, count: int) -> sparse.csc_array:
+            return sparse.csc_array((factors.ravel(), keys.ravel(), starts), (count, len(keys)))
+
+        if parts.levels.shape[1]:
+            levels = members(keys, count).tocsr() @ parts.levels
+        else:
+            levels = sparse.csr_array((count, 0))
+        if count <= keys.size:
+            return slice(None), Parts(members(keys, count) @ parts.numbers, levels)
+        present, local = np.unique(keys, return_inverse=True)
+        return present, Parts(members(local, len(present)) @ parts.numbers, levels)
+
+    def of_worker() -> Arrays:
+        numbers, levels = np.empty(0), sparse.csr_array((0, 0))
+        for present, sums in source.each(of_block):
+            if not numbers.size:
+                numbers, levels = np.zeros((count, sums.numbers.shape[1])), 0 * sums.levels
+            numbers[present] += sums.numbers
+            levels += sums.levels
+        return Parts(numbers, levels).to_arrays() if numbers.size else ()
+
+    shares = [Parts.from_arrays(share) for share in source.runtime.team.share(of_worker) if share]
+    source.runtime.progress.pass_done()
+    return functools.reduce(lambda a, b: Parts(a.numbers + b.numbers, a.levels + b.levels), shares)

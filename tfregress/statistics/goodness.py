@@ -1,0 +1,126 @@
+"""How well a model fits its own rows: deviance, likelihood, dispersion and what follows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.weights import Weights
+from tfregress.solvers.absorbed import AbsorbedResult
+from tfregress.solvers.history import FitResult
+from tfregress.solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Weighted sums over the rows.
+
+    Attributes:
+        count: The observations: the sum of weights that count rows, or else the rows.
+        pearson: The sum of `(target - mean)² / variance`, for a family with a likelihood.
+        excess: The squared slopes over their expectation. It is the factor by which the variance
+            of a typical coefficient exceeds the classic one at dispersion 1.
+        canonical: Whether each row's curvature is its expected curvature.
+    """
+
+    count: float
+    deviance: float
+    null_deviance: float
+    pearson: float = np.nan
+    excess: float = 1.0
+    canonical: bool = True
+
+    @classmethod
+    def of(cls, problem: Problem, result: FitResult, weights: Weights) -> Self:
+        """Add them up in one fold, which least squares and classifiers seldom need."""
+        design, family, coef = problem.design, problem.family, result.coef
+        count = design.weight if weights.counts else design.rows
+        loss = result.loss
+        if problem.penalty.alpha:
+            loss -= np.sum(problem.l1 * np.abs(coef) + problem.l2 / 2 * coef**2)
+        deviance, null = max(2 * design.weight * float(loss), 0), problem.start()
+        if problem.has_normal_equations and not isinstance(result, AbsorbedResult):
+            return cls(count, deviance, design.weight * design.normal_equations.square, deviance)
+        if design.schema.classes is not None and not design.schema.offset_columns:
+            classes = np.arange(len(design.target_mean))
+            losses = family.numpy_loss(classes, family.eta(null[:1].repeat(len(classes), axis=0)))
+            return cls(count, deviance, 2 * design.weight * design.target_mean @ losses)
+        pearson = design.schema.classes is None and not family.quadratic and family.is_likelihood
+
+        def step(block: Block) -> Arrays:
+            block = block.weighted_rows()
+            target, weight = block.target, block.weight
+            null_loss = np.dot(
+                weight, family.numpy_loss(target, design.basis.eta(block, null)[:, 0])
+            )
+            if not pearson:
+                return (null_loss,)
+            eta = design.basis.eta(block, coef)[:, 0]
+            squares, expected = family.slope(target, eta) ** 2, family.information(target, eta)
+            unlike = np.count_nonzero(expected != family.curvature(target, eta))
+            terms = squares / np.maximum(expected, 1e-300), squares, expected
+            return null_loss, unlike, *(np.dot(weight, term) for term in terms)
+
+        null_loss, *sums = design.source.fold(step)
+        if not sums:
+            return cls(count, deviance, 2 * null_loss, deviance if family.quadratic else np.nan)
+        unlike, total, squares, expected = sums
+        return cls(count, deviance, 2 * null_loss, total, squares / expected, not unlike)
+
+
+def fit_statistics(
+    problem: Problem, coef: np.ndarray, weights: Weights, residuals: Residuals, used: float | None
+) -> dict[str, float]:
+    """Name the statistics that the fit has, with statsmodels' definitions.
+
+    Args:
+        used: The degrees of freedom that the coefficients use, if that is known.
+    """
+    design, family, count = problem.design, problem.family, residuals.count
+    found = {"deviance": residuals.deviance, "null_deviance": residuals.null_deviance}
+    if residuals.null_deviance > 0:
+        found["r2"] = 1 - residuals.deviance / residuals.null_deviance
+    if used is not None:
+        constants = int(problem.free[0].sum()) if not problem.penalty.alpha else design.intercept
+        found |= {"df_model": used - constants, "df_residual": (freedom := count - used)}
+        if freedom > 0 and "r2" in found:
+            found["adjusted_r2"] = 1 - (1 - found["r2"]) * (count - constants) / freedom
+        if freedom > 0:
+            found["pearson_dispersion"] = residuals.pearson / freedom
+    if family.is_likelihood:
+        dispersion = found.get("pearson_dispersion", np.nan) if family.has_dispersion else 1.0
+        found["dispersion"] = dispersion
+        found["log_likelihood"] = logs = _likelihood(problem, coef, weights, residuals, dispersion)
+        if used is not None:
+            parameters = used + len(family.estimated)
+            found["aic"] = 2 * parameters - 2 * logs
+            found["bic"] = np.log(count) * parameters - 2 * logs
+    found = {"observations": count, **found, **family.estimated}
+    finite = {name: float(value) for name, value in found.items() if np.isfinite(value)}
+    return {"rows": design.rows, **finite}
+
+
+def _likelihood(
+    problem: Problem, coef: np.ndarray, weights: Weights, residuals: Residuals, dispersion: float
+) -> float:
+    """Least squares takes the variance that maximises it. Relative weights divide a dispersion."""
+    design, family, count = problem.design, problem.family, residuals.count
+    if design.schema.classes is not None:
+        return -residuals.deviance / 2
+    if not (residuals.deviance if family.quadratic else dispersion) > 0:
+        return np.nan
+    if family.log_likelihood(np.ones(1), np.zeros(1), 1.0) is None:
+        return np.nan
+    if family.quadratic:
+        return (weights.log_sum - count * (np.log(2 * np.pi * residuals.deviance / count) + 1)) / 2
+
+    def step(block: Block) -> Arrays:
+        block = block.weighted_rows()
+        eta = design.basis.eta(block, coef)[:, 0]
+        if weights.counts or not family.has_dispersion:
+            return (np.dot(block.weight, family.log_likelihood(block.target, eta, dispersion)),)
+        return (np.sum(family.log_likelihood(block.target, eta, dispersion / block.weight)),)
+
+    return float(design.source.fold(step)[0])

@@ -1,0 +1,63 @@
+"""Intervals for a new observation, which allow for both the noise and the coefficients' errors."""
+
+import numpy as np
+
+from tfregress.errors import SettingError
+from tfregress.families import Family
+from tfregress.rows.block import Block
+from tfregress.rows.source import Source
+from tfregress.statistics.estimates import Estimates, check_level
+from tfregress.terms.predictor import Predictor
+
+
+def has_intervals(family: Family) -> bool:
+    return family.interval(0.5, np.zeros(0), np.ones(0), np.inf) is not None
+
+
+def check_intervals(estimates: Estimates, family: Family, level: float) -> None:
+    """Refuse a level, a family or a fit for which there is no interval."""
+    check_level("level", level)
+    if not has_intervals(family):
+        raise SettingError(
+            f"The {family.name} family gives no prediction interval, because it has no "
+            "distribution of a numeric target. For a 90% interval that assumes none, fit the "
+            "families 'quantile:0.05' and 'quantile:0.95'."
+        )
+    if estimates.noise is None:
+        raise SettingError(
+            "This model has no prediction intervals. They need an exact fit that has standard "
+            "errors, or a penalised one with at most 1,024 coefficients that are not zero and two "
+            "rows for each. A run folder of format 1 has none, so fit its model again."
+        )
+
+
+def prediction_interval(
+    estimates: Estimates, predictor: Predictor, rows: Block, level: float
+) -> np.ndarray:
+    """Return `[rows, 2]` ends, from the family's own distribution with a larger dispersion.
+
+    A new target's variance around its prediction is `dispersion * V(mean) + Var(mean)`. By the
+    delta method, that is the family's at the dispersion `dispersion + information * Var(eta)`.
+    """
+    basis, family, noise = predictor.basis, predictor.family, estimates.noise
+    check_intervals(estimates, family, level)
+    assert noise is not None
+
+    def step(block: Block) -> np.ndarray:
+        eta = predictor.block_eta(block)[:, 0]
+        variance = noise.covariance.eta_variance(basis, block) + _unseen(predictor, block)
+        dispersion = noise.dispersion + family.information(family.mean(eta), eta) * variance
+        return np.asarray(family.interval(level, eta, dispersion, noise.freedom))
+
+    blocks = Source.of_block(rows).cut_for(basis.made + len(noise.covariance.root) + 64)
+    return np.concatenate([np.empty((0, 2)), *blocks.each(step)])
+
+
+def _unseen(predictor: Predictor, block: Block) -> np.ndarray:
+    """A level that training did not have may differ from the average as much as those it had."""
+    basis, variance = predictor.basis, np.zeros(len(block))
+    for category, codes in zip(basis.levels, basis.level_codes(block), strict=True):
+        if (unseen := (codes < 0) | (category.shares[codes] == 0)).any():
+            effects = predictor.coef[category.span, 0]
+            variance += unseen * (category.shares @ (effects - category.shares @ effects) ** 2)
+    return variance

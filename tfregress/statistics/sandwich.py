@@ -1,0 +1,153 @@
+"""Covariances `H⁻¹ M H⁻¹ / n` that do not trust the family's variance, each by one more fold.
+
+The meat `M` is the mean outer product of the gradients of the rows (White, 1980) or of the
+clusters (Liang and Zeger, 1986).
+"""
+
+import numpy as np
+
+from tfregress.families import Family
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.weights import Weights
+from tfregress.solvers.problem import Problem
+from tfregress.solvers.sums import Parts, Split, sums_by
+from tfregress.statistics.covariance import Bread, Covariance, column_runs, factor_products
+
+#: The power of `1 - leverage` by which a row's slope is divided (MacKinnon and White, 1985).
+_LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
+
+
+def robust(
+    problem: Problem, coef: np.ndarray, bread: Bread, weights: Weights, cov_type: str
+) -> Covariance:
+    """Return the covariance that takes the rows as independent, without HC1's factor."""
+    design, inverse, absorbed = problem.design, bread.inverse, bread.absorbed
+
+    def scores(block: Block, _: object = None) -> np.ndarray:
+        eta, squares = design.basis.eta(block, coef), weights.squares(block)
+        slopes = steepness(problem.family, problem.slopes(block, eta))
+        if power := _LEVERAGE_POWERS.get(cov_type):
+            share = squares / np.maximum(block.weight, 1e-300) / design.weight  # of one observation
+            enlarged = _enlarged if problem.outputs == 1 else _enlarged_together
+            slopes = enlarged(problem, bread, block, eta, slopes, share, power)
+        return slopes * np.sqrt(squares)[:, None]
+
+    if absorbed is None:
+        meat = factor_products(problem, scores) @ inverse.root
+        return Covariance(inverse.positions, inverse.root @ meat.T / np.sqrt(design.weight))
+
+    def step(block: Block) -> Arrays:
+        rows = absorbed.levels.within(absorbed.columns, block).dense()[:, absorbed.kept]
+        whitened = rows @ inverse.root * scores(block)
+        return (whitened.T @ whitened,)
+
+    (meat,) = design.source.cut_for(len(absorbed.kept)).fold(step)
+    return _around(inverse, meat / design.weight**2)
+
+
+def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
+    """Return the covariance that takes the clusters as independent, with no correction."""
+    design, outputs, absorbed = problem.design, problem.outputs, bread.absorbed
+    basis, count, columns = design.basis, design.schema.clusters, Split(design.basis)
+    if absorbed and len(absorbed.kept) == len(columns.numeric):
+        columns = absorbed.columns  # Only indicators are centred after they have been added up.
+
+    def step(block: Block) -> tuple[np.ndarray, np.ndarray, Parts]:
+        assert block.group is not None
+        slopes = problem.slopes(block, basis.eta(block, coef)) * block.weight[:, None]
+        parts = absorbed.levels.centred(columns, block) if absorbed else columns.of(block)
+        return block.group[:, None] + count * np.arange(outputs), slopes, parts
+
+    sums = sums_by(design.source.cut_for(len(columns.numeric)), count * outputs, step)
+    if absorbed and columns is not absorbed.columns:
+        own = np.isin(columns.positions, absorbed.columns.positions)[len(columns.numeric) :]
+        levels = sums.levels[:, own] - sums.levels[:, ~own] @ absorbed.levels.means.levels
+        sums, columns = Parts(sums.numbers, levels), absorbed.columns
+
+    inverse, place = bread.inverse, np.zeros(basis.size, np.intp)
+    place[columns.positions] = np.arange(len(columns.positions))
+    output, term = np.divmod(inverse.positions, basis.size)
+    chosen, meat = output * len(columns.positions) + place[term], np.zeros(inverse.root.shape)
+    for run in column_runs(count, outputs * len(columns.positions)):
+        clusters = np.arange(count)[run]
+        gradients = np.hstack([sums.dense(clusters + count * a) for a in range(outputs)])
+        whitened = gradients[:, chosen] @ inverse.root
+        meat += whitened.T @ whitened
+    return _around(inverse, meat / design.weight**2)
+
+
+def steepness(family: Family, slopes: np.ndarray) -> np.ndarray:
+    """Return the slopes to square. On either side of a kink, their mean square is known."""
+    return np.full_like(slopes, np.sqrt(-np.prod(family.kink))) if family.kink else slopes
+
+
+def count_clusters(problem: Problem) -> int:
+    """Count the clusters in which some row has weight."""
+    source, count = problem.design.source, problem.design.schema.clusters
+
+    def step(block: Block) -> Arrays:
+        assert block.group is not None
+        return (np.bincount(block.group, block.weight, count),)
+
+    return int(np.count_nonzero(source.cut(2**17).fold(step)[0]))
+
+
+def _around(inverse: Covariance, meat: np.ndarray) -> Covariance:
+    """Put the bread around a meat whose gradients have been multiplied by the bread's root."""
+    values, vectors = np.linalg.eigh(meat)
+    solid = values > 1e-15 * values.max(initial=0)
+    return Covariance(inverse.positions, inverse.root @ (vectors[:, solid] * values[solid] ** 0.5))
+
+
+def _enlarged(
+    problem: Problem,
+    bread: Bread,
+    block: Block,
+    eta: np.ndarray,
+    slopes: np.ndarray,
+    share: np.ndarray,
+    power: float,
+) -> np.ndarray:
+    """Divide each slope by a power of `1 - leverage`, where the leverage is `w xᵀ H⁻¹ x / n`."""
+    basis, variance = problem.design.basis, np.empty(len(block))
+    for run in column_runs(len(block), len(bread.inverse.root)):
+        variance[run] = bread.inverse.eta_variance(basis, block.take(run))
+    curvature = (bread.curvature or problem.family.curvature)(block.target, eta[:, 0])
+    return slopes * _enlargement(share * curvature * variance, power)[:, None]
+
+
+def _enlarged_together(
+    problem: Problem,
+    bread: Bread,
+    block: Block,
+    eta: np.ndarray,
+    slopes: np.ndarray,
+    share: np.ndarray,
+    power: float,
+) -> np.ndarray:
+    """Do the same for several outputs, where a row's leverage is a matrix.
+
+    With `BᵀB` the row's Hessian and `V` the variance of its outputs, the slopes are multiplied by
+    `(I - BᵀB V) ** -power`, which is found from the eigenvalues of the symmetric `B V Bᵀ`.
+    """
+    basis, inverse, enlarged = problem.design.basis, bread.inverse, slopes.copy()
+    output, term = np.divmod(inverse.positions, basis.size)
+    for run in column_runs(len(block), problem.outputs * len(term)):
+        rows = basis.matrix(block.take(run)).to_array()[:, term]
+        roots = [rows[:, output == a] @ inverse.root[output == a] for a in range(problem.outputs)]
+        spread = np.stack(roots, axis=1)
+        root = problem.family.curvature_root(block.target[run], eta[run])
+        lever = root @ (spread @ spread.mT) * share[run, None, None]
+        leverages, axes = np.linalg.eigh(lever @ root.mT)
+        leverages = np.maximum(leverages, 1e-12)
+        gains = ((_enlargement(leverages, power) - 1) / leverages)[:, :, None]
+        enlarged[run] += (root.mT @ axes @ (gains * (axes.mT @ lever @ slopes[run, :, None])))[
+            ..., 0
+        ]
+    return enlarged
+
+
+def _enlargement(leverage: np.ndarray, power: float) -> np.ndarray:
+    """A row of leverage 1 is fitted whatever its target, so it says nothing of the noise."""
+    return np.where(leverage < 1 - 1e-8, np.maximum(1 - leverage, 1e-8) ** -power, 0)

@@ -1,0 +1,64 @@
+"""Wald tests that all of a column's coefficients are zero."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tfregress.solvers.absorbed import LevelMeans
+from tfregress.solvers.sums import Parts, Split
+from tfregress.statistics.covariance import Covariance, column_runs
+from tfregress.statistics.estimates import Estimates
+from tfregress.terms.predictor import Predictor
+
+
+def wald_tests(estimates: Estimates, predictor: Predictor) -> pd.DataFrame:
+    """Tabulate `bᵀ V⁻¹ b` by column: as chi-squared, or over its `df` as F where errors give t.
+
+    A column has no test if none of its coefficients has an error, or if their covariance is
+    singular, as it is with more coefficients than clusters.
+    """
+    covariance, basis, freedom = estimates.checked_covariance(), predictor.basis, estimates.freedom
+    coef, terms = predictor.coef.T.ravel()[covariance.positions], covariance.positions % basis.size
+    tests = {}
+    for name in predictor.schema.names:
+        chosen = np.isin(terms, basis.coefficients_of(name))
+        wald, df = _quadratic_form(coef[chosen], covariance.root[chosen]), int(chosen.sum())
+        if covariance.levels and name == basis.levels[covariance.levels.which].column:
+            wald, df = _absorbed(covariance, covariance.levels, predictor)
+        if np.isinf(freedom):
+            tests[name] = wald, df, special.chdtrc(df, wald)
+        else:
+            tests[name] = wald / (df or 1), df, special.fdtrc(df, freedom, wald / (df or 1))
+    table = pd.DataFrame.from_dict(tests, "index", columns=["statistic", "df", "p_value"])
+    return table.rename_axis("term")
+
+
+def _absorbed(
+    covariance: Covariance, levels: LevelMeans, predictor: Predictor
+) -> tuple[float, int]:
+    """Test the levels' coefficients `b`, without forming their covariance `D⁻¹ + U Uᵀ`.
+
+    By Woodbury's identity, `bᵀ V⁻¹ b` is the least of `|b - U u|²` in the metric `D`, plus `|u|²`.
+    A reference level's mean enters through the intercept, as one more `u` that costs nothing.
+    """
+    basis, own = predictor.basis, np.flatnonzero(levels.inverse)
+    category, positions = basis.levels[levels.which], Split(basis, levels.which).positions
+    root = np.zeros((len(positions), covariance.root.shape[1]))
+    root[np.isin(positions, covariance.positions)] = covariance.root
+    effects = predictor.coef[category.span, 0]
+    constants = int(levels.inverse[category.first] > 0 and effects[category.first] == 0)
+    gram = np.diag(np.r_[np.zeros(constants), np.ones(root.shape[1]), 0])
+    for run in column_runs(len(own), len(positions)):
+        means = Parts(*(part[own[run]] for part in levels.means)).times(root)
+        rows = np.column_stack([np.ones((len(means), constants)), means, effects[own[run]]])
+        gram += rows.T @ (rows / levels.inverse[own[run], None])
+    explained = gram[-1, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[-1, :-1])
+    return float(gram[-1, -1] - explained), len(own) - constants
+
+
+def _quadratic_form(coef: np.ndarray, root: np.ndarray) -> float:
+    errors = np.linalg.norm(root, axis=1)
+    if not (len(coef) and errors.all()):
+        return np.nan
+    whitened, _, rank, _ = np.linalg.lstsq(root / errors[:, None], coef / errors, rcond=1e-10)
+    return float(whitened @ whitened) if rank == len(coef) else np.nan

@@ -31,6 +31,7 @@ from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
 from tfregress.statistics.importance import column_deviations
 from tfregress.statistics.selection import CrossValidation
+from tfregress.statistics.wald import wald_tests
 from tfregress.tables.schema import Schema
 from tfregress.training.settings import GradientDescent
 
@@ -42,6 +43,10 @@ if TYPE_CHECKING:
 
 class NotFittedError(TFRegressError, exceptions.NotFittedError):
     """The estimator was used before `fit`."""
+
+
+class NoCovarianceError(SettingError, AttributeError):
+    """The fit has no standard errors, and so no `covariance_`."""
 
 
 class LinearEstimator(BaseEstimator):
@@ -57,6 +62,8 @@ class LinearEstimator(BaseEstimator):
         history_: The loss at each step of the solver.
         converged_: Whether an exact solver reached the optimum.
         notices_: What the fit warned about, and how it read any weights.
+        covariance_: The covariance of the estimated coefficients, as a DataFrame by term.
+        statistics_: The deviance, log-likelihood, AIC, R² and so on, by name.
         feature_importances_: How much each column's terms move the predictions.
         cv_results_, path_: With `alpha="cv"`, the held-out loss and the coefficients by alpha.
     """
@@ -76,6 +83,19 @@ class LinearEstimator(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         return column_deviations(self._fitted().predictor, self._given)
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        run = self._fitted()
+        try:
+            return run.estimates.covariance_table(run.predictor)
+        except SettingError as error:
+            raise NoCovarianceError(str(error)) from None
+
+    @property
+    def statistics_(self) -> dict[str, float]:
+        run = self._fitted()
+        return {"rows": run.record.rows, **run.estimates.statistics}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.
@@ -127,15 +147,25 @@ class LinearEstimator(BaseEstimator):
         decided = blocks.each(lambda block: predictor.decide(predictor.block_eta(block)))
         return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
 
-    def summary(self, confidence: float = 0.95) -> pd.DataFrame:
+    def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
         """Tabulate the coefficients by term, with their statistics if the fit has no penalty.
 
         If it has none to give, a warning and `attrs["note"]` say why.
+
+        Args:
+            ratios: Add the odds ratios or rate ratios, `exp(coef)`, with their intervals.
         """
-        table = self._fitted().summary(confidence)
+        if ratios and self._fitted().predictor.family.link == "identity":
+            raise SettingError("Only a classifier or a family with a log link has ratios.")
+        table = self._fitted().summary(confidence, ratios)
         if table.attrs["note"]:
             warnings.warn(table.attrs["note"], TFRegressWarning, stacklevel=2)
         return table
+
+    def test_terms(self) -> pd.DataFrame:
+        """Test, for each column, that all its coefficients are zero."""
+        run = self._fitted()
+        return wald_tests(run.estimates, run.predictor)
 
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None

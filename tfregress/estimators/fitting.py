@@ -15,17 +15,14 @@ from tfregress.runs.record import Record
 from tfregress.runs.run import Run
 from tfregress.solvers.exact import solve, solve_unpenalised
 from tfregress.solvers.history import FitResult
-from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
-from tfregress.statistics.covariance import degrees_of_freedom, standard_errors, why_no_errors
-from tfregress.statistics.estimates import Estimates
+from tfregress.statistics.estimates import BIASED, Estimates
+from tfregress.statistics.inference import infer
 from tfregress.statistics.selection import CrossValidation, cross_validate
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
 from tfregress.terms.predictor import Predictor
 from tfregress.training.settings import GradientDescent
-
-_BIASED = "a penalty biases the coefficients; set alpha to 0 to get them"
 
 
 @dataclass(frozen=True)
@@ -59,9 +56,9 @@ def fit_run(
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
         elif settings.alpha == 0:
-            solution = _solve_unpenalised(settings.pose(source, schema, family), weights)
+            solution = _solve_unpenalised(settings, settings.pose(source, schema, family), weights)
         else:
-            solution = _solve_penalised(settings, source, schema, family, grouping, near)
+            solution = _solve_penalised(settings, source, schema, family, weights, grouping, near)
     design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
     predictor = Predictor(
@@ -78,23 +75,15 @@ def fit_run(
         notices=[],
     )
     run = Run(predictor, estimates, result.history.to_frame(), record)
-    warnings = surprises(run, design)
-    record.notices = warnings + readings(weights, family, estimates.std_err is not None)
+    warnings = [*surprises(run, design), *estimates.warnings]
+    record.notices = [*warnings, *readings(weights), *estimates.notices]
     return Fit(run, warnings, solution.validation)
 
 
-def _solve_unpenalised(posed: Problem, weights: Weights) -> _Solution:
+def _solve_unpenalised(settings: Settings, posed: Problem, weights: Weights) -> _Solution:
     problem, result = solve_unpenalised(posed)
-    coef = in_own_units(result, problem.design.basis)
-    if reason := why_no_errors(problem, result, weights):
-        estimates = Estimates.without_errors(coef, reason)
-    else:
-        freedom = degrees_of_freedom(problem, weights)
-        estimates = Estimates(coef, standard_errors(problem, result, weights), freedom)
-    dependent = (posed.free & ~problem.free).any(axis=1)
-    return _Solution(
-        problem.design, problem.family, 0.0, result, replace(estimates, dependent=dependent)
-    )
+    estimates = infer(problem, result, weights, settings.cov_type, posed)
+    return _Solution(problem.design, problem.family, 0.0, result, estimates)
 
 
 def _solve_penalised(
@@ -102,6 +91,7 @@ def _solve_penalised(
     source: Source,
     schema: Schema,
     family: Family,
+    weights: Weights,
     grouping: Grouping,
     near: Run | None,
 ) -> _Solution:
@@ -120,7 +110,7 @@ def _solve_penalised(
         # With so many rows the two bases hardly differ.
         start, tolerance = near.predictor.coef * problem.free, 1e-8
     problem, result = solve(problem, start, tolerance)
-    estimates = Estimates.without_errors(in_own_units(result, problem.design.basis), _BIASED)
+    estimates = infer(problem, result, weights)
     return _Solution(
         problem.design, problem.family, problem.penalty.alpha, result, estimates, validation
     )
@@ -135,5 +125,5 @@ def _descend(
         settings, descent, source, schema, grouping.together(source, schema)
     )
     alpha, coef = settings.penalty(design).alpha, design.basis.in_own_units(result.coef)
-    reason = [_BIASED] if alpha else []
+    reason = [BIASED] if alpha else []
     return _Solution(design, family, alpha, result, Estimates.without_errors(coef, *reason))

@@ -3,11 +3,9 @@
 import numpy as np
 
 from tfregress.errors import listing
-from tfregress.families import Family
 from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
 from tfregress.solvers.history import StopReason
-from tfregress.statistics.covariance import needs_sandwich
 from tfregress.terms.design import Design
 from tfregress.terms.predictor import filled_notice
 
@@ -40,7 +38,7 @@ def surprises(run: Run, design: Design) -> list[str]:
     return notices
 
 
-def readings(weights: Weights, family: Family, has_errors: bool) -> list[str]:
+def readings(weights: Weights) -> list[str]:
     """Say how the weights that the user gave were read. That is no cause for a warning."""
     notices = []
     if weights.given and weights.counts:
@@ -55,8 +53,4 @@ def readings(weights: Weights, family: Family, has_errors: bool) -> list[str]:
             "Balancing or weighting the classes shifts the probabilities towards the classes that "
             "gain weight, so they no longer match how often each class occurs."
         )
-    if has_errors and needs_sandwich(family, weights):
-        notices[-1] += " The standard errors are robust (sandwich, HC0)."
-    elif has_errors and not weights.counts:
-        notices[-1] += " The standard errors are those of weighted least squares."
     return notices

@@ -1,7 +1,7 @@
 """Least squares and the other families for a numeric target, with or without a penalty."""
 
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -9,8 +9,10 @@ from sklearn.utils import Tags
 
 from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
+from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Seed, Splitter
 from tfregress.families import Family, as_family
+from tfregress.statistics.intervals import prediction_interval
 from tfregress.training.settings import GradientDescent
 
 
@@ -63,6 +65,14 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.offset = offset
         self.cov_type = cov_type
         self.cluster = cluster
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Return `(rows, 2)` bounds that hold a new observation with probability `level`."""
+        run = self._fitted()
+        features = prediction_features(X, run.predictor.schema, type(self).__name__)
+        return prediction_interval(
+            run.estimates, run.predictor, run.predictor.encode(features), level
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -40,9 +40,9 @@ class Run:
     history: pd.DataFrame
     record: Record
 
-    def summary(self, confidence: float = 0.95) -> pd.DataFrame:
+    def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
         run, intercept = self.as_reported(), self.record.settings["fit_intercept"]
-        return run.estimates.table(run.predictor, intercept, confidence)
+        return run.estimates.table(run.predictor, intercept, confidence, ratios)
 
     def as_reported(self) -> "Run":
         """Restate the model as the log odds of the positive class, if that is the first of two."""
@@ -60,16 +60,12 @@ class Run:
 def save_run(run: Run, folder: Path, **more: Any) -> None:
     """Write the run's own files, and a `run.json` that vouches for all else in the folder."""
     predictor, schema, basis = run.predictor, run.predictor.schema, run.predictor.basis
-    optional = {"std_err": run.estimates.std_err, "dependent": run.estimates.dependent}
     np.savez(
         folder / "parameters.npz",
         allow_pickle=False,
         **to_arrays(basis),
         scaled_coef=predictor.coef,
-        coef=run.estimates.coef,
-        freedom=run.estimates.freedom,
-        note=run.estimates.note,
-        **{name: array for name, array in optional.items() if array is not None},
+        **run.estimates.to_arrays(),
     )
     write_json(folder / "schema.json", schema.to_json())
     write_history(run.history, folder)
@@ -113,9 +109,6 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
     with np.load(folder / "parameters.npz") as saved:
         basis = from_arrays(saved, schema)
         predictor = Predictor(schema, basis, saved["scaled_coef"], family)
-        freedom, note = float(saved["freedom"]), str(saved["note"])
-        estimates = Estimates(
-            saved["coef"], saved.get("std_err"), freedom, note, saved.get("dependent")
-        )
+        estimates = Estimates.from_arrays(saved)
     history = pd.read_csv(folder / "history.csv")
     return Run(predictor, estimates, history, Record.from_json(record))

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import signal
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,10 @@ from .harness import Row, Timing, alternate, duration, extra_memory, megabytes, 
 _SAME_OBJECTIVE = 1e-6
 _TOLERANCES = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-10]
 _LONGEST_TRY = 90.0
+
+#: Fits by name, each of which takes a tolerance.
+Peers: TypeAlias = Mapping[str, Callable[[float], Any]]
+Objective: TypeAlias = Callable[[Any], float]
 
 
 @dataclass(frozen=True)
@@ -97,43 +101,53 @@ class Contest:
         ).fit(self.X, self.y)
 
     def run(self, job: str, target: float | None = None) -> list[Row]:
-        warnings.simplefilter("ignore")
-        first = timed(self.ours)
-        reached = self.objective(first.result)
-        name, peer, trial = self._fastest_peer(reached)
-        rounds = 15 if trial.seconds < 0.05 else 5 if trial.seconds < 3 else 3
-        contestants = {"ours": self.ours} | ({name: peer} if peer else {})
-        ours, theirs, *_ = *alternate(contestants, rounds).values(), trial
-        row = versus(job, ours.seconds, name, theirs.seconds, target)
-        return [
-            row
-            | {
-                "First call": duration(first.seconds),
-                "Objective": f"{reached:.9g}",
-                "Peer's objective": f"{self.objective(theirs.result):.9g}" if peer else "",
-                "Extra memory": megabytes(extra_memory(self.ours)),
-            }
-        ]
+        return race(job, self.ours, self.peers(), self.objective, target)
 
-    def _fastest_peer(self, goal: float) -> tuple[str, Callable[[], Any] | None, Timing]:
-        """Give each peer the loosest tolerance at which it arrives, and keep the fastest."""
-        best: tuple[str, Callable[[], Any] | None, Timing]
-        best = "none arrives in this time", None, Timing(_LONGEST_TRY, None)
-        for name, peer in self.peers().items():
-            with contextlib.suppress(TimeoutError, ValueError, np.linalg.LinAlgError):
-                for tolerance in _TOLERANCES:
-                    attempt = functools.partial(peer, tolerance)
-                    with _deadline(1.2 * best[2].seconds + 2):
-                        trial = timed(attempt)
-                    if trial.seconds < 3:  # Imports or cold memory must not rule a peer out.
-                        trials = trial, timed(attempt), timed(attempt)
-                        trial = min(trials, key=lambda timing: timing.seconds)
-                    if self.objective(trial.result) <= goal * (1 + _SAME_OBJECTIVE):
-                        best = min(best, (name, attempt, trial), key=lambda entry: entry[2].seconds)
-                        break
-                    if trial.seconds > best[2].seconds:
-                        break
-        return best
+
+def race(
+    job: str, fit: Callable[[], Any], peers: Peers, objective: Objective, target: float | None
+) -> list[Row]:
+    """Time a fit against the fastest of some peers that reaches its objective."""
+    warnings.simplefilter("ignore")
+    first = timed(fit)
+    reached = objective(first.result)
+    name, peer, trial = _fastest_peer(peers, objective, reached)
+    rounds = 15 if trial.seconds < 0.05 else 5 if trial.seconds < 3 else 3
+    contestants = {"ours": fit} | ({name: peer} if peer else {})
+    ours, theirs, *_ = *alternate(contestants, rounds).values(), trial
+    row = versus(job, ours.seconds, name, theirs.seconds, target)
+    return [
+        row
+        | {
+            "First call": duration(first.seconds),
+            "Objective": f"{reached:.9g}",
+            "Peer's objective": f"{objective(theirs.result):.9g}" if peer else "",
+            "Extra memory": megabytes(extra_memory(fit)),
+        }
+    ]
+
+
+def _fastest_peer(
+    peers: Peers, objective: Objective, goal: float
+) -> tuple[str, Callable[[], Any] | None, Timing]:
+    """Give each peer the loosest tolerance at which it arrives, and keep the fastest."""
+    best: tuple[str, Callable[[], Any] | None, Timing]
+    best = "none arrives in this time", None, Timing(_LONGEST_TRY, None)
+    for name, peer in peers.items():
+        with contextlib.suppress(TimeoutError, ValueError, np.linalg.LinAlgError):
+            for tolerance in _TOLERANCES:
+                attempt = functools.partial(peer, tolerance)
+                with _deadline(1.2 * best[2].seconds + 2):
+                    trial = timed(attempt)
+                if trial.seconds < 3:  # Imports or cold memory must not rule a peer out.
+                    trials = trial, timed(attempt), timed(attempt)
+                    trial = min(trials, key=lambda timing: timing.seconds)
+                if objective(trial.result) <= goal * (1 + _SAME_OBJECTIVE):
+                    best = min(best, (name, attempt, trial), key=lambda entry: entry[2].seconds)
+                    break
+                if trial.seconds > best[2].seconds:
+                    break
+    return best
 
 
 @contextlib.contextmanager

@@ -26,6 +26,9 @@ def predict(
     file: Annotated[Path, Argument(help="The rows to predict.")],
     reading: "ReadOptions",
     out: Annotated[Path | None, Option(help="A CSV file. Default: standard output.")] = None,
+    interval: Annotated[
+        float | None, Option(help="Add the bounds of a prediction interval, such as 0.9.")
+    ] = None,
 ) -> None:
     """Write one row of CSV for each row of a file."""
     import pandas as pd
@@ -35,15 +38,23 @@ def predict(
     from tfregress.rows.source import Source
     from tfregress.runs.run import read_run
     from tfregress.runs.spreadsheet import header, to_csv
+    from tfregress.statistics.intervals import check_intervals, prediction_interval
     from tfregress.terms.predictor import filled_notice, probabilities
 
     run = read_run(model)
-    rows, predictor = rows_for(run, file, reading), run.predictor
-    names = [f"probability_{label}" for label in predictor.schema.labels]
+    predictor, names = run.predictor, [f"probability_{c}" for c in run.predictor.schema.labels]
+    if interval is not None:
+        check_intervals(run.estimates, predictor.family, interval)
+        names = ["lower", "upper"]
+    rows = rows_for(run, file, reading)
 
     def answers(block: Block) -> bytes:
         eta = predictor.block_eta(block)
-        table = pd.DataFrame(probabilities(eta) if names else None, columns=names)
+        if interval is not None:
+            beside = prediction_interval(run.estimates, predictor, block, interval)
+        else:
+            beside = probabilities(eta) if names else None
+        table = pd.DataFrame(beside, columns=names)
         table.insert(0, "prediction", predictor.decide(eta))
         return to_csv(table, with_header=False)
 

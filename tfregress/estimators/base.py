@@ -94,8 +94,7 @@ class LinearEstimator(BaseEstimator):
 
     @property
     def statistics_(self) -> dict[str, float]:
-        run = self._fitted()
-        return {"rows": run.record.rows, **run.estimates.statistics}
+        return self._fitted().statistics
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.

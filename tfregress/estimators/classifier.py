@@ -18,7 +18,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     Args:
         alpha: The strength of the penalty, or `"cv"`. The default is one over the sum of the
-            weights, which is scikit-learn's `C=1`.
+            weights, which is scikit-learn's `C=1`, or 0 if `cov_type` or `cluster` asks for errors.
         class_weight: `"balanced"`, or a factor for the rows of each label.
         positive: Which of two classes `threshold` and `summary` are about. The default is the
             second. `classes_`, `predict_proba`, `decision_function` and `coef_` keep the order

@@ -48,6 +48,7 @@ def fit_run(
     settings: Settings, source: Source, schema: Schema, grouping: Grouping, near: Run | None = None
 ) -> Fit:
     started = time.perf_counter()
+    settings = settings.for_errors()
     settings.check_size(schema)
     settings, family = settings.seeded(source.runtime.team), family_for(schema, settings.family)
     weights = Weights.of(source, schema.labels, settings.class_weight)

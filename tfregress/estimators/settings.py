@@ -89,6 +89,14 @@ class Settings:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
         if descends and alpha == "cv":
             raise SettingError("alpha='cv' needs the exact solvers: use solver='auto'.")
+        if self.cov_type is not None and (descends or alpha not in (0, None)):
+            raise SettingError(
+                "cov_type needs an exact fit with no penalty, as others have no errors."
+            )
+        if self.cluster is not None and self.cov_type not in (None, "HC0", "HC1"):
+            raise SettingError(
+                f"With cluster, cov_type must be 'HC1' or 'HC0', not {self.cov_type!r}."
+            )
         if self.exposure is not None and self.exposure == self.offset:
             raise SettingError(f"{self.offset!r} cannot be both the exposure and the offset.")
 
@@ -96,6 +104,15 @@ class Settings:
     def roles(self) -> dict[str, str]:
         """Name the column of each role that is set."""
         return {role: str(name) for role in ROLES if (name := getattr(self, role)) is not None}
+
+    def for_errors(self) -> Self:
+        """Drop a classifier's default penalty if standard errors are asked for."""
+        asked = self.cov_type is not None or self.cluster is not None
+        return (
+            replace(self, alpha=0.0)
+            if asked and self.alpha is None and self.solver == "auto"
+            else self
+        )
 
     def seeded(self, team: Team) -> Self:
         """Turn a source of random numbers into one seed, which all workers share."""

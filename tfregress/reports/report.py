@@ -14,6 +14,13 @@ from tfregress.tables.schema import ROLES
 
 # Scores at which accuracy hides that the rare class is missed.
 _POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
+_STATISTICS = {
+    "adjusted_r2": "adjusted R²",
+    "deviance": "deviance",
+    "log_likelihood": "log-likelihood",
+    "aic": "AIC",
+    "bic": "BIC",
+}
 
 
 def report(run: Run, folder: Path) -> str:
@@ -81,6 +88,7 @@ def _overview(run: Run) -> str:
         f"Columns:  {len(kinds):,} ({counts}){degree}{''.join(roles)}",
         f"Penalty:  {_penalty(record.alpha, settings)}",
         f"Solver:   {method}; {record.stop} in {record.seconds['train']:.2f} s",
+        *_statistics(run.estimates.statistics),
     ]
     return "\n".join(text.paragraph(line, indent=10) for line in lines)
 
@@ -99,6 +107,15 @@ def _family(run: Run) -> list[str]:
         *(f"{name} {value:.4g} (estimated)" for name, value in family.estimated.items()),
     ]
     return [f"Family:   {family.name}, {', '.join(parts)}"]
+
+
+def _statistics(statistics: dict[str, float]) -> list[str]:
+    shown = [
+        f"{label} {text.number(statistics[name], 5)}"
+        for name, label in _STATISTICS.items()
+        if name in statistics
+    ]
+    return [f"Fit:      {', '.join(shown)}"] if shown else []
 
 
 def _penalty(alpha: float, settings: dict[str, Any]) -> str:

@@ -44,6 +44,10 @@ class Run:
         run, intercept = self.as_reported(), self.record.settings["fit_intercept"]
         return run.estimates.table(run.predictor, intercept, confidence, ratios)
 
+    @property
+    def statistics(self) -> dict[str, float]:
+        return {"rows": self.record.rows, **self.estimates.statistics}
+
     def as_reported(self) -> "Run":
         """Restate the model as the log odds of the positive class, if that is the first of two."""
         predictor, schema = self.predictor, self.predictor.schema
@@ -77,6 +81,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
         **run.record.to_json(),
         **more,
         "family": predictor.family.to_json(),
+        "statistics": run.statistics,
         "target": schema.target,
         "inputs": inputs,
     }

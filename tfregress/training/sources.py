@@ -116,5 +116,7 @@ class SourceBatches:
         # Pixels stay bytes until the step that uses them.
         numbers = numbers if numbers.dtype == np.uint8 else numbers.astype(np.float64, copy=False)
         x = (numbers, block.codes) if self._widths[1] else numbers
-        y = np.column_stack([block.target, block.offset]) if self._has_offset else block.target
+        y = block.target
+        if self._has_offset and block.offset is not None:
+            y = np.column_stack([y, block.offset])
         return x, y.astype(np.float64), block.weight / self._mean_weight

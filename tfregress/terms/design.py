@@ -160,8 +160,6 @@ class Design:
         """The part of a numeric target that the intercept takes before any solving."""
         return float(self.target_mean[0]) - self.offset_mean if self.intercept else 0.0
 
-    offset = target_shift
-
     def centred_target(self, block: Block) -> np.ndarray:
         """Return what least squares has left to fit: the target, less its shift and any offset."""
         target = block.target - self.target_shift

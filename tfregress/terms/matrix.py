@@ -157,9 +157,9 @@ def run_or_positions(positions: np.ndarray) -> slice | np.ndarray:
 
 def _scaled_rows(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
     if sparse.issparse(matrix):
-        taken = (matrix if isinstance(rows, slice) else matrix[rows]).tocsr()
-        cells = taken.data * factors[:, 0].repeat(np.diff(taken.indptr))
-        return sparse.csr_array((cells, taken.indices, taken.indptr), shape=taken.shape)
+        kept = sparse.csr_array(matrix if isinstance(rows, slice) else matrix[rows])
+        cells = kept.data * factors[:, 0].repeat(np.diff(kept.indptr))
+        return sparse.csr_array((cells, kept.indices, kept.indptr), shape=kept.shape)
     if isinstance(rows, slice):
         return matrix if (factors == 1).all() else matrix * factors
     taken = matrix[rows]

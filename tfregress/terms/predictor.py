@@ -40,7 +40,7 @@ def filled_notice(missing: Mapping[str, int]) -> str:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A schema, a basis and coefficients `[terms, outputs]` on that basis.
+    """A schema, a basis and coefficients `[size, outputs]` on that basis.
 
     Attributes:
         family: By default, the one that the schema's target gets.

@@ -144,9 +144,6 @@ class DesignMatrix:
         return sums
 
 
-Terms = DesignMatrix
-
-
 def run_or_positions(positions: np.ndarray) -> slice | np.ndarray:
     """Return adjacent positions as a slice, which takes columns without copying them."""
     if not len(positions):

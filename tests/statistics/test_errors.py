@@ -224,3 +224,13 @@ def test_a_penalised_fit_says_why_it_has_no_tests(rng):
     model = LinearRegressor(alpha=0.1).fit(rng.normal(size=(30, 2)), rng.normal(size=30))
     with pytest.raises(TFRegressError, match="penalty"):
         model.test_terms()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("errors", [{}, {"cov_type": "HC3"}, {"cluster": "g"}])
+def test_a_wild_row_without_weight_changes_nothing(rng, errors):
+    X = pd.DataFrame({"a": np.r_[1e6, rng.normal(size=99)], "g": np.arange(100) // 4})
+    y = np.exp(X["a"].clip(upper=3)) * rng.gamma(3, size=100)
+    model = LinearRegressor(family="gamma", **errors)
+    expected = model.fit(X[1:], y[1:]).summary()
+    assert_allclose(model.fit(X, y, X["a"] < 9).summary(), expected, 1e-6)

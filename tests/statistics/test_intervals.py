@@ -118,3 +118,15 @@ def test_what_has_no_interval_says_so(rng, settings, level, message):
     model = LinearRegressor(**settings).fit(X := rng.normal(size=(30, 2)), rng.normal(size=30))
     with pytest.raises(TFRegressError, match=message):
         model.predict_interval(X, level)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie:1.5", "negative-binomial"])
+def test_an_interval_widens_far_from_the_rows(rng, family):
+    X = rng.normal(size=(100, 1))
+    model = LinearRegressor(family=family).fit(X, 1 + rng.poisson(5, 100))
+    far = np.array([[3], [10], [30], [100], [300]])
+    (low, high), mean = model.predict_interval(far).T, model.predict(far)
+    assert ((low < mean) & (mean < high)).all()
+    assert (np.diff(high / mean)[1:] > 0).all()
+    with pytest.raises(TFRegressError, match="overflows"):
+        model.predict_interval([[1e9]])

@@ -40,7 +40,8 @@ def quantile(
     centre, variance = count * shape, count * shape * (shape + 1)
     low, high = np.zeros(len(mean)), centre + np.sqrt(variance * chance / (1 - chance))  # Cantelli
     guess = special.gammaincinv(centre**2 / variance, chance) * variance / centre
-    value, rows = np.clip(guess, high * 1e-9, high) * (wanted > 0), np.flatnonzero(wanted > 0)
+    value = np.clip(guess, high * 1e-9, high) * (wanted > 0)
+    rows = np.flatnonzero((wanted > 0) & (count < 1e7))  # The sum of more is as good as a gamma.
     masses[masses < 1e-12] = 0
     for _ in range(60):
         if not len(rows):

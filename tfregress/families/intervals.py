@@ -54,7 +54,8 @@ def count_interval(level: float, mean: np.ndarray, variance: np.ndarray) -> np.n
         deviation = np.sqrt(mean * (1 + excess))  # Cantelli's inequality brackets the count.
         low = np.maximum(np.floor(mean - deviation * np.sqrt(1 / chance - 1)) - 1, -1)
         high = np.ceil(mean + deviation * np.sqrt(chance / (1 - chance)))
-        for _ in range(int(np.log2(np.max(high - low, initial=1))) + 1):
+        widest = np.max(high - low, initial=1, where=np.isfinite(high - low))
+        for _ in range(min(int(np.log2(widest)) + 1, 52)):
             short = at_most(middle := np.floor((low + high) / 2)) < chance
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         under = chance - at_most(low)

@@ -138,7 +138,7 @@ class Absorbed:
         design, family, levels = self.design, problem.family, self.levels
 
         def step(block: Block) -> Arrays:
-            eta = design.basis.eta(block, coef)[:, 0]
+            eta = problem.eta(block, design.basis.matrix(block), coef)[:, 0]
             slopes = family.slope(block.target, eta) * block.weight
             numbers, indicators = levels.centred(self.columns, block)
             return (
@@ -194,7 +194,7 @@ def finished_within(problem: Problem, rough: FitResult) -> FitResult:
     design, coef = problem.design, rough.coef
 
     def curvature(block: Block) -> np.ndarray:
-        eta = design.basis.eta(block, coef)[:, 0]
+        eta = problem.eta(block, design.basis.matrix(block), coef)[:, 0]
         return np.maximum(problem.family.curvature(block.target, eta), 0) * block.weight
 
     best = rough

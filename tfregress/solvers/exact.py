@@ -8,6 +8,7 @@ import numpy as np
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.absorbed import Absorbed, can_absorb, identified, least_squares_within
 from tfregress.solvers.factor import factor_design
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.kinked import kinked
@@ -87,7 +88,11 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
     check_events(problem.design, problem.family)
     check_levels(problem.design, problem.family)
     terms, condition = problem.free[:, -1], 1.0
-    if len(terms) > MAX_MATRIX_SIDE:
+    if problem.family.quadratic and can_absorb(problem):
+        return least_squares_within(problem)
+    if len(terms) > MAX_MATRIX_SIDE and can_absorb(problem):
+        problem = identified(problem, Absorbed.of(problem))
+    elif len(terms) > MAX_MATRIX_SIDE:
         problem = replace(problem, free=problem.free & ~_absorbed(problem.design)[:, None])
     else:
         factor = factor_design(problem.design, terms, np.zeros(len(terms)))

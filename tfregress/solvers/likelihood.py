@@ -14,6 +14,7 @@ from tfregress.errors import SeparationError
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.absorbed import can_absorb, finished_within
 from tfregress.solvers.factor import (
     EPSILON,
     MOST_CHOLESKY_ERROR,
@@ -55,7 +56,7 @@ def maximum_likelihood(
         result = quasi_newton(problem, rough.coef)
         if largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
             raise separation_along(problem.design, step)
-        return problem, result
+        return problem, finished_within(problem, result) if can_absorb(problem) else result
 
     collinear = design_condition > _COLLINEAR
     rough = quasi_newton(problem, start, limit=10 if collinear else 300)

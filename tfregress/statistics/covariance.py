@@ -103,7 +103,7 @@ class Bread:
         design, free = problem.design, problem.free
 
         def weighted(block: Block) -> np.ndarray:
-            eta = design.basis.eta(block, result.coef)[:, 0]
+            eta = problem.eta(block, design.basis.matrix(block), result.coef)[:, 0]
             own = (curvature or problem.family.curvature)(block.target, eta)
             return np.maximum(own, 0) * block.weight
 
@@ -122,7 +122,8 @@ class Bread:
             factor = factor_products(problem, lambda block, _: np.sqrt(weighted(block))[:, None])
         if len(root := inverse_root(factor)) != len(positions):
             return None
-        return cls(Covariance(positions, root, absorbed and absorbed.levels), absorbed, curvature)
+        levels = absorbed.levels if absorbed else None
+        return cls(Covariance(positions, root, levels), absorbed, curvature)
 
     def standard_errors(self, problem: Problem, covariance: Covariance) -> np.ndarray:
         """Return them in the data's own units, `[terms, outputs]`, with NaN where there is none."""

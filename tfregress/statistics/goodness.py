@@ -115,12 +115,13 @@ def _likelihood(
         return np.nan
     if family.quadratic:
         return (weights.log_sum - count * (np.log(2 * np.pi * residuals.deviance / count) + 1)) / 2
+    precisions = family.has_dispersion and not weights.counts
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
         eta = design.basis.eta(block, coef)[:, 0]
-        if weights.counts or not family.has_dispersion:
-            return (np.dot(block.weight, family.log_likelihood(block.target, eta, dispersion)),)
-        return (np.sum(family.log_likelihood(block.target, eta, dispersion / block.weight)),)
+        own = dispersion / block.weight if precisions else dispersion
+        logs = np.asarray(family.log_likelihood(block.target, eta, own))
+        return (logs.sum() if precisions else np.dot(block.weight, logs),)
 
     return float(design.source.fold(step)[0])

@@ -52,7 +52,7 @@ def infer(
         else:
             estimates = _with_errors(problem, result, weights, residuals, coef, cov_type)
     statistics = fit_statistics(problem, result.coef, weights, residuals, used)
-    dependent = posed and (posed.free & ~problem.free).any(axis=1)
+    dependent = (posed.free & ~problem.free).any(axis=1) if posed else None
     return replace(estimates, statistics=statistics | estimates.statistics, dependent=dependent)
 
 
@@ -156,7 +156,7 @@ def _pooled(problem: Problem, coef: np.ndarray, count: float) -> tuple[Curvature
     design, family, used = problem.design, problem.family, problem.free.sum()
 
     def step(block: Block) -> Arrays:
-        eta = design.basis.eta(block, coef)[:, 0]
+        eta = problem.eta(block, design.basis.matrix(block), coef)[:, 0]
         bends = family.curvature(block.target, eta)
         terms = steepness(family, family.slope(block.target, eta)) ** 2, bends, bends**2
         return tuple(np.dot(block.weight, term) / design.weight for term in terms)

@@ -1,13 +1,17 @@
 """Intervals for a new observation, which allow for both the noise and the coefficients' errors."""
 
 import numpy as np
+from scipy import special
 
-from tfregress.errors import SettingError
+from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
-from tfregress.statistics.estimates import Estimates, check_level
+from tfregress.statistics.estimates import Estimates, Noise, check_level
 from tfregress.terms.predictor import Predictor
+
+_MOST_VARIANCE = 2.0
+_LOWEST_ETA = -300.0
 
 
 def has_intervals(family: Family) -> bool:
@@ -46,11 +50,32 @@ def prediction_interval(
     def step(block: Block) -> np.ndarray:
         eta = predictor.block_eta(block)[:, 0]
         variance = noise.covariance.eta_variance(basis, block) + _unseen(predictor, block)
-        dispersion = noise.dispersion + family.information(family.mean(eta), eta) * variance
-        return np.asarray(family.interval(level, eta, dispersion, noise.freedom))
+        with np.errstate(all="ignore"):
+            ends = _ends(family, noise, level, eta, variance)
+        if not np.isfinite(ends).all():
+            raise DataError("A row is so far from the training rows that its interval overflows.")
+        return ends
 
     blocks = Source.of_block(rows).cut_for(basis.made + len(noise.covariance.root) + 64)
     return np.concatenate([np.empty((0, 2)), *blocks.each(step)])
+
+
+def _ends(
+    family: Family, noise: Noise, level: float, eta: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    def around(eta: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+        dispersion = noise.dispersion + family.information(family.mean(eta), eta) * variance
+        return np.asarray(family.interval(level, eta, dispersion, noise.freedom))
+
+    if family.link == "identity":
+        return around(eta, variance)
+    # Where `eta` is very uncertain the delta method fails, and each end starts from `eta`'s own.
+    vague, floor = variance > _MOST_VARIANCE, np.finfo(np.float64).eps
+    reach = special.ndtri((1 + level) / 2) * np.sqrt(variance[vague])
+    ends = around(np.maximum(eta, _LOWEST_ETA), np.where(vague, 0, variance) + floor)
+    for side, end in enumerate([eta[vague] - reach, eta[vague] + reach]):
+        ends[vague, side] = around(np.maximum(end, _LOWEST_ETA), floor)[:, side]
+    return ends
 
 
 def _unseen(predictor: Predictor, block: Block) -> np.ndarray:

@@ -13,6 +13,7 @@ from tfregress.rows.weights import Weights
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.sums import Parts, Split, sums_by
 from tfregress.statistics.covariance import Bread, Covariance, column_runs, factor_products
+from tfregress.terms.matrix import DesignMatrix
 
 #: The power of `1 - leverage` by which a row's slope is divided (MacKinnon and White, 1985).
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
@@ -24,8 +25,8 @@ def robust(
     """Return the covariance that takes the rows as independent, without HC1's factor."""
     design, inverse, absorbed = problem.design, bread.inverse, bread.absorbed
 
-    def scores(block: Block, _: object = None) -> np.ndarray:
-        eta, squares = design.basis.eta(block, coef), weights.squares(block)
+    def scores(block: Block, matrix: DesignMatrix) -> np.ndarray:
+        eta, squares = problem.eta(block, matrix, coef), weights.squares(block)
         slopes = steepness(problem.family, problem.slopes(block, eta))
         if power := _LEVERAGE_POWERS.get(cov_type):
             share = squares / np.maximum(block.weight, 1e-300) / design.weight  # of one observation
@@ -39,7 +40,7 @@ def robust(
 
     def step(block: Block) -> Arrays:
         rows = absorbed.levels.within(absorbed.columns, block).dense()[:, absorbed.kept]
-        whitened = rows @ inverse.root * scores(block)
+        whitened = rows @ inverse.root * scores(block, design.basis.matrix(block))
         return (whitened.T @ whitened,)
 
     (meat,) = design.source.cut_for(len(absorbed.kept)).fold(step)
@@ -55,7 +56,8 @@ def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
 
     def step(block: Block) -> tuple[np.ndarray, np.ndarray, Parts]:
         assert block.group is not None
-        slopes = problem.slopes(block, basis.eta(block, coef)) * block.weight[:, None]
+        eta = problem.eta(block, basis.matrix(block), coef)
+        slopes = problem.slopes(block, eta) * block.weight[:, None]
         parts = absorbed.levels.centred(columns, block) if absorbed else columns.of(block)
         return block.group[:, None] + count * np.arange(outputs), slopes, parts
 

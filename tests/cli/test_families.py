@@ -86,7 +86,7 @@ def test_a_bad_row_is_named_by_its_line(table, command):
         ("--exposure years", "log link"),
         ("--family poisson --threshold 0.3", "--threshold is for classification"),
         ("--family poisson --cluster claims", "cannot be .* the cluster"),
-        ("--family poisson --cov-type HC9", "cov_type must be"),
+        ("--family poisson --cov-type HC9", "--cov-type"),
         ("--family poisson --cov-type HC3 --alpha 1", "penalty"),
     ],
 )

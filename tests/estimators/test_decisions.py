@@ -75,6 +75,7 @@ def test_the_commands(loans, command, positive):
     options = "--positive", positive, "--threshold", 0.3, "--holdout", 0
     report = command("fit", "loans.csv", *options).out
     assert f"{positive!r} against" in report and "above 0.3" in report
+    assert f"{np.mean(y == 'bad'):.1%} are 'bad'" in report and "positive class" in report
     answers = pd.read_csv(io.StringIO(command("predict", "saved_models/loans", "loans.csv").out))
     chosen = answers["prediction"] == positive
     assert_array_equal(chosen, answers[f"probability_{positive}"] > 0.3)

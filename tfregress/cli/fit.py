@@ -22,6 +22,14 @@ class Task(enum.StrEnum):
     CLASSIFICATION = "classification"
 
 
+class CovType(enum.StrEnum):
+    CLASSIC = "classic"
+    HC0 = "HC0"
+    HC1 = "HC1"
+    HC2 = "HC2"
+    HC3 = "HC3"
+
+
 Columns = list[str] | None
 
 
@@ -43,13 +51,16 @@ def fit(
     ] = None,
     exposure: Annotated[str | None, Option(help="The column that multiplies a rate.")] = None,
     offset: Annotated[str | None, Option(help="A column to add to the linear predictor.")] = None,
-    cov_type: Annotated[str | None, Option(help="Standard errors: classic, or HC0 to HC3.")] = None,
+    cov_type: Annotated[
+        CovType | None, Option(case_sensitive=False, help="The standard errors.")
+    ] = None,
     cluster: Annotated[str | None, Option(help="The column to cluster the errors by.")] = None,
     positive: Annotated[
         str | None, Option(help="The class to report on. Default: the second.")
     ] = None,
     threshold: Annotated[
-        float | None, Option(help="Predict that class above this probability. Default: 0.5.")
+        float | None,
+        Option(min=0, max=1, help="Predict that class above this probability. Default: 0.5."),
     ] = None,
     degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
     alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
@@ -92,7 +103,9 @@ def fit(
         **({"class_weight": "balanced"} if balanced else {}),
     }
     roles = _given(exposure=exposure, offset=offset, cluster=cluster)
-    settings |= _given(family=family, cov_type=cov_type, positive=positive, threshold=threshold)
+    settings |= _given(
+        family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
+    )
     if amounts := _given(family=family, exposure=exposure, offset=offset):
         if task == Task.CLASSIFICATION:
             raise SettingError(f"--{next(iter(amounts))} is for regression, not classification.")

@@ -44,7 +44,7 @@ def as_classes_if_so(source: Source, schema: Schema, task: str | None) -> tuple[
             raise SettingError(
                 f"The target {name!r} has {len(values)} whole numbers, from {values[0]:g} to "
                 f"{values[-1]:g}, which could be labels or amounts. "
-                "Add --task classification or --task regression."
+                "Add --task classification or --task regression, or for counts --family poisson."
             )
         return source, schema
 

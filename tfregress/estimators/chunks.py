@@ -102,7 +102,7 @@ def _schema(features: pd.DataFrame | Matrix, roles: Mapping[str, Any]) -> Schema
         for role, name in roles.items():
             if name not in names:
                 raise DataError(f"X has no column {name!r} for {role}. It has {listing(names)}.")
-        features = features.loc[:, ~names.isin(roles.values())]
+        features = features.drop(columns=features.columns[names.isin(roles.values())])
         if not features.shape[1]:
             raise DataError(f"X has no column to predict from, other than {listing(names)}.")
     orders = {

@@ -15,7 +15,6 @@ from tfregress.tables.schema import ROLES
 # Scores at which accuracy hides that the rare class is missed.
 _POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
 _STATISTICS = {
-    "adjusted_r2": "adjusted R²",
     "deviance": "deviance",
     "log_likelihood": "log-likelihood",
     "aic": "AIC",
@@ -24,7 +23,8 @@ _STATISTICS = {
 
 
 def report(run: Run, folder: Path) -> str:
-    run, record = run.as_reported(), run.record
+    run = run.as_reported()
+    record = run.record
     notes = [*record.notices, *filter(None, [run.estimates.note])]
     inputs = run.predictor.schema.input_names.items()
     if renamed := [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]:
@@ -88,7 +88,7 @@ def _overview(run: Run) -> str:
         f"Columns:  {len(kinds):,} ({counts}){degree}{''.join(roles)}",
         f"Penalty:  {_penalty(record.alpha, settings)}",
         f"Solver:   {method}; {record.stop} in {record.seconds['train']:.2f} s",
-        *_statistics(run.estimates.statistics),
+        *_statistics(run),
     ]
     return "\n".join(text.paragraph(line, indent=10) for line in lines)
 
@@ -109,10 +109,12 @@ def _family(run: Run) -> list[str]:
     return [f"Family:   {family.name}, {', '.join(parts)}"]
 
 
-def _statistics(statistics: dict[str, float]) -> list[str]:
+def _statistics(run: Run) -> list[str]:
+    statistics, squares = run.estimates.statistics, run.predictor.family.quadratic
+    explained = {"adjusted_r2": "adjusted R²"} if squares else {"r2": "pseudo-R²"}
     shown = [
         f"{label} {text.number(statistics[name], 5)}"
-        for name, label in _STATISTICS.items()
+        for name, label in (explained | _STATISTICS).items()
         if name in statistics
     ]
     return [f"Fit:      {', '.join(shown)}"] if shown else []
@@ -142,7 +144,7 @@ def _scores(run: Run) -> str:
             f"{keras['seconds']:.2f} s."
         )
     title = text.paragraph(_scored_rows(record.holdout))
-    table = score_table(rows, record.rare_class)
+    table = score_table(rows, record.rare_class, run.predictor.schema.positive)
     return "\n".join([title, table, *map(text.paragraph, after)])
 
 

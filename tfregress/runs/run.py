@@ -54,8 +54,10 @@ class Run:
         if not schema.positive_is_first:
             return self
         schema = replace(schema, classes=np.array(schema.labels[::-1]))
+        shares = self.record.class_shares
         return replace(
             self,
+            record=replace(self.record, class_shares=shares and shares[::-1]),
             predictor=replace(predictor, schema=schema, coef=0 - predictor.coef),
             estimates=replace(self.estimates, coef=0 - self.estimates.coef),
         )

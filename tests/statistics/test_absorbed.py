@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning, load
-from tfregress.solvers import absorbed, exact, likelihood
+from tfregress.solvers import absorbed, exact, likelihood, m_estimate
+from tfregress.statistics import covariance
 
 ERRORS = [{}, {"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "team"}, {"cluster": "day"}]
 
@@ -29,7 +30,7 @@ def panel(rng, people, visits):
 def absorb_from(monkeypatch, levels):
     """Lower the limits, so that a fit that absorbs can be compared with one that need not."""
     monkeypatch.setattr(absorbed, "_MANY_LEVELS", levels)
-    for module in (exact, likelihood):
+    for module in (exact, likelihood, m_estimate, covariance):
         monkeypatch.setattr(module, "MAX_MATRIX_SIDE", levels)
 
 
@@ -103,10 +104,14 @@ def test_two_large_categories_that_fall_into_separate_sets(rng, monkeypatch, tmp
     assert_allclose(model.predict_interval(X), whole.predict_interval(X), 1e-6)
 
 
+@pytest.mark.parametrize("errors", [{}, {"cluster": "team"}], ids=str)
 @pytest.mark.parametrize("family", ["huber", "negative-binomial", "tweedie:1.5"])
-def test_other_families_keep_their_errors(rng, family):
-    frame, eta = panel(rng, 4200, 7)
-    y = rng.poisson(5 * np.exp(eta) * rng.gamma(8, size=len(eta))) + rng.random(len(eta))
-    model = LinearRegressor(family=family, cluster="team").fit(frame[["a", "person", "team"]], y)
-    slope = model.summary().loc["a"]
-    assert 20 < slope["statistic"] < 400
+def test_other_families_keep_their_errors(rng, monkeypatch, family, errors):
+    frame, eta = panel(rng, 50, 15)
+    X = frame[["a", "person", *errors.values()]]
+    y = rng.poisson(5 * np.exp(eta) * rng.gamma(8, size=750)) + rng.random(750)
+    model = LinearRegressor(family=family, **errors)
+    expected = model.fit(X, y).summary().loc["a", ["coef", "std_err"]]
+    absorb_from(monkeypatch, 10)
+    assert_allclose(model.fit(X, y).summary().loc["a", ["coef", "std_err"]], expected, 1e-6)
+    assert list(model.covariance_) == ["a"]

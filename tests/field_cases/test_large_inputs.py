@@ -37,11 +37,11 @@ def test_many_classes_are_predicted_in_blocks(command, rng, monkeypatch):
     new = pd.DataFrame({"x": rng.normal(size=20_000).round(2)})
     new.to_csv("new.csv", index=False)
     predict = importlib.import_module("tfregress.cli.predict")
-    monkeypatch.setattr(predict, "_ANSWERS_AT_ONCE", 2**15)
-    sizes, write = [], predict._write_whole
+    monkeypatch.setattr("tfregress.rows.sizes.for_answers", lambda width: 2**15 // width)
+    sizes, write = [], predict._write
     monkeypatch.setattr(
         predict,
-        "_write_whole",
+        "_write",
         lambda out, all: write(out, (sizes.append(len(p)) or p for p in all)),
     )
     command("predict", "model", "new.csv", "--out", "answers.csv")

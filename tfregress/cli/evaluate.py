@@ -33,7 +33,6 @@ def evaluate(
     from tfregress.reports.report import score_table
     from tfregress.rows.cache import Cache
     from tfregress.rows.runtime import Runtime
-    from tfregress.rows.source import block_rows
     from tfregress.runs.manifest import to_json
     from tfregress.runs.run import read_run
     from tfregress.statistics.scores import score
@@ -55,8 +54,7 @@ def evaluate(
         raise DataError(f"{file} has no row with a {target.name!r}.")
     if skipped:
         warn(f"Left out {skipped:,} row(s) with no {target.name!r}.")
-    width = predictor.basis.made + len(schema.columns) + 4 * schema.outputs
-    source = cache.source(block_rows(width), Runtime())
+    source = cache.source(schema.outputs, Runtime())
     scores, _, rare = score(predictor, source, run.record.class_shares)
     table = f"Scores on {rows:,} rows\n{score_table({'model': scores}, rare, schema.positive)}"
     found = {"rows": rows, "metrics": scores} | ({} if rare is None else {"rare_class": rare})

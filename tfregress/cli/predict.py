@@ -16,9 +16,6 @@ from tfregress.reports.terminal import warn
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions
 
-#: A row's answers can be far wider than the row. All cores together work on this many.
-_ANSWERS_AT_ONCE = 2**21
-
 
 @reads_files
 def predict(
@@ -34,6 +31,7 @@ def predict(
     import pandas as pd
 
     from tfregress.cli.new_rows import rows_for
+    from tfregress.rows import sizes
     from tfregress.rows.block import Block
     from tfregress.rows.source import Source
     from tfregress.runs.run import read_run
@@ -50,10 +48,9 @@ def predict(
 
     def answers(block: Block) -> bytes:
         eta = predictor.block_eta(block)
+        beside = probabilities(eta) if predictor.schema.labels else None
         if interval is not None:
             beside = prediction_interval(run.estimates, predictor, block, interval)
-        else:
-            beside = probabilities(eta) if names else None
         table = pd.DataFrame(beside, columns=names)
         table.insert(0, "prediction", predictor.decide(eta))
         return to_csv(table, with_header=False)
@@ -65,7 +62,7 @@ def predict(
             if isinstance(features := chunk.features, pd.DataFrame):
                 missing.update(features.isna().sum()[predictor.schema.number_names].to_dict())
             with chunk.blamed():
-                block, step = predictor.encode(features), _ANSWERS_AT_ONCE // (len(names) + 1)
+                block, step = predictor.encode(features), sizes.for_answers(len(names) + 1)
             for start in range(0, len(block), step):
                 part = Source.of_block(block.take(slice(start, start + step)))
                 yield top

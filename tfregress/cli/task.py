@@ -54,7 +54,7 @@ def as_classes_if_so(source: Source, schema: Schema, task: str | None) -> tuple[
     source.gather(number_classes)
     source = source.map(lambda block: replace(block, target=block.target.astype(np.int32)))
     classes = values.astype(np.int64) if whole else values
-    return source.cut_for(4 * len(classes)), replace(schema, classes=classes)
+    return source.cut_for(outputs=len(classes)), replace(schema, classes=classes)
 
 
 def check_labels(source: Source, schema: Schema) -> None:

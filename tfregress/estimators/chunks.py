@@ -13,6 +13,7 @@ from scipy import sparse
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.estimators.inputs import as_data_errors, as_pandas, checked_chunk
+from tfregress.rows import sizes
 from tfregress.rows.block import Matrix
 from tfregress.rows.encoding import describe
 from tfregress.rows.ingest import Chunk, plain_label
@@ -22,8 +23,6 @@ from tfregress.tables.schema import Schema
 
 if TYPE_CHECKING:
     import tensorflow as tf
-
-_DATASET_CHUNK_ROWS = 2**14
 
 
 def is_dataset(X: Any) -> bool:
@@ -121,7 +120,7 @@ def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:
     if not (isinstance(spec, tuple) and len(spec) in (2, 3)) or spec[1].shape.rank == 0:
         raise DataError("A Dataset must give batches of (features, target). Did you call batch()?")
     rows = 0
-    for batch in dataset.rebatch(_DATASET_CHUNK_ROWS).prefetch(1).as_numpy_iterator():
+    for batch in dataset.rebatch(sizes.DATASET).prefetch(1).as_numpy_iterator():
         yield _shifted(chunk := _batch_chunk(*batch), rows)
         rows += len(chunk.target)
     if not rows:

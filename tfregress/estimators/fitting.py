@@ -100,7 +100,7 @@ def _solve_penalised(
         return settings.pose(rows, schema, family)
 
     if not family.quadratic and settings.degree == 1:
-        source = source.sparse_if_cheaper().cut_for(4 * family.outputs)  # It makes many passes.
+        source = source.sparse_if_cheaper().cut_for(outputs=family.outputs)  # It makes many passes.
     problem, start, validation, tolerance = pose(source), None, None, 0.0
     if settings.alpha == "cv":
         seed = cast(int, settings.random_state)

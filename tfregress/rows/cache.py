@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from tfregress.errors import DataError
+from tfregress.rows import sizes
 from tfregress.rows.block import Block, Rows
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Part, Source
@@ -28,6 +29,7 @@ class Cache:
         self._file: BinaryIO | None = None
         self._parts: list[Part] = []
         self._sizes: list[int] = []
+        self._cells = 0
 
     def add(self, block: Block) -> None:
         arrays = block.arrays
@@ -35,9 +37,12 @@ class Cache:
         stays = self._room >= 0 or not isinstance(block.numbers, np.ndarray)  # Sparse rows stay.
         self._parts.append(block.take if stays else self._spill(arrays))
         self._sizes.append(len(block))
+        self._cells += block.numbers.size + block.codes.size
 
-    def source(self, rows_per_block: int, runtime: Runtime) -> Source:
-        return Source(self._parts, self._sizes, rows_per_block, runtime, self._file is not None)
+    def source(self, outputs: int, runtime: Runtime) -> Source:
+        """Return the rows, in blocks for a model with so many outputs."""
+        rows = sizes.ordinary(self._cells // max(sum(self._sizes), 1), outputs)
+        return Source(self._parts, self._sizes, rows, runtime, self._file is not None)
 
     def _spill(self, arrays: dict[str, np.ndarray]) -> Part:
         try:

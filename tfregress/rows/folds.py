@@ -69,7 +69,7 @@ class Folds:
         return self.count
 
     def train(self, fold: int) -> np.ndarray:
-        return self.numbers != fold if self.sides is None else self.sides[fold, 0]
+        return np.asarray(self.numbers != fold) if self.sides is None else self.sides[fold, 0]
 
     def held(self, fold: int) -> np.ndarray:
-        return self.numbers == fold if self.sides is None else self.sides[fold, 1]
+        return np.asarray(self.numbers == fold) if self.sides is None else self.sides[fold, 1]

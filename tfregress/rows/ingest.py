@@ -15,7 +15,7 @@ from tfregress.rows.cache import Cache
 from tfregress.rows.clusters import Clusters
 from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.runtime import Arrays, Runtime
-from tfregress.rows.source import Source, block_rows
+from tfregress.rows.source import Source
 from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
 from tfregress.tables.kinds import is_identifier
 from tfregress.tables.schema import Schema
@@ -68,15 +68,13 @@ def ingest(
                 with chunk.blamed():
                     check(block := reader.encode(chunk))
                 cache.add(block)
-                reader.stored += block.numbers.size
                 runtime.progress.rows_done(len(block))
         return (np.frombuffer(json.dumps(reader.findings()).encode(), np.uint8),)
 
     findings = [json.loads(found.tobytes()) for (found,) in runtime.team.share(read)]
     runtime.progress.pass_done()
     final = _agree(schema, findings, classify, droppable)
-    width = reader.stored // max(reader.rows, 1) + len(final.levels) + 4 * final.outputs
-    source = reader.renumber(cache.source(block_rows(width), runtime), final)
+    source = reader.renumber(cache.source(final.outputs, runtime), final)
     return source, replace(final, clusters=reader.renumber_clusters(source))
 
 
@@ -91,7 +89,7 @@ class _Reader:
         self.abandoned: set[str] = set()
         self.labels: dict[Any, int] = {}
         self.clusters = Clusters()
-        self.rows = self.stored = 0
+        self.rows = 0
 
     def encode(self, chunk: Chunk) -> Block:
         weight = np.ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
+from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix, Rows
 from tfregress.rows.runtime import Arrays, Runtime
 from tfregress.rows.threads import parallel_map
@@ -20,9 +21,7 @@ Result = TypeVar("Result")
 Part: TypeAlias = Callable[[Rows], Block]
 
 
-def block_rows(width: int) -> int:
-    """Size a block to about 8 MB, so that a working copy of it stays in the processor's cache."""
-    return min(max(2**20 // max(width, 1), 64), 2**17)
+block_rows = sizes.ordinary
 
 
 def add(left: Arrays, right: Arrays) -> Arrays:
@@ -45,18 +44,26 @@ class Source:
 
     @classmethod
     def of_block(cls, block: Block) -> Self:
-        return cls([block.take], [len(block)], block_rows(block.numbers.size // (len(block) or 1)))
+        width = block.numbers.size // (len(block) or 1)
+        return cls([block.take], [len(block)], sizes.ordinary(width))
 
     def cut(self, rows_per_block: int) -> Self:
         return replace(self, rows_per_block=max(rows_per_block, 1))
 
-    def cut_for_gram(self, terms: int) -> Self:
-        """Cut blocks long enough that forming their Gram matrices outweighs adding them up."""
-        return self.cut(max(self.rows_per_block, min(4 * terms, 4096)))
+    def at_most(self, rows_per_block: int) -> Self:
+        return self.cut(min(self.rows_per_block, rows_per_block))
 
-    def cut_for(self, width: int) -> Self:
-        """Cut smaller blocks, if each row will grow to `width` numbers."""
-        return self.cut(min(self.rows_per_block, block_rows(width)))
+    def cut_for_gram(self, terms: int) -> Self:
+        return self.cut(sizes.for_gram(self.rows_per_block, terms))
+
+    def cut_for_reading(self, outputs: int, categories: int) -> Self:
+        converts = self.parts[0](slice(0)).numbers.dtype != np.float64
+        rows = self.rows_per_block, sum(self.sizes)
+        return self.cut(sizes.for_reading(*rows, outputs, categories, converts))
+
+    def cut_for(self, width: int = 0, outputs: int = 0) -> Self:
+        """Cut smaller blocks, if each row will grow to `width` numbers or have many outputs."""
+        return self.at_most(sizes.ordinary(width, outputs))
 
     def each(self, step: Callable[[Block], Result]) -> Iterator[Result]:
         """Apply `step` to this worker's blocks, on all cores, and yield the results in order."""
@@ -128,7 +135,7 @@ class Source:
         if not kept:
             return self
         block = Block.concatenate(kept)
-        return Source([block.take], [len(block)], block_rows(width), self.runtime)
+        return Source([block.take], [len(block)], sizes.ordinary(width), self.runtime)
 
     def sparse_if_cheaper(self) -> "Source":
         """Drop the zeros of wide rows that hold little else, such as counts of words."""

@@ -83,12 +83,7 @@ class Design:
         source = self.source
         if not (source.parts and self.basis.reads_in_place) or source.is_sparse:
             return source
-        if source.parts[0](slice(0)).numbers.dtype != np.float64:
-            return source.cut(3 * source.rows_per_block)
-        most = min(2**18 // outputs, 2**20 // (len(self.basis.levels) + 1))
-        rows = min(most, max(sum(source.sizes) // 8 + 1, 4 * source.rows_per_block))
-        halves = max(sum(source.sizes) // 2 + 1, source.rows_per_block)
-        return source.cut(min(rows, halves))
+        return source.cut_for_reading(outputs, len(self.basis.levels))
 
     @property
     def dense_columns(self) -> int:

@@ -1,0 +1,56 @@
+"""How many rows go into a block. A pass says what it does with them, and the size is decided here.
+
+Short blocks keep their working copies in the processor's cache. Long ones spread the cost of a
+call, and of merging its result, over more rows.
+"""
+
+#: The longest ordinary block, and the one for a pass that reads only targets, weights or groups.
+NARROW = 2**17
+#: A `tf.data.Dataset` is regrouped into chunks of this many rows.
+DATASET = 2**14
+
+
+def ordinary(width: int, outputs: int = 0) -> int:
+    """About 8 MB, for rows of `width` numbers and a loss that keeps four for each output."""
+    return min(max(2**20 // max(width + 4 * outputs, 1), 64), NARROW)
+
+
+def for_gram(rows: int, terms: int) -> int:
+    """Long enough that forming a block's Gram matrix outweighs adding it to the others."""
+    return max(rows, min(4 * terms, 4096))
+
+
+def for_level_sums(rows: int, columns: int) -> int:
+    """Long enough to outweigh the adding up of `columns` sums for each level of a category."""
+    return max(rows, 64 * columns)
+
+
+def for_path(models: int) -> int:
+    """For the losses of many models at once, whose matrix product gains from long blocks."""
+    return ordinary(models // 4)
+
+
+def for_double_double(terms: int) -> int:
+    """Each operation in double-double precision makes many temporary arrays."""
+    return 2**15 // terms
+
+
+def for_sampling(terms: int) -> int:
+    """For a pass that draws a few rows from each block, and works on those in float32."""
+    return 2**24 // terms
+
+
+def for_reading(rows: int, total: int, outputs: int, categories: int, converts: bool) -> int:
+    """For a pass that copies no rows, unless it `converts` them to float64.
+
+    It takes about an eighth of the `total`, while its outputs and indicators stay in the cache.
+    """
+    if converts:
+        return 3 * rows
+    cached = min(2**18 // outputs, 2**20 // (categories + 1))
+    return min(cached, max(total // 8 + 1, 4 * rows), max(total // 2 + 1, rows))
+
+
+def for_answers(width: int) -> int:
+    """The rows whose answers, which may be far wider than they are, all cores format at once."""
+    return 2**21 // width

@@ -27,7 +27,9 @@ class Costs:
         outputs, dense = self._outputs, self.dense
         row = dense * (0.4 + 0.05 * outputs) + scattered * (1 + outputs) + 20 * outputs
         self._pass = _CALL + design.rows * row + 50 * problem.free.size
-        self._gram_row = 0.01 * dense**2 + dense + scattered * (5 * scattered + dense) + 20
+        # The pairs of a few levels are counted, and those of other sparse terms multiplied.
+        pair = 1 if scattered == len(design.basis.levels) <= 8 else 5
+        self._gram_row = 0.01 * dense**2 + dense + scattered * (pair * scattered + dense) + 20
         self.cheap = 1.5 + 5 * _CALL / self._pass
         self.row_factors = outputs * _factoring(design.rows) / self._pass
 

@@ -41,6 +41,8 @@ def paired_gram(
 ) -> np.ndarray:
     """Average `weight(a, b) * x xᵀ` over the rows, as block `(a, b)` of a symmetric matrix."""
     used = np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
+    if len(used) > 0.9 * len(chosen):  # Leaving out so few costs more than it saves.
+        used = np.arange(len(chosen))
     outputs = np.flatnonzero(chosen.any(axis=0)).tolist() or [0]
 
     def step(block: Block) -> Arrays:

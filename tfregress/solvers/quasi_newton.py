@@ -21,6 +21,8 @@ from tfregress.solvers.preconditioners import ByGroups, ByRows, Preconditioner, 
 from tfregress.solvers.problem import Point, Problem
 
 _GROUP = 256
+# What it costs, in passes, to draw a sample that has the rare terms and to form its Hessian.
+_DRAWING = 3.5
 _MOST_MATRIX_CELLS = 2**26
 
 
@@ -141,6 +143,8 @@ class _QuasiNewton:
                 return self._by_rows.at(coef)
             case _Form.SAMPLED if self._steps == 0:
                 return Whole(problem, coef, self._sample or problem.sample(coef, self._rows))
+            case _Form.SAMPLED if self._costs.hessian(design.rows, whole=True) < _DRAWING:
+                return Whole(problem, coef, design.source)
             case _Form.SAMPLED:
                 self._rows *= 2 if self._steps > 12 else 1
                 return Whole(problem, coef, problem.sample(coef, self._rows, unusual=True))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 from tfregress import LinearRegressor
-from tfregress.errors import DataError, SeparationError
+from tfregress.errors import DataError, SeparationError, SettingError
 
 pytestmark = pytest.mark.filterwarnings(
     "error::RuntimeWarning:tfregress", "error::UserWarning:tfregress"
@@ -215,3 +215,15 @@ def test_without_an_intercept_the_start_may_be_far_off(rng, family):
     model = LinearRegressor(family=family, fit_intercept=False).fit(x, y)
     slope = model.run_.predictor.family.slope
     assert_allclose(model.coef_, optimize.brentq(lambda b: slope(y, b * x[:, 0]) @ x[:, 0], 5, 20))
+
+
+def test_a_size_given_as_the_offset_is_explained(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=50), "people": rng.uniform(1e3, 1e5, 50)})
+    with pytest.raises(SettingError, match=r"'people'.*exposure"):
+        LinearRegressor(family="poisson", offset="people").fit(frame, rng.poisson(3, 50))
+
+
+def test_many_rows_still_show_a_dependent_column(rng):
+    X = rng.normal(size=(100_000, 2))
+    with pytest.warns(UserWarning, match="dependent"):
+        LinearRegressor(family="gamma").fit(X @ [[1, 0, 1], [0, 1, 1]], rng.gamma(2, size=len(X)))

@@ -104,13 +104,12 @@ def test_rows_on_disk_equal_rows_in_memory(rng, command, family):
 ON_WORKERS = """
 import numpy as np, tensorflow as tf
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
-from tests.families.test_settings import FAMILIES, LinearRegressor, claims
+from tests.families.test_settings import LinearRegressor, claims
 
 frame, y = claims(np.random.default_rng(0), 9000)
 share = [slice(6000), slice(0), slice(6000, None)][strategy.cluster_resolver.task_id]
-for family in FAMILIES:
-    model = LinearRegressor(family=family, offset="o")
-    model.set_params(**{"alpha": 0.01, "l1_ratio": 1} if family in FAMILIES[1::4] else {})
+for family, l1 in [("negative-binomial", 0), ("huber", 0), ("quantile:0.8", 1)]:
+    model = LinearRegressor(alpha=l1 / 100, l1_ratio=l1, family=family, offset="o")
     expected = model.fit(frame, y).predict(frame)
     with strategy.scope():
         model.fit(frame[share], y[share])

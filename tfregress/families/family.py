@@ -139,10 +139,14 @@ class Family(abc.ABC):
     def curvature_root(self, target: np.ndarray, eta: np.ndarray, floor: float = 0) -> np.ndarray:
         """Return each row's `B`, `[rows, outputs, outputs]`, where `B.T @ B` is its Hessian.
 
+        A loss that is not strictly convex has at least its secant there.
+
         Args:
             floor: A curvature below this counts as zero, if `eta` can fit the row only at infinity.
         """
         curvature = self.curvature(target, eta)
+        if not self.strictly_convex:
+            curvature = np.maximum(curvature, self.secant(target, eta))
         is_reachable = np.isfinite(LINKS[self.link].eta(target))
         return np.sqrt(curvature * (is_reachable | (curvature >= floor)))[:, None, None]
 

@@ -36,6 +36,9 @@ class Gamma(LogLinear):
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return target * np.exp(-eta)
 
+    def information(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.ones_like(eta)
+
     def best_shift(self, rows: Source) -> float:
         return shift_for_power(rows, 2)
 

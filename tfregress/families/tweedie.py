@@ -72,7 +72,8 @@ class Tweedie(LogLinear):
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array
     ) -> np.ndarray | None:
-        return None if self.power > 2 else log_density(target, np.exp(eta), dispersion, self.power)
+        mean = np.exp(np.maximum(eta, -300))  # That of a far outlier without events underflows.
+        return None if self.power > 2 else log_density(target, mean, dispersion, self.power)
 
     def _parts(self, target: Array, eta: Array) -> tuple[Array, Array]:
         """Return `mean ** a` and `y * mean ** b`, which is 0 at `y = 0` however small the mean."""

@@ -9,7 +9,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.absorbed import Absorbed, can_absorb, identified, least_squares_within
-from tfregress.solvers.factor import factor_design
+from tfregress.solvers.factor import cholesky, factor_design, submatrix
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.kinked import kinked
 from tfregress.solvers.least_squares import least_squares
@@ -19,7 +19,7 @@ from tfregress.solvers.nuisance import estimated_at, with_nuisance
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.proximal import proximal
 from tfregress.solvers.quasi_newton import quasi_newton
-from tfregress.solvers.separation import check_events, check_levels
+from tfregress.solvers.separation import check_levels, check_start
 from tfregress.terms.design import Design
 
 
@@ -29,7 +29,7 @@ def solve(
     """Minimise. Return too the problem as solved, whose family holds what else was estimated."""
     if not problem.penalty.alpha:
         return solve_unpenalised(problem)
-    check_events(problem.design, problem.family)
+    check_start(problem)
 
     def solver(posed: Problem, start: np.ndarray | None) -> tuple[Problem, FitResult]:
         return posed, solve_penalised(posed, start, tolerance)
@@ -39,7 +39,7 @@ def solve(
 
 def with_fitted_family(problem: Problem) -> Problem:
     """Fix the family's nuisance, if it shapes the loss, at its value in the exact fit."""
-    check_events(problem.design, problem.family)
+    check_start(problem)
     if problem.family.kink or not problem.family.nuisance:
         return problem
     return problem.with_family(solve(problem)[0].family)
@@ -85,7 +85,7 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
 
 def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
     """Minimise. Return too the problem as solved, with the terms that are not identified fixed."""
-    check_events(problem.design, problem.family)
+    check_start(problem)
     check_levels(problem.design, problem.family)
     terms, condition = problem.free[:, -1], 1.0
     if problem.family.quadratic and can_absorb(problem):
@@ -94,7 +94,7 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
         problem = identified(problem, Absorbed.of(problem))
     elif len(terms) > MAX_MATRIX_SIDE:
         problem = replace(problem, free=problem.free & ~_absorbed(problem.design)[:, None])
-    else:
+    elif problem.family.quadratic or not _is_plainly_identified(problem.design, terms):
         factor = factor_design(problem.design, terms, np.zeros(len(terms)))
         problem = replace(problem, free=problem.free & factor.kept[:, None])
         if problem.family.quadratic:
@@ -108,6 +108,15 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
         return problem, replace(result, factor=observed_factor(problem, result.coef))
     newton = functools.partial(maximum_likelihood, design_condition=condition)
     return with_nuisance(problem, newton if problem.family.strictly_convex else m_estimate)
+
+
+def _is_plainly_identified(design: Design, terms: np.ndarray) -> bool:
+    """Tell whether one row in 16 shows the terms to be far from dependent. Then all rows do."""
+    if design.rows < max(400 * len(terms), 10**5):
+        return False
+    some = design.source.collect(lambda block: block.take(np.arange(0, len(block), 16)), len(terms))
+    gram = submatrix(design.sums_over(some)[0], terms) * (16 / design.weight)
+    return (gram.diagonal() > design.mean_square[terms] / 100).all() and cholesky(gram)[1] < 1e7
 
 
 def _absorbed(design: Design) -> np.ndarray:

@@ -54,7 +54,7 @@ def maximum_likelihood(
         if rough.loss < 1e-6 and problem.design.schema.labels:
             raise separation_along(problem.design, rough.coef)
         result = quasi_newton(problem, rough.coef)
-        if largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
+        if _largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
             raise separation_along(problem.design, step)
         return problem, finished_within(problem, result) if can_absorb(problem) else result
 
@@ -63,9 +63,13 @@ def maximum_likelihood(
     try:
         return _newton(problem, rough, collinear)
     except SeparationError:
-        factor = positive_factor(full_hessian(problem, rough.coef, problem.free))
-        escape = newton_step(problem, factor, problem.evaluate(rough.coef))
-        raise separation_along(problem.design, escape) from None
+        raise name_escape(problem, rough.coef) from None
+
+
+def name_escape(problem: Problem, coef: np.ndarray) -> SeparationError:
+    """Blame the terms that Newton's step would move."""
+    factor = positive_factor(full_hessian(problem, coef, problem.free))
+    return separation_along(problem.design, newton_step(problem, factor, problem.evaluate(coef)))
 
 
 def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Problem, FitResult]:
@@ -74,7 +78,7 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
     for count in range(1, _MOST_STEPS):
         if point.value < 1e-9 or count % _STEPS_BETWEEN_CHECKS == 0:
             problem, point = _recentred(problem, point)
-            _check_determined(problem, point.coef)
+            check_determined(problem, point.coef)
         factor, condition = cholesky(full_hessian(problem, point.coef, problem.free))
         if condition * EPSILON > MOST_CHOLESKY_ERROR:
             problem, point = _recentred(problem, point)
@@ -85,14 +89,14 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
             if condition * EPSILON > 1e-2 and len(factor) > 256 and not collinear:
                 raise SeparationError
             if flat:
-                _check_determined(problem, point.coef)
+                check_determined(problem, point.coef)
             factor = _hessian_by_qr(problem, point.coef)
             if not factor.diagonal().all():
                 raise SeparationError
             noise = min(EPSILON * np.linalg.cond(factor / np.linalg.norm(factor, axis=0)), 1e-4)
 
         step = newton_step(problem, factor, point)
-        if largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
+        if _largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
             if count > 1:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
@@ -106,7 +110,7 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
             break
         point, flat = reached, gain < 1e-10 * point.value
     problem, point = _recentred(problem, point)
-    _check_determined(problem, point.coef)
+    check_determined(problem, point.coef)
     return problem, FitResult(point.coef, point.value, rough.history, StopReason.STALLED)
 
 
@@ -133,7 +137,7 @@ def _certain(problem: Problem) -> float:
     return _CERTAIN * (1 if problem.design.schema.labels else float(problem.null.curvature[0]))
 
 
-def _check_determined(problem: Problem, coef: np.ndarray) -> None:
+def check_determined(problem: Problem, coef: np.ndarray) -> None:
     """Raise unless the rows that are still in doubt determine every coefficient."""
     rounding = np.broadcast_to(problem.design.rounding, problem.free.T.shape)[problem.free.T]
     if not independent_columns(_hessian_by_qr(problem, coef, _certain(problem)), rounding).all():
@@ -156,12 +160,12 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
     return problem, problem.evaluate(coef)
 
 
-def largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
+def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
     """Return the most that a step changes any `eta`, relative to that `eta` if it is large."""
 
     def move(block: Block) -> Arrays:
         terms = problem.design.basis.matrix(block)
         moves = np.abs(terms @ step) / (1 + np.abs(terms @ coef))
-        return (moves[block.weight > 0].max(initial=0),)
+        return (moves.max(initial=0, where=block.weight[:, None] > 0),)
 
     return problem.design.source.fold(move, max)[0]

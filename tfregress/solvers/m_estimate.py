@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfregress.errors import SeparationError
 from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.factor import cholesky, positive_factor
+from tfregress.solvers.factor import cholesky
 from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.history import FitResult
-from tfregress.solvers.likelihood import largest_move, newton_step
+from tfregress.solvers.likelihood import check_determined, name_escape, newton_step
 from tfregress.solvers.line_search import ROUNDING
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.quasi_newton import quasi_newton
-from tfregress.solvers.separation import separation_along
 
 
 def m_estimate(problem: Problem, start: np.ndarray | None = None) -> tuple[Problem, FitResult]:
@@ -21,12 +21,11 @@ def m_estimate(problem: Problem, start: np.ndarray | None = None) -> tuple[Probl
     if problem.free.sum() > MAX_MATRIX_SIDE:
         return problem, result
     point, factor = problem.evaluate(result.coef), observed_factor(problem, result.coef)
-    if np.isfinite(problem.family.lowest_mean):
-        # On its way to infinity, some `eta` moves by about 1 at every step.
-        steering = replace(problem, damping=1e-3)
-        guide = positive_factor(full_hessian(steering, point.coef, problem.free))
-        if largest_move(problem, point.coef, step := newton_step(problem, guide, point)) > 0.005:
-            raise separation_along(problem.design, step)
+    if np.isfinite(problem.family.lowest_mean) and (factor is None or np.linalg.cond(factor) > 1e3):
+        try:
+            check_determined(problem, point.coef)
+        except SeparationError:
+            raise name_escape(problem, point.coef) from None
     if factor is not None:
         reached = problem.evaluate(point.coef + newton_step(problem, factor, point))
         is_flatter = np.linalg.norm(reached.gradient) < np.linalg.norm(point.gradient)

@@ -29,7 +29,9 @@ def predicted_rows(design: Design, coef: np.ndarray) -> Source:
         return Block(nothing, nothing, block.target, block.weight, eta)
 
     source = design.source
-    return source.map(predict) if source.on_disk else source.collect(predict, 16)
+    if source.on_disk or source.runtime.team.size > 1:
+        return source.map(predict)
+    return source.collect(predict, 16)
 
 
 @dataclass(frozen=True)

@@ -143,7 +143,8 @@ class Problem:
             return block.reweighted(boost).weighted_rows()
 
         source = design.source if unusual else design.long_blocks(max(self.outputs, 2))
-        return source.collect(shrink, design.basis.size)
+        # A worker without rows gets its source back, but must see a sample as the others do.
+        return replace(source.collect(shrink, design.basis.size))
 
     def eta(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the `[rows, outputs]` linear predictors, with any offset.

@@ -71,7 +71,7 @@ class _QuasiNewton:
         problem, design = self.problem, self.problem.design
         if self._best not in (_Form.EXACT, _Form.SAMPLED) or 10 * self._rows > design.rows:
             return problem.start()
-        self._sample = problem.sample(problem.start(), self._rows)
+        self._sample = problem.sample(problem.start(), self._rows, bool(design.basis.levels))
         # A light ridge keeps the answer finite, should the sample's classes be separable.
         ridge = problem.l2 + (problem.unit > 0) * 0.1 * problem.null.curvature.min() / self._rows
         # Whether there is a sample depends on the rows' layout, so its solve is not journaled.

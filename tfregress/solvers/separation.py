@@ -2,21 +2,34 @@
 
 import numpy as np
 
-from tfregress.errors import DataError, SeparationError, listing
+from tfregress.errors import DataError, SeparationError, SettingError, listing
 from tfregress.families import Family
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
+from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.terms.design import Design
 from tfregress.terms.predictor import Predictor
 
 
-def check_events(design: Design, family: Family) -> None:
-    """Refuse a target whose mean no intercept reaches. No penalty applies to the intercept."""
-    if not design.schema.labels and design.target_mean[0] <= family.lowest_mean:
+def check_start(problem: Problem) -> None:
+    """Refuse a problem whose intercept has no optimum, or whose loss cannot be computed there."""
+    design, family = problem.design, problem.family
+    if design.schema.labels or family.quadratic or family.kink:
+        return
+    if design.target_mean[0] <= family.lowest_mean:
         raise DataError(
             f"The target's mean is {design.target_mean[0]:g}, but the {family.name} family "
             f"predicts only means above {family.lowest_mean:g}. There is nothing to fit."
+        )
+    if not np.isfinite(problem.null.loss):
+        advice = (
+            f" The offset {design.schema.offset!r} is added to the log of the mean. If it is a "
+            "size or a time, give it as the exposure."
+        )
+        raise SettingError(
+            f"The {family.name} loss is not finite for a model that has only an intercept."
+            + advice * (design.schema.offset is not None and family.link == "log")
         )
 
 

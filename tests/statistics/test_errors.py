@@ -156,6 +156,13 @@ def test_huber_has_the_errors_of_rlm():
     assert_allclose(model.summary()["std_err"], peer.bse, 1e-6)
 
 
+def test_a_quantile_has_the_errors_of_quantreg(rng):
+    x = rng.exponential(size=501)
+    model = LinearRegressor(family="quantile:0.7").fit(x[:, None], x * (1 + rng.normal(size=501)))
+    # From R: summary(rq(y ~ x, 0.7), se = "ker")
+    assert_allclose(model.summary()["std_err"], [0.0699710812, 0.1332671382], 1e-7)
+
+
 def test_a_quantiles_intervals_hold_when_the_spread_grows(rng):
     model, truth, held = LinearRegressor(family="quantile:0.75"), 1 + stats.norm.ppf(0.75), []
     for _ in range(200):

@@ -1,5 +1,6 @@
 """How well a model fits its own rows: deviance, likelihood, dispersion and what follows."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -98,7 +99,7 @@ def fit_statistics(
             found["aic"] = 2 * parameters - 2 * logs
             found["bic"] = np.log(count) * parameters - 2 * logs
     found = {"observations": count, **found, **family.estimated}
-    finite = {name: float(value) for name, value in found.items() if np.isfinite(value)}
+    finite = {name: float(value) for name, value in found.items() if math.isfinite(value)}
     return {"rows": design.rows, **finite}
 
 
@@ -111,10 +112,10 @@ def _likelihood(
         return -residuals.deviance / 2
     if not (residuals.deviance if family.quadratic else dispersion) > 0:
         return np.nan
-    if family.log_likelihood(np.ones(1), np.zeros(1), 1.0) is None:
-        return np.nan
     if family.quadratic:
         return (weights.log_sum - count * (np.log(2 * np.pi * residuals.deviance / count) + 1)) / 2
+    if family.log_likelihood(np.ones(1), np.zeros(1), 1.0) is None:
+        return np.nan
     precisions = family.has_dispersion and not weights.counts
 
     def step(block: Block) -> Arrays:

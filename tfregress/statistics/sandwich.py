@@ -13,10 +13,8 @@ from tfregress.rows.weights import Weights
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.sums import Parts, Split, sums_by
 from tfregress.statistics.covariance import Bread, Covariance, column_runs, factor_products
+from tfregress.statistics.leverage import POWERS, Leverage
 from tfregress.terms.matrix import DesignMatrix
-
-#: The power of `1 - leverage` by which a row's slope is divided (MacKinnon and White, 1985).
-_LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 
 def robust(
@@ -28,10 +26,9 @@ def robust(
     def scores(block: Block, matrix: DesignMatrix) -> np.ndarray:
         eta, squares = problem.eta(block, matrix, coef), weights.squares(block)
         slopes = steepness(problem.family, problem.slopes(block, eta))
-        if power := _LEVERAGE_POWERS.get(cov_type):
-            share = squares / np.maximum(block.weight, 1e-300) / design.weight  # of one observation
-            enlarged = _enlarged if problem.outputs == 1 else _enlarged_together
-            slopes = enlarged(problem, bread, block, eta, slopes, share, power)
+        if power := POWERS.get(cov_type):
+            share = squares / np.maximum(block.weight, 1e-300) / design.weight
+            slopes = Leverage(problem, bread, block, eta, share).enlarged(slopes, power)
         return slopes * np.sqrt(squares)[:, None]
 
     if absorbed is None:
@@ -100,56 +97,3 @@ def _around(inverse: Covariance, meat: np.ndarray) -> Covariance:
     values, vectors = np.linalg.eigh(meat)
     solid = values > 1e-15 * values.max(initial=0)
     return Covariance(inverse.positions, inverse.root @ (vectors[:, solid] * values[solid] ** 0.5))
-
-
-def _enlarged(
-    problem: Problem,
-    bread: Bread,
-    block: Block,
-    eta: np.ndarray,
-    slopes: np.ndarray,
-    share: np.ndarray,
-    power: float,
-) -> np.ndarray:
-    """Divide each slope by a power of `1 - leverage`, where the leverage is `w xᵀ H⁻¹ x / n`."""
-    basis, variance = problem.design.basis, np.empty(len(block))
-    for run in column_runs(len(block), len(bread.inverse.root)):
-        variance[run] = bread.inverse.eta_variance(basis, block.take(run))
-    curvature = (bread.curvature or problem.family.curvature)(block.target, eta[:, 0])
-    return slopes * _enlargement(share * curvature * variance, power)[:, None]
-
-
-def _enlarged_together(
-    problem: Problem,
-    bread: Bread,
-    block: Block,
-    eta: np.ndarray,
-    slopes: np.ndarray,
-    share: np.ndarray,
-    power: float,
-) -> np.ndarray:
-    """Do the same for several outputs, where a row's leverage is a matrix.
-
-    With `BᵀB` the row's Hessian and `V` the variance of its outputs, the slopes are multiplied by
-    `(I - BᵀB V) ** -power`, which is found from the eigenvalues of the symmetric `B V Bᵀ`.
-    """
-    basis, inverse, enlarged = problem.design.basis, bread.inverse, slopes.copy()
-    output, term = np.divmod(inverse.positions, basis.size)
-    for run in column_runs(len(block), problem.outputs * len(term)):
-        rows = basis.matrix(block.take(run)).to_array()[:, term]
-        roots = [rows[:, output == a] @ inverse.root[output == a] for a in range(problem.outputs)]
-        spread = np.stack(roots, axis=1)
-        root = problem.family.curvature_root(block.target[run], eta[run])
-        lever = root @ (spread @ spread.mT) * share[run, None, None]
-        leverages, axes = np.linalg.eigh(lever @ root.mT)
-        leverages = np.maximum(leverages, 1e-12)
-        gains = ((_enlargement(leverages, power) - 1) / leverages)[:, :, None]
-        enlarged[run] += (root.mT @ axes @ (gains * (axes.mT @ lever @ slopes[run, :, None])))[
-            ..., 0
-        ]
-    return enlarged
-
-
-def _enlargement(leverage: np.ndarray, power: float) -> np.ndarray:
-    """A row of leverage 1 is fitted whatever its target, so it says nothing of the noise."""
-    return np.where(leverage < 1 - 1e-8, np.maximum(1 - leverage, 1e-8) ** -power, 0)

@@ -1,0 +1,61 @@
+"""Leverage, by which a fit shrinks a row's own residual, and which HC2 and HC3 undo."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfregress.rows.block import Block
+from tfregress.solvers.problem import Problem
+from tfregress.statistics.covariance import Bread, column_runs
+
+#: The power of `1 - leverage` by which a row's slope is divided (MacKinnon and White, 1985).
+POWERS = {"HC2": 0.5, "HC3": 1.0}
+
+
+@dataclass(frozen=True)
+class Leverage:
+    """That of each row of a block: `share * curvature * xᵀ H⁻¹ x`.
+
+    Attributes:
+        share: The share of all the weight that one observation of each row has.
+    """
+
+    problem: Problem
+    bread: Bread
+    block: Block
+    eta: np.ndarray
+    share: np.ndarray
+
+    def enlarged(self, slopes: np.ndarray, power: float) -> np.ndarray:
+        """Divide `[rows, outputs]` slopes by a power of `1 - leverage`."""
+        enlarge = self._one_output if self.problem.outputs == 1 else self._several_outputs
+        runs = column_runs(len(slopes), self.problem.outputs * len(self.bread.inverse.root))
+        return np.concatenate([slopes[:0], *(enlarge(run, slopes[run], power) for run in runs)])
+
+    def _one_output(self, rows: slice, slopes: np.ndarray, power: float) -> np.ndarray:
+        block, curvature = self.block.take(rows), self.bread.curvature
+        bends = (curvature or self.problem.family.curvature)(block.target, self.eta[rows, 0])
+        variance = self.bread.inverse.eta_variance(self.problem.design.basis, block)
+        return slopes * _enlargement(self.share[rows] * bends * variance, power)[:, None]
+
+    def _several_outputs(self, rows: slice, slopes: np.ndarray, power: float) -> np.ndarray:
+        """A row's leverage is a matrix, `BᵀB V`: its Hessian times the variance of its outputs.
+
+        The power of `I - BᵀB V` is found from the eigenvalues of the symmetric `B V Bᵀ`.
+        """
+        problem, inverse, block = self.problem, self.bread.inverse, self.block.take(rows)
+        output, term = np.divmod(inverse.positions, problem.design.basis.size)
+        matrix = problem.design.basis.matrix(block).to_array()[:, term]
+        roots = [matrix[:, output == a] @ inverse.root[output == a] for a in range(problem.outputs)]
+        spread = np.stack(roots, axis=1)
+        root = problem.family.curvature_root(block.target, self.eta[rows])
+        lever = root @ (spread @ spread.mT) * self.share[rows, None, None]
+        leverages, axes = np.linalg.eigh(lever @ root.mT)
+        leverages = np.maximum(leverages, 1e-12)
+        gains = ((_enlargement(leverages, power) - 1) / leverages)[:, :, None]
+        return slopes + (root.mT @ axes @ (gains * (axes.mT @ lever @ slopes[:, :, None])))[..., 0]
+
+
+def _enlargement(leverage: np.ndarray, power: float) -> np.ndarray:
+    """A row of leverage 1 is fitted whatever its target, so it says nothing of the noise."""
+    return np.where(leverage < 1 - 1e-8, np.maximum(1 - leverage, 1e-8) ** -power, 0)

@@ -51,7 +51,7 @@ def test_a_stratified_splitter_sees_the_labels_and_the_model_loads(rng, tmp_path
     y = np.where(target_for(rng, X, 2), "yes", "no")
     splitter = ms.StratifiedKFold(3)
     model = LinearClassifier(alpha="cv", folds=splitter).fit(X, y)
-    listed = LinearClassifier(alpha="cv", folds=list(splitter.split(X, y))).fit(X, y)
+    listed = LinearClassifier(alpha="cv", folds=splitter.split(X, y)).fit(X, y)
     assert_allclose(model.cv_results_, listed.cv_results_)
     assert_allclose(load(listed.export(tmp_path)).predict_proba(X), model.predict_proba(X))
 

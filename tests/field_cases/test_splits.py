@@ -12,12 +12,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 from tfregress import LinearClassifier, LinearRegressor
+from tfregress.estimators.validation import Grouping
 from tfregress.rows import copies, periods
 from tfregress.rows.runtime import Runtime, Team
 from tfregress.rows.source import Source
 from tfregress.rows.splits import fold_numbers, hold_out
+from tfregress.tables.schema import Schema
 
 
 def held_rows(source, fraction=0.2, classes=0, seed=0):
@@ -248,3 +251,17 @@ def test_cross_validation_in_date_order_scores_each_period_on_the_others(days):
     X, period = np.column_stack([np.arange(200) // 2, days["x"]]), np.arange(200) // 40
     errors = [least_squares_rmse(X, days["y"], period == held) ** 2 / 2 for held in range(5)]
     assert_allclose(model.cv_results_["loss"].iloc[-1], np.mean(errors), rtol=1e-3)
+
+
+@pytest.mark.parametrize("folds", [3, GroupKFold(3), TimeSeriesSplit(3)])
+@pytest.mark.filterwarnings("ignore:The groups parameter")
+def test_groups_and_splitters_give_the_same_folds_on_workers(rng, folds):
+    X, y, names = rng.normal(size=(60, 2)), rng.normal(size=60), rng.choice(list("abcdefg"), 60)
+
+    def sides(source):
+        found = Grouping.of(source, X, names).folds(folds, source, Schema.of_matrix(2), seed=0)
+        return np.column_stack([side(k) for k in range(3) for side in (found.train, found.held)])
+
+    alone = sides(Source.of(X, y))
+    assert alone.any(axis=0).all()
+    assert (on_workers(X, y, [13, 13, 40], sides) == alone).all()

@@ -1,6 +1,6 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -36,7 +36,7 @@ _ALWAYS_SAVED = {
 
 _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
-#: A number of folds, a scikit-learn splitter, or a list of training and held-out positions.
+#: A number of folds, a scikit-learn splitter, or pairs of training and held-out positions.
 Splitter: TypeAlias = Any
 
 
@@ -66,7 +66,9 @@ class Settings:
         alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
         is_strength = 0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
         seed, folds, cut = self.random_state, self.folds, self.threshold
-        splits = hasattr(folds, "get_n_splits") or isinstance(folds, list | tuple)
+        splits = not isinstance(folds, str) and (
+            hasattr(folds, "split") or isinstance(folds, Iterable)
+        )
         are_folds = 2 <= folds <= 100 if isinstance(folds, whole) else splits
         is_seed = seed >= 0 if isinstance(seed, whole) else isinstance(seed, _RandomSource)
         for name, rule, holds in [
@@ -184,9 +186,7 @@ class Settings:
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()
         if not isinstance(folds := self.folds, int | np.integer):
-            saved["folds"] = (
-                f"{len(folds)} given splits" if isinstance(folds, Sequence) else repr(folds)
-            )
+            saved["folds"] = repr(folds) if hasattr(folds, "split") else "given splits"
         if isinstance(self.family, Family):
             saved["family"] = self.family.to_json()
         if self.positive is not None:

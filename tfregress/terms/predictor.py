@@ -29,10 +29,6 @@ def probabilities(eta: np.ndarray) -> np.ndarray:
     return special.softmax(eta, axis=1)
 
 
-def best_class(eta: np.ndarray) -> np.ndarray:
-    return (eta[:, 0] > 0).astype(np.intp) if eta.shape[1] == 1 else eta.argmax(axis=1)
-
-
 def filled_notice(missing: Mapping[str, int]) -> str:
     where = listing((f"{count:,} in {name!r}" for name, count in missing.items() if count), str)
     return f"Missing numbers were filled with the column's training mean: {where}."

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from tests.processes import finish, workers
 from tfregress import LinearRegressor, load
-from tfregress.rows import ingest
+from tfregress.rows.cache import Cache
 
 FITS = [
     ({"cluster": "team"}, ["a", "season", "person", "team"]),
@@ -35,7 +35,8 @@ def assert_same(model, expected):
 def test_blocks_with_fewer_rows_than_clusters(monkeypatch, settings, columns):
     frame, y = visits()
     whole = LinearRegressor(**settings).fit(frame[columns], y)
-    monkeypatch.setattr(ingest, "block_rows", lambda width: 300)
+    source = Cache.source
+    monkeypatch.setattr(Cache, "source", lambda *arguments: source(*arguments).cut(300))
     assert_same(LinearRegressor(**settings).fit(frame[columns], y), whole)
 
 

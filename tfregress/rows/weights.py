@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from tfregress.errors import SettingError, listing
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
@@ -38,7 +39,7 @@ class Weights:
             logs = np.log(other[other > 0]).sum() if other.size else 0.0
             return np.count_nonzero(other), np.count_nonzero(fractions), logs
 
-        given, fractions, logs = source.cut(2**17).fold(step)
+        given, fractions, logs = source.cut(sizes.NARROW).fold(step)
         factors = None if class_weight is None else _class_factors(source, labels, class_weight)
         return cls(bool(given), not fractions, factors, float(logs) if fractions else 0.0)
 

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg, sparse
 
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
@@ -105,7 +106,7 @@ class Absorbed:
                 np.zeros((0, 0)) if among is None else among.toarray(),
             )
 
-        wide = source.cut(max(source.rows_per_block, 64 * sums.levels.shape[1]))
+        wide = source.cut(sizes.for_level_sums(source.rows_per_block, sums.levels.shape[1]))
         top, side, among = wide.fold(products)
         rounding = (1e3 * design.rounding[columns.numeric]) ** 2 * totals.sum()
         floor = np.r_[rounding * design.mean_square[columns.numeric], _DEPENDENT * among.diagonal()]

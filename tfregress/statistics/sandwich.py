@@ -7,6 +7,7 @@ clusters (Liang and Zeger, 1986).
 import numpy as np
 
 from tfregress.families import Family
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.weights import Weights
@@ -89,7 +90,7 @@ def count_clusters(problem: Problem) -> int:
         assert block.group is not None
         return (np.bincount(block.group, block.weight, count),)
 
-    return int(np.count_nonzero(source.cut(2**17).fold(step)[0]))
+    return int(np.count_nonzero(source.cut(sizes.NARROW).fold(step)[0]))
 
 
 def _around(inverse: Covariance, meat: np.ndarray) -> Covariance:

@@ -1,19 +1,25 @@
 """Every family with weights, cross-validation, descent, files on disk and workers."""
 
-import sys
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import check_estimator
 
-from tests.processes import finish, workers
 from tfregress import GradientDescent, LinearRegressor, load
+from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
+from tfregress.solvers.null import Null
 from tfregress.statistics.scores import baseline_scores, score
+from tfregress.terms.design import Design
 
 FAMILIES = ["poisson", "gamma", "tweedie:1.5", "negative-binomial", "huber", "quantile:0.8"]
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -63,6 +69,14 @@ def test_cross_validation_scores_the_familys_loss_and_drops_noise(rng, family):
         assert_allclose(model.cv_results_["loss"].min(), np.mean(losses), 1e-3)
 
 
+def test_cross_validating_wide_rows_keeps_hubers_scale_near_the_noise(rng):
+    X = rng.normal(size=(60, 80))
+    y = 30 * X[:, 0] + 10 * rng.normal(size=60)
+    model = LinearRegressor(alpha="cv", l1_ratio=1, family="huber", folds=3).fit(X, y)
+    assert 5 < model.statistics_["scale"] < 15
+    assert np.count_nonzero(model.coef_) < 20
+
+
 @each_family
 def test_descent_reaches_the_exact_fit(rng, family):
     frame, y = claims(rng)
@@ -101,23 +115,39 @@ def test_rows_on_disk_equal_rows_in_memory(rng, command, family):
     pd.testing.assert_frame_equal(load("run").summary(), model.summary(), rtol=1e-5)
 
 
-ON_WORKERS = """
-import numpy as np, tensorflow as tf
-strategy = tf.distribute.MultiWorkerMirroredStrategy()
-from tests.families.test_settings import LinearRegressor, claims
+class Threads(Team):
+    """Workers that are threads. They share in step, as processes must."""
 
-frame, y = claims(np.random.default_rng(0), 9000)
-share = [slice(6000), slice(0), slice(6000, None)][strategy.cluster_resolver.task_id]
-for family, l1 in [("negative-binomial", 0), ("huber", 0), ("quantile:0.8", 1)]:
-    model = LinearRegressor(alpha=l1 / 100, l1_ratio=l1, family=family, offset="o")
-    expected = model.fit(frame, y).predict(frame)
-    with strategy.scope():
-        model.fit(frame[share], y[share])
-    np.testing.assert_allclose(model.predict(frame), expected, 1e-6, 1e-6)
-print("equal")
-"""
+    size = 3
+
+    def __init__(self, rank, board, barrier):
+        self.rank, self.board, self.barrier = rank, board, barrier
+
+    def share(self, compute):
+        self.board[self.rank] = pack(compute())
+        self.barrier.wait()
+        shares = list(map(unpack, self.board))
+        self.barrier.wait()
+        return shares
 
 
-def test_workers_equal_one_process():
-    with workers([sys.executable, "-c", ON_WORKERS], 3) as processes:
-        assert all("equal" in finish(process) for process in processes)
+@each_family
+@pytest.mark.parametrize("l1", [0, 1])
+def test_uneven_workers_equal_one(rng, family, l1, monkeypatch):
+    for member in (*vars(Null).values(), *vars(Design).values()):
+        if hasattr(member, "lock"):  # In Python 3.11, all instances share a cached property's lock.
+            monkeypatch.setattr(member, "lock", contextlib.nullcontext())
+    frame, y = claims(rng, 9000)
+    X = frame[["a", "b"]].to_numpy()
+    model = LinearRegressor(alpha=l1 / 100, l1_ratio=l1, family=family).fit(X, y)
+    sources = [Source.of(X[:6000], y[:6000]), Source([], [], 64), Source.of(X[6000:], y[6000:])]
+    shared = [None] * 3, threading.Barrier(3, timeout=30)
+
+    def work(rank):
+        source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
+        return clone(model).fit_source(source, model.run_.predictor.schema).coef_
+
+    with ThreadPoolExecutor(3) as pool:
+        fits = [pool.submit(work, rank) for rank in range(3)]
+    assert [fit.exception() for fit in fits] == [None] * 3
+    assert_allclose([fit.result() for fit in fits], [model.coef_] * 3, 1e-6, 1e-8)

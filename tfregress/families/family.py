@@ -181,10 +181,6 @@ class Family(abc.ABC):
         """Return the expected curvature, or the observed one if the family has no distribution."""
         return self.curvature(target, eta)
 
-    def dispersion(self, mean_loss: float) -> float:
-        """Return the scale of the noise: the mean deviance, or 1 if the mean fixes the variance."""
-        return 2 * max(mean_loss, 0) if self.has_dispersion else 1.0
-
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array
     ) -> np.ndarray | None:
@@ -219,7 +215,7 @@ class Family(abc.ABC):
     @property
     def parameters(self) -> dict[str, float]:
         """The numbers that set this family, whether they were given or estimated."""
-        fields = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
         values = {field.name: getattr(self, field.name) for field in fields}
         return {name: value for name, value in values.items() if isinstance(value, int | float)}
 

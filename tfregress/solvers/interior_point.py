@@ -21,8 +21,8 @@ from tfregress.solvers.factor import positive_factor, solve, submatrix
 from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
 
-_MOST_STEPS = 200
-_TO_THE_BOUNDARY = 0.9995
+_MOST_STEPS = 500
+_TO_THE_BOUNDARY = 0.99
 
 
 class Pooled(NamedTuple):
@@ -117,7 +117,7 @@ def interior_point(program: Program, start: np.ndarray, tolerance: float = 1e-12
         primal, dual = program.longest_step(parts, d_parts), program.longest_step(room, d_room)
         reached = program.mean(np.sum((parts + primal * d_parts) * (room + dual * d_room), axis=0))
         center = gap / (2 * weight) * (reached / gap) ** 3
-        d_coef, d_parts, d_room = direction.towards(center - primal * dual * d_parts * d_room)
+        d_coef, d_parts, d_room = direction.towards(center - d_parts * d_room)
         primal, dual = program.longest_step(parts, d_parts), program.longest_step(room, d_room)
         if ridge.any():  # It ties the coefficients to the dual.
             primal = dual = min(primal, dual)

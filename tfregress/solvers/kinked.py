@@ -89,7 +89,7 @@ class _Band:
 
         pieces = design.source.gather(split)
         own = sum((totals for _, totals in pieces), np.zeros((design.basis.size + 2, 2)))
-        totals = sum(share[0] for share in design.source.runtime.team.share(lambda: (own,))).T
+        totals = np.sum(design.source.runtime.team.share(lambda: (own,)), axis=0)[0].T
         totals = totals[totals[:, -1] > 0]
         means = totals / totals[:, -1:]
         kept = [block for block, _ in pieces if len(block)]
@@ -108,7 +108,9 @@ class _Band:
             return pooled.sum(), np.dot(block.weight * pooled, np.abs(after[moved]))
 
         count, excess = design.source.fold(step)
-        return int(count), float(excess * np.ptp(self.problem.family.kink) / design.weight)
+        return int(count), float(
+            excess * np.ptp(np.array(self.problem.family.kink)) / design.weight
+        )
 
     def _sides(self, block: Block, terms: DesignMatrix) -> np.ndarray:
         """Return 1 for a row above the band, -1 for one below, and 0 for one in it."""

@@ -14,6 +14,7 @@ from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
 from tfregress.solvers.exact import solve_penalised, with_fitted_family
+from tfregress.solvers.nuisance import estimated_at
 from tfregress.solvers.problem import Problem
 from tfregress.terms.design import NormalEquations
 from tfregress.terms.predictor import Predictor
@@ -23,6 +24,7 @@ _PATH_TOLERANCE = 1e-7
 # The most log-likelihood by which a held-out row can score worse than under the intercept alone.
 # For least squares that is an error of five standard deviations of the target.
 _MOST_EXCESS = 12.5
+_MOST_SEARCHES = 4
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,8 @@ def cross_validate(
 ) -> tuple[Problem, CrossValidation]:
     """Score each candidate penalty on rows that took no part in the fit or in its scaling.
 
-    A family's nuisance is held at its value under the default penalty, so that losses compare.
+    A family's nuisance is held fixed, so that losses compare. It starts at its value under the
+    default penalty. If the best penalty gives it another, the search is repeated with that.
 
     Args:
         pose: Learns a basis from some rows and poses the problem on them.
@@ -98,10 +101,23 @@ def cross_validate(
     Returns:
         The problem with the best penalty, and the evidence.
     """
-    design, basis = problem.design, problem.design.basis
+    problem = with_fitted_family(problem)
+    for _ in range(_MOST_SEARCHES):
+        chosen, found = _search(problem, pose, folds)
+        if problem.family.kink or not (name := problem.family.nuisance):
+            break
+        problem = estimated_at(problem, found.path[found.best])
+        if 0.8 < getattr(problem.family, name) / getattr(chosen.family, name) < 1.25:
+            break
+    return chosen, found
+
+
+def _search(
+    problem: Problem, pose: Callable[[Source], Problem], folds: Folds
+) -> tuple[Problem, CrossValidation]:
+    design, basis, source = problem.design, problem.design.basis, problem.design.source
     if design.rows < len(folds):
         raise DataError(f"{design.rows} sample(s) are too few for {len(folds)} folds. Give alpha.")
-    source, problem = design.source, with_fitted_family(problem)
     has_sums = problem.has_normal_equations and basis.is_plain and basis.complete
     if has_sums and folds.numbers is not None:
         parts = [source.where(folds.numbers == fold) for fold in range(-1, len(folds))]

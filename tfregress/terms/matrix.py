@@ -171,7 +171,13 @@ def _product(left: Matrix, right: Matrix, factors: np.ndarray) -> np.ndarray:
         return _product(right, left, factors).T
     if not sparse.issparse(right):
         return left.T @ np.multiply(right, factors, order="C")
-    weight, cells = np.square(factors[:, 0], dtype=np.float64), np.diff(right.indptr)
+    return _sparse_product(left, right, np.square(factors[:, 0], dtype=np.float64))
+
+
+def _sparse_product(
+    left: sparse.csr_array, right: sparse.csr_array, weight: np.ndarray
+) -> np.ndarray:
+    cells = np.diff(right.indptr)
     if left is right and len(cells) and cells.min() == cells.max() <= 8 and (right.data == 1).all():
         return _cross_table(right.indices.reshape(len(cells), -1), weight, right.shape[1])
     weighted = right.data * weight.repeat(cells), right.indices, right.indptr

@@ -21,8 +21,8 @@ from tfregress.solvers.preconditioners import ByGroups, ByRows, Preconditioner, 
 from tfregress.solvers.problem import Point, Problem
 
 _GROUP = 256
-# What it costs, in passes, to draw a sample that has the rare terms and to form its Hessian.
-_DRAWING = 3.5
+# What it costs, in passes, to draw a sample that has the rare terms.
+_DRAWING = 2.5
 _MOST_MATRIX_CELLS = 2**26
 
 
@@ -100,6 +100,10 @@ class _QuasiNewton:
         by_rows = self._form == _Form.BY_ROWS and self.problem.outputs == 1
         return by_rows or self._form in (_Form.EXACT, _Form.SAMPLED)
 
+    @property
+    def _is_exact_as_cheap(self) -> bool:
+        return self._costs.hessian(self.problem.design.rows, whole=True) < self._price + _DRAWING
+
     def _best_form(self) -> _Form:
         design, costs, (terms, outputs) = (
             self.problem.design,
@@ -141,10 +145,10 @@ class _QuasiNewton:
                 return Whole(problem, coef, design.source)
             case _Form.BY_ROWS:
                 return self._by_rows.at(coef)
+            case _Form.SAMPLED if self._is_exact_as_cheap and (self._steps or not self._sample):
+                return Whole(problem, coef, design.source)
             case _Form.SAMPLED if self._steps == 0:
                 return Whole(problem, coef, self._sample or problem.sample(coef, self._rows))
-            case _Form.SAMPLED if self._costs.hessian(design.rows, whole=True) < _DRAWING:
-                return Whole(problem, coef, design.source)
             case _Form.SAMPLED:
                 self._rows *= 2 if self._steps > 12 else 1
                 return Whole(problem, coef, problem.sample(coef, self._rows, unusual=True))

@@ -70,7 +70,7 @@ def _offset(inputs: dict[str, tf.Tensor], column: str, schema: Schema) -> tf.Ten
     is_exposure = column == schema.exposure
     offset = tf.math.log(cells) if is_exposure else cells
     valid = tf.math.is_finite(offset)
-    problem = f"Input {name!r} must be a number{' above 0' * is_exposure}, but is not in row "
+    problem = f"Input {name} must be a number{' above 0' * is_exposure}, but is not in row "
     row = tf.argmin(tf.concat([tf.cast(valid, tf.int32), [1]], axis=0))
     message = tf.strings.join([problem, tf.strings.as_string(row), "."])
     with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):

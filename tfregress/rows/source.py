@@ -21,9 +21,6 @@ Result = TypeVar("Result")
 Part: TypeAlias = Callable[[Rows], Block]
 
 
-block_rows = sizes.ordinary
-
-
 def add(left: Arrays, right: Arrays) -> Arrays:
     return tuple(map(operator.add, left, right))
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.rows.source import block_rows
 from tfregress.rows.threads import threads_to_factor
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import DesignMatrix
@@ -135,7 +135,7 @@ def factor_rows(
         rows = terms.to_array()[:, None, positions] * factors
         return (_triangle(rows.reshape(len(block) * depth, -1)),)
 
-    source = design.source.cut(block_rows(max(len(chosen), len(positions))) // depth)
+    source = design.source.cut(sizes.ordinary(max(len(chosen), len(positions))) // depth)
     (r,) = source.fold(step, lambda left, right: (_triangle(np.vstack([*left, *right])),))
     return r
 

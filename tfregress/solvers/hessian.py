@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.threads import parallel_map
@@ -82,7 +83,7 @@ def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], shar
 
         return tuple(parallel_map(grams, groups))
 
-    return design.source.cut(2**24 // design.basis.size).fold(step)
+    return design.source.cut(sizes.for_sampling(design.basis.size)).fold(step)
 
 
 def hessian_diagonal(problem: Problem, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

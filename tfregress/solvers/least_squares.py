@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers.factor import EPSILON, Factor, solve
@@ -108,6 +109,6 @@ def _doubled_residuals(problem: Problem, coef: Doubled) -> tuple[float, np.ndarr
         sums = Doubled(*left[1:]) + Doubled(*right[1:])
         return left[0] + right[0], sums.high, sums.low
 
-    squares, *sums = design.source.cut(2**15 // len(coef.high)).fold(step, merge)
+    squares, *sums = design.source.cut(sizes.for_double_double(len(coef.high))).fold(step, merge)
     value = (squares / design.weight + np.sum(problem.l2 * coef.high**2)) / 2
     return float(value), (Doubled(*sums)[:, None] / design.weight + coef * problem.l2).high

@@ -167,7 +167,7 @@ def _classification_scores(
         cell = (np.arange(outputs) * 2 + positive) * bins + position.astype(np.intp)
         hit = np.maximum(chances[np.arange(len(target)), target], np.finfo(float).tiny)
         return (
-            np.bincount(target * classes + predictor.chosen_class(eta), block.weight, classes**2),
+            np.bincount(target * classes + predictor.schema.choose(eta), block.weight, classes**2),
             -block.weight @ np.log(hit),
             np.bincount(cell.ravel(), block.weight.repeat(outputs), outputs * 2 * bins),
         )

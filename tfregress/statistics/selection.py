@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tfregress.errors import DataError
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
@@ -169,7 +170,7 @@ def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: f
         capped = np.fmin(losses[:, 1:], losses[:, :1] + _MOST_EXCESS * unit)
         return block.weight @ capped, block.weight.sum()
 
-    totals, weight = held.cut_for(path.shape[1] // 4).fold(step)
+    totals, weight = held.at_most(sizes.for_path(path.shape[1])).fold(step)
     return totals / weight
 
 

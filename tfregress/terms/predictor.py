@@ -71,11 +71,7 @@ class Predictor:
         """Turn linear predictors into means in the target's units, or into labels."""
         if self.schema.classes is None:
             return self.family.mean(eta[:, 0])
-        return self.schema.classes[self.chosen_class(eta)]
-
-    def chosen_class(self, eta: np.ndarray) -> np.ndarray:
-        """Return the position of each row's predicted class."""
-        return self.schema.choose(eta)
+        return self.schema.classes[self.schema.choose(eta)]
 
     def eta(self, features: pd.DataFrame | Matrix) -> np.ndarray:
         rows = self.encode(features)

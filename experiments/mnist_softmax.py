@@ -81,7 +81,6 @@ def run(options: Options) -> Result:
 
     wrong = np.flatnonzero(predicted != test.y)[:24]
     mistakes = [f"{test.y[row]} as {predicted[row]}" for row in wrong]
-    weights = logits.kernel.numpy().reshape(10, 28, 28)
     drawn = {
         "digits": figures.gallery(
             "Some digits, with their labels",
@@ -91,11 +90,12 @@ def run(options: Options) -> Result:
         "mistakes": figures.gallery(
             "The first test digits that it misreads", test.x[wrong].reshape(-1, 28, 28), mistakes
         ),
-        "weights": figures.gallery(
-            "Ink on blue speaks for a digit, and on red against", weights, range(10), signed=True
-        ),
         "confusion": figures.confusion("Test rows", test.y, predicted),
     }
+    if logits.kernel.shape == (10, 784):  # Each digit has a weight for each pixel.
+        title = "Ink on blue speaks for a digit, and on red against"
+        weights = logits.kernel.numpy().reshape(10, 28, 28)
+        drawn["weights"] = figures.gallery(title, weights, range(10), signed=True)
     return Result(trained, training, drawn, classes=range(10), notes=[note])
 
 

@@ -74,4 +74,4 @@ if __name__ == "__main__":
     run.main()
 
 # Exercise: run with --epochs 5000. What happens to w, and to the bands of probability? Then try the
-# hinge loss, mean(max(0, 1 − (2y − 1)·z)), in the place of the log loss.
+# hinge loss, the mean of tf.nn.relu(1 - (2 * y - 1) * z), in the place of the log loss.

@@ -124,10 +124,10 @@ def test_a_copy_with_a_hidden_layer_is_exported_as_it_is(command):
     changed_copy(
         "mnist_softmax",
         "[ToUnit(), logits]",
-        '[ToUnit(), Affine(784, dtype="float32"), keras.layers.ReLU(), logits]',
+        '[ToUnit(), keras.layers.Dense(128, activation="relu"), logits]',
     )
     command("run", "mine.py", "--epochs", 2)
-    assert "ReLU" in command("show", "saved_models/mine-standin").out
+    assert "Dense" in command("show", "saved_models/mine-standin").out
     assert load("saved_models/mine-standin").predict(np.zeros((2, 784))).shape == (2, 10)
 
 

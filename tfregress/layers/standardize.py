@@ -45,7 +45,7 @@ class Standardize(keras.layers.Layer):
             ddof: 0 divides the sum of squares by the rows, and 1 by one less.
         """
         if (rows := np.asarray(data)).ndim != 2:
-            raise DataError(f"adapt needs data of shape (rows, columns), not {rows.shape}.")
+            raise DataError(f"adapt needs an array of shape (rows, columns), not {rows.shape}.")
         moments = Moments.of(rows, np.ones(len(rows)))
         return self.assign(moments.scaling(len(rows) - ddof))
 

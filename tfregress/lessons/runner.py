@@ -20,6 +20,7 @@ from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Lesson, Result
 from tfregress.reports import plots
 from tfregress.runs.record import Line, Record
+from tfregress.solvers.history import StopReason
 from tfregress.training.step import read
 
 
@@ -61,6 +62,13 @@ class Runner:
             lines.append(repr(comparison := run.compare_with_keras()))
             figures["compare"] = comparison.plot()
         folder, steps = self._export(lesson, options, result, figures), run.history["step"].iloc[-1]
+        if run.stop == StopReason.EARLY_STOP:
+            last = run.history.iloc[-1]
+            best = run.history.loc[run.history["val_loss"].idxmin()] if "val_loss" in last else last
+            lines.append(
+                f"stopped after epoch {last['epoch']:.0f}, "
+                f"with the weights of epoch {best['epoch']:.0f}"
+            )
         lines.append(f"{steps:,} steps in {run.seconds:.2f} s; exported to {folder}")
         if self.tensorboard:
             run.write_tensorboard(self.out / "tensorboard" / folder.parent.name / folder.name)

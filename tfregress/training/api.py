@@ -1,6 +1,7 @@
 """`tfregress.train`."""
 
 import contextlib
+import hashlib
 import os
 import time
 import warnings
@@ -86,11 +87,12 @@ def train(
     started, team = time.perf_counter(), current_team()
     if not isinstance(model, keras.Model):
         raise SettingError("model must be a keras.Model. Put layers in a keras.Sequential.")
-    held_out = {"val": validation} if not isinstance(validation, Mapping | None) else validation
-    for name, dataset in {"data": data, **(held_out or {})}.items():
+    held_out = (
+        {"val": validation} if not isinstance(validation, Mapping | None) else validation or {}
+    )
+    for name, dataset in {"data": data, **held_out}.items():
         _check_dataset(dataset, "validation" if name == "val" else name, team)
     metrics, callbacks = ([*tf.nest.flatten(given or [])] for given in (metrics, callbacks))
-    plan = Plan(epochs, None, None, validate_every, patience, min_delta, callbacks)
 
     feed = feed_of(data)
     x, y, *_ = feed.sample()
@@ -104,17 +106,28 @@ def train(
         metrics=objective.metrics(metrics, y, output),
         tracked=model.trainable_variables if track_weights else (),
     )
-    trainer = Trainer(one_step, mode, device)
-    if held_out:
-        plan.validate = _scorer(
-            trainer, {f"{name}_": rows for name, rows in held_out.items()}, team
+    if step and objective.broadcasts(y, output):
+        warnings.warn(
+            f"In your step, y has shape {y.shape} and the model's output {output.shape}, so the "
+            "loss would set every row against every other. Reshape one of them to match.",
+            TFRegressWarning,
+            stacklevel=2,
         )
-    if score_start:
-        arrays = arrays_of(data) if team.size == 1 else None
-        plan.score = _scorer(trainer, {"": arrays.in_long_batches() if arrays else data}, team)
+    trainer, arrays = Trainer(one_step, mode, device), arrays_of(data) if team.size == 1 else None
+    validated = {f"{name}_": rows for name, rows in held_out.items()}
+    scored = {"": arrays.in_long_batches() if arrays else data} if score_start else {}
 
     with ProgressBar("training") as bar, _journal(checkpoint, one_step, data, team) as journal:
-        plan.say = bar.say if verbose else None
+        plan = Plan(
+            epochs,
+            validate=_scorer(trainer, validated, team),
+            score=_scorer(trainer, scored, team),
+            validate_every=validate_every,
+            patience=patience,
+            min_delta=min_delta,
+            callbacks=callbacks,
+            say=bar.say if verbose else None,
+        )
         outcome = trainer.run(data, feed, plan, Runtime(team, journal, bar))
     if outcome.stop.failed:
         warnings.warn(f"The descent {outcome.stop.value}.", TFRegressWarning, stacklevel=2)
@@ -139,7 +152,7 @@ def _check_dataset(dataset: Any, name: str, team: Team) -> None:
         )
 
 
-def _scorer(trainer: Trainer, by_prefix: Mapping[str, Data], team: Team) -> Scorer:
+def _scorer(trainer: Trainer, by_prefix: Mapping[str, Data], team: Team) -> Scorer | None:
     feeds = {prefix: feed_of(dataset) for prefix, dataset in by_prefix.items()}
 
     def score() -> dict[str, float]:
@@ -149,17 +162,24 @@ def _scorer(trainer: Trainer, by_prefix: Mapping[str, Data], team: Team) -> Scor
             for name, value in trainer.score(feed).items()
         }
 
-    return lambda: team.watch(score)
+    return (lambda: team.watch(score)) if feeds else None
 
 
 @contextlib.contextmanager
 def _journal(folder: Any, step: Step, data: tf.data.Dataset, team: Team) -> Iterator[Journal]:
-    """A checkpoint serves the same shapes of data, weights and optimizer. The rest is unchecked."""
+    """A checkpoint serves the same job. Of a Dataset, only the shapes and length can be checked."""
     if folder is None:
         yield Journal()
         return
-    shapes = [variable.shape for variable in step.state]
-    identity = [data.element_spec, int(data.cardinality())], [shapes, type(step.optimizer).__name__]
-    with Checkpoints(Path(folder), lambda: identity, team) as checkpoints:
+    optimizer, arrays = step.optimizer, arrays_of(data)
+    settings = [type(optimizer).__name__, float(optimizer.learning_rate), step.objective.name]
+    settings.append([variable.shape for variable in step.state])
+
+    def identify() -> tuple[Any, Any]:
+        tensors = tf.nest.flatten(arrays.tensors) if arrays else []
+        digests = [hashlib.sha256(tf.io.serialize_tensor(t).numpy()).hexdigest() for t in tensors]
+        return [data.element_spec, int(data.cardinality()), digests], settings
+
+    with Checkpoints(Path(folder), identify, team) as checkpoints:
         checkpoints.resume()
         yield checkpoints

@@ -39,7 +39,10 @@ class InMemory:
         lengths = {tensor.shape[0] if tensor.shape else 0 for tensor in tf.nest.flatten(tensors)}
         if len(lengths) > 1 or 0 in lengths:
             found = " and ".join(f"{length:,}" for length in sorted(lengths))
-            raise DataError(f"x, y and weight need one row for each example, but have {found}.")
+            raise DataError(
+                f"x, y and weight need one row for each example, but have {found}. "
+                "Several inputs go in a tuple or a dict, since a list is taken as one array."
+            )
         (rows,) = lengths
         return cls(tensors, min(int(size or rows), rows))
 

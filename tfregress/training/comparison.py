@@ -16,6 +16,7 @@ from tfregress.rows.runtime import Runtime
 from tfregress.training.batching import nbytes, unconverted
 from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Plan
+from tfregress.training.placement import draws_random_numbers
 from tfregress.training.recognition import arrays_of
 from tfregress.training.step import Step, read, write
 from tfregress.training.trainer import Trainer
@@ -78,11 +79,13 @@ def compare_with_keras(trainer: Trainer, data: tf.data.Dataset, planned: int) ->
     if step.strategy.num_replicas_in_sync > 1:
         raise SettingError("The comparison with Keras fit is for a run on one device.")
     for_loop, for_keras, epochs, steps = _replay(data, planned)
+    assert trainer.program is not None
+    draws_otherwise = trainer.mode == "xla" and draws_random_numbers(trainer.program)
     trained = read(step.state)
     try:
         write(step.state, trainer.start)
         started = time.perf_counter()
-        again = Trainer(step, trainer.mode, trainer.device)
+        again = Trainer(step, "graph" if draws_otherwise else trainer.mode, trainer.device)
         history = again.run(for_loop, feed_of(for_loop), Plan(epochs), Runtime()).history
         seconds, ours = time.perf_counter() - started, read(step.model.weights)
 

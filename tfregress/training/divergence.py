@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
+from tfregress.errors import DivergenceError
 from tfregress.training.batching import Batch
 from tfregress.training.step import Step, read, write
 
@@ -45,10 +47,29 @@ class Limits:
         return not loss <= (_LIMIT_AT_THE_END * abs(self.start) or math.inf)
 
 
+def diverged(step: int, start: float, loss: float, history: pd.DataFrame) -> DivergenceError:
+    return DivergenceError(
+        f"Gradient descent diverged at step {step:,}: "
+        f"the loss went from {start:.4g} to {loss:.4g}.",
+        history[history["loss"].notna()],
+    )
+
+
 def loss_of_zero(step: Step, batch: Batch) -> float:
     zeros = tf.nest.map_structure(tf.zeros_like, step.model(batch[0], training=False))
     loss = float(step.objective.loss(batch[1], zeros, *batch[2:]))
     return loss if math.isfinite(loss) else -math.inf
+
+
+def loss_on(step: Step, batch: Batch) -> float:
+    return float(step.objective(batch[1], step.model(batch[0], training=False), *batch[2:]))
+
+
+def slopes_on(step: Step, batch: Batch) -> list[np.ndarray]:
+    with tf.GradientTape() as tape:
+        value = step.objective(batch[1], step.model(batch[0], training=False), *batch[2:])
+    slopes = tape.gradient(value, step.model.trainable_variables, unconnected_gradients="zero")
+    return [tf.convert_to_tensor(slope).numpy().astype(np.float64) for slope in slopes]
 
 
 def stable_rate(step: Step, batches: Iterable[Batch]) -> float:
@@ -62,10 +83,7 @@ def stable_rate(step: Step, batches: Iterable[Batch]) -> float:
 
     def gradient(batch: Batch, move: list[np.ndarray]) -> list[np.ndarray]:
         write(variables, [weight + part for weight, part in zip(weights, move, strict=True)])
-        with tf.GradientTape() as tape:
-            value = step.objective(batch[1], step.model(batch[0], training=False), *batch[2:])
-        slopes = tape.gradient(value, variables, unconnected_gradients="zero")
-        return [tf.convert_to_tensor(slope).numpy().astype(np.float64) for slope in slopes]
+        return slopes_on(step, batch)
 
     def length(parts: list[np.ndarray]) -> float:
         return math.sqrt(sum(np.sum(part**2) for part in parts))

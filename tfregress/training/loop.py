@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from tfregress.errors import DivergenceError, check_counts
+from tfregress.errors import DataError, DivergenceError, check_counts
 from tfregress.rows.runtime import Arrays, Runtime
 from tfregress.solvers.history import History, StopReason
-from tfregress.training.divergence import Limits
+from tfregress.training.divergence import Limits, diverged
 from tfregress.training.feeds import Feed, no_batches
 from tfregress.training.optimizers import is_plain
 from tfregress.training.programs import Program
@@ -25,7 +25,7 @@ Scorer: TypeAlias = Callable[[], dict[str, float]]
 _PRINTED_LINES = 10
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     """How long to train, and what to do between epochs. `train` describes most of these.
 
@@ -109,6 +109,9 @@ class Loop:
         elif plan.score:
             self._score_start(plan.score)
         with keras_callbacks(plan.callbacks, self.step, plan.epochs, self.feed.steps) as callbacks:
+            if backed_up := self.step.model._initial_epoch:  # `BackupAndRestore` sets it.
+                self.feed.skip(backed_up - self.epoch)
+                self.epoch, self.steps = backed_up, int(self.step.optimizer.iterations.numpy())
             while self.epoch < plan.epochs and stop is StopReason.EPOCHS:
                 callbacks.on_epoch_begin(self.epoch)
                 stalled = self._advance()
@@ -146,6 +149,8 @@ class Loop:
         if is_due:
             measured = self.runtime.team.watch(lambda: self.step.results)
             validated = plan.validate() if plan.validate else {}
+            if math.isnan(validated.get("val_loss", 0)) and self.step.is_finite:
+                raise DataError("The validation loss is NaN. Look for NaN in the validation data.")
             self.history.record(self.steps - self.lag, **measured)
             self.history.record(self.steps, **validated)
             self.scores |= measured | validated
@@ -201,11 +206,11 @@ class Loop:
             self.history.record(self.steps, **self.scores)
             self._print(self.epoch, self.scores)
         restored = "val_loss" in self.scores and self.stopping.restore(self.scores["val_loss"])
-        if plan.validate and (
-            restored or plan.callbacks
-        ):  # A callback may have changed the weights.
+        # The weights may have changed since they were last scored.
+        changed = restored or plan.callbacks or self.step.optimizer.use_ema
+        if plan.validate and changed:
             self.scores |= plan.validate()
-        if plan.score and (restored or plan.callbacks or not self.lag):
+        if plan.score and (changed or not self.lag):
             self.scores |= plan.score()
         if not self.limits.ended_higher(loss := self.scores["loss"]):
             return stop
@@ -215,12 +220,7 @@ class Loop:
         return StopReason.WORSE
 
     def _divergence(self, step: int, loss: float) -> DivergenceError:
-        history = self._frame()
-        return DivergenceError(
-            f"Gradient descent diverged at step {step:,}: the loss went from "
-            f"{self.start_loss:.4g} to {loss:.4g}.",
-            history[history["loss"].notna()],
-        )
+        return diverged(step, self.start_loss, loss, self._frame())
 
     def _named(self, weights: np.ndarray) -> dict[str, Any]:
         return dict(zip(weight_names(self.step.tracked), weights, strict=True))

@@ -56,6 +56,8 @@ def suits_xla(program: Program, batch: Batch, steps: float, device: str) -> bool
         return False
     if _uses(program, _SEEDED + _SLOW_ON_A_CPU if device.startswith("CPU") else _SEEDED):
         return False
+    if device.startswith("CPU") and _looks_up_rows(program):
+        return False
     trial = tf.function(program.step, jit_compile=True, autograph=False)
     try:
         trial.experimental_get_compiler_ir(batch, tf.constant(True))("hlo_serialized")
@@ -100,6 +102,21 @@ def repeatable(wanted: bool) -> Iterator[None]:
             tf.config.experimental.enable_op_determinism()
             afterwards.callback(disable_op_determinism)
         yield
+
+
+def draws_random_numbers(program: Program) -> bool:
+    """Tell whether the step has dropout or the like, which XLA would draw differently."""
+    return _uses(program, ("StatelessRandom", "StatelessTruncated", *_SEEDED))
+
+
+def _looks_up_rows(program: Program) -> bool:
+    """Tell whether the step has an embedding. XLA would take an index past its end for the last."""
+    return any(
+        operation.type in ("GatherV2", "ResourceGather")
+        and operation.inputs[0].op.type in ("ReadVariableOp", "Placeholder")
+        and operation.inputs[1].op.type != "Const"
+        for operation in program.graph.get_operations()
+    )
 
 
 def _uses(program: Program, operations: tuple[str, ...]) -> bool:

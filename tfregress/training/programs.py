@@ -42,6 +42,10 @@ class Traced:
                 # The user's code has an `if` or a `for` on a tensor. AutoGraph converts that.
                 self._autograph = True
                 self.traces[key] = self._trace(arguments)
+            except AttributeError as error:
+                if error.name == "numpy" and not hasattr(error, "__notes__"):
+                    error.add_note('A traced tensor has no value yet. Train with mode="eager".')
+                raise
             Traced.xla_programs += self._mode == "xla"
         return self.traces[key]
 

@@ -104,6 +104,10 @@ class Step:
         return {name: float(np.mean(value)) for name, value in results.items()}
 
     @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(weight).all() for weight in read(self.model.trainable_variables))
+
+    @property
     def state(self) -> list[keras.Variable]:
         """All the variables that a step reads or changes, the seeds of dropout among them."""
         return [*self.model.variables, *self.optimizer.variables, *self.objective.variables]
@@ -112,7 +116,7 @@ class Step:
         def update() -> None:
             predicted = output()
             for metric in self.metrics:
-                metric.update_state(batch[1], predicted, *batch[2:])
+                metric.update_state(batch[1], predicted)
 
         if self.metrics:
             tf.cond(wanted, update, lambda: None)

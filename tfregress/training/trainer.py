@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +11,14 @@ from tfregress.errors import DataError, DivergenceError, SettingError
 from tfregress.rows.runtime import Runtime
 from tfregress.training import placement
 from tfregress.training.batching import Batch
-from tfregress.training.divergence import loss_of_zero, stable_rate
+from tfregress.training.divergence import (
+    Limits,
+    diverged,
+    loss_of_zero,
+    loss_on,
+    slopes_on,
+    stable_rate,
+)
 from tfregress.training.feeds import Data, Feed, feed_of
 from tfregress.training.loop import Loop, Outcome, Plan
 from tfregress.training.programs import Mode, Program
@@ -51,7 +58,10 @@ class Trainer:
         steps = plan.epochs * (feed.steps or _PRESUMED_STEPS)
         try:
             with self._prepared(batch, steps, feed) as program:
-                return Loop(step, program, feed, plan, runtime, zero_loss).run()
+                outcome = Loop(step, program, feed, plan, runtime, zero_loss).run()
+            if plan.score is None and not tf.distribute.has_strategy():
+                self._check_the_end(data, batch, zero_loss, outcome)
+            return outcome
         except DivergenceError as error:
             rate = float(step.optimizer.learning_rate)
             write(step.state, self.start)
@@ -113,6 +123,27 @@ class Trainer:
         if moved:
             self._scoring = {}  # It holds the variables' temporary copies.
 
+    def _check_the_end(self, data: Data, batch: Batch, zero_loss: float, outcome: Outcome) -> None:
+        """Catch a runaway that the history cannot show, as in a run of one epoch.
+
+        One batch raises the suspicion, and all the data must confirm it.
+        """
+        if loss_on(self.step, batch) <= 10 * abs(zero_loss):
+            return
+        state, trained = self.step.state, read(self.step.state)
+
+        def before_and_after(score: Callable[[], float]) -> tuple[float, float]:
+            write(state, self.start)
+            before = score()
+            write(state, trained)
+            return max(before, zero_loss), score()
+
+        for score in (lambda: loss_on(self.step, batch), lambda: self.score(feed_of(data))["loss"]):
+            start, end = before_and_after(score)
+            if not Limits(start).ended_far_higher(end):
+                return
+        raise diverged(outcome.history["step"].iloc[-1], start, end, outcome.history)
+
     def _explained(self, error: DivergenceError, rate: float, data: Data) -> Exception:
         """Tell bad data from too high a rate, and find a rate that would hold."""
         advice = rate / 3
@@ -122,6 +153,14 @@ class Trainer:
                 return DataError(
                     "The loss is not finite even before training. Look for NaN or infinities in "
                     "the data, labels outside the model's classes, or a loss that takes log(0)."
+                )
+            slopes = (
+                slope for batch in some_batches(data) for slope in slopes_on(self.step, batch)
+            )
+            if not all(np.isfinite(slope).all() for slope in slopes):
+                return DataError(
+                    "The loss is finite, but its gradient is not, even before training. Look for "
+                    "a square root, a power or a logarithm that is taken at 0."
                 )
             advice = min(advice, stable_rate(self.step, some_batches(data)))
         return DivergenceError(

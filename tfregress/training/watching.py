@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras.src.trainers.compile_utils import MetricsList
 
 from tfregress.errors import TFRegressWarning
 from tfregress.rows.runtime import Arrays
@@ -52,18 +53,22 @@ class EarlyStopping:
 def keras_callbacks(
     callbacks: Sequence[Any], step: Step, epochs: int, steps: int | None
 ) -> Iterator[Any]:
-    """Give callbacks the model, with the `optimizer` and `stop_training` that they look for."""
+    """Give callbacks the model, with the optimizer, metrics and flags that they look for."""
     for callback in callbacks:
         hooks = (getattr(callback, name) for name in _BATCH_HOOKS)
-        if any(not getattr(hook, "__module__", "").startswith("keras.") for hook in hooks):
+        has_own = any(not getattr(hook, "__module__", "").startswith("keras.") for hook in hooks)
+        if has_own or getattr(callback, "save_freq", "epoch") not in ("epoch", False):
             warnings.warn(
                 f"{type(callback).__name__} is called for each epoch, but not for each batch: many "
                 "batches run in one compiled call. Do that work in a step of your own.",
                 TFRegressWarning,
                 stacklevel=2,
             )
-    # Going through `vars` keeps Keras from saving the optimizer as a part of the model.
-    attributes, lent = vars(step.model), {"optimizer": step.optimizer, "stop_training": False}
+    # Going through `vars` keeps Keras from saving them as parts of the model.
+    attributes = vars(step.model)
+    lent = {"optimizer": step.optimizer, "stop_training": False, "_initial_epoch": None}
+    # A callback learns whether a metric should rise or fall only from this kind of list.
+    lent["_metrics"] = [MetricsList(step.metrics), *attributes.get("_metrics", [])]
     own = {name: attributes[name] for name in lent if name in attributes}
     attributes.update(lent)
     try:

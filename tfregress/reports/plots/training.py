@@ -55,7 +55,7 @@ def loss_curves(curves: Mapping[str, pd.Series], along: str, title: str = "The l
 
 
 def plot_runs(
-    runs: Mapping[Any, Any],
+    runs: Mapping[Any, Any] | Sequence[Any],
     title: str = "The loss of each run",
     optimum: float | None = None,
     measure: str = "loss",
@@ -63,13 +63,15 @@ def plot_runs(
     """Draw the histories of several runs in one figure.
 
     Args:
-        runs: By label, what `tfregress.train` returned or the `DivergenceError` that it raised.
+        runs: By label or in a list, what `tfregress.train` returned or the `DivergenceError`
+            that it raised.
         title: What the figure shows.
         optimum: A loss to mark as the exact optimum.
         measure: The history's column to draw, such as `"val_loss"`.
     """
     curves, diverged = {}, []
-    for label, run in runs.items():
+    numbered = ((f"run {number}", run) for number, run in enumerate(runs, 1))
+    for label, run in runs.items() if isinstance(runs, Mapping) else numbered:
         history = getattr(run, "history", run)
         if not (isinstance(history, pd.DataFrame) and measure in history):
             raise SettingError(f"The run {label!r} has no history with a column {measure!r}.")

@@ -17,7 +17,18 @@ from .harness import DATA, Row, process
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
-SUITES = ["accuracy", "training_loop", "gpu", "estimators", "sweep", "commands", "alone", "scale"]
+SUITES = [
+    "accuracy",
+    "training_loop",
+    "gpu",
+    "estimators",
+    "families",
+    "fixed_effects",
+    "sweep",
+    "commands",
+    "alone",
+    "scale",
+]
 _ONE_JOB = (
     "import importlib, json, sys; _, suite, job = sys.argv; "
     "print(json.dumps(importlib.import_module(suite).JOBS[job](job)))"

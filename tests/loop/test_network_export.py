@@ -98,3 +98,14 @@ def test_a_linear_models_keras_file_loads_after_imports_in_any_order(rng, tmp_pa
     folder = LinearRegressor(2, 0.1, fit_intercept=False).fit(*houses(rng)).export(tmp_path / "a")
     done = python(RELOAD.format(first=first), folder, tmp_path / "b", tmp_path / "c")
     assert done.stdout == "True\n"
+
+
+def test_a_long_history_keeps_every_rare_measurement(tmp_path):
+    x = np.linspace(0, 1, 8, dtype=np.float32)[:, None]
+    model = keras.Sequential([keras.layers.Dense(1)])
+    run = train(model, batches(x, x), "mse", "sgd", 5000, metrics=["mae"], validate_every=333)
+    saved = load(run.export(tmp_path)).history
+    epochs = [*range(333, 5000, 333), 5000]
+    assert len(saved) < 1100
+    assert saved.dropna(subset="mae")["epoch"].tolist() == epochs
+    assert run.plot().axes[1].lines[0].get_xdata().tolist() == epochs

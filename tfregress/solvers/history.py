@@ -49,10 +49,13 @@ class History:
 
 
 def thin(history: pd.DataFrame, rows: int = 1000) -> pd.DataFrame:
-    """Keep about `rows` evenly spaced rows, with the first few and the last."""
-    position = np.arange(len(history))
-    stride = max(1, round(len(history) / rows))
-    return history[(position % stride == 0) | (position < 10) | (position == len(history) - 1)]
+    """Keep about `rows` evenly spaced values of each column, with its first few and its last."""
+    kept = np.zeros(len(history), bool)
+    for name in history:
+        filled = np.flatnonzero(history[name].notna())
+        stride = max(1, round(len(filled) / rows))
+        kept[np.r_[filled[::stride], filled[:10], filled[-1:]]] = True
+    return history[kept]
 
 
 def write_history(history: pd.DataFrame, folder: Path) -> None:

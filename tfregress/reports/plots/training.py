@@ -27,19 +27,17 @@ def history_curves(
     Args:
         optimum: The lowest training loss that the model can reach.
     """
-    history = _thin(history)
     followed = [name for name in metrics if name in history and history[name].count() > 2][:3]
     title = f"The {' and '.join(['loss', *map(plain, followed)])} as training goes on"
     with slide(title, 1 + len(followed), squeeze=False) as (figure, (panels,)):
         for axes, measure in zip(panels, ["loss", *followed], strict=True):
             shown = history.set_index(along)
-            if (
-                measure != "loss"
-            ):  # Before any training it is mere chance, and would flatten the rest.
+            # Before any training a metric is mere chance, and would flatten the rest.
+            if measure != "loss":
                 shown = shown[shown.index > 0]
             prefixes = [name.removesuffix("loss") for name in history if name.endswith("loss")]
             curves = {
-                _ROWS.get(prefix, plain(prefix[:-1])): shown[prefix + measure].dropna()
+                _ROWS.get(prefix, plain(prefix[:-1])): _thin(shown[prefix + measure])
                 for prefix in prefixes
                 if prefix + measure in shown
             }
@@ -76,7 +74,7 @@ def plot_runs(
         if not (isinstance(history, pd.DataFrame) and measure in history):
             raise SettingError(f"The run {label!r} has no history with a column {measure!r}.")
         name = plain(label) + " (diverged)" * isinstance(run, DivergenceError)
-        curves[name] = _thin(history.dropna(subset=measure)).set_index("epoch")[measure]
+        curves[name] = _thin(history.set_index("epoch")[measure])
         diverged += [name] * isinstance(run, DivergenceError)
     if not curves:
         raise SettingError("There are no runs to draw.")
@@ -114,12 +112,11 @@ def penalty_path(path: pd.DataFrame, scores: pd.DataFrame, chosen: float) -> Fig
     return figure
 
 
-def _thin(history: pd.DataFrame) -> pd.DataFrame:
-    """Keep rows that are evenly spaced, and rows that are so on a log scale."""
-    spacings = [
-        space(1, len(history), 1000) for space in (np.linspace, np.geomspace) if len(history)
-    ]
-    return history.iloc[np.unique(np.round(spacings).astype(int)) - 1]
+def _thin(curve: pd.Series) -> pd.Series:
+    """Keep points that are evenly spaced, and points that are so on a log scale."""
+    curve = curve.dropna()
+    spacings = [space(1, len(curve), 1000) for space in (np.linspace, np.geomspace) if len(curve)]
+    return curve.iloc[np.unique(np.round(spacings).astype(int)) - 1]
 
 
 def _draw(

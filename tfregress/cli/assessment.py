@@ -8,7 +8,7 @@ from sklearn.base import clone
 from tfregress.cli.figures import fit_figures
 from tfregress.cli.holdout import HoldOut, Split
 from tfregress.cli.keras_trial import with_keras
-from tfregress.errors import DataError
+from tfregress.errors import DataError, SeparationError
 from tfregress.estimators.base import LinearEstimator
 from tfregress.reports import plots
 from tfregress.reports.concerns import concerns
@@ -67,4 +67,13 @@ def _fit_without_some(
         column = split.method.get("column")
         what = f"The values of {column!r}" if column else f"{rows:,} rows"
         raise DataError(f"{what} are too few to hold out {holdout.fraction:.0%}.")
-    return split, count, clone(estimator).fit_source(split.train, schema, estimator.run_, groups)
+    twin = clone(estimator)
+    try:
+        return split, count, twin.fit_source(split.train, schema, estimator.run_, groups)
+    except SeparationError:  # A rare level's only events may be among the held-out rows.
+        twin.set_params(alpha=None, cov_type=None, cluster=None)
+        estimator.run_.record.notices.append(
+            "Without the held-out rows the model has no finite optimum, so the scores are those "
+            "of a fit with a slight penalty, 1/n. The exported model has none."
+        )
+        return split, count, twin.fit_source(split.train, schema, groups=groups)

@@ -14,6 +14,7 @@ from tfregress.terms.predictor import Predictor
 
 _MOST_BARS = 20
 _PLOTTED_ROWS = 2000
+_AVERAGED_ROWS = 200_000
 
 
 def fit_figures(
@@ -31,7 +32,9 @@ def fit_figures(
         figures["confusion"] = plots.confusion_matrix(scores.confusion, labels, rows)
     elif own := sum(source.sizes):
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
-        figures |= _regression_figures(predictor, sample)
+        figures |= _regression_figures(predictor, sample := sample.weighted_rows())
+        if predictor.family.link != "identity" and len(sample):
+            figures["calibration"] = _calibration_figure(predictor, source)
     return figures
 
 
@@ -39,6 +42,18 @@ def effects_figure(effects: Effects) -> Figure:
     contrasts = map(effects.strongest, effects.ranking.index[:_MOST_BARS])
     captions = [f"{number(c.coef, 4)} {c.meaning}".removeprefix("- ") for c in contrasts]
     return plots.importances(effects.ranking, captions, effects.unit)
+
+
+def _calibration_figure(predictor: Predictor, source: Source) -> Figure:
+    """Single residuals of counts and claims say little, so compare means, of many more rows."""
+    stride = sum(source.sizes) // _AVERAGED_ROWS + 1
+
+    def step(block: Block) -> np.ndarray:
+        block = block.weighted_rows().take(slice(None, None, stride))
+        return np.stack([block.target, predictor.decide(predictor.block_eta(block)), block.weight])
+
+    y, predicted, weight = np.hstack(list(source.cut_for(predictor.basis.made).each(step)))
+    return plots.calibration(y, predicted, weight, predictor.schema.target)
 
 
 def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:

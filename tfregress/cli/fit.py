@@ -106,7 +106,7 @@ def fit(
     settings |= _given(
         family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
     )
-    if amounts := _given(family=family, exposure=exposure, offset=offset):
+    if amounts := _given(family=family, exposure=exposure):
         if task == Task.CLASSIFICATION:
             raise SettingError(f"--{next(iter(amounts))} is for regression, not classification.")
         task = Task.REGRESSION

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from tfregress.errors import DataError, SettingError, listing
-from tfregress.estimators.inputs import as_data_errors, as_pandas, checked_chunk
+from tfregress.estimators.inputs import are_positions, as_data_errors, as_pandas, checked_chunk
 from tfregress.rows import sizes
 from tfregress.rows.block import Matrix
 from tfregress.rows.encoding import describe
@@ -51,6 +51,8 @@ def training_chunks(
     else:
         X, y = as_pandas(X), as_pandas(y)
         first, rest = checked_chunk(X, y, weight, team.size > 1, bool(roles)), iter(())
+        if isinstance(first.features, np.ndarray) and are_positions(roles.values()):
+            first = replace(first, features=pd.DataFrame(first.features, copy=False))
     target = getattr(y, "name", None)
     target = "y" if target is None else str(target)
     schema = replace(_schema(first.features, roles), target=target, classes=_declared_classes(y))
@@ -94,7 +96,10 @@ def _declared_classes(y: Any) -> np.ndarray | None:
 def _schema(features: pd.DataFrame | Matrix, roles: Mapping[str, Any]) -> Schema:
     if not isinstance(features, pd.DataFrame):
         if roles:
-            raise SettingError(f"{next(iter(roles))} names a column, so X must be a DataFrame.")
+            raise SettingError(
+                f"{next(iter(roles))} names a column, so X must be a DataFrame. In a dense array, "
+                "give the column's position, counted from 0."
+            )
         return Schema.of_matrix(features.shape[1])
     if roles:
         names = features.columns.map(str)

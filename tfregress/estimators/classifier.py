@@ -24,6 +24,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             second. `classes_`, `predict_proba`, `decision_function` and `coef_` keep the order
             and the signs that scikit-learn's scorers assume, whichever it is.
         threshold: `predict` gives the positive class where its probability is above this.
+        offset: For two classes, a column of X that is added to the log odds of the second.
 
     The other arguments are those of `LinearRegressor`.
     """
@@ -43,14 +44,15 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         positive: Any = None,
         threshold: float = 0.5,
         cov_type: str | None = None,
-        cluster: str | None = None,
+        cluster: str | int | None = None,
+        offset: str | int | None = None,
     ) -> None:
         self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
         self.fit_intercept, self.standardize = fit_intercept, standardize
         self.solver, self.class_weight = solver, class_weight
         self.folds, self.random_state = folds, random_state
         self.positive, self.threshold = positive, threshold
-        self.cov_type, self.cluster = cov_type, cluster
+        self.cov_type, self.cluster, self.offset = cov_type, cluster, offset
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""

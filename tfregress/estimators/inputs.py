@@ -1,6 +1,6 @@
 """What `fit` and `predict` are given, checked."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from tfregress.errors import DataError, DataTypeError, TFRegressError
 from tfregress.rows.block import Matrix, dense
 from tfregress.rows.ingest import Chunk
 from tfregress.tables.columns import Kind, code_values
-from tfregress.tables.schema import Schema
+from tfregress.tables.schema import ROLES, Schema
 
 
 def as_pandas(data: Any) -> Any:
@@ -45,17 +45,27 @@ def prediction_features(X: Any, schema: Schema, estimator: str) -> pd.DataFrame 
     """Leave a DataFrame to be matched by name, and check that anything else has the right width."""
     if isinstance(X := as_pandas(X), pd.DataFrame) and schema.named:
         return X
-    if schema.offset_columns:
+    roles = [name for role in ROLES if (name := getattr(schema, role)) is not None]
+    numbered = are_positions(roles) and are_positions(schema.names)
+    if schema.offset_columns and not numbered:
         raise DataError(f"This model needs a DataFrame, with {schema.offset_columns[0].name!r}.")
     if schema.levels or any(column.kind == Kind.DATE for column in schema.columns):
         raise DataError("This model has text or date columns, so it needs a DataFrame.")
     matrix = _matrix(X, allow_empty=True)
-    if matrix.shape[1] != len(schema.columns):
+    width = len({*schema.names, *roles}) if numbered else len(schema.columns)
+    if matrix.shape[1] != width:
         raise DataError(
             f"X has {matrix.shape[1]} features, but {estimator} is expecting "
-            f"{len(schema.columns)} features as input."
+            f"{width} features as input."
         )
+    if numbered:
+        return pd.DataFrame(dense(matrix), copy=False)
     return _blank_codes(matrix, code_values(schema.missing, Kind.NUMBER))
+
+
+def are_positions(names: Collection[str]) -> bool:
+    """Tell whether some columns are known by their positions, as those of an array are."""
+    return bool(names) and all(map(str.isdecimal, names))
 
 
 def _blank_codes(matrix: Matrix, codes: np.ndarray) -> Matrix:

@@ -1,6 +1,7 @@
 """Least squares and the other families for a numeric target, with or without a penalty."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,10 +10,14 @@ from sklearn.utils import Tags
 
 from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.inputs import prediction_features
+from tfregress.estimators.inputs import as_pandas, checked_chunk, prediction_features
 from tfregress.estimators.settings import Seed, Splitter
 from tfregress.families import Family, as_family
+from tfregress.families.targets import row_check
+from tfregress.rows.ingest import numeric_target
+from tfregress.rows.source import Source
 from tfregress.statistics.intervals import prediction_interval
+from tfregress.statistics.scores import baseline_scores, score
 from tfregress.training.settings import GradientDescent
 
 
@@ -32,7 +37,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         exposure: A column of X, such as the years at risk, that multiplies the prediction.
         offset: A column of X that is added to the linear predictor.
         cov_type: The standard errors: `"classic"`, or the robust `"HC0"` to `"HC3"`.
-        cluster: A column of X within whose values the rows' errors may be correlated.
+        cluster: A column of X within whose values the rows' errors may be correlated. Like
+            `exposure` and `offset`, it is a name, or for an array a position.
     """
 
     def __init__(
@@ -47,10 +53,10 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         random_state: Seed = 0,
         *,
         family: str | Family = "gaussian",
-        exposure: str | None = None,
-        offset: str | None = None,
+        exposure: str | int | None = None,
+        offset: str | int | None = None,
         cov_type: str | None = None,
-        cluster: str | None = None,
+        cluster: str | int | None = None,
     ) -> None:
         self.degree = degree
         self.alpha = alpha
@@ -73,6 +79,23 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         return prediction_interval(
             run.estimates, run.predictor, run.predictor.encode(features), level
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the family's loss that the model explains, which is called D².
+
+        It compares the model with the best intercept for these rows. For least squares it is R².
+        """
+        predictor = self._fitted().predictor
+        if (name := predictor.family.score) is None:
+            return float(super().score(X, y, sample_weight))
+        features = prediction_features(X, predictor.schema, type(self).__name__)
+        chunk = checked_chunk(features, as_pandas(y), sample_weight, allow_empty=False)
+        with chunk.blamed():
+            rows = replace(predictor.encode(features), target=numeric_target(chunk.target))
+            row_check(predictor.family, predictor.schema)(rows)
+        source = Source.of_block(rows if chunk.weight is None else rows.reweighted(chunk.weight))
+        ours, null = score(predictor, source), baseline_scores(predictor, source, source)
+        return (null.values[name] - ours.values[name]) / (abs(null.values[name]) or 1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

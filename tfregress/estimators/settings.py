@@ -54,10 +54,10 @@ class Settings:
     random_state: Seed = 0
     class_weight: ClassWeight = None
     family: str | Family = "gaussian"
-    exposure: str | None = None
-    offset: str | None = None
+    exposure: str | int | None = None
+    offset: str | int | None = None
     cov_type: str | None = None
-    cluster: str | None = None
+    cluster: str | int | None = None
     positive: Any = None
     threshold: float = 0.5
 
@@ -81,7 +81,11 @@ class Settings:
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
             *(
-                (role, "the name of a column", isinstance(getattr(self, role), str | whole | None))
+                (
+                    role,
+                    "a column's name or position",
+                    isinstance(getattr(self, role), str | whole | None),
+                )
                 for role in ROLES
             ),
         ]:
@@ -131,20 +135,26 @@ class Settings:
             order: The classes as the user declared them. The later of two is positive by default.
         """
         labels = schema.labels
-        if self.positive is None and self.threshold == Schema.threshold:
+        decides = self.positive is not None or self.threshold != Schema.threshold
+        if not (decides or (labels and schema.offset is not None)):
             return schema
         if len(labels) != 2:
+            what = "positive and threshold need" if decides else "An offset needs"
             raise SettingError(
-                f"positive and threshold need two classes, and {schema.target!r} has "
-                f"{len(labels)}: {listing(labels)}."
+                f"{what} two classes, and {schema.target!r} has {len(labels)}: {listing(labels)}."
             )
         positive = self.positive
         if positive is None:
             positive = [label for label in order or labels if label in labels][-1]
-        for same in (lambda label: label, lambda label: loose(level_name(label))):
-            if len(found := [label for label in labels if same(label) == same(positive)]) == 1:
-                return replace(schema, positive=found[0], threshold=float(self.threshold))
-        raise SettingError(f"positive must be one of {listing(labels)}, not {positive!r}.")
+        positive = _label(positive, labels)
+        if schema.offset is not None and positive != labels[1]:
+            raise SettingError(
+                f"The offset is added to the log odds of the second class, {labels[1]!r}, so "
+                f"{positive!r} cannot be the positive one. Fit y == {positive!r} instead."
+            )
+        if not decides:
+            return schema
+        return replace(schema, positive=positive, threshold=float(self.threshold))
 
     def check_size(self, schema: Schema) -> None:
         """Refuse a model that is too large, as far as the columns, levels and classes are known."""
@@ -194,3 +204,11 @@ class Settings:
         if isinstance(self.class_weight, Mapping):  # JSON's keys would turn labels into text.
             saved["class_weight"] = list(self.class_weight.items())
         return saved
+
+
+def _label(asked: Any, labels: list[Any]) -> Any:
+    """Find a class exactly, or else by its spelling, as the command line gives it."""
+    for same in (lambda label: label, lambda label: loose(level_name(label))):
+        if len(found := [label for label in labels if same(label) == same(asked)]) == 1:
+            return found[0]
+    raise SettingError(f"positive must be one of {listing(labels)}, not {asked!r}.")

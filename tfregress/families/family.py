@@ -222,7 +222,8 @@ class Family(abc.ABC):
     def to_json(self) -> dict[str, Any]:
         """Return what `family_from_json` reads. It holds no code."""
         own = not type(self).__module__.startswith(f"{__package__}.")
-        return {"name": self.name, "link": self.link, "own": own, "parameters": self.parameters}
+        saved = {"name": self.name, "link": self.link, "own": own, "parameters": self.parameters}
+        return saved if type(self).mean is Family.mean else saved | {"own_mean": True}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tape"}

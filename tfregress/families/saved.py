@@ -29,6 +29,14 @@ class Saved(Family):
             f"A run folder does not keep the loss of {self.name}. To fit again, pass that family."
         )
 
+    def mean(self, eta: Array) -> Array:
+        if self._saved.get("own_mean"):
+            raise SettingError(
+                f"{self.name} defines its own mean, and only the SavedModel holds that. "
+                "Predict with tfregress serve or tf.saved_model.load."
+            )
+        return super().mean(eta)
+
     def to_json(self) -> dict[str, Any]:
         return self._saved
 

@@ -20,6 +20,8 @@ from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kin
 from tfregress.tables.kinds import is_identifier
 from tfregress.tables.schema import Schema
 
+_NO_TARGET = "the target y holds a missing value (NaN) or an infinity."
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -93,7 +95,8 @@ class _Reader:
 
     def encode(self, chunk: Chunk) -> Block:
         weight = np.ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)
-        target = self._classes(chunk.target, weight) if self.classify else _numeric(chunk.target)
+        given = chunk.target
+        target = self._classes(given, weight) if self.classify else numeric_target(given)
         self.rows += len(weight)
         if not isinstance(chunk.features, pd.DataFrame):
             return replace(Block.of(chunk.features, target), weight=weight)
@@ -167,8 +170,10 @@ class _Reader:
     def _classes(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Number the labels. One that only rows of weight zero have is no class."""
         local, labels = pd.factorize(target)
-        if local.min() < 0 or (labels.dtype.kind == "f" and np.isinf(labels).any()):
-            raise DataError("The target y holds a missing value (NaN) or an infinity.")
+        if local.min() < 0:
+            raise RowError(int(local.argmin()), _NO_TARGET)
+        if labels.dtype.kind == "f" and (infinite := np.isinf(labels)).any():
+            raise RowError(int(infinite[local].argmax()), _NO_TARGET)
         used = np.bincount(local, weight) > 0
         table = [
             self.labels.setdefault(plain_label(label), len(self.labels)) if is_used else 0
@@ -239,15 +244,15 @@ def _check_classes(labels: Collection[Any], rows: int) -> None:
         raise DataError(f"The target has more than {MAX_CLASSES:,} classes, which is the limit.")
 
 
-def _numeric(target: np.ndarray) -> np.ndarray:
+def numeric_target(target: np.ndarray) -> np.ndarray:
     try:
         if target.dtype.kind in "mM":
             raise TypeError(f"it holds {target.dtype}")
         numbers = np.asarray(target, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"A regression needs numbers in the target y: {error}") from error
-    if not np.isfinite(numbers).all():
-        raise DataError("The target y holds a missing value (NaN) or an infinity.")
+    if not (finite := np.isfinite(numbers)).all():
+        raise RowError(int(finite.argmin()), _NO_TARGET)
     return numbers
 
 

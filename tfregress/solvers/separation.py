@@ -88,5 +88,5 @@ def separation_along(design: Design, direction: np.ndarray) -> SeparationError:
 def _error(cause: str, remedy: str) -> SeparationError:
     return SeparationError(
         f"The rows are separable, fully or in part, so the coefficients grow for ever. {cause} "
-        f"{remedy}, or use a penalty: leave alpha at its default, or set it above 0 or to 'cv'."
+        f"{remedy}, or use a penalty: set alpha above 0 or to 'cv'."
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import bandwidth, lapack
 
 from tfregress.rows.block import Block
 from tfregress.solvers import MAX_MATRIX_SIDE
@@ -66,7 +66,10 @@ class Covariance:
         return others.sum(axis=1) + self.levels.inverse[codes]
 
     def to_arrays(self, name: str) -> dict[str, Any]:
-        arrays: list[Any] = [self.positions, self.root]
+        """Of a triangular root, as every inverse Hessian has, keep only the triangle."""
+        is_triangular = self.root.shape == (len(self.root),) * 2 and not bandwidth(self.root)[0]
+        root = self.root[_upper(len(self.root))] if is_triangular else self.root
+        arrays: list[Any] = [self.positions, root]
         if self.levels is not None:
             arrays += [self.levels.which, self.levels.inverse, *self.levels.means.to_arrays()]
         return {f"{name}_{number}": array for number, array in enumerate(arrays)}
@@ -77,6 +80,9 @@ class Covariance:
         if not count:
             return None
         positions, root, *rest = (saved[f"{name}_{number}"] for number in range(count))
+        if root.ndim == 1:
+            triangle, root = root, np.zeros((len(positions),) * 2)
+            root[_upper(len(root))] = triangle
         if not rest:
             return cls(positions, root)
         which, inverse, *means = rest
@@ -171,3 +177,7 @@ def column_runs(count: int, length: int) -> Iterator[slice]:
     """Cut `count` vectors of some length into runs that fill at most 32 MB."""
     run = max(2**22 // max(length, 1), 1)
     return (slice(start, start + run) for start in range(0, count, run))
+
+
+def _upper(side: int) -> np.ndarray:
+    return ~np.tri(side, k=-1, dtype=bool)

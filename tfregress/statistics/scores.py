@@ -67,11 +67,9 @@ def main_score(predictor: Predictor) -> str:
 
 def baseline_name(predictor: Predictor) -> str:
     """Say what the model that has only an intercept predicts."""
-    if predictor.schema.labels:
-        return "class shares"
     if predictor.schema.offset_columns:
         return "one rate for all" if predictor.schema.exposure else "the offset and a constant"
-    return predictor.family.baseline
+    return "class shares" if predictor.schema.labels else predictor.family.baseline
 
 
 def baseline_scores(

@@ -69,9 +69,16 @@ class Predictor:
 
     def decide(self, eta: np.ndarray) -> np.ndarray:
         """Turn linear predictors into means in the target's units, or into labels."""
-        if self.schema.classes is None:
-            return self.family.mean(eta[:, 0])
-        return self.schema.classes[self.schema.choose(eta)]
+        if self.schema.classes is not None:
+            return self.schema.classes[self.schema.choose(eta)]
+        with np.errstate(over="ignore"):
+            means = self.family.mean(eta[:, 0])
+        if np.isinf(means).any():
+            raise DataError(
+                f"A row's linear predictor is {eta.max():.4g}, so its prediction overflows. Look "
+                "for a number far outside the training rows, such as one in other units."
+            )
+        return means
 
     def eta(self, features: pd.DataFrame | Matrix) -> np.ndarray:
         rows = self.encode(features)

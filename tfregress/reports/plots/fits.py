@@ -34,6 +34,25 @@ def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
     return figure
 
 
+def calibration(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray, target: str) -> Figure:
+    """Draw the mean target against the mean prediction, for each tenth of the predictions.
+
+    The bars reach two standard errors of the mean target to either side.
+    """
+    edges = np.quantile(predicted, np.arange(1, 10) / 10)
+    _, tenth = np.unique(np.searchsorted(edges, predicted), return_inverse=True)
+    share = weight / np.bincount(tenth, weight)[tenth]
+    expected, actual = np.bincount(tenth, share * predicted), np.bincount(tenth, share * y)
+    errors = np.sqrt(np.bincount(tenth, (share * (y - actual[tenth])) ** 2))
+    with canvas() as (figure, axes):
+        axes.plot(expected, expected, color="C1", label="actual = predicted")
+        axes.errorbar(expected, actual, 2 * errors, fmt="o", label="a tenth of the rows")
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.set(xlabel=f"mean predicted {plain(target)}", ylabel="mean actual")
+        axes.legend()
+    return figure
+
+
 def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure:
     """Draw a bar for as many of the first columns as there are captions to put beside them."""
     shown, places = shares.iloc[: len(captions)], range(len(captions))

@@ -193,6 +193,10 @@ class Family(abc.ABC):
         """Return `[rows, 2]` bounds on a new observation, if the family has a distribution."""
         return None
 
+    def chance_of_zero(self, eta: np.ndarray, dispersion: Array) -> np.ndarray | None:
+        """Return each row's chance of a target of exactly zero, if the dispersion sets that."""
+        return None
+
     @property
     def estimated(self) -> dict[str, float]:
         """What the fit estimated beside the coefficients, by the name that a report gives it."""
@@ -240,5 +244,5 @@ class Family(abc.ABC):
 _ABOUT_THE_LOSS = {
     *("quadratic", "strictly_convex", "kink", "fits_mean", "is_likelihood", "has_dispersion"),
     *("slope", "loss_and_slope", "curvature", "information", "best_shift", "baseline"),
-    *("log_likelihood", "interval", "score", "scores", "name"),
+    *("log_likelihood", "interval", "chance_of_zero", "score", "scores", "name"),
 }

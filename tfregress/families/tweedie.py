@@ -6,7 +6,7 @@ import numpy as np
 
 from tfregress.errors import SettingError
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.compound import log_density
+from tfregress.families.compound import chance_of_zero, log_density
 from tfregress.families.distribution import LogLinear, shift_for_power
 from tfregress.families.intervals import tweedie_interval
 from tfregress.rows.source import Source
@@ -68,6 +68,9 @@ class Tweedie(LogLinear):
         if self.power > 2:
             return None
         return tweedie_interval(level, np.exp(eta), dispersion, freedom, self.power)
+
+    def chance_of_zero(self, eta: np.ndarray, dispersion: Array) -> np.ndarray | None:
+        return None if self.power > 2 else chance_of_zero(np.exp(eta), dispersion, self.power)
 
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array

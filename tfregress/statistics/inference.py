@@ -21,6 +21,7 @@ from tfregress.statistics.estimates import BIASED, INEXACT, Estimates, Noise
 from tfregress.statistics.goodness import Residuals, fit_statistics
 from tfregress.statistics.intervals import has_intervals
 from tfregress.statistics.sandwich import clustered, count_clusters, robust, steepness
+from tfregress.statistics.zeros import matching_zeros
 
 _FEW_CLUSTERS = 20
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
@@ -44,7 +45,7 @@ def infer(
     coef = in_own_units(result, problem.design.basis)
     residuals = Residuals.of(problem, result, weights)
     if problem.penalty.alpha:
-        estimates, used = _penalised(problem, result, residuals, coef)
+        estimates, used = _penalised(problem, result, weights, residuals, coef)
     else:
         used = int(problem.free.sum())
         if reason := _why_no_errors(problem, result, residuals.count - used):
@@ -88,7 +89,7 @@ def _with_errors(
     if not (bread := Bread.of(problem, result, curvature)):
         return Estimates.without_errors(coef, _SINGULAR)
 
-    noise = _noise(problem, residuals, bread.inverse, left)
+    noise = _noise(problem, result, weights, residuals, bread.inverse, left)
     freedom = float(left) if family.has_dispersion or not likelihood else np.inf
     statistics: dict[str, float] = {}
     notices, warnings = [], []
@@ -122,7 +123,7 @@ def _with_errors(
                 "'negative-binomial'."
             )
         elif noise:
-            noise = replace(noise, covariance=covariance)  # They are equal, so one copy will do.
+            noise = replace(noise, covariance=covariance)  # One copy will do for both.
     return Estimates(
         coef,
         bread.standard_errors(problem, covariance),
@@ -176,20 +177,26 @@ def _is_overdispersed(problem: Problem, residuals: Residuals, freedom: float) ->
 
 
 def _noise(
-    problem: Problem, residuals: Residuals, inverse: Covariance, freedom: float
+    problem: Problem,
+    result: FitResult,
+    weights: Weights,
+    residuals: Residuals,
+    inverse: Covariance,
+    freedom: float,
 ) -> Noise | None:
     """Describe a new observation, which has the average weight if weights are relative."""
     if not has_intervals(problem.family):
         return None
     if problem.family.has_dispersion or _is_overdispersed(problem, residuals, freedom):
         dispersion = residuals.pearson / freedom * residuals.count / problem.design.weight
+        dispersion = matching_zeros(problem, result.coef, weights, dispersion)
     else:
         dispersion, freedom = 1.0, np.inf
     return Noise(float(dispersion), float(freedom), inverse.scaled(dispersion / residuals.count))
 
 
 def _penalised(
-    problem: Problem, result: FitResult, residuals: Residuals, coef: np.ndarray
+    problem: Problem, result: FitResult, weights: Weights, residuals: Residuals, coef: np.ndarray
 ) -> tuple[Estimates, float | None]:
     """Return estimates, and the effective degrees of freedom if the family has intervals.
 
@@ -208,5 +215,5 @@ def _penalised(
         return estimates, None
     inverse = Covariance(np.flatnonzero(active), inverse_root(factor))
     used = float(active.sum() - problem.l2[active] @ np.square(inverse.root).sum(axis=1))
-    noise = _noise(problem, residuals, inverse, residuals.count - used)
+    noise = _noise(problem, result, weights, residuals, inverse, residuals.count - used)
     return replace(estimates, noise=noise), used

@@ -144,3 +144,25 @@ def test_a_run_folder_keeps_half_of_a_triangular_covariance(rng, tmp_path):
     folder = model.export(tmp_path)
     assert (folder / "parameters.npz").stat().st_size < 0.6 * 8 * 201**2
     assert_allclose(load(folder).covariance_, model.covariance_, atol=1e-15)
+
+
+def test_a_constant_in_a_familys_own_loss_changes_nothing(rng, tmp_path):
+    class Counts(Family):
+        link = "log"
+
+        def loss(self, target, eta):
+            return tf.exp(eta) - target * eta  # With a mean of e, the null model's loss is 0.
+
+    X = rng.normal(size=(300, 8))
+    y = rng.poisson(np.exp(0.1 * X[:, 0])) * 1.0
+    y *= np.e / y.mean()
+    own, known = (LinearRegressor(family=f, alpha="cv").fit(X, y) for f in (Counts(), "poisson"))
+    assert own.cv_results_["loss"].argmin() == known.cv_results_["loss"].argmin()
+    assert own.score(X, y) == pytest.approx(d2_tweedie_score(y, own.predict(X), power=1))
+    peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit()
+    found = own.set_params(alpha=0).fit(X, y).statistics_
+    assert_allclose(
+        [found["deviance"], found["null_deviance"]], [peer.deviance, peer.null_deviance]
+    )
+    with pytest.raises(TFRegressError, match=r"^A run folder does not keep the loss"):
+        load(own.export(tmp_path)).fit(X, y)

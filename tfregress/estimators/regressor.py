@@ -95,7 +95,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             row_check(predictor.family, predictor.schema)(rows)
         source = Source.of_block(rows if chunk.weight is None else rows.reweighted(chunk.weight))
         ours, null = score(predictor, source), baseline_scores(predictor, source, source)
-        return (null.values[name] - ours.values[name]) / (abs(null.values[name]) or 1)
+        possible = null.values[name] - predictor.family.perfect_loss(source)
+        return (null.values[name] - ours.values[name]) / (abs(possible) or 1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,6 +13,7 @@ from tfregress.families.arrays import Array
 from tfregress.families.links import LINKS
 from tfregress.families.summaries import find_root, spread, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
+from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 
 
@@ -107,6 +108,20 @@ class Family(abc.ABC):
             return self._tape(target, eta)[0]
         with np.errstate(over="ignore", invalid="ignore"):
             return np.asarray(self.loss(target, eta))
+
+    def perfect_loss(self, rows: Source) -> float:
+        """Return the mean loss of predicting each target exactly, from which a deviance counts.
+
+        That of a built-in family is 0. A user's loss may hold any constant, or leave one out.
+        """
+        if not self._is_taped or type(self).mean is not Family.mean:
+            return 0.0
+
+        def losses(target: np.ndarray, _: np.ndarray) -> np.ndarray:
+            eta = np.nan_to_num(LINKS[self.link].eta(target), posinf=36, neginf=-36)
+            return np.nan_to_num(self.numpy_loss(target, eta), posinf=0, neginf=0)
+
+        return weighted_mean(rows.map(Block.weighted_rows), losses)
 
     def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Return the loss's derivative in each `eta`."""

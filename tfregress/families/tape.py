@@ -66,6 +66,8 @@ class Tape:
 
         try:
             traced = tf.function(first, autograph=False).get_concrete_function(rows, rows)
+        except SettingError:
+            raise
         except (TypeError, ValueError, NotImplementedError) as error:
             raise SettingError(
                 f"{self._name}.loss must be written in TensorFlow operations on float64 tensors: "

@@ -38,7 +38,7 @@ class Residuals:
         """Add them up in one fold, which least squares and classifiers seldom need."""
         design, family, coef = problem.design, problem.family, result.coef
         count = design.weight if weights.counts else design.rows
-        loss = result.loss
+        loss = result.loss - (perfect := family.perfect_loss(design.source))
         if problem.penalty.alpha:
             loss -= np.sum(problem.l1 * np.abs(coef) + problem.l2 / 2 * coef**2)
         deviance, null = max(2 * design.weight * float(loss), 0), problem.start()
@@ -65,6 +65,7 @@ class Residuals:
             return null_loss, unlike, *(np.dot(weight, term) for term in terms)
 
         null_loss, *sums = design.source.fold(step)
+        null_loss -= perfect * design.weight
         if not sums:
             return cls(count, deviance, 2 * null_loss, deviance if family.quadratic else np.nan)
         unlike, total, squares, expected = sums

@@ -151,7 +151,8 @@ def _null_dispersion(problem: Problem) -> float:
     """Return the loss that equals one unit of the intercept-only model's log-likelihood."""
     if problem.design.schema.labels:
         return 1.0
-    return 2 * abs(problem.evaluate(problem.start()).value)
+    perfect = problem.family.perfect_loss(problem.design.source)
+    return 2 * abs(problem.evaluate(problem.start()).value - perfect)
 
 
 def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: float) -> np.ndarray:

@@ -11,17 +11,21 @@ from tfregress.statistics.estimates import Estimates
 from tfregress.terms.predictor import Predictor
 
 
-def wald_tests(estimates: Estimates, predictor: Predictor) -> pd.DataFrame:
+def wald_tests(estimates: Estimates, predictor: Predictor, by_term: bool = False) -> pd.DataFrame:
     """Tabulate `bᵀ V⁻¹ b` by column: as chi-squared, or over its `df` as F where errors give t.
 
     A column has no test if none of its coefficients has an error, or if their covariance is
     singular, as it is with more coefficients than clusters.
+
+    Args:
+        by_term: Test each term of a formula, and not all that involves each column.
     """
     covariance, basis, freedom = estimates.checked_covariance(), predictor.basis, estimates.freedom
     coef, terms = predictor.coef.T.ravel()[covariance.positions], covariance.positions % basis.size
     tests = {}
-    for name in predictor.schema.names:
-        chosen = np.isin(terms, basis.coefficients_of(name))
+    parts = basis.parts if by_term else {}
+    for name in parts or predictor.schema.names:
+        chosen = np.isin(terms, np.r_[parts[name]] if parts else basis.coefficients_of(name))
         wald, df = _quadratic_form(coef[chosen], covariance.root[chosen]), int(chosen.sum())
         if covariance.levels and name == basis.levels[covariance.levels.which].column:
             wald, df = _absorbed(covariance, covariance.levels, predictor)

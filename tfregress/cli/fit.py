@@ -62,6 +62,9 @@ def fit(
         float | None,
         Option(min=0, max=1, help="Predict that class above this probability. Default: 0.5."),
     ] = None,
+    formula: Annotated[
+        str | None, Option(help="The terms, such as 'log(price) ~ log(area) * town'.")
+    ] = None,
     degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
     alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
     l1_ratio: Annotated[float, Option(min=0, max=1, help="0 is ridge and 1 the lasso.")] = 0.0,
@@ -92,6 +95,7 @@ def fit(
     from tfregress.cli.holdout import HoldOut
     from tfregress.cli.training import Job, train
     from tfregress.cli.training_files import TrainingFiles
+    from tfregress.terms.formula import Formula
 
     settings = {
         "degree": degree,
@@ -106,13 +110,28 @@ def fit(
     settings |= _given(
         family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
     )
+    settings |= _given(formula=formula)
+    parsed = None if formula is None else Formula(formula)
+    if parsed and parsed.logged:
+        if task == Task.CLASSIFICATION:
+            raise SettingError("A log on the left of --formula is for regression.")
+        task = Task.REGRESSION
     if amounts := _given(family=family, exposure=exposure):
         if task == Task.CLASSIFICATION:
             raise SettingError(f"--{next(iter(amounts))} is for regression, not classification.")
         task = Task.REGRESSION
     reading = replace(reading, missing=tuple(missing or ()))
     plan = TrainingFiles.open(
-        files, reading, target, weights, drop or [], categorical or [], task, keep or [], roles
+        files,
+        reading,
+        target,
+        weights,
+        drop or [],
+        categorical or [],
+        task,
+        keep or [],
+        roles,
+        parsed,
     )
     settings |= {role: getattr(plan.schema, role) for role in roles}
     job = Job(

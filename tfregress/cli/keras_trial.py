@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tfregress.estimators.base import LinearEstimator
+from tfregress.estimators.fitting import answering_family
+from tfregress.families.logged import log_targets
 from tfregress.rows.source import Source
 from tfregress.statistics.scores import score
 from tfregress.terms.predictor import Predictor
@@ -27,6 +29,7 @@ def with_keras(
 
     schema, record = judged.run_.predictor.schema, judged.run_.record
     settings = replace(judged.settings(), alpha=judged.alpha_)
+    train = log_targets(train) if settings.logs_target else train
     job, descent = Descent(settings, judged.weighted(train, schema), schema), settings.solver
     if not isinstance(descent, GradientDescent):
         size = int(np.clip(job.design.rows // 200, 32, 1024))
@@ -38,10 +41,11 @@ def with_keras(
     step = linear_step(job.model, job.family, job.penalty, descent)
     losses = keras_fit(step, batches.dataset().repeat(), descent.epochs, batches.steps)
     seconds = time.perf_counter() - started
+    family = answering_family(settings, job.family, job.design, job.model.coef)
     return {
         "epochs": descent.epochs,
         "metrics": score(
-            Predictor(schema, job.design.basis, job.model.coef, job.family), scored, shares
+            Predictor(schema, job.design.basis, job.model.coef, family), scored, shares
         ).values,
         "keras_loss": job.score(job.model)["loss"],
         "keras_seconds": seconds,

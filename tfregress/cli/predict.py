@@ -26,8 +26,12 @@ def predict(
     interval: Annotated[
         float | None, Option(help="Add the bounds of a prediction interval, such as 0.9.")
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each term's part in the linear predictor.")
+    ] = False,
 ) -> None:
     """Write one row of CSV for each row of a file."""
+    import numpy as np
     import pandas as pd
 
     from tfregress.cli.new_rows import rows_for
@@ -37,6 +41,8 @@ def predict(
     from tfregress.runs.run import read_run
     from tfregress.runs.spreadsheet import header, to_csv
     from tfregress.statistics.intervals import check_intervals, prediction_interval
+    from tfregress.terms.basis import primed
+    from tfregress.terms.explanation import Explanation
     from tfregress.terms.predictor import filled_notice, probabilities
 
     run = read_run(model)
@@ -44,6 +50,10 @@ def predict(
     if interval is not None:
         check_intervals(run.estimates, predictor.family, interval)
         names = ["lower", "upper"]
+    explanation = Explanation(predictor) if explain else None
+    if explanation:
+        labels = explanation.columns.to_frame().astype(str).agg(": ".join, axis=1)
+        names = primed(["prediction", *names, *labels])[1:]
     rows = rows_for(run, file, reading)
 
     def answers(block: Block) -> bytes:
@@ -51,6 +61,9 @@ def predict(
         beside = probabilities(eta) if predictor.schema.labels else None
         if interval is not None:
             beside = prediction_interval(run.estimates, predictor, block, interval)
+        if explanation:
+            effects = explanation.effects(block)
+            beside = effects if beside is None else np.hstack([beside, effects])
         table = pd.DataFrame(beside, columns=names)
         table.insert(0, "prediction", predictor.decide(eta))
         return to_csv(table, with_header=False)

@@ -22,6 +22,7 @@ from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.schema import Schema
 from tfregress.tables.spelling import Spelling
 from tfregress.tables.table import ARRAY_FORMATS
+from tfregress.terms.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class TrainingFiles:
     kept: frozenset[str]
     presumed_text: frozenset[str]
     task: str | None
+    formula: Formula | None = None
 
     @classmethod
     def open(
@@ -59,6 +61,7 @@ class TrainingFiles:
         task: str | None,
         keep: Sequence[str] = (),
         roles: Mapping[str, str] | None = None,
+        formula: Formula | None = None,
     ) -> Self:
         """Plan the reading. `roles` names the columns of any exposure, offset and cluster."""
         table = open_table(paths, reading)
@@ -73,6 +76,8 @@ class TrainingFiles:
         }
         apart |= dropped | ({weight.name} if weight else set())
         names = [name for name in table.names if name not in apart]
+        if formula and formula.has_left and target is None:
+            target = None if formula.target == "y" and "y" not in names else formula.target
         target = names[-1] if target is None and names else table.find(target or table.names[-1])
         if target not in names or target in roles.values():
             others = "".join(f" or the {role}" for role in roles)
@@ -80,16 +85,29 @@ class TrainingFiles:
                 f"The target {target!r} cannot be dropped or be the weights{others}."
             )
         features = [name for name in names if name != target]
+        named_in_formula = frozenset(formula.named if formula else ())
+        if formula:
+            formula.check_target(target)
+            if both := sorted(named_in_formula & dropped):
+                raise SettingError(f"Column {listing(both)} is in the formula, and also dropped.")
+            taken = {"target": target, **roles} | ({"weights": weight.name} if weight else {})
+            features = formula.features([n for n in table.names if n not in dropped], taken)
         if not features:
             raise DataError(f"{paths[0]} has no column to predict {target!r} from.")
-        columns = {n: Column(n, Kind.CATEGORY) if n in forced else table.infer(n) for n in names}
-        answer = columns.pop(target)
+
+        def infer(name: str) -> Column:
+            return Column(name, Kind.CATEGORY) if name in forced else table.infer(name)
+
+        columns = {n: formula.column(n, infer) if formula else infer(n) for n in features}
+        answer = infer(target)
         arrays = all(path.suffix.lower() in ARRAY_FORMATS for path in paths)
         unnamed = None if arrays or table.has_header else table.names[0]
         counters = [
             name
             for name in features
-            if name not in kept and numbers_the_rows(table, columns[name], name == unnamed)
+            if name not in kept
+            and name not in named_in_formula
+            and numbers_the_rows(table, columns[name], name == unnamed)
         ]
         counters = counters if counters != features else []
         columns = {name: column for name, column in columns.items() if name not in counters}
@@ -99,9 +117,20 @@ class TrainingFiles:
             raise DataError(f"The target {target!r} holds text, so it cannot be a regression.")
         named = bool(roles) or not arrays or any(c.kind != Kind.NUMBER for c in columns.values())
         schema = replace(_schema(table, list(columns.values()), named, answer, reading), **roles)  # type: ignore[arg-type]
-        presumed_text = frozenset(columns) - forced - kept
+        presumed_text = frozenset(columns) - forced - kept - named_in_formula
+        schema = formula.ordered(schema) if formula else schema
         return cls(
-            table.files, reading, table, schema, answer, weight, counters, kept, presumed_text, task
+            table.files,
+            reading,
+            table,
+            schema,
+            answer,
+            weight,
+            counters,
+            kept,
+            presumed_text,
+            task,
+            formula,
         )
 
     @property
@@ -128,7 +157,8 @@ class TrainingFiles:
         names = [column.name for column in self.columns]
         self.spelling.check_percentages(self.table, self.columns, names)
         chunks = self._chunks((runtime.team.rank, runtime.team.size), skipped)
-        check = row_check(as_family(family), self.schema)
+        checker = self.formula.row_check if self.formula else row_check
+        check = checker(as_family(family), self.schema)
         labelled = self.target.kind == Kind.CATEGORY
         source, schema = ingest(
             chunks, self.schema, labelled, cache, runtime, self.presumed_text, check

@@ -21,8 +21,6 @@ from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.inputs import prediction_features
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping, refuse_positions
-from tfregress.families import as_family
-from tfregress.families.targets import row_check
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime, Team
@@ -33,6 +31,7 @@ from tfregress.statistics.importance import column_deviations
 from tfregress.statistics.selection import CrossValidation
 from tfregress.statistics.wald import wald_tests
 from tfregress.tables.schema import Schema
+from tfregress.terms.explanation import Explanation
 from tfregress.training.settings import GradientDescent
 
 if TYPE_CHECKING:
@@ -61,6 +60,7 @@ class LinearEstimator(BaseEstimator):
         alpha_: The penalty that was used.
         history_: The loss at each step of the solver.
         converged_: Whether an exact solver reached the optimum.
+        formula_: The formula, if the model has one.
         notices_: What the fit warned about, and how it read any weights.
         covariance_: The covariance of the estimated coefficients, as a DataFrame by term.
         statistics_: The deviance, log-likelihood, AIC, R² and so on, by name.
@@ -104,7 +104,9 @@ class LinearEstimator(BaseEstimator):
         the folds of `alpha="cv"`, and in the validation rows of gradient descent.
         """
         settings, runtime = self.settings(), Runtime(_current_team())
-        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings.roles)
+        if settings.logs_target and is_classifier(self):
+            raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
+        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
         if is_dataset(X) and runtime.team.size > 1:
             refuse_positions(settings.folds, groups)
         declared = given.labels
@@ -112,7 +114,8 @@ class LinearEstimator(BaseEstimator):
             given = replace(given, classes=None)
         settings.check_size(given)
         cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
-        check = row_check(as_family(settings.family), given)
+        droppable -= set(settings.parsed.named if settings.parsed else ())
+        check = settings.row_check(given)
         source, schema = ingest(
             chunks, given, is_classifier(self), cache, runtime, droppable, check
         )
@@ -145,6 +148,20 @@ class LinearEstimator(BaseEstimator):
         blocks = Source.of_block(rows).cut_for(width)
         decided = blocks.each(lambda block: predictor.decide(predictor.block_eta(block)))
         return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Tabulate each term's part in each row's linear predictor, which the parts add up to.
+
+        The columns are `intercept` and the terms. A softmax has them for each class.
+        """
+        predictor = self._fitted().predictor
+        features = prediction_features(X, predictor.schema, type(self).__name__)
+        explanation, rows = Explanation(predictor), predictor.encode(features)
+        width = len(explanation.columns)
+        blocks = Source.of_block(rows).cut_for(predictor.basis.made + width)
+        effects = np.concatenate([np.empty((0, width)), *blocks.each(explanation.effects)])
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(effects, index, explanation.columns, copy=False)
 
     def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
         """Tabulate the coefficients by term, with their statistics if the fit has no penalty.
@@ -230,7 +247,7 @@ class LinearEstimator(BaseEstimator):
         self, run: Run, validation: CrossValidation | None = None, given: list[str] | None = None
     ) -> Self:
         """Take on a run. `given` names the columns of X, if the run has left some out."""
-        for stale in ("feature_names_in_", "cv_results_", "path_"):
+        for stale in ("feature_names_in_", "cv_results_", "path_", "formula_"):
             if hasattr(self, stale):
                 delattr(self, stale)
         schema, coef = run.predictor.schema, run.estimates.coef
@@ -240,6 +257,8 @@ class LinearEstimator(BaseEstimator):
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
         self._given = given or list(schema.input_names)
         self.n_features_in_ = len(self._given)
+        if "formula" in run.record.settings:
+            self.formula_ = run.record.settings["formula"]
         if schema.named:
             self.feature_names_in_ = np.array(self._given, dtype=object)
         if schema.classes is None:

@@ -13,13 +13,15 @@ from scipy import sparse
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.estimators.inputs import are_positions, as_data_errors, as_pandas, checked_chunk
+from tfregress.estimators.settings import Settings
 from tfregress.rows import sizes
 from tfregress.rows.block import Matrix
 from tfregress.rows.encoding import describe
 from tfregress.rows.ingest import Chunk, plain_label
 from tfregress.rows.runtime import Team
-from tfregress.tables.columns import Kind, level_name
+from tfregress.tables.columns import Column, Kind, level_name
 from tfregress.tables.schema import Schema
+from tfregress.terms.formula import Formula, require
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -35,13 +37,10 @@ def is_dataset(X: Any) -> bool:
 
 
 def training_chunks(
-    X: Any, y: Any, weight: Any, team: Team, roles: Mapping[str, str]
+    X: Any, y: Any, weight: Any, team: Team, settings: Settings
 ) -> tuple[Iterator[Chunk], Schema, list[str]]:
-    """Return this worker's chunks, their schema, and the names of all their columns.
-
-    Args:
-        roles: The column that is the exposure, the offset or the cluster, for those that are set.
-    """
+    """Return this worker's chunks, their schema, and the names of all their columns."""
+    roles, formula = settings.roles, settings.parsed
     if is_dataset(X):
         if y is not None or weight is not None:
             raise DataError("A Dataset brings its own targets and weights: call fit(dataset).")
@@ -50,12 +49,23 @@ def training_chunks(
         rest = chunks
     else:
         X, y = as_pandas(X), as_pandas(y)
+        if y is None and formula and formula.has_left and isinstance(X, pd.DataFrame):
+            require([formula.target], X.columns.map(str).tolist())
+            y = X.rename(columns=str)[formula.target]
         first, rest = checked_chunk(X, y, weight, team.size > 1, bool(roles)), iter(())
         if isinstance(first.features, np.ndarray) and are_positions(roles.values()):
+            if formula:
+                raise SettingError(
+                    f"With a formula and {next(iter(roles))}, X must be a DataFrame."
+                )
             first = replace(first, features=pd.DataFrame(first.features, copy=False))
     target = getattr(y, "name", None)
-    target = "y" if target is None else str(target)
-    schema = replace(_schema(first.features, roles), target=target, classes=_declared_classes(y))
+    target = None if target is None else str(target)
+    if formula:
+        schema = _formula_schema(first.features, roles, formula, target)
+    else:
+        schema = replace(_schema(first.features, roles), target="y" if target is None else target)
+    schema = replace(schema, classes=_declared_classes(y))
     chunks = itertools.chain([first], rest)
     names = list(map(str, getattr(first.features, "columns", schema.names)))
     return _own_share(chunks, team) if _same_everywhere(first, team) else chunks, schema, names
@@ -102,19 +112,55 @@ def _schema(features: pd.DataFrame | Matrix, roles: Mapping[str, Any]) -> Schema
             )
         return Schema.of_matrix(features.shape[1])
     if roles:
-        names = features.columns.map(str)
-        for role, name in roles.items():
-            if name not in names:
-                raise DataError(f"X has no column {name!r} for {role}. It has {listing(names)}.")
+        _check_roles(names := features.columns.map(str), roles)
         features = features.drop(columns=features.columns[names.isin(roles.values())])
         if not features.shape[1]:
             raise DataError(f"X has no column to predict from, other than {listing(names)}.")
-    orders = {
+    return Schema(describe(features), levels=_declared_levels(features), **roles)
+
+
+def _formula_schema(
+    features: pd.DataFrame | Matrix, roles: Mapping[str, Any], formula: Formula, target: str | None
+) -> Schema:
+    """Describe only the columns that a formula uses. A matrix is always taken whole."""
+    if target is not None:
+        formula.check_target(target)
+    elif formula.target != "y":
+        target = formula.target
+    if not isinstance(features, pd.DataFrame):
+        schema = replace(_schema(features, roles), target=target or "y")
+        formula.features(schema.names, {})
+        if formula.categorical:
+            raise DataError("C() makes a column a category, so X must be a DataFrame.")
+        return schema
+    features = features.rename(columns=str)
+    _check_roles(features.columns, roles)
+    apart = roles if target is None else {**roles, "target": target}
+    names = formula.features(features.columns.tolist(), apart)
+    described = {
+        c.name: c for c in describe(features[[n for n in names if n not in formula.categorical]])
+    }
+
+    def infer(name: str) -> Column:
+        return described.get(name) or describe(features[[name]])[0]
+
+    columns = tuple(formula.column(name, infer) for name in names)
+    orders = _declared_levels(features[names])
+    return formula.ordered(Schema(columns, target=target or "y", levels=orders, **roles))
+
+
+def _check_roles(names: pd.Index, roles: Mapping[str, Any]) -> None:
+    for role, name in roles.items():
+        if name not in names:
+            raise DataError(f"X has no column {name!r} for {role}. It has {listing(names)}.")
+
+
+def _declared_levels(features: pd.DataFrame) -> dict[str, tuple[str, ...]]:
+    return {
         str(name): tuple(dict.fromkeys(map(level_name, dtype.categories)))
         for name, dtype in features.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype)
     }
-    return Schema(describe(features), levels=orders, **roles)
 
 
 def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:

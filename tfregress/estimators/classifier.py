@@ -46,6 +46,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         cov_type: str | None = None,
         cluster: str | int | None = None,
         offset: str | int | None = None,
+        formula: str | None = None,
     ) -> None:
         self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
         self.fit_intercept, self.standardize = fit_intercept, standardize
@@ -53,6 +54,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.folds, self.random_state = folds, random_state
         self.positive, self.threshold = positive, threshold
         self.cov_type, self.cluster, self.offset = cov_type, cluster, offset
+        self.formula = formula
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""

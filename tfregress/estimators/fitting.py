@@ -4,10 +4,13 @@ import time
 from dataclasses import dataclass, replace
 from typing import cast
 
+import numpy as np
+
 from tfregress.estimators.notices import readings, surprises
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping
 from tfregress.families import Family, family_for
+from tfregress.families.logged import Logged, log_targets
 from tfregress.rows.source import Source
 from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
@@ -15,6 +18,7 @@ from tfregress.runs.record import Record
 from tfregress.runs.run import Run
 from tfregress.solvers.exact import solve, solve_unpenalised
 from tfregress.solvers.history import FitResult
+from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.statistics.estimates import BIASED, Estimates
 from tfregress.statistics.inference import infer
@@ -52,7 +56,7 @@ def fit_run(
     settings.check_size(schema)
     settings, family = settings.seeded(source.runtime.team), family_for(schema, settings.family)
     weights = Weights.of(source, schema.labels, settings.class_weight)
-    source = weights.apply(source)
+    source = weights.apply(log_targets(source) if settings.logs_target else source)
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
@@ -62,9 +66,9 @@ def fit_run(
             solution = _solve_penalised(settings, source, schema, family, weights, grouping, near)
     design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
-    predictor = Predictor(
-        schema, basis, basis.with_unseen_averaged(result.coef.astype(float)), solution.family
-    )
+    coef = basis.with_unseen_averaged(result.coef.astype(float))
+    family = answering_family(settings, solution.family, design, coef)
+    predictor = Predictor(schema, basis, coef, family)
     record = Record(
         rows=design.rows,
         settings=settings.to_json(),
@@ -79,6 +83,15 @@ def fit_run(
     warnings = [*surprises(run, design), *estimates.warnings]
     record.notices = [*warnings, *readings(weights), *estimates.notices]
     return Fit(run, warnings, solution.validation)
+
+
+def answering_family(
+    settings: Settings, fitted: Family, design: Design, coef: np.ndarray
+) -> Family:
+    """Return the family that predicts in the target's units, even if its log was fitted."""
+    if not settings.logs_target:
+        return fitted
+    return Logged(fitted).corrected(predicted_rows(design, coef))
 
 
 def _solve_unpenalised(settings: Settings, posed: Problem, weights: Weights) -> _Solution:

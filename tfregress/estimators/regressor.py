@@ -39,6 +39,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         cov_type: The standard errors: `"classic"`, or the robust `"HC0"` to `"HC3"`.
         cluster: A column of X within whose values the rows' errors may be correlated. Like
             `exposure` and `offset`, it is a name, or for an array a position.
+        formula: The terms, as in `"log(y) ~ log(area) * town"`. By default, every column of X.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         offset: str | int | None = None,
         cov_type: str | None = None,
         cluster: str | int | None = None,
+        formula: str | None = None,
     ) -> None:
         self.degree = degree
         self.alpha = alpha
@@ -71,6 +73,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.offset = offset
         self.cov_type = cov_type
         self.cluster = cluster
+        self.formula = formula
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Return `(rows, 2)` bounds that hold a new observation with probability `level`."""

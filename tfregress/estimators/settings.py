@@ -1,6 +1,7 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -8,7 +9,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from tfregress.errors import DataError, SettingError, listing
-from tfregress.families import Family
+from tfregress.families import Family, as_family
+from tfregress.families.targets import row_check
+from tfregress.rows.block import Block
 from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
@@ -18,6 +21,7 @@ from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import level_name, loose
 from tfregress.tables.schema import ROLES, Schema
 from tfregress.terms.design import Design, learn_design
+from tfregress.terms.formula import Formula
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.standard import standard_terms
 from tfregress.terms.term import Term
@@ -60,6 +64,7 @@ class Settings:
     cluster: str | int | None = None
     positive: Any = None
     threshold: float = 0.5
+    formula: str | None = None
 
     def __post_init__(self) -> None:
         number, whole = int | float | np.integer | np.floating, int | np.integer
@@ -79,6 +84,7 @@ class Settings:
             ("folds", "from 2 to 100, or a splitter", are_folds),
             ("threshold", "between 0 and 1", isinstance(cut, number) and 0 < cut < 1),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
+            ("formula", "text", isinstance(self.formula, str | None)),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
             *(
                 (
@@ -105,6 +111,22 @@ class Settings:
             )
         if self.exposure is not None and self.exposure == self.offset:
             raise SettingError(f"{self.offset!r} cannot be both the exposure and the offset.")
+        if self.parsed and self.degree != 1:
+            raise SettingError("A formula does not go with a degree. Write poly(a, 2) in it.")
+        if self.parsed and not self.parsed.intercept:
+            object.__setattr__(self, "fit_intercept", False)
+
+    @functools.cached_property
+    def parsed(self) -> Formula | None:
+        return None if self.formula is None else Formula(self.formula)
+
+    @property
+    def logs_target(self) -> bool:
+        return bool(self.parsed and self.parsed.logged)
+
+    def row_check(self, schema: Schema) -> Callable[[Block], None]:
+        """Return what raises a `RowError` for a row that the model cannot take."""
+        return (self.parsed.row_check if self.parsed else row_check)(as_family(self.family), schema)
 
     @property
     def roles(self) -> dict[str, str]:
@@ -159,13 +181,7 @@ class Settings:
     def check_size(self, schema: Schema) -> None:
         """Refuse a model that is too large, as far as the columns, levels and classes are known."""
         terms = Monomials(len(schema.number_names), self.degree).count
-        terms += sum(map(len, schema.levels.values()))
-        if terms * schema.outputs > MAX_COEFFICIENTS:
-            classes = f" for each of {schema.outputs:,} classes" if schema.outputs > 1 else ""
-            raise DataError(
-                f"{terms:,} terms{classes} make {terms * schema.outputs:,} coefficients; the limit "
-                f"is {MAX_COEFFICIENTS:,}. Group rare levels or classes, or use fewer columns."
-            )
+        _check_size(terms + sum(map(len, schema.levels.values())), schema)
 
     def design(self, source: Source, schema: Schema) -> Design:
         if self.degree > 1 and source.is_sparse:
@@ -177,7 +193,11 @@ class Settings:
     def terms(self, schema: Schema) -> list[Term]:
         # Without a penalty the exact optimum is the same on any scale, so take the accurate one.
         scale = self.standardize or (self.alpha == 0 and self.solver == "auto")
-        return standard_terms(schema, self.degree, scale)
+        if not self.parsed:
+            return standard_terms(schema, self.degree, scale)
+        terms = self.parsed.terms(schema, self.fit_intercept, scale)
+        _check_size(sum(term.size for term in terms), schema)
+        return terms
 
     def penalty(self, design: Design) -> Penalty:
         alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
@@ -212,3 +232,12 @@ def _label(asked: Any, labels: list[Any]) -> Any:
         if len(found := [label for label in labels if same(label) == same(asked)]) == 1:
             return found[0]
     raise SettingError(f"positive must be one of {listing(labels)}, not {asked!r}.")
+
+
+def _check_size(terms: int, schema: Schema) -> None:
+    if terms * schema.outputs > MAX_COEFFICIENTS:
+        classes = f" for each of {schema.outputs:,} classes" if schema.outputs > 1 else ""
+        raise DataError(
+            f"{terms:,} terms{classes} make {terms * schema.outputs:,} coefficients; the limit "
+            f"is {MAX_COEFFICIENTS:,}. Group rare levels or classes, or use fewer columns."
+        )

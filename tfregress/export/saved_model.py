@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfregress.export.dates import iso_days
 from tfregress.export.levels import LevelLookup
 from tfregress.families import Family
+from tfregress.layers import checked
 from tfregress.model import LinearModel
 from tfregress.tables.columns import Kind, code_values
 from tfregress.tables.schema import Schema
@@ -72,9 +73,7 @@ def _offset(inputs: dict[str, tf.Tensor], column: str, schema: Schema) -> tf.Ten
     valid = tf.math.is_finite(offset)
     problem = f"Input {name} must be a number{' above 0' * is_exposure}, but is not in row "
     row = tf.argmin(tf.concat([tf.cast(valid, tf.int32), [1]], axis=0))
-    message = tf.strings.join([problem, tf.strings.as_string(row), "."])
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
-        return tf.identity(offset)
+    return checked(offset, valid, tf.strings.join([problem, tf.strings.as_string(row), "."]))
 
 
 def _answers(eta: tf.Tensor, schema: Schema, family: Family) -> dict[str, tf.Tensor]:

@@ -47,7 +47,8 @@ class TermEffect(Affine):
             return super().call((values - scaling.center) / scaling.scale)
         positions, cells = values
         slopes = tf.transpose(self.kernel / scaling.scale)
-        effect = tf.reduce_sum(tf.gather(slopes, positions) * cells[:, :, None], axis=1)
+        chosen = tf.gather(term.tensor_slopes(slopes), positions)
+        effect = tf.reduce_sum(chosen * cells[:, :, None], axis=1)
         effect -= tf.matmul(scaling.center[None], slopes)
         return effect if self.bias is None else effect + self.bias
 

@@ -38,7 +38,8 @@ def _remedies(run: Run, holdout: dict[str, Any]) -> list[str]:
         "leaving out --no-intercept": not settings["fit_intercept"],
         "the exact fit, without the options of gradient descent": not exact,
         f"--drop {column!r}, whose effect may not carry over to new rows": column
-        in run.predictor.schema.names,
+        in run.predictor.schema.names
+        and "formula" not in settings,
         "--alpha cv, which shrinks the coefficients": exact and settings["alpha"] != "cv",
         "a lower --degree": settings["degree"] > 1,
     }
@@ -51,6 +52,8 @@ def _below_zero(run: Run, source: Source) -> str | None:
         return None
     schema, degree = run.predictor.schema, run.record.settings["degree"]
     curve = ", or --degree 2 for a curve" if degree == 1 and schema.number_names else ""
+    if "formula" in run.record.settings:
+        curve = ", or log(y) on the left of the formula"
     return (
         f"The model predicts below zero for {count:,} of {run.record.rows:,} rows, though "
         f"{schema.target!r} is never negative. Try --family poisson for counts, --family gamma "

@@ -73,7 +73,7 @@ class Effects:
 
     def _table(self) -> str:
         schema = self.run.predictor.schema
-        terms = len(self.run.estimates.coef) - len(self._levels)
+        terms = len(self.run.estimates.coef) - len(self._levels) - len(self._held_cells)
         abreast = schema.outputs <= _MOST_CLASSES_ABREAST and self.run.estimates.std_err is None
         if terms * (1 if abreast else schema.outputs - self._has_reference_class) > _MOST_LINES:
             return self._leading_columns()
@@ -113,6 +113,8 @@ class Effects:
         gap, is_tested = gaps[level, output], reference == self._references.get(name)
         p_value = self._p_values[terms[level], output] if is_tested else np.nan
         meaning = f"{self._level(name, level)} against {against}"
+        if len(self.run.predictor.basis.coefficients_of(name)) > len(terms):
+            meaning += ", before its interactions"
         return Contrast(meaning, gap, _ratio(gap), p_value), output
 
     def _strongest_term(self, name: str) -> tuple[Contrast, int]:
@@ -166,6 +168,7 @@ class Effects:
         coef = predictor.basis.against_references(self._coef, self._intercept)
         names = [text.cut(name, 28) for name in predictor.term_names]
         hidden = {self._terms_of(name)[level] for name, level in self._references.items()}
+        hidden |= self._held_cells
         for name, span, shares in predictor.basis.levels:
             levels = (_spelled(one, max(14, 27 - text.width(name))) for one in schema.levels[name])
             names[span] = (f"{text.cut(name, max(13, 27 - text.width(a)))}={a}" for a in levels)
@@ -211,6 +214,12 @@ class Effects:
         """Each category's reference level. Without an intercept, the first category has none."""
         sets = self.run.predictor.basis.with_references(self._intercept)
         return {levels.column: levels.first for levels in sets}
+
+    @cached_property
+    def _held_cells(self) -> set[int]:
+        """The coefficients of interactions that the fit held at zero, like reference levels."""
+        held = self.run.predictor.basis.redundant
+        return {position for position in held if not self.run.estimates.coef[position].any()}
 
     @cached_property
     def _is_lone_slope(self) -> np.ndarray:

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from tfregress.errors import listing
+from tfregress.families import Family
+from tfregress.families.logged import Logged
 from tfregress.reports import text
 from tfregress.reports.effects import Effects
 from tfregress.reports.terminal import printable
@@ -83,6 +85,7 @@ def _overview(run: Run) -> str:
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
     lines = [
         title,
+        *_formula(run),
         *_family(run),
         f"Rows:     {record.rows:,}{classes}",
         f"Columns:  {len(kinds):,} ({counts}){degree}{''.join(roles)}",
@@ -93,9 +96,24 @@ def _overview(run: Run) -> str:
     return "\n".join(text.paragraph(line, indent=10) for line in lines)
 
 
+def _formula(run: Run) -> list[str]:
+    if "formula" not in run.record.settings:
+        return []
+    lines = [f"Formula:  {' '.join(run.record.settings['formula'].split())}"]
+    if isinstance(family := run.predictor.family, Logged):
+        factor = f", times {family.smearing:.5g} to correct for bias" * (family.smearing != 1)
+        lines.append(f"Target:   fitted as its log; predictions are the exponential{factor}")
+    return lines
+
+
+def _fitted_family(run: Run) -> Family:
+    family = run.predictor.family
+    return family.base if isinstance(family, Logged) else family
+
+
 def _family(run: Run) -> list[str]:
     """Say what the user chose of the family or the decision, and what the fit made of it."""
-    family, schema = run.predictor.family, run.predictor.schema
+    family, schema = _fitted_family(run), run.predictor.schema
     if schema.positive is not None:
         return [f"Decision: {schema.positive!r} if its probability is above {schema.threshold:g}"]
     if "family" not in run.record.settings:
@@ -110,7 +128,7 @@ def _family(run: Run) -> list[str]:
 
 
 def _statistics(run: Run) -> list[str]:
-    statistics, squares = run.estimates.statistics, run.predictor.family.quadratic
+    statistics, squares = run.estimates.statistics, _fitted_family(run).quadratic
     explained = {"adjusted_r2": "adjusted R²"} if squares else {"r2": "pseudo-R²"}
     shown = [
         f"{label} {text.number(statistics[name], 5)}"

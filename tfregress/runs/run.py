@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tfregress.errors import RunFolderError
-from tfregress.families import family_for, family_from_json
+from tfregress.families import Family, family_for, family_from_json
+from tfregress.families.logged import Logged
 from tfregress.runs.manifest import (
     FORMAT,
     checked_manifest,
@@ -109,10 +110,16 @@ def read_run(path: Path) -> Run:
         return _read(folder, record)
 
 
+def _family(saved: dict[str, Any]) -> Family:
+    if "base" in saved:
+        return Logged(family_from_json(saved["base"]), **saved["parameters"])
+    return family_from_json(saved)
+
+
 def _read(folder: Path, record: dict[str, Any]) -> Run:
     schema = Schema.from_json(json.loads((folder / "schema.json").read_bytes()))
     is_saved = "family" in record and schema.classes is None
-    family = family_from_json(record["family"]) if is_saved else family_for(schema)
+    family = _family(record["family"]) if is_saved else family_for(schema)
     with np.load(folder / "parameters.npz") as saved:
         basis = from_arrays(saved, schema)
         predictor = Predictor(schema, basis, saved["scaled_coef"], family)

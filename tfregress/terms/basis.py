@@ -1,7 +1,7 @@
 """A model's terms, side by side: everything that is learnt before the coefficients."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,8 +58,13 @@ class Basis:
     def parts(self) -> dict[str, slice]:
         """By label, the runs of coefficients whose effects add up to the linear predictor."""
         stop = 1
-        sizes = (part for term in self.terms for part in term.parts.items())
-        return {label: slice(stop, stop := stop + size) for label, size in sizes}
+        labels, sizes = zip(
+            *(part for term in self.terms for part in term.parts.items()), strict=True
+        )
+        return {
+            label: slice(stop, stop := stop + size)
+            for label, size in zip(primed(labels), sizes, strict=True)
+        }
 
     @functools.cached_property
     def columns(self) -> dict[str, int]:
@@ -82,6 +87,11 @@ class Basis:
         if (at := self.columns.get(column)) is None:
             return np.empty(0, np.intp)
         return np.sort(self.powers.indices[slice(*self.powers.indptr[at : at + 2])])
+
+    @property
+    def redundant(self) -> list[int]:
+        """The positions of every term's `redundant` coefficients."""
+        return [span.start + at for span, term in self.placed() for at in term.redundant]
 
     @property
     def is_slope(self) -> np.ndarray:
@@ -131,8 +141,8 @@ class Basis:
 
     @functools.cached_property
     def is_plain(self) -> bool:
-        """Whether numeric columns enter only as they are, so that sparse ones stay sparse."""
-        return all(term.plain for term in self.terms if len(term.numbers))
+        """Whether columns enter only as they are, so that sparse ones stay sparse."""
+        return all(term.plain for term in self.terms if len(term.numbers) or term.made)
 
     @property
     def reads_in_place(self) -> bool:
@@ -258,6 +268,16 @@ class Basis:
             own = levels.shares if shares is None else shares[levels.span]
             coef[levels.span][own == 0] = own @ coef[levels.span]
         return coef
+
+
+def primed(names: Iterable[str]) -> list[str]:
+    """Add primes to a name that repeats. A column may itself be called `intercept` or `x^2`."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        while name in distinct:
+            name += "'"
+        distinct[name] = None
+    return list(distinct)
 
 
 def with_intercept(span: slice) -> slice | np.ndarray:

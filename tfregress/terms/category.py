@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     import keras
 
 
+def level_names(schema: Schema, column: str) -> list[str]:
+    return [
+        f"{column}={'(missing)' if level == MISSING_LEVEL else level}"
+        for level in schema.levels[column]
+    ]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Category(Term):
     """An effect for each level of any number of columns. Their indicators are one sparse matrix.
@@ -41,11 +48,7 @@ class Category(Term):
         return len(self.shares)
 
     def names(self, schema: Schema) -> list[str]:
-        return [
-            f"{name}={'(missing)' if level == MISSING_LEVEL else level}"
-            for name in self.columns
-            for level in schema.levels[name]
-        ]
+        return [name for column in self.columns for name in level_names(schema, column)]
 
     @property
     def parts(self) -> dict[str, int]:

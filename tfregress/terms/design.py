@@ -103,9 +103,7 @@ class Design:
         """The coefficients that stay at zero without a penalty, such as the reference levels."""
         basis = self.basis
         references = [one.span.start + one.first for one in basis.with_references(self.intercept)]
-        return references + [
-            span.start + position for span, term in basis.placed() for position in term.redundant
-        ]
+        return references + basis.redundant
 
     @property
     def constant(self) -> np.ndarray:

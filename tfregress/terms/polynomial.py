@@ -8,16 +8,24 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
+from tfregress.errors import SettingError
 from tfregress.rows.block import Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
-from tfregress.terms.monomials import Monomials
+from tfregress.terms.grammar import Factor
+from tfregress.terms.monomials import MAX_DEGREE, Monomials
 from tfregress.terms.scaling import Moments, Scaling
 from tfregress.terms.survey import Survey
 from tfregress.terms.term import Learning, ScalingOf, Term
 
 if TYPE_CHECKING:
     import keras
+
+
+def degree_of(call: Factor) -> int:
+    if (degree := call.arguments[1]) not in range(1, MAX_DEGREE + 1):
+        raise SettingError(f"The degree in {call} must be a whole number from 1 to {MAX_DEGREE}.")
+    return int(degree)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +42,12 @@ class Polynomial(Term):
     column_scaling: Scaling | None = None
 
     follows_standardize = False
+    usages = ("poly(a, 3)",)
+
+    @classmethod
+    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+        scaling = None if standardize else Scaling.identity(1)
+        return cls.on(schema, call.columns, degree=degree_of(call), column_scaling=scaling)
 
     @functools.cached_property
     def monomials(self) -> Monomials:

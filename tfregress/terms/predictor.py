@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tfregress.errors import DataError, TFRegressWarning, listing
+from tfregress.errors import DataError, RowError, TFRegressWarning, listing
 from tfregress.families import Family, family_for
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.source import Source
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.tables.schema import Schema
-from tfregress.terms.basis import Basis
+from tfregress.terms.basis import Basis, primed
 
 _BY_TARGET: Any = None
 
@@ -53,12 +53,7 @@ class Predictor:
 
     @property
     def term_names(self) -> list[str]:
-        names: dict[str, None] = {}
-        for name in ["intercept", *self.basis.names(self.schema)]:
-            while name in names:  # A column may itself be called `intercept` or `x^2`.
-                name += "'"
-            names[name] = None
-        return list(names)
+        return primed(["intercept", *self.basis.names(self.schema)])
 
     def index(self, intercept: bool) -> pd.Index:
         """Label the coefficients by term, or by class and term for a softmax."""
@@ -109,7 +104,7 @@ class Predictor:
     def encode(self, features: pd.DataFrame | Matrix) -> Block:
         """Encode new rows, with a warning that names any level that training did not have."""
         if not isinstance(features, pd.DataFrame):
-            return Block.of(features)
+            return self._checked(Block.of(features), range(features.shape[0]))
         unseen: dict[str, list[str]] = {}
 
         def code_of(column: str, level: str) -> int:
@@ -127,4 +122,13 @@ class Predictor:
                 TFRegressWarning,
                 stacklevel=2,
             )
-        return replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
+        block = replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
+        return self._checked(block, features.index)
+
+    def _checked(self, block: Block, labels: pd.Index | range) -> Block:
+        try:
+            for term in self.basis.terms:
+                term.check(block)
+        except RowError as error:
+            raise error.at(f"Row {labels[error.row]}") from None
+        return block

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from tfregress.rows.block import Matrix
+from tfregress.rows.block import Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.terms.compensated import Doubled, Numbers
 
@@ -72,7 +72,7 @@ class Moments(NamedTuple):
                 mean, squares = _dense_moments(values, weight)
             moments = cls(none + total, mean, squares, none, none.copy())
             for column in np.flatnonzero(~np.isfinite(mean)):
-                cells = values[:, column]
+                cells = dense(values[:, column])
                 known = np.isfinite(cells)
                 moments.missing[column] = np.isnan(cells).sum()
                 moments.infinite[column] = np.isinf(cells).sum()

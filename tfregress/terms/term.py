@@ -14,6 +14,7 @@ from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
+from tfregress.terms.grammar import Factor
 from tfregress.terms.matrix import run_or_positions
 from tfregress.terms.scaling import Moments, Scaling, filled
 from tfregress.terms.survey import Pass, Survey, check_finite
@@ -66,6 +67,7 @@ class Term(abc.ABC):
         sees_gaps: Whether it gets a missing number as NaN, and not as the column's mean.
         follows_standardize: Whether the setting `standardize` moves a penalty from the
             coefficients of its values to those of its scaled values.
+        usages: An example of each way to call it in a formula, such as `"poly(a, 3)"`.
     """
 
     columns: Sequence[str] = ()
@@ -77,6 +79,7 @@ class Term(abc.ABC):
     plain: ClassVar[bool] = False
     sees_gaps: ClassVar[bool] = False
     follows_standardize: ClassVar[bool] = True
+    usages: ClassVar[tuple[str, ...]] = ()
     #: Each kind that has been defined, by its name.
     kinds: ClassVar[dict[str, type["Term"]]] = {}
 
@@ -101,6 +104,11 @@ class Term(abc.ABC):
             categories=np.array([found[1][name] for name in categorical], np.intp),
             **settings,
         )
+
+    @classmethod
+    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+        """Make the term that a formula asks for. The call has the form of one of `usages`."""
+        return cls.on(schema, call.columns)
 
     @property
     def state(self) -> dict[str, Any]:
@@ -143,6 +151,9 @@ class Term(abc.ABC):
             numbers: Its numeric columns, in float64. They must not be changed.
             codes: The level numbers of its categorical columns, with -1 for an unseen level.
         """
+
+    def check(self, block: Block) -> None:  # noqa: B027
+        """Raise a `RowError` at the first row that has no `values`."""
 
     def doubled_values(self, numbers: Matrix, codes: np.ndarray) -> Doubled:
         """Return `values`, transposed, with whatever digits double-double arithmetic adds."""
@@ -248,6 +259,10 @@ class Term(abc.ABC):
         `[rows, nonzeros]`. A term that has `layers` of its own does not need this.
         """
         raise NotImplementedError(f"{type(self).__name__} must define tensor_values or layers.")
+
+    def tensor_slopes(self, slopes: Any) -> Any:
+        """Return the table that the positions in `tensor_values` index, from `[size, outputs]`."""
+        return slopes
 
     def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
         """Return a chain of layers from its columns to its effect. The last has the coefficients.

@@ -1,0 +1,9 @@
+"""A check that stays in the graph, so that a SavedModel refuses a row and gives no NaN."""
+
+import tensorflow as tf
+
+
+def checked(values: tf.Tensor, valid: tf.Tensor, message: str | tf.Tensor) -> tf.Tensor:
+    """Return `values`, or fail with the message unless all of `valid` is true."""
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
+        return tf.identity(values)

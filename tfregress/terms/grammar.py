@@ -1,0 +1,226 @@
+"""Wilkinson notation, as in R, read by recursive descent. Nothing in it is evaluated.
+
+formula     = [factor "~"] sum
+sum         = ["+" | "-"] summand {("+" | "-") summand}
+summand     = "0" | "1" | crossing
+crossing    = interaction {"*" interaction}
+interaction = group {":" group}
+group       = "." | "(" sum ")" | factor
+factor      = name ["(" argument {"," argument} ")"]
+argument    = [name "="] (name | number | text)
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tfregress.errors import SettingError
+
+MAX_INTERACTIONS = 2_000
+MAX_FACTORS = 10
+_DEEPEST = 50
+
+# Any character outside ASCII may be part of a name, as the vowel signs of many scripts must be.
+_NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"
+_TOKEN = re.compile(rf"""`(?:[^`]|``)+`|"[^"]*"|'[^']*'|{_NAME}|\S""")
+_NUMBER = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+")
+
+
+class Name(str):
+    """A column's name, as opposed to quoted text."""
+
+
+Argument: TypeAlias = Name | str | float
+
+
+class Factor(NamedTuple):
+    """A call such as `poly(a, 3)`, or a bare column, whose `function` is empty."""
+
+    function: str
+    arguments: tuple[Argument, ...]
+    options: tuple[tuple[str, Argument], ...] = ()
+
+    @classmethod
+    def bare(cls, column: str) -> "Factor":
+        return cls("", (Name(column),))
+
+    @property
+    def columns(self) -> list[str]:
+        given = *self.arguments, *dict(self.options).values()
+        return [str(value) for value in given if isinstance(value, Name)]
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        """What two calls share if they differ only in their values."""
+        options = ((key, type(value)) for key, value in self.options)
+        return self.function, *map(type, self.arguments), *options
+
+    def __str__(self) -> str:
+        given = [*map(_spelled, self.arguments)]
+        given += [f"{key}={_spelled(value)}" for key, value in self.options]
+        return f"{self.function}({', '.join(given)})" if self.function else given[0]
+
+
+#: The factors that a term multiplies.
+Factors: TypeAlias = tuple[Factor, ...]
+
+
+class Parsed(NamedTuple):
+    """A formula, multiplied out.
+
+    Attributes:
+        mentioned: Every factor on the right side, even one that is only subtracted.
+    """
+
+    left: Factor | None
+    terms: list[Factors]
+    intercept: bool
+    mentioned: list[Factor]
+
+
+def parse(text: str, dot: Sequence[str] = ()) -> Parsed:
+    """Read a formula in which `.` stands for the columns in `dot`."""
+    return _Parser(text, dot).formula()
+
+
+class _Parser:
+    def __init__(self, text: str, dot: Sequence[str]) -> None:
+        self.dot = dot
+        self.tokens = [*_TOKEN.findall(text), ""]
+        self.position, self.intercept = 0, True
+        self.mentioned: list[Factor] = []
+
+    def formula(self) -> Parsed:
+        left = None
+        if not self.accept("~") and "~" in self.tokens:
+            left = self.factor()
+            self.expect("~")
+        terms = self.sum(0)
+        if self.next:
+            raise self.error("+, -, * or :")
+        return Parsed(left, terms, self.intercept, self.mentioned)
+
+    def sum(self, depth: int) -> list[Factors]:
+        if depth > _DEEPEST:
+            raise SettingError(f"The formula has brackets more than {_DEEPEST} deep.")
+        terms: dict[frozenset[Factor], Factors] = {}
+        sign = self.accept("+", "-") or "+"
+        while sign:
+            if not depth and (constant := self.accept("0", "1")):
+                self.intercept = (constant == "1") == (sign == "+")
+            else:
+                for term in self.crossing(depth):
+                    if sign == "+":
+                        terms.setdefault(frozenset(term), term)
+                    else:
+                        terms.pop(frozenset(term), None)
+            sign = self.accept("+", "-")
+        return list(terms.values())
+
+    def crossing(self, depth: int) -> list[Factors]:
+        terms = self.interaction(depth)
+        while self.accept("*"):
+            others = self.interaction(depth)
+            terms = distinct([*terms, *others, *_products(terms, others)])
+        return terms
+
+    def interaction(self, depth: int) -> list[Factors]:
+        terms = self.group(depth)
+        while self.accept(":"):
+            terms = _products(terms, self.group(depth))
+        return terms
+
+    def group(self, depth: int) -> list[Factors]:
+        if self.accept("."):
+            return [(Factor.bare(column),) for column in self.dot]
+        if self.accept("("):
+            terms = self.sum(depth + 1)
+            self.expect(")")
+            return terms
+        self.mentioned.append(factor := self.factor())
+        return [(factor,)]
+
+    def factor(self) -> Factor:
+        name = self.name()
+        if not self.accept("("):
+            return Factor.bare(name)
+        arguments: list[Argument] = []
+        options: dict[str, Argument] = {}
+        while not (arguments or options) or self.accept(","):
+            value = self.argument()
+            if isinstance(value, Name) and value not in options and self.accept("="):
+                options[str(value)] = self.argument()
+            else:
+                arguments.append(value)
+        self.expect(")")
+        return Factor(str(name), tuple(arguments), tuple(sorted(options.items())))
+
+    def argument(self) -> Argument:
+        if len(self.next) > 1 and self.next[0] in "\"'":
+            return self.take()[1:-1]
+        sign = self.accept("-")
+        if _NUMBER.fullmatch(self.next):
+            return float(sign + self.take())
+        if sign:
+            raise self.error("a number")
+        return self.name()
+
+    def name(self) -> Name:
+        if len(self.next) > 1 and self.next[0] == "`":
+            return Name(self.take()[1:-1].replace("``", "`"))
+        if not _is_bare(self.next):
+            raise self.error("a column")
+        return Name(self.take())
+
+    @property
+    def next(self) -> str:
+        return self.tokens[self.position]
+
+    def take(self) -> str:
+        self.position += 1
+        return self.tokens[self.position - 1]
+
+    def accept(self, *tokens: str) -> str:
+        return self.take() if self.next in tokens else ""
+
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            raise self.error(repr(token))
+
+    def error(self, wanted: str) -> SettingError:
+        before = "".join(self.tokens[max(self.position - 5, 0) : self.position])
+        place = f"after {before!r}" if before else "at its start"
+        found = f"has {self.next!r}" if self.next else "ends"
+        hint = " Put a column's name in backticks if it has spaces or signs, or is a number."
+        if self.next == "^" or (self.next == "*" and before.endswith("*")):
+            hint = " For powers, write poly(a, 2)."
+        elif not self.next or before.endswith("("):
+            hint = ""
+        return SettingError(f"The formula needs {wanted} {place}, but it {found}.{hint}")
+
+
+def _products(left: list[Factors], right: list[Factors]) -> list[Factors]:
+    if len(left) * len(right) > MAX_INTERACTIONS:
+        raise SettingError(f"The formula makes more than {MAX_INTERACTIONS:,} interactions.")
+    products = distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
+    if any(len(product) > MAX_FACTORS for product in products):
+        raise SettingError(f"The formula has an interaction of more than {MAX_FACTORS} columns.")
+    return products
+
+
+def distinct(terms: Iterable[Factors]) -> list[Factors]:
+    """Keep the first of `a:b` and `b:a`."""
+    firsts: dict[frozenset[Factor], Factors] = {}
+    for term in terms:
+        firsts.setdefault(frozenset(term), term)
+    return list(firsts.values())
+
+
+def _is_bare(name: str) -> bool:
+    return bool(re.fullmatch(_NAME, name)) and name != "." and not _NUMBER.fullmatch(name)
+
+
+def _spelled(value: Argument) -> str:
+    if isinstance(value, Name):
+        return str(value) if _is_bare(value) else f"`{value.replace('`', '``')}`"
+    return f'"{value}"' if isinstance(value, str) else f"{value:.15g}"

@@ -58,7 +58,7 @@ def test_any_set_of_interactions_spans_what_patsys_does(table, seed):
     assert_allclose(LinearRegressor(formula=formula).fit(table).predict(table), expected, 1e-8)
 
 
-def test_coefficients_and_errors_equal_statsmodels(table):
+def test_coefficients_errors_and_tests_equal_statsmodels(table):
     formula = 'price ~ log(a) * C(g, reference="r") + C(g, reference="r") * h'
     model, peer = LinearRegressor(formula=formula).fit(table), smf.ols(peers(formula), table).fit()
     g = 'C(g, Treatment("r"))'
@@ -72,6 +72,9 @@ def test_coefficients_and_errors_equal_statsmodels(table):
     summary, theirs = model.summary().loc[list(names)], list(names.values())
     assert_allclose(summary["coef"], peer.params[theirs], rtol=1e-9)
     assert_allclose(summary["std_err"], peer.bse[theirs], rtol=1e-9)
+    tests = peer.wald_test_terms(scalar=True).table
+    found = model.test_terms().loc[["log(a):g", "g:h"], "p_value"]
+    assert_allclose(found, tests["pvalue"][[f"np.log(a):{g}", f"{g}:h"]].astype(float), 1e-7)
     assert model.formula_ == formula
 
 

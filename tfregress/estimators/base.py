@@ -179,9 +179,9 @@ class LinearEstimator(BaseEstimator):
         return table
 
     def test_terms(self) -> pd.DataFrame:
-        """Test, for each column, that all its coefficients are zero."""
+        """Test, for each column or each term of a formula, that all its coefficients are zero."""
         run = self._fitted()
-        return wald_tests(run.estimates, run.predictor)
+        return wald_tests(run.estimates, run.predictor, "formula" in run.record.settings)
 
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None

@@ -19,16 +19,16 @@ def best_constant(family: Family, rows: Source, mean: np.ndarray, has_offset: bo
     return np.array([family.best_shift(rows)])
 
 
-def predicted_rows(design: Design, coef: np.ndarray) -> Source:
+def predicted_block(design: Design, coef: np.ndarray, block: Block) -> Block:
     """Return the rows with their linear predictor as their offset, and without their columns."""
+    block = block.weighted_rows()
+    nothing = np.empty((len(block), 0))
+    eta = design.basis.eta(block, coef)[:, 0]
+    return Block(nothing, nothing, block.target, block.weight, eta)
 
-    def predict(block: Block) -> Block:
-        block = block.weighted_rows()
-        nothing = np.empty((len(block), 0))
-        eta = design.basis.eta(block, coef)[:, 0]
-        return Block(nothing, nothing, block.target, block.weight, eta)
 
-    source = design.source
+def predicted_rows(design: Design, coef: np.ndarray) -> Source:
+    source, predict = design.source, functools.partial(predicted_block, design, coef)
     if source.on_disk or source.runtime.team.size > 1:
         return source.map(predict)
     return source.collect(predict, 16)

@@ -1,14 +1,12 @@
 """The dispersion of amounts that are often zero, from how often they are."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tfregress.families.summaries import find_root
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.weights import Weights
-from tfregress.solvers.null import predicted_rows
+from tfregress.solvers.null import predicted_block
 from tfregress.solvers.problem import Problem
 
 _SAMPLED_ROWS = 50_000
@@ -28,9 +26,12 @@ def matching_zeros(problem: Problem, coef: np.ndarray, weights: Weights, pearson
     design, family = problem.design, problem.family
     if family.chance_of_zero(np.zeros(1), 1.0) is None or not pearson > 0:
         return pearson
-    every = slice(None, None, design.rows // _SAMPLED_ROWS + 1)
-    sample = design.source.collect(lambda block: block.take(every), design.basis.size)
-    rows = predicted_rows(replace(design, source=sample), coef)
+    stride = design.rows // _SAMPLED_ROWS + 1
+
+    def sampled(block: Block) -> Block:
+        return predicted_block(design, coef, block.take(np.arange(0, len(block), stride)))
+
+    rows = design.source.collect(sampled, 16)
 
     def counted(block: Block) -> np.ndarray:
         return block.weight if weights.counts else np.ones(len(block))

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error::tfregress.TFRegressWarning")
 
 def peers(formula):
     for ours, theirs in [
+        ("a:poly(a, 3)", "(I(a**2) + I(a**3) + I(a**4))"),
         ("log(", "np.log("),
         ("sqrt(", "np.sqrt("),
         ("poly(a, 3)", "(a + I(a**2) + I(a**3))"),
@@ -38,6 +39,7 @@ def peers(formula):
         *("0 + g:h", "0 + a * g", "a + g * h - 1", "0 + a:g + h:C(k)", "(a + b) * (g + h) - b:h"),
         *("log(a) + sqrt(b)", "log(a) * g + a:log(a)", "poly(a, 3) + poly(b, 1) + a"),
         *("poly(a, 3) * g", "poly(a, 3):g + a", "poly(a, 3) * sqrt(b)", "poly(year, 3) * h"),
+        "a + a:poly(a, 3):g",
         'C(g, reference="r") * C(k, reference=6)',
     ],
 )
@@ -122,6 +124,23 @@ def test_a_ridge_keeps_every_cell_and_shrinks_them_alike(table, standardize):
     model = LinearRegressor(alpha=0.1, standardize=standardize, formula="log(b) + a:g + g:h")
     expected = Ridge(0.1 * len(table)).fit(columns, table.price).predict(columns)
     assert_allclose(model.fit(table, table.price).predict(table), expected, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "formula", ["year * g", "year * log(b)", "poly(year, 2) * sqrt(b) * g", "h:g + year * g * h"]
+)
+def test_a_penalty_ignores_origins_and_the_coefficients_are_the_raw_columns(table, formula):
+    labels = table.price + (table.year - 2007) / 10 * (table.g == "q") > 1.7
+    model = LinearClassifier(formula=formula).fit(table, labels)
+    moved = table.assign(year=(table.year - 2000) * 12, b=table.b * 100)
+    twin = LinearClassifier(formula=formula).fit(moved, labels)
+    assert_allclose(model.decision_function(table), twin.decision_function(moved), atol=1e-6)
+
+    raw = pd.get_dummies(table, prefix_sep="=")
+    raw = raw.assign(**{"log(b)": np.log(raw.b), "sqrt(b)": raw.b**0.5, "year^2": raw.year**2})
+    columns = [raw[name.split(":")].astype(float).prod(axis=1) for name in model.terms_]
+    by_hand = model.intercept_ + model.coef_[0] @ columns
+    assert_allclose(by_hand, model.decision_function(table), atol=1e-7)
 
 
 def test_descent_reaches_the_exact_fit(table):

@@ -192,10 +192,12 @@ class Settings:
 
     def terms(self, schema: Schema) -> list[Term]:
         # Without a penalty the exact optimum is the same on any scale, so take the accurate one.
-        scale = self.standardize or (self.alpha == 0 and self.solver == "auto")
+        scale = (is_free := self.alpha == 0 and self.solver == "auto") or self.standardize
         if not self.parsed:
             return standard_terms(schema, self.degree, scale)
-        terms = self.parsed.terms(schema, self.fit_intercept, scale)
+        terms = self.parsed.terms(
+            schema, intercept=self.fit_intercept, standardize=scale, centre=scale and not is_free
+        )
         _check_size(sum(term.size for term in terms), schema)
         return terms
 

@@ -1,8 +1,10 @@
 """A model's terms, side by side: everything that is learnt before the coefficients."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -174,7 +176,30 @@ class Basis:
         for span, term in self.placed():
             own = with_intercept(span)
             raw[own] = term.in_own_units(raw[own])
+        for lower, spilled in [(lower, raw[own] * factor) for own, lower, factor in self._spills]:
+            raw[lower] += spilled
         return raw
+
+    @functools.cached_property
+    def _spills(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
+        """The positions of each centred table, those of a lower one in that order, and a factor."""
+        if not any(term.spills for term in self.terms):
+            return []
+        # Each table's positions, with its categories in sorted order, by term and by meaning.
+        by_term, by_meaning = [], {(frozenset[Any](), frozenset[str]()): np.zeros(1, np.intp)}
+        for span, term in self.placed():
+            start, own = span.start, []
+            for monomial, axes in term.tables:
+                shape = list(axes.values())
+                cells = np.arange(start, start := start + math.prod(shape)).reshape(shape)
+                own.append((cells := cells.transpose(np.argsort(list(axes))).ravel(), axes))
+                by_meaning[monomial, frozenset(axes)] = cells
+            by_term.append(own)
+        return [
+            (own[position][0], by_meaning[lower, frozenset(own[position][1])], factor)
+            for term, own in zip(self.terms, by_term, strict=True)
+            for position, lower, factor in term.spills
+        ]
 
     def cancels(self, coef: np.ndarray, by: float) -> bool:
         """Tell whether `in_own_units` adds numbers that are `by` times as large as their sum."""

@@ -12,7 +12,7 @@ from tfregress.rows.block import Matrix
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.tables.schema import Schema
 from tfregress.terms.survey import Survey
-from tfregress.terms.term import Learning, Levels, Term
+from tfregress.terms.term import Learning, Levels, Monomial, Term
 
 if TYPE_CHECKING:
     import keras
@@ -58,6 +58,10 @@ class Category(Term):
     def powers(self) -> sparse.csr_array:
         columns = len(self.columns)
         return sparse.eye_array(columns, format="csr")[np.arange(columns).repeat(self.counts)]
+
+    @property
+    def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
+        return [(frozenset(), {name: count}) for name, count in self.parts.items()]
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         """An unseen level leaves its column's indicators at zero."""

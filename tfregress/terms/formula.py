@@ -2,17 +2,10 @@
 
 import difflib
 import functools
-import importlib
 import itertools
-import pkgutil
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-import tfregress.terms
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
 from tfregress.families.logged import Logged
@@ -20,17 +13,11 @@ from tfregress.families.targets import row_check
 from tfregress.rows.block import Block
 from tfregress.tables.columns import Column, Kind, level_name, loose
 from tfregress.tables.schema import Schema
-from tfregress.terms.category import Category
-from tfregress.terms.grammar import Factor, Factors, distinct, parse
-from tfregress.terms.interaction import Interaction
-from tfregress.terms.number import Number
-from tfregress.terms.polynomial import degree_of
-from tfregress.terms.product import TRANSFORMS, Product
+from tfregress.terms.crossing import Crossing
+from tfregress.terms.functions import OF_NUMBERS, as_call, check_usage
+from tfregress.terms.grammar import Factor, Factors, columns_of, distinct, parse, text_of
+from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Term
-
-# The calls that are no kind of term. Each kind lists its own in `usages`.
-_USAGES = *(f"{name}(a)" for name in TRANSFORMS), "C(a)", 'C(a, reference="x")', "C(a, reference=1)"
-_OF_NUMBERS = "poly", *TRANSFORMS
 
 
 class Formula:
@@ -46,13 +33,13 @@ class Formula:
         self.text = text
         left, self._explicit, self.intercept, self._mentioned = parse(text)
         self.has_left, left = left is not None, left or Factor.bare("y")
-        if left.signature not in {Factor.bare("y").signature, _call("log(y)").signature}:
+        if left.signature not in {Factor.bare("y").signature, as_call("log(y)").signature}:
             raise SettingError(f"The left side of a formula is y or log(y), not {left}.")
         self.target, self.logged = left.columns[0], bool(left.function)
-        self.named = _columns(self._mentioned)
+        self.named = columns_of(self._mentioned)
         for factor in self._mentioned:
             if factor.function:
-                _check_usage(factor)
+                check_usage(factor)
 
     # Before the rows are read.
 
@@ -68,7 +55,7 @@ class Formula:
         """
         require(self.named, names)
         terms = self._expanded([name for name in names if name not in roles.values()])
-        used = set(_columns(itertools.chain(*terms)))
+        used = set(columns_of(itertools.chain(*terms)))
         for role, name in roles.items():
             if name in used and role != "cluster":
                 raise SettingError(f"{name!r} is the {role}, so it cannot be in a term as well.")
@@ -99,7 +86,7 @@ class Formula:
         terms = self._terms_on(schema)
         transforms = dict.fromkeys(f for term in terms for f in term if f.function in TRANSFORMS)
         checks = [row_check(Logged(family) if self.logged else family, schema)]
-        checks += [_product((factor,), schema).check for factor in transforms]
+        checks += [Crossing(schema).product((factor,)).check for factor in transforms]
 
         def check(block: Block) -> None:
             for one in checks:
@@ -109,30 +96,10 @@ class Formula:
 
     # Afterwards.
 
-    def terms(self, schema: Schema, intercept: bool, standardize: bool) -> list[Term]:
-        """Return the numbers and their products, then the categories, then their interactions."""
+    def terms(self, schema: Schema, **settings: bool) -> list[Term]:
+        """Make the terms, with the settings of `Crossing`."""
         self._check_references(schema)
-        asked = sorted(self._terms_on(schema), key=len)
-        alone = [term[0] for term in asked if len(term) == 1]
-        powered = _columns(factor for factor in alone if factor.function == "poly")
-        bare = _columns(factor for factor in alone if not factor.function)
-        numbers = [name for name in bare if name not in schema.levels and name not in powered]
-        categories = [name for name in bare if name in schema.levels]
-
-        terms: list[Term] = [Number.on(schema, numbers)] if numbers else []
-        crossed = []
-        for term in asked:
-            if len(term) == 1 and (kind := _kinds().get(term[0].function)):
-                terms.append(kind.from_call(schema, term[0], standardize))
-            elif not _categories(term, schema):
-                terms += [_product(term, schema)] if len(term) > 1 or term[0].function else []
-            elif len(term) > 1:
-                crossed.append(term)
-        terms += [Category.on(schema, categories)] if categories else []
-        involved = {*_columns(itertools.chain(*crossed)), *schema.levels}
-        related = (term for term in asked if involved.issuperset(_columns(term)))
-        earlier = [term for term in related if _interacts(term) and term not in crossed]
-        return terms + _interactions(crossed, [()] * intercept + earlier, schema, standardize)
+        return Crossing(schema, **settings).terms(self._terms_on(schema))
 
     @functools.cached_property
     def categorical(self) -> dict[str, str | None]:
@@ -163,9 +130,9 @@ class Formula:
         if not terms:
             raise SettingError("The formula has no term, and so no column to predict from.")
         for term in terms:
-            if len(term) > 1 and not _interacts(term):
+            if len(term) > 1 and any(f.function not in ("", *OF_NUMBERS) for f in term):
                 raise SettingError(
-                    f"{_text(term)} has a function that cannot be in an interaction."
+                    f"{text_of(term)} has a function that cannot be in an interaction."
                 )
         return terms
 
@@ -173,7 +140,7 @@ class Formula:
         terms = self._expanded([name for name in schema.names if name != schema.cluster])
         numeric = set(schema.number_names)
         for factor in itertools.chain(*terms):
-            if factor.function in _OF_NUMBERS and factor.columns[0] not in numeric:
+            if factor.function in OF_NUMBERS and factor.columns[0] not in numeric:
                 raise DataError(f"{factor} needs numbers, but {factor.columns[0]!r} is a category.")
         return terms
 
@@ -187,95 +154,6 @@ def require(named: Iterable[str], names: Sequence[str]) -> None:
                 f"The formula names {name!r}, but there is no such column."
                 f"{_suggestion(name, names)} The columns are {listing(names)}."
             )
-
-
-def _product(term: Factors, schema: Schema, kind: type[Product] = Product, **more: Any) -> Product:
-    categories = _categories(term, schema)
-    numeric = [factor for factor in term if factor.columns[0] not in categories]
-    return kind.on(
-        schema,
-        [factor.columns[0] for factor in numeric] + categories,
-        text=_text(term),
-        transforms=[f.function if f.function in TRANSFORMS else "" for f in numeric],
-        degrees=[degree_of(f) if f.function == "poly" else 1 for f in numeric],
-        **more,
-    )
-
-
-def _interactions(
-    crossed: list[Factors], earlier: list[Factors], schema: Schema, standardize: bool
-) -> list[Term]:
-    """Make each interaction, and tell it which of its margins the terms before it span."""
-    # For each product of numbers, the sets of categories by which it varies in the terms so far.
-    spanned: defaultdict[frozenset[Any], list[list[str]]] = defaultdict(list)
-
-    def margins_of(term: Factors) -> list[list[int]]:
-        product, categories, margins = _product(term, schema), _categories(term, schema), []
-        for position, powers in enumerate(product.exponents):
-            sets = spanned[
-                frozenset(zip(product.columns, product.transforms, powers, strict=False))
-            ]
-            shared = {tuple(i for i, name in enumerate(categories) if name in one) for one in sets}
-            margins += [[position, *axes] for axes in sorted(shared)]
-            sets.append(categories)
-        return margins
-
-    for term in earlier:
-        margins_of(term)
-    interactions: list[Term] = []
-    for term in crossed:
-        counts = [len(schema.levels[name]) for name in _categories(term, schema)]
-        units = None if standardize else np.ones(_product(term, schema).size)
-        settings = {"counts": counts, "margins": margins_of(term), "units": units}
-        interactions.append(_product(term, schema, Interaction, **settings))
-    return interactions
-
-
-def _categories(term: Factors, schema: Schema) -> list[str]:
-    return [name for name in _columns(term) if name in schema.levels]
-
-
-def _interacts(term: Factors) -> bool:
-    return all(factor.function in ("", *_OF_NUMBERS) for factor in term)
-
-
-def _columns(factors: Iterable[Factor]) -> list[str]:
-    return list(dict.fromkeys(name for factor in factors for name in factor.columns))
-
-
-def _text(term: Factors) -> str:
-    return ":".join(map(str, term))
-
-
-def _call(usage: str) -> Factor:
-    return parse(usage).mentioned[0]
-
-
-def _kinds() -> dict[str, type[Term]]:
-    """Find the kinds of term that a formula can call, by their functions' names."""
-    _import_kinds()
-    return {use.partition("(")[0]: kind for kind in Term.kinds.values() for use in kind.usages}
-
-
-@functools.cache
-def _import_kinds() -> None:
-    for module in pkgutil.iter_modules(tfregress.terms.__path__):
-        importlib.import_module(f"tfregress.terms.{module.name}")
-
-
-def _check_usage(factor: Factor) -> None:
-    usages = dict.fromkeys([*_USAGES, *(use for kind in _kinds().values() for use in kind.usages)])
-    calls = list(map(_call, usages))
-    if not (alike := [call for call in calls if call.function == factor.function]):
-        functions = sorted({call.function for call in calls}, key=str.lower)
-        raise SettingError(
-            f"The formula has an unknown function, {factor.function!r}. "
-            f"The functions are {listing(functions, str)}."
-        )
-    if factor.signature not in [call.signature for call in alike]:
-        raise SettingError(
-            f"The formula has {factor}, but the function is written {' or '.join(map(str, alike))}."
-        )
 
 
 def _suggestion(name: str, known: Sequence[str]) -> str:

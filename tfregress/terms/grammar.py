@@ -65,6 +65,14 @@ class Factor(NamedTuple):
 Factors: TypeAlias = tuple[Factor, ...]
 
 
+def columns_of(factors: Iterable[Factor]) -> list[str]:
+    return list(dict.fromkeys(name for factor in factors for name in factor.columns))
+
+
+def text_of(factors: Factors) -> str:
+    return ":".join(map(str, factors))
+
+
 class Parsed(NamedTuple):
     """A formula, multiplied out.
 

@@ -17,7 +17,7 @@ from tfregress.terms.compensated import Numbers
 from tfregress.terms.product import Product
 from tfregress.terms.scaling import Moments
 from tfregress.terms.survey import Survey
-from tfregress.terms.term import Learning
+from tfregress.terms.term import Learning, Monomial
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -62,6 +62,11 @@ class Interaction(Product):
         return sparse.csr_array(np.repeat(powers, self._cells, axis=0), dtype=np.float64)
 
     @property
+    def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
+        axes = dict(zip(self.columns[len(self.numbers) :], self.counts, strict=True))
+        return [(monomial, axes) for monomial, _ in super().tables]
+
+    @property
     def redundant(self) -> list[int]:
         """A margin fixes the cells in which every other category is at its reference level.
 
@@ -75,7 +80,8 @@ class Interaction(Product):
         return np.flatnonzero(held).tolist()
 
     def learn(self, survey: Survey) -> Learning:
-        term = replace(self, shares=np.concatenate([survey.shares[at] for at in self.categories]))
+        shares = np.concatenate([survey.shares[at] for at in self.categories])
+        term = replace(self.centred(survey), shares=shares)
 
         def finish(moments: Moments) -> Learning:
             if self.units is not None:

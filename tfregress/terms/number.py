@@ -9,7 +9,7 @@ from scipy import sparse
 from tfregress.rows.block import Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.survey import Survey
-from tfregress.terms.term import Learning, Term
+from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 if TYPE_CHECKING:
     import keras
@@ -39,6 +39,10 @@ class Number(Term):
     @property
     def powers(self) -> sparse.csr_array:
         return sparse.eye_array(self.size, format="csr")
+
+    @property
+    def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
+        return [(monomial_of([(name, "", 1)]), {}) for name in self.columns]
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         return numbers

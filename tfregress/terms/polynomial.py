@@ -16,7 +16,7 @@ from tfregress.terms.grammar import Factor
 from tfregress.terms.monomials import MAX_DEGREE, Monomials
 from tfregress.terms.scaling import Moments, Scaling
 from tfregress.terms.survey import Survey
-from tfregress.terms.term import Learning, ScalingOf, Term
+from tfregress.terms.term import Learning, Monomial, ScalingOf, Term, monomial_of
 
 if TYPE_CHECKING:
     import keras
@@ -70,6 +70,11 @@ class Polynomial(Term):
         cells = np.indices(factors.shape)[1].ravel(), factors.ravel()
         shape = self.size, len(self.numbers) + 1
         return sparse.csr_array((np.ones(factors.size), cells), shape=shape)[:, :-1]
+
+    @property
+    def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
+        products = self.monomials.products
+        return [(monomial_of((self.columns[at], "", 1) for at in one), {}) for one in products]
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         return self.monomials.expand((numbers - self._columns.center) / self._columns.scale)

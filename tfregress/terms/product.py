@@ -4,8 +4,8 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,8 @@ from scipy import sparse
 from tfregress.errors import RowError
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.tables.schema import Schema
-from tfregress.terms.term import Term
+from tfregress.terms.survey import Survey
+from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 
 class Range(NamedTuple):
@@ -30,6 +31,10 @@ TRANSFORMS = {
 }
 
 
+def _transformed(library: Any, name: str, x: Any) -> Any:
+    return getattr(library, name)(x) if name else x
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Product(Term):
     """A slope for each way to multiply one power of every numeric column's transform.
@@ -38,11 +43,14 @@ class Product(Term):
         text: The term as the formula spells it.
         transforms: For each numeric column, a key of `TRANSFORMS`, or `""` for none.
         degrees: For each numeric column, its highest power.
+        centers: What is taken from each transform first, or none if this is empty. `None` asks
+            for the transforms of the columns' means.
     """
 
     text: str
     transforms: Sequence[str]
     degrees: Sequence[int]
+    centers: Sequence[float] | None = ()
 
     @property
     def label(self) -> str:
@@ -66,6 +74,42 @@ class Product(Term):
     @property
     def powers(self) -> sparse.csr_array:
         return sparse.csr_array(np.array(self.exponents, np.float64))
+
+    def monomial(self, powers: Sequence[int]) -> Monomial:
+        return monomial_of(zip(self.columns, self.transforms, powers, strict=False))
+
+    @property
+    def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
+        return [(self.monomial(row), {}) for row in self.exponents]
+
+    @property
+    def spills(self) -> list[tuple[int, Monomial, float]]:
+        """By the binomial theorem, `(x - c)ⁿ` has `comb(n, k) * (-c)ⁿ⁻ᵏ` times `xᵏ`."""
+
+        def factor(center: float, power: int, kept: int) -> float:
+            return math.comb(power, kept) * (-center) ** (power - kept)
+
+        if not (centers := self.centers):
+            return []
+        return [
+            (position, self.monomial(lower), math.prod(map(factor, centers, powers, lower)))
+            for position, powers in enumerate(self.exponents)
+            for lower in itertools.product(*(range(power + 1) for power in powers))
+            if lower != powers
+        ]
+
+    def learn(self, survey: Survey) -> Learning:
+        return Term.learn(self.centred(survey), survey)
+
+    def centred(self, survey: Survey) -> Self:
+        if self.centers is not None:
+            return self
+        means = zip(self.transforms, survey.moments.mean[self.numbers], strict=True)
+        with np.errstate(divide="ignore"):
+            return replace(
+                self,
+                centers=[float(np.nan_to_num(_transformed(np, *pair), neginf=0)) for pair in means],
+            )
 
     def check(self, block: Block) -> None:
         for column, position, name in zip(
@@ -100,7 +144,8 @@ class Product(Term):
     def _products(self, numbers: Any, library: Any, ones: Any) -> list[Any]:
         products = [ones]
         for position, (name, degree) in enumerate(zip(self.transforms, self.degrees, strict=True)):
-            x = getattr(library, name)(numbers[:, position]) if name else numbers[:, position]
+            x = _transformed(library, name, numbers[:, position])
+            x = x - np.float64(self.centers[position]) if self.centers else x
             powers = list(itertools.accumulate([x] * degree, library.multiply))
             products = [product * power for product in products for power in powers]
         return products

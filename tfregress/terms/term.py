@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -24,6 +25,17 @@ if TYPE_CHECKING:
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
 ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Matrix]], Scaling]
+
+
+#: A product of numbers, as the column, the transform or `""`, and the power of each factor.
+Monomial: TypeAlias = frozenset[tuple[str, str, int]]
+
+
+def monomial_of(factors: Iterable[tuple[str, str, int]]) -> Monomial:
+    powers: Counter[tuple[str, str]] = Counter()
+    for column, transform, power in factors:
+        powers[column, transform] += power
+    return frozenset((*base, power) for base, power in powers.items() if power)
 
 
 class Levels(NamedTuple):
@@ -140,6 +152,22 @@ class Term(abc.ABC):
     def powers(self) -> sparse.csr_array:
         """`[size, columns]`: how many times each column enters each of the values."""
         return sparse.csr_array(np.ones((self.size, len(self.columns))))
+
+    @property
+    def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
+        """Say what each run of its coefficients multiplies, if interactions may build on them.
+
+        A run is a table: one product of numbers, by some categories with their counts of levels.
+        """
+        return []
+
+    @property
+    def spills(self) -> list[tuple[int, Monomial, float]]:
+        """What multiplying out its centred factors leaves for the tables of lower products.
+
+        Each entry is the position of one of its `tables`, the lower product, and a factor.
+        """
+        return []
 
     # Its columns of the design matrix.
 

@@ -1,5 +1,6 @@
 """The design matrix of a block, which is multiplied without being formed."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -63,8 +64,8 @@ class DesignMatrix:
 
     def weighted_sums(self, weights: np.ndarray) -> np.ndarray:
         """Return `matrix.T @ weights`, for weights of shape `[rows, outputs]`."""
-        sums = [(weights.T @ part.values).T for part in self.parts]
-        return self._standardized(np.vstack([np.ones(self.rows) @ weights, *sums]))
+        sums = [column_products(weights, part.values).T for part in self.parts]
+        return self._standardized(np.vstack([np.dot(np.ones(self.rows), weights), *sums]))
 
     def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
         """Return `(matrix ** 2).T @ weights`."""
@@ -79,7 +80,7 @@ class DesignMatrix:
 
     def gram(self, weight: np.ndarray) -> np.ndarray:
         """Return `matrix.T @ diag(weight) @ matrix`, for weights that are not negative."""
-        rows = slice(None) if weight.all() else np.flatnonzero(weight)
+        rows = slice(None) if weight.all() else np.flatnonzero(weight > 0)
         precision = self.parts[0].values.dtype if self.parts else np.float64
         root = np.sqrt(weight[rows], dtype=precision)[:, None]
         parts = [root, *(_rows_for_gram(part.values, rows, root) for part in self.parts)]
@@ -152,6 +153,38 @@ def run_or_positions(positions: np.ndarray) -> slice | np.ndarray:
     return slice(first, last + 1) if (np.diff(positions) == 1).all() else positions
 
 
+def indicators(codes: np.ndarray, counts: Sequence[int]) -> sparse.csr_array:
+    """Return the indicators of `[rows, columns]` level numbers. The level -1 has none."""
+    present, firsts, row_starts = _layout(len(codes), tuple(counts))
+    if codes.min(initial=0) < 0:
+        present, codes = (codes >= 0).ravel().astype(np.float64), np.maximum(codes, 0)
+    cells = present, codes.ravel() + firsts, row_starts
+    return sparse.csr_array(cells, shape=(len(codes), sum(counts)))
+
+
+@functools.lru_cache(4)
+def _layout(rows: int, counts: tuple[int, ...]) -> tuple[np.ndarray, ...]:
+    """Return the arrays that blocks of one length share. They cost as much as a product."""
+    firsts = np.tile(np.cumsum([0, *counts[:-1]], dtype=np.int32), rows)
+    row_starts = np.arange(0, len(firsts) + 1, len(counts), dtype=np.int32)
+    layout = np.ones(len(firsts)), firsts, row_starts
+    for array in layout:
+        array.flags.writeable = False
+    return layout
+
+
+def column_products(left: np.ndarray, right: Matrix) -> np.ndarray:
+    """Return `left.T @ right`, while other threads run.
+
+    For a small result `@` holds the GIL. `np.dot` does not, but it copies a strided operand.
+    """
+    if sparse.issparse(right):
+        return left.T @ right
+    if left.flags.forc and right.flags.forc:
+        return np.dot(left.T, right)
+    return np.einsum("ij,ik->jk", left, right) if left.shape[1] == 1 else left.T @ right
+
+
 def _rows_for_gram(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
     """Take some rows. Dense ones are multiplied by their factors, and sparse ones are not."""
     if sparse.issparse(matrix):
@@ -166,7 +199,7 @@ def _rows_for_gram(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
 def _product(left: Matrix, right: Matrix, factors: np.ndarray) -> np.ndarray:
     """Return `left.T @ right`, with the rows of each sparse side multiplied by `factors`."""
     if not (sparse.issparse(left) or sparse.issparse(right)):
-        return left.T @ right
+        return column_products(left, right)
     if not sparse.issparse(left):
         return _product(right, left, factors).T
     if not sparse.issparse(right):

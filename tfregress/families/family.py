@@ -196,6 +196,11 @@ class Family(abc.ABC):
         """Return the expected curvature, or the observed one if the family has no distribution."""
         return self.curvature(target, eta)
 
+    @property
+    def canonical(self) -> bool:
+        """Whether each row's curvature is its `information`, as it is under a canonical link."""
+        return type(self).information is Family.information
+
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array
     ) -> np.ndarray | None:
@@ -259,5 +264,5 @@ class Family(abc.ABC):
 _ABOUT_THE_LOSS = {
     *("quadratic", "strictly_convex", "kink", "fits_mean", "is_likelihood", "has_dispersion"),
     *("slope", "loss_and_slope", "curvature", "information", "best_shift", "baseline"),
-    *("log_likelihood", "interval", "chance_of_zero", "score", "scores", "name"),
+    *("log_likelihood", "interval", "chance_of_zero", "score", "scores", "name", "canonical"),
 }

@@ -16,6 +16,7 @@ class Poisson(LogLinear):
     """Counts whose variance is their mean. The loss is `y log(y / mean) - y + mean`."""
 
     name = "poisson"
+    canonical = True
 
     def loss(self, target: Array, eta: Array) -> Array:
         functions = functions_for(eta)

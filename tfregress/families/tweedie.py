@@ -86,4 +86,5 @@ class Tweedie(LogLinear):
 
     def _loss_of(self, target: Array, expected: Array, observed: Array) -> Array:
         a, b = 2 - self.power, 1 - self.power
-        return expected / a - observed / b + target**a / (a * b)
+        perfect = target * (target + 1e-300) ** b  # NumPy takes a slow path for a power of 0.
+        return expected / a - observed / b + perfect / (a * b)

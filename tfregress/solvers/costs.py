@@ -24,7 +24,7 @@ class Costs:
         design = problem.design
         self._rows, (self._terms, self._outputs) = design.rows, problem.free.shape
         self.dense, scattered = design.dense_columns, design.scattered
-        outputs, dense = self._outputs, self.dense
+        outputs, dense, self._cells = self._outputs, self.dense, problem.cells
         row = dense * (0.4 + 0.05 * outputs) + scattered * (1 + outputs) + 20 * outputs
         self._pass = _CALL + design.rows * row + 50 * problem.free.size
         # The pairs of a few levels are counted, and those of other sparse terms multiplied.
@@ -44,7 +44,7 @@ class Costs:
         """Size a sample: enough rows for each term, but no more than a pass or two will buy."""
         affordable = 2 * self._pass / (self._gram_row * self._grams(whole))
         return int(
-            max(min(affordable, self._rows / 16, 1e7 / self._terms, 1e5), 6 * self._terms, 4000)
+            max(min(affordable, self._rows / 16, 1e7 / self._cells, 1e5), 6 * self._terms, 4000)
         )
 
     def _grams(self, whole: bool) -> int:

@@ -87,34 +87,35 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
     """Minimise. Return too the problem as solved, with the terms that are not identified fixed."""
     check_start(problem)
     check_levels(problem.design, problem.family)
-    terms, condition = problem.free[:, -1], 1.0
+    terms, collinear = problem.free[:, -1], False
     if problem.family.quadratic and can_absorb(problem):
         return least_squares_within(problem)
     if len(terms) > MAX_MATRIX_SIDE and can_absorb(problem):
         problem = identified(problem, Absorbed.of(problem))
     elif len(terms) > MAX_MATRIX_SIDE:
         problem = replace(problem, free=problem.free & ~_absorbed(problem.design)[:, None])
-    elif problem.family.quadratic or not _is_plainly_identified(problem.design, terms):
+    elif problem.family.quadratic or not _is_plainly_identified(problem, terms):
         factor = factor_design(problem.design, terms, np.zeros(len(terms)))
         problem = replace(problem, free=problem.free & factor.kept[:, None])
         if problem.family.quadratic:
             return problem, least_squares(problem, factor)
-        condition = factor.condition
+        collinear = factor.is_collinear
     if problem.family.quadratic:
         return problem, quasi_newton(problem)
     if problem.family.kink:
         result = kinked(problem)
         problem = estimated_at(problem, result.coef)
         return problem, replace(result, factor=observed_factor(problem, result.coef))
-    newton = functools.partial(maximum_likelihood, design_condition=condition)
+    newton = functools.partial(maximum_likelihood, collinear=collinear)
     return with_nuisance(problem, newton if problem.family.strictly_convex else m_estimate)
 
 
-def _is_plainly_identified(design: Design, terms: np.ndarray) -> bool:
+def _is_plainly_identified(problem: Problem, terms: np.ndarray) -> bool:
     """Tell whether one row in 16 shows the terms to be far from dependent. Then all rows do."""
+    design = problem.design
     if design.rows < max(400 * len(terms), 10**5):
         return False
-    some = design.source.collect(lambda block: block.take(np.arange(0, len(block), 16)), len(terms))
+    some = design.source.collect(lambda block: block.take(slice(0, None, 16)), problem.cells)
     gram = submatrix(design.sums_over(some)[0], terms) * (16 / design.weight)
     return (gram.diagonal() > design.mean_square[terms] / 100).all() and cholesky(gram)[1] < 1e7
 

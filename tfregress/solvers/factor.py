@@ -18,6 +18,7 @@ from tfregress.terms.matrix import DesignMatrix
 EPSILON = float(np.finfo(np.float64).eps)
 #: Where Cholesky's factor of a Hessian may be further off than this, QR gives the factor.
 MOST_CHOLESKY_ERROR = 1e-6
+_COLLINEAR = 1e11
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Factor:
     error: float
 
     @property
-    def condition(self) -> float:
-        """The condition number of the Gram matrix, with its diagonal scaled to 1."""
-        return cholesky(self.r.T @ self.r)[1]
+    def is_collinear(self) -> bool:
+        """Whether the Gram matrix, with its diagonal scaled to 1, has a huge condition number."""
+        return self.error > EPSILON * _COLLINEAR and cholesky(self.r.T @ self.r)[1] > _COLLINEAR
 
 
 def submatrix(matrix: np.ndarray, mask: np.ndarray) -> np.ndarray:

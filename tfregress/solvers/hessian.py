@@ -37,12 +37,23 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
     return hessian
 
 
+def expected_hessian(problem: Problem, coef: np.ndarray) -> np.ndarray:
+    """Return the Fisher information in the free coefficients of a model with one output."""
+
+    def information(block: Block, terms: DesignMatrix) -> PairWeights:
+        eta = problem.eta(block, terms, coef)[:, 0]
+        return lambda a, b: problem.family.information(block.target, eta) * block.weight
+
+    return paired_gram(problem.design, problem.free, information)
+
+
 def paired_gram(
     design: Design, chosen: np.ndarray, weights_of: Callable[[Block, DesignMatrix], PairWeights]
 ) -> np.ndarray:
     """Average `weight(a, b) * x xᵀ` over the rows, as block `(a, b)` of a symmetric matrix."""
     used = np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
-    if len(used) > 0.9 * len(chosen):  # Leaving out so few costs more than it saves.
+    # Leaving out the reference levels and a few more terms costs more than it saves.
+    if len(used) + len(design.basis.levels) > 0.9 * len(chosen):
         used = np.arange(len(chosen))
     outputs = np.flatnonzero(chosen.any(axis=0)).tolist() or [0]
 

@@ -1,7 +1,7 @@
 """What a solver hands back."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +71,7 @@ class FitResult:
         loss: The objective at `coef`, penalty included.
         factor: For an unpenalised fit, the triangular R with `R.T @ R` equal to the
             objective's Hessian in the estimated coefficients, taken output by output.
+        expected_factor: The same for the expected Hessian, if the solver formed that instead.
     """
 
     coef: np.ndarray
@@ -78,3 +79,4 @@ class FitResult:
     history: History
     stop: StopReason
     factor: np.ndarray | None = None
+    expected_factor: np.ndarray | None = field(default=None, kw_only=True)

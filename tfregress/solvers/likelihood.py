@@ -24,7 +24,7 @@ from tfregress.solvers.factor import (
     positive_factor,
     solve,
 )
-from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.hessian import expected_hessian, full_hessian
 from tfregress.solvers.history import FitResult, StopReason
 from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.problem import Point, Problem
@@ -37,17 +37,19 @@ _MOST_STEPS = 400
 _STEPS_BETWEEN_CHECKS = 40
 # A row whose curvature is below this is predicted with certainty.
 _CERTAIN = 1e-7
-# Columns whose Gram matrix has a higher condition number than this are nearly collinear.
-_COLLINEAR = 1e11
+# A mean loss below this is that of a perfect fit.
+_PERFECT = 1e-9
+# A step that moves no `eta` by more than this is the last.
+_STILL = 1e-7
 
 
 def maximum_likelihood(
-    problem: Problem, start: np.ndarray | None, design_condition: float
+    problem: Problem, start: np.ndarray | None, collinear: bool
 ) -> tuple[Problem, FitResult]:
     """Minimise, or raise `SeparationError`. The problem comes back on the result's basis.
 
     Args:
-        design_condition: How ill-conditioned a Hessian the columns alone would explain.
+        collinear: Whether the columns alone would explain an ill-conditioned Hessian.
     """
     if problem.free.sum() > MAX_MATRIX_SIDE:
         rough = quasi_newton(problem, start, tolerance=1e-8)
@@ -58,8 +60,11 @@ def maximum_likelihood(
             raise separation_along(problem.design, step)
         return problem, finished_within(problem, result) if can_absorb(problem) else result
 
-    collinear = design_condition > _COLLINEAR
     rough = quasi_newton(problem, start, limit=10 if collinear else 300)
+    if not (problem.family.canonical or rough.stop.failed):
+        rough = _scored(problem, rough)
+        if rough.expected_factor is not None:
+            return problem, rough
     try:
         return _newton(problem, rough, collinear)
     except SeparationError:
@@ -72,11 +77,26 @@ def name_escape(problem: Problem, coef: np.ndarray) -> SeparationError:
     return separation_along(problem.design, newton_step(problem, factor, problem.evaluate(coef)))
 
 
+def _scored(problem: Problem, rough: FitResult) -> FitResult:
+    """Take one step of Fisher scoring, if it is short. If it moves no `eta`, keep its factor.
+
+    Classic standard errors need the expected Hessian, so that saves forming the observed one.
+    """
+    point = problem.evaluate(rough.coef)
+    factor, condition = cholesky(expected_hessian(problem, point.coef))
+    if point.value < _PERFECT or condition * EPSILON > MOST_CHOLESKY_ERROR:
+        return rough
+    step = newton_step(problem, factor, point)
+    move = _largest_move(problem, point.coef, step)
+    scored = replace(rough, coef=point.coef + step) if move < 100 * _STILL else rough
+    return replace(scored, loss=point.value, expected_factor=factor) if move < _STILL else scored
+
+
 def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Problem, FitResult]:
     """Step until no `eta` moves. Where Cholesky would lose too many digits, use QR."""
     point, flat = problem.evaluate(rough.coef), not rough.stop.failed
     for count in range(1, _MOST_STEPS):
-        if point.value < 1e-9 or count % _STEPS_BETWEEN_CHECKS == 0:
+        if point.value < _PERFECT or count % _STEPS_BETWEEN_CHECKS == 0:
             problem, point = _recentred(problem, point)
             check_determined(problem, point.coef)
         factor, condition = cholesky(full_hessian(problem, point.coef, problem.free))
@@ -96,7 +116,7 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
             noise = min(EPSILON * np.linalg.cond(factor / np.linalg.norm(factor, axis=0)), 1e-4)
 
         step = newton_step(problem, factor, point)
-        if _largest_move(problem, point.coef, step) < 1e-7 + 10 * noise:
+        if _largest_move(problem, point.coef, step) < _STILL + 10 * noise:
             if count > 1:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)

@@ -72,6 +72,11 @@ class Problem:
         return self.free.shape[1]
 
     @property
+    def cells(self) -> int:
+        """How many numbers a row of the design matrix stores. A category takes only one."""
+        return 1 + self.design.dense_columns + round(self.design.scattered)
+
+    @property
     def rarity(self) -> np.ndarray:
         """What each term's square adds to a row's squared distance from the centre."""
         return self.free[:, -1] / np.maximum(self.design.mean_square, 1e-300)
@@ -144,7 +149,7 @@ class Problem:
 
         source = design.source if unusual else design.long_blocks(max(self.outputs, 2))
         # A worker without rows gets its source back, but must see a sample as the others do.
-        return replace(source.collect(shrink, design.basis.size))
+        return replace(source.collect(shrink, self.cells))
 
     def eta(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the `[rows, outputs]` linear predictors, with any offset.

@@ -71,6 +71,8 @@ class _QuasiNewton:
         problem, design = self.problem, self.problem.design
         if self._best not in (_Form.EXACT, _Form.SAMPLED) or 10 * self._rows > design.rows:
             return problem.start()
+        if self._is_exact_as_cheap and self._rows < 30 * design.basis.size:
+            return problem.start()  # So thin a sample saves less than its own Hessians cost.
         self._sample = problem.sample(problem.start(), self._rows, bool(design.basis.levels))
         # A light ridge keeps the answer finite, should the sample's classes be separable.
         ridge = problem.l2 + (problem.unit > 0) * 0.1 * problem.null.curvature.min() / self._rows

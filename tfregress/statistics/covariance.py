@@ -114,6 +114,8 @@ class Bread:
             return np.maximum(own, 0) * block.weight
 
         absorbed, factor = None, None if curvature else result.factor
+        if curvature == problem.family.information:
+            factor = result.expected_factor
         if isinstance(result, AbsorbedResult) and not curvature:
             absorbed = result.hessian
         elif isinstance(result, AbsorbedResult) or len(free) > MAX_MATRIX_SIDE:

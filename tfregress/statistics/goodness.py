@@ -23,7 +23,6 @@ class Residuals:
         pearson: The sum of `(target - mean)² / variance`, for a family with a likelihood.
         excess: The squared slopes over their expectation. It is the factor by which the variance
             of a typical coefficient exceeds the classic one at dispersion 1.
-        canonical: Whether each row's curvature is its expected curvature.
     """
 
     count: float
@@ -31,7 +30,6 @@ class Residuals:
     null_deviance: float
     pearson: float = np.nan
     excess: float = 1.0
-    canonical: bool = True
 
     @classmethod
     def of(cls, problem: Problem, result: FitResult, weights: Weights) -> Self:
@@ -48,28 +46,19 @@ class Residuals:
             classes = np.arange(len(design.target_mean))
             losses = family.numpy_loss(classes, family.eta(null[:1].repeat(len(classes), axis=0)))
             return cls(count, deviance, 2 * design.weight * design.target_mean @ losses)
-        pearson = design.schema.classes is None and not family.quadratic and family.is_likelihood
+        null_deviance = 2 * design.weight * (problem.null.loss - perfect)
+        if design.schema.classes is not None or family.quadratic or not family.is_likelihood:
+            return cls(count, deviance, null_deviance, deviance if family.quadratic else np.nan)
 
         def step(block: Block) -> Arrays:
             block = block.weighted_rows()
-            target, weight = block.target, block.weight
-            null_loss = np.dot(
-                weight, family.numpy_loss(target, design.basis.eta(block, null)[:, 0])
-            )
-            if not pearson:
-                return (null_loss,)
-            eta = design.basis.eta(block, coef)[:, 0]
+            target, eta = block.target, design.basis.eta(block, coef)[:, 0]
             squares, expected = family.slope(target, eta) ** 2, family.information(target, eta)
-            unlike = np.count_nonzero(expected != family.curvature(target, eta))
             terms = squares / np.maximum(expected, 1e-300), squares, expected
-            return null_loss, unlike, *(np.dot(weight, term) for term in terms)
+            return tuple(np.dot(block.weight, term) for term in terms)
 
-        null_loss, *sums = design.source.fold(step)
-        null_loss -= perfect * design.weight
-        if not sums:
-            return cls(count, deviance, 2 * null_loss, deviance if family.quadratic else np.nan)
-        unlike, total, squares, expected = sums
-        return cls(count, deviance, 2 * null_loss, total, squares / expected, not unlike)
+        total, squares, expected = design.source.fold(step)
+        return cls(count, deviance, null_deviance, total, squares / expected)
 
 
 def fit_statistics(

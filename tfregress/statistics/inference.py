@@ -84,7 +84,7 @@ def _with_errors(
     scale = residuals.pearson / left if family.has_dispersion else 1.0
     if kind == "classic" and not likelihood and family.link == "identity":
         curvature, scale = _pooled(problem, result.coef, count)
-    elif kind == "classic" and not residuals.canonical:
+    elif kind == "classic" and not family.canonical:
         curvature = family.information
     if not (bread := Bread.of(problem, result, curvature)):
         return Estimates.without_errors(coef, _SINGULAR)

@@ -90,4 +90,4 @@ class Block:
 
     def weighted_rows(self) -> "Block":
         """Leave out the rows of weight zero."""
-        return self if self.weight.all() else self.take(np.flatnonzero(self.weight))
+        return self if self.weight.all() else self.take(np.flatnonzero(self.weight > 0))

@@ -11,6 +11,7 @@ from scipy import sparse
 from tfregress.rows.block import Matrix
 from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.tables.schema import Schema
+from tfregress.terms.matrix import indicators
 from tfregress.terms.survey import Survey
 from tfregress.terms.term import Learning, Levels, Monomial, Term
 
@@ -65,11 +66,7 @@ class Category(Term):
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         """An unseen level leaves its column's indicators at zero."""
-        # Broadcasting over so short an axis would take longer than the tiling.
-        positions = np.maximum(codes, 0).ravel() + np.tile(self._starts, len(codes))
-        row_starts = np.arange(0, codes.size + 1, codes.shape[1], dtype=np.int32)
-        present = (codes >= 0).ravel().astype(np.float64)
-        return sparse.csr_array((present, positions, row_starts), shape=(len(codes), self.size))
+        return indicators(codes, self.counts)
 
     @property
     def nonzeros(self) -> int:

@@ -65,6 +65,10 @@ class _QuasiNewton:
         # With this many dense coefficients each digit costs many passes, and changes no answer.
         large = self._costs.dense * problem.outputs > MAX_MATRIX_SIDE and problem.penalty.alpha
         self.tolerance = 1e-10 if large and self._best != _Form.BY_ROWS else 1e-14
+        # Rare levels lag behind the mean gain. One more pass costs less than Newton's second step.
+        ends_by_newton = problem.family.strictly_convex and not problem.penalty.alpha
+        if ends_by_newton and problem.design.basis.levels and self._best == _Form.SAMPLED:
+            self.tolerance = 1e-15
 
     def warm_start(self) -> np.ndarray:
         """Solve a sample, if there are many rows. Its optimum is a few passes from theirs."""

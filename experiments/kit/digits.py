@@ -95,7 +95,9 @@ def _download_mnist() -> bytes:
     import tensorflow_datasets as tfds
 
     tfds.core.utils.gcs_utils._is_gcs_disabled = True  # Or it asks a second host for metadata.
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
+    # When one file fails, TFDS's other threads may still be writing to the folder.
+    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with scratch as folder, contextlib.redirect_stdout(sys.stderr):
         builder = tfds.builder("mnist", data_dir=folder)
         for name in _IDX_FILES:
             known = builder.url_infos.get(url := f"{builder.URL}{name}.gz")

@@ -273,11 +273,6 @@ class Term(abc.ABC):
         """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
         return []
 
-    @property
-    def penalties(self) -> list[Matrix]:
-        """Its own penalties: matrices `S`, each with a strength to choose, for `coef.T S coef`."""
-        return []
-
     # The same in Keras.
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:

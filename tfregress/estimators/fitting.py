@@ -20,6 +20,7 @@ from tfregress.solvers.exact import solve, solve_unpenalised
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.smoothed import solve_smoothed
 from tfregress.statistics.estimates import BIASED, Estimates
 from tfregress.statistics.inference import infer
 from tfregress.statistics.selection import CrossValidation, cross_validate
@@ -60,6 +61,8 @@ def fit_run(
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
+        elif settings.parsed and settings.parsed.has_smooths:
+            solution = _solve_smoothed(settings, settings.pose(source, schema, family), weights)
         elif settings.alpha == 0:
             solution = _solve_unpenalised(settings, settings.pose(source, schema, family), weights)
         else:
@@ -98,6 +101,13 @@ def _solve_unpenalised(settings: Settings, posed: Problem, weights: Weights) -> 
     problem, result = solve_unpenalised(posed)
     estimates = infer(problem, result, weights, settings.cov_type, posed)
     return _Solution(problem.design, problem.family, 0.0, result, estimates)
+
+
+def _solve_smoothed(settings: Settings, posed: Problem, weights: Weights) -> _Solution:
+    design = posed.design
+    problem, result = solve_smoothed(posed, design.weight if weights.counts else design.rows)
+    estimates = infer(problem, result, weights, settings.cov_type, posed)
+    return _Solution(design, problem.family, problem.penalty.alpha, result, estimates)
 
 
 def _solve_penalised(

@@ -28,7 +28,8 @@ def surprises(run: Run, design: Design) -> list[str]:
             "These terms are linearly dependent on others, so they are not identified and get no "
             f"estimate: {terms(dependent)}."
         )
-    if not run.record.alpha and design.basis.size - 1 + design.intercept > design.rows:
+    unpenalised = np.count_nonzero(~design.basis.is_smooth) - 1 + design.intercept
+    if not run.record.alpha and unpenalised > design.rows:
         notices.append(
             "There are more terms than rows, so this is one of many exact fits. "
             "A penalty, such as alpha='cv', will predict better."

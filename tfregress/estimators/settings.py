@@ -113,6 +113,8 @@ class Settings:
             raise SettingError(f"{self.offset!r} cannot be both the exposure and the offset.")
         if self.parsed and self.degree != 1:
             raise SettingError("A formula does not go with a degree. Write poly(a, 2) in it.")
+        if self.parsed and self.parsed.has_smooths and (descends or alpha == "cv"):
+            raise SettingError("Smooth terms need solver='auto' and a number for alpha.")
         if self.parsed and not self.parsed.intercept:
             object.__setattr__(self, "fit_intercept", False)
 

@@ -20,6 +20,12 @@ def for_gram(rows: int, terms: int) -> int:
     return max(rows, min(4 * terms, 4096))
 
 
+def for_sparse_gram(total: int, terms: int, cells: int) -> int:
+    """Sparse rows cost little beside their Gram matrix, so take many, but up to about 50 MB."""
+    wanted = min(max(terms**2 // cells, 2**14), 2**22 // cells)
+    return min(wanted, max(total // 2 + 1, 2 * terms))
+
+
 def for_level_sums(rows: int, columns: int) -> int:
     """Long enough to outweigh the adding up of `columns` sums for each level of a category."""
     return max(rows, 64 * columns)

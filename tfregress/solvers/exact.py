@@ -27,7 +27,7 @@ def solve(
     problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
 ) -> tuple[Problem, FitResult]:
     """Minimise. Return too the problem as solved, whose family holds what else was estimated."""
-    if not problem.penalty.alpha:
+    if not problem.is_penalised:
         return solve_unpenalised(problem)
     check_start(problem)
 
@@ -61,7 +61,8 @@ def solve_penalised(
         result = least_squares(problem, factor, exact=not tolerance)
     else:
         result = quasi_newton(problem, start, tolerance)
-    _settle_ties(problem, result.coef)
+    if problem.penalty.alpha:
+        _settle_ties(problem, result.coef)
     return result
 
 
@@ -78,7 +79,8 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
                 coef[0] += (middle := np.quantile(coef[levels], 0.5, axis=0, method="lower"))
                 coef[levels] -= middle
         if problem.outputs > 1:
-            coef -= np.quantile(coef, 0.5, axis=1, method="lower", keepdims=True)
+            middles = np.quantile(coef, 0.5, axis=1, method="lower", keepdims=True)
+            coef -= middles * ~problem.design.basis.is_smooth[:, None]
     if problem.outputs > 1:
         coef[0] -= coef[0].mean()
 

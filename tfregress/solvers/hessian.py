@@ -67,7 +67,7 @@ def paired_gram(
             blocks[i, :, j] = blocks[j, :, i] = terms.signed_gram(weight(a, b))
         return (blocks.reshape(len(outputs) * len(used), -1),)
 
-    (total,) = design.source.cut_for_gram(len(used)).fold(step)
+    (total,) = design.for_gram(design.source, len(used)).fold(step)
     return submatrix(total / design.weight, chosen[used][:, outputs].T.ravel())
 
 

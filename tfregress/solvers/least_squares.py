@@ -72,7 +72,7 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
         else:
             stop = StopReason.ITERATION_LIMIT
     history.record(step, epoch=step, loss=value)
-    result = refined.high, value, history, stop, None if problem.penalty.alpha else factor.r
+    result = refined.high, value, history, stop, None if problem.is_penalised else factor.r
     return _Refined(*result, doubled=refined) if doubled else FitResult(*result)
 
 

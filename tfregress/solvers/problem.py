@@ -37,6 +37,8 @@ class Problem:
         damping: For a loss that is not strictly convex, a row's curvature counts as at least this
             share of its secant. At 1 a step is one of iteratively reweighted least squares, and
             near 0 it is Newton's.
+        strengths: Those of the smooth terms' own penalties, once they are chosen.
+        least_ridge: A slight ridge that every smooth term's coefficient has besides.
     """
 
     design: Design
@@ -47,6 +49,8 @@ class Problem:
     standardized: bool
     null: Null
     damping: float = 0.0
+    strengths: np.ndarray | None = None
+    least_ridge: float = 0.0
 
     @classmethod
     def of(cls, design: Design, family: Family, penalty: Penalty, standardized: bool) -> Self:
@@ -55,7 +59,7 @@ class Problem:
         free = np.tile(design.mean_square[:, None] > 0, family.outputs)
         if not penalty.alpha:
             free[design.held] = False
-            free[:, 0] &= family.outputs == 1
+            free[:, 0] &= family.outputs == 1 or design.basis.is_smooth
         damping = float(not family.strictly_convex)
         return cls(design, family, penalty, unit, free, standardized, Null(design, family), damping)
 
@@ -65,7 +69,20 @@ class Problem:
 
     @functools.cached_property
     def l2(self) -> np.ndarray:
-        return self.penalty.l2 * self.unit**2
+        """`[terms, 1]`. The objective has `l2 / 2 * coef²`."""
+        ridge, basis = self.penalty.l2 * self.unit**2, self.design.basis
+        if self.strengths is None:
+            return ridge
+        smoothing = self.strengths @ basis.penalties + self.least_ridge * basis.is_smooth
+        return ridge + smoothing[:, None]
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.penalty.alpha > 0 or self.strengths is not None
+
+    def paid(self, coef: np.ndarray) -> float:
+        """Return the penalties' part of the objective."""
+        return float(np.sum(self.l1 * np.abs(coef) + self.l2 / 2 * coef**2))
 
     @property
     def outputs(self) -> int:
@@ -97,7 +114,7 @@ class Problem:
         value, gradient = mean_loss(coef)
         if not np.isfinite(gradient).all():
             return Point(coef, np.inf, np.zeros_like(coef))
-        value += np.sum(self.l1 * np.abs(coef) + self.l2 / 2 * coef**2)
+        value += self.paid(coef)
         return Point(coef, float(value), (gradient + self.l2 * coef) * self.free)
 
     def with_alpha(self, alpha: float) -> Self:

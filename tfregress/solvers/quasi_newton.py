@@ -63,10 +63,10 @@ class _QuasiNewton:
         self._steps = self._built_at = 0
         self._last_gain, self._slow = np.inf, False
         # With this many dense coefficients each digit costs many passes, and changes no answer.
-        large = self._costs.dense * problem.outputs > MAX_MATRIX_SIDE and problem.penalty.alpha
+        large = self._costs.dense * problem.outputs > MAX_MATRIX_SIDE and problem.is_penalised
         self.tolerance = 1e-10 if large and self._best != _Form.BY_ROWS else 1e-14
         # Rare levels lag behind the mean gain. One more pass costs less than Newton's second step.
-        ends_by_newton = problem.family.strictly_convex and not problem.penalty.alpha
+        ends_by_newton = problem.family.strictly_convex and not problem.is_penalised
         if ends_by_newton and problem.design.basis.levels and self._best == _Form.SAMPLED:
             self.tolerance = 1e-15
 
@@ -83,7 +83,9 @@ class _QuasiNewton:
         # Whether there is a sample depends on the rows' layout, so its solve is not journaled.
         unrecorded = replace(self._sample.runtime, journal=Journal())
         small = replace(design, source=replace(self._sample, runtime=unrecorded), rows=self._rows)
-        posed = replace(problem, design=small, penalty=Penalty(1.0), unit=np.sqrt(ridge))
+        posed = replace(
+            problem, design=small, penalty=Penalty(1.0), unit=np.sqrt(ridge), strengths=None
+        )
         return quasi_newton(posed, tolerance=1e-3, limit=20).coef
 
     def propose(self, point: Point) -> Proposal:

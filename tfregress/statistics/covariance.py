@@ -58,8 +58,9 @@ class Covariance:
     def eta_variance(self, basis: Basis, block: Block) -> np.ndarray:
         """Return the variance of each row's linear predictor, for a model with one output."""
         if self.levels is None:
-            rows = basis.matrix(block).select(used := np.union1d(0, self.positions)).to_array()
-            return np.square(rows[:, np.isin(used, self.positions)] @ self.root).sum(axis=1)
+            root = np.zeros((len(used := np.union1d(0, self.positions)), self.root.shape[1]))
+            root[np.isin(used, self.positions)] = self.root
+            return np.square(basis.matrix(block).select(used) @ root).sum(axis=1)
         columns, codes = Split(basis, self.levels.which), self.levels.codes(basis, block)
         rows = self.levels.within(columns, block).dense()
         others = np.square(rows[:, np.isin(columns.positions, self.positions)] @ self.root)

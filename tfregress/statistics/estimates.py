@@ -45,6 +45,8 @@ class Estimates:
         freedom: The degrees of freedom of the t statistic, or infinity for a z statistic.
         note: Why there are no standard errors.
         dependent: Masks the terms that are not identified. They predict with coefficient 0.
+        edf: The effective degrees of freedom of each smooth term, by its label.
+        posterior: With smooth terms, the covariance that reads the penalties as a prior.
         statistics: The deviance, the likelihood and so on, as far as the fit has them.
         notices, warnings: What the fit should say of its errors. The run's record saves these.
     """
@@ -56,6 +58,8 @@ class Estimates:
     dependent: np.ndarray | None = None
     covariance: Covariance | None = None
     noise: Noise | None = None
+    edf: dict[str, float] = field(default_factory=dict)
+    posterior: Covariance | None = None
     statistics: dict[str, float] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -70,6 +74,10 @@ class Estimates:
         arrays["statistics"] = json.dumps(self.statistics)
         if self.covariance:
             arrays |= self.covariance.to_arrays("covariance")
+        if self.edf:
+            arrays["edf"] = json.dumps(self.edf)
+        if self.posterior and self.posterior is not self.covariance:
+            arrays |= self.posterior.to_arrays("posterior")
         if noise := self.noise:
             arrays["noise"] = [noise.dispersion, noise.freedom]
         if noise and noise.covariance is not self.covariance:
@@ -82,6 +90,7 @@ class Estimates:
         if "noise" in saved and (implied := Covariance.from_arrays(saved, "noise") or covariance):
             dispersion, freedom = saved["noise"].tolist()
             noise = Noise(dispersion, freedom, implied)
+        edf = json.loads(str(saved.get("edf", "{}")))
         return cls(
             saved["coef"],
             saved.get("std_err"),
@@ -90,6 +99,8 @@ class Estimates:
             saved.get("dependent"),
             covariance,
             noise,
+            edf,
+            Covariance.from_arrays(saved, "posterior") or (covariance if edf else None),
             json.loads(str(saved.get("statistics", "{}"))),
         )
 

@@ -37,8 +37,7 @@ class Residuals:
         design, family, coef = problem.design, problem.family, result.coef
         count = design.weight if weights.counts else design.rows
         loss = result.loss - (perfect := family.perfect_loss(design.source))
-        if problem.penalty.alpha:
-            loss -= np.sum(problem.l1 * np.abs(coef) + problem.l2 / 2 * coef**2)
+        loss -= problem.paid(coef) if problem.is_penalised else 0
         deviance, null = max(2 * design.weight * float(loss), 0), problem.start()
         if problem.has_normal_equations and not isinstance(result, AbsorbedResult):
             return cls(count, deviance, design.weight * design.normal_equations.square, deviance)

@@ -1,6 +1,7 @@
 """From an optimum to its standard errors, its statistics and what its intervals need."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -16,16 +17,18 @@ from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.smoothed import SmoothResult
 from tfregress.statistics.covariance import Bread, Covariance, Curvature, inverse_root
 from tfregress.statistics.estimates import BIASED, INEXACT, Estimates, Noise
 from tfregress.statistics.goodness import Residuals, fit_statistics
 from tfregress.statistics.intervals import has_intervals
-from tfregress.statistics.sandwich import clustered, count_clusters, robust, steepness
+from tfregress.statistics.sandwich import clustered, count_clusters, robust, steepness, with_prior
 from tfregress.statistics.zeros import matching_zeros
 
 _FEW_CLUSTERS = 20
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
 _MOST_PENALISED = 1024
+_FEW_ROWS = "the rows do not outnumber the coefficients"
 _SINGULAR = "the loss has no curvature in some direction at the optimum"
 
 
@@ -44,14 +47,17 @@ def infer(
     """
     coef = in_own_units(result, problem.design.basis)
     residuals = Residuals.of(problem, result, weights)
-    if problem.penalty.alpha:
+    used: float | None
+    if isinstance(result, SmoothResult):
+        estimates, used = _smoothed(problem, result, weights, residuals, coef, cov_type)
+    elif problem.penalty.alpha:
         estimates, used = _penalised(problem, result, weights, residuals, coef)
     else:
         used = int(problem.free.sum())
         if reason := _why_no_errors(problem, result, residuals.count - used):
             estimates = Estimates.without_errors(coef, reason)
         else:
-            estimates = _with_errors(problem, result, weights, residuals, coef, cov_type)
+            estimates = _unpenalised(problem, result, weights, residuals, coef, cov_type)
     statistics = fit_statistics(problem, result.coef, weights, residuals, used)
     dependent = (posed.free & ~problem.free).any(axis=1) if posed else None
     return replace(estimates, statistics=statistics | estimates.statistics, dependent=dependent)
@@ -64,11 +70,11 @@ def _why_no_errors(problem: Problem, result: FitResult, freedom: float) -> str:
     if result.stop.failed:
         return INEXACT
     if freedom <= 0:
-        return "the rows do not outnumber the coefficients"
+        return _FEW_ROWS
     return "" if problem.free.any() else "no coefficient was estimated"
 
 
-def _with_errors(
+def _unpenalised(
     problem: Problem,
     result: FitResult,
     weights: Weights,
@@ -76,72 +82,159 @@ def _with_errors(
     coef: np.ndarray,
     cov_type: str | None,
 ) -> Estimates:
-    family, count, likelihood = problem.family, residuals.count, problem.family.is_likelihood
-    left = count - problem.free.sum()
-    column = problem.design.schema.cluster
-    kind = cov_type or ("HC1" if column is not None else _default_kind(problem, weights))
+    family, left = problem.family, residuals.count - problem.free.sum()
+    kind = _kind(problem, weights, cov_type)
     curvature: Curvature | None = None
     scale = residuals.pearson / left if family.has_dispersion else 1.0
-    if kind == "classic" and not likelihood and family.link == "identity":
-        curvature, scale = _pooled(problem, result.coef, count)
+    if kind == "classic" and not family.is_likelihood and family.link == "identity":
+        curvature, scale = _pooled(problem, result.coef, residuals.count)
     elif kind == "classic" and not family.canonical:
         curvature = family.information
     if not (bread := Bread.of(problem, result, curvature)):
         return Estimates.without_errors(coef, _SINGULAR)
-
     noise = _noise(problem, result, weights, residuals, bread.inverse, left)
-    freedom = float(left) if family.has_dispersion or not likelihood else np.inf
-    statistics: dict[str, float] = {}
-    notices, warnings = [], []
-    if column is not None:
-        statistics["clusters"] = groups = count_clusters(problem)
-        if groups < 2:
-            raise DataError("Clustered errors need at least two clusters, but there is only one.")
-        covariance, freedom = clustered(problem, result.coef, bread), groups - 1.0
-        if kind != "HC0":
-            covariance = covariance.scaled(groups / (groups - 1) * (count - 1) / left)
-        notices.append(f"The standard errors are clustered by {column!r}, in {groups:,} clusters.")
-        if groups < _FEW_CLUSTERS:
-            warnings.append(
-                f"Column {column!r} has only {groups} clusters. With fewer than {_FEW_CLUSTERS}, "
-                "clustered standard errors tend to be too small."
-            )
-    elif kind != "classic":
-        covariance = robust(problem, result.coef, bread, weights, kind)
-        covariance = covariance.scaled(count / left) if kind == "HC1" else covariance
-        notices.append(f"The standard errors are robust (sandwich, {kind}).")
-    else:
+    estimates = Estimates(coef, freedom=_freedom(problem, left), noise=noise)
+    if kind == "classic":
         covariance = bread.inverse.scaled(scale / problem.design.weight)
-        if not weights.counts and family.quadratic:
-            notices.append("The standard errors are those of weighted least squares.")
-        if _is_overdispersed(problem, residuals, left):
-            warnings.append(
-                f"The target varies more than its family allows: the Pearson dispersion is "
-                f"{residuals.pearson / left:.3g} where it should be 1, so the classic standard "
-                f"errors are about {residuals.excess**0.5:.2g} times too small, and the p-values "
-                "too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
-                "'negative-binomial'."
-            )
-        elif noise:
-            noise = replace(noise, covariance=covariance)  # One copy will do for both.
-    return Estimates(
-        coef,
-        bread.standard_errors(problem, covariance),
-        freedom,
-        covariance=covariance,
-        noise=noise,
-        statistics=statistics,
-        notices=tuple(notices),
-        warnings=tuple(warnings),
+        estimates = _classic(estimates, problem, weights, residuals, covariance, left)
+    else:
+        estimates = _sandwich(
+            estimates, problem, result, weights, bread, kind, residuals.count, left
+        )
+    return _with_standard_errors(estimates, problem, bread)
+
+
+def _smoothed(
+    problem: Problem,
+    result: SmoothResult,
+    weights: Weights,
+    residuals: Residuals,
+    coef: np.ndarray,
+    cov_type: str | None,
+) -> tuple[Estimates, float]:
+    """Return estimates and the effective degrees of freedom.
+
+    The errors are the posterior's, which allow for the bias of smoothing (Nychka, 1988).
+    """
+    basis, used = problem.design.basis, float(result.edf.sum())
+    edf = {
+        label: float(result.edf[span].sum())
+        for label, span in basis.parts.items()
+        if basis.is_smooth[span].any()
+    }
+    left, reason = residuals.count - used, _why_no_posterior_errors(problem, result)
+    if result.inverse is None or left <= 0:
+        return replace(Estimates.without_errors(coef, reason or _FEW_ROWS), edf=edf), used
+    bread = Bread(Covariance(*result.inverse))
+    posterior = bread.inverse.scaled(result.noise)
+    noise = _noise(problem, result, weights, residuals, bread.inverse, left)
+    known: dict[str, Any] = {"noise": noise, "edf": edf, "posterior": posterior}
+    if reason:
+        return replace(Estimates.without_errors(coef, reason), **known), used
+    estimates = Estimates(coef, freedom=_freedom(problem, left), **known)
+    if cov_type in (None, "classic") and problem.design.schema.cluster is None:
+        estimates = replace(estimates, covariance=posterior)
+    else:
+        kind = _kind(problem, weights, cov_type)
+        estimates = _sandwich(
+            estimates, problem, result, weights, bread, kind, residuals.count, left
+        )
+        prior = np.tile(problem.l2[:, 0], problem.outputs) * result.noise
+        covariance = with_prior(estimates.checked_covariance(), bread.inverse, prior)
+        estimates = replace(estimates, covariance=covariance, posterior=covariance)
+    return _with_standard_errors(estimates, problem, bread), used
+
+
+def _why_no_posterior_errors(problem: Problem, result: SmoothResult) -> str:
+    if problem.penalty.alpha:
+        return BIASED
+    if result.inverse is None or len(result.inverse[0]) < problem.free.sum():
+        return f"with smooth terms they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients"
+    return INEXACT if result.stop.failed else ""
+
+
+def _freedom(problem: Problem, left: float) -> float:
+    """Return the degrees of freedom of a t statistic, or infinity if the scale is known."""
+    return (
+        float(left) if problem.family.has_dispersion or not problem.family.is_likelihood else np.inf
     )
 
 
-def _default_kind(problem: Problem, weights: Weights) -> str:
-    """The Hessian is a precision only if the weighted loss is a log-likelihood.
+def _with_standard_errors(estimates: Estimates, problem: Problem, bread: Bread) -> Estimates:
+    return replace(
+        estimates, std_err=bread.standard_errors(problem, estimates.checked_covariance())
+    )
+
+
+def _classic(
+    estimates: Estimates,
+    problem: Problem,
+    weights: Weights,
+    residuals: Residuals,
+    covariance: Covariance,
+    left: float,
+) -> Estimates:
+    estimates = replace(estimates, covariance=covariance)
+    if not weights.counts and problem.family.quadratic:
+        notice = "The standard errors are those of weighted least squares."
+        estimates = replace(estimates, notices=(notice,))
+    if _is_overdispersed(problem, residuals, left):
+        warning = (
+            f"The target varies more than its family allows: the Pearson dispersion is "
+            f"{residuals.pearson / left:.3g} where it should be 1, so the classic standard "
+            f"errors are about {residuals.excess**0.5:.2g} times too small, and the p-values "
+            "too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
+            "'negative-binomial'."
+        )
+        return replace(estimates, warnings=(warning,))
+    noise = estimates.noise and replace(estimates.noise, covariance=covariance)  # One copy will do.
+    return replace(estimates, noise=noise)
+
+
+def _sandwich(
+    estimates: Estimates,
+    problem: Problem,
+    result: FitResult,
+    weights: Weights,
+    bread: Bread,
+    kind: str,
+    count: float,
+    left: float,
+) -> Estimates:
+    if (column := problem.design.schema.cluster) is None:
+        covariance = robust(problem, result.coef, bread, weights, kind)
+        return replace(
+            estimates,
+            covariance=covariance.scaled(count / left) if kind == "HC1" else covariance,
+            notices=(f"The standard errors are robust (sandwich, {kind}).",),
+        )
+    if (groups := count_clusters(problem)) < 2:
+        raise DataError("Clustered errors need at least two clusters, but there is only one.")
+    covariance = clustered(problem, result.coef, bread)
+    if kind != "HC0":
+        covariance = covariance.scaled(groups / (groups - 1) * (count - 1) / left)
+    few = (
+        f"Column {column!r} has only {groups} clusters. With fewer than {_FEW_CLUSTERS}, "
+        "clustered standard errors tend to be too small."
+    )
+    return replace(
+        estimates,
+        freedom=groups - 1.0,
+        covariance=covariance,
+        statistics={"clusters": groups},
+        notices=(f"The standard errors are clustered by {column!r}, in {groups:,} clusters.",),
+        warnings=(few,) * (groups < _FEW_CLUSTERS),
+    )
+
+
+def _kind(problem: Problem, weights: Weights, cov_type: str | None) -> str:
+    """Choose the errors. The Hessian is a precision only if the weighted loss is a log-likelihood.
 
     Relative weights are precisions only for a family that estimates its dispersion. A smooth loss
     that estimates one scale for all rows takes their noise as alike, as least squares does.
     """
+    if cov_type or problem.design.schema.cluster is not None:
+        return cov_type or "HC1"
     family = problem.family
     precisions = weights.class_factors is None and (weights.counts or family.has_dispersion)
     modelled = family.is_likelihood or (family.nuisance and not family.kink)

@@ -5,6 +5,7 @@ clusters (Liang and Zeger, 1986).
 """
 
 import numpy as np
+from scipy import linalg
 
 from tfregress.families import Family
 from tfregress.rows import sizes
@@ -75,6 +76,13 @@ def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
         whitened = gradients[:, chosen] @ inverse.root
         meat += whitened.T @ whitened
     return _around(inverse, meat / design.weight**2)
+
+
+def with_prior(sandwich: Covariance, inverse: Covariance, prior: np.ndarray) -> Covariance:
+    """Add `H⁻¹ diag(prior) H⁻¹`, by which a posterior exceeds the spread of its estimates."""
+    spread = inverse.root.T * np.sqrt(prior[inverse.positions])
+    own = linalg.solve_triangular(inverse.root, sandwich.root)
+    return _around(inverse, own @ own.T + spread @ spread.T)
 
 
 def steepness(family: Family, slopes: np.ndarray) -> np.ndarray:

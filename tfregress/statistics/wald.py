@@ -15,7 +15,8 @@ def wald_tests(estimates: Estimates, predictor: Predictor, by_term: bool = False
     """Tabulate `bᵀ V⁻¹ b` by column: as chi-squared, or over its `df` as F where errors give t.
 
     A column has no test if none of its coefficients has an error, or if their covariance is
-    singular, as it is with more coefficients than clusters.
+    singular, as it is with more coefficients than clusters. A smooth term's `df` is its effective
+    degrees of freedom, but at least 1.
 
     Args:
         by_term: Test each term of a formula, and not all that involves each column.
@@ -23,12 +24,14 @@ def wald_tests(estimates: Estimates, predictor: Predictor, by_term: bool = False
     covariance, basis, freedom = estimates.checked_covariance(), predictor.basis, estimates.freedom
     coef, terms = predictor.coef.T.ravel()[covariance.positions], covariance.positions % basis.size
     tests = {}
+    df: float
     parts = basis.parts if by_term else {}
     for name in parts or predictor.schema.names:
         chosen = np.isin(terms, np.r_[parts[name]] if parts else basis.coefficients_of(name))
         wald, df = _quadratic_form(coef[chosen], covariance.root[chosen]), int(chosen.sum())
         if covariance.levels and name == basis.levels[covariance.levels.which].column:
             wald, df = _absorbed(covariance, covariance.levels, predictor)
+        df = max(estimates.edf.get(name, df), 1) if df else df
         if np.isinf(freedom):
             tests[name] = wald, df, special.chdtrc(df, wald)
         else:

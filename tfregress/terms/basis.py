@@ -13,6 +13,7 @@ from tfregress.rows.block import Block, Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.matrix import Columns, DesignMatrix, run_or_positions
+from tfregress.terms.rotated import Rotated
 from tfregress.terms.scaling import Scaling
 from tfregress.terms.term import Levels, Term
 
@@ -47,7 +48,7 @@ class Basis:
     @property
     def size(self) -> int:
         """The number of coefficients for each output, intercept included."""
-        return self.spans[-1].stop
+        return self.spans[-1].stop if self.terms else 1
 
     def placed(self) -> Iterator[tuple[slice, Term]]:
         return zip(self.spans, self.terms, strict=True)
@@ -104,6 +105,14 @@ class Basis:
     def is_level(self) -> np.ndarray:
         return self._mask([levels.span for levels in self.levels])
 
+    @functools.cached_property
+    def is_smooth(self) -> np.ndarray:
+        return self._mask([span for span, term in self.placed() if term.is_smooth])
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(term.is_smooth for term in self.terms)
+
     def _mask(self, spans: list[slice]) -> np.ndarray:
         mask = np.zeros(self.size, bool)
         for span in spans:
@@ -151,8 +160,8 @@ class Basis:
         """Whether the matrix of float64 rows holds a view of them."""
         return self.is_plain and self.complete and not (self.made or self._far_from_zero)
 
-    def _columns(self, values: Matrix, scaling: Scaling | None) -> Columns:
-        if scaling is None or not self._far_from_zero:
+    def _columns(self, values: Matrix | Rotated, scaling: Scaling | None) -> Columns:
+        if scaling is None or isinstance(values, Rotated) or not self._far_from_zero:
             return Columns(values, scaling)
         if sparse.issparse(values):  # Only the far columns, which are nearly full already.
             shift = scaling.center * (scaling.distances > _FAR_FROM_ZERO)
@@ -237,12 +246,20 @@ class Basis:
     def penalty_unit(self, standardize: bool) -> np.ndarray:
         """Return `[size, 1]` factors: the elastic net is on `unit * coef`."""
         unit = np.append(0, 1 / self.scaling.scale)
-        return np.where(self.follows_standardize & standardize, 1, unit)[:, None]
+        return np.where(self.follows_standardize & standardize, 1, unit * ~self.is_smooth)[:, None]
+
+    @functools.cached_property
+    def penalties(self) -> sparse.csr_array:
+        """`[penalties, size]`: the diagonal of each of the smooth terms' own penalties."""
+        blocks = [np.empty((0, 1)), *(term.penalties for term in self.terms)]
+        return sparse.block_diag(list(map(sparse.csr_array, blocks)), format="csr")
 
     def as_penalised(self, standardize: bool) -> "Basis":
         """Drop each scaling that a penalty does not see, so that it acts on `coef` itself."""
         terms = (
-            term if standardize and term.follows_standardize else replace(term, scaling=None)
+            term
+            if term.is_smooth or (standardize and term.follows_standardize)
+            else replace(term, scaling=None)
             for term in self.terms
         )
         return replace(self, terms=tuple(terms))

@@ -56,6 +56,10 @@ class Category(Term):
         return dict(zip(self.columns, self.counts, strict=True))
 
     @property
+    def covers(self) -> Sequence[str]:
+        return self.columns
+
+    @property
     def powers(self) -> sparse.csr_array:
         columns = len(self.columns)
         return sparse.eye_array(columns, format="csr")[np.arange(columns).repeat(self.counts)]

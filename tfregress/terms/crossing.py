@@ -34,7 +34,7 @@ class Crossing:
     centre: bool = False
 
     def terms(self, asked: Sequence[Factors]) -> list[Term]:
-        """Return the numbers and their products, then the categories, then their interactions."""
+        """Return numbers and their products, then categories, their interactions, and smooths."""
         schema, asked = self.schema, sorted(asked, key=len)
         alone = [term[0] for term in asked if len(term) == 1]
         powered = columns_of(factor for factor in alone if factor.function == "poly")
@@ -65,7 +65,8 @@ class Crossing:
         for factors in sorted(asked[len(alone) :], key=lambda one: bool(self._categories(one))):
             made = cover(self._crossed(factors, covered))
             (interactions if len(made.categories) else terms).append(made)
-        return [*terms, *levels, *interactions]
+        terms = [*terms, *levels, *interactions]
+        return [term.beside(terms) for term in sorted(terms, key=lambda term: term.is_smooth)]
 
     def product(self, factors: Factors, kind: type[Product] = Product, **more: Any) -> Product:
         categories = self._categories(factors)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
@@ -76,7 +77,18 @@ class Design:
                 weighted @ target,
             )
 
-        return rows.cut_for_gram(self.basis.size).fold(step)
+        return self.for_gram(rows, self.basis.size).fold(step)
+
+    def for_gram(self, rows: Source, terms: int) -> Source:
+        """Cut some rows for a pass that forms the Gram matrix of so many terms."""
+        if self.basis.has_smooths:
+            return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
+        return rows.cut_for_gram(terms)
+
+    def without_smooths(self) -> "Design":
+        terms = tuple(term for term in self.basis.terms if not term.is_smooth)
+        basis, squares = replace(self.basis, terms=terms), self.mean_square[~self.basis.is_smooth]
+        return replace(self, basis=basis, mean_square=squares, known_sums=())
 
     def long_blocks(self, outputs: int) -> Source:
         """Cut the rows for a pass that copies none of them, and so gains from fewer calls."""
@@ -108,7 +120,7 @@ class Design:
     @property
     def constant(self) -> np.ndarray:
         """Mask the columns of the matrix that do not vary. A level without rows is not one."""
-        constant = (self.mean_square == 0) & ~self.basis.is_level
+        constant = (self.mean_square == 0) & ~self.basis.is_level & ~self.basis.is_smooth
         constant[0] = False
         return constant
 

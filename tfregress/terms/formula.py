@@ -14,7 +14,7 @@ from tfregress.rows.block import Block
 from tfregress.tables.columns import Column, Kind, level_name, loose
 from tfregress.tables.schema import Schema
 from tfregress.terms.crossing import Crossing
-from tfregress.terms.functions import OF_NUMBERS, as_call, check_usage
+from tfregress.terms.functions import OF_NUMBERS, as_call, check_usage, kinds
 from tfregress.terms.grammar import Factor, Factors, columns_of, distinct, parse, text_of
 from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Term
@@ -40,6 +40,11 @@ class Formula:
         for factor in self._mentioned:
             if factor.function:
                 check_usage(factor)
+
+    @property
+    def has_smooths(self) -> bool:
+        called = (kinds().get(f.function) for term in self._explicit for f in term)
+        return any(kind and kind.is_smooth for kind in called)
 
     # Before the rows are read.
 

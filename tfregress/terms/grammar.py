@@ -14,6 +14,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from tfregress.errors import SettingError
 
 MAX_INTERACTIONS = 2_000
@@ -231,4 +233,4 @@ def _is_bare(name: str) -> bool:
 def _spelled(value: Argument) -> str:
     if isinstance(value, Name):
         return str(value) if _is_bare(value) else f"`{value.replace('`', '``')}`"
-    return f'"{value}"' if isinstance(value, str) else f"{value:.15g}"
+    return f'"{value}"' if isinstance(value, str) else np.format_float_positional(value, trim="-")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Matrix, Rows, dense
+from tfregress.terms.rotated import Rotated, rotated_gram
 from tfregress.terms.scaling import Scaling
 
 
@@ -20,7 +21,7 @@ class Columns(NamedTuple):
     place and a sparse one stays sparse.
     """
 
-    values: Matrix
+    values: Matrix | Rotated
     scaling: Scaling | None = None
 
     def select(self, positions: np.ndarray) -> "Columns":
@@ -31,7 +32,7 @@ class Columns(NamedTuple):
         return Columns(self.values[:, chosen], scaling)
 
     def rounded(self) -> "Columns":
-        if sparse.issparse(self.values):
+        if not isinstance(self.values, np.ndarray):
             return self
         scaling = self.scaling or Scaling.identity(self.values.shape[1])
         scaled = np.subtract(self.values, scaling.center, np.empty(self.values.shape, "f4"))
@@ -68,18 +69,22 @@ class DesignMatrix:
         return self._standardized(np.vstack([np.dot(np.ones(self.rows), weights), *sums]))
 
     def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
-        """Return `(matrix ** 2).T @ weights`."""
+        """Return `(matrix ** 2).T @ weights`, or for a smooth term's columns an upper bound."""
         squares = [total := weights.sum(axis=0)]
         for values, scaling in self.parts:
-            second = (values**2).T @ weights
+            second = column_products(weights, _squared(values)).T
             if scaling:
                 center, scale = scaling.center[:, None], scaling.scale[:, None]
-                second = (second - 2 * center * (values.T @ weights) + center**2 * total) / scale**2
+                first = column_products(weights, values).T
+                second = (second - 2 * center * first + center**2 * total) / scale**2
             squares.append(second)
         return np.vstack(squares)
 
     def gram(self, weight: np.ndarray) -> np.ndarray:
         """Return `matrix.T @ diag(weight) @ matrix`, for weights that are not negative."""
+        if any(isinstance(part.values, Rotated) for part in self.parts):
+            gram = rotated_gram([part.values for part in self.parts], weight)
+            return self._standardized(self._standardized(gram).T)
         rows = slice(None) if weight.all() else np.flatnonzero(weight > 0)
         precision = self.parts[0].values.dtype if self.parts else np.float64
         root = np.sqrt(weight[rows], dtype=precision)[:, None]
@@ -126,9 +131,10 @@ class DesignMatrix:
         squares = np.full(self.rows, float(weights[0]))
         for span, (values, scaling) in self._placed():
             own = weights[span] / scaling.scale**2 if scaling else weights[span]
-            squares += values**2 @ own
+            squares += (_squared(values) @ own[:, None])[:, 0]
             if scaling:
-                squares += scaling.center**2 @ own - values @ (2 * scaling.center * own)
+                squares += scaling.center**2 @ own
+                squares -= (values @ (2 * scaling.center * own)[:, None])[:, 0]
         return squares
 
     def _placed(self) -> Iterator[tuple[slice, Columns]]:
@@ -173,12 +179,12 @@ def _layout(rows: int, counts: tuple[int, ...]) -> tuple[np.ndarray, ...]:
     return layout
 
 
-def column_products(left: np.ndarray, right: Matrix) -> np.ndarray:
+def column_products(left: np.ndarray, right: Matrix | Rotated) -> np.ndarray:
     """Return `left.T @ right`, while other threads run.
 
     For a small result `@` holds the GIL. `np.dot` does not, but it copies a strided operand.
     """
-    if sparse.issparse(right):
+    if not isinstance(right, np.ndarray):
         return left.T @ right
     if left.flags.forc and right.flags.forc:
         return np.dot(left.T, right)
@@ -231,7 +237,11 @@ def _cross_table(ones: np.ndarray, weight: np.ndarray, width: int) -> np.ndarray
     return table
 
 
-def _times(matrix: Matrix, coef: np.ndarray) -> np.ndarray:
-    if sparse.issparse(matrix):
+def _squared(matrix: Matrix | Rotated) -> Matrix | Rotated:
+    return matrix.bound_on_squares() if isinstance(matrix, Rotated) else matrix**2
+
+
+def _times(matrix: Matrix | Rotated, coef: np.ndarray) -> np.ndarray:
+    if not isinstance(matrix, np.ndarray):
         return matrix @ coef
     return (coef.T @ matrix.T).T  # For a few outputs, BLAS is half again as fast this way round.

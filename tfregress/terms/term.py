@@ -17,6 +17,7 @@ from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.grammar import Factor
 from tfregress.terms.matrix import run_or_positions
+from tfregress.terms.rotated import Rotated
 from tfregress.terms.scaling import Moments, Scaling, filled
 from tfregress.terms.survey import Pass, Survey, check_finite
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     import keras
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
-ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Matrix]], Scaling]
+ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Any]], Scaling]
 
 
 #: A product of numbers, as the column, the transform or `""`, and the power of each factor.
@@ -79,6 +80,7 @@ class Term(abc.ABC):
         sees_gaps: Whether it gets a missing number as NaN, and not as the column's mean.
         follows_standardize: Whether the setting `standardize` moves a penalty from the
             coefficients of its values to those of its scaled values.
+        is_smooth: Whether it has `penalties` of its own, and so none from `alpha`.
         usages: An example of each way to call it in a formula, such as `"poly(a, 3)"`.
     """
 
@@ -91,6 +93,7 @@ class Term(abc.ABC):
     plain: ClassVar[bool] = False
     sees_gaps: ClassVar[bool] = False
     follows_standardize: ClassVar[bool] = True
+    is_smooth: ClassVar[bool] = False
     usages: ClassVar[tuple[str, ...]] = ()
     #: Each kind that has been defined, by its name.
     kinds: ClassVar[dict[str, type["Term"]]] = {}
@@ -121,6 +124,15 @@ class Term(abc.ABC):
     def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
         """Make the term that a formula asks for. The call has the form of one of `usages`."""
         return cls.on(schema, call.columns)
+
+    def beside(self, others: Sequence["Term"]) -> Self:
+        """Leave out whatever a formula's other terms provide."""
+        return self
+
+    @property
+    def covers(self) -> Sequence[str]:
+        """The columns whose effect alone it can fit, whatever the shape of that effect."""
+        return ()
 
     @property
     def state(self) -> dict[str, Any]:
@@ -172,7 +184,7 @@ class Term(abc.ABC):
     # Its columns of the design matrix.
 
     @abc.abstractmethod
-    def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
+    def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix | Rotated:
         """Return `[rows, size]` float64 values before `scaling`, as an array or a CSR array.
 
         Args:
@@ -258,6 +270,11 @@ class Term(abc.ABC):
     def in_own_units(self, coef: Numbers) -> Numbers:
         """Convert coefficients, intercept first, to those of the unscaled values."""
         return coef if self.scaling is None else self.scaling.absorb(coef)
+
+    @property
+    def penalties(self) -> np.ndarray:
+        """`[penalties, size]`: the diagonal of each penalty whose strength the fit chooses."""
+        return np.empty((0, self.size))
 
     @property
     def levels(self) -> list[Levels]:

@@ -1,0 +1,19 @@
+"""Inner loops that NumPy cannot express, compiled by Numba.
+
+Numba takes a third of a second to import, so other packages import a kernel only when they use it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function at its first call, to run without the GIL, and keep the result on disk."""
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No folder is writable, as in a read-only container.
+        return compiled
+    return compiled

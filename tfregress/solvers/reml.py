@@ -1,0 +1,122 @@
+"""The strengths of the smooth terms' penalties, by restricted maximum likelihood (REML).
+
+A penalty is read as a normal prior on its coefficients, and the loss is replaced by its quadratic
+model. The strengths that make the rows most likely then follow from one Hessian, with no pass over
+the rows, by the Fellner-Schall update (Wood and Fasiolo, 2017):
+
+    strength ← strength * (the degrees of freedom that it allows) / (its penalty / noise)
+"""
+
+import abc
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from tfregress.rows.threads import threads_to_factor
+from tfregress.solvers.factor import positive_factor, solve, submatrix
+
+_MOST_UPDATES = 60
+# The search ends when an update would gain less than this in the log of the restricted likelihood.
+_SETTLED = 0.05
+_LONGEST_STEP = 3.0
+# A coefficient whose penalty is this many times its curvature hardly moves the others.
+_STIFF = 30.0
+
+
+class Optimum(NamedTuple):
+    """The least of a `QuadraticModel` plus a ridge.
+
+    Attributes:
+        edf: Each coefficient's effective degrees of freedom, the diagonal of `(H + ridge)⁻¹ H`.
+        factors: For each of the model's blocks, the positions that were solved together, and the
+            Cholesky factor of their penalised Hessian with its inverse.
+    """
+
+    coef: np.ndarray
+    edf: np.ndarray
+    factors: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class QuadraticModel(abc.ABC):
+    """The mean loss near `coef`. Vectors are flat, with the coefficients output by output.
+
+    Attributes:
+        diagonal: That of the Hessian, with 0 for a coefficient that is held.
+        blocks: Positions, each with their Hessian. Other coefficients count as independent.
+    """
+
+    coef: np.ndarray
+    gradient: np.ndarray
+    diagonal: np.ndarray
+    blocks: list[tuple[np.ndarray, np.ndarray]]
+
+    @abc.abstractmethod
+    def noise(self, optimum: Optimum) -> float:
+        """Return the factor that turns the inverse penalised Hessian into a covariance."""
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        """Multiply by the Hessian."""
+        product = self.diagonal * vector
+        for positions, hessian in self.blocks:
+            product[positions] = hessian @ vector[positions]
+        return product
+
+    def optimum(self, ridge: np.ndarray, start: np.ndarray | None = None) -> Optimum:
+        """Minimise. From a `start` nearby, stiff coefficients are left out of the factorisation."""
+        coef = self.coef if start is None else start
+        total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
+        edf, factors = self.diagonal / total, []
+        loose = (ridge < _STIFF * self.diagonal) | (start is None)
+
+        def pull(at: np.ndarray) -> np.ndarray:
+            return self.gradient + self.times(at - self.coef) + ridge * at
+
+        alone = np.ones(len(coef), bool)
+        for positions, _ in self.blocks:
+            alone[positions] = ~loose[positions]
+        if alone.any():
+            coef = coef - alone * pull(coef) / total
+        residual, coef = pull(coef), coef.copy()
+        for positions, hessian in self.blocks:
+            matrix, own = submatrix(hessian, loose[positions]), positions[loose[positions]]
+            matrix[np.diag_indices_from(matrix)] += ridge[own]
+            factor = np.triu(positive_factor(matrix))
+            with threads_to_factor(len(own)):
+                inverse = lapack.dtrtri(factor)[0] if len(own) else factor
+            coef[own] -= solve(factor, residual[own])
+            edf[own] = np.maximum(1 - ridge[own] * np.einsum("ij,ij->i", inverse, inverse), 0)
+            factors.append((own, factor, inverse))
+        return Optimum(coef, edf, factors)
+
+
+def fellner_schall(
+    model: QuadraticModel,
+    penalties: sparse.csr_array,
+    strengths: np.ndarray,
+    fixed: np.ndarray,
+) -> np.ndarray:
+    """Return better strengths for the ridge `strengths @ penalties + fixed`.
+
+    A strength that keeps moving the same way takes ever longer steps, since it may be on its way
+    to zero or infinity, where the plain update is slow.
+
+    Args:
+        penalties: `[penalties, coefficients]`, the diagonal of each.
+    """
+    coef, last, boost = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
+    for _ in range(_MOST_UPDATES):
+        ridge = strengths @ penalties + fixed
+        coef, edf, _ = optimum = model.optimum(ridge, coef)
+        allowed = strengths * (penalties @ np.divide(edf, ridge, where=ridge > 0, out=0 * edf))
+        used = strengths * (penalties @ coef**2) / model.noise(optimum)
+        step = np.log((allowed + 1e-8) / (used + 1e-8))
+        boost = np.where(step * last > 0, np.minimum(boost * 1.6, 30), 1)
+        last = np.clip(step * boost, -_LONGEST_STEP, _LONGEST_STEP)
+        strengths = strengths * np.exp(last)
+        if (allowed - used) @ last / 2 < _SETTLED:
+            break
+    return strengths

@@ -1,0 +1,165 @@
+"""Fitting a model that has smooth terms: its coefficients and its penalties' strengths in turn.
+
+This is performance iteration (Gu, 1992), as in mgcv's `bam`. Each round forms one Hessian, chooses
+the strengths for it by REML, and moves the coefficients. Least squares needs a single round.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.exact import solve, solve_penalised, solve_unpenalised
+from tfregress.solvers.factor import solve as solve_factored
+from tfregress.solvers.history import FitResult
+from tfregress.solvers.lbfgs import Memory
+from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
+from tfregress.solvers.nuisance import estimated_at
+from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.reml import Optimum, fellner_schall
+from tfregress.solvers.separation import check_start
+from tfregress.solvers.working import WorkingModel, flat
+
+_MOST_ROUNDS = 25
+# The Hessian holds if a round moves the rows' `eta` by less than this, in root mean square.
+_STILL = 0.03
+
+
+@dataclass(frozen=True)
+class SmoothResult(FitResult):
+    """A fit with what its last Hessian tells.
+
+    Attributes:
+        edf: `[terms, outputs]` effective degrees of freedom.
+        inverse: Some coefficients' flat positions, and a root of their inverse penalised Hessian.
+        noise: What turns that inverse into the posterior covariance.
+    """
+
+    edf: np.ndarray = field(kw_only=True)
+    inverse: tuple[np.ndarray, np.ndarray] | None = field(kw_only=True)
+    noise: float = field(kw_only=True)
+
+
+def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResult]:
+    """Return the problem with its smooth terms' penalties, and its optimum.
+
+    Args:
+        count: The number of observations.
+    """
+    check_start(problem)
+    problem, coef = _without_smooths(problem)
+    strengths, newton = _first_strengths(problem, count), _takes_newton_steps(problem)
+    problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem, count))
+    penalties = sparse.hstack([problem.design.basis.penalties] * problem.outputs, format="csr")
+    fixed = _ridge(replace(problem, strengths=0 * strengths))
+    if problem.family.nuisance:
+        problem = estimated_at(problem, coef)
+    point = problem.evaluate(coef) if newton else _solved(problem, coef)
+
+    for _ in range(_MOST_ROUNDS):
+        if problem.family.nuisance:
+            problem = estimated_at(problem, point.coef)
+            point = problem.evaluate(point.coef) if newton else point
+        model = WorkingModel.at(problem, point, count)
+        strengths = fellner_schall(model, penalties, strengths, fixed)
+        before, problem = problem, replace(problem, strengths=strengths)
+        optimum = model.optimum(_ridge(problem))
+        if newton:
+            proposed = optimum.coef.reshape(problem.outputs, -1).T
+            point = _towards(problem, _repriced(point, before, problem), proposed)
+        else:
+            point = _solved(problem, point.coef)
+        moved = (step := flat(point.coef) - model.coef) @ model.times(step)
+        still = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
+        if model.is_exact or still or moved < model.noise(optimum):
+            break
+
+    if newton and not problem.family.nuisance:
+        result = minimize(problem, _Chord(problem, optimum), point.coef)
+    else:
+        problem, result = solve(problem, point.coef)
+    (positions, _, root), *others = optimum.factors
+    return problem, SmoothResult(
+        *(result.coef, result.loss, result.history, result.stop),
+        edf=optimum.edf.reshape(problem.outputs, -1).T,
+        inverse=None if others else (positions, root),
+        noise=model.noise(optimum),
+    )
+
+
+def _without_smooths(problem: Problem) -> tuple[Problem, np.ndarray]:
+    """Return a start. Without a penalty, fit the other terms, to learn which are identified.
+
+    Only they can leave the problem without an optimum, and their fit says so.
+    """
+    design, coef = problem.design.without_smooths(), problem.start()
+    if problem.penalty.alpha or design.basis.size == 1:
+        return problem, coef
+    plain, free = ~problem.design.basis.is_smooth, problem.free.copy()
+    posed = Problem.of(design, problem.family, problem.penalty, problem.standardized)
+    solved, result = solve_unpenalised(posed)
+    free[plain] = solved.free
+    if solved.design.basis is design.basis and not problem.family.quadratic:
+        coef[plain] = result.coef
+    return replace(problem, free=free), coef
+
+
+def _least_ridge(problem: Problem, count: float) -> float:
+    """Keep the Hessian definite, and log odds finite even where a smooth separates the classes."""
+    return 1e-11 * problem.null.curvature.max() + bool(problem.design.schema.labels) * 0.01 / count
+
+
+def _first_strengths(problem: Problem, count: float) -> np.ndarray:
+    """Start each penalty where a typical one of its coefficients weighs as much as a few rows."""
+    each, squares = problem.design.basis.penalties, problem.design.mean_square
+    logs = each.copy()
+    logs.data = np.log(logs.data)
+    sizes = np.maximum(np.diff(each.indptr), 1)
+    spread = (each.sign() @ squares) / sizes + 1e-12
+    return problem.null.curvature.mean() * spread * count**-0.2 / np.exp(logs.sum(axis=1) / sizes)
+
+
+def _takes_newton_steps(problem: Problem) -> bool:
+    smooth = problem.family.strictly_convex and not problem.penalty.l1
+    return smooth and problem.free.sum() <= MAX_MATRIX_SIDE
+
+
+def _ridge(problem: Problem) -> np.ndarray:
+    return np.tile(problem.l2[:, 0], problem.outputs)
+
+
+def _solved(problem: Problem, start: np.ndarray) -> Point:
+    result = solve_penalised(problem, start, 1e-7)
+    return Point(result.coef, result.loss, np.zeros_like(start))
+
+
+def _repriced(point: Point, before: Problem, after: Problem) -> Point:
+    pull = (after.l2 - before.l2) * point.coef
+    return Point(point.coef, point.value + np.vdot(pull, point.coef) / 2, point.gradient + pull)
+
+
+def _towards(problem: Problem, point: Point, proposed: np.ndarray) -> Point:
+    step = proposed - point.coef
+    proposal = Proposal(step, -float(np.vdot(point.gradient, step)) / 2)
+    return search(problem, point, proposal, ROUNDING * abs(point.value))[0] or point
+
+
+class _Chord:
+    """L-BFGS from the last round's Hessian, which is within a few percent of the optimum's."""
+
+    tolerance = 1e-14
+
+    def __init__(self, problem: Problem, optimum: Optimum) -> None:
+        self.problem, self._memory = problem, Memory(problem.free.size)
+        ((self._positions, self._factor, _),) = optimum.factors
+
+    def propose(self, point: Point) -> Proposal:
+        self._memory.observe(point)
+        step = self._memory.direction(point.gradient, self._precondition, False)
+        return Proposal(step, abs(float(np.vdot(point.gradient, step))) / 2)
+
+    def _precondition(self, gradient: np.ndarray) -> np.ndarray:
+        step = np.zeros(gradient.size)
+        step[self._positions] = solve_factored(self._factor, flat(gradient)[self._positions])
+        return step.reshape(self.problem.outputs, -1).T

@@ -1,0 +1,36 @@
+"""Levels that are pulled towards their average: `shrunk(c)` and `shrunk(c, d)`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tfregress.errors import DataError, SettingError
+from tfregress.tables.schema import Schema
+from tfregress.terms.axes import Axis
+from tfregress.terms.grammar import Factor
+from tfregress.terms.smooth import Smooth
+from tfregress.terms.survey import Survey
+from tfregress.terms.tally import Tally
+
+_MOST_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Shrunk(Smooth):
+    """A random effect for each level, or for each pair of levels. A number's values are levels."""
+
+    usages = "shrunk(c)", "shrunk(c, d)"
+    tallied = 100_000
+
+    @classmethod
+    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+        if len(set(call.columns)) < len(call.columns):
+            raise SettingError(f"{call} needs two different columns.")
+        return cls.on(schema, call.columns, text=str(call))
+
+    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+        axes = self.level_axes(survey, tallies, self.tallied)
+        if math.prod(axis.modes.shape[1] - 1 for axis in axes) > _MOST_CELLS:
+            raise DataError(f"{self.text} has more than {_MOST_CELLS:,} levels. Group rare ones.")
+        return axes

@@ -1,0 +1,62 @@
+"""Penalised splines: `s(a)`, `s(a, by=c)` and `s(a, b)`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tfregress.errors import DataError, SettingError
+from tfregress.tables.schema import Schema
+from tfregress.terms.axes import Axis, Curve
+from tfregress.terms.grammar import Factor
+from tfregress.terms.smooth import Smooth
+from tfregress.terms.survey import Survey
+from tfregress.terms.tally import Tally
+
+#: The knots on each axis, by default and at most, of a curve, of curves by level and of a surface.
+KNOTS = {"curve": (20, 200), "by": (12, 200), "surface": (12, 50)}
+_MOST_CURVES = 1000
+_DEGREES = {1: 1, 2: 1}
+
+
+def knots_of(call: Factor, default: int, most: int) -> int:
+    """Read a call's option `k`."""
+    if (knots := dict(call.options).get("k", default)) not in range(2, most + 1):
+        raise SettingError(f"In {call}, k must be a whole number from 2 to {most}.")
+    return int(knots)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Spline(Smooth):
+    """A cubic spline of one number, one for each level of another column, or a surface of two.
+
+    Attributes:
+        knots: The most that a column gets. They are at its quantiles, and include both its ends.
+        curves: How many of the columns are curves. Any other gives the levels.
+    """
+
+    knots: int
+    curves: int
+
+    usages = tuple(f"s(a{more}{k})" for k in ("", ", k=10") for more in ("", ", by=c", ", b"))
+
+    @classmethod
+    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+        columns, curves = call.columns, len(call.arguments)
+        if len(set(columns)) < len(columns):
+            raise SettingError(f"{call} needs two different columns.")
+        for name in columns[:curves]:
+            if name in schema.levels:
+                raise DataError(
+                    f"{call} needs numbers, but {name!r} is a category. Write s(a, by=c) for a "
+                    "curve for each level, or shrunk(c) for the levels alone."
+                )
+        shape = "surface" if curves == 2 else "by" if len(columns) == 2 else "curve"
+        knots = knots_of(call, *KNOTS[shape])
+        return cls.on(schema, columns, text=str(call), knots=knots, curves=curves)
+
+    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+        degree = 3 if len(self.columns) == 1 else _DEGREES[self.curves]
+        curves = [
+            Curve.through(one.quantiles(self.knots), degree) for one in tallies[: self.curves]
+        ]
+        return [*curves, *self.level_axes(survey, tallies[self.curves :], _MOST_CURVES)]

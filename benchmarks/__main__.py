@@ -24,6 +24,8 @@ SUITES = [
     "estimators",
     "families",
     "fixed_effects",
+    "auto",
+    "splines",
     "sweep",
     "commands",
     "alone",

@@ -1,0 +1,56 @@
+"""Run folders from before smooth terms open whole, and give the answers that they gave."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+from tfregress import load
+
+FOLDERS = Path(__file__).parent / "format_2"
+NEW = FOLDERS.parent / "format_1" / "new.csv"
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
+    pytest.mark.parametrize("name", ["formula", "classifier"]),
+]
+
+
+def assert_as_before(name, model):
+    rows, then = pd.read_csv(NEW), pd.read_csv(FOLDERS / name / "predictions.csv")
+    if hasattr(model, "classes_"):
+        assert_allclose(model.predict_proba(rows), then.iloc[:, 1:], rtol=1e-10)
+    else:
+        assert_allclose(model.predict(rows), then["prediction"], rtol=1e-10)
+    tables = {
+        "summary": model.summary().reset_index(),
+        "tests": model.test_terms().reset_index(),
+        "explained": model.explain(rows),
+    }
+    for file, now in tables.items():
+        then = pd.read_csv(FOLDERS / name / f"{file}.csv")
+        assert_frame_equal(now[then.columns], then, rtol=1e-9, check_names=False)
+
+
+def test_load_and_a_new_export(name, tmp_path):
+    assert_as_before(name, model := load(FOLDERS / name))
+    assert_as_before(name, load(model.export(tmp_path)))
+
+
+def test_the_commands(name, command):
+    answers = pd.read_csv(io.StringIO(command("predict", FOLDERS / name, NEW).out))
+    assert_frame_equal(answers, pd.read_csv(FOLDERS / name / "predictions.csv"), rtol=1e-10)
+    then = json.loads((FOLDERS / name / "scores.json").read_bytes())["metrics"]
+    now = json.loads(command("evaluate", FOLDERS / name, NEW, "--json").out)["metrics"]
+    assert {score: now[score] for score in then} == pytest.approx(then)
+
+
+def test_the_report_has_all_its_figures(name, command):
+    figures = re.compile(r"-?\d+\.\d+(?:e-?\d+)?")
+    then = figures.findall((FOLDERS / name / "report.txt").read_text("utf-8"))
+    assert set(then) <= set(figures.findall(command("show", FOLDERS / name).out))

@@ -14,7 +14,7 @@ from tfregress import load
 NEW = "../format_1/new.csv"
 FITS = {
     "formula": ["--target", "price", "--formula", "log(y) ~ log(`Area (m2)`) * town + sold"],
-    "classifier": "--target quick --drop price --drop grade --cov-type HC1".split(),
+    "classifier": ["--target", "quick", "--drop", "price", "--drop", "grade", "--cov-type", "HC1"],
 }
 
 if __name__ == "__main__":

@@ -108,12 +108,16 @@ def fellner_schall(
         penalties: `[penalties, coefficients]`, the diagonal of each.
     """
     coef, last, boost = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
-    for _ in range(_MOST_UPDATES):
+    for update in range(_MOST_UPDATES):
         ridge = strengths @ penalties + fixed
         coef, edf, _ = optimum = model.optimum(ridge, coef)
         allowed = strengths * (penalties @ np.divide(edf, ridge, where=ridge > 0, out=0 * edf))
         used = strengths * (penalties @ coef**2) / model.noise(optimum)
         step = np.log((allowed + 1e-8) / (used + 1e-8))
+        # An earlier Hessian may have shut a term off. So far out, no step would gain anything.
+        if not update and (shut := (penalties.sign() @ edf < 0.1) & (used > 1.02 * allowed)).any():
+            strengths = strengths * np.where(shut, np.clip(allowed, 1e-8, 1), 1)
+            continue
         boost = np.where(step * last > 0, np.minimum(boost * 1.6, 30), 1)
         last = np.clip(step * boost, -_LONGEST_STEP, _LONGEST_STEP)
         strengths = strengths * np.exp(last)

@@ -10,6 +10,7 @@ from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.statistics.scores import Scores
+from tfregress.tables.columns import Kind
 from tfregress.terms.predictor import Predictor
 
 _MOST_BARS = 20
@@ -24,6 +25,7 @@ def fit_figures(
     figures = {
         "loss": plots.history_curves(estimator.history_),
         "coefficients": effects_figure(effects),
+        "effects": estimator.plot_effects(),
     }
     if hasattr(estimator, "path_"):
         figures["path"] = estimator.plot_path()
@@ -66,5 +68,6 @@ def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure
             sample.target,
             lambda x: predictor.family.mean(predictor.eta(x)),
             names,
+            schema.columns[0].kind == Kind.DATE,
         )
     return figures

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -27,6 +27,7 @@ from tfregress.rows.runtime import Runtime, Team
 from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
+from tfregress.statistics.histograms import Census
 from tfregress.statistics.importance import column_deviations
 from tfregress.statistics.selection import CrossValidation
 from tfregress.statistics.wald import wald_tests
@@ -121,7 +122,7 @@ class LinearEstimator(BaseEstimator):
         )
         schema, grouping = settings.decided(schema, declared), Grouping.of(source, X, groups)
         fit, reading = fit_run(settings, source, schema, grouping), reading_notices(given, schema)
-        self._adopt(fit.run, fit.validation, names)
+        self._adopt(_with_census(fit.run, source), fit.validation, names)
         self.notices_[:0] = reading
         for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
@@ -137,7 +138,7 @@ class LinearEstimator(BaseEstimator):
         """Fit rows that are already encoded. A fit of nearly the same rows may shorten the way."""
         settings = self.settings()
         fit = fit_run(settings, source, settings.decided(schema), Grouping(groups), near)
-        return self._adopt(fit.run, fit.validation)
+        return self._adopt(_with_census(fit.run, source), fit.validation)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict one value or label a row. A DataFrame's columns are matched by name."""
@@ -200,6 +201,19 @@ class LinearEstimator(BaseEstimator):
         from tfregress.export.writer import keras_model
 
         return keras_model(self._fitted())
+
+    def plot_effects(
+        self, terms: str | Iterable[str] | None = None, level: float = 0.95
+    ) -> "Figure":
+        """Draw each effect in its column's own units, with its band and where the data lies.
+
+        Args:
+            terms: The terms or columns to draw. The default is the twelve largest effects.
+            level: The confidence of the bands.
+        """
+        from tfregress.reports.plots import plot_effects  # Matplotlib is slow to import.
+
+        return plot_effects(self._fitted(), [terms] if isinstance(terms, str) else terms, level)
 
     def plot_path(self) -> "Figure":
         """Draw the coefficients and the held-out loss against alpha."""
@@ -271,6 +285,10 @@ class LinearEstimator(BaseEstimator):
             self.path_ = validation.path_table(run.predictor, own_units=True)
             self._scaled_path = validation.path_table(run.predictor, own_units=False)
         return self
+
+
+def _with_census(run: Run, source: Source) -> Run:
+    return replace(run, census=Census.of(run.predictor, source))
 
 
 def _current_team() -> Team:

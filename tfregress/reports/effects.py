@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tfregress.families.gamma import Gamma
+from tfregress.families.logged import Logged
+from tfregress.families.tweedie import Tweedie
 from tfregress.reports import text
 from tfregress.runs.run import Run
 from tfregress.statistics.importance import importances_if_uncorrelated
@@ -277,7 +280,9 @@ class Effects:
 
     @property
     def _ratio_name(self) -> str:
-        return _RATIOS.get(self._link, "")
+        family = self.run.predictor.family
+        is_amount = isinstance(family, Logged | Gamma | Tweedie)
+        return "ratio" if is_amount else _RATIOS.get(self._link, "")
 
 
 def _spelled(level: str, most: int) -> str:

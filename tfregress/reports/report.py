@@ -1,5 +1,6 @@
 """A run on one screen."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from tfregress.tables.schema import ROLES
 
 # Scores at which accuracy hides that the rare class is missed.
 _POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
+# A quoted name or level, whose spaces count, or else some spaces that do not.
+_SPACE = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|\s+""")
 _STATISTICS = {
     "deviance": "deviance",
     "log_likelihood": "log-likelihood",
@@ -84,8 +87,7 @@ def _overview(run: Run) -> str:
         classes = f" ({share} are {labels[rare]!r}{weighed})"
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
     lines = [
-        title,
-        *_formula(run),
+        *_target(run),
         *_family(run),
         f"Rows:     {record.rows:,}{classes}",
         f"Columns:  {len(kinds):,} ({counts}){degree}{''.join(roles)}",
@@ -93,17 +95,23 @@ def _overview(run: Run) -> str:
         f"Solver:   {method}; {record.stop} in {record.seconds['train']:.2f} s",
         *_statistics(run),
     ]
-    return "\n".join(text.paragraph(line, indent=10) for line in lines)
+    title, *lines = (text.paragraph(line, indent=10) for line in (title, *lines))
+    return "\n".join([title, *_formula(run), *lines])
 
 
 def _formula(run: Run) -> list[str]:
+    """Give it whole and on one line, however long, so that it can be pasted into `--formula`."""
     if "formula" not in run.record.settings:
         return []
-    lines = [f"Formula:  {' '.join(run.record.settings['formula'].split())}"]
-    if isinstance(family := run.predictor.family, Logged):
-        factor = f", times {family.smearing:.5g} to correct for bias" * (family.smearing != 1)
-        lines.append(f"Target:   fitted as its log; predictions are the exponential{factor}")
-    return lines
+    formula = _SPACE.sub(lambda found: found[1] or " ", run.record.settings["formula"].strip())
+    return [f"Formula:  {printable(formula)}"]
+
+
+def _target(run: Run) -> list[str]:
+    if not isinstance(family := run.predictor.family, Logged):
+        return []
+    factor = f", times {family.smearing:.5g} to correct for bias" * (family.smearing != 1)
+    return [f"Target:   fitted as its log; predictions are the exponential{factor}"]
 
 
 def _fitted_family(run: Run) -> Family:

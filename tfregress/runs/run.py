@@ -1,7 +1,7 @@
 """A finished run, and the files that hold it."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from tfregress.runs.spreadsheet import to_csv
 from tfregress.runs.versions import locate
 from tfregress.solvers.history import write_history
 from tfregress.statistics.estimates import Estimates
+from tfregress.statistics.histograms import Census, Histograms
 from tfregress.tables.schema import Schema
 from tfregress.terms.predictor import Predictor
 from tfregress.terms.saving import from_arrays, to_arrays
@@ -34,12 +35,14 @@ class Run:
 
     Attributes:
         record: The contents of `run.json` that the model does not itself determine.
+        census: Where the training rows lie, for the figure of the effects.
     """
 
     predictor: Predictor
     estimates: Estimates
     history: pd.DataFrame
     record: Record
+    census: Census = field(default_factory=Census)
 
     def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
         run, intercept = self.as_reported(), self.record.settings["fit_intercept"]
@@ -73,6 +76,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
         **to_arrays(basis),
         scaled_coef=predictor.coef,
         **run.estimates.to_arrays(),
+        **run.census.histograms.to_arrays(),
     )
     write_json(folder / "schema.json", schema.to_json())
     write_history(run.history, folder)
@@ -123,6 +127,6 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
     with np.load(folder / "parameters.npz") as saved:
         basis = from_arrays(saved, schema)
         predictor = Predictor(schema, basis, saved["scaled_coef"], family)
-        estimates = Estimates.from_arrays(saved)
+        estimates, histograms = Estimates.from_arrays(saved), Histograms.from_arrays(saved)
     history = pd.read_csv(folder / "history.csv")
-    return Run(predictor, estimates, history, Record.from_json(record))
+    return Run(predictor, estimates, history, Record.from_json(record), Census(lambda: histograms))

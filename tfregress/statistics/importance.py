@@ -31,7 +31,7 @@ def importances(predictor: Predictor, source: Source) -> dict[str, float]:
 
 def importances_if_uncorrelated(predictor: Predictor) -> dict[str, float]:
     """Estimate the shares without rows, from the standardised coefficients and levels' shares."""
-    return _shares(predictor, _variances(predictor.basis, _slopes(predictor)))
+    return _shares(predictor, variances(predictor.basis, _slopes(predictor)))
 
 
 def column_deviations(predictor: Predictor, columns: list[str]) -> np.ndarray:
@@ -40,17 +40,17 @@ def column_deviations(predictor: Predictor, columns: list[str]) -> np.ndarray:
     Unlike a share, it is never negative, which scikit-learn's feature selectors need.
     """
     basis = predictor.basis
-    variances = _variances(basis, predictor.coef) @ basis.powers.sign()
-    by_name = dict(zip(basis.columns, variances, strict=True))
+    summed = variances(basis, predictor.coef) @ basis.powers.sign()
+    by_name = dict(zip(basis.columns, summed, strict=True))
     return np.sqrt([by_name.get(column, 0.0) for column in columns])
 
 
-def _variances(basis: Basis, coef: np.ndarray) -> np.ndarray:
+def variances(basis: Basis, coef: np.ndarray) -> np.ndarray:
     """Return the variance that each coefficient adds to the predictions, over all outputs."""
-    variances = coef**2
+    added = coef**2
     for _, span, shares in basis.levels:
-        variances[span] = shares[:, None] * (coef[span] - shares @ coef[span]) ** 2
-    return variances.sum(axis=1)
+        added[span] = shares[:, None] * (coef[span] - shares @ coef[span]) ** 2
+    return added.sum(axis=1)
 
 
 def _slopes(predictor: Predictor) -> np.ndarray:

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib import font_manager
+from matplotlib import dates, font_manager
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 # Matplotlib's own font, then those that hold Chinese, Japanese and Korean on each system.
@@ -25,6 +26,13 @@ _FONTS = [
 _LONGEST_LABEL = 40
 
 
+def style(more: dict[str, Any] | None = None) -> AbstractContextManager[None]:
+    """Give the common look to the figures that are made inside the block."""
+    look: Any = {"font.family": _fonts(), "axes.spines.top": False, "axes.spines.right": False}
+    look |= {"legend.frameon": False, "axes.titlesize": "medium"}
+    return mpl.rc_context(look | (more or {}))
+
+
 @contextmanager
 def canvas(
     columns: int = 1,
@@ -34,8 +42,7 @@ def canvas(
     **options: Any,
 ) -> Iterator[tuple[Figure, Any]]:
     """Give a figure and its axes, each of `size` inches, to draw on inside the block."""
-    style: Any = {"font.family": _fonts(), "axes.spines.top": False, "axes.spines.right": False}
-    with mpl.rc_context(style | {"legend.frameon": False, "axes.titlesize": "medium"}):
+    with style():
         figure = Figure((size[0] * columns, size[1] * rows), dpi=dpi, layout="constrained")
         yield figure, figure.subplots(rows, columns, **options)
 
@@ -64,6 +71,20 @@ def plain(name: object) -> str:
         text = text[: _LONGEST_LABEL - 1] + "…"
     spelled = (char if _drawable(char) else f"<U+{ord(char):04X}>" for char in text)
     return "".join(spelled).replace("$", r"\$")
+
+
+def mark_dates(side: Axis) -> None:
+    """Tick a side of some axes with dates."""
+    side.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=7))
+    side.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def within(label: str, most: int) -> str:
+    """Cut a tick's label in the middle, so that it leaves room for the axes."""
+    end = most // 3
+    if len(label) <= most:
+        return label
+    return f"{label[: most - end - 1]}…{label[-end:].lstrip('$')}"
 
 
 @functools.cache

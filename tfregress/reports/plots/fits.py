@@ -7,19 +7,28 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tfregress.reports.plots.canvas import canvas, plain
+from tfregress.reports.plots.canvas import canvas, mark_dates, plain, within
+from tfregress.statistics.axes import as_dates
 
 _MOST_LABELLED_CLASSES = 25
 
 
 def points_and_curve(
-    x: np.ndarray, y: np.ndarray, predict: Callable[[np.ndarray], np.ndarray], names: Sequence[str]
+    x: np.ndarray,
+    y: np.ndarray,
+    predict: Callable[[np.ndarray], np.ndarray],
+    names: Sequence[str],
+    is_date: bool = False,
 ) -> Figure:
     """Draw a model of one column. `names` are the column's and the target's."""
-    grid = np.linspace(np.nanmin(x), np.nanmax(x), 300)
+    grid, shown = np.linspace(np.nanmin(x), np.nanmax(x), 300), lambda values: values
+    if is_date:  # An even grid would beat against a weekly cycle.
+        grid, shown = np.unique(x[np.isfinite(x)]), as_dates
     with canvas() as (figure, axes):
-        axes.plot(x, y, ".", alpha=0.7, label="data")
-        axes.plot(grid, predict(grid[:, None]), color="C1", label="model")
+        axes.plot(shown(x), y, ".", alpha=0.7, label="data")
+        axes.plot(shown(grid), predict(grid[:, None]), color="C1", label="model")
+        if is_date:
+            mark_dates(axes.xaxis)
         axes.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
         axes.legend()
     return figure
@@ -59,12 +68,12 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
     with canvas(size=(11, 1.4 + 0.26 * len(shown))) as (figure, axes):
         axes.barh(places, shown, color=np.where(shown < 0, "C1", "C0"))
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set_yticks(places, [_within(plain(name), 26) for name in shown.index])
+        axes.set_yticks(places, [within(plain(name), 26) for name in shown.index])
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
         axes.set_xlabel(f"share of the variance of {plain(unit)}")
         beside = axes.secondary_yaxis("right")
-        beside.set_yticks(places, [_within(" ".join(map(plain, c.split())), 84) for c in captions])
+        beside.set_yticks(places, [within(" ".join(map(plain, c.split())), 84) for c in captions])
         beside.tick_params(length=0, labelsize="small")
         beside.spines["right"].set_visible(False)
         if len(shown) < len(shares):
@@ -73,7 +82,7 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
 
 
 def confusion_matrix(counts: np.ndarray, labels: Sequence[object], title: str) -> Figure:
-    names = [_within(plain(label), 20) for label in labels]
+    names = [within(plain(label), 20) for label in labels]
     with canvas(size=(5.4, 4.8)) as (figure, axes):
         axes.imshow(counts, cmap="Blues", vmin=0)
         axes.set(xlabel="predicted", ylabel="actual", title=title)
@@ -87,11 +96,3 @@ def confusion_matrix(counts: np.ndarray, labels: Sequence[object], title: str) -
                 text = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
                 axes.text(column, row, text, ha="center", va="center", color=color, size=8)
     return figure
-
-
-def _within(label: str, most: int) -> str:
-    """Cut a tick's label in the middle, so that it leaves room for the axes."""
-    end = most // 3
-    if len(label) <= most:
-        return label
-    return f"{label[: most - end - 1]}…{label[-end:].lstrip('$')}"

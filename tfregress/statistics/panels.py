@@ -1,0 +1,96 @@
+"""A model's coefficients, grouped by the columns whose effect they make up.
+
+A reader wants to see what a column does, however many terms it takes. So a spline and its
+indicators are one panel, and the one term that holds all the plain numbers is a panel for each.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tfregress.statistics.importance import variances
+from tfregress.terms.basis import Basis
+from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.predictor import Predictor
+from tfregress.terms.product import Product
+from tfregress.terms.term import Term
+
+
+@dataclass
+class Panel:
+    """The coefficients that involve one or two columns, and no others.
+
+    Attributes:
+        columns: The numeric ones first.
+        cycle: `"year"`, `"week"` or `"day"` for a season, which has a panel of its own.
+        terms: The terms that have those coefficients, by label.
+    """
+
+    columns: tuple[str, ...]
+    cycle: str = ""
+    terms: dict[str, Term] = field(default_factory=dict)
+    positions: list[int] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return repr((*self.columns, self.cycle))
+
+    @property
+    def labels(self) -> list[str]:
+        """Name its terms. A polynomial of several columns is in many panels, and names none."""
+        own = [
+            label
+            for label, term in self.terms.items()
+            if not (isinstance(term, Polynomial) and len(term.columns) > 1)
+        ]
+        return own or [":".join(self.columns)]
+
+    @property
+    def is_product(self) -> bool:
+        return len(self.columns) > 1 and any(map(multiplies, self.terms.values()))
+
+    @property
+    def spikes(self) -> list[float]:
+        """The values that have an effect of their own, apart from their neighbours'."""
+        return []
+
+
+def multiplies(term: Term) -> bool:
+    """Tell a fixed product, which leaves its factors' own terms with no meaning by themselves."""
+    return isinstance(term, Product | Polynomial)
+
+
+def panels_of(predictor: Predictor) -> list[Panel]:
+    """List the panels, by the variance that they would add if no two values were correlated."""
+    schema, panels = predictor.schema, dict[tuple[frozenset[str], str], Panel]()
+    for position, label, term, columns in _coefficients(predictor.basis):
+        columns, cycle = sorted(columns, key=schema.levels.__contains__), ""
+        if len(columns) <= 2:
+            panel = panels.setdefault((frozenset(columns), cycle), Panel(tuple(columns), cycle))
+            panel.terms[label] = term
+            panel.positions.append(position)
+        if len(columns) > 1 and multiplies(term):
+            for name in columns:
+                panels.setdefault((frozenset([name]), ""), Panel((name,)))
+    added = variances(predictor.basis, predictor.coef)
+    return sorted(panels.values(), key=lambda panel: -added[panel.positions].sum())
+
+
+def _coefficients(basis: Basis) -> Iterator[tuple[int, str, Term, list[str]]]:
+    """Yield each coefficient's position, the label of its part, its term and its columns."""
+    labels = (label for label, span in basis.parts.items() for _ in range(span.stop - span.start))
+    for span, term in basis.placed():
+        starts, used = term.powers.indptr.tolist(), term.powers.sorted_indices().indices.tolist()
+        for at in range(term.size):
+            columns = dict.fromkeys(term.columns[i] for i in used[starts[at] : starts[at + 1]])
+            yield span.start + at, next(labels), term, list(columns)
+
+
+def borrowed(basis: Basis, panel: Panel) -> np.ndarray:
+    """Return the positions of the fixed products of a panel's columns with other columns."""
+    inside = np.isin(np.arange(len(basis.columns)), [basis.columns[n] for n in panel.columns])
+    crosses = (basis.powers @ inside > 0) & (basis.powers @ ~inside > 0)
+    for span, term in basis.placed():
+        crosses[span] &= multiplies(term) and not panel.cycle
+    return np.flatnonzero(crosses)

@@ -62,6 +62,7 @@ class LinearEstimator(BaseEstimator):
         history_: The loss at each step of the solver.
         converged_: Whether an exact solver reached the optimum.
         formula_: The formula, if the model has one.
+        edf_: The effective degrees of freedom of each smooth term, as a Series.
         notices_: What the fit warned about, and how it read any weights.
         covariance_: The covariance of the estimated coefficients, as a DataFrame by term.
         statistics_: The deviance, log-likelihood, AIC, R² and so on, by name.
@@ -83,7 +84,12 @@ class LinearEstimator(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return column_deviations(self._fitted().predictor, self._given)
+        run = self._fitted()
+        return column_deviations(run.predictor, self._given, run.swings)
+
+    @property
+    def edf_(self) -> pd.Series:
+        return pd.Series(self._fitted().estimates.edf, dtype=float, name="edf").rename_axis("term")
 
     @property
     def covariance_(self) -> pd.DataFrame:
@@ -170,7 +176,7 @@ class LinearEstimator(BaseEstimator):
         If it has none to give, a warning and `attrs["note"]` say why.
 
         Args:
-            ratios: Add the odds ratios or rate ratios, `exp(coef)`, with their intervals.
+            ratios: Add `exp(coef)`, the ratios of odds, rates or amounts, with their intervals.
         """
         if ratios and self._fitted().predictor.family.link == "identity":
             raise SettingError("Only a classifier or a family with a log link has ratios.")

@@ -40,7 +40,9 @@ def _remedies(run: Run, holdout: dict[str, Any]) -> list[str]:
         f"--drop {column!r}, whose effect may not carry over to new rows": column
         in run.predictor.schema.names
         and "formula" not in settings,
-        "--alpha cv, which shrinks the coefficients": exact and settings["alpha"] != "cv",
+        "--alpha cv, which shrinks the coefficients": exact
+        and settings["alpha"] != "cv"
+        and not run.predictor.basis.has_smooths,
         "a lower --degree": settings["degree"] > 1,
     }
     fitting = [remedy for remedy, applies in remedies.items() if applies]

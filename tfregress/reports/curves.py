@@ -1,36 +1,34 @@
-"""Each column's effect over a grid of its values, with a confidence band. Nothing here draws.
+"""Each column's effect over a grid of its values, with a pointwise band. Nothing here draws.
 
-At a point of the grid, the effect is `l @ coef`, where `l` is that point's row of the design matrix
-in the panel's coefficients alone. Its variance is `l @ covariance @ l`. So a band is pointwise, and
-as in `explain` the effect is measured from a central training row.
+A fit may split an effect in any way between a column's own terms and its interactions. So a curve
+is a partial dependence (Friedman, 2001): it includes each smooth interaction's average over the
+other column, and each fixed product with the other columns at their means.
 """
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from tfregress.errors import SettingError, listing
-from tfregress.families.logged import Logged
-from tfregress.rows.block import Block
-from tfregress.rows.source import Source
 from tfregress.runs.run import Run
-from tfregress.solvers.sums import Split
 from tfregress.statistics.axes import Axis, Line, Names
+from tfregress.statistics.contrasts import Contrasts
 from tfregress.statistics.covariance import Covariance
 from tfregress.statistics.estimates import check_level
 from tfregress.statistics.histograms import level_shares
 from tfregress.statistics.panels import Panel, borrowed, panels_of
-from tfregress.terms.basis import Basis
 
 MOST_EFFECTS = 12
 # Of a wide model, only so many panels are measured to find the largest effects.
 _MOST_MEASURED = 100
-# A smooth of two columns that is smaller than this beside their own terms would be lost in them.
+# A smooth interaction that is smaller than this beside its columns' effects would be lost in them.
 _VISIBLE = 1 / 3
+# A column whose effect is this many times that of a pair that it is in is cancelled by the other.
+_CANCELLED = 1.5
 
 
 @dataclass(frozen=True)
@@ -54,245 +52,220 @@ class Effect:
     shares: np.ndarray | None
     identified: bool
 
-    def size(self, without_margins: bool = False) -> float:
-        """Return its standard deviation over the training rows, or else over the grid.
-
-        Args:
-            without_margins: First take away, by backfitting, what either column does alone.
-        """
-        table = self.table
-        weight = table["share"] if table["share"].sum() > 0 else pd.Series(1.0, table.index)
-        left, weight = table["effect"].to_numpy(), weight.to_numpy()
-        if not len(left):
-            return 0.0
-        classes = pd.factorize(table["class"], use_na_sentinel=False)[0]
-        groups = [classes]
-        if without_margins:
-            groups = [
-                pd.factorize(table[n])[0] * (classes.max() + 1) + classes for n in ("x", "by")
-            ]
-        for group in groups * (20 if without_margins else 1):
-            totals = np.maximum(np.bincount(group, weight), 1e-300)
-            left = left - (np.bincount(group, weight * left) / totals)[group]
-        return float(np.sqrt(np.average(left**2, weights=weight)))
-
 
 def effect_unit(run: Run) -> str:
     """Name the scale of the linear predictor."""
-    schema, family = run.predictor.schema, run.predictor.family
-    if schema.outputs > 1:
-        return "log odds (centred)"
+    schema, link = run.as_reported().predictor.schema, run.predictor.family.link
     if schema.labels:
-        return f"log odds of {run.as_reported().predictor.schema.labels[1]}"
-    if isinstance(family, Logged) or family.link == "log":
-        return f"log({schema.target})"
-    return schema.target if family.link == "identity" else f"{family.link}({schema.target})"
+        return "log odds (centred)" if schema.outputs > 1 else f"log odds of {schema.labels[1]}"
+    return schema.target if link == "identity" else f"{link}({schema.target})"
 
 
 class Curves:
-    """The effects of a run's panels."""
+    """The effects of a run, each of which is worked out when it is asked for."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run.as_reported()
-        self.panels = panels_of(self.run.predictor)
-        self._sizes: dict[str, float] = {}
+        self.run = run = run.as_reported()
+        self.grids = [_Grid(self, panel) for panel in panels_of(run.predictor, run.swings)]
+        #: By column, the grid of its own terms, and those of its smooth interactions.
+        self.singles: dict[str, _Grid] = {}
+        self.pairs: dict[str, list[_Grid]] = {}
+        for grid in self.grids:
+            first, *second = columns = grid.panel.columns
+            if not (second or grid.panel.cycle):
+                self.singles[first] = grid
+            for name in columns if second and not grid.panel.is_product else ():
+                self.pairs.setdefault(name, []).append(grid)
 
     def leading(self, level: float = 0.95, most: int = MOST_EFFECTS) -> list[Effect]:
-        """Return the largest effects, in order of size."""
-        sizes = [self.size(panel) for panel in self.panels[:_MOST_MEASURED]]
-        order = np.argsort(np.negative(sizes), kind="stable")[: np.count_nonzero(sizes) or None]
-        return [self.whole(self.panels[at], level) for at in order[:most]]
+        """Return the largest effects, in order of size.
+
+        A column is left to its pair if the two cancel each other, as latitude and longitude can.
+        """
+        measured = self.grids[:_MOST_MEASURED]
+        cancelled = [one for grid in measured if grid.cancels for one in grid.lower]
+        ranked = sorted((g for g in measured if g not in cancelled), key=lambda grid: -grid.size)
+        return [grid.effect(level) for grid in ([g for g in ranked if g.size] or ranked)[:most]]
 
     def named(self, names: Iterable[str], level: float = 0.95) -> list[Effect]:
         """Return the effects of some terms or columns, in that order."""
-        found = {panel.key: panel for name in names for panel in self._find(name)}
-        if not found:
+        if not (found := dict.fromkeys(grid for name in names for grid in self._find(name))):
             raise SettingError("There is no term to plot: the list of terms is empty.")
-        return [self.whole(panel, level) for panel in found.values()]
+        return [grid.effect(level) for grid in found]
 
-    def size(self, panel: Panel) -> float:
-        """Measure an effect. How much a fixed product shares with its factors is mere coding."""
-        if panel.key not in self._sizes:
-            self._sizes[panel.key] = self.alone(panel).size(without_margins=panel.is_product)
-        return self._sizes[panel.key]
-
-    def alone(self, panel: Panel) -> Effect:
-        """Return a panel's effect without a band, and for two columns without their own terms."""
-        is_pair = len(panel.columns) > 1
-        return self._effect(panel, [], np.empty(0, np.intp) if is_pair else self._borrowed(panel))
-
-    def whole(self, panel: Panel, level: float) -> Effect:
-        """Return a panel's effect, and for two columns with their own terms added."""
-        check_level("level", level)
-        lower = [p for p in self.panels if not p.cycle and set(p.columns) < set(panel.columns)]
-        largest = 0 if panel.is_product else max(map(self.size, lower), default=0)
-        if largest and self.size(panel) < _VISIBLE * largest:
-            return self._effect(panel, [], np.empty(0, np.intp), level)
-        return self._effect(panel, lower, self._borrowed(panel), level)
-
-    def _find(self, name: str) -> list[Panel]:
-        """Find a term's panels, or a column's own, or failing that any that have the column."""
-        basis, spelled = self.run.predictor.basis, "".join(str(name).split())
-        labels = [label for label in basis.parts if "".join(label.split()) == spelled]
+    def _find(self, name: str) -> list["_Grid"]:
+        """Find a term's grids, or a column's own, or failing that any that have the column."""
+        basis, spelled = self.run.predictor.basis, "".join(str(name).replace("'", '"').split())
         if name in basis.columns:
-            having = [panel for panel in self.panels if name in panel.columns]
-            return [panel for panel in having if len(panel.columns) == 1] or having
-        if not labels:
+            having = [grid for grid in self.grids if name in grid.panel.columns]
+            return [grid for grid in having if len(grid.panel.columns) == 1] or having
+        label = next((one for one in basis.parts if "".join(one.split()) == spelled), name)
+        if label not in basis.parts:
             raise SettingError(
                 f"The model has no term or column {name!r}. Its terms are {listing(basis.parts)}."
             )
-        used = basis.powers[basis.parts[labels[0]]].sum(axis=0)
-        columns = [(column,) for column, at in basis.columns.items() if used[at]]
-        own = [panel for panel in self.panels if labels[0] in panel.terms][:MOST_EFFECTS]
-        return own or [panel for panel in self.panels if panel.columns in columns]
+        used = basis.powers[basis.parts[label]].sum(axis=0)
+        own = [grid for grid in self.grids if label in grid.panel.terms][:MOST_EFFECTS]
+        return own or [self.singles[column] for column, at in basis.columns.items() if used[at]]
 
-    def _borrowed(self, panel: Panel) -> np.ndarray:
-        return borrowed(self.run.predictor.basis, panel)
 
-    def _effect(
-        self, panel: Panel, lower: list[Panel], crossed: np.ndarray, level: float | None = None
-    ) -> Effect:
-        predictor, histograms = self.run.predictor, self.run.census.histograms
-        axes, shares = histograms.axes(predictor, panel), histograms.shares.get(panel.key)
-        if len(axes) == 1 and isinstance(names := axes[0], Names):
-            counted = level_shares(predictor, names.column)
-            shares = shares if counted is None else counted[names.grid]
-        grids = [g.ravel() for g in np.meshgrid(*(axis.grid for axis in axes), indexing="ij")]
-        own = np.array([at for one in (*lower, panel) for at in one.positions], np.intp)
-        contrasts = _Contrasts(self.run, own, crossed, dict(zip(panel.columns, grids, strict=True)))
-        effect, reach = contrasts.effects(), contrasts.reach(level)
+@dataclass(eq=False)
+class _Grid:
+    """A panel at every combination of its axes' values, the last axis running fastest."""
 
-        points = {n: axis.shown(g) for n, axis, g in zip(("x", "by"), axes, grids, strict=False)}
-        share, apart = _point_shares(axes, grids, shares), np.zeros(len(effect), bool)
-        if isinstance(line := axes[0], Line) and line.apart:
+    curves: Curves
+    panel: Panel
+
+    def effect(self, level: float) -> Effect:
+        check_level("level", level)
+        run, is_lost = self.curves.run, self._is_lost_in_its_columns
+        contrasts = self._interaction if is_lost else self._whole
+        effect, (covariance, freedom) = contrasts.estimates(), _covariance(run)
+        reach = np.full_like(effect, np.nan)
+        if covariance:
+            reach = (
+                special.stdtrit(freedom, (1 + level) / 2) * contrasts.variances(covariance) ** 0.5
+            )
+
+        values = zip(("x", "by"), self._axes, self._points.values(), strict=False)
+        points = {name: axis.shown(grid) for name, axis, grid in values}
+        share, apart = self._point_shares, np.zeros(len(effect), bool)
+        if isinstance(line := self._axes[0], Line) and line.apart:
             apart[-len(line.apart) :] = True
-        never_missing = pd.isna(grids[0]) & ~(share > 0)
-        kept = np.isfinite(effect).all(axis=1) & ~never_missing
+        kept = np.isfinite(effect).all(axis=1) & (pd.notna(points["x"]) | (share > 0))
+        classes = run.predictor.schema.labels if effect.shape[1] > 1 else [None]
         tables = [
             pd.DataFrame(
                 {**points, "class": label, "effect": one, "low": one - wide, "high": one + wide}
                 | {"share": share, "apart": apart}
             )[kept]
-            for label, one, wide in zip(self._classes, effect.T, reach.T, strict=True)
+            for label, one, wide in zip(classes, effect.T, reach.T, strict=True)
         ]
-        terms = [label for one in (*lower, panel) for label in one.labels]
-        dependent = self.run.estimates.dependent
-        identified = dependent is None or not dependent[own].any()
-        table = pd.concat(tables, ignore_index=True)
-        return Effect(list(dict.fromkeys(terms)), axes, table, shares, identified)
+        terms = [label for grid in (self, *self.lower) for label in grid.panel.labels]
+        dependent = run.estimates.dependent
+        return Effect(
+            [f"{terms[0]}, interaction only"] if is_lost else terms,
+            self._axes,
+            pd.concat(tables, ignore_index=True),
+            self._shares,
+            dependent is None or not dependent[contrasts.positions].any(),
+        )
 
     @property
-    def _classes(self) -> list[object]:
-        schema = self.run.predictor.schema
-        return schema.labels if schema.outputs > 1 else [None]
-
-
-@dataclass(frozen=True)
-class _Contrasts:
-    """A grid's rows of the design matrix.
-
-    Attributes:
-        own: The positions of the coefficients that involve only the grid's columns.
-        crossed: Those of their products with other columns, which are held at a typical row.
-    """
-
-    run: Run
-    own: np.ndarray
-    crossed: np.ndarray
-    grid: dict[str, np.ndarray]
-
-    def effects(self) -> np.ndarray:
-        """Return `[points, outputs]`."""
-        return _against_average(self._rows @ self.run.predictor.coef[self._positions])
-
-    def reach(self, level: float | None) -> np.ndarray:
-        """Return half the width of the band, or NaN if there is none."""
-        covariance, freedom = _covariance(self.run)
-        if level is None or covariance is None:
-            return np.full((len(self._rows), self.run.predictor.schema.outputs), np.nan)
-        return special.stdtrit(freedom, (1 + level) / 2) * np.sqrt(self._variances(covariance))
-
-    def _variances(self, covariance: Covariance) -> np.ndarray:
-        basis, outputs = self.run.predictor.basis, self.run.predictor.schema.outputs
-        output, position = np.divmod(covariance.positions, basis.size)
-        used = np.isin(position, self._positions)
-        root = np.zeros((len(self._positions), covariance.root.shape[1], outputs))
-        place = np.searchsorted(self._positions, position[used])
-        root[place, :, output[used]] = covariance.root[used]
-        spread = np.tensordot(self._rows, _against_average(root), 1)
-        if (absorbed := covariance.levels) is None:
-            return np.square(spread).sum(axis=1)
-        # A level's coefficient is its own mean, less what the other terms explain of that.
-        span, others = basis.levels[absorbed.which].span, Split(basis, absorbed.which).positions
-        levels = self._rows[:, (span.start <= self._positions) & (self._positions < span.stop)]
-        if not levels.size:
-            return np.square(spread).sum(axis=1)
-        root = np.zeros((len(others), covariance.root.shape[1]))
-        root[np.isin(others, covariance.positions)] = covariance.root
-        spread = spread[:, :, 0] - levels @ absorbed.means.times(root)
-        return (np.square(spread).sum(axis=1) + np.square(levels) @ absorbed.inverse)[:, None]
+    def lower(self) -> list["_Grid"]:
+        """Those of a pair's columns alone."""
+        columns, singles = self.panel.columns, self.curves.singles
+        return [singles[name] for name in columns if name in singles and len(columns) > 1]
 
     @functools.cached_property
-    def _positions(self) -> np.ndarray:
-        return np.union1d(self.own, self.crossed)
+    def size(self) -> float:
+        """The standard deviation of what it adds to the other panels."""
+        return self._deviation(
+            self._interaction if self.lower and not self.cancels else self._whole
+        )
 
     @functools.cached_property
-    def _rows(self) -> np.ndarray:
-        rows = self._matrix(self.grid)
-        if len(self.crossed):
-            rows -= self._matrix({}) * np.isin(self._positions, self.crossed)
-        average = np.zeros(self.run.predictor.basis.size)
-        for levels in self.run.predictor.basis.levels:
-            average[levels.span] = levels.shares
-        rows -= average[self._positions]
-        return rows
+    def cancels(self) -> bool:
+        if self.panel.is_product or not self.lower:
+            return False
+        return max(grid.size for grid in self.lower) > _CANCELLED * self._deviation(self._whole)
 
-    def _matrix(self, given: dict[str, np.ndarray]) -> np.ndarray:
-        """Hold the other numbers at their means. An unseen level stands for the average one."""
-        schema, basis = self.run.predictor.schema, self.run.predictor.basis
-        count = max(map(len, given.values()), default=1)
-        numbers = np.tile(basis.fill, (count, 1))
-        codes = np.full((count, len(schema.levels)), -1, np.int32)
-        for name, values in given.items():
-            if name in schema.levels:
-                codes[:, list(schema.levels).index(name)] = values
-            else:
-                numbers[:, schema.number_names.index(name)] = values
-        needed, chosen = _restricted(basis, self._positions)
-        source = Source.of_block(replace(Block.of(numbers), codes=codes)).cut_for(needed.made)
-        parts = source.each(lambda block: needed.matrix(block).select(chosen).to_array()[:, 1:])
-        return np.concatenate(list(parts))
+    @property
+    def _is_lost_in_its_columns(self) -> bool:
+        is_surface = len(set(map(type, self._axes))) == 1
+        if self.panel.is_product or not (self.lower and is_surface) or self.cancels:
+            return False
+        return self.size < _VISIBLE * max(grid.size for grid in self.lower)
 
+    # Its contrasts.
 
-def _restricted(basis: Basis, positions: np.ndarray) -> tuple[Basis, np.ndarray]:
-    """Keep the terms that have some coefficients, and find those and the intercept among them."""
-    wanted = np.isin(np.arange(basis.size), positions)
-    kept = [(term, wanted[span]) for span, term in basis.placed() if wanted[span].any()]
-    terms, masks = zip(*kept, strict=True)
-    return replace(basis, terms=terms), np.flatnonzero(np.concatenate([[True], *masks]))
+    @functools.cached_property
+    def _whole(self) -> Contrasts:
+        """All that its columns do together."""
+        predictor = self.curves.run.predictor
+        positions = [at for grid in (self, *self.lower) for at in grid.panel.positions]
+        whole = Contrasts.at(predictor, np.array(positions, np.intp), self._points)
+        if self.panel.cycle:
+            return whole
+        crossed = borrowed(predictor.basis, self.panel)
+        products = Contrasts.at(predictor, crossed, self._points)
+        whole += products.with_rows(products.rows - Contrasts.at(predictor, crossed, {}).rows)
+        for name, values in self._points.items():
+            for pair in self.curves.pairs.get(name, ()):
+                if pair is not self:
+                    whole += pair._margin(name, values)
+        return whole
+
+    @functools.cached_property
+    def _own(self) -> Contrasts:
+        return Contrasts.at(self.curves.run.predictor, np.array(self.panel.positions), self._points)
+
+    @property
+    def _interaction(self) -> Contrasts:
+        """A pair's terms, less the averages that its columns' own panels show."""
+        rows = self._own.rows.reshape(*self._weights.shape, -1)
+        for grid in self.lower:
+            other = 1 - self.panel.columns.index(grid.panel.columns[0])
+            rows = rows - np.average(rows, other, self._weights.sum(1 - other), keepdims=True)
+        return self._own.with_rows(rows.reshape(self._own.rows.shape))
+
+    def _margin(self, name: str, values: np.ndarray) -> Contrasts:
+        """Average a pair's terms over its other column, at some values of one, and centre them."""
+        own = self.panel.columns.index(name)
+        other, weights = self._axes[1 - own], self._weights.sum(own)
+        others, weights = other.grid[weights > 0], weights[weights > 0]
+        distinct, inverse = np.unique(values, return_inverse=True)
+        given = {name: distinct.repeat(len(others)), other.column: np.tile(others, len(distinct))}
+        rows = Contrasts.at(self._own.predictor, self._own.positions, given).rows
+        means = weights @ rows.reshape(len(distinct), len(others), -1)
+        independent = np.outer(self._weights.sum(1), self._weights.sum(0)).ravel()
+        return self._own.with_rows(means[inverse] - independent @ self._own.rows)
+
+    def _deviation(self, contrasts: Contrasts) -> float:
+        effect, weights = np.nan_to_num(contrasts.estimates()), self._weights.ravel()
+        return float(np.sqrt(weights @ np.square(effect - weights @ effect).mean(axis=1)))
+
+    # Its points.
+
+    @functools.cached_property
+    def _axes(self) -> list[Axis]:
+        run = self.curves.run
+        return run.census.histograms.axes(run.predictor, self.panel)
+
+    @functools.cached_property
+    def _points(self) -> dict[str, np.ndarray]:
+        grids = np.meshgrid(*(axis.grid for axis in self._axes), indexing="ij")
+        return dict(zip(self.panel.columns, map(np.ravel, grids), strict=True))
+
+    @functools.cached_property
+    def _shares(self) -> np.ndarray | None:
+        run, (axis, *second) = self.curves.run, self._axes
+        counted = level_shares(run.predictor, axis.column)
+        if isinstance(axis, Names) and not second and counted is not None:
+            return counted[axis.grid]
+        return run.census.histograms.shares.get(self.panel.key)
+
+    @functools.cached_property
+    def _point_shares(self) -> np.ndarray:
+        """Divide each bin's share among the points that are in it."""
+        located = [axis.locate(self._points[axis.column]) for axis in self._axes]
+        if self._shares is None:
+            return np.full(len(located[0]), np.nan)
+        bins = np.ravel_multi_index(located, self._shares.shape, mode="clip")
+        return self._shares.ravel()[bins] / np.bincount(bins)[bins]
+
+    @functools.cached_property
+    def _weights(self) -> np.ndarray:
+        """The points' shares as a table that adds up to 1. If they are unknown, all count alike."""
+        shares = self._point_shares.reshape([len(axis.grid) for axis in self._axes])
+        return shares / shares.sum() if shares.sum() > 0 else np.full(shares.shape, 1 / shares.size)
 
 
 def _covariance(run: Run) -> tuple[Covariance | None, float]:
     """Return that of the standard errors, or else a penalised fit's posterior, and its freedom."""
     estimates = run.estimates
-    if estimates.covariance is None and estimates.noise:
+    if known := estimates.covariance or estimates.posterior:
+        return known, estimates.freedom
+    if estimates.noise and not run.record.settings["l1_ratio"]:  # A lasso's ignores its choosing.
         return estimates.noise.covariance, estimates.noise.freedom
-    return estimates.covariance, estimates.freedom
-
-
-def _against_average(by_output: np.ndarray) -> np.ndarray:
-    """Take away what all of a softmax's classes share, since it moves no probability."""
-    if by_output.shape[-1] == 1:
-        return by_output
-    return by_output - by_output.mean(axis=-1, keepdims=True)
-
-
-def _point_shares(
-    axes: list[Axis], grids: list[np.ndarray], shares: np.ndarray | None
-) -> np.ndarray:
-    """Divide each bin's share among the points that are in it."""
-    if shares is None:
-        return np.full(len(grids[0]), np.nan)
-    located = [axis.locate(grid) for axis, grid in zip(axes, grids, strict=True)]
-    bins = np.ravel_multi_index(located, shares.shape, mode="clip")
-    return shares.ravel()[bins] / np.bincount(bins)[bins]
+    return None, np.inf

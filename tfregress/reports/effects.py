@@ -16,6 +16,7 @@ from tfregress.families.gamma import Gamma
 from tfregress.families.logged import Logged
 from tfregress.families.tweedie import Tweedie
 from tfregress.reports import text
+from tfregress.reports.smooths import smooth_table
 from tfregress.runs.run import Run
 from tfregress.statistics.importance import importances_if_uncorrelated
 from tfregress.tables.columns import MISSING_LEVEL, Kind
@@ -59,24 +60,32 @@ class Effects:
 
     @cached_property
     def ranking(self) -> pd.Series:
-        shares = pd.Series(self.measured or importances_if_uncorrelated(self.run.predictor))
+        run = self.run
+        shares = pd.Series(self.measured or importances_if_uncorrelated(run.predictor, run.swings))
         return shares.sort_values(ascending=False, kind="stable", key=abs)
 
     @property
     def unit(self) -> str:
-        unit = _SCALES.get(self._link, "the linear predictor")
-        return unit if self.measured else f"{unit}, taking the columns as uncorrelated"
+        return self._scale + ", taking the columns as uncorrelated" * (not self.measured)
+
+    @property
+    def _scale(self) -> str:
+        return _SCALES.get(self._link, "the linear predictor")
 
     def describe(self) -> str:
         """Tabulate every term if they fit on a screen, and otherwise the leading columns."""
-        table = self._table()
-        if not self._has_reference_class:
+        is_smooth = self.run.predictor.basis.is_smooth
+        table = self._table() if not is_smooth[1:].all() else ""
+        if table and self._has_reference_class:
+            table += f"\nClasses are against {text.cut(self.run.predictor.schema.labels[0])}."
+        if not is_smooth.any():
             return table
-        return f"{table}\nClasses are against {text.cut(self.run.predictor.schema.labels[0])}."
+        smooths = smooth_table(self.run, self._scale)
+        return "\n\n".join(filter(None, [smooths, table, self._shares()]))
 
     def _table(self) -> str:
-        schema = self.run.predictor.schema
-        terms = len(self.run.estimates.coef) - len(self._levels) - len(self._held_cells)
+        schema, basis = self.run.predictor.schema, self.run.predictor.basis
+        terms = np.count_nonzero(~basis.is_smooth) - len(self._levels) - len(self._held_cells)
         abreast = schema.outputs <= _MOST_CLASSES_ABREAST and self.run.estimates.std_err is None
         if terms * (1 if abreast else schema.outputs - self._has_reference_class) > _MOST_LINES:
             return self._leading_columns()
@@ -86,21 +95,35 @@ class Effects:
             for name, level in self._references.items()
         ]:
             lines.append(text.wrap(f"Levels are against {', '.join(references)}."))
-        if len(self.ranking) > 1:
-            ranked = (f"{text.cut(name)} {part:z.0%}" for name, part in self.ranking.items())
-            title = f"Shares of the variance of {self.unit}{self._offsets}"
-            lines.append(text.wrap(f"{title}: {', '.join(ranked)}."))
-        return "\n".join(lines)
+        return "\n".join(filter(None, [*lines, "" if basis.has_smooths else self._shares()]))
+
+    def _shares(self) -> str:
+        if len(self.ranking) < 2:
+            return ""
+        leading = self.ranking.iloc[:_MOST_LINES]
+        ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
+        if others := len(self.ranking) - len(leading):
+            ranked.append(f"and {others:,} more {1 - leading.sum():z.0%}")
+        title = f"Shares of the variance of {self.unit}{self._offsets}"
+        return text.wrap(f"{title}: {', '.join(ranked)}.")
 
     def strongest(self, name: str) -> Contrast:
         """Return the contrast that best sums up a column."""
         schema = self.run.predictor.schema
+        if name not in self._levels and (smooth := self._largest_smooth(name)):
+            edf = self.run.estimates.edf[smooth]
+            return Contrast(f"{text.cut(smooth, 48)}, edf {edf:.1f}")
         find = self._strongest_level if name in self._levels else self._strongest_term
         contrast, output = find(name)
         if schema.outputs == 1:
             return contrast
         label = text.cut(schema.labels[output], _LABEL)
         return contrast._replace(meaning=f"{contrast.meaning}, for {label}")
+
+    def _largest_smooth(self, name: str) -> str | None:
+        terms, swings = self.run.predictor.basis.terms, self.run.swings
+        labels = [term.label for term in terms if term.is_smooth and name in term.columns]
+        return max(labels, key=lambda label: swings.get(label, (0,)), default=None)
 
     def _strongest_level(self, name: str) -> tuple[Contrast, int]:
         """Of more than two levels, find the one that moves rows most from the commonest."""
@@ -138,7 +161,14 @@ class Effects:
         return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), p_value), output
 
     def _leading_columns(self) -> str:
-        leading = self.ranking.iloc[:_MOST_COLUMNS]
+        """With smooth terms, which have their own table, these are the leading other columns."""
+        has_smooths, ranking = self.run.predictor.basis.has_smooths, self.ranking
+        if has_smooths:
+            ranking = ranking[
+                [n in self._levels or not self._largest_smooth(n) for n in ranking.index]
+            ]
+        if not len(leading := ranking.iloc[: _MOST_COLUMNS // (1 + has_smooths)]):
+            return ""
         contrasts = [self.strongest(name) for name in leading.index]
         rows = [["", "share", "coef", self._ratio_name, "p_value"]] + [
             [
@@ -156,8 +186,9 @@ class Effects:
             text.wrap(f"{line}  {contrast.meaning}", indent=text.width(line) + 2)
             for line, contrast in zip(lines, contrasts, strict=True)
         ]
-        count = len(self.ranking)
-        which = f"Top {len(leading)} of {count:,} columns" if count > len(leading) else "Columns"
+        count, columns = len(ranking), "other columns" if has_smooths else "columns"
+        which = f"Top {len(leading)} of {count:,} {columns}"
+        which = which if count > len(leading) else columns.capitalize()
         key = f"{which} by share of the variance of {self.unit}{self._offsets}."
         return "\n".join([heading, *lines, text.wrap(f"{key} coefficients.csv has every term.")])
 
@@ -172,11 +203,15 @@ class Effects:
         names = [text.cut(name, 28) for name in predictor.term_names]
         hidden = {self._terms_of(name)[level] for name, level in self._references.items()}
         hidden |= self._held_cells
+        if predictor.basis.has_smooths:  # The intercept too depends on how their bases are turned.
+            hidden |= {0, *np.flatnonzero(predictor.basis.is_smooth)}
         for name, span, shares in predictor.basis.levels:
             levels = (_spelled(one, max(14, 27 - text.width(name))) for one in schema.levels[name])
             names[span] = (f"{text.cut(name, max(13, 27 - text.width(a)))}={a}" for a in levels)
             hidden |= set(span.start + np.flatnonzero(shares == 0))
         terms = [term for term in range(not self._intercept, len(coef)) if term not in hidden]
+        if not terms and predictor.basis.has_smooths:
+            return ""
         labels = [text.cut(label, _LABEL) for label in schema.labels]
         if classes_abreast:
             rows = ([names[term], *map(text.number, coef[term])] for term in terms)
@@ -271,7 +306,7 @@ class Effects:
     @property
     def _has_reference_class(self) -> bool:
         """Whether the first of several classes is held at zero, as it is without a penalty."""
-        first, *others = np.nan_to_num(self._coef).T
+        first, *others = np.nan_to_num(self._coef[~self.run.predictor.basis.is_smooth]).T
         return bool(others) and not (self.run.record.alpha or first.any())
 
     @property

@@ -91,7 +91,7 @@ def _overview(run: Run) -> str:
         *_family(run),
         f"Rows:     {record.rows:,}{classes}",
         f"Columns:  {len(kinds):,} ({counts}){degree}{''.join(roles)}",
-        f"Penalty:  {_penalty(record.alpha, settings)}",
+        f"Penalty:  {_penalty(run)}",
         f"Solver:   {method}; {record.stop} in {record.seconds['train']:.2f} s",
         *_statistics(run),
     ]
@@ -146,13 +146,15 @@ def _statistics(run: Run) -> list[str]:
     return [f"Fit:      {', '.join(shown)}"] if shown else []
 
 
-def _penalty(alpha: float, settings: dict[str, Any]) -> str:
+def _penalty(run: Run) -> str:
+    alpha, settings, has_smooths = run.record.alpha, run.record.settings, bool(run.estimates.edf)
+    smoothing = "by REML for each smooth term"
     if not alpha:
-        return "none"
+        return smoothing if has_smooths else "none"
     ratio = settings["l1_ratio"]
     kind = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic net, l1_ratio {ratio:g}")
     origin = {"cv": " (cross-validated)", None: " (1/n, the default)"}.get(settings["alpha"], "")
-    return f"{kind}, alpha {alpha:.4g}{origin}"
+    return f"{smoothing}; otherwise " * has_smooths + f"{kind}, alpha {alpha:.4g}{origin}"
 
 
 def _scores(run: Run) -> str:

@@ -24,6 +24,7 @@ from tfregress.runs.versions import locate
 from tfregress.solvers.history import write_history
 from tfregress.statistics.estimates import Estimates
 from tfregress.statistics.histograms import Census, Histograms
+from tfregress.statistics.importance import Swing
 from tfregress.tables.schema import Schema
 from tfregress.terms.predictor import Predictor
 from tfregress.terms.saving import from_arrays, to_arrays
@@ -51,6 +52,10 @@ class Run:
     @property
     def statistics(self) -> dict[str, float]:
         return {"rows": self.record.rows, **self.estimates.statistics}
+
+    @property
+    def swings(self) -> dict[str, Swing]:
+        return self.census.histograms.swings if self.predictor.basis.has_smooths else {}
 
     def as_reported(self) -> "Run":
         """Restate the model as the log odds of the positive class, if that is the first of two."""

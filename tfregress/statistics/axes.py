@@ -18,7 +18,7 @@ _BINS = 40
 _POINTS = 201
 #: Each cycle's first day, counted from 1970-01-01, its days, its bins and its own unit in a day.
 _CYCLES = {"year": (11_323, 365.2425, 36, 1), "week": (4, 7, 28, 1), "day": (0, 1, 24, 24)}
-_TICKS = {
+_TICKS: dict[str, dict[float, str]] = {
     "year": {30.44 * month + 15: calendar.month_abbr[month + 1] for month in range(12)},
     "week": dict(enumerate(calendar.day_abbr)),
     "day": {hour: f"{hour}:00" for hour in range(0, 25, 6)},
@@ -37,7 +37,10 @@ class Extent(NamedTuple):
         """Leave out the last half percent at either end, as far as they would squeeze the rest."""
         if not len(values := values[np.isfinite(values)]):
             return cls(0.0, 0.0)
-        low, high = np.quantile(values, [0.005, 0.995], method="nearest")
+        others = values[values != (median := np.median(values))]
+        spread = others if 0 < len(others) < len(values) / 2 else values  # As of amounts, mostly 0.
+        low, high = np.quantile(spread, [0.005, 0.995], method="nearest")
+        low, high = min(low, median), max(high, median)
         if reach := (high - low) / 2:
             values = values[(low - reach <= values) & (values <= high + reach)]
         return cls(float(values.min()), float(values.max()), not (values % 1).any())
@@ -140,11 +143,19 @@ class Cycle:
 
 @dataclass(frozen=True)
 class Names:
-    """A category. Its grid has the codes of the levels that are shown, each in a bin of its own."""
+    """A category, or a number whose values are taken as levels. Each level is a bin.
+
+    Attributes:
+        grid: The codes or the values of the levels that are shown.
+        count: How many levels there are in all.
+        levels: A category's names, by code.
+    """
 
     column: str
-    levels: tuple[str, ...]
     grid: np.ndarray
+    count: int
+    levels: tuple[str, ...] = ()
+    is_date: bool = False
 
     @property
     def bins(self) -> int:
@@ -154,6 +165,10 @@ class Names:
         return pd.Index(self.grid).get_indexer(pd.Index(values))
 
     def shown(self, values: np.ndarray) -> list[str]:
+        if self.is_date:
+            return np.datetime_as_string(as_dates(values), "auto").tolist()
+        if not self.levels:
+            return [f"{value:.15g}" for value in values]
         names = (self.levels[code] for code in values)
         return ["(missing)" if name == MISSING_LEVEL else name for name in names]
 

@@ -9,17 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.rows.block import Block, dense
-from tfregress.rows.runtime import Arrays
+from tfregress.rows.sample import ROWS, sample
 from tfregress.rows.source import Source
 from tfregress.statistics.axes import Axis, Cycle, Extent, Line, Names
+from tfregress.statistics.importance import Swing, swings
 from tfregress.statistics.panels import Panel, panels_of
-from tfregress.tables.columns import Kind
+from tfregress.tables.columns import Column, Kind
 from tfregress.terms.polynomial import Polynomial
 from tfregress.terms.predictor import Predictor
 
 _MOST_PANELS = 200
-# The sample has as many rows as fill so many cells, within these limits.
-_CELLS, _FEWEST_ROWS, _MOST_ROWS = 2**16, 200, 8192
+# A plain model's sample fills so many cells, but has at least so many rows.
+_CELLS, _FEWEST_ROWS = 2**16, 200
 # The most levels that an axis has, alone and beside another.
 _MOST_LEVELS, _MOST_PAIRED_LEVELS = 1000, 20
 
@@ -30,28 +31,35 @@ class Histograms:
 
     Attributes:
         extents: By numeric column.
-        levels: By categorical column, the codes of its commonest levels, in that order.
+        levels: By column, the positions of its commonest levels, in that order.
         shares: By panel, each bin's share of the weight.
+        swings: By smooth term, the size of its effect on the same rows.
     """
 
     extents: dict[str, Extent] = field(default_factory=dict)
     levels: dict[str, list[int]] = field(default_factory=dict)
     shares: dict[str, np.ndarray] = field(default_factory=dict)
+    swings: dict[str, Swing] = field(default_factory=dict)
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Block) -> Self:
-        schema, panels = predictor.schema, panels_of(predictor)[:_MOST_PANELS]
         if not len(rows := rows.weighted_rows()):
             return cls()
-        wanted, weight = {n for panel in panels for n in panel.columns}, rows.weight
+        schema, weight = predictor.schema, rows.weight
+        counted = cls(swings=swings(predictor, rows))
+        panels = panels_of(predictor, counted.swings)[:_MOST_PANELS]
+        wanted = {name for panel in panels for name in panel.columns}
         numeric = {name: at for at, name in enumerate(schema.number_names) if name in wanted}
         numbers = dense(rows.numbers[:, list(numeric.values())]).astype(np.float64)
-        values, counted = dict(zip(numeric, numbers.T, strict=True)), cls()
+        values = dict(zip(numeric, numbers.T, strict=True))
         counted.extents.update({name: Extent.of(cells) for name, cells in values.items()})
-        for name, codes in zip(schema.levels, rows.codes.T, strict=True):
-            values[name] = codes
-            counted.levels[name] = _commonest(np.bincount(codes, weight))[:_MOST_LEVELS].tolist()
+        values |= dict(zip(schema.levels, rows.codes.T, strict=True))
         for panel in panels:
+            for name in set(panel.columns) - set(counted.levels):
+                every = _every_level(predictor, panel, name)
+                if every and level_shares(predictor, name) is None:
+                    weights = np.bincount(every.locate(values[name]) + 1, weight, every.bins + 1)
+                    counted.levels[name] = _commonest(weights[1:])[:_MOST_LEVELS].tolist()
             axes = counted.axes(predictor, panel)
             bins = np.array([axis.locate(values[axis.column]) for axis in axes])
             shares, inside = np.zeros([axis.bins for axis in axes]), (bins >= 0).all(axis=0)
@@ -63,26 +71,27 @@ class Histograms:
         schema, is_pair = predictor.schema, len(panel.columns) > 1
 
         def axis(name: str) -> Axis:
-            if name in schema.levels:
+            if every := _every_level(predictor, panel, name):
                 most = _MOST_PAIRED_LEVELS if is_pair else _MOST_LEVELS
-                return Names(name, schema.levels[name], self._codes(predictor, name)[:most])
+                return replace(every, grid=every.grid[self._commonest(predictor, every)[:most]])
             extent = self.extents.get(name) or _likely_extent(predictor, name)
             if panel.cycle:
                 return Cycle(name, panel.cycle, extent.whole)
-            line = Line(name, extent, schema.columns[schema.names.index(name)].kind == Kind.DATE)
+            line = Line(name, extent, Column(name, Kind.DATE) in schema.columns)
             if is_pair:
-                return replace(line, coarse=panel.columns[1] not in schema.levels)
+                return replace(line, coarse=not _every_level(predictor, panel, panel.columns[1]))
             return replace(line, apart=(*panel.spikes, np.nan))
 
         return list(map(axis, panel.columns))
 
-    def _codes(self, predictor: Predictor, name: str) -> np.ndarray:
-        if (shares := level_shares(predictor, name)) is not None:
+    def _commonest(self, predictor: Predictor, every: Names) -> np.ndarray:
+        if (shares := level_shares(predictor, every.column)) is not None:
             return _commonest(shares)
-        return np.array(self.levels.get(name) or range(len(predictor.schema.levels[name])))
+        return np.array(self.levels.get(every.column) or range(every.bins))
 
     def to_arrays(self) -> dict[str, Any]:
-        index = {"extents": self.extents, "levels": self.levels, "panels": list(self.shares)}
+        index = {"extents": self.extents, "levels": self.levels, "swings": self.swings}
+        index |= {"panels": list(self.shares)}
         arrays = {f"histogram_{at}": shares for at, shares in enumerate(self.shares.values())}
         return arrays | {"histograms": np.array(json.dumps(index).encode())}
 
@@ -93,7 +102,8 @@ class Histograms:
         index = json.loads(saved["histograms"].item())
         extents = {name: Extent(*extent) for name, extent in index["extents"].items()}
         shares = {key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])}
-        return cls(extents, index["levels"], shares)
+        sizes = {label: Swing(*swing) for label, swing in index["swings"].items()}
+        return cls(extents, index["levels"], shares, sizes)
 
 
 class Census:
@@ -109,9 +119,9 @@ class Census:
     def of(cls, predictor: Predictor, source: Source) -> Self:
         rows = _CELLS // max(len(predictor.schema.columns), 1)
         if not predictor.basis.is_plain:
-            rows = _MOST_ROWS  # Surfaces need more, and such a fit takes longer anyway.
-        sample = _sample(source, min(max(rows, _FEWEST_ROWS), _MOST_ROWS))
-        return cls(functools.partial(Histograms.of, predictor, sample))
+            rows = ROWS  # Surfaces need more, and such a fit takes longer anyway.
+        kept = sample(source, min(max(rows, _FEWEST_ROWS), ROWS))
+        return cls(functools.partial(Histograms.of, predictor, kept))
 
     @functools.cached_property
     def histograms(self) -> Histograms:
@@ -127,38 +137,18 @@ def level_shares(predictor: Predictor, name: str) -> np.ndarray | None:
     return next((one.shares for one in predictor.basis.levels if one.column == name), None)
 
 
+def _every_level(predictor: Predictor, panel: Panel, name: str) -> Names | None:
+    """Lay out all of a column's levels, if it has levels in this panel."""
+    schema = predictor.schema
+    if levels := schema.levels.get(name):
+        return Names(name, np.arange(len(levels)), len(levels), levels)
+    if (values := panel.level_values(name)) is not None:
+        return Names(name, values, len(values), is_date=Column(name, Kind.DATE) in schema.columns)
+    return None
+
+
 def _commonest(weights: np.ndarray) -> np.ndarray:
     return np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-
-
-def _sample(source: Source, most: int) -> Block:
-    """Take a row from each of `most` equal runs, the same however the workers share them.
-
-    The place in the run moves by the golden ratio, since a fixed stride may meet one weekday only.
-    """
-    total, own = source.place_in_team()
-    if total <= most:
-        chosen = np.arange(total)
-    else:
-        chosen = (_places(most) * total).astype(np.intp)
-        chosen[-1] = total - 1
-    if source.runtime.team.size == 1:
-        return source.take(chosen)
-    chosen = chosen[(own.start <= chosen) & (chosen < own.stop)] - own.start
-
-    def take() -> Arrays:
-        if not len(chosen):
-            return ()
-        rows = source.take(chosen)
-        return dense(rows.numbers), rows.codes, np.zeros(len(rows)), rows.weight
-
-    return Block.concatenate([Block(*part) for part in source.runtime.team.share(take) if part])
-
-
-@functools.lru_cache(4)
-def _places(count: int) -> np.ndarray:
-    runs = np.arange(count)
-    return (runs + runs * (5**0.5 - 1) / 2 % 1) / count
 
 
 def _likely_extent(predictor: Predictor, name: str) -> Extent:

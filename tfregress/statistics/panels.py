@@ -4,16 +4,20 @@ A reader wants to see what a column does, however many terms it takes. So a spli
 indicators are one panel, and the one term that holds all the plain numbers is a panel for each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfregress.statistics.importance import variances
+from tfregress.statistics.importance import Swing, variances
+from tfregress.terms.axes import Values
 from tfregress.terms.basis import Basis
+from tfregress.terms.indicator import Indicator
 from tfregress.terms.polynomial import Polynomial
 from tfregress.terms.predictor import Predictor
 from tfregress.terms.product import Product
+from tfregress.terms.season import Season
+from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Term
 
 
@@ -38,10 +42,10 @@ class Panel:
 
     @property
     def labels(self) -> list[str]:
-        """Name its terms. A polynomial of several columns is in many panels, and names none."""
+        """Name its terms, smooths first. A polynomial of several columns goes by the columns."""
         own = [
             label
-            for label, term in self.terms.items()
+            for label, term in sorted(self.terms.items(), key=lambda one: not one[1].is_smooth)
             if not (isinstance(term, Polynomial) and len(term.columns) > 1)
         ]
         return own or [":".join(self.columns)]
@@ -53,7 +57,17 @@ class Panel:
     @property
     def spikes(self) -> list[float]:
         """The values that have an effect of their own, apart from their neighbours'."""
-        return []
+        indicators = (term for term in self.terms.values() if isinstance(term, Indicator))
+        return sorted({term.value for term in indicators if term.value is not None})
+
+    def level_values(self, column: str) -> np.ndarray | None:
+        """Return a numeric column's values, if a term takes them as levels."""
+        for term in self.terms.values():
+            if isinstance(term, Smooth):
+                axis = term.axes[list(term.columns).index(column)]
+                if isinstance(axis, Values):
+                    return axis.values
+        return None
 
 
 def multiplies(term: Term) -> bool:
@@ -61,11 +75,11 @@ def multiplies(term: Term) -> bool:
     return isinstance(term, Product | Polynomial)
 
 
-def panels_of(predictor: Predictor) -> list[Panel]:
+def panels_of(predictor: Predictor, smooths: Mapping[str, Swing]) -> list[Panel]:
     """List the panels, by the variance that they would add if no two values were correlated."""
-    schema, panels = predictor.schema, dict[tuple[frozenset[str], str], Panel]()
+    panels: dict[tuple[frozenset[str], str], Panel] = {}
     for position, label, term, columns in _coefficients(predictor.basis):
-        columns, cycle = sorted(columns, key=schema.levels.__contains__), ""
+        cycle = term.cycle if isinstance(term, Season) else ""
         if len(columns) <= 2:
             panel = panels.setdefault((frozenset(columns), cycle), Panel(tuple(columns), cycle))
             panel.terms[label] = term
@@ -73,7 +87,7 @@ def panels_of(predictor: Predictor) -> list[Panel]:
         if len(columns) > 1 and multiplies(term):
             for name in columns:
                 panels.setdefault((frozenset([name]), ""), Panel((name,)))
-    added = variances(predictor.basis, predictor.coef)
+    added = variances(predictor.basis, predictor.coef, smooths)
     return sorted(panels.values(), key=lambda panel: -added[panel.positions].sum())
 
 
@@ -81,9 +95,11 @@ def _coefficients(basis: Basis) -> Iterator[tuple[int, str, Term, list[str]]]:
     """Yield each coefficient's position, the label of its part, its term and its columns."""
     labels = (label for label, span in basis.parts.items() for _ in range(span.stop - span.start))
     for span, term in basis.placed():
-        starts, used = term.powers.indptr.tolist(), term.powers.sorted_indices().indices.tolist()
+        powers = term.powers.sorted_indices()
+        starts, used = powers.indptr.tolist(), powers.indices.tolist()
         for at in range(term.size):
-            columns = dict.fromkeys(term.columns[i] for i in used[starts[at] : starts[at + 1]])
+            own = (term.columns[column] for column in used[starts[at] : starts[at + 1]])
+            columns = term.columns if term.is_smooth else dict.fromkeys(own)
             yield span.start + at, next(labels), term, list(columns)
 
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy import ndimage
 
-from tfregress.reports.curves import Curves, Effect, effect_unit
+from tfregress.reports.curves import MOST_EFFECTS, Curves, Effect, effect_unit
 from tfregress.reports.plots.canvas import mark_dates, plain, style, within
 from tfregress.runs.run import Run
 from tfregress.statistics.axes import Axis, Cycle, Line, Names
@@ -36,8 +36,8 @@ def plot_effects(run: Run, terms: Iterable[str] | None = None, level: float = 0.
     curves = Curves(run)
     effects = curves.leading(level) if terms is None else curves.named(terms, level)
     notes = []
-    if terms is None and len(effects) < len(curves.panels):
-        notes.append(f"The {len(effects)} largest of {len(curves.panels):,} effects.")
+    if terms is None and len(effects) == MOST_EFFECTS < len(curves.grids):
+        notes.append(f"The {len(effects)} largest of {len(curves.grids):,} effects.")
     if any(effect.table["low"].notna().any() for effect in effects):
         notes.append(f"Bands: {100 * level:g}% confidence.")
     if any(effect.shares is not None for effect in effects):
@@ -48,14 +48,16 @@ def plot_effects(run: Run, terms: Iterable[str] | None = None, level: float = 0.
 
 
 def _figure(effects: Sequence[Effect], unit: str, notes: list[str]) -> Figure:
-    panels = [one for effect in effects for one in _by_class(_thinned(effect))]
+    effects = list(map(_thinned, effects))
+    scaled = zip(effects, _scales(effects), strict=True)
+    panels = [(one, limits) for effect, limits in scaled for one in _by_class(effect)]
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = math.ceil(len(panels) / columns)
     footnote = textwrap.wrap("  ".join(notes), 70 * columns)
     width, height = _WIDTH * columns, _HEIGHT * rows + _FOOT * (1 + len(footnote))
     with style({"font.size": 9, "axes.formatter.useoffset": False}):
         figure = Figure((width, height), dpi=100)
-        for at, (effect, limits) in enumerate(zip(panels, _scales(panels), strict=True)):
+        for at, (effect, limits) in enumerate(panels):
             left, right = _margins(effect)
             corner = at % columns * _WIDTH, height - (at // columns + 1) * _HEIGHT
             size = _WIDTH - left - right, _HEIGHT - _BELOW - _ABOVE
@@ -83,11 +85,11 @@ def _is_surface(effect: Effect) -> bool:
 
 
 def _title(effect: Effect) -> str:
-    """Name the terms. Of too many, the last says the most, since it has both columns of a pair."""
+    """Name the terms. Of too many, the first says the most."""
     terms = " + ".join(effect.terms)
     if len(terms) > 40 and len(effect.terms) > 1:
-        terms = f"… + {effect.terms[-1]}" if len(effect.axes) > 1 else f"{effect.terms[0]} + …"
-    title = plain(terms) + "*" * (not effect.identified)
+        terms = f"{effect.terms[0]} + …"
+    title = within(" ".join(map(plain, terms.split())), 46) + "*" * (not effect.identified)
     if len(effect.axes) > 1 and (label := effect.table["class"].iloc[0]) is not None:
         return f"{title}, for {within(plain(label), 12)}"
     return title
@@ -149,19 +151,19 @@ def _margins(effect: Effect) -> tuple[float, float]:
     if isinstance(effect.axes[0], Names):
         longest = max(len(_level(name)) for name in effect.table["x"].unique())
         left = max(left, 0.5 + _LETTER * longest)
-    return left, 0.95 if _is_surface(effect) else _RIGHT
+    return left, 1.0 if _is_surface(effect) else _RIGHT
 
 
-def _groups(table: pd.DataFrame) -> list[tuple[Any, pd.DataFrame]]:
+def _groups(effect: Effect) -> list[tuple[Any, pd.DataFrame]]:
     """Split into a curve for each level of a second column, or for each class."""
-    key = "by" if "by" in table else "class"
-    if table[key].isna().all():
-        return [(None, table)]
-    return list(table.groupby(key, sort=key == "by"))
+    table, by = effect.table, effect.axes[-1]
+    if "by" in table and isinstance(by, Names):
+        return sorted(table.groupby("by"), key=lambda group: _places(by)[group[0]])
+    return list(table.groupby("class", sort=False, dropna=False))
 
 
 def _curves(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
-    axis, groups = effect.axes[0], _groups(effect.table)
+    axis, groups = effect.axes[0], _groups(effect)
     assert not isinstance(axis, Names)
     edges = _placed(axis.shown(axis.edges))
     gap = edges[-1] + 0.12 * (edges[-1] - edges[0])  # Where a missing number is drawn.
@@ -201,8 +203,11 @@ def _histogram(axes: Axes, effect: Effect, edges: np.ndarray, gap: float) -> Non
     foot = axes.get_xaxis_transform()
     axes.fill_between(edges, np.append(heights, 0), step="post", fc=_GREY, transform=foot, zorder=0)
     apart = effect.table[effect.table["apart"]].drop_duplicates("x")
-    for x, share in zip(np.nan_to_num(_placed(apart["x"]), nan=gap), apart["share"], strict=True):
-        axes.text(x, _STRIP, _percent(share), transform=foot, ha="center", size=7, color="0.35")
+    places = np.nan_to_num(_placed(apart["x"]), nan=gap)
+    for x, share in zip(places, apart["share"], strict=True):
+        side = "left" if x < edges.mean() else "right"
+        label = f"{_percent(share)} of rows"
+        axes.text(x, 1.1 * _STRIP, label, transform=foot, ha=side, size=7, color="0.35")
 
 
 def _mark_missing(axes: Axes, edges: np.ndarray, gap: float) -> None:
@@ -216,10 +221,11 @@ def _mark_missing(axes: Axes, edges: np.ndarray, gap: float) -> None:
 
 
 def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
-    axis, groups = effect.axes[0], _groups(effect.table)
+    axis, groups = effect.axes[0], _groups(effect)
     assert isinstance(axis, Names)
     first = groups[0][1]
-    rank = first["effect"].rank(method="first").to_numpy() - 1
+    order = first["effect"] if axis.levels else first["x"].map(_places(axis))
+    rank = order.rank(method="first").to_numpy() - 1
     handles = []
     for at, (_, table) in enumerate(groups):
         y = rank + 0.6 * (0.5 - (at + 0.5) / len(groups))
@@ -230,7 +236,7 @@ def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
     low, high = limits
     axes.set_xlim(low - (high - low) * 1.2 * _STRIP, high)
     axes.set(xlabel=unit, ylim=(-0.6, len(rank) - 0.4))
-    _mark_effects(axes.xaxis, limits)
+    _mark_effects(axes.xaxis, limits, 5)
     _mark_levels(axes.yaxis, axis, first["x"].iloc[np.argsort(rank)])
     if (shares := first["share"]).sum() > 0:
         lengths = _STRIP * np.maximum(shares / shares.max(), 0.04)
@@ -246,7 +252,9 @@ def _surface(axes: Axes, effect: Effect, unit: str) -> None:
     table = effect.table
     cells = pd.MultiIndex.from_frame(table[["x", "by"]])
     order = [
-        sorted(table[name].unique()) if isinstance(axis, Names) else axis.shown(axis.grid)
+        sorted(table[name].unique(), key=_places(axis).__getitem__)
+        if isinstance(axis, Names)
+        else axis.shown(axis.grid)
         for name, axis in (("x", first), ("by", second))
     ]
     whole = table.set_index(cells).reindex(pd.MultiIndex.from_product(order))
@@ -254,9 +262,9 @@ def _surface(axes: Axes, effect: Effect, unit: str) -> None:
     if np.nansum(shares) > 0:
         near = shares > 0
         if isinstance(first, Line):  # The shares are a sample's, which has holes.
-            near = ndimage.binary_dilation(near)
+            near |= ndimage.binary_closing(near, np.ones((3, 3)))
         values = np.where(near, values, np.nan)
-    reach = np.nanquantile(np.abs(values), 0.99) or 1
+    reach = np.nanquantile(np.abs(values), 0.98) or 1
     colors: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
     if isinstance(first, Line) and isinstance(second, Line):
         x, y = (_placed(axis.shown(axis.edges)) for axis in (first, second))
@@ -279,7 +287,12 @@ def _surface(axes: Axes, effect: Effect, unit: str) -> None:
 
 def _legend(axes: Axes, handles: list[Any], groups: list[tuple[Any, pd.DataFrame]]) -> None:
     labels = [within(plain(name), 16) for name, _ in groups]
-    tight = {"handlelength": 1, "labelspacing": 0.2, "columnspacing": 0.8, "handletextpad": 0.4}
+    tight: dict[str, Any] = {
+        "handlelength": 1,
+        "labelspacing": 0.2,
+        "columnspacing": 0.8,
+        "handletextpad": 0.4,
+    }
     axes.legend(handles, labels, fontsize=7.5, ncols=1 + (len(labels) > 4), **tight)
 
 
@@ -292,12 +305,12 @@ def _mark(side: Any, axis: Axis) -> None:
     elif isinstance(axis, Line) and axis.is_date:
         mark_dates(side)
     elif isinstance(axis, Line):
-        side.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=axis.extent.whole))
+        side.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axis.extent.whole))
         side.set_major_formatter(FuncFormatter(_number))
 
 
-def _mark_effects(side: Any, limits: Limits) -> None:
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*limits)
+def _mark_effects(side: Any, limits: Limits, bins: int = 8) -> None:
+    ticks = np.array(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(*limits))
     side.set_ticks(ticks[(limits[0] <= ticks) & (ticks <= limits[1])])
     side.set_major_formatter(FuncFormatter(_short))
 
@@ -305,10 +318,15 @@ def _mark_effects(side: Any, limits: Limits) -> None:
 def _mark_levels(side: Any, axis: Names, names: Sequence[str] | pd.Series) -> None:
     side.set_ticks(range(len(names)), list(map(_level, names)), size=8 if len(names) < 16 else 7)
     side.set_tick_params(length=0)
-    label = within(plain(axis.column), 20 if len(names) < len(axis.levels) else 36)
-    if len(names) < len(axis.levels):
-        label += f": {len(names)} of {len(axis.levels):,} levels"
+    label = within(plain(axis.column), 20 if len(names) < axis.count else 36)
+    if len(names) < axis.count:
+        label += f": {len(names)} of {axis.count:,} levels"
     side.set_label_text(label)
+
+
+def _places(axis: Names) -> dict[str, Any]:
+    """Give what to sort levels by: their order in the schema, or their value."""
+    return dict(zip(axis.shown(axis.grid), axis.grid, strict=True))
 
 
 def _level(name: str) -> str:
@@ -334,4 +352,4 @@ def _short(value: float, _: object = None) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 else "<1%"
+    return "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"

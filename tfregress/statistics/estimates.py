@@ -14,6 +14,7 @@ from tfregress.statistics.covariance import Covariance
 from tfregress.terms.predictor import Predictor
 
 INEXACT = "the fit is not an exact optimum"
+FEW_ROWS = "the rows do not outnumber the coefficients"
 BIASED = "a penalty biases the coefficients; set alpha to 0 to get them"
 
 
@@ -29,11 +30,14 @@ class Noise:
     Attributes:
         freedom: The degrees of freedom with which the dispersion was estimated.
         covariance: The one that the family's distribution implies, as the interval assumes that.
+        prior: With smooth terms, `[2, terms]`: each coefficient's variance before any row is seen,
+            and as much of its variance afterwards as `covariance` leaves out.
     """
 
     dispersion: float
     freedom: float
     covariance: Covariance
+    prior: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Estimates:
             arrays |= self.posterior.to_arrays("posterior")
         if noise := self.noise:
             arrays["noise"] = [noise.dispersion, noise.freedom]
+        if noise and noise.prior is not None:
+            arrays["prior"] = noise.prior
         if noise and noise.covariance is not self.covariance:
             arrays |= noise.covariance.to_arrays("noise")
         return arrays
@@ -89,7 +95,7 @@ class Estimates:
         covariance, noise = Covariance.from_arrays(saved, "covariance"), None
         if "noise" in saved and (implied := Covariance.from_arrays(saved, "noise") or covariance):
             dispersion, freedom = saved["noise"].tolist()
-            noise = Noise(dispersion, freedom, implied)
+            noise = Noise(dispersion, freedom, implied, saved.get("prior"))
         edf = json.loads(str(saved.get("edf", "{}")))
         return cls(
             saved["coef"],

@@ -1,14 +1,19 @@
 """Intervals for a new observation, which allow for both the noise and the coefficients' errors."""
 
+from dataclasses import replace
+
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
-from tfregress.rows.block import Block
+from tfregress.rows.block import Block, Matrix
 from tfregress.rows.source import Source
 from tfregress.statistics.estimates import Estimates, Noise, check_level
+from tfregress.terms.axes import Axis, Codes
+from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
+from tfregress.terms.smooth import Smooth
 
 _MOST_VARIANCE = 2.0
 _LOWEST_ETA = -300.0
@@ -50,6 +55,8 @@ def prediction_interval(
     def step(block: Block) -> np.ndarray:
         eta = predictor.block_eta(block)[:, 0]
         variance = noise.covariance.eta_variance(basis, block) + _unseen(predictor, block)
+        if noise.prior is not None:
+            variance += _unlearnt(basis, noise.prior, block)
         with np.errstate(all="ignore"):
             ends = _ends(family, noise, level, eta, variance)
         if not np.isfinite(ends).all():
@@ -86,3 +93,22 @@ def _unseen(predictor: Predictor, block: Block) -> np.ndarray:
             effects = predictor.coef[category.span, 0]
             variance += unseen * (category.shares @ (effects - category.shares @ effects) ** 2)
     return variance
+
+
+def _unlearnt(basis: Basis, prior: np.ndarray, block: Block) -> np.ndarray:
+    """Return the variance of smooth effects that training had no rows for, such as new levels'."""
+
+    def squares(axis: Axis) -> Matrix:
+        if not isinstance(axis, Codes):
+            return axis.modes**2
+        average = np.append(1, np.full(axis.count, 1 / axis.count))
+        return sparse.vstack([axis.modes[:-1], sparse.csr_array([average])], format="csr")
+
+    variance, (before, omitted) = np.zeros((len(block), 1)), prior[:, :, None]
+    for span, term in basis.placed():
+        if isinstance(term, Smooth):
+            known = term.values(*basis.inputs(term, block)).bound_on_squares()
+            rotation = replace(known.rotation, factors=list(map(squares, term.axes)))
+            variance += replace(known, rotation=rotation) @ before[span]
+            variance -= known @ (before - omitted)[span]
+    return np.maximum(variance[:, 0], 0)

@@ -1,0 +1,121 @@
+"""The kinds of standard error, and which of them a fit gets."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfregress.errors import DataError
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.statistics.covariance import Bread, Covariance, Curvature
+from tfregress.statistics.estimates import Estimates
+from tfregress.statistics.fitted import Fitted
+from tfregress.statistics.sandwich import clustered, count_clusters, robust, steepness
+
+_FEW_CLUSTERS = 20
+_SINGULAR = "the loss has no curvature in some direction at the optimum"
+
+
+def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> Estimates:
+    """Give the errors of a fit without a penalty, whose `coef` is in the data's own units."""
+    problem, family, kind = fit.problem, fit.problem.family, kind_of_errors(fit, cov_type)
+    curvature: Curvature | None = None
+    scale = fit.residuals.pearson / fit.left if family.has_dispersion else 1.0
+    if kind == "classic" and not family.is_likelihood and family.link == "identity":
+        curvature, scale = _pooled(fit)
+    elif kind == "classic" and not family.canonical:
+        curvature = family.information
+    if not (bread := Bread.of(problem, fit.result, curvature)):
+        return Estimates.without_errors(coef, _SINGULAR)
+    estimates = Estimates(coef, freedom=fit.freedom, noise=fit.noise(bread.inverse))
+    if kind == "classic":
+        estimates = _classic(estimates, fit, bread.inverse.scaled(scale / problem.design.weight))
+    else:
+        estimates = with_sandwich(estimates, fit, bread, kind)
+    return with_standard_errors(estimates, fit, bread)
+
+
+def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
+    """Choose the errors. The Hessian is a precision only if the weighted loss is a log-likelihood.
+
+    Relative weights are precisions only for a family that estimates its dispersion. A smooth loss
+    that estimates one scale for all rows takes their noise as alike, as least squares does.
+    """
+    if cov_type or fit.problem.design.schema.cluster is not None:
+        return cov_type or "HC1"
+    family, weights = fit.problem.family, fit.weights
+    precisions = weights.class_factors is None and (weights.counts or family.has_dispersion)
+    modelled = family.is_likelihood or (family.nuisance and not family.kink)
+    return "classic" if precisions and modelled else "HC0"
+
+
+def with_standard_errors(estimates: Estimates, fit: Fitted, bread: Bread) -> Estimates:
+    std_err = bread.standard_errors(fit.problem, estimates.checked_covariance())
+    return replace(estimates, std_err=std_err)
+
+
+def with_sandwich(estimates: Estimates, fit: Fitted, bread: Bread, kind: str) -> Estimates:
+    problem, coef, count = fit.problem, fit.result.coef, fit.residuals.count
+    if (column := problem.design.schema.cluster) is None:
+        covariance = robust(problem, coef, bread, fit.weights, kind)
+        return replace(
+            estimates,
+            covariance=covariance.scaled(count / fit.left) if kind == "HC1" else covariance,
+            notices=(f"The standard errors are robust (sandwich, {kind}).",),
+        )
+    if (groups := count_clusters(problem)) < 2:
+        raise DataError("Clustered errors need at least two clusters, but there is only one.")
+    covariance = clustered(problem, coef, bread)
+    if kind != "HC0":
+        covariance = covariance.scaled(groups / (groups - 1) * (count - 1) / fit.left)
+    few = (
+        f"Column {column!r} has only {groups} clusters. With fewer than {_FEW_CLUSTERS}, "
+        "clustered standard errors tend to be too small."
+    )
+    return replace(
+        estimates,
+        freedom=groups - 1.0,
+        covariance=covariance,
+        statistics={"clusters": groups},
+        notices=(f"The standard errors are clustered by {column!r}, in {groups:,} clusters.",),
+        warnings=(few,) * (groups < _FEW_CLUSTERS),
+    )
+
+
+def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estimates:
+    estimates, residuals = replace(estimates, covariance=covariance), fit.residuals
+    if not fit.weights.counts and fit.problem.family.quadratic:
+        notice = "The standard errors are those of weighted least squares."
+        estimates = replace(estimates, notices=(notice,))
+    if fit.is_overdispersed:
+        warning = (
+            f"The target varies more than its family allows: the Pearson dispersion is "
+            f"{residuals.pearson / fit.left:.3g} where it should be 1, so the classic standard "
+            f"errors are about {residuals.excess**0.5:.2g} times too small, and the p-values "
+            "too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
+            "'negative-binomial'."
+        )
+        return replace(estimates, warnings=(warning,))
+    noise = estimates.noise and replace(estimates.noise, covariance=covariance)  # One copy will do.
+    return replace(estimates, noise=noise)
+
+
+def _pooled(fit: Fitted) -> tuple[Curvature, float]:
+    """Return a curvature and a scale for noise that is alike on all rows.
+
+    The covariance is then `k² E[slope²] / E[curvature]² (XᵀX)⁻¹`, where `k` is Huber's (1973)
+    correction for few rows.
+    """
+    problem, design, family = fit.problem, fit.problem.design, fit.problem.family
+
+    def step(block: Block) -> Arrays:
+        eta = problem.eta(block, design.basis.matrix(block), fit.result.coef)[:, 0]
+        bends = family.curvature(block.target, eta)
+        terms = steepness(family, family.slope(block.target, eta)) ** 2, bends, bends**2
+        return tuple(np.dot(block.weight, term) / design.weight for term in terms)
+
+    squares, mean, second = design.source.fold(step)
+    share = fit.used / fit.residuals.count
+    correction = 1.0 if family.kink else 1 + share * (second / mean**2 - 1)
+    scale = correction**2 * squares / mean * design.weight / fit.left
+    return lambda target, eta: np.full(len(eta), mean), scale

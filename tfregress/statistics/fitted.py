@@ -1,0 +1,62 @@
+"""An optimum with the sums over its residuals, from which its errors and its noise follow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from tfregress.rows.weights import Weights
+from tfregress.solvers.history import FitResult
+from tfregress.solvers.problem import Problem
+from tfregress.statistics.covariance import Covariance
+from tfregress.statistics.estimates import Noise
+from tfregress.statistics.goodness import Residuals
+from tfregress.statistics.intervals import has_intervals
+from tfregress.statistics.zeros import matching_zeros
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A solved problem.
+
+    Attributes:
+        used: The degrees of freedom that its coefficients use.
+    """
+
+    problem: Problem
+    result: FitResult
+    weights: Weights
+    residuals: Residuals
+    used: float
+
+    @property
+    def left(self) -> float:
+        """The residuals' degrees of freedom."""
+        return self.residuals.count - self.used
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of a t statistic, or infinity if the scale is known."""
+        family = self.problem.family
+        return float(self.left) if family.has_dispersion or not family.is_likelihood else np.inf
+
+    @property
+    def is_overdispersed(self) -> bool:
+        """Whether the excess both matters to the errors and is beyond chance."""
+        residuals = self.residuals
+        if self.problem.family.has_dispersion or not residuals.excess > 1.25:
+            return False
+        per_row = residuals.pearson * residuals.count / self.problem.design.weight
+        return bool(special.chdtrc(self.left, per_row) < 1e-3)
+
+    def noise(self, inverse: Covariance) -> Noise | None:
+        """Describe a new observation, which has the average weight if weights are relative."""
+        problem, count, freedom = self.problem, self.residuals.count, self.left
+        if not has_intervals(problem.family):
+            return None
+        if problem.family.has_dispersion or self.is_overdispersed:
+            dispersion = self.residuals.pearson / freedom * count / problem.design.weight
+            dispersion = matching_zeros(problem, self.result.coef, self.weights, dispersion)
+        else:
+            dispersion, freedom = 1.0, np.inf
+        return Noise(float(dispersion), float(freedom), inverse.scaled(dispersion / count))

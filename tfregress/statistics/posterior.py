@@ -1,0 +1,91 @@
+"""Penalised fits. A penalty is read as a prior, and the inverse Hessian as a posterior covariance.
+
+That allows for the bias of smoothing, on average over the rows (Wahba, 1983; Nychka, 1988).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.factor import cholesky
+from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.problem import Problem
+from tfregress.solvers.smoothed import SmoothResult
+from tfregress.statistics.covariance import Bread, Covariance, inverse_root
+from tfregress.statistics.errors import kind_of_errors, with_sandwich, with_standard_errors
+from tfregress.statistics.estimates import BIASED, FEW_ROWS, INEXACT, Estimates, Noise
+from tfregress.statistics.fitted import Fitted
+from tfregress.statistics.intervals import has_intervals
+from tfregress.statistics.sandwich import with_prior
+
+# A penalised fit with more coefficients than this is not made to wait for their Hessian.
+_MOST_PENALISED = 1024
+
+
+def smooth_errors(
+    fit: Fitted, result: SmoothResult, coef: np.ndarray, cov_type: str | None
+) -> Estimates:
+    """Give the errors of a fit with smooth terms, whose `coef` is in the data's own units."""
+    problem, basis = fit.problem, fit.problem.design.basis
+    edf = {
+        label: float(result.edf[span].sum())
+        for label, span in basis.parts.items()
+        if basis.is_smooth[span].any()
+    }
+    reason = _why_no_errors(problem, result)
+    if result.inverse is None or fit.left <= 0:
+        return replace(Estimates.without_errors(coef, reason or FEW_ROWS), edf=edf)
+    bread = Bread(Covariance(*result.inverse))
+    posterior, noise = bread.inverse.scaled(result.noise), fit.noise(bread.inverse)
+    noise = noise and replace(noise, prior=_prior_variances(problem, result, posterior))
+    if reason:
+        estimates = Estimates.without_errors(coef, reason)
+        return replace(estimates, noise=noise, edf=edf, posterior=posterior)
+    estimates = Estimates(coef, freedom=fit.freedom, noise=noise, edf=edf)
+    if cov_type in (None, "classic") and problem.design.schema.cluster is None:
+        covariance = posterior
+    else:
+        estimates = with_sandwich(estimates, fit, bread, kind_of_errors(fit, cov_type))
+        prior = np.tile(problem.l2[:, 0], problem.outputs) * result.noise
+        covariance = with_prior(estimates.checked_covariance(), bread.inverse, prior)
+    estimates = replace(estimates, covariance=covariance, posterior=covariance)
+    return with_standard_errors(estimates, fit, bread)
+
+
+def _why_no_errors(problem: Problem, result: SmoothResult) -> str:
+    if problem.penalty.alpha:
+        return BIASED
+    if result.inverse is None or len(result.inverse[0]) < problem.free.sum():
+        return f"with smooth terms they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients"
+    return INEXACT if result.stop.failed else ""
+
+
+def _prior_variances(problem: Problem, result: SmoothResult, posterior: Covariance) -> np.ndarray:
+    """Return `Noise.prior`. A penalty that has no coefficient to learn from gives no variance."""
+    penalties = problem.design.basis.penalties
+    learnt = (penalties @ problem.free[:, 0]) @ penalties > 0
+    prior = result.noise / np.where(learnt, problem.l2[:, 0], np.inf)
+    omitted = prior * (1 - result.edf[:, 0])
+    omitted[posterior.positions] = 0
+    return np.array([prior, omitted])
+
+
+def penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
+    """Return what intervals need, and the effective degrees of freedom, if they can be had.
+
+    The lasso's posterior is that of the coefficients that are not zero.
+    """
+    problem, result = fit.problem, fit.result
+    active = problem.free & ((result.coef != 0) | (problem.l1 == 0))
+    most = min(_MOST_PENALISED, fit.residuals.count / 2)
+    if not (has_intervals(problem.family) and 0 < active.sum() <= most) or result.stop.failed:
+        return None, None
+    hessian = full_hessian(problem, result.coef, active)
+    hessian[np.diag_indices_from(hessian)] *= 1 + 1e-10  # The lasso may keep dependent terms.
+    factor, condition = cholesky(hessian)
+    if np.isinf(condition):
+        return None, None
+    inverse = Covariance(np.flatnonzero(active), inverse_root(factor))
+    used = float(active.sum() - problem.l2[active] @ np.square(inverse.root).sum(axis=1))
+    return replace(fit, used=used).noise(inverse), used

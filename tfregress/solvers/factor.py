@@ -89,6 +89,8 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Facto
     """Factor the terms in a mask. Without a ridge, leave out each that depends on others."""
     gram = submatrix(design.normal_equations.gram, terms)
     gram[np.diag_indices_from(gram)] += ridge[terms]
+    if design.basis.has_smooths:  # QR would make their columns dense.
+        return Factor(positive_factor(gram), terms, 1e-3)
     r, condition = cholesky(gram)
     error = EPSILON * design.basis.cancellation * condition
     # Refinement mends a solution, but standard errors come straight from the factor.

@@ -126,7 +126,8 @@ class _QuasiNewton:
         side = min(terms, design.rows)
         if side > MAX_MATRIX_SIDE or outputs * side**2 > _MOST_MATRIX_CELLS:
             return _Form.BY_GROUPS
-        if design.rows < terms and costs.dense and design.source.runtime.team.size == 1:
+        is_dense = costs.dense and not design.basis.has_smooths
+        if design.rows < terms and is_dense and design.source.runtime.team.size == 1:
             return _Form.BY_ROWS
         if terms > MAX_MATRIX_SIDE or outputs * terms**2 > _MOST_MATRIX_CELLS:
             return _Form.BY_GROUPS

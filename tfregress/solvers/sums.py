@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from tfregress.rows.block import Block, Rows
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.terms.basis import Basis
+from tfregress.terms.rotated import Rotated
+from tfregress.terms.smooth import Smooth
 
 
 class Parts(NamedTuple):
@@ -43,6 +46,8 @@ class Parts(NamedTuple):
 class Split:
     """The design matrix as `Parts`: the intercept and the numeric terms, and then the indicators.
 
+    The cells of any smooth terms come last, and `dense` turns their sums into those of columns.
+
     Attributes:
         without: The position in `basis.levels` of a category to leave out.
     """
@@ -52,24 +57,39 @@ class Split:
 
     @functools.cached_property
     def numeric(self) -> np.ndarray:
-        return np.flatnonzero(~self.basis.is_level)
+        return np.flatnonzero(~self.basis.is_level & ~self.basis.is_smooth)
 
     @functools.cached_property
     def positions(self) -> np.ndarray:
         """Each column's position among the coefficients."""
         spans = [self.basis.levels[which].span for which in self._categories]
-        return np.r_[self.numeric, *spans].astype(np.intp)
+        return np.r_[self.numeric, *spans, np.flatnonzero(self.basis.is_smooth)].astype(np.intp)
 
     def of(self, block: Block) -> Parts:
-        numbers = self.basis.matrix(block).select(self.numeric).to_array()
+        matrix, levels = self.basis.matrix(block), self._indicators(block)
+        if cells := [values.cells for values, _ in matrix.parts if isinstance(values, Rotated)]:
+            levels = sparse.hstack([levels, *cells], format="csr")
+        return Parts(matrix.select(self.numeric).to_array(), levels)
+
+    def dense(self, sums: Parts, rows: Rows) -> np.ndarray:
+        """Return some of the sums of rows that `of` gave, in the columns at `positions`."""
+        stored, stop = sums.dense(rows), len(self.positions) - self.basis.is_smooth.sum()
+        columns = [stored[:, :stop]]
+        for term in (term for term in self.basis.terms if isinstance(term, Smooth)):
+            cells = stored[:, stop : (stop := stop + prod(a.modes.shape[0] for a in term.axes))]
+            centers = stored[:, :1] * term.scaling_or_identity.center
+            columns.append(term.rotation.transposed_times(cells.T).T - centers)
+        return np.hstack(columns)
+
+    def _indicators(self, block: Block) -> sparse.csr_array:
         if not self._categories:
-            return Parts(numbers, sparse.csr_array((len(block), 0)))
+            return sparse.csr_array((len(block), 0))
         all_codes = self.basis.level_codes(block)
         codes = np.column_stack([all_codes[which] for which in self._categories])
         starts = np.cumsum([0, *(len(self.basis.levels[w].shares) for w in self._categories)])
         cells = (codes >= 0).ravel().astype(float), (np.maximum(codes, 0) + starts[:-1]).ravel()
         rows = np.arange(0, codes.size + 1, codes.shape[1])
-        return Parts(numbers, sparse.csr_array((*cells, rows), shape=(len(block), starts[-1])))
+        return sparse.csr_array((*cells, rows), shape=(len(block), starts[-1]))
 
     @property
     def _categories(self) -> list[int]:

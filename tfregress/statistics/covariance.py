@@ -23,6 +23,8 @@ from tfregress.terms.matrix import DesignMatrix
 
 #: Gives the second derivative to use for each row, from `[rows]` targets and linear predictors.
 Curvature: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+#: Gives each row's `[outputs]` scores.
+Scores: TypeAlias = Callable[[Block, DesignMatrix], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -160,17 +162,20 @@ def inverse_root(factor: np.ndarray) -> np.ndarray:
     return np.zeros((0, 0)) if failed or not np.isfinite(inverse).all() else np.triu(inverse)
 
 
-def factor_products(
-    problem: Problem, scores: Callable[[Block, DesignMatrix], np.ndarray]
-) -> np.ndarray:
-    """Factor the mean outer product of `score ⊗ x`, given each row's `[outputs]` scores."""
+def mean_products(problem: Problem, scores: Scores) -> np.ndarray:
+    """Return the mean outer product of `score ⊗ x` in the free coefficients."""
 
     def products(block: Block, matrix: DesignMatrix) -> PairWeights:
         own = scores(block, matrix)
         return lambda a, b: own[:, a] * own[:, b]
 
+    return paired_gram(problem.design, problem.free, products)
+
+
+def factor_products(problem: Problem, scores: Scores) -> np.ndarray:
+    """Factor `mean_products`."""
     design, free = problem.design, problem.free
-    factor, condition = cholesky(paired_gram(design, free, products))
+    factor, condition = cholesky(mean_products(problem, scores))
     if condition * EPSILON < MOST_CHOLESKY_ERROR:
         return factor
     return factor_rows(design, free, lambda block, matrix: scores(block, matrix)[:, None])

@@ -45,9 +45,10 @@ class Leverage:
         """
         problem, inverse, block = self.problem, self.bread.inverse, self.block.take(rows)
         output, term = np.divmod(inverse.positions, problem.design.basis.size)
-        matrix = problem.design.basis.matrix(block).to_array()[:, term]
-        roots = [matrix[:, output == a] @ inverse.root[output == a] for a in range(problem.outputs)]
-        spread = np.stack(roots, axis=1)
+        matrix = problem.design.basis.matrix(block)
+        roots = np.zeros((len(problem.free), problem.outputs, inverse.root.shape[1]))
+        roots[term, output] = inverse.root
+        spread = (matrix @ roots.reshape(len(roots), -1)).reshape(len(block), problem.outputs, -1)
         root = problem.family.curvature_root(block.target, self.eta[rows])
         lever = root @ (spread @ spread.mT) * self.share[rows, None, None]
         leverages, axes = np.linalg.eigh(lever @ root.mT)

@@ -14,7 +14,13 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.weights import Weights
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.sums import Parts, Split, sums_by
-from tfregress.statistics.covariance import Bread, Covariance, column_runs, factor_products
+from tfregress.statistics.covariance import (
+    Bread,
+    Covariance,
+    column_runs,
+    factor_products,
+    mean_products,
+)
 from tfregress.statistics.leverage import POWERS, Leverage
 from tfregress.terms.matrix import DesignMatrix
 
@@ -33,6 +39,9 @@ def robust(
             slopes = Leverage(problem, bread, block, eta, share).enlarged(slopes, power)
         return slopes * np.sqrt(squares)[:, None]
 
+    if design.basis.has_smooths:  # Their meat is singular as a rule, and has no factor.
+        meat = inverse.root.T @ mean_products(problem, scores) @ inverse.root
+        return _around(inverse, meat / design.weight)
     if absorbed is None:
         meat = factor_products(problem, scores) @ inverse.root
         return Covariance(inverse.positions, inverse.root @ meat.T / np.sqrt(design.weight))
@@ -60,7 +69,7 @@ def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
         parts = absorbed.levels.centred(columns, block) if absorbed else columns.of(block)
         return block.group[:, None] + count * np.arange(outputs), slopes, parts
 
-    sums = sums_by(design.source.cut_for(len(columns.numeric)), count * outputs, step)
+    sums = sums_by(design.source.cut_for(len(columns.numeric) + basis.made), count * outputs, step)
     if absorbed and columns is not absorbed.columns:
         own = np.isin(columns.positions, absorbed.columns.positions)[len(columns.numeric) :]
         levels = sums.levels[:, own] - sums.levels[:, ~own] @ absorbed.levels.means.levels
@@ -72,7 +81,7 @@ def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
     chosen, meat = output * len(columns.positions) + place[term], np.zeros(inverse.root.shape)
     for run in column_runs(count, outputs * len(columns.positions)):
         clusters = np.arange(count)[run]
-        gradients = np.hstack([sums.dense(clusters + count * a) for a in range(outputs)])
+        gradients = np.hstack([columns.dense(sums, clusters + count * a) for a in range(outputs)])
         whitened = gradients[:, chosen] @ inverse.root
         meat += whitened.T @ whitened
     return _around(inverse, meat / design.weight**2)

@@ -28,7 +28,8 @@ def with_keras(
     from tfregress.training.trainer import some_batches
 
     schema, record = judged.run_.predictor.schema, judged.run_.record
-    settings = replace(judged.settings(), alpha=judged.alpha_)
+    alpha, formula = judged.alpha_ or judged.alpha, getattr(judged, "formula_", None)
+    settings = replace(judged.settings(), alpha=alpha, formula=formula)
     train = log_targets(train) if settings.logs_target else train
     job, descent = Descent(settings, judged.weighted(train, schema), schema), settings.solver
     if not isinstance(descent, GradientDescent):

@@ -14,11 +14,15 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.splits import hold_out, hold_out_groups
+from tfregress.rows.weights import Weights
 from tfregress.solvers.exact import with_fitted_family
 from tfregress.solvers.history import FitResult, History
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.smoothed import solve_smoothed
 from tfregress.tables.schema import Schema
+from tfregress.terms.basis import Basis
 from tfregress.terms.design import Design
+from tfregress.terms.scaling import Scaling
 from tfregress.training.feeds import feed_of
 from tfregress.training.linear import linear_trainer
 from tfregress.training.loop import Plan
@@ -52,16 +56,26 @@ def fit_by_descent(
 class Descent:
     """An estimator's rows, and the layers that descent steps on.
 
-    Only the columns are scaled, and only if the settings ask for it.
+    Only the columns are scaled, and only if the settings ask for it. What is no coefficient, such
+    as a family's scale or the penalties of smooth terms, comes from the exact fit.
     """
 
     def __init__(self, settings: Settings, source: Source, schema: Schema) -> None:
         design = settings.design(source, schema)
-        basis = design.basis.as_penalised(settings.standardize)
-        self.design, self.penalty = replace(design, basis=basis), settings.penalty(design)
+        basis, self.penalty = (
+            design.basis.as_penalised(settings.standardize),
+            settings.penalty(design),
+        )
         family, self._classifies = family_for(schema, settings.family), schema.classes is not None
-        problem = with_fitted_family(Problem.of(design, family, self.penalty, settings.standardize))
-        self.family = problem.family
+        problem = Problem.of(design, family, self.penalty, settings.standardize)
+        if basis.has_smooths:
+            count = design.weight if Weights.of(source, [], None).counts else design.rows
+            problem = solve_smoothed(problem, count)[0]
+            basis, ridges = _eased(basis, problem)
+            self.penalty = replace(self.penalty, ridges=ridges)
+        else:
+            problem = with_fitted_family(problem)
+        self.design, self.family = replace(design, basis=basis), problem.family
         # A slope that is bounded or exponential in `eta` would be slow or overflow from zero.
         from_zero = self._classifies or family.quadratic
         start = np.zeros(problem.free.shape) if from_zero else problem.start()
@@ -99,9 +113,11 @@ class Descent:
 
     def score(self, model: LinearModel) -> dict[str, float]:
         """Return the objective, and any accuracy, on all the training rows."""
-        scores, kernel = self._score(model, self.design.source), model.coef[1:]
-        scores["loss"] += self.penalty.l1 * np.abs(kernel).sum()
-        scores["loss"] += self.penalty.l2 / 2 * np.sum(kernel**2)
+        scores, penalty = self._score(model, self.design.source), self.penalty
+        for position, layer in enumerate(model.layout.effects):
+            ridge = penalty.ridges.get(position, penalty.l2)
+            lasso = 0 if position in penalty.ridges else penalty.l1
+            scores["loss"] += np.sum(lasso * np.abs(layer.coef.T) + ridge / 2 * layer.coef.T**2)
         return scores
 
     def _validate(self, model: LinearModel, held: Source) -> dict[str, float]:
@@ -126,3 +142,18 @@ class Descent:
         """Restate the same predictions with the first class and each first level at zero."""
         coef = coef - coef[:, :1] if coef.shape[1] > 1 else coef
         return self.design.basis.against_references(coef, self.design.intercept)
+
+
+def _eased(basis: Basis, smoothed: Problem) -> tuple[Basis, dict[int, np.ndarray]]:
+    """Rescale the smooth terms so that no ridge is stiffer than the loss, and return those ridges.
+
+    Otherwise the penalty of a term that REML has shut off would allow no rate at all.
+    """
+    terms, ridges = list(basis.terms), {}
+    for position, (span, term) in enumerate(basis.placed()):
+        if term.is_smooth:
+            ridge = smoothed.l2[span, 0]
+            scale = np.sqrt(1 + ridge / smoothed.null.curvature.mean())
+            terms[position] = replace(term, scaling=Scaling(term.scaling_or_identity.center, scale))
+            ridges[position] = ridge / scale**2
+    return replace(basis, terms=tuple(terms)), ridges

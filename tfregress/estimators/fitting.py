@@ -62,7 +62,7 @@ def fit_run(
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
         elif settings.parsed and settings.parsed.has_smooths:
-            solution = _solve_smoothed(settings, settings.pose(source, schema, family), weights)
+            solution = _solve_smoothed(settings, source, schema, family, weights, grouping)
         elif settings.alpha == 0:
             solution = _solve_unpenalised(settings, settings.pose(source, schema, family), weights)
         else:
@@ -103,11 +103,25 @@ def _solve_unpenalised(settings: Settings, posed: Problem, weights: Weights) -> 
     return _Solution(problem.design, problem.family, 0.0, result, estimates)
 
 
-def _solve_smoothed(settings: Settings, posed: Problem, weights: Weights) -> _Solution:
+def _solve_smoothed(
+    settings: Settings,
+    source: Source,
+    schema: Schema,
+    family: Family,
+    weights: Weights,
+    grouping: Grouping,
+) -> _Solution:
+    """The smooth terms keep their strengths while `alpha` is chosen, and then adapt to it."""
+    posed, validation = settings.pose(source, schema, family), None
     design = posed.design
-    problem, result = solve_smoothed(posed, design.weight if weights.counts else design.rows)
+    problem, result = solve_smoothed(
+        posed, count := design.weight if weights.counts else design.rows
+    )
+    if settings.alpha == "cv" and posed.penalty.alpha:
+        chosen, validation = _cross_validate(settings, problem, family, grouping)
+        problem, result = solve_smoothed(posed.with_alpha(chosen.penalty.alpha), count)
     estimates = infer(problem, result, weights, settings.cov_type, posed)
-    return _Solution(design, problem.family, problem.penalty.alpha, result, estimates)
+    return _Solution(design, problem.family, problem.penalty.alpha, result, estimates, validation)
 
 
 def _solve_penalised(
@@ -119,16 +133,11 @@ def _solve_penalised(
     grouping: Grouping,
     near: Run | None,
 ) -> _Solution:
-    def pose(rows: Source) -> Problem:
-        return settings.pose(rows, schema, family)
-
     if not family.quadratic and settings.degree == 1:
         source = source.sparse_if_cheaper().cut_for(outputs=family.outputs)  # It makes many passes.
-    problem, start, validation, tolerance = pose(source), None, None, 0.0
+    problem, start, validation, tolerance = settings.pose(source, schema, family), None, None, 0.0
     if settings.alpha == "cv":
-        seed = cast(int, settings.random_state)
-        folds = grouping.folds(settings.folds, problem.design.source, schema, seed)
-        problem, validation = cross_validate(problem, pose, folds)
+        problem, validation = _cross_validate(settings, problem, family, grouping)
         start = validation.path[validation.best]
     elif near and problem.design.rows > 1000 * problem.design.basis.size:
         # With so many rows the two bases hardly differ.
@@ -138,6 +147,14 @@ def _solve_penalised(
     return _Solution(
         problem.design, problem.family, problem.penalty.alpha, result, estimates, validation
     )
+
+
+def _cross_validate(
+    settings: Settings, problem: Problem, family: Family, grouping: Grouping
+) -> tuple[Problem, CrossValidation]:
+    source, schema = problem.design.source, problem.design.schema
+    folds = grouping.folds(settings.folds, source, schema, cast(int, settings.random_state))
+    return cross_validate(problem, lambda rows: settings.pose(rows, schema, family), folds)
 
 
 def _descend(

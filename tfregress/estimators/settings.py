@@ -113,8 +113,6 @@ class Settings:
             raise SettingError(f"{self.offset!r} cannot be both the exposure and the offset.")
         if self.parsed and self.degree != 1:
             raise SettingError("A formula does not go with a degree. Write poly(a, 2) in it.")
-        if self.parsed and self.parsed.has_smooths and (descends or alpha == "cv"):
-            raise SettingError("Smooth terms need solver='auto' and a number for alpha.")
         if self.parsed and not self.parsed.intercept:
             object.__setattr__(self, "fit_intercept", False)
 
@@ -204,6 +202,8 @@ class Settings:
         return terms
 
     def penalty(self, design: Design) -> Penalty:
+        if all(term.is_smooth for term in design.basis.terms):  # `alpha` has nothing to act on.
+            return Penalty()
         alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
         return Penalty(float(alpha), float(self.l1_ratio))
 

@@ -135,6 +135,9 @@ def _search(
             if not (held.count_rows() and kept.count_rows()):
                 return ()
             training = pose(kept).with_family(problem.family)
+            training = replace(
+                training, strengths=problem.strengths, least_ridge=problem.least_ridge
+            )
             path = np.hstack(list(penalty_path(training, alphas)))
             path = training.design.basis.with_unseen_averaged(path)
             return (_losses_from_rows(training, path, held, unit),)

@@ -40,12 +40,16 @@ class _Penalised(Objective):
     def __init__(self, model: LinearModel, family: Family, penalty: Penalty) -> None:
         super().__init__(model, family.loss)
         self._family, self._has_l1, self._has_l2 = family, bool(penalty.l1), bool(penalty.l2)
+        self._ridges = penalty.ridges
         self.variables = [keras.Variable(0, dtype="float64", trainable=False) for _ in range(3)]
         self.rate, self.l1, self.l2 = self.variables
 
     def __call__(self, y: Any, output: Any, weight: tf.Tensor | None = None) -> tf.Tensor:
         value = self.loss(y, output, weight)
-        for kernel in (v for v in self._model.trainable_variables if len(v.shape) > 1):
+        for position, kernel in enumerate(layer.kernel for layer in self._model.layout.effects):
+            if position in self._ridges:
+                value += tf.reduce_sum(tf.square(kernel) * self._ridges[position]) / 2
+                continue
             if self._has_l2:
                 value += self.l2 / 2 * tf.reduce_sum(tf.square(kernel))
             if self._has_l1:  # `ProximalSGD` applies this part.
@@ -69,7 +73,9 @@ def linear_step(
     if penalty.l1:
         if str(descent.optimizer).lower() != "sgd":
             raise SettingError("Gradient descent with an L1 penalty needs optimizer='sgd'.")
-        optimizer = ProximalSGD(objective.l1, learning_rate=rate)
+        smooth = {id(model.layout.effects[position].kernel) for position in penalty.ridges}
+        spared = [at for at, weight in enumerate(model.trainable_variables) if id(weight) in smooth]
+        optimizer = ProximalSGD(objective.l1, spared, learning_rate=rate)
     elif isinstance(descent.optimizer, keras.Optimizer):
         optimizer = type(descent.optimizer).from_config(descent.optimizer.get_config())
     else:
@@ -119,6 +125,7 @@ def _shape_of_the_job(
     settings = descent.to_json()
     if (
         tf.distribute.has_strategy()
+        or penalty.ridges
         or model.count_params() > _MOST_KEPT_WEIGHTS
         or "learning_rate" not in settings
     ):

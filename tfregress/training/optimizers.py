@@ -1,5 +1,6 @@
 """A schedule, an optimizer for the lasso, and optimizers by name."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tfregress.process.backend  # noqa: F401
@@ -33,16 +34,20 @@ class ProximalSGD(keras.optimizers.SGD):
     """Plain descent, after which each kernel is shrunk for an L1 penalty (ISTA).
 
     Following the penalty's slope instead would leave coefficients jittering around zero.
+
+    Args:
+        spared: The positions, among the variables, of kernels that have no such penalty.
     """
 
-    def __init__(self, l1: keras.Variable, **kwargs: Any) -> None:
+    def __init__(self, l1: keras.Variable, spared: Sequence[int] = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._l1 = lambda: l1  # As an attribute, Keras would count it among the optimizer's state.
+        self._spared = frozenset(spared)
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
         rate = tf.cast(learning_rate, variable.dtype)
         moved = variable - rate * gradient
-        if len(variable.shape) > 1:
+        if len(variable.shape) > 1 and self._get_variable_index(variable) not in self._spared:
             moved = tf.sign(moved) * tf.maximum(tf.abs(moved) - rate * self._l1(), 0)
         self.assign(variable, moved)
 

@@ -55,7 +55,7 @@ def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResul
     fixed = _ridge(replace(problem, strengths=0 * strengths))
     if problem.family.nuisance:
         problem = estimated_at(problem, coef)
-    point = problem.evaluate(coef) if newton else _solved(problem, coef)
+    point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
 
     for _ in range(_MOST_ROUNDS):
         if problem.family.nuisance:
@@ -63,6 +63,7 @@ def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResul
             point = problem.evaluate(point.coef) if newton else point
         model = WorkingModel.at(problem, point, count)
         strengths = fellner_schall(model, penalties, strengths, fixed)
+        strengths = _restrained(problem, strengths, model)
         before, problem = problem, replace(problem, strengths=strengths)
         optimum = model.optimum(_ridge(problem))
         if newton:
@@ -118,6 +119,26 @@ def _first_strengths(problem: Problem, count: float) -> np.ndarray:
     sizes = np.maximum(np.diff(each.indptr), 1)
     spread = (each.sign() @ squares) / sizes + 1e-12
     return problem.null.curvature.mean() * spread * count**-0.2 / np.exp(logs.sum(axis=1) / sizes)
+
+
+def _restrained(problem: Problem, strengths: np.ndarray, model: WorkingModel) -> np.ndarray:
+    """Raise the weakest strengths until the smooth terms leave some rows to tell the noise from.
+
+    A robust scale of the residuals vanishes as soon as a fit passes through half of the rows.
+    """
+    is_smooth = np.tile(problem.design.basis.is_smooth, problem.outputs)
+    left = max(model.count * problem.outputs - (~is_smooth).sum(), 1)
+    most = left * (1 / 3 if _has_scale(problem) else 0.9)
+    floor = 1e-9 * _first_strengths(problem, model.count)
+    while is_smooth.sum() > most:
+        if not model.optimum(_ridge(replace(problem, strengths=strengths))).edf @ is_smooth > most:
+            break
+        strengths = np.maximum(strengths, floor := 3 * floor)
+    return strengths
+
+
+def _has_scale(problem: Problem) -> bool:
+    return bool(problem.family.nuisance) and problem.family.link == "identity"
 
 
 def _takes_newton_steps(problem: Problem) -> bool:

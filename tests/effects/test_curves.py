@@ -91,8 +91,18 @@ def test_absorbed_levels_have_the_bands_of_dummy_variables(rng):
     assert model.run_.estimates.covariance.levels is not None
     dummies = pd.get_dummies(frame.person, dtype=float)
     fit, table = sm.OLS(y, dummies.assign(x=frame.x)).fit(method="qr"), table_of(model, "person")
-    table = table[::100]
+    table = table[::20]
     assert_agrees(table, fit, {name: (table.x == name) - 1 / 1100 for name in dummies})
+
+
+def test_very_many_shrunk_levels_are_never_made_dense(rng):
+    frame = pd.DataFrame({"shop": [f"s{n % 20_000}" for n in range(40_000)]})
+    y = np.tile(rng.normal(size=20_000), 2) + rng.normal(size=40_000)
+    table = table_of(model := LinearRegressor(formula="shrunk(shop)").fit(frame, y), "shop")
+    assert_allclose(
+        table.effect, model.predict(pd.DataFrame({"shop": table.x})) - y.mean(), 0, 1e-8
+    )
+    assert not (table.low == table.high).any()
 
 
 def test_a_splines_band_covers_the_truth(rng):

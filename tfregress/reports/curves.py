@@ -24,7 +24,7 @@ from tfregress.statistics.panels import Panel, borrowed, panels_of
 
 MOST_EFFECTS = 12
 # Of a wide model, only so many panels are measured to find the largest effects.
-_MOST_MEASURED = 100
+_MOST_MEASURED = 48
 # A smooth interaction that is smaller than this beside its columns' effects would be lost in them.
 _VISIBLE = 1 / 3
 # A column whose effect is this many times that of a pair that it is in is cancelled by the other.
@@ -148,7 +148,7 @@ class _Grid:
             self._axes,
             pd.concat(tables, ignore_index=True),
             self._shares,
-            dependent is None or not dependent[contrasts.positions].any(),
+            dependent is None or not dependent[self.panel.positions].any(),
         )
 
     @property
@@ -216,7 +216,7 @@ class _Grid:
         others, weights = other.grid[weights > 0], weights[weights > 0]
         distinct, inverse = np.unique(values, return_inverse=True)
         given = {name: distinct.repeat(len(others)), other.column: np.tile(others, len(distinct))}
-        rows = Contrasts.at(self._own.predictor, self._own.positions, given).rows
+        rows = Contrasts.at(self._own.predictor, np.array(self.panel.positions), given).rows
         means = weights @ rows.reshape(len(distinct), len(others), -1)
         independent = np.outer(self._weights.sum(1), self._weights.sum(0)).ravel()
         return self._own.with_rows(means[inverse] - independent @ self._own.rows)

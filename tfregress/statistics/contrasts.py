@@ -8,6 +8,7 @@ import numpy as np
 
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
+from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.sums import Split
 from tfregress.statistics.covariance import Covariance
 from tfregress.terms.basis import Basis
@@ -20,10 +21,16 @@ class Contrasts:
 
     A softmax's contrasts are measured from the average class, since what all classes share moves
     no probability.
+
+    Attributes:
+        positions: More coefficients than a covariance can hold are multiplied out at once. The
+            product then takes their place in `rows`, at position -1.
+        coef: `[positions, outputs]`, the values that `rows` multiply.
     """
 
     predictor: Predictor
     positions: np.ndarray
+    coef: np.ndarray
     rows: np.ndarray
 
     @classmethod
@@ -38,8 +45,9 @@ class Contrasts:
         """
         schema, basis = predictor.schema, predictor.basis
         count = max(map(len, given.values()), default=1)
-        if not len(positions := np.sort(positions)):
-            return cls(predictor, positions, np.empty((count, 0)))
+        coef = predictor.coef[positions := np.sort(positions)]
+        if not len(positions):
+            return cls(predictor, positions, coef, np.empty((count, 0)))
         numbers = np.tile(basis.fill, (count, 1))
         codes = np.full((count, len(schema.levels)), -1, np.int32)
         for name, values in given.items():
@@ -49,41 +57,50 @@ class Contrasts:
                 numbers[:, schema.number_names.index(name)] = values
         needed, chosen = _restricted(basis, positions)
         source = Source.of_block(replace(Block.of(numbers), codes=codes)).cut_for(needed.made)
-        parts = source.each(lambda block: needed.matrix(block).select(chosen).to_array()[:, 1:])
         average = np.zeros(basis.size)
         for levels in basis.levels:
             average[levels.span] = levels.shares
-        return cls(predictor, positions, np.concatenate(list(parts)) - average[positions])
+        if np.count_nonzero(~basis.is_level[positions]) <= MAX_MATRIX_SIDE:
+            parts = source.each(lambda block: needed.matrix(block).select(chosen).to_array()[:, 1:])
+            return cls(predictor, positions, coef, np.vstack(list(parts)) - average[positions])
+        centred, outputs = np.vstack([-average[positions] @ coef, coef]), coef.shape[1]
+        parts = source.each(lambda block: needed.matrix(block).select(chosen) @ centred)
+        return cls(predictor, np.full(outputs, -1), np.eye(outputs), np.vstack(list(parts)))
 
     def with_rows(self, rows: np.ndarray) -> Self:
         return replace(self, rows=rows)
 
     def __add__(self, other: Self) -> Self:
         """Add contrasts of other coefficients, row by row."""
+        if not len(other.positions):
+            return self
         order = np.argsort(positions := np.append(self.positions, other.positions))
         rows = np.hstack([self.rows, other.rows])[:, order]
-        return replace(self, positions=positions[order], rows=rows)
+        coef = np.vstack([self.coef, other.coef])[order]
+        return replace(self, positions=positions[order], coef=coef, rows=rows)
 
     def estimates(self) -> np.ndarray:
         """Return `[rows, outputs]`."""
-        return _against_average(self.rows @ self.predictor.coef[self.positions])
+        return _against_average(self.rows @ self.coef)
 
     def variances(self, covariance: Covariance) -> np.ndarray:
-        """Return `[rows, outputs]`."""
+        """Return `[rows, outputs]`, with NaN if the covariance lacks an estimated coefficient."""
         basis, outputs = self.predictor.basis, self.predictor.schema.outputs
         output, position = np.divmod(covariance.positions, basis.size)
+        absorbed = covariance.levels
+        span = basis.levels[absorbed.which].span if absorbed else slice(0, 0)
+        is_absorbed = (span.start <= self.positions) & (self.positions < span.stop)
+        if self.coef[~(np.isin(self.positions, position) | is_absorbed)].any():
+            return np.full((len(self.rows), outputs), np.nan)
         used = np.isin(position, self.positions)
         root = np.zeros((len(self.positions), covariance.root.shape[1], outputs))
         place = np.searchsorted(self.positions, position[used])
         root[place, :, output[used]] = covariance.root[used]
         spread = np.tensordot(self.rows, _against_average(root), 1)
-        if (absorbed := covariance.levels) is None:
+        if not (absorbed and is_absorbed.any()):
             return np.square(spread).sum(axis=1)
         # An absorbed level's coefficient is its own mean, less what the other terms explain of it.
-        span, others = basis.levels[absorbed.which].span, Split(basis, absorbed.which).positions
-        levels = self.rows[:, (span.start <= self.positions) & (self.positions < span.stop)]
-        if not levels.size:
-            return np.square(spread).sum(axis=1)
+        levels, others = self.rows[:, is_absorbed], Split(basis, absorbed.which).positions
         root = np.zeros((len(others), covariance.root.shape[1]))
         root[np.isin(others, covariance.positions)] = covariance.root
         spread = spread[:, :, 0] - levels @ absorbed.means.times(root)

@@ -22,7 +22,7 @@ _MOST_PANELS = 200
 # A plain model's sample fills so many cells, but has at least so many rows.
 _CELLS, _FEWEST_ROWS = 2**16, 200
 # The most levels that an axis has, alone and beside another.
-_MOST_LEVELS, _MOST_PAIRED_LEVELS = 1000, 20
+_MOST_LEVELS, _MOST_PAIRED_LEVELS = 200, 20
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Block
+from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.terms.basis import Basis
 from tfregress.terms.season import Season
 from tfregress.terms.smooth import Smooth
@@ -26,9 +27,8 @@ def involvement(basis: Basis) -> sparse.csr_array:
     for span, term in basis.placed():
         if isinstance(term, Smooth):
             modes = np.unravel_index(term.rotation.kept, [a.modes.shape[1] for a in term.axes])
-            varies = np.zeros((term.size, len(basis.columns)))
-            varies[:, [basis.columns[name] for name in term.columns]] = np.transpose(modes) > 0
-            rows.append(sparse.csr_array(varies))
+            own = np.array(term.columns)[:, None] == list(basis.columns)
+            rows.append(sparse.csr_array(np.transpose(modes) > 0) @ sparse.csr_array(own * 1.0))
         else:
             rows.append(basis.powers[span])
     return sparse.vstack(rows, format="csr")
@@ -48,7 +48,8 @@ def transfers(
         pair = np.isin(list(basis.columns), term.columns).astype(float)
         chosen = np.append(0, np.flatnonzero(is_alone & (involved @ pair > 0)))
         own = np.r_[span][~is_alone[span]]
-        if not len(own) or len(chosen) > _MOST_COEFFICIENTS:
+        stored = sum(one.size for at, one in basis.placed() if np.isin(chosen, np.r_[at]).any())
+        if not len(own) or len(chosen) > _MOST_COEFFICIENTS or stored > MAX_MATRIX_SIDE:
             continue
         effect = matrix.select(np.append(0, own)) @ np.vstack([0 * coef[0], coef[own]])
         margins, moved = matrix.select(chosen), np.zeros_like(coef)

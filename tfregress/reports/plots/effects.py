@@ -129,6 +129,9 @@ def _scales(effects: Sequence[Effect]) -> Iterator[Limits]:
         if not groups or np.ptp(own[at]) < _SHARED * np.ptp(own[groups[-1][0]]):
             groups.append([])
         groups[-1].append(at)
+    if len(groups) > 1 and len(groups[-1]) == 1 < len(groups[-2]):
+        last = groups.pop()  # On a scale of its own, the one small effect would look large.
+        groups[-1] += last
     for at in range(len(own)):
         alike = np.array([own[one] for one in next((g for g in groups if at in g), [at])])
         low, high = alike.min(), alike.max()
@@ -239,7 +242,7 @@ def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
     _mark_effects(axes.xaxis, limits, 5)
     _mark_levels(axes.yaxis, axis, first["x"].iloc[np.argsort(rank)])
     if (shares := first["share"]).sum() > 0:
-        lengths = _STRIP * np.maximum(shares / shares.max(), 0.04)
+        lengths = _STRIP * np.maximum(shares / shares.max(), 0.08)
         thickness, side = min(110 / len(rank), 12), axes.get_yaxis_transform()
         axes.hlines(rank, 0, lengths, color=_GREY, linewidth=thickness, transform=side, zorder=0)
     if len(groups) > 1:
@@ -306,7 +309,8 @@ def _mark(side: Any, axis: Axis) -> None:
         mark_dates(side)
     elif isinstance(axis, Line):
         side.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axis.extent.whole))
-        side.set_major_formatter(FuncFormatter(_number))
+        is_long = axis.extent.high - axis.extent.low >= 10_000
+        side.set_major_formatter(FuncFormatter(_short if is_long else _number))
 
 
 def _mark_effects(side: Any, limits: Limits, bins: int = 8) -> None:
@@ -344,7 +348,7 @@ def _number(value: float, _: object = None) -> str:
 
 
 def _short(value: float, _: object = None) -> str:
-    """Spell an effect in few letters, as 20k."""
+    """Spell a number in few letters, as 20k."""
     for size, letter in (1e9, "G"), (1e6, "M"), (1e3, "k"):
         if size <= abs(value) < 1e12:
             return _number(value / size) + letter

@@ -1,6 +1,7 @@
 """Figures of a fitted model."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +25,13 @@ def points_and_curve(
     grid, shown = np.linspace(np.nanmin(x), np.nanmax(x), 300), lambda values: values
     if is_date:  # An even grid would beat against a weekly cycle.
         grid, shown = np.unique(x[np.isfinite(x)]), as_dates
+    curve = np.ravel(predict(grid[:, None]))
+    turns = np.count_nonzero(np.diff(curve[1:] > curve[:-1]))
+    # A line through hundreds of cycles would hide the data.
+    look: dict[str, Any] = {"linestyle": "", "marker": ".", "markersize": 2} if turns > 200 else {}
     with canvas() as (figure, axes):
         axes.plot(shown(x), y, ".", alpha=0.7, label="data")
-        axes.plot(shown(grid), predict(grid[:, None]), color="C1", label="model")
+        axes.plot(shown(grid), curve, color="C1", label="model", **look)
         if is_date:
             mark_dates(axes.xaxis)
         axes.set(xlabel=plain(names[0]), ylabel=plain(names[1]))

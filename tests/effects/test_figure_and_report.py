@@ -113,3 +113,13 @@ def test_importances_go_to_the_columns_that_have_the_effect(command, rng):
     assert_allclose([shares[name] for name in "abg"], expected, atol=0.01)
     model = LinearRegressor(formula="s(a) + s(b) + shrunk(g)").fit(frame, sum(parts))
     assert_allclose(model.feature_importances_, [part.std() for part in parts], atol=0.01)
+
+
+def test_smooths_that_gradient_descent_fitted_are_reported(command, rng):
+    x = rng.uniform(0, 6, 200)
+    pd.DataFrame({"x": x, "y": np.sin(x) + rng.normal(0, 0.1, 200)}).to_csv("rows.csv", index=False)
+    report = command(
+        "fit", "rows.csv", "--formula", "s(x)", "--learning-rate", 0.1, "--epochs", 200
+    )
+    deviation = re.search(r"^s\(x\) +\S+ +(\S+)", report.out, re.M)[1]
+    assert float(deviation) == pytest.approx(np.sin(x).std(), abs=0.05)

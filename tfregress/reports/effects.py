@@ -16,7 +16,7 @@ from tfregress.families.gamma import Gamma
 from tfregress.families.logged import Logged
 from tfregress.families.tweedie import Tweedie
 from tfregress.reports import text
-from tfregress.reports.smooths import smooth_table
+from tfregress.reports.smooths import edf_of, smooth_table
 from tfregress.runs.run import Run
 from tfregress.statistics.importance import importances_if_uncorrelated
 from tfregress.tables.columns import MISSING_LEVEL, Kind
@@ -111,8 +111,7 @@ class Effects:
         """Return the contrast that best sums up a column."""
         schema = self.run.predictor.schema
         if name not in self._levels and (smooth := self._largest_smooth(name)):
-            edf = self.run.estimates.edf[smooth]
-            return Contrast(f"{text.cut(smooth, 48)}, edf {edf:.1f}")
+            return Contrast(f"{text.cut(smooth, 48)}, edf {edf_of(self.run, smooth)}")
         find = self._strongest_level if name in self._levels else self._strongest_term
         contrast, output = find(name)
         if schema.outputs == 1:

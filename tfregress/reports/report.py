@@ -147,8 +147,8 @@ def _statistics(run: Run) -> list[str]:
 
 
 def _penalty(run: Run) -> str:
-    alpha, settings, has_smooths = run.record.alpha, run.record.settings, bool(run.estimates.edf)
-    smoothing = "by REML for each smooth term"
+    alpha, settings = run.record.alpha, run.record.settings
+    smoothing, has_smooths = "by REML for each smooth term", run.predictor.basis.has_smooths
     if not alpha:
         return smoothing if has_smooths else "none"
     ratio = settings["l1_ratio"]

@@ -60,7 +60,8 @@ def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResul
     for _ in range(_MOST_ROUNDS):
         if problem.family.nuisance:
             problem = estimated_at(problem, point.coef)
-            point = problem.evaluate(point.coef) if newton else point
+            if not (problem.family.kink or problem.penalty.l1):
+                point = problem.evaluate(point.coef)
         model = WorkingModel.at(problem, point, count)
         strengths = fellner_schall(model, penalties, strengths, fixed)
         strengths = _restrained(problem, strengths, model)

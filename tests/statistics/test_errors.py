@@ -241,3 +241,17 @@ def test_a_wild_row_without_weight_changes_nothing(rng, errors):
     model = LinearRegressor(family="gamma", **errors)
     expected = model.fit(X[1:], y[1:]).summary()
     assert_allclose(model.fit(X, y, X["a"] < 9).summary(), expected, 1e-6)
+
+
+def test_a_level_within_one_cluster_has_no_error(rng):
+    X = pd.DataFrame({"x": rng.normal(size=600), "g": np.arange(600) % 30})
+    X["kind"], y = np.where(X.g == 7, "m", rng.choice(["b", "c"], 600)), rng.normal(size=600)
+    model = LinearRegressor(cluster="g").fit(X, y)
+    matrix = np.c_[np.ones(600), X.x, X.kind == "c"]
+    peer = sm.OLS(y, np.c_[matrix, X.kind == "m"]).fit(cov_type="cluster", cov_kwds={"groups": X.g})
+    assert_allclose(model.summary()["std_err"].dropna(), peer.bse[:3])
+    assert np.isnan(model.summary().loc["kind=m", "p_value"])
+    assert model.test_terms()["p_value"].isna().tolist() == [False, True]
+    assert "within one cluster" in model.notices_[-1]
+    model.fit(X.replace({"kind": {"m": "a"}}), y)
+    assert model.summary()["std_err"].dropna().index.tolist() == ["x"]

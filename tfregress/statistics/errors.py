@@ -10,9 +10,13 @@ from tfregress.rows.runtime import Arrays
 from tfregress.statistics.covariance import Bread, Covariance, Curvature
 from tfregress.statistics.estimates import Estimates
 from tfregress.statistics.fitted import Fitted
-from tfregress.statistics.sandwich import clustered, count_clusters, robust, steepness
+from tfregress.statistics.sandwich import clustered, count_clusters, lone_levels, robust, steepness
 
 _FEW_CLUSTERS = 20
+_LONE = (
+    "A level that lies within one cluster has no clustered error or p-value, since one cluster "
+    "cannot show how clusters differ. Nor has anything that is measured against such a level."
+)
 _SINGULAR = "the loss has no curvature in some direction at the optimum"
 
 
@@ -51,6 +55,10 @@ def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
 
 def with_standard_errors(estimates: Estimates, fit: Fitted, bread: Bread) -> Estimates:
     std_err = bread.standard_errors(fit.problem, estimates.checked_covariance())
+    if fit.problem.design.schema.cluster is not None:
+        lone = lone_levels(fit.problem) & np.isfinite(std_err).any(axis=1)
+        std_err[lone] = np.nan
+        estimates = replace(estimates, notices=estimates.notices + (_LONE,) * bool(lone.any()))
     return replace(estimates, std_err=std_err)
 
 

@@ -110,6 +110,32 @@ def count_clusters(problem: Problem) -> int:
     return int(np.count_nonzero(source.cut(sizes.NARROW).fold(step)[0]))
 
 
+def lone_levels(problem: Problem) -> np.ndarray:
+    """Mask the coefficients that compare with a level whose rows all lie in one cluster.
+
+    The residuals of such a level add up to zero, so the clusters' sums hold none of its noise.
+    """
+    design, basis = problem.design, problem.design.basis
+    lone = np.zeros(basis.size, bool)
+    if not basis.levels:
+        return lone
+
+    def step(block: Block) -> Arrays:
+        block, ends = block.weighted_rows(), np.full((2, basis.size), -np.inf)
+        groups = np.asarray(block.group, np.float64)
+        for levels, codes in zip(basis.levels, basis.level_codes(block), strict=True):
+            np.maximum.at(ends[0, levels.span], codes, groups)
+            np.maximum.at(ends[1, levels.span], codes, -groups)
+        return (ends,)
+
+    (ends,) = design.source.cut(sizes.NARROW).fold(step, lambda a, b: (np.maximum(*a, *b),))
+    lone = ends.sum(axis=0) == 0
+    for levels in basis.with_references(design.intercept):
+        if lone[levels.span][levels.first]:
+            lone[levels.span] = lone[0] = True
+    return lone
+
+
 def _around(inverse: Covariance, meat: np.ndarray) -> Covariance:
     """Put the bread around a meat whose gradients have been multiplied by the bread's root."""
     values, vectors = np.linalg.eigh(meat)

@@ -31,6 +31,9 @@ def wald_tests(estimates: Estimates, predictor: Predictor, by_term: bool = False
         wald, df = _quadratic_form(coef[chosen], covariance.root[chosen]), int(chosen.sum())
         if covariance.levels and name == basis.levels[covariance.levels.which].column:
             wald, df = _absorbed(covariance, covariance.levels, predictor)
+        if estimates.std_err is not None:
+            errors = estimates.std_err.T.ravel()[covariance.positions[chosen]]
+            wald = np.nan if np.isnan(errors).any() else wald
         df = max(estimates.edf.get(name, df), 1) if df else df
         if np.isinf(freedom):
             tests[name] = wald, df, special.chdtrc(df, wald)

@@ -3,9 +3,9 @@
 formula     = [factor "~"] sum
 sum         = ["+" | "-"] summand {("+" | "-") summand}
 summand     = "0" | "1" | crossing
-crossing    = interaction {"*" interaction}
+crossing    = interaction {("*" | "/") interaction}
 interaction = group {":" group}
-group       = "." | "(" sum ")" | factor
+group       = ("." | "(" sum ")") ["^" number] | factor
 factor      = name ["(" argument {"," argument} ")"]
 argument    = [name "="] (name | number | text)
 """
@@ -129,9 +129,12 @@ class _Parser:
 
     def crossing(self, depth: int) -> list[Factors]:
         terms = self.interaction(depth)
-        while self.accept("*"):
+        while sign := self.accept("*", "/"):
             others = self.interaction(depth)
-            terms = distinct([*terms, *others, *_products(terms, others)])
+            if sign == "*":
+                terms = distinct([*terms, *others, *_products(terms, others)])
+            else:
+                terms = distinct([*terms, *_products([sum(terms, ())], others)])
         return terms
 
     def interaction(self, depth: int) -> list[Factors]:
@@ -142,13 +145,25 @@ class _Parser:
 
     def group(self, depth: int) -> list[Factors]:
         if self.accept("."):
-            return [(Factor.bare(column),) for column in self.dot]
+            return self.power([(Factor.bare(column),) for column in self.dot])
         if self.accept("("):
             terms = self.sum(depth + 1)
             self.expect(")")
-            return terms
+            # R reads `(a)^2` as `a`, which is never what was meant.
+            return terms if len(terms) == 1 and "." not in self.tokens else self.power(terms)
         self.mentioned.append(factor := self.factor())
         return [(factor,)]
+
+    def power(self, terms: list[Factors]) -> list[Factors]:
+        """Read any `^n`, which crosses some terms with themselves up to order n."""
+        if not self.accept("^"):
+            return terms
+        if not (order := self.accept(*map(str, range(1, MAX_FACTORS + 1)))):
+            raise self.error(f"a whole number from 1 to {MAX_FACTORS}")
+        crossed = terms
+        for _ in range(int(order) - 1):
+            crossed = distinct([*crossed, *_products(crossed, terms)])
+        return crossed
 
     def factor(self) -> Factor:
         name = self.name()
@@ -204,6 +219,10 @@ class _Parser:
         hint = " Put a column's name in backticks if it has spaces or signs, or is a number."
         if self.next == "^" or (self.next == "*" and before.endswith("*")):
             hint = " For powers, write poly(a, 2)."
+        elif "|" in self.tokens:
+            hint = " For a random effect of each level, write shrunk(c)."
+        elif wanted == "')'" and self.next in ("+", "-", "*", "/", "("):
+            hint = " A function takes a column, and not another call or arithmetic."
         elif not self.next or before.endswith("("):
             hint = ""
         return SettingError(f"The formula needs {wanted} {place}, but it {found}.{hint}")

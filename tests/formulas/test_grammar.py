@@ -58,9 +58,9 @@ def test_names_need_no_backticks_for_dots_digits_or_other_scripts():
     [
         ("a + yaer", "names 'yaer', but there is no such column. Did you mean 'year'?"),
         (". - YEAR", "Did you mean 'year'?"),
-        ("s(a)", "unknown function, 's'. The functions are C, log, poly, sqrt."),
-        ("s(a, by=g)", "unknown function, 's'"),
-        ('season(a, "year")', "unknown function, 'season'"),
+        ("te(a)", "unknown function, 'te'. The functions are C, equals, log, missing, poly, s,"),
+        ("s(g)", "s(g) needs numbers, but 'g' is a category."),
+        ('season(a, "year")', "needs dates"),
         ("__import__('os')", "unknown function, '__import__'"),
         ("log(a + 1)", "needs ')' after 'log(a', but it has '+'"),
         ("a^2", "For powers, write poly(a, 2)."),

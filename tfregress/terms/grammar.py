@@ -150,7 +150,7 @@ class _Parser:
             terms = self.sum(depth + 1)
             self.expect(")")
             # R reads `(a)^2` as `a`, which is never what was meant.
-            return terms if len(terms) == 1 and "." not in self.tokens else self.power(terms)
+            return terms if len(terms) == 1 else self.power(terms)
         self.mentioned.append(factor := self.factor())
         return [(factor,)]
 

@@ -25,6 +25,7 @@ class Layout:
 
     terms: list[list[keras.Layer]]
     reads: list[Reads]
+    limits: Sequence[Any] | None
 
     def __iter__(self) -> Iterator[tuple[list[keras.Layer], Reads]]:
         return zip(self.terms, self.reads, strict=True)
@@ -48,6 +49,7 @@ class LinearModel(keras.Model):
         categories: How many level numbers it has.
         terms: The chains. Each ends in a layer with coefficients, and the first has any bias.
         reads: Each chain's columns.
+        limits: The number of last chains whose sum is clipped, and the two ends of its range.
     """
 
     def __init__(
@@ -56,11 +58,12 @@ class LinearModel(keras.Model):
         categories: int,
         terms: Sequence[Sequence[keras.Layer]],
         reads: Sequence[Reads],
+        limits: Sequence[Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
         self.columns, self.categories = columns, categories
-        self.layout = Layout([list(chain) for chain in terms], list(reads))
+        self.layout = Layout([list(chain) for chain in terms], list(reads), limits)
         self.steps = [layer for chain in terms for layer in chain]
         # Keras files weights by attribute, and format 1 has its coefficients under these two.
         self.affine, self.categorical = (
@@ -95,7 +98,8 @@ class LinearModel(keras.Model):
         reads = [
             list(map(_positions, (term.numbers, term.categories), widths)) for term in basis.terms
         ]
-        model = cls(*widths, chains, reads, name="linear_model")
+        limits = basis.limits and [sum(term.is_smooth for term in basis.terms), *basis.limits]
+        model = cls(*widths, chains, reads, limits, name="linear_model")
         model.assign(coef)
         return model
 
@@ -125,6 +129,9 @@ class LinearModel(keras.Model):
             for layer in chain:
                 values = layer(values)
             effects.append(values)
+        if self.layout.limits:
+            count, *ends = self.layout.limits
+            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), *np.float64(ends))]
         return functools.reduce(operator.add, effects)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
@@ -155,6 +162,7 @@ class LinearModel(keras.Model):
             "categories": self.categories,
             "terms": keras.saving.serialize_keras_object(self.layout.terms),
             "reads": self.layout.reads,
+            "limits": self.layout.limits,
         }
 
     @classmethod

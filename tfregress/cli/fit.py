@@ -65,6 +65,7 @@ def fit(
     formula: Annotated[
         str | None, Option(help="The terms, such as 'log(price) ~ log(area) * town'.")
     ] = None,
+    auto: Annotated[bool, Option("--auto", help="Choose the formula, and print it.")] = False,
     degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
     alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
     l1_ratio: Annotated[float, Option(min=0, max=1, help="0 is ridge and 1 the lasso.")] = 0.0,
@@ -95,7 +96,7 @@ def fit(
     from tfregress.cli.holdout import HoldOut
     from tfregress.cli.training import Job, train
     from tfregress.cli.training_files import TrainingFiles
-    from tfregress.terms.formula import Formula
+    from tfregress.terms.formula import AUTO, Formula
 
     settings = {
         "degree": degree,
@@ -110,8 +111,12 @@ def fit(
     settings |= _given(
         family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
     )
-    settings |= _given(formula=formula)
-    parsed = None if formula is None else Formula(formula)
+    if auto and formula not in (None, AUTO):
+        raise SettingError("--auto chooses a formula, so it does not go with --formula.")
+    settings |= _given(formula=AUTO if auto else formula)
+    parsed = None if formula is None or formula == AUTO else Formula(formula)
+    if parsed and parsed.family:
+        settings.setdefault("family", family := family or parsed.family)
     if parsed and parsed.logged:
         if task == Task.CLASSIFICATION:
             raise SettingError("A log on the left of --formula is for regression.")

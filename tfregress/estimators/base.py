@@ -111,7 +111,7 @@ class LinearEstimator(BaseEstimator):
         the folds of `alpha="cv"`, and in the validation rows of gradient descent.
         """
         settings, runtime = self.settings(), Runtime(_current_team())
-        if settings.logs_target and is_classifier(self):
+        if is_classifier(self) and (settings.logs_target or settings.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
         chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
         if is_dataset(X) and runtime.team.size > 1:

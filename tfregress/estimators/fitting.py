@@ -23,9 +23,11 @@ from tfregress.solvers.problem import Problem
 from tfregress.solvers.smoothed import solve_smoothed
 from tfregress.statistics.estimates import BIASED, Estimates
 from tfregress.statistics.inference import infer
+from tfregress.statistics.search.course import choose_formula
 from tfregress.statistics.selection import CrossValidation, cross_validate
 from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
+from tfregress.terms.formula import AUTO
 from tfregress.terms.predictor import Predictor
 from tfregress.training.settings import GradientDescent
 
@@ -55,8 +57,11 @@ def fit_run(
     started = time.perf_counter()
     settings = settings.for_errors()
     settings.check_size(schema)
-    settings, family = settings.seeded(source.runtime.team), family_for(schema, settings.family)
+    settings = settings.seeded(source.runtime.team)
     weights = Weights.of(source, schema.labels, settings.class_weight)
+    if settings.formula == AUTO:
+        settings = _with_chosen_formula(settings, source, schema, weights)
+    family = family_for(schema, settings.family)
     source = weights.apply(log_targets(source) if settings.logs_target else source)
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
@@ -71,6 +76,8 @@ def fit_run(
     basis = replace(design.basis, complete=False)
     coef = basis.with_unseen_averaged(result.coef.astype(float))
     family = answering_family(settings, solution.family, design, coef)
+    if basis.has_smooths and family.link == "log":
+        basis = replace(basis, limits=design.range_of_smooths(coef))
     predictor = Predictor(schema, basis, coef, family)
     record = Record(
         rows=design.rows,
@@ -86,6 +93,16 @@ def fit_run(
     warnings = [*surprises(run, design), *estimates.warnings]
     record.notices = [*warnings, *readings(weights), *estimates.notices]
     return Fit(run, warnings, solution.validation)
+
+
+def _with_chosen_formula(
+    settings: Settings, source: Source, schema: Schema, weights: Weights
+) -> Settings:
+    free_link = settings.family is None and not (schema.labels or schema.offset_columns)
+    family = family_for(schema, settings.family)
+    with blas_threads(1):
+        chosen = choose_formula(weights.apply(source), schema, family, weights.counts, free_link)
+    return replace(settings, formula=chosen)
 
 
 def answering_family(

@@ -34,12 +34,14 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         folds: For `alpha="cv"`: a number, a scikit-learn splitter, or pairs of rows' positions.
         random_state: Fixes the folds. `None` or a `RandomState` draws a seed for each fit.
         family: A `Family`, or a name such as `"poisson"`, `"tweedie:1.5"` or `"quantile:0.9"`.
+            By default it is `"gaussian"`, and `formula="auto"` may take the target's log.
         exposure: A column of X, such as the years at risk, that multiplies the prediction.
         offset: A column of X that is added to the linear predictor.
         cov_type: The standard errors: `"classic"`, or the robust `"HC0"` to `"HC3"`.
         cluster: A column of X within whose values the rows' errors may be correlated. Like
             `exposure` and `offset`, it is a name, or for an array a position.
-        formula: The terms, as in `"log(y) ~ log(area) * town"`. By default, every column of X.
+        formula: The terms, as in `"log(y) ~ s(area) + town"`, or `"auto"` to have them chosen.
+            By default, every column of X as it is.
     """
 
     def __init__(
@@ -53,7 +55,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         folds: Splitter = 5,
         random_state: Seed = 0,
         *,
-        family: str | Family = "gaussian",
+        family: str | Family | None = None,
         exposure: str | int | None = None,
         offset: str | int | None = None,
         cov_type: str | None = None,

@@ -21,7 +21,7 @@ from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import level_name, loose
 from tfregress.tables.schema import ROLES, Schema
 from tfregress.terms.design import Design, learn_design
-from tfregress.terms.formula import Formula
+from tfregress.terms.formula import AUTO, Formula
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.standard import standard_terms
 from tfregress.terms.term import Term
@@ -57,7 +57,7 @@ class Settings:
     folds: Splitter = 5
     random_state: Seed = 0
     class_weight: ClassWeight = None
-    family: str | Family = "gaussian"
+    family: str | Family | None = None
     exposure: str | int | None = None
     offset: str | int | None = None
     cov_type: str | None = None
@@ -111,14 +111,20 @@ class Settings:
             )
         if self.exposure is not None and self.exposure == self.offset:
             raise SettingError(f"{self.offset!r} cannot be both the exposure and the offset.")
-        if self.parsed and self.degree != 1:
+        if self.formula and self.degree != 1:
             raise SettingError("A formula does not go with a degree. Write poly(a, 2) in it.")
+        if self.formula == AUTO and not self.fit_intercept:
+            raise SettingError("formula='auto' needs an intercept, since its terms are centred.")
+        if self.parsed and (asked := self.parsed.family):
+            if self.family is not None and as_family(self.family).name != asked:
+                raise SettingError(f"The formula asks for the {asked} family, so give no other.")
+            object.__setattr__(self, "family", asked)
         if self.parsed and not self.parsed.intercept:
             object.__setattr__(self, "fit_intercept", False)
 
     @functools.cached_property
     def parsed(self) -> Formula | None:
-        return None if self.formula is None else Formula(self.formula)
+        return None if self.formula in (None, AUTO) else Formula(str(self.formula))
 
     @property
     def logs_target(self) -> bool:

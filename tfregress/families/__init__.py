@@ -33,8 +33,10 @@ __all__ = ["NAMES", "Family", "as_family", "family_for", "family_from_json"]
 __all__ += ["Binomial", "Gaussian", "Multinomial", *_BY_CLASS]
 
 
-def as_family(spec: str | Family) -> Family:
+def as_family(spec: str | Family | None) -> Family:
     """Read a name, with any number after a colon, as in `"tweedie:1.5"`. An object is copied."""
+    if spec is None:
+        return Gaussian()
     if isinstance(spec, Family):
         return copy.copy(spec)
     name, colon, number = spec.partition(":") if isinstance(spec, str) else ("", "", "")
@@ -50,7 +52,7 @@ def as_family(spec: str | Family) -> Family:
     return kind(*numbers)
 
 
-def family_for(schema: Schema, spec: str | Family = "gaussian") -> Family:
+def family_for(schema: Schema, spec: str | Family | None = None) -> Family:
     """Return the family of two classes or of more, or else the one that `spec` asks for."""
     if schema.classes is None:
         return as_family(spec)

@@ -14,7 +14,8 @@ from tfregress.rows.source import Source
 
 
 def log_targets(rows: Source) -> Source:
-    return rows.map(lambda block: replace(block, target=np.log(block.target)))
+    """Take logs. A row of weight zero may have a target that has none."""
+    return rows.map(lambda b: replace(b, target=np.log(np.where(b.weight > 0, b.target, 1))))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A small, even sample of all workers' rows."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def sample(source: Source, most: int = ROWS) -> Block:
         if not len(chosen):
             return ()
         rows = source.take(chosen)
-        return dense(rows.numbers), rows.codes, np.zeros(len(rows)), rows.weight
+        return tuple(replace(rows, numbers=dense(rows.numbers), group=None).arrays.values())
 
     return Block.concatenate([Block(*part) for part in source.runtime.team.share(take) if part])
 

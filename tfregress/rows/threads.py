@@ -65,7 +65,7 @@ blas_threads = _BlasLimits().hold
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
     """Give all cores to a factorisation or a product, if it is large enough to repay that."""
-    return blas_threads(cores()) if size > 900 and not _in_a_pool() else nullcontext()
+    return blas_threads(cores()) if size > 1500 and not _in_a_pool() else nullcontext()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -15,15 +15,14 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from tfregress.rows.threads import threads_to_factor
-from tfregress.solvers.factor import positive_factor, solve, submatrix
+from tfregress.solvers.factor import positive_factor, submatrix
 
 _MOST_UPDATES = 60
 # The search ends when an update would gain less than this in the log of the restricted likelihood.
-_SETTLED = 0.05
+_SETTLED = 0.3
 _LONGEST_STEP = 3.0
 # A coefficient whose penalty is this many times its curvature hardly moves the others.
-_STIFF = 30.0
+_STIFF = 6.0
 
 
 class Optimum(NamedTuple):
@@ -31,13 +30,13 @@ class Optimum(NamedTuple):
 
     Attributes:
         edf: Each coefficient's effective degrees of freedom, the diagonal of `(H + ridge)⁻¹ H`.
-        factors: For each of the model's blocks, the positions that were solved together, and the
-            Cholesky factor of their penalised Hessian with its inverse.
+        roots: For each of the model's blocks, the positions that were solved together, and the
+            inverse of the Cholesky factor of their penalised Hessian.
     """
 
     coef: np.ndarray
     edf: np.ndarray
-    factors: list[tuple[np.ndarray, np.ndarray, np.ndarray]]
+    roots: list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class QuadraticModel(abc.ABC):
         """Minimise. From a `start` nearby, stiff coefficients are left out of the factorisation."""
         coef = self.coef if start is None else start
         total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
-        edf, factors = self.diagonal / total, []
+        edf, roots = self.diagonal / total, []
         loose = (ridge < _STIFF * self.diagonal) | (start is None)
 
         def pull(at: np.ndarray) -> np.ndarray:
@@ -82,15 +81,37 @@ class QuadraticModel(abc.ABC):
             coef = coef - alone * pull(coef) / total
         residual, coef = pull(coef), coef.copy()
         for positions, hessian in self.blocks:
-            matrix, own = submatrix(hessian, loose[positions]), positions[loose[positions]]
-            matrix[np.diag_indices_from(matrix)] += ridge[own]
-            factor = np.triu(positive_factor(matrix))
-            with threads_to_factor(len(own)):
-                inverse = lapack.dtrtri(factor)[0] if len(own) else factor
-            coef[own] -= solve(factor, residual[own])
-            edf[own] = np.maximum(1 - ridge[own] * np.einsum("ij,ij->i", inverse, inverse), 0)
-            factors.append((own, factor, inverse))
-        return Optimum(coef, edf, factors)
+            own = positions[chosen := loose[positions]]
+            root = _inverse_root(hessian, chosen, ridge[own], rough=start is not None)
+            coef[own] -= root @ (residual[own].astype(root.dtype) @ root)
+            edf[own] = np.maximum(1 - ridge[own] * np.einsum("ij,ij->i", root, root), 0)
+            roots.append((own, root))
+        return Optimum(coef, edf, roots)
+
+
+def _inverse_root(
+    hessian: np.ndarray, chosen: np.ndarray, ridge: np.ndarray, rough: bool
+) -> np.ndarray:
+    """Return the inverse Cholesky factor of some rows and columns of a Hessian, plus a ridge.
+
+    Args:
+        rough: Whether three digits will do. Then float32 is tried first, which is twice as fast.
+    """
+    matrix = submatrix(hessian, chosen)
+    matrix[np.diag_indices_from(matrix)] += ridge
+    if not len(matrix):
+        return matrix
+    if rough and len(matrix) > 100:
+        scale = matrix.diagonal() ** -0.5
+        matrix *= scale
+        scaled = np.multiply(matrix, scale[:, None], np.empty(matrix.shape, np.float32))
+        scaled[np.abs(scaled) < 1e-9] = 0  # Their products would be subnormal, and slow.
+        factor, failed = lapack.spotrf(scaled.T, overwrite_a=True)
+        if not failed and factor.diagonal().min() > 0.01:
+            return lapack.strtri(factor, overwrite_c=True)[0] * scale[:, None]
+        matrix /= scale
+    factor = positive_factor(matrix)
+    return np.triu(lapack.dtrtri(factor, overwrite_c=True)[0])
 
 
 def fellner_schall(
@@ -98,6 +119,7 @@ def fellner_schall(
     penalties: sparse.csr_array,
     strengths: np.ndarray,
     fixed: np.ndarray,
+    sizes: np.ndarray,
 ) -> np.ndarray:
     """Return better strengths for the ridge `strengths @ penalties + fixed`.
 
@@ -106,13 +128,16 @@ def fellner_schall(
 
     Args:
         penalties: `[penalties, coefficients]`, the diagonal of each.
+        sizes: Each coefficient's mean square, over the variance of a half-normal prior on the size
+            of its term's effect. With zeros there is no such prior.
     """
     coef, last, boost = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
     for update in range(_MOST_UPDATES):
         ridge = strengths @ penalties + fixed
         coef, edf, _ = optimum = model.optimum(ridge, coef)
-        allowed = strengths * (penalties @ np.divide(edf, ridge, where=ridge > 0, out=0 * edf))
-        used = strengths * (penalties @ coef**2) / model.noise(optimum)
+        noise, variances = model.noise(optimum), np.divide(1, ridge, where=ridge > 0, out=0 * edf)
+        allowed = strengths * (penalties @ (variances * (edf + sizes * noise * variances)))
+        used = strengths * (penalties @ coef**2) / noise
         step = np.log((allowed + 1e-8) / (used + 1e-8))
         # An earlier Hessian may have shut a term off. So far out, no step would gain anything.
         if not update and (shut := (penalties.sign() @ edf < 0.1) & (used > 1.02 * allowed)).any():

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.exact import solve, solve_penalised, solve_unpenalised
-from tfregress.solvers.factor import solve as solve_factored
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.lbfgs import Memory
 from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
@@ -41,7 +40,9 @@ class SmoothResult(FitResult):
     noise: float = field(kw_only=True)
 
 
-def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResult]:
+def solve_smoothed(
+    problem: Problem, count: float, tolerance: float = 0.0
+) -> tuple[Problem, SmoothResult]:
     """Return the problem with its smooth terms' penalties, and its optimum.
 
     Args:
@@ -53,6 +54,7 @@ def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResul
     problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem, count))
     penalties = sparse.hstack([problem.design.basis.penalties] * problem.outputs, format="csr")
     fixed = _ridge(replace(problem, strengths=0 * strengths))
+    sizes = np.tile(problem.design.mean_square, problem.outputs) / _largest_effect(problem) ** 2
     if problem.family.nuisance:
         problem = estimated_at(problem, coef)
     point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
@@ -63,7 +65,7 @@ def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResul
             if not (problem.family.kink or problem.penalty.l1):
                 point = problem.evaluate(point.coef)
         model = WorkingModel.at(problem, point, count)
-        strengths = fellner_schall(model, penalties, strengths, fixed)
+        strengths = fellner_schall(model, penalties, strengths, fixed, sizes)
         strengths = _restrained(problem, strengths, model)
         before, problem = problem, replace(problem, strengths=strengths)
         optimum = model.optimum(_ridge(problem))
@@ -74,18 +76,18 @@ def solve_smoothed(problem: Problem, count: float) -> tuple[Problem, SmoothResul
             point = _solved(problem, point.coef)
         moved = (step := flat(point.coef) - model.coef) @ model.times(step)
         still = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
-        if model.is_exact or still or moved < model.noise(optimum):
+        if model.is_exact or still or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
             break
 
     if newton and not problem.family.nuisance:
-        result = minimize(problem, _Chord(problem, optimum), point.coef)
+        result = minimize(problem, _Chord(problem, optimum), point.coef, tolerance)
     else:
-        problem, result = solve(problem, point.coef)
-    (positions, _, root), *others = optimum.factors
+        problem, result = solve(problem, point.coef, tolerance)
+    inverse, *others = optimum.roots
     return problem, SmoothResult(
         *(result.coef, result.loss, result.history, result.stop),
         edf=optimum.edf.reshape(problem.outputs, -1).T,
-        inverse=None if others else (positions, root),
+        inverse=None if others else inverse,
         noise=model.noise(optimum),
     )
 
@@ -112,6 +114,11 @@ def _least_ridge(problem: Problem, count: float) -> float:
     return 1e-11 * problem.null.curvature.max() + bool(problem.design.schema.labels) * 0.01 / count
 
 
+def _largest_effect(problem: Problem) -> float:
+    """A soft limit, without which a term that nearly separates the rows grows for ever."""
+    return np.inf if problem.family.link == "identity" else 3.0
+
+
 def _first_strengths(problem: Problem, count: float) -> np.ndarray:
     """Start each penalty where a typical one of its coefficients weighs as much as a few rows."""
     each, squares = problem.design.basis.penalties, problem.design.mean_square
@@ -119,7 +126,8 @@ def _first_strengths(problem: Problem, count: float) -> np.ndarray:
     logs.data = np.log(logs.data)
     sizes = np.maximum(np.diff(each.indptr), 1)
     spread = (each.sign() @ squares) / sizes + 1e-12
-    return problem.null.curvature.mean() * spread * count**-0.2 / np.exp(logs.sum(axis=1) / sizes)
+    typical = np.exp(logs.sum(axis=1) / sizes)
+    return 3 * count**-0.2 * problem.null.curvature.mean() * spread / typical
 
 
 def _restrained(problem: Problem, strengths: np.ndarray, model: WorkingModel) -> np.ndarray:
@@ -174,7 +182,7 @@ class _Chord:
 
     def __init__(self, problem: Problem, optimum: Optimum) -> None:
         self.problem, self._memory = problem, Memory(problem.free.size)
-        ((self._positions, self._factor, _),) = optimum.factors
+        ((self._positions, self._root),) = optimum.roots
 
     def propose(self, point: Point) -> Proposal:
         self._memory.observe(point)
@@ -183,5 +191,5 @@ class _Chord:
 
     def _precondition(self, gradient: np.ndarray) -> np.ndarray:
         step = np.zeros(gradient.size)
-        step[self._positions] = solve_factored(self._factor, flat(gradient)[self._positions])
+        step[self._positions] = self._root @ (flat(gradient)[self._positions] @ self._root)
         return step.reshape(self.problem.outputs, -1).T

@@ -32,7 +32,8 @@ class WorkingModel(QuadraticModel):
     def at(cls, problem: Problem, point: Point, count: float) -> "WorkingModel":
         """Take as much of the Hessian as fits in a matrix. The lasso's zeros are held."""
         coef, free = point.coef, problem.free & ((point.coef != 0) | (problem.l1 == 0))
-        damping = 0.0 if problem.family.kink else min(problem.damping, 0.01)
+        # A row with a steep loss and no curvature would seem to call for an endless step.
+        damping = 0.0 if problem.family.kink else 0.02
         bare = replace(problem, penalty=Penalty(), strengths=None, damping=damping)
         masks, diagonal = _coupled(problem, free), np.zeros(free.size)
         if sum(map(np.count_nonzero, masks)) < free.sum():

@@ -6,7 +6,7 @@ Its `modes` mix those into shapes for which the penalties are diagonal. Mode 0 i
 
 import abc
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,7 +14,6 @@ from scipy import linalg, sparse
 
 from tfregress.rows.block import Matrix
 
-_G = 0.0
 #: Positions and values, each `[rows, cells in a row]`.
 Cells: TypeAlias = tuple[Any, Any]
 
@@ -86,9 +85,7 @@ class Curve(Axis):
         padded = _padded(knots, degree)
         gaps = (padded[degree + 1 : -1] - padded[1 : -degree - 1]) / np.ptp(knots)
         gaps = np.maximum(gaps, 1e-12)
-        harmonic = 2 / (1 / gaps[1:] + 1 / gaps[:-1])
-        bends = np.diff(np.diag(1 / gaps), axis=0) * harmonic[:, None]
-        bends *= (harmonic[:, None] / np.median(gaps)) ** -_G
+        bends = np.diff(np.diag(1 / gaps), axis=0) * np.median(gaps)
         _, singular, steps = linalg.svd(bends) if len(bends) else (None, [], np.eye(1))
         shapes = np.cumsum(np.vstack([np.zeros(len(steps)), steps[::-1].T]), axis=0)
         shapes = (shapes - shapes.mean(axis=0)) * np.where(shapes[-1] < 0, -1, 1)
@@ -96,6 +93,13 @@ class Curve(Axis):
         penalties = np.array([np.ones(len(steps)), np.append(singular, 0)[::-1] ** 2]) / squares
         modes = np.column_stack([np.ones(len(shapes)), shapes / np.sqrt(squares)])
         return cls(knots, degree, modes, np.pad(penalties, [(0, 0), (1, 0)]))
+
+    def centred(self, values: np.ndarray, weights: np.ndarray) -> Self:
+        """Centre the modes on some values, so that a product of two has no main effect."""
+        positions, cells = self.cells(values)
+        shares = np.bincount(positions.ravel(), (cells.T * weights).T.ravel(), len(self.shapes))
+        means = shares @ self.shapes[:, 1:] / (weights.sum() or 1)
+        return replace(self, shapes=self.shapes - np.append(0, means))
 
     @property
     def modes(self) -> np.ndarray:
@@ -193,7 +197,9 @@ class Codes(Axis):
     count: int
 
     @functools.cached_property
-    def modes(self) -> sparse.csr_array:
+    def modes(self) -> Matrix:
+        if self.count <= 64:  # A sparse matrix would spend longer on its checks.
+            return np.column_stack([np.ones(self.count + 1), np.eye(self.count + 1, self.count)])
         shared = sparse.csr_array(np.ones((self.count + 1, 1)))
         return sparse.hstack([shared, sparse.eye_array(self.count + 1, self.count)], format="csr")
 

@@ -30,12 +30,14 @@ class Basis:
         fill: What stands in for a missing number in each numeric column.
         categories: How many categorical columns a block has, whether or not a term reads them.
         complete: Whether the rows are known to have no gaps, which saves looking for them.
+        limits: In predictions, the sum of the smooth terms is held within these.
     """
 
     terms: tuple[Term, ...]
     fill: np.ndarray
     categories: int = 0
     complete: bool = False
+    limits: tuple[float, float] | None = None
 
     # Where the coefficients are.
 
@@ -142,6 +144,9 @@ class Basis:
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
+        if self.limits:
+            both = self.matrix(block) @ (coef * np.column_stack([~self.is_smooth, self.is_smooth]))
+            return block.plus_offset(both[:, :1] + both[:, 1:].clip(*self.limits))
         eta = self.matrix(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
         return block.plus_offset(eta)
 

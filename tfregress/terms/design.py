@@ -85,6 +85,29 @@ class Design:
             return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
         return rows.cut_for_gram(terms)
 
+    def with_target(self, source: Source) -> "Design":
+        """Take the same rows with another numeric target. Their Gram matrix is not formed again."""
+        (total,) = source.fold(lambda block: (block.weight @ block.target,))
+        design = replace(self, source=source, target_mean=np.array([total / self.weight]))
+
+        def step(block: Block) -> Arrays:
+            weighted = block.weight * (target := design.centred_target(block))
+            return self.basis.matrix(block).weighted_sums(weighted[:, None]), weighted @ target
+
+        gram = self.normal_equations.gram * self.weight
+        return replace(design, known_sums=(gram, *source.fold(step)))
+
+    def range_of_smooths(self, coef: np.ndarray) -> tuple[float, float]:
+        """Return the least and the most that the smooth terms add up to in any row."""
+        smooth = coef * self.basis.is_smooth[:, None]
+
+        def step(block: Block) -> Arrays:
+            total = self.basis.matrix(block.weighted_rows()) @ smooth
+            return (np.array([-total.min(initial=0), total.max(initial=0)]),)
+
+        ((below, above),) = self.source.fold(step, lambda a, b: (np.maximum(*a, *b),))
+        return -float(below), float(above)
+
     def without_smooths(self) -> "Design":
         terms = tuple(term for term in self.basis.terms if not term.is_smooth)
         basis, squares = replace(self.basis, terms=terms), self.mean_square[~self.basis.is_smooth]

@@ -52,7 +52,16 @@ class Explanation:
                 )
             effects += [] if block.offset is None else [block.offset]
             effects += [np.full(rows, constant) for constant in self._smearing]
-        return np.column_stack(effects)
+        return self._within_limits(np.column_stack(effects))
+
+    def _within_limits(self, effects: np.ndarray) -> np.ndarray:
+        """Where the smooth terms' sum is held to its limits, scale each of them down alike."""
+        if (basis := self.predictor.basis).limits:
+            smooth = 1 + np.flatnonzero([basis.is_smooth[at].any() for at in basis.parts.values()])
+            total = effects[:, smooth].sum(axis=1, keepdims=True)
+            held = total.clip(*basis.limits)
+            effects[:, smooth] *= np.divide(held, total, np.ones_like(total), where=held != total)
+        return effects
 
     @functools.cached_property
     def _centred(self) -> np.ndarray:

@@ -19,6 +19,9 @@ from tfregress.terms.grammar import Factor, Factors, columns_of, distinct, parse
 from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Term
 
+#: In place of a formula, this asks for one to be chosen.
+AUTO = "auto"
+
 
 class Formula:
     """A formula whose syntax and functions have been checked.
@@ -26,6 +29,7 @@ class Formula:
     Attributes:
         target: The name on the left side. `y` stands for the target, whatever that is called.
         logged: Whether the left side is a log.
+        family: The one that the left side asks for, if any.
         named: The columns that the right side spells out.
     """
 
@@ -33,9 +37,12 @@ class Formula:
         self.text = text
         left, self._explicit, self.intercept, self._mentioned = parse(text)
         self.has_left, left = left is not None, left or Factor.bare("y")
-        if left.signature not in {Factor.bare("y").signature, as_call("log(y)").signature}:
-            raise SettingError(f"The left side of a formula is y or log(y), not {left}.")
-        self.target, self.logged = left.columns[0], bool(left.function)
+        if left.signature not in [as_call(one).signature for one in ("y", "log(y)", "poisson(y)")]:
+            raise SettingError(
+                f"The left side of a formula is y or log(y), or poisson(y) for counts, not {left}."
+            )
+        self.target, self.logged = left.columns[0], left.function == "log"
+        self.family = "poisson" if left.function == "poisson" else None
         self.named = columns_of(self._mentioned)
         for factor in self._mentioned:
             if factor.function:

@@ -23,6 +23,7 @@ from tfregress.terms.term import Term
 def to_arrays(basis: Basis) -> dict[str, np.ndarray]:
     """Return what `np.savez` needs to hold a basis. The array `terms` is UTF-8 JSON."""
     saved, descriptions = {"fill": basis.fill}, []
+    saved |= {"limits": np.array(basis.limits)} if basis.limits else {}
     for position, term in enumerate(basis.terms):
         description, arrays = describe(term)
         descriptions.append(description)
@@ -37,7 +38,8 @@ def from_arrays(saved: Mapping[str, np.ndarray], schema: Schema) -> Basis:
         terms = tuple(restore(one, saved, f"term{position}_") for position, one in descriptions)
     else:
         terms = _terms_of_format_1(saved, schema)
-    return Basis(terms, saved["fill"], len(schema.levels))
+    limits = tuple(saved["limits"].tolist()) if "limits" in saved else None
+    return Basis(terms, saved["fill"], len(schema.levels), limits=limits)
 
 
 def describe(term: Term) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -15,7 +15,6 @@ from tfregress.terms.tally import Tally
 #: The knots on each axis, by default and at most, of a curve, of curves by level and of a surface.
 KNOTS = {"curve": (20, 200), "by": (12, 200), "surface": (12, 50)}
 _MOST_CURVES = 1000
-_DEGREES = {1: 1, 2: 1}
 
 
 def knots_of(call: Factor, default: int, most: int) -> int:
@@ -28,6 +27,8 @@ def knots_of(call: Factor, default: int, most: int) -> int:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spline(Smooth):
     """A cubic spline of one number, one for each level of another column, or a surface of two.
+
+    With two columns the pieces are straight, which fits as well and takes a quarter of the time.
 
     Attributes:
         knots: The most that a column gets. They are at its quantiles, and include both its ends.
@@ -55,8 +56,8 @@ class Spline(Smooth):
         return cls.on(schema, columns, text=str(call), knots=knots, curves=curves)
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
-        degree = 3 if len(self.columns) == 1 else _DEGREES[self.curves]
+        degree = 3 if len(self.columns) == 1 else 1
         curves = [
-            Curve.through(one.quantiles(self.knots), degree) for one in tallies[: self.curves]
+            Curve.through(one.quantiles(self.knots), degree).centred(one.values, one.weights) for one in tallies[: self.curves]
         ]
         return [*curves, *self.level_axes(survey, tallies[self.curves :], _MOST_CURVES)]

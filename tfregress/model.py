@@ -131,7 +131,7 @@ class LinearModel(keras.Model):
             effects.append(values)
         if self.layout.limits:
             count, *ends = self.layout.limits
-            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), *np.float64(ends))]
+            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), *np.array(ends))]
         return functools.reduce(operator.add, effects)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:

@@ -13,7 +13,7 @@ from tfregress.statistics.errors import unpenalised_errors
 from tfregress.statistics.estimates import BIASED, FEW_ROWS, INEXACT, Estimates
 from tfregress.statistics.fitted import Fitted
 from tfregress.statistics.goodness import Residuals, fit_statistics
-from tfregress.statistics.posterior import penalised_noise, smooth_errors
+from tfregress.statistics.posterior import classifier_posterior, penalised_noise, smooth_errors
 
 
 def infer(
@@ -37,7 +37,8 @@ def infer(
         estimates = smooth_errors(fit, result, coef, cov_type)
     elif problem.penalty.alpha:
         noise, used = penalised_noise(fit)
-        estimates = replace(Estimates.without_errors(coef, BIASED), noise=noise)
+        estimates = Estimates.without_errors(coef, BIASED)
+        estimates = replace(estimates, noise=noise, posterior=classifier_posterior(fit))
     elif reason := _why_no_errors(fit):
         estimates = Estimates.without_errors(coef, reason)
     else:

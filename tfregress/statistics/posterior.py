@@ -21,6 +21,8 @@ from tfregress.statistics.sandwich import with_prior
 
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
 _MOST_PENALISED = 1024
+# The most coefficients and multiplications for a Hessian that gives only the bands of a figure.
+_MOST_DRAWN, _MOST_WORK = 512, 1e8
 
 
 def smooth_errors(
@@ -81,11 +83,29 @@ def penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
     most = min(_MOST_PENALISED, fit.residuals.count / 2)
     if not (has_intervals(problem.family) and 0 < active.sum() <= most) or result.stop.failed:
         return None, None
-    hessian = full_hessian(problem, result.coef, active)
-    hessian[np.diag_indices_from(hessian)] *= 1 + 1e-10  # The lasso may keep dependent terms.
-    factor, condition = cholesky(hessian)
-    if np.isinf(condition):
+    if not (inverse := _inverse_hessian(fit, active)):
         return None, None
-    inverse = Covariance(np.flatnonzero(active), inverse_root(factor))
     used = float(active.sum() - problem.l2[active] @ np.square(inverse.root).sum(axis=1))
     return replace(fit, used=used).noise(inverse), used
+
+
+def classifier_posterior(fit: Fitted) -> Covariance | None:
+    """Return that of a ridge on a table, if it takes only hundredths of a second."""
+    problem, schema = fit.problem, fit.problem.design.schema
+    if not (schema.named and schema.labels) or problem.penalty.l1 or fit.result.stop.failed:
+        return None
+    work = problem.design.rows * (problem.cells * problem.outputs) ** 2
+    if work > _MOST_WORK or not 0 < problem.free.sum() <= _MOST_DRAWN:
+        return None
+    inverse = _inverse_hessian(fit, problem.free)
+    return inverse and inverse.scaled(1 / fit.residuals.count)
+
+
+def _inverse_hessian(fit: Fitted, active: np.ndarray) -> Covariance | None:
+    hessian = full_hessian(fit.problem, fit.result.coef, active)
+    # The lasso may keep dependent terms, and a softmax's intercepts can all move together.
+    hessian[np.diag_indices_from(hessian)] *= 1 + 1e-10
+    factor, condition = cholesky(hessian)
+    if np.isinf(condition):
+        return None
+    return Covariance(np.flatnonzero(active.T), inverse_root(factor))

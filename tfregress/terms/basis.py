@@ -144,7 +144,7 @@ class Basis:
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
-        if self.limits:
+        if self.limits and coef[1:].any():
             both = self.matrix(block) @ (coef * np.column_stack([~self.is_smooth, self.is_smooth]))
             return block.plus_offset(both[:, :1] + both[:, 1:].clip(*self.limits))
         eta = self.matrix(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)

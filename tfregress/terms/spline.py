@@ -58,6 +58,7 @@ class Spline(Smooth):
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1
         curves = [
-            Curve.through(one.quantiles(self.knots), degree).centred(one.values, one.weights) for one in tallies[: self.curves]
+            Curve.through(one.quantiles(self.knots), degree).centred(one.values, one.weights)
+            for one in tallies[: self.curves]
         ]
         return [*curves, *self.level_axes(survey, tallies[self.curves :], _MOST_CURVES)]

@@ -5,7 +5,7 @@ It works on a sample of the training rows, and its only result is the text of a 
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +31,8 @@ _MOST_PAIRED, _MOST_PAIRS = 24, 16
 # Gains in log-likelihood. Chance seldom gives a clear one, and one that is worth a term is also
 # at least a share of the rows.
 _CLEAR, _WORTH_A_TERM, _PER_ROW = 5.0, 0.5, 3e-4
+# A log link must have at most this share of the identity's squared error.
+_LOG_WINS = 0.95
 
 
 def choose_formula(
@@ -48,7 +50,12 @@ def choose_formula(
     rows = replace(rows, numbers=dense(rows.numbers).astype(np.float64))
     (lowest,) = source.fold(lambda b: (b.target.min(where=b.weight > 0, initial=1),), min)
     # A sample may have missed the zeros that rule out a log.
-    free_link = free_link and lowest >= 0 and (lowest > 0) == (rows.target.min() > 0)
+    free_link = (
+        free_link
+        and lowest >= 0
+        and np.ptp(rows.target) > 0
+        and (lowest > 0) == (rows.target.min() > 0)
+    )
     search = _Search(rows, rows.weight.sum() if counts else len(rows), schema, family)
 
     def formula() -> Arrays:
@@ -76,15 +83,10 @@ class _Search:
         if not self.alone:
             return f"{Factor.bare(self.schema.target)} ~ ."
         singles = list(itertools.chain(*self.alone.values()))
-        trials = [Trial.of(self.rows, self.count, self.schema, self.family, singles)]
-        if free_link and np.ptp(self.rows.target):
-            logged = trials[0].with_log_link()
-            ratio = logged.squared_error / max(trials[0].squared_error, 1e-300)
-            trials = trials if ratio > 0.98 else [*trials, logged]
-        found = [dict(self._more(trial)) for trial in trials]
-        # A log link can stand in for missing pairs, so with those the identity gets another chance.
-        chosen = 0 if trials[0].squared_error < 0.85 * trials[-1].squared_error else -1
-        trial, more = trials[chosen], found[chosen]
+        trial = self._trial(singles)
+        trial, more = (
+            self._linked(trial, singles) if free_link else (trial, dict(self._more(trial)))
+        )
         kept = [factor for factor in singles if trial.edf(factor) > 0.05]
         if not self._is_plain(trial, more):
             kept += more
@@ -92,6 +94,26 @@ class _Search:
             kept = self._straightened(trial, kept)
         kept = kept or [max(singles, key=trial.edf)]
         return f"{Factor(trial.left, (Name(self.schema.target),))} ~ {' + '.join(map(str, kept))}"
+
+    def _trial(self, factors: Sequence[Factor]) -> Trial:
+        return Trial.of(self.rows, self.count, self.schema, self.family, factors)
+
+    def _linked(self, plain: Trial, singles: list[Factor]) -> tuple[Trial, dict[Factor, float]]:
+        """Choose between the identity and a log link, and return the further terms for that."""
+
+        def ratio(logged: Trial, plain: Trial) -> float:
+            return logged.squared_error / max(plain.squared_error, 1e-300)
+
+        alone = ratio(logged := plain.with_log_link(), plain)
+        for_plain = dict(self._more(plain))
+        if alone > 1.1:
+            return plain, for_plain
+        for_log = dict(self._more(logged))
+        # A link and pairs can stand in for each other. If the pairs tip the scales, fit both.
+        if ((verdict := ratio(logged, plain)) < _LOG_WINS) != (alone < _LOG_WINS):
+            rival = self._trial([*singles, *for_log]).with_log_link()
+            verdict = ratio(rival, self._trial([*singles, *for_plain]))
+        return (logged, for_log) if verdict < _LOG_WINS else (plain, for_plain)
 
     def _more(self, trial: Trial) -> Iterator[tuple[Factor, float]]:
         """Yield the terms that the residuals call for, each with its gain over chance."""

@@ -71,14 +71,17 @@ class Trial:
     def squared_error(self) -> float:
         """Estimate it for new rows, in the target's units, by generalised cross-validation.
 
-        It allows for the effects that the `residuals` have absorbed.
+        It is the product of the mean and the root mean square error, since a few large targets may
+        decide the second alone. It allows for the effects that the `residuals` have absorbed.
         """
         eta, target, weight = self.eta + self.residuals.found, self.rows.target, self.rows.weight
         means = np.exp(eta[:, 0]) if self.left else eta[:, 0]
         if self.left == "log":
             means *= np.average(target / means, weights=weight)
         used = (self.result.edf.sum() + self.residuals.edf) / self.count
-        return float(np.average((target - means) ** 2, weights=weight) / max(1 - used, 0.01) ** 2)
+        errors = np.abs(target - means) / max(1 - used, 0.01)
+        mean, square = (np.average(errors**power, weights=weight) for power in (1, 2))
+        return float(mean * np.sqrt(square))
 
     def edf(self, factor: Factor) -> float:
         return float(self.result.edf[self._spans[str(factor)]].sum())

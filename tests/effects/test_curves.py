@@ -45,7 +45,7 @@ def test_the_terms_of_one_column_are_one_curve(rows, cov_type):
     robust = {"cov_type": "HC3", "use_t": True} if cov_type == "HC3" else {}
     fit = smf.ols("y ~ a + I(a**2) + np.log(a) + b + g", rows).fit(**robust)
     x = (table := table_of(model, "log(a)", 0.8))["x"]
-    assert (x.min(), x.max()) == (rows.a.min(), rows.a.max())
+    assert (x.min(), x.max()) == pytest.approx((rows.a.min(), rows.a.max()))
     shapes = {"a": np.positive, "I(a ** 2)": np.square, "np.log(a)": np.log}
     assert_agrees(table, fit, {name: f(x) - f(rows.a).mean() for name, f in shapes.items()}, 0.8)
 
@@ -126,6 +126,15 @@ def test_spikes_and_gaps_stand_apart_from_the_curve(rng):
     assert_allclose(curve.effect + y.mean(), curve.x, atol=0.03)
     assert_allclose(apart.effect + y.mean(), [5, -3], atol=0.03)
     assert_allclose(apart.share, [np.mean(x == 0), 0.1], rtol=1e-6)
+
+
+def test_shrunk_values_are_points_beside_their_spline(rng):
+    x, own = rng.integers(0, 30, 3000), rng.normal(0, 0.5, 30)
+    y = x / 5 + own[x] + rng.normal(0, 0.1, 3000)
+    model = LinearRegressor(formula="s(x) + shrunk(x)").fit(pd.DataFrame({"x": x}), y)
+    points = table_of(model, "x").query("apart")
+    assert_allclose(points.effect + y.mean(), np.arange(30) / 5 + own, atol=0.05)
+    assert len(model.plot_effects().axes[0].collections[1].get_offsets()) == 30
 
 
 def test_seasons_are_in_months_weekdays_and_hours(rng):

@@ -43,6 +43,7 @@ class Effect:
             the `share` of the training rows that lie there or NaN, and whether the point is
             `apart` from the curve, as a spike or a missing number is.
         shares: Each bin's share of the training rows, if the run has them.
+        interaction_only: Whether a pair is shown less what its columns do alone.
         identified: Whether the rows tell it apart from the other effects.
     """
 
@@ -50,6 +51,7 @@ class Effect:
     axes: list[Axis]
     table: pd.DataFrame
     shares: np.ndarray | None
+    interaction_only: bool
     identified: bool
 
 
@@ -141,13 +143,14 @@ class _Grid:
             )[kept]
             for label, one, wide in zip(classes, effect.T, reach.T, strict=True)
         ]
-        terms = [label for grid in (self, *self.lower) for label in grid.panel.labels]
+        grids = [self] if is_lost else [self, *self.lower]
         dependent = run.estimates.dependent
         return Effect(
-            [f"{terms[0]}, interaction only"] if is_lost else terms,
+            [label for grid in grids for label in grid.panel.labels],
             self._axes,
             pd.concat(tables, ignore_index=True),
             self._shares,
+            is_lost,
             dependent is None or not dependent[self.panel.positions].any(),
         )
 
@@ -172,10 +175,13 @@ class _Grid:
 
     @property
     def _is_lost_in_its_columns(self) -> bool:
-        is_surface = len(set(map(type, self._axes))) == 1
-        if self.panel.is_product or not (self.lower and is_surface) or self.cancels:
+        """Whether a pair's columns would drown it, by being far larger or by being cancelled."""
+        if self.panel.is_product or not self.lower or self.cancels:
             return False
-        return self.size < _VISIBLE * max(grid.size for grid in self.lower)
+        if any(pair.cancels for name in self.panel.columns for pair in self.curves.pairs[name]):
+            return True
+        is_surface = len(set(map(type, self._axes))) == 1
+        return is_surface and self.size < _VISIBLE * max(grid.size for grid in self.lower)
 
     # Its contrasts.
 

@@ -88,8 +88,9 @@ class Line:
         if self.coarse:
             return np.clip((self.edges[1:] + self.edges[:-1]) / 2, low, high)
         line = np.unique(np.linspace(low, high, _POINTS))
-        beside = np.nextafter(line, np.where(line < high, np.inf, -np.inf))
-        return np.append(np.where(np.isin(line, self.apart), beside, line), self.apart)
+        # The least step inwards keeps the line from landing on a spike.
+        inwards = np.where(line > (low + high) / 2, -np.inf, np.inf)
+        return np.append(np.nextafter(line, inwards), self.apart)
 
     def shown(self, values: np.ndarray) -> Any:
         """Convert values to what a reader knows them as."""

@@ -80,7 +80,7 @@ class Histograms:
             line = Line(name, extent, Column(name, Kind.DATE) in schema.columns)
             if is_pair:
                 return replace(line, coarse=not _every_level(predictor, panel, panel.columns[1]))
-            return replace(line, apart=(*panel.spikes, np.nan))
+            return replace(line, apart=(*panel.spikes(extent.low, extent.high), np.nan))
 
         return list(map(axis, panel.columns))
 

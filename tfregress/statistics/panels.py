@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tfregress.statistics.importance import Swing, variances
-from tfregress.terms.axes import Values
+from tfregress.terms.axes import Axis, Values
 from tfregress.terms.basis import Basis
 from tfregress.terms.indicator import Indicator
 from tfregress.terms.polynomial import Polynomial
@@ -19,6 +19,8 @@ from tfregress.terms.product import Product
 from tfregress.terms.season import Season
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Term
+
+_MOST_SPIKES = 300
 
 
 @dataclass
@@ -54,20 +56,24 @@ class Panel:
     def is_product(self) -> bool:
         return len(self.columns) > 1 and any(map(multiplies, self.terms.values()))
 
-    @property
-    def spikes(self) -> list[float]:
-        """The values that have an effect of their own, apart from their neighbours'."""
+    def spikes(self, low: float, high: float) -> list[float]:
+        """List the values that have an effect of their own, with shrunk ones within a range."""
         indicators = (term for term in self.terms.values() if isinstance(term, Indicator))
-        return sorted({term.value for term in indicators if term.value is not None})
+        spikes = {term.value for term in indicators if term.value is not None}
+        for axis in self._axes(self.columns[0]):
+            if isinstance(axis, Values):
+                within = axis.values[(low <= axis.values) & (axis.values <= high)]
+                spikes |= set(within[:: len(within) // _MOST_SPIKES + 1].tolist())
+        return sorted(spikes)
 
     def level_values(self, column: str) -> np.ndarray | None:
-        """Return a numeric column's values, if a term takes them as levels."""
-        for term in self.terms.values():
-            if isinstance(term, Smooth):
-                axis = term.axes[list(term.columns).index(column)]
-                if isinstance(axis, Values):
-                    return axis.values
-        return None
+        """Return a numeric column's values, if its smooth terms take them only as levels."""
+        levels = [axis for axis in self._axes(column) if isinstance(axis, Values)]
+        return levels[0].values if 0 < len(levels) == len(self._axes(column)) else None
+
+    def _axes(self, column: str) -> list[Axis]:
+        smooths = (term for term in self.terms.values() if isinstance(term, Smooth))
+        return [term.axes[list(term.columns).index(column)] for term in smooths]
 
 
 def multiplies(term: Term) -> bool:

@@ -49,7 +49,7 @@ class LinearModel(keras.Model):
         categories: How many level numbers it has.
         terms: The chains. Each ends in a layer with coefficients, and the first has any bias.
         reads: Each chain's columns.
-        limits: The number of last chains whose sum is clipped, and the two ends of its range.
+        limits: The number of last chains whose sum is clipped, and its range without any bias.
     """
 
     def __init__(
@@ -131,7 +131,9 @@ class LinearModel(keras.Model):
             effects.append(values)
         if self.layout.limits:
             count, *ends = self.layout.limits
-            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), *np.array(ends))]
+            bias = self.layout.effects[-count].bias
+            ends = np.array(ends) if bias is None else tf.unstack(bias + np.array(ends))
+            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), *ends)]
         return functools.reduce(operator.add, effects)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:

@@ -17,9 +17,11 @@ def smooth_table(run: Run, scale: str) -> str:
     which = f"The {len(leading)} largest of {len(swings):,} smooth terms. "
     which *= len(swings) > len(leading)
     key = (
-        f"{which}edf is the effective degrees of freedom: 0 is no effect and 1 about a straight "
-        f"line. sd and range are those of the term's effect on {scale}."
+        f"{which}edf is the effective degrees of freedom: 1 is about a straight line."
+        f" sd and range are those of the term's effect on {scale}."
     )
+    if any(term.is_smooth and len(term.columns) > 1 for term in run.predictor.basis.terms):
+        key += " They include, as edf does not, whatever a pair does through that column alone."
     return f"{text.table([['', 'edf', 'sd', 'range'], *rows])}\n{text.wrap(key)}"
 
 

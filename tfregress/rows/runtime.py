@@ -93,6 +93,18 @@ class Progress:
         """Gradient descent has reached a step."""
 
 
+class Accelerator:
+    """A device that holds a copy of the rows' numbers. This is the plain case of none."""
+
+    def moments(self, rows: Any) -> Arrays:
+        """Return the `Moments` of a source's numbers, or `()` to leave them to a fold."""
+        return ()
+
+    def hold(self, design: Any) -> Any:
+        """Return a design with its matrix on the device."""
+        return design
+
+
 @dataclass(frozen=True)
 class Runtime:
     team: Team = field(default_factory=Team)

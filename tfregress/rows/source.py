@@ -12,7 +12,7 @@ from scipy import sparse
 
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix, Rows
-from tfregress.rows.runtime import Arrays, Runtime
+from tfregress.rows.runtime import Accelerator, Arrays, Runtime
 from tfregress.rows.threads import parallel_map
 
 Result = TypeVar("Result")
@@ -34,6 +34,7 @@ class Source:
     rows_per_block: int
     runtime: Runtime = field(default_factory=Runtime)
     on_disk: bool = False
+    accelerator: Accelerator = field(default_factory=Accelerator)
 
     @classmethod
     def of(cls, numbers: Matrix, target: np.ndarray) -> Self:
@@ -116,7 +117,7 @@ class Source:
         def changed(part: Part) -> Part:
             return lambda rows: change(part(rows))
 
-        return replace(self, parts=[changed(part) for part in self.parts])
+        return replace(self, parts=list(map(changed, self.parts)), accelerator=Accelerator())
 
     def where(self, keep: np.ndarray) -> Self:
         """Give weight zero to those of this worker's rows that are false in `keep`."""

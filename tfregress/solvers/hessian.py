@@ -31,6 +31,8 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
 
     if problem.has_normal_equations:
         hessian = submatrix(problem.design.normal_equations.gram, chosen[:, 0])
+    elif sums := problem.design.resident.hessian(problem.family, coef, problem.damping, chosen):
+        hessian = sums[0] / problem.design.weight
     else:
         hessian = paired_gram(problem.design, chosen, second_derivatives)
     hessian[np.diag_indices_from(hessian)] += np.broadcast_to(problem.l2, chosen.shape).T[chosen.T]
@@ -77,6 +79,8 @@ def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], shar
     Each output uses about `share` of the rows, favouring high curvature, and float32 products.
     """
     design = problem.design
+    if sums := design.resident.hessian_blocks(problem.family, coef, problem.damping, groups):
+        return tuple(total / design.weight for total in sums)
     alike = not coef[1:].any()  # Before the first step, the outputs differ only by a factor.
 
     def step(block: Block) -> Arrays:

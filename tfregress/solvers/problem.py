@@ -205,7 +205,8 @@ class Problem:
                 return np.dot(block.weight, losses), terms.weighted_sums(slopes)
 
         with np.errstate(over="ignore", invalid="ignore"):
-            total, gradient = self.design.long_blocks(self.outputs).fold(step)
+            sums = self.design.resident.loss_and_gradient(self.family, coef)
+            total, gradient = sums or self.design.long_blocks(self.outputs).fold(step)
             return total / self.design.weight, gradient / self.design.weight
 
     def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:

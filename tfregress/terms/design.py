@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis, with_intercept
+from tfregress.terms.resident import Resident
 from tfregress.terms.scaling import Moments, Scaling
 from tfregress.terms.survey import Survey
 from tfregress.terms.term import Term
@@ -43,6 +44,7 @@ class Design:
         density: The share of the numbers that are stored, which is 1 unless they are sparse.
         offset_mean: The mean of the rows' offsets.
         known_sums: What `sums_over` would give for these rows, if that is known without a pass.
+        copy: The matrix as an accelerator took it, which may be before the rows or basis changed.
     """
 
     source: Source
@@ -57,6 +59,12 @@ class Design:
     density: float
     offset_mean: float = 0.0
     known_sums: Arrays = ()
+    copy: Resident = field(default_factory=Resident)
+
+    @property
+    def resident(self) -> Resident:
+        """The matrix on an accelerator. It is false, and takes over no pass, if there is none."""
+        return self.copy if self.copy.holds(self) else Resident()
 
     @functools.cached_property
     def normal_equations(self) -> NormalEquations:
@@ -77,7 +85,8 @@ class Design:
                 weighted @ target,
             )
 
-        return self.for_gram(rows, self.basis.size).fold(step)
+        sums = self.resident.normal_equations(self, rows)
+        return sums or self.for_gram(rows, self.basis.size).fold(step)
 
     def for_gram(self, rows: Source, terms: int) -> Source:
         """Cut some rows for a pass that forms the Gram matrix of so many terms."""
@@ -200,7 +209,7 @@ def learn_design(source: Source, schema: Schema, terms: Sequence[Term], intercep
     found = survey.complete(source, [term.learn(survey) for term in terms])
     learnt, mean_squares = zip(*found, strict=True)
     basis = Basis(learnt, survey.moments.mean, len(schema.levels), survey.fill is None)
-    return Design(
+    design = Design(
         source.cut_for(basis.made) if basis.made else source,
         schema,
         basis,
@@ -213,3 +222,4 @@ def learn_design(source: Source, schema: Schema, terms: Sequence[Term], intercep
         survey.density,
         survey.offset_mean,
     )
+    return source.accelerator.hold(design)

@@ -58,7 +58,7 @@ class Survey:
 
     @classmethod
     def of(cls, source: Source, schema: Schema, intercept: bool) -> Self:
-        split = len(Moments._fields)
+        split, known = len(Moments._fields), source.accelerator.moments(source)
 
         def step(block: Block) -> Arrays:
             weight = block.weight
@@ -68,7 +68,7 @@ class Survey:
                 target_sum = np.bincount(block.target, weight, len(schema.classes))
             levels = zip(block.codes.T, schema.levels.values(), strict=True)
             return (
-                *Moments.of(block.numbers, weight),
+                *Moments.of(block.numbers[:, :0] if known else block.numbers, weight),
                 np.count_nonzero(weight),
                 block.numbers.size,
                 len(block) * block.numbers.shape[1],
@@ -85,7 +85,8 @@ class Survey:
         rows, stored, cells, weight, target, offset, *levels = totals[split:]
         if not weight:
             raise DataError("Every sample weight is zero, so there is nothing to fit.")
-        check_finite(moments := Moments(*totals[:split]), lambda: schema.number_names, "Column")
+        moments = Moments(*(known or totals[:split]))
+        check_finite(moments, lambda: schema.number_names, "Column")
         shares, density = [level / weight for level in levels], stored / cells if cells else 1.0
         means = target / weight, float(offset / weight)
         return cls(schema, intercept, moments, shares, int(rows), weight, *means, density)

@@ -61,6 +61,10 @@ def training_chunks(
             first = replace(first, features=pd.DataFrame(first.features, copy=False))
     target = getattr(y, "name", None)
     target = None if target is None else str(target)
+    # Arithmetic hands a column's name on, as in `y = np.sin(X.a) + noise`.
+    is_term = formula and target != formula.target and target in formula.named
+    if is_term and not y.equals(pd.DataFrame(X).rename(columns=str).get(target)):
+        target = None
     if formula:
         schema = _formula_schema(first.features, roles, formula, target)
     else:

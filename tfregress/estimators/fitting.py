@@ -67,7 +67,8 @@ def fit_run(
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
         elif settings.parsed and settings.parsed.has_smooths:
-            solution = _solve_smoothed(settings, source, schema, family, weights, grouping)
+            posed = settings.pose(source, schema, family)
+            solution = _solve_smoothed(settings, posed, weights, grouping)
         elif settings.alpha == 0:
             solution = _solve_unpenalised(settings, settings.pose(source, schema, family), weights)
         else:
@@ -121,21 +122,15 @@ def _solve_unpenalised(settings: Settings, posed: Problem, weights: Weights) -> 
 
 
 def _solve_smoothed(
-    settings: Settings,
-    source: Source,
-    schema: Schema,
-    family: Family,
-    weights: Weights,
-    grouping: Grouping,
+    settings: Settings, posed: Problem, weights: Weights, grouping: Grouping
 ) -> _Solution:
     """The smooth terms keep their strengths while `alpha` is chosen, and then adapt to it."""
-    posed, validation = settings.pose(source, schema, family), None
-    design = posed.design
+    design, validation = posed.design, None
     problem, result = solve_smoothed(
         posed, count := design.weight if weights.counts else design.rows
     )
     if settings.alpha == "cv" and posed.penalty.alpha:
-        chosen, validation = _cross_validate(settings, problem, family, grouping)
+        chosen, validation = _cross_validate(settings, problem, posed.family, grouping)
         problem, result = solve_smoothed(posed.with_alpha(chosen.penalty.alpha), count)
     estimates = infer(problem, result, weights, settings.cov_type, posed)
     return _Solution(design, problem.family, problem.penalty.alpha, result, estimates, validation)

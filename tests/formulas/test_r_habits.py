@@ -37,3 +37,8 @@ def test_a_dot_squared_is_all_pairs(table):
 def test_errors_say_what_to_write(table, terms, hint):
     with pytest.raises(TFRegressError, match=hint):
         LinearRegressor(formula=f"price ~ {terms}").fit(table)
+
+
+def test_a_target_that_only_inherits_a_terms_name(table):
+    model = LinearRegressor(formula="a + b").fit(table, 2 * table.a)
+    assert_allclose(model.coef_, [2, 0], atol=1e-12)

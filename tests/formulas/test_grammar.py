@@ -73,7 +73,7 @@ def test_names_need_no_backticks_for_dots_digits_or_other_scripts():
         ('C(g, reference="Q")', "no level 'Q' to be its reference. Did you mean 'q'?"),
         ('C(g, reference="q") + a:C(g, reference="r")', "two reference levels"),
         ("C(k) + k:a", "both as a number and in C()"),
-        ("sqrt(y) ~ a", "y or log(y), not sqrt(y)"),
+        ("sqrt(y) ~ a", "y or log(y), or poisson(y) for counts, not sqrt(y)"),
         ("b ~ a", "predicts 'b', but the target is 'price'"),
         ("a + price", "'price' is the target"),
         ("y ~ 1", "no term"),

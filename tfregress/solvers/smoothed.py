@@ -76,6 +76,7 @@ def solve_smoothed(
             point = _solved(problem, point.coef)
         moved = (step := flat(point.coef) - model.coef) @ model.times(step)
         still = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
+        still = still and moved < (model.dispersion or np.inf) / 10  # Else that was no noise.
         if model.is_exact or still or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
             break
 

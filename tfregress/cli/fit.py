@@ -88,6 +88,7 @@ def fit(
     json: Json = False,
     data_memory: Annotated[str | None, Option(help="Such as 256MB. Default: half of free.")] = None,
     device: Annotated[Device, Option(help="Where TensorFlow runs.")] = Device.AUTO,
+    jobs: Annotated[int | None, Option(min=1, help="Threads. Default: one a core.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
     checkpoint_every: Annotated[float, Option(min=0, help="In seconds.")] = 10.0,
     worker_timeout: Annotated[float, Option(min=3, help="Seconds to wait for a worker.")] = 60.0,
@@ -96,6 +97,7 @@ def fit(
     from tfregress.cli.holdout import HoldOut
     from tfregress.cli.training import Job, train
     from tfregress.cli.training_files import TrainingFiles
+    from tfregress.rows.threads import using_cores
     from tfregress.terms.formula import AUTO, Formula
 
     settings = {
@@ -154,7 +156,9 @@ def fit(
         checkpoint_every,
         worker_timeout,
     )
-    if folder := train(job):
+    with using_cores(jobs):
+        folder = train(job)
+    if folder:
         from tfregress.cli.show import show
 
         show(folder, json)

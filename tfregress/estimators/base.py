@@ -25,6 +25,7 @@ from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime, Team
 from tfregress.rows.source import Source
+from tfregress.rows.threads import using_cores
 from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
 from tfregress.statistics.histograms import Census
@@ -70,6 +71,7 @@ class LinearEstimator(BaseEstimator):
         cv_results_, path_: With `alpha="cv"`, the held-out loss and the coefficients by alpha.
     """
 
+    n_jobs: int | None = None
     _sorts_classes = False
 
     @property
@@ -123,12 +125,14 @@ class LinearEstimator(BaseEstimator):
         cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
         droppable -= set(settings.parsed.named if settings.parsed else ())
         check = settings.row_check(given)
-        source, schema = ingest(
-            chunks, given, is_classifier(self), cache, runtime, droppable, check
-        )
-        schema, grouping = settings.decided(schema, declared), Grouping.of(source, X, groups)
-        fit, reading = fit_run(settings, source, schema, grouping), reading_notices(given, schema)
-        self._adopt(_with_census(fit.run, source), fit.validation, names)
+        with using_cores(self.n_jobs):
+            source, schema = ingest(
+                chunks, given, is_classifier(self), cache, runtime, droppable, check
+            )
+            schema, grouping = settings.decided(schema, declared), Grouping.of(source, X, groups)
+            fit = fit_run(settings, source, schema, grouping)
+            reading = reading_notices(given, schema)
+            self._adopt(_with_census(fit.run, source), fit.validation, names)
         self.notices_[:0] = reading
         for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
@@ -143,8 +147,9 @@ class LinearEstimator(BaseEstimator):
     ) -> Self:
         """Fit rows that are already encoded. A fit of nearly the same rows may shorten the way."""
         settings = self.settings()
-        fit = fit_run(settings, source, settings.decided(schema), Grouping(groups), near)
-        return self._adopt(_with_census(fit.run, source), fit.validation)
+        with using_cores(self.n_jobs):
+            fit = fit_run(settings, source, settings.decided(schema), Grouping(groups), near)
+            return self._adopt(_with_census(fit.run, source), fit.validation)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict one value or label a row. A DataFrame's columns are matched by name."""
@@ -154,7 +159,8 @@ class LinearEstimator(BaseEstimator):
         width = predictor.basis.made + predictor.schema.outputs
         blocks = Source.of_block(rows).cut_for(width)
         decided = blocks.each(lambda block: predictor.decide(predictor.block_eta(block)))
-        return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
+        with using_cores(self.n_jobs):
+            return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Tabulate each term's part in each row's linear predictor, which the parts add up to.
@@ -166,7 +172,8 @@ class LinearEstimator(BaseEstimator):
         explanation, rows = Explanation(predictor), predictor.encode(features)
         width = len(explanation.columns)
         blocks = Source.of_block(rows).cut_for(predictor.basis.made + width)
-        effects = np.concatenate([np.empty((0, width)), *blocks.each(explanation.effects)])
+        with using_cores(self.n_jobs):
+            effects = np.concatenate([np.empty((0, width)), *blocks.each(explanation.effects)])
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(effects, index, explanation.columns, copy=False)
 
@@ -242,7 +249,10 @@ class LinearEstimator(BaseEstimator):
         return self
 
     def settings(self) -> Settings:
-        return Settings(**self.get_params(deep=False))
+        """Return the arguments that shape the model, and so all but `n_jobs`."""
+        arguments = self.get_params(deep=False)
+        del arguments["n_jobs"]
+        return Settings(**arguments)
 
     def weighted(self, source: Source, schema: Schema) -> Source:
         """Return the rows with the weights that the fit gives them."""
@@ -261,7 +271,8 @@ class LinearEstimator(BaseEstimator):
 
     def _eta(self, X: Any) -> np.ndarray:
         predictor = self._fitted().predictor
-        return predictor.eta(prediction_features(X, predictor.schema, type(self).__name__))
+        with using_cores(self.n_jobs):
+            return predictor.eta(prediction_features(X, predictor.schema, type(self).__name__))
 
     def _adopt(
         self, run: Run, validation: CrossValidation | None = None, given: list[str] | None = None

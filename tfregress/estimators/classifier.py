@@ -47,6 +47,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         cluster: str | int | None = None,
         offset: str | int | None = None,
         formula: str | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
         self.fit_intercept, self.standardize = fit_intercept, standardize
@@ -55,6 +56,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.positive, self.threshold = positive, threshold
         self.cov_type, self.cluster, self.offset = cov_type, cluster, offset
         self.formula = formula
+        self.n_jobs = n_jobs
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""

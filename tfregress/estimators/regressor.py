@@ -16,6 +16,7 @@ from tfregress.families import Family, as_family
 from tfregress.families.targets import row_check
 from tfregress.rows.ingest import numeric_target
 from tfregress.rows.source import Source
+from tfregress.rows.threads import using_cores
 from tfregress.statistics.intervals import prediction_interval
 from tfregress.statistics.scores import baseline_scores, score
 from tfregress.training.settings import GradientDescent
@@ -42,6 +43,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             `exposure` and `offset`, it is a name, or for an array a position.
         formula: The terms, as in `"log(y) ~ s(area) + town"`, or `"auto"` to have them chosen.
             By default, every column of X as it is.
+        n_jobs: How many threads fit and predict. By default, one for each available core.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         cov_type: str | None = None,
         cluster: str | int | None = None,
         formula: str | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.degree = degree
         self.alpha = alpha
@@ -76,14 +79,15 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.cov_type = cov_type
         self.cluster = cluster
         self.formula = formula
+        self.n_jobs = n_jobs
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Return `(rows, 2)` bounds that hold a new observation with probability `level`."""
         run = self._fitted()
         features = prediction_features(X, run.predictor.schema, type(self).__name__)
-        return prediction_interval(
-            run.estimates, run.predictor, run.predictor.encode(features), level
-        )
+        with using_cores(self.n_jobs):
+            rows = run.predictor.encode(features)
+            return prediction_interval(run.estimates, run.predictor, rows, level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the family's loss that the model explains, which is called D².
@@ -99,7 +103,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             rows = replace(predictor.encode(features), target=numeric_target(chunk.target))
             row_check(predictor.family, predictor.schema)(rows)
         source = Source.of_block(rows if chunk.weight is None else rows.reweighted(chunk.weight))
-        ours, null = score(predictor, source), baseline_scores(predictor, source, source)
+        with using_cores(self.n_jobs):
+            ours, null = score(predictor, source), baseline_scores(predictor, source, source)
         possible = null.values[name] - predictor.family.perfect_loss(source)
         return (null.values[name] - ours.values[name]) / (abs(possible) or 1)
 

@@ -4,6 +4,7 @@ The classes here are the plain case of one worker and no checkpoints. `cluster.p
 `checkpoints.py` hold the others.
 """
 
+import contextvars
 import io
 import threading
 from collections.abc import Callable
@@ -40,7 +41,7 @@ def in_background(compute: Callable[[], Result]) -> Future[Result]:
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     return future
 
 

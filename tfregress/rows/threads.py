@@ -5,30 +5,29 @@ threads do not spin against TensorFlow's.
 """
 
 import functools
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
+from numbers import Integral
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controller finds it.
 from threadpoolctl import ThreadpoolController
 
+from tfregress.errors import SettingError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _POOL = "tfregress-block"
-_controller = functools.cache(ThreadpoolController)
 
 
-def _in_a_pool() -> bool:
-    return threading.current_thread().name.startswith(_POOL)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _BlasLimits:
@@ -41,11 +40,13 @@ class _BlasLimits:
         self._lock = threading.Lock()
         self._open: dict[object, int] = {}
         self._original = ExitStack()
+        self._original_counts: list[int] = []
 
     @contextmanager
     def hold(self, count: int) -> Iterator[None]:
         with self._lock:
-            limit = _controller().limit(limits=count, user_api="blas")
+            self._note_original_counts()
+            limit = _blas().limit(limits=count)
             if not self._open:
                 self._original.enter_context(limit)
             self._open[limit] = count
@@ -55,30 +56,112 @@ class _BlasLimits:
             with self._lock:
                 del self._open[limit]
                 if self._open:
-                    _controller().limit(limits=[*self._open.values()][-1], user_api="blas")
+                    _blas().limit(limits=[*self._open.values()][-1])
                 else:
                     self._original.close()
 
+    def original_counts(self) -> list[int]:
+        """Return how many threads each BLAS library has, apart from these limits."""
+        with self._lock:
+            self._note_original_counts()
+            return self._original_counts
 
-blas_threads = _BlasLimits().hold
+    def _note_original_counts(self) -> None:
+        if not self._open:
+            self._original_counts = [library.num_threads for library in _blas().lib_controllers]
+
+
+_limits = _BlasLimits()
+blas_threads = _limits.hold
+
+
+def _available_cores() -> int:
+    """Count the cores that the affinity mask, a container's quota and BLAS's own limit allow.
+
+    `OMP_NUM_THREADS` and `threadpool_limits` set that limit, and joblib's default back end sets it
+    to each worker's share. Its other workers, such as threads, have no share and take one core.
+    """
+    import joblib
+
+    everything = joblib.cpu_count()
+    allowed = min([everything, *_limits.original_counts()])
+    is_worker = joblib.parallel.get_active_backend()[0].nesting_level
+    has_share = allowed < everything and threading.current_thread() is threading.main_thread()
+    return 1 if is_worker and not has_share else allowed
+
+
+class _Crew:
+    """The threads that `n_jobs` asks for. They are counted and started when first needed."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs or -1
+        self.stack = ExitStack()
+
+    @functools.cached_property
+    def size(self) -> int:
+        return self._n_jobs if self._n_jobs > 0 else max(_available_cores() + 1 + self._n_jobs, 1)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        if self.size == 1:
+            yield from map(function, items)
+            return
+        pending: deque[futures.Future[Result]] = deque()
+        try:
+            for item in items:
+                pending.append(self._pool.submit(function, item))
+                if len(pending) > self.size * 3 // 2:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:  # After an error, no block may outlive the call.
+            futures.wait([future for future in pending if not future.cancel()])
+
+    @functools.cached_property
+    def _pool(self) -> futures.Executor:
+        return self.stack.enter_context(futures.ThreadPoolExecutor(self.size, _POOL))
+
+
+_crew: ContextVar[_Crew | None] = ContextVar("crew", default=None)
+
+
+@contextmanager
+def using_cores(n_jobs: int | None) -> Iterator[None]:
+    """Run all parallel work within on one pool of threads.
+
+    Args:
+        n_jobs: How many. -1 is one for each available core, -2 one fewer, and so on. `None` keeps
+            the pool that is already in use, and is otherwise -1.
+    """
+    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs)):
+        raise SettingError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    if n_jobs is None and _crew.get():
+        yield
+        return
+    crew = _Crew(n_jobs and int(n_jobs))
+    with crew.stack:
+        crew.stack.callback(_crew.reset, _crew.set(crew))
+        yield
+
+
+def cores() -> int:
+    """Count the threads that work which starts here may use. Within a block, that is one."""
+    return 1 if _in_a_pool() else (_crew.get() or _Crew(None)).size
+
+
+def _in_a_pool() -> bool:
+    return threading.current_thread().name.startswith(_POOL)
 
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
     """Give all cores to a factorisation or a product, if it is large enough to repay that."""
-    return blas_threads(cores()) if size > 1500 and not _in_a_pool() else nullcontext()
+    return blas_threads(count) if size > 1500 and (count := cores()) > 1 else nullcontext()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield results in order, with only a few of them in memory at once."""
-    workers = min(cores(), len(items))
-    if workers <= 1 or _in_a_pool():
+    if len(items) <= 1 or _in_a_pool():
         yield from map(function, items)
         return
-    pending: deque[Future[Result]] = deque()
-    with blas_threads(1), ThreadPoolExecutor(workers, _POOL) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    own = _Crew(None)
+    with blas_threads(1), own.stack:
+        yield from (_crew.get() or own).map(function, items)

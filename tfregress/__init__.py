@@ -10,7 +10,9 @@ from tfregress.process.registry import register_with_keras
 
 if TYPE_CHECKING:
     from tfregress import families, layers
-    from tfregress.estimators import LinearClassifier, LinearRegressor, load
+    from tfregress.estimators.classifier import LinearClassifier
+    from tfregress.estimators.loading import load
+    from tfregress.estimators.regressor import LinearRegressor
     from tfregress.model import LinearModel
     from tfregress.reports.plots import plot_runs
     from tfregress.training.api import train
@@ -39,11 +41,11 @@ __all__ = [
 _HOMES = {
     "GradientDescent": "training.settings",
     "InverseScaling": "training.optimizers",
-    "LinearClassifier": "estimators",
+    "LinearClassifier": "estimators.classifier",
     "LinearModel": "model",
-    "LinearRegressor": "estimators",
+    "LinearRegressor": "estimators.regressor",
     "batches": "training.batches",
-    "load": "estimators",
+    "load": "estimators.loading",
     "plot_runs": "reports.plots",
     "train": "training.api",
 }

@@ -1,6 +1,7 @@
 """The errors and warnings that a user can cause."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -68,6 +69,21 @@ class ClusterError(TFRegressError):
 
 class TFRegressWarning(UserWarning):
     """Something about the data or the fit that the user should know."""
+
+
+@contextmanager
+def as_data_errors(what: str) -> Iterator[None]:
+    """Blame the data for a library's `TypeError` or `ValueError`."""
+    try:
+        yield
+    except TFRegressError:
+        raise
+    except (TypeError, ValueError) as error:
+        kind = DataTypeError if isinstance(error, TypeError) else DataError
+        hint = (
+            " Pass text columns in a DataFrame." if what == "X" and "string" in str(error) else ""
+        )
+        raise kind(f"Cannot use {what}: {error}{hint}") from error
 
 
 def check_counts(**counts: Any) -> None:

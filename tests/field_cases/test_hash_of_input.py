@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tfregress import LinearRegressor, load
+from tfregress import load
 from tfregress.cli import training
 
 ROWS = b"x,y\n" + b"".join(b"%d,%d.5\n" % (i % 13, i % 13 * 2) for i in range(60))
@@ -38,7 +38,7 @@ def test_a_change_before_the_hash_is_an_error(fit_with_a_change_before):
 
 
 def test_a_change_after_all_was_read_does_no_harm(fit_with_a_change_before):
-    fit_with_a_change_before(LinearRegressor, "fit_source")
+    fit_with_a_change_before(training, "fit_run")
     record = json.loads(Path("m/1/run.json").read_bytes())
     assert record["data"]["sha256"] == hashlib.sha256(ROWS).hexdigest()
     assert load("m").coef_ == pytest.approx([2])

@@ -1,79 +1,93 @@
 """How good a fit is: hold-out scores beside a baseline."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from sklearn.base import clone
 
-from tfregress.cli.figures import fit_figures
 from tfregress.cli.holdout import HoldOut, Split
 from tfregress.cli.keras_trial import with_keras
 from tfregress.errors import DataError, SeparationError
-from tfregress.estimators.base import LinearEstimator
-from tfregress.reports import plots
+from tfregress.estimators.fitting import fit_run
+from tfregress.estimators.settings import Settings
+from tfregress.estimators.validation import Grouping
 from tfregress.reports.concerns import concerns
-from tfregress.reports.effects import Effects
 from tfregress.rows.source import Source
+from tfregress.runs.run import Run
 from tfregress.statistics.importance import importances
-from tfregress.statistics.scores import baseline_scores, score, target_means
+from tfregress.statistics.scores import Scores, baseline_scores, score, target_means
 
 _FEWEST_HELD = 4
 
 
+@dataclass(frozen=True)
+class Assessment:
+    """What the figures need, beyond the record.
+
+    Attributes:
+        losses: With `--compare`, the curves of Keras `fit` and of tfregress.
+    """
+
+    scores: Scores
+    losses: dict[str, pd.Series]
+
+
 def assess(
-    estimator: LinearEstimator,
+    settings: Settings,
+    run: Run,
     source: Source,
     holdout: HoldOut,
     groups: np.ndarray | None,
     compare: bool,
-) -> dict[str, Figure]:
-    """Add the scores to the record of an estimator fitted on all rows, and return the figures."""
-    run, schema = estimator.run_, estimator.run_.predictor.schema
-    split, held, judged = Split(source, source, {}), 0, estimator
+) -> Assessment:
+    """Add the scores to the record of a run that was fitted on all rows."""
+    split, held, judged = Split(source, source, {}), 0, run
     if holdout.fraction:
         try:
-            split, held, judged = _fit_without_some(estimator, source, holdout, groups)
+            split, held = _split(run, source, holdout, groups)
+            settings, judged = _refit(settings, run, split.train, Grouping(groups))
         except DataError as error:
+            split, held = Split(source, source, {}), 0
             run.record.notices.append(
                 f"No hold-out, so the scores are on the training rows. {error}"
             )
-    predictor = judged.run_.predictor
+    predictor, schema = judged.predictor, run.predictor.schema
     shares = target_means(source, schema).tolist() if schema.labels else None
     scores = score(predictor, split.held, shares)
-    record, drawn = run.record, {}
+    record, losses = run.record, {}
     if compare:
-        record.compare, losses = with_keras(judged, split.train, split.held, shares)
-        exact = pd.Series(judged.run_.record.metrics["loss"], losses.index)
-        drawn = {"compare": plots.loss_curves({"Keras fit": losses, "tfregress": exact}, "epoch")}
+        record.compare, curve = with_keras(settings, judged, split.train, split.held, shares)
+        exact = pd.Series(judged.record.metrics["loss"], curve.index)
+        losses = {"Keras fit": curve, "tfregress": exact}
     record.holdout = {"fraction": holdout.fraction, "rows": held, **split.method}
     record.metrics |= scores.values
     record.baseline = baseline_scores(predictor, split.train, split.held, shares).values
     record.class_shares, record.rare_class = shares, scores.rare_class
     record.importances = importances(run.predictor, source)
     record.warnings = concerns(run, source)
-    rows = "Held-out rows" if held else "Training rows"
-    return (
-        fit_figures(estimator, Effects(run.as_reported(), record.importances), source, scores, rows)
-        | drawn
-    )
+    return Assessment(scores, losses)
 
 
-def _fit_without_some(
-    estimator: LinearEstimator, source: Source, holdout: HoldOut, groups: np.ndarray | None
-) -> tuple[Split, int, LinearEstimator]:
-    schema, rows = estimator.run_.predictor.schema, estimator.run_.record.rows
-    split = holdout.split(source, schema, estimator.random_state, groups)
+def _split(
+    run: Run, source: Source, holdout: HoldOut, groups: np.ndarray | None
+) -> tuple[Split, int]:
+    split = holdout.split(source, run.predictor.schema, run.record.seed, groups)
     if (count := split.held.count_rows()) < _FEWEST_HELD:
         column = split.method.get("column")
-        what = f"The values of {column!r}" if column else f"{rows:,} rows"
+        what = f"The values of {column!r}" if column else f"{run.record.rows:,} rows"
         raise DataError(f"{what} are too few to hold out {holdout.fraction:.0%}.")
-    twin = clone(estimator)
+    return split, count
+
+
+def _refit(settings: Settings, run: Run, rows: Source, grouping: Grouping) -> tuple[Settings, Run]:
+    """Fit a run's model to some of its rows. Return too the settings that this took."""
+    schema = run.predictor.schema
     try:
-        return split, count, twin.fit_source(split.train, schema, estimator.run_, groups)
+        return settings, fit_run(settings, rows, schema, grouping, run).run
     except SeparationError:  # A rare level's only events may be among the held-out rows.
-        twin.set_params(alpha=None, cov_type=None, cluster=None)
-        estimator.run_.record.notices.append(
+        settings = replace(settings, alpha=None, cov_type=None, cluster=None)
+        run.record.notices.append(
             "Without the held-out rows the model has no finite optimum, so the scores are those "
             "of a fit with a slight penalty, 1/n. The exported model has none."
         )
-        return split, count, twin.fit_source(split.train, schema, groups=groups)
+        return settings, fit_run(settings, rows, schema, grouping).run

@@ -3,13 +3,13 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfregress.estimators.base import LinearEstimator
+from tfregress.cli.assessment import Assessment
+from tfregress.estimators.fitting import Fit
 from tfregress.reports import plots
 from tfregress.reports.effects import Effects
 from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
-from tfregress.statistics.scores import Scores
 from tfregress.tables.columns import Kind
 from tfregress.terms.predictor import Predictor
 
@@ -18,20 +18,21 @@ _PLOTTED_ROWS = 2000
 _AVERAGED_ROWS = 200_000
 
 
-def fit_figures(
-    estimator: LinearEstimator, effects: Effects, source: Source, scores: Scores, rows: str
-) -> dict[str, Figure]:
-    predictor = estimator.run_.predictor
+def fit_figures(fit: Fit, assessment: Assessment, source: Source) -> dict[str, Figure]:
+    run, predictor = fit.run, fit.run.predictor
     figures = {
-        "loss": plots.history_curves(estimator.history_),
-        "coefficients": effects_figure(effects),
-        "effects": estimator.plot_effects(),
+        "loss": plots.history_curves(run.history),
+        "coefficients": effects_figure(Effects(run.as_reported(), run.record.importances)),
+        "effects": plots.plot_effects(run),
     }
-    if hasattr(estimator, "path_"):
-        figures["path"] = estimator.plot_path()
-    if scores.confusion is not None:
-        labels = predictor.schema.labels
-        figures["confusion"] = plots.confusion_matrix(scores.confusion, labels, rows)
+    if fit.validation is not None:
+        path = fit.validation.path_table(predictor, own_units=False)
+        figures["path"] = plots.penalty_path(path, fit.validation.scores(), run.record.alpha)
+    if assessment.losses:
+        figures["compare"] = plots.loss_curves(assessment.losses, "epoch")
+    if (confusion := assessment.scores.confusion) is not None:
+        rows = "Held-out rows" if run.record.holdout["rows"] else "Training rows"
+        figures["confusion"] = plots.confusion_matrix(confusion, predictor.schema.labels, rows)
     elif own := sum(source.sizes):
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
         figures |= _regression_figures(predictor, sample := sample.weighted_rows())

@@ -12,6 +12,7 @@ from typer import Argument, Option
 from tfregress.cli.options import Json, reads_files
 from tfregress.errors import SettingError
 from tfregress.process.devices import Device
+from tfregress.process.imports import uncollected
 
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions
@@ -94,11 +95,12 @@ def fit(
     worker_timeout: Annotated[float, Option(min=3, help="Seconds to wait for a worker.")] = 60.0,
 ) -> None:
     """Fit a model to your files, report on it, and export it."""
-    from tfregress.cli.holdout import HoldOut
-    from tfregress.cli.training import Job, train
-    from tfregress.cli.training_files import TrainingFiles
-    from tfregress.rows.threads import using_cores
-    from tfregress.terms.formula import AUTO, Formula
+    with uncollected():
+        from tfregress.cli.holdout import HoldOut
+        from tfregress.cli.training import Job, train
+        from tfregress.cli.training_files import TrainingFiles
+        from tfregress.rows.threads import using_cores
+        from tfregress.terms.formula import AUTO, Formula
 
     settings = {
         "degree": degree,
@@ -157,11 +159,7 @@ def fit(
         worker_timeout,
     )
     with using_cores(jobs):
-        folder = train(job)
-    if folder:
-        from tfregress.cli.show import show
-
-        show(folder, json)
+        train(job, json)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.fitting import answering_family
+from tfregress.estimators.settings import Settings
 from tfregress.families.logged import log_targets
 from tfregress.rows.source import Source
+from tfregress.rows.weights import Weights
+from tfregress.runs.run import Run
 from tfregress.statistics.scores import score
 from tfregress.terms.predictor import Predictor
 from tfregress.training.settings import GradientDescent
 
 
 def with_keras(
-    judged: LinearEstimator, train: Source, scored: Source, shares: list[float] | None
+    settings: Settings, judged: Run, train: Source, scored: Source, shares: list[float] | None
 ) -> tuple[dict[str, Any], pd.Series]:
     """Train the same layers and penalty in `fit`, by the user's descent or at a stable rate."""
     from tfregress.estimators.descent import Descent
@@ -27,11 +29,12 @@ def with_keras(
     from tfregress.training.linear import linear_step
     from tfregress.training.trainer import some_batches
 
-    schema, record = judged.run_.predictor.schema, judged.run_.record
-    alpha, formula = judged.alpha_ or judged.alpha, getattr(judged, "formula_", None)
-    settings = replace(judged.settings(), alpha=alpha, formula=formula)
+    schema, record = judged.predictor.schema, judged.record
+    alpha, formula = record.alpha or settings.alpha, record.settings.get("formula")
+    settings = replace(settings, alpha=alpha, formula=formula)
     train = log_targets(train) if settings.logs_target else train
-    job, descent = Descent(settings, judged.weighted(train, schema), schema), settings.solver
+    train = Weights.of(train, schema.labels, settings.class_weight).apply(train)
+    job, descent = Descent(settings, train, schema), settings.solver
     if not isinstance(descent, GradientDescent):
         size = int(np.clip(job.design.rows // 200, 32, 1024))
         descent = GradientDescent(0.1, size, min(100, math.ceil(20_000 * size / job.design.rows)))

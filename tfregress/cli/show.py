@@ -16,7 +16,7 @@ def show(model: Model, json: Json = False) -> None:
     if holds_network(folder := locate(model)):
         text = network_report.report(Network(folder))
     else:
-        text = report.report(read_run(folder), folder)
+        text = f"{report.report(read_run(folder))}\n{report.location(folder)}"
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
     else:

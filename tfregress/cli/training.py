@@ -1,32 +1,38 @@
-"""The course of `tfregress fit`: join any cluster, read, fit, assess and export."""
+"""The course of `tfregress fit`: join any cluster, read, fit, assess, report and export."""
 
-import gc
 import importlib
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tfregress.cli.assessment import Assessment, assess
 from tfregress.cli.holdout import HoldOut
+from tfregress.cli.show import show
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
-from tfregress.errors import SettingError
+from tfregress.errors import RunFolderError, SettingError
+from tfregress.estimators.fitting import Fit, fit_run
+from tfregress.estimators.settings import Settings
+from tfregress.estimators.validation import Grouping
 from tfregress.process.devices import Device
+from tfregress.process.imports import meanwhile, uncollected
 from tfregress.reports.progress import ProgressBar
+from tfregress.reports.report import location, report
 from tfregress.reports.terminal import warn
 from tfregress.rows.cache import Cache
 from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Runtime, in_background
+from tfregress.rows.source import Source
 from tfregress.runs.manifest import sha256
 from tfregress.runs.versions import check_parent
 from tfregress.terms.monomials import Monomials
+from tfregress.training.settings import GradientDescent
+from tfregress.training.team import current_team
 
-if TYPE_CHECKING:
-    from tfregress.estimators.base import LinearEstimator
-
+# Files of so many bytes take long enough to parse for TensorFlow to be imported meanwhile.
+_LARGE = 30e6
 FOR_CLASSES = {"class_weight": "--balanced", "positive": "--positive", "threshold": "--threshold"}
 
 
@@ -60,20 +66,24 @@ class Job:
         if self.compare and os.environ.get("TF_CONFIG"):
             raise SettingError("--compare needs one worker: Keras fit does not run on several.")
 
+    @property
+    def starts_tensorflow(self) -> bool:
+        """Whether it is needed before the export. If not, the report need not wait for it."""
+        is_large = sum(path.stat().st_size for path in self.files.paths) > _LARGE
+        is_asked = self.descent or self.compare or self.device is Device.GPU
+        return bool(is_large or is_asked or os.environ.get("TF_CONFIG"))
 
-def train(job: Job) -> Path | None:
-    """Return the exported folder, or `None` on a worker that is not the chief."""
-    family = job.settings.get("family", "gaussian")
+
+def train(job: Job, json: bool) -> None:
+    """Fit, report and export. Of several workers, only the chief does the last two."""
+    family, early = job.settings.get("family", "gaussian"), job.starts_tensorflow
     with ProgressBar(job.out.name) as bar:
         cache, rows, hashing = Cache(job.memory), None, None
-        with _importing_tensorflow():
+        with meanwhile(_import_writers) if early else nullcontext():
             if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
                 hashing = in_background(lambda: _hash(job.files))
                 rows = job.files.read(cache, Runtime(progress=bar), family)
-        from tfregress.cli.assessment import assess
-        from tfregress.training.cluster import current_team
-
-        with _strategy_scope(job):
+        with _strategy_scope(job) if early else nullcontext():
             team = current_team()
             hashing = hashing or in_background(lambda: () if team.rank else _hash(job.files))
             rows = rows or job.files.read(cache, Runtime(team, progress=bar), family)
@@ -87,31 +97,38 @@ def train(job: Job) -> Path | None:
                 if job.resume and not checkpoints.resume():
                     warn("There is no checkpoint to resume, so the fit starts from the beginning.")
                 source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
-                groups = job.holdout.groups(source)
-                estimator = _estimator(job, rows).fit_source(source, rows.schema, groups=groups)
-                figures = assess(estimator, source, job.holdout, groups, job.compare)
+                groups, settings = job.holdout.groups(source), _settings(job, rows)
+                fit = fit_run(settings, source, settings.decided(rows.schema), Grouping(groups))
+                assessment = assess(settings, fit.run, source, job.holdout, groups, job.compare)
                 if team.rank:
-                    return None
-                estimator.run_.record.notices[:0] = rows.notices
-                estimator.run_.record.data = _data(job, rows, hashes)
-                return estimator.export(job.out, figures)
+                    return
+                fit.run.record.notices[:0] = rows.notices
+                fit.run.record.data = _data(job, rows, hashes)
+                bar.close()
+                if not json:
+                    with suppress(OSError):  # A closed pipe must not cost the model.
+                        print(report(fit.run), flush=True)
+                folder = _export(job, fit, assessment, source)
+    if json:
+        show(folder, json)
+    else:
+        print(location(folder))
 
 
-@contextmanager
-def _importing_tensorflow() -> Iterator[None]:
-    """Import on one core while the block parses on the other. The two take about as long."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)  # Or the parser would spend its time waiting for the interpreter.
-    gc.disable()  # The import makes a million objects and no garbage.
-    modules = ["tfregress.export.writer", "tfregress.cli.assessment"]
-    importing = in_background(lambda: list(map(importlib.import_module, modules)))
+def _import_writers() -> None:
+    for module in ("tfregress.export.writer", "tfregress.cli.figures"):
+        importlib.import_module(module)
+
+
+def _export(job: Job, fit: Fit, assessment: Assessment, source: Source) -> Path:
     try:
-        yield
-    finally:
-        importing.result()  # Even after an error: ending in mid-import can crash the process.
-        gc.freeze()
-        gc.enable()
-        sys.setswitchinterval(interval)
+        with uncollected():
+            from tfregress.cli.figures import fit_figures
+            from tfregress.export.writer import export_run
+        job.device.select()
+        return export_run(fit.run, job.out, fit_figures(fit, assessment, source))
+    except (ImportError, RunFolderError) as error:
+        raise RunFolderError(f"{str(error).rstrip('.')}. The model was not saved.") from error
 
 
 def _strategy_scope(job: Job) -> AbstractContextManager[object]:
@@ -127,18 +144,16 @@ def _strategy_scope(job: Job) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def _estimator(job: Job, rows: TrainingRows) -> "LinearEstimator":
-    from tfregress import GradientDescent, LinearClassifier, LinearRegressor
-
-    settings = dict(job.settings)
+def _settings(job: Job, rows: TrainingRows) -> Settings:
+    given = dict(job.settings)
     if job.descent:
-        settings["solver"] = GradientDescent(**job.descent, seed=settings["random_state"])
+        given["solver"] = GradientDescent(**job.descent, seed=given["random_state"])
     if rows.schema.classes is not None:
-        return LinearClassifier(**settings)
+        return Settings(**{"alpha": None, **given})
     for name, option in FOR_CLASSES.items():
-        if name in settings:
+        if name in given:
             raise SettingError(f"{option} is for classification, and this is a regression.")
-    return LinearRegressor(**settings)
+    return Settings(**given)
 
 
 def _hash(files: TrainingFiles) -> tuple[str, ...]:

@@ -1,7 +1,4 @@
-"""The scikit-learn face of tfregress."""
+"""The scikit-learn face of tfregress.
 
-from tfregress.estimators.classifier import LinearClassifier
-from tfregress.estimators.loading import load
-from tfregress.estimators.regressor import LinearRegressor
-
-__all__ = ["LinearClassifier", "LinearRegressor", "load"]
+`settings` and `fitting` do not import scikit-learn, so `tfregress fit` need not wait for it.
+"""

@@ -18,23 +18,21 @@ from sklearn.utils import Tags
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
 from tfregress.estimators.fitting import fit_run
-from tfregress.estimators.inputs import prediction_features
+from tfregress.estimators.inputs import as_pandas, prediction_features
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping, refuse_positions
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
-from tfregress.rows.runtime import Runtime, Team
+from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
 from tfregress.rows.threads import using_cores
-from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
-from tfregress.statistics.histograms import Census
 from tfregress.statistics.importance import column_deviations
 from tfregress.statistics.selection import CrossValidation
 from tfregress.statistics.wald import wald_tests
-from tfregress.tables.schema import Schema
 from tfregress.terms.explanation import Explanation
 from tfregress.training.settings import GradientDescent
+from tfregress.training.team import current_team
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -112,7 +110,7 @@ class LinearEstimator(BaseEstimator):
         count rows, and any others are relative. Rows with one value of `groups` stay together in
         the folds of `alpha="cv"`, and in the validation rows of gradient descent.
         """
-        settings, runtime = self.settings(), Runtime(_current_team())
+        settings, runtime = self.settings(), Runtime(current_team())
         if is_classifier(self) and (settings.logs_target or settings.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
         chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
@@ -129,27 +127,14 @@ class LinearEstimator(BaseEstimator):
             source, schema = ingest(
                 chunks, given, is_classifier(self), cache, runtime, droppable, check
             )
-            schema, grouping = settings.decided(schema, declared), Grouping.of(source, X, groups)
-            fit = fit_run(settings, source, schema, grouping)
-            reading = reading_notices(given, schema)
-            self._adopt(_with_census(fit.run, source), fit.validation, names)
+            schema = settings.decided(schema, declared)
+            fit = fit_run(settings, source, schema, Grouping.of(source, X, as_pandas(groups)))
+        self._adopt(fit.run, fit.validation, names)
+        reading = reading_notices(given, schema)
         self.notices_[:0] = reading
         for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)
         return self
-
-    def fit_source(
-        self,
-        source: Source,
-        schema: Schema,
-        near: Run | None = None,
-        groups: np.ndarray | None = None,
-    ) -> Self:
-        """Fit rows that are already encoded. A fit of nearly the same rows may shorten the way."""
-        settings = self.settings()
-        with using_cores(self.n_jobs):
-            fit = fit_run(settings, source, settings.decided(schema), Grouping(groups), near)
-            return self._adopt(_with_census(fit.run, source), fit.validation)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict one value or label a row. A DataFrame's columns are matched by name."""
@@ -254,10 +239,6 @@ class LinearEstimator(BaseEstimator):
         del arguments["n_jobs"]
         return Settings(**arguments)
 
-    def weighted(self, source: Source, schema: Schema) -> Source:
-        """Return the rows with the weights that the fit gives them."""
-        return Weights.of(source, schema.labels, self.settings().class_weight).apply(source)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -282,7 +263,7 @@ class LinearEstimator(BaseEstimator):
             if hasattr(self, stale):
                 delattr(self, stale)
         schema, coef = run.predictor.schema, run.estimates.coef
-        self.run_, self.history_, self._is_chief = run, run.history, _current_team().rank == 0
+        self.run_, self.history_, self._is_chief = run, run.history, current_team().rank == 0
         self.alpha_, self.notices_ = run.record.alpha, run.record.notices
         self.converged_ = run.record.stop == "converged"
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
@@ -302,16 +283,3 @@ class LinearEstimator(BaseEstimator):
             self.path_ = validation.path_table(run.predictor, own_units=True)
             self._scaled_path = validation.path_table(run.predictor, own_units=False)
         return self
-
-
-def _with_census(run: Run, source: Source) -> Run:
-    return replace(run, census=Census.of(run.predictor, source))
-
-
-def _current_team() -> Team:
-    """Return the team of the strategy in scope. Before TensorFlow is imported there is none."""
-    if "tensorflow" not in sys.modules:
-        return Team()
-    from tfregress.training.cluster import current_team
-
-    return current_team()

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tfregress.errors import DataError, SettingError, listing
-from tfregress.estimators.inputs import are_positions, as_data_errors, as_pandas, checked_chunk
+from tfregress.errors import DataError, SettingError, as_data_errors, listing
+from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
 from tfregress.estimators.settings import Settings
 from tfregress.rows import sizes
 from tfregress.rows.block import Matrix

@@ -22,6 +22,7 @@ from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.smoothed import solve_smoothed
 from tfregress.statistics.estimates import BIASED, Estimates
+from tfregress.statistics.histograms import Census
 from tfregress.statistics.inference import infer
 from tfregress.statistics.search.course import choose_formula
 from tfregress.statistics.selection import CrossValidation, cross_validate
@@ -54,7 +55,8 @@ class _Solution:
 def fit_run(
     settings: Settings, source: Source, schema: Schema, grouping: Grouping, near: Run | None = None
 ) -> Fit:
-    started = time.perf_counter()
+    """Fit rows that are encoded. `near`, a fit of nearly the same rows, may shorten the way."""
+    started, given = time.perf_counter(), source
     settings = settings.for_errors()
     settings.check_size(schema)
     settings = settings.seeded(source.runtime.team)
@@ -90,7 +92,7 @@ def fit_run(
         seconds={"train": time.perf_counter() - started},
         notices=[],
     )
-    run = Run(predictor, estimates, result.history.to_frame(), record)
+    run = Run(predictor, estimates, result.history.to_frame(), record, Census.of(predictor, given))
     warnings = [*surprises(run, design), *estimates.warnings]
     record.notices = [*warnings, *readings(weights), *estimates.notices]
     return Fit(run, warnings, solution.validation)

@@ -1,7 +1,6 @@
 """What `fit` and `predict` are given, checked."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
-from tfregress.errors import DataError, DataTypeError, TFRegressError
+from tfregress.errors import DataError, as_data_errors
 from tfregress.rows.block import Matrix, dense
 from tfregress.rows.ingest import Chunk
 from tfregress.tables.columns import Kind, code_values
@@ -74,20 +73,6 @@ def _blank_codes(matrix: Matrix, codes: np.ndarray) -> Matrix:
     if sparse.issparse(matrix) and not (0 in codes or np.isin(matrix.data, codes).any()):
         return matrix
     return np.where(np.isin(matrix := dense(matrix), codes), np.nan, matrix)
-
-
-@contextmanager
-def as_data_errors(what: str) -> Iterator[None]:
-    try:
-        yield
-    except TFRegressError:
-        raise
-    except (TypeError, ValueError) as error:
-        kind = DataTypeError if isinstance(error, TypeError) else DataError
-        hint = (
-            " Pass text columns in a DataFrame." if what == "X" and "string" in str(error) else ""
-        )
-        raise kind(f"Cannot use {what}: {error}{hint}") from error
 
 
 def _unmasked(values: Any) -> Any:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family, as_family
@@ -152,7 +151,7 @@ class Settings:
         """Turn a source of random numbers into one seed, which all workers share."""
         if not isinstance(source := self.random_state, _RandomSource):
             return self
-        drawn = (source or check_random_state(None)).bytes(4)
+        drawn = (source or np.random).bytes(4)
         (seed,), *_ = team.share(lambda: (int.from_bytes(drawn),))
         return replace(self, random_state=int(seed))
 

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfregress.errors import DataError, RowError, SettingError
-from tfregress.estimators.inputs import as_data_errors, as_pandas
+from tfregress.errors import DataError, RowError, SettingError, as_data_errors
 from tfregress.rows.clusters import Clusters
 from tfregress.rows.folds import Folds
 from tfregress.rows.source import Source
@@ -33,7 +32,7 @@ class Grouping:
         X = X if getattr(X, "shape", [None])[0] == rows else None
         if groups is None:
             return cls(X=X)
-        groups, clusters = np.asarray(as_pandas(groups)), Clusters()
+        groups, clusters = np.asarray(groups), Clusters()
         if groups.shape not in ((rows,), (sum(source.sizes),)):
             raise DataError(f"There are {rows:,} rows, but groups has shape {groups.shape}.")
         whole = len(groups) == rows

@@ -10,7 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.errors import TFRegressWarning
-from tfregress.estimators import LinearClassifier, LinearRegressor
+from tfregress.estimators.classifier import LinearClassifier
+from tfregress.estimators.regressor import LinearRegressor
 from tfregress.training.run import TrainingRun
 from tfregress.training.step import read, write
 

@@ -48,6 +48,9 @@ class ProgressBar(Progress):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._rows.close()
         if self._steps is not None:
             self._steps.close()

@@ -27,7 +27,7 @@ _STATISTICS = {
 }
 
 
-def report(run: Run, folder: Path) -> str:
+def report(run: Run) -> str:
     run = run.as_reported()
     record = run.record
     notes = [*record.notices, *filter(None, [run.estimates.note])]
@@ -40,9 +40,13 @@ def report(run: Run, folder: Path) -> str:
         Effects(run, record.importances).describe(),
         _scores(run),
         "\n".join(text.paragraph(f"Note: {note}") for note in notes),
-        f"Model: {printable(folder)}",
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def location(folder: Path) -> str:
+    """Return the end of a report, which can be shown only once the folder exists."""
+    return f"\nModel: {printable(folder)}"
 
 
 def score_table(

@@ -74,7 +74,9 @@ def solve_smoothed(
             point = _towards(problem, _repriced(point, before, problem), proposed)
         else:
             point = _solved(problem, point.coef)
-        moved = (step := flat(point.coef) - model.coef) @ model.times(step)
+        # A step that the search has cut short is no sign of being near.
+        step = (optimum.coef if newton else flat(point.coef)) - model.coef
+        moved = step @ model.times(step)
         still = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
         still = still and moved < (model.dispersion or np.inf) / 10  # Else that was no noise.
         if model.is_exact or still or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):

@@ -172,6 +172,7 @@ def test_a_target_without_noise(rng, family):
     line = frame.a.to_numpy()
     for y in (np.full(200, 2.0), np.exp(line) if family == "gamma" else line):
         assert_allclose(model.fit(frame, y).predict(frame), y, rtol=1e-3, atol=1e-4)
+        assert model.converged_
 
 
 @pytest.mark.parametrize("family", ["gaussian", "huber", "quantile:0.5"])

@@ -93,4 +93,6 @@ def _dispersion(problem: Problem, point: Point) -> float | None:
         return np.sum(block.weight * squares), block.weight @ bends
 
     squares, bends = design.source.fold(step)
-    return squares / (bends or design.weight)
+    # On a log scale, less noise than this is lost in the loss's rounding.
+    least = 1e-12 * bends / design.weight * (family.link != "identity")
+    return max(squares / (bends or design.weight), least)

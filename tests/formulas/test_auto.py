@@ -112,7 +112,8 @@ def test_a_stream_gives_the_model_of_the_table(rng):
     X = numbers(rng, 2000, "abc")
     y = (np.sin(2 * X.a) + X.b * X.c + rng.normal(0, 0.3, len(X))).to_numpy()
     streamed = auto(tf.data.Dataset.from_tensor_slices((dict(X), y)).batch(300), None)
-    assert streamed.formula_ == (whole := auto(X, y)).formula_
+    whole = auto(X, y)
+    assert streamed.formula_ == whole.formula_
     np.testing.assert_allclose(streamed.predict(X), whole.predict(X), atol=1e-5)
 
 

@@ -8,6 +8,7 @@ the rows, by the Fellner-Schall update (Wood and Fasiolo, 2017):
 """
 
 import abc
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from tfregress.rows.threads import threads_to_factor
 from tfregress.solvers.factor import positive_factor, submatrix
 
 _MOST_UPDATES = 60
@@ -23,6 +25,8 @@ _SETTLED = 0.3
 _LONGEST_STEP = 3.0
 # A coefficient whose penalty is this many times its curvature hardly moves the others.
 _STIFF = 6.0
+# This share of the diagonal keeps a Hessian definite in float32. Up to `_FEW` that gains nothing.
+_DAMPING, _FEW = 1e-5, 200
 
 
 class Optimum(NamedTuple):
@@ -64,54 +68,69 @@ class QuadraticModel(abc.ABC):
             product[positions] = hessian @ vector[positions]
         return product
 
-    def optimum(self, ridge: np.ndarray, start: np.ndarray | None = None) -> Optimum:
-        """Minimise. From a `start` nearby, stiff coefficients are left out of the factorisation."""
-        coef = self.coef if start is None else start
+    def optimum(self, ridge: np.ndarray) -> Optimum:
+        """Minimise, to full precision."""
+        roots, pull = [], self._pull(self.coef, ridge)
         total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
-        edf, roots = self.diagonal / total, []
-        loose = (ridge < _STIFF * self.diagonal) | (start is None)
-
-        def pull(at: np.ndarray) -> np.ndarray:
-            return self.gradient + self.times(at - self.coef) + ridge * at
-
-        alone = np.ones(len(coef), bool)
-        for positions, _ in self.blocks:
-            alone[positions] = ~loose[positions]
-        if alone.any():
-            coef = coef - alone * pull(coef) / total
-        residual, coef = pull(coef), coef.copy()
-        for positions, hessian in self.blocks:
-            own = positions[chosen := loose[positions]]
-            root = _inverse_root(hessian, chosen, ridge[own], rough=start is not None)
-            coef[own] -= root @ (residual[own].astype(root.dtype) @ root)
-            edf[own] = np.maximum(1 - ridge[own] * np.einsum("ij,ij->i", root, root), 0)
+        coef, edf = self.coef - pull / total, self.diagonal / total
+        for own, hessian in self.blocks:
+            root = _inverse_root(hessian.copy(), ridge[own])
+            coef[own], edf[own] = self.coef[own] - root @ (pull[own] @ root), _edf(root, ridge[own])
             roots.append((own, root))
         return Optimum(coef, edf, roots)
 
+    def rough_optimum(self, ridge: np.ndarray, start: np.ndarray) -> Optimum:
+        """Come close to the optimum from a start nearby, in about a fifth of the time.
 
-def _inverse_root(
-    hessian: np.ndarray, chosen: np.ndarray, ridge: np.ndarray, rough: bool
-) -> np.ndarray:
-    """Return the inverse Cholesky factor of some rows and columns of a Hessian, plus a ridge.
+        Stiff coefficients move alone. The others are factored in float32, with a slight damping.
+        """
+        # With almost no noise, the damping would outweigh the penalties.
+        if len(self.coef) <= _FEW or np.mean(ridge < _DAMPING * self.diagonal) > 0.1:
+            return self.optimum(ridge)
+        total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
+        loose, alone = ridge < _STIFF * self.diagonal, np.ones(len(start), bool)
+        for positions, _ in self.blocks:
+            alone[positions] = ~loose[positions]
+        coef, edf = start - alone * self._pull(start, ridge) / total, self.diagonal / total
+        pull = self._pull(coef, ridge)
+        for (positions, _), scaled in zip(self.blocks, self._scaled, strict=True):
+            own = positions[chosen := loose[positions]]
+            scale, damped = self.diagonal[own] ** -0.5, ridge[own] / self.diagonal[own] + _DAMPING
+            root = _inverse_root(submatrix(scaled, chosen), damped)
+            coef[own] -= scale * (root @ ((scale * pull[own]).astype(root.dtype) @ root))
+            edf[own] = _edf(root, damped)
+        return Optimum(coef, edf, [])
 
-    Args:
-        rough: Whether three digits will do. Then float32 is tried first, which is twice as fast.
-    """
-    matrix = submatrix(hessian, chosen)
-    matrix[np.diag_indices_from(matrix)] += ridge
-    if not len(matrix):
-        return matrix
-    if rough and len(matrix) > 100:
-        scale = matrix.diagonal() ** -0.5
-        matrix *= scale
-        scaled = np.multiply(matrix, scale[:, None], np.empty(matrix.shape, np.float32))
-        scaled[np.abs(scaled) < 1e-9] = 0  # Their products would be subnormal, and slow.
-        factor, failed = lapack.spotrf(scaled.T, overwrite_a=True)
-        if not failed and factor.diagonal().min() > 0.01:
-            return lapack.strtri(factor, overwrite_c=True)[0] * scale[:, None]
-        matrix /= scale
-    factor = positive_factor(matrix)
-    return np.triu(lapack.dtrtri(factor, overwrite_c=True)[0])
+    def _pull(self, coef: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+        return self.gradient + self.times(coef - self.coef) + ridge * coef
+
+    @functools.cached_property
+    def _scaled(self) -> list[np.ndarray]:
+        """Each block in float32, with ones on its diagonal."""
+        blocks = []
+        for positions, hessian in self.blocks:
+            scale = self.diagonal[positions] ** -0.5
+            scaled = np.multiply(hessian * scale, scale[:, None], np.empty(hessian.shape, "f4"))
+            scaled[np.abs(scaled) < 1e-9] = 0  # Their products would be subnormal, and slow.
+            blocks.append(scaled)
+        return blocks
+
+
+def _inverse_root(hessian: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    """Return the inverse Cholesky factor of a Hessian plus a ridge, which is added in place."""
+    if not len(hessian):
+        return hessian
+    hessian[np.diag_indices_from(hessian)] += ridge
+    factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), (hessian,))
+    with threads_to_factor(len(hessian)):
+        factor, failed = factorise(hessian.T)
+        if failed:
+            factor = np.triu(positive_factor(hessian.astype(np.float64))).astype(hessian.dtype)
+        return invert(factor, overwrite_c=True)[0]
+
+
+def _edf(root: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    return np.maximum(1 - ridge * np.einsum("ij,ij->i", root, root), 0)
 
 
 def fellner_schall(
@@ -134,7 +153,7 @@ def fellner_schall(
     coef, last, boost = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
     for update in range(_MOST_UPDATES):
         ridge = strengths @ penalties + fixed
-        coef, edf, _ = optimum = model.optimum(ridge, coef)
+        coef, edf, _ = optimum = model.rough_optimum(ridge, coef)
         noise, variances = model.noise(optimum), np.divide(1, ridge, where=ridge > 0, out=0 * edf)
         allowed = strengths * (penalties @ (variances * (edf + sizes * noise * variances)))
         used = strengths * (penalties @ coef**2) / noise

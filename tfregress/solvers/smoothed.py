@@ -76,10 +76,7 @@ def solve_smoothed(
             point = _solved(problem, point.coef)
         # A step that the search has cut short is no sign of being near.
         step = (optimum.coef if newton else flat(point.coef)) - model.coef
-        moved = step @ model.times(step)
-        still = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
-        still = still and moved < (model.dispersion or np.inf) / 10  # Else that was no noise.
-        if model.is_exact or still or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
+        if _has_settled(problem, model, optimum, step):
             break
 
     if newton and not problem.family.nuisance:
@@ -93,6 +90,15 @@ def solve_smoothed(
         inverse=None if others else inverse,
         noise=model.noise(optimum),
     )
+
+
+def _has_settled(problem: Problem, model: WorkingModel, optimum: Optimum, step: np.ndarray) -> bool:
+    """Tell whether a step is small beside the standard errors, or hardly changes the model."""
+    moved = step @ model.times(step)
+    if model.is_exact or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
+        return True
+    same_hessian = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
+    return same_hessian and moved < (model.dispersion or 1) / 10
 
 
 def _without_smooths(problem: Problem) -> tuple[Problem, np.ndarray]:

@@ -36,7 +36,9 @@ class Pair(NamedTuple):
         """Return its term and about how many coefficients that has, if possible at most `most`."""
         first, second, knots = self.first, self.second, _KNOTS.get(self.bins, 0)
         if second.is_curve:
-            knots = max(min(knots, math.isqrt(most)), 5)
+            # Closely correlated columns fill few cells, and would leave most knots without rows.
+            filled = np.count_nonzero(np.bincount(self.cells))
+            knots = max(min(knots, math.isqrt(min(most, max(filled * 3 // 2, 64)))), 5)
             size = (min(knots, first.distinct) - 1) * (min(knots, second.distinct) - 1)
             return first.call("s", Name(second.name), k=knots), size
         if first.is_curve:

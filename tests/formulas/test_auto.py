@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import tfregress
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.errors import SettingError
+from tfregress.errors import DataError, SettingError
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.errors.TFRegressWarning")
 
@@ -184,3 +184,19 @@ def test_ridership_is_forecast_a_year_ahead_from_its_date(data_dir):
     error = root_mean_squared_error(actual, model.predict(dates[-365:]))
     assert error < actual.std() / 2
     assert error < 1.3 * root_mean_squared_error(actual, last_year)
+
+
+@pytest.mark.parametrize("formula", ["auto", "."])
+def test_a_column_is_left_out_only_if_it_is_the_target(rng, formula):
+    X = numbers(rng, 300, "ab")
+    inherited = 3 * X.a + rng.normal(0, 0.1, len(X))
+    assert LinearRegressor(formula=formula).fit(X, inherited).score(X, inherited) > 0.99
+    assert LinearRegressor(formula=formula).fit(X, X.a).score(X, X.a) < 0.1
+
+
+def test_a_flag_of_fractions_is_paired_as_a_number(rng):
+    X = numbers(rng, 1500, "a").assign(dose=rng.choice([0.5, 1.5], 1500))
+    y = X.a * X.dose + rng.normal(0, 0.1, len(X))
+    assert auto(X, y).score(X, y) > 0.98
+    with pytest.raises(DataError, match="not whole numbers"):
+        LinearRegressor(formula="s(a, by=dose)").fit(X, y)

@@ -61,14 +61,17 @@ def training_chunks(
             first = replace(first, features=pd.DataFrame(first.features, copy=False))
     target = getattr(y, "name", None)
     target = None if target is None else str(target)
-    # Arithmetic hands a column's name on, as in `y = np.sin(X.a) + noise`.
-    is_term = formula and target != formula.target and target in formula.named
-    if is_term and not y.equals(pd.DataFrame(X).rename(columns=str).get(target)):
-        target = None
+    features = first.features
+    if settings.formula and target in map(str, getattr(features, "columns", ())):
+        own = pd.DataFrame(features).rename(columns=str)
+        if not np.array_equal(y, own[target]) and target != getattr(formula, "target", None):
+            target = None  # Arithmetic hands a column's name on, as in `y = np.sin(X.a) + noise`.
+        elif not formula:
+            features = own.drop(columns=target)
     if formula:
-        schema = _formula_schema(first.features, roles, formula, target)
+        schema = _formula_schema(features, roles, formula, target)
     else:
-        schema = replace(_schema(first.features, roles), target="y" if target is None else target)
+        schema = replace(_schema(features, roles), target="y" if target is None else target)
     schema = replace(schema, classes=_declared_classes(y))
     chunks = itertools.chain([first], rest)
     names = list(map(str, getattr(first.features, "columns", schema.names)))

@@ -57,6 +57,11 @@ class Spline(Smooth):
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1
+        if any((tally.values % 1).any() for tally in tallies[self.curves :]):
+            raise DataError(
+                f"{self.text} takes the values of {self.columns[-1]!r} as levels, but they are not "
+                "whole numbers. For two numbers that vary freely, write s(a, b)."
+            )
         curves = [
             Curve.through(one.quantiles(self.knots), degree).centred(one.values, one.weights)
             for one in tallies[: self.curves]

@@ -35,7 +35,7 @@ class Pair(NamedTuple):
     def term(self, most: int) -> tuple[Factor, int]:
         """Return its term and about how many coefficients that has, if possible at most `most`."""
         first, second, knots = self.first, self.second, _KNOTS.get(self.bins, 0)
-        if second.is_curve:
+        if first.is_curve and (second.is_curve or (second.tally.values % 1).any()):
             # Closely correlated columns fill few cells, and would leave most knots without rows.
             filled = np.count_nonzero(np.bincount(self.cells))
             knots = max(min(knots, math.isqrt(min(most, max(filled * 3 // 2, 64)))), 5)

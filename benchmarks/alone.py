@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import tempfile
 from pathlib import Path
 
 from tfregress import LinearClassifier, load
@@ -24,25 +23,50 @@ def importing() -> Row:
     }
 
 
-def everything(job: str) -> list[Row]:
+def lessons(job: str) -> list[Row]:
     for path in [*DATA.glob("course/*"), *DATA.glob("mnist/*")]:
         Path(path.name.replace("ex3_layout_from_mnist", "ex3data1")).symlink_to(path)
+    return _processes({job: [*TFREGRESS, "run", "--data-dir", "."]})
+
+
+def commands(job: str) -> list[Row]:
+    _fit_customers()
+    write_customers(Path("few.csv"), 200)
+    sides = {"`tfregress --help`": ["--help"], "`tfregress show`": ["show", "model"]}
+    for size, file in [("200 x 30", "few.csv"), ("100,000 x 30", "customers.csv")]:
+        arguments = ["predict", "model", file, "--explain", "--out", "answers.csv"]
+        sides[f"`tfregress predict --explain`, {size}"] = arguments
+    processes = {name: [*TFREGRESS, *arguments] for name, arguments in sides.items()}
+    processes["`import tensorflow`"] = [sys.executable, "-c", "import tensorflow"]
+    return [*_processes(processes), importing()]
+
+
+def loading(job: str) -> list[Row]:
+    calls = {}
+    for columns in (30, 5000):
+        folder = LinearClassifier().fit(*table(300, columns, 2)).export(f"model {columns}")
+        calls[f"{job}, {columns:,} columns"] = functools.partial(load, folder)
+    return [
+        {"Job": name, "Time": duration(run.seconds)} for name, run in alternate(calls, 3).items()
+    ]
+
+
+def server(job: str) -> list[Row]:
+    _fit_customers()
+    found = serving.measure(Path("model"), 60)
+    rate = f"{found['requests_per_second']:,.0f} a second, {found['failures']} failed"
+    memory = f"{found['rss_start_mb']:.0f} MB, then {found['rss_end_mb']:.0f} MB"
+    return [{"Job": job, "Time": f"{rate}, p99 {found['p99_ms']:.1f} ms", "Peak memory": memory}]
+
+
+def _fit_customers() -> None:
     write_customers(Path("customers.csv"), 100_000)
     process([*TFREGRESS, "fit", "customers.csv", "--out", "model"])
-    commands = {
-        "`tfregress run`, all fourteen on real data (target: 90 s, 2 GB)": [
-            "run",
-            "--data-dir",
-            ".",
-        ],
-        "`tfregress --help`": ["--help"],
-        "`tfregress show`": ["show", "model"],
-        "`tfregress evaluate`, 100,000 x 30": ["evaluate", "model", "customers.csv"],
-    }
-    sides = {name: [*TFREGRESS, *arguments] for name, arguments in commands.items()}
-    sides["`import tensorflow`"] = [sys.executable, "-c", "import tensorflow"]
+
+
+def _processes(sides: dict[str, list[str]]) -> list[Row]:
     timings = alternate({k: functools.partial(process, v) for k, v in sides.items()}, 3)
-    results = [
+    return [
         {
             "Job": name,
             "Time": duration(run.seconds),
@@ -50,25 +74,11 @@ def everything(job: str) -> list[Row]:
         }
         for name, run in timings.items()
     ]
-    for columns in (30, 5000):
-        model, folder = LinearClassifier().fit(*table(300, columns, 2)), tempfile.mkdtemp(dir=".")
-        calls = {
-            "export": functools.partial(model.export, folder),
-            "load": functools.partial(load, folder),
-        }
-        for name, run in alternate(calls, 3).items():
-            results.append({"Job": f"`{name}`, {columns:,} columns", "Time": duration(run.seconds)})
-    found = serving.measure(Path("model"), 60)
-    rate = f"{found['requests_per_second']:,.0f} a second, {found['failures']} failed"
-    return [
-        *results,
-        importing(),
-        {
-            "Job": "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 1,000/s)",
-            "Time": f"{rate}, p99 {found['p99_ms']:.1f} ms",
-            "Peak memory": f"{found['rss_start_mb']:.0f} MB, then {found['rss_end_mb']:.0f} MB",
-        },
-    ]
 
 
-JOBS = {"commands": everything}
+JOBS = {
+    "`tfregress run`, all fourteen on real data (target: 90 s, 2 GB)": lessons,
+    "commands": commands,
+    "`load`": loading,
+    "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 1,000/s)": server,
+}

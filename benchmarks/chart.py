@@ -10,16 +10,24 @@ from matplotlib.patches import Patch
 
 from tfregress.reports import plots
 
-from .harness import Row
+from .harness import NOT_MEASURED, Row
 
 _AHEAD, _SHORT, _BEHIND = "C0", "C1", "C3"
-_TARGET = {"color": "black", "marker": "|", "markersize": 11, "markeredgewidth": 2, "linestyle": ""}
+_TARGET = {"color": "black", "marker": "|", "markersize": 9, "markeredgewidth": 2, "linestyle": ""}
+# A longer bar runs off the edge, and its figure stands beside it.
+_SHOWN, _TICKS = (0.1, 32), [0.2, 0.5, 1, 2, 5, 10, 20]
 
 
 class Bar(NamedTuple):
     name: str
-    ratio: float
+    peer: str
+    #: `None` if the row was not measured.
+    ratio: float | None
     target: float | None
+
+    @property
+    def note(self) -> str:
+        return NOT_MEASURED if self.ratio is None else f"{self.ratio:g}x  {self.peer}"
 
     @property
     def color(self) -> str:
@@ -32,14 +40,19 @@ def speed_ups(rows: list[Row]) -> list[Bar]:
     """Read the rows with a speed-up column, and those measured as `2 s against 4 s: 2x`."""
     bars = []
     for row in rows:
+        target = re.match(r"([\d.]+)x", row.get("Target", ""))
         if row.get("Speed-up"):
-            name, ratio = f"{row['Job']} against {row['Peer']}", row["Speed-up"]
-        elif found := re.search(r" against .*: ([\d.]+x)$", row.get("Measured", "")):
-            name, ratio = row["What"], found[1]
+            ratio = float(row["Speed-up"][:-1])
+        elif found := re.search(r" against .*: ([\d.]+)x$", row.get("Measured", "")):
+            ratio = float(found[1])
+        elif target and NOT_MEASURED in row.values():
+            ratio = None
         else:
             continue
-        target = re.match(r"([\d.]+)x", row.get("Target", ""))
-        bars.append(Bar(name.replace("`", ""), float(ratio[:-1]), target and float(target[1])))
+        name, peer = (
+            text.replace("`", "") for text in (next(iter(row.values())), row.get("Peer", ""))
+        )
+        bars.append(Bar(name, peer, ratio, target and float(target[1])))
     return bars
 
 
@@ -47,7 +60,7 @@ def draw_chart(tables: dict[str, list[Row]]) -> Figure:
     """Draw a panel for each suite that has speed-ups."""
     suites = {suite: bars for suite, rows in tables.items() if (bars := speed_ups(rows))}
     heights = [len(bars) for bars in suites.values()]
-    size = (11, (1 + 0.2 * sum(heights)) / len(suites) + 0.55)
+    size = (11, (1 + 0.16 * sum(heights)) / len(suites) + 0.5)
     with plots.canvas(1, len(suites), size, sharex=True, height_ratios=heights) as (figure, panels):
         for axes, (suite, bars) in zip(panels, suites.items(), strict=True):
             _draw_suite(axes, suite, bars)
@@ -63,16 +76,17 @@ def draw_chart(tables: dict[str, list[Row]]) -> Figure:
 
 
 def _draw_suite(axes: Axes, suite: str, bars: list[Bar]) -> None:
-    places, ratios = range(len(bars)), [bar.ratio for bar in bars]
-    axes.barh(places, [ratio - 1 for ratio in ratios], left=1, color=[bar.color for bar in bars])
+    places = range(len(bars))
+    for place, bar in enumerate(bars):
+        if bar.ratio is not None:
+            axes.barh(place, bar.ratio - 1, left=1, color=bar.color)
+        beside = {"transform": axes.get_yaxis_transform(), "va": "center", "size": 8.5}
+        axes.text(1.015, place, bar.note, **beside)
     axes.plot([bar.target for bar in bars], places, **_TARGET)
     axes.axvline(1, color="black", linewidth=0.8)
-    for place, bar in enumerate(bars):
-        end = max(bar.ratio, bar.target or 1, 1)
-        axes.text(1.08 * end, place, f"{bar.ratio:g}x", va="center", size=8)
-    axes.set_yticks(places, [bar.name for bar in bars], size=9)
-    axes.set(xscale="log", ylim=(len(bars) - 0.4, -0.6), xmargin=0.08)
-    axes.use_sticky_edges = False
-    axes.set_title(suite, loc="left", weight="bold")
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.tick_params(labelbottom=True, labelsize=9)
+    axes.set_yticks(places, [bar.name for bar in bars], size=8.5)
+    axes.set(xscale="log", xlim=_SHOWN, ylim=(len(bars) - 0.4, -0.6))
+    axes.set_xticks(_TICKS, [f"{tick:g}x" for tick in _TICKS])
+    axes.minorticks_off()
+    axes.set_title(suite, loc="left", weight="bold", size=10)
+    axes.tick_params(labelbottom=True, labelsize=8.5)

@@ -1,31 +1,32 @@
-"""One fit against the fastest peer that reaches the same objective."""
+"""A fit with one penalty: its objective, and the peers that can minimise it."""
 
-import contextlib
 import functools
-import signal
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from glum import GeneralizedLinearRegressor
 from scipy import sparse, special
-from sklearn.linear_model import ElasticNet, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import (
+    ElasticNet,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    TweedieRegressor,
+)
+from sklearn.metrics import mean_tweedie_deviance
 from sklearn.preprocessing import OneHotEncoder
 
 from tfregress import LinearClassifier, LinearRegressor
 
-from .harness import Row, Timing, alternate, duration, extra_memory, megabytes, timed, versus
+from .harness import Row
+from .outside import forked, lasso_peers
+from .race import Peer, local, race
 
-_SAME_OBJECTIVE = 1e-6
-_TOLERANCES = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8, 1e-10]
-_LONGEST_TRY = 90.0
-
-#: Fits by name, each of which takes a tolerance.
-Peers: TypeAlias = Mapping[str, Callable[[float], Any]]
-Objective: TypeAlias = Callable[[Any], float]
+_POWERS = {"poisson": 1, "tweedie:1.5": 1.5, "gamma": 2}
+_UNLIMITED = 10**5
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Contest:
     y: np.ndarray
     alpha: float
     l1_ratio: float = 0.0
+    family: str = "gaussian"
 
     @property
     def classes(self) -> int:
@@ -43,14 +45,19 @@ class Contest:
 
     @functools.cached_property
     def matrix(self) -> Any:
-        """What scikit-learn is given. Its one-hot encoding is not timed."""
         if isinstance(self.X, pd.DataFrame) and self.X.dtypes.iloc[0] == "category":
             return OneHotEncoder().fit_transform(self.X)
         return self.X
 
+    def numbers(self) -> Any:
+        """Return what a peer that cannot read categories is given, within its time."""
+        return self.matrix
+
     def ours(self) -> Any:
-        kind = LinearClassifier if self.classes else LinearRegressor
-        return kind(alpha=self.alpha, l1_ratio=self.l1_ratio, standardize=False).fit(self.X, self.y)
+        settings = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "standardize": False}
+        if self.y.dtype.kind == "i":
+            return LinearClassifier(**settings).fit(self.X, self.y)
+        return LinearRegressor(family=self.family, **settings).fit(self.X, self.y)
 
     def objective(self, model: Any) -> float:
         coef, y = np.atleast_2d(model.coef_).astype(np.float64), self.y
@@ -59,105 +66,100 @@ class Contest:
             losses = special.logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
         elif self.classes:
             losses = np.logaddexp(0, logits[:, 0] * (1 - 2 * y))
+        elif power := _POWERS.get(self.family):
+            losses = mean_tweedie_deviance(y, np.exp(logits[:, 0]), power=power) / 2
         else:
             losses = (logits[:, 0] - y) ** 2 / 2
         penalty = self.l1_ratio * np.abs(coef).sum() + (1 - self.l1_ratio) / 2 * np.sum(coef**2)
-        return float(losses.mean() + self.alpha * penalty)
-
-    def peers(self) -> dict[str, Callable[[float], Any]]:
-        """Each takes a tolerance. `sag`, `saga` and `liblinear` cannot be cut short, so are out."""
-        rows, columns = self.matrix.shape
-        strength, peers = self.alpha * rows, {}
-
-        def fit(kind: Any, **settings: Any) -> Callable[[float], Any]:
-            return lambda tol: kind(tol=tol, **settings).fit(self.matrix, self.y)
-
-        narrow = columns * max(self.classes - 1, 1) <= 5000
-        if self.classes and not self.l1_ratio:
-            for solver in ["newton-cholesky"] * narrow + ["newton-cg", "lbfgs"]:
-                inverse = 1 / strength if strength else np.inf
-                peers[solver] = fit(LogisticRegression, C=inverse, solver=solver, max_iter=10**5)
-        elif not self.classes and self.l1_ratio:
-            settings = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "max_iter": 10**5}
-            peers["ElasticNet"] = fit(ElasticNet, precompute=rows > columns, **settings)
-        elif not self.classes:
-            for solver in ["cholesky"] * (not sparse.issparse(self.matrix)) + ["lsqr", "sparse_cg"]:
-                peers[f"Ridge, {solver}"] = fit(Ridge, alpha=strength, solver=solver)
-            if not self.alpha:
-                peers["LinearRegression"] = fit(LinearRegression)
-        if self.classes <= 2:
-            for solver in ["auto"] * narrow + ["lbfgs"] * (not self.l1_ratio):
-                peers[f"glum, {solver}"] = functools.partial(self._glum, solver)
-        return peers
-
-    def _glum(self, solver: str, tol: float) -> Any:
-        return GeneralizedLinearRegressor(
-            family="binomial" if self.classes else "normal",
-            alpha=self.alpha,
-            l1_ratio=self.l1_ratio,
-            solver=solver,
-            gradient_tol=tol,
-            max_iter=10**5,
-        ).fit(self.X, self.y)
+        return float(np.mean(losses) + self.alpha * penalty)
 
     def run(self, job: str, target: float | None = None) -> list[Row]:
         return race(job, self.ours, self.peers(), self.objective, target)
 
+    def peers(self) -> dict[str, Peer]:
+        return self.scikit_learn() | self._glum() | self._lassos()
 
-def race(
-    job: str, fit: Callable[[], Any], peers: Peers, objective: Objective, target: float | None
-) -> list[Row]:
-    """Time a fit against the fastest of some peers that reaches its objective."""
-    warnings.simplefilter("ignore")
-    first = timed(fit)
-    reached = objective(first.result)
-    name, peer, trial = _fastest_peer(peers, objective, reached)
-    rounds = 15 if trial.seconds < 0.05 else 5 if trial.seconds < 3 else 3
-    contestants = {"ours": fit} | ({name: peer} if peer else {})
-    ours, theirs, *_ = *alternate(contestants, rounds).values(), trial
-    row = versus(job, ours.seconds, name, theirs.seconds, target)
-    return [
-        row
-        | {
-            "First call": duration(first.seconds),
-            "Objective": f"{reached:.9g}",
-            "Peer's objective": f"{objective(theirs.result):.9g}" if peer else "",
-            "Extra memory": megabytes(extra_memory(fit)),
+    def scikit_learn(self) -> dict[str, Peer]:
+        """List its solvers, but for the stochastic ones. Each takes a tolerance."""
+        if self.classes:
+            return self._logistic_regressions()
+        rows, columns = self.matrix.shape
+        if power := _POWERS.get(self.family):
+            settings = {"power": power, "link": "log", "alpha": self.alpha, "max_iter": _UNLIMITED}
+            return {
+                solver: local(self._fit(TweedieRegressor, solver=solver, **settings))
+                for solver in ("newton-cholesky", "lbfgs")
+            }
+        if self.l1_ratio:
+            settings = {"alpha": self.alpha, "l1_ratio": self.l1_ratio, "max_iter": _UNLIMITED}
+            return {
+                "ElasticNet": local(self._fit(ElasticNet, precompute=rows > columns, **settings))
+            }
+        peers = {
+            f"Ridge, {solver}": local(self._fit(Ridge, alpha=self.alpha * rows, solver=solver))
+            for solver in ["cholesky"] * (not sparse.issparse(self.matrix)) + ["lsqr", "sparse_cg"]
         }
-    ]
+        return peers | (
+            {} if self.alpha else {"LinearRegression": local(self._fit(LinearRegression))}
+        )
+
+    def _logistic_regressions(self) -> dict[str, Peer]:
+        rows, columns = self.matrix.shape
+        inverse, peers = 1 / (self.alpha * rows) if self.alpha else np.inf, {}
+        fit = functools.partial(
+            self._fit, LogisticRegression, l1_ratio=self.l1_ratio, max_iter=_UNLIMITED
+        )
+        if not self.l1_ratio:
+            for solver in ["newton-cholesky"] * self._narrow + ["newton-cg", "lbfgs"]:
+                peers[solver] = local(fit(C=inverse, solver=solver))
+        if self.classes == 2:
+            # liblinear penalises the intercept too. A large constant column makes that negligible.
+            settings = {"solver": "liblinear", "C": min(inverse, 1e10), "intercept_scaling": 10}
+            peers["liblinear"] = forked(fit(**settings))
+            if columns > rows and not self.l1_ratio:
+                peers["liblinear, dual"] = forked(fit(dual=True, **settings))
+        return peers
+
+    def _glum(self) -> dict[str, Peer]:
+        if self.classes > 2:
+            return {}
+        family = "binomial" if self.classes else self.family.replace(":1.5", " (1.5)")
+        settings = {"family": family, "alpha": self.alpha, "l1_ratio": self.l1_ratio}
+
+        def fit(solver: str, tolerance: float) -> Any:
+            return GeneralizedLinearRegressor(
+                solver=solver, gradient_tol=tolerance, max_iter=_UNLIMITED, **settings
+            ).fit(self.X, self.y)
+
+        return {
+            f"glum, {solver}": local(functools.partial(fit, solver), also_serial=True)
+            for solver in ["auto"] * self._narrow + ["lbfgs"] * (not self.l1_ratio)
+        }
+
+    def _lassos(self) -> dict[str, Peer]:
+        if self.l1_ratio < 1:
+            return {}
+        fit = self._fit(functools.partial(skglm_lasso, self.y), alpha=self.alpha)
+        skglm = local(fit, prepare=skglm_compiler(self.X, self.y))
+        return lasso_peers(self.X, self.y, np.array([self.alpha])) | {"skglm": skglm}
+
+    @property
+    def _narrow(self) -> bool:
+        """Whether a peer's whole Hessian is worth a try."""
+        return self.matrix.shape[1] * max(self.classes - 1, 1) <= 5000
+
+    def _fit(self, kind: Any, **settings: Any) -> Callable[[float], Any]:
+        return lambda tolerance: kind(tol=tolerance, **settings).fit(self.numbers(), self.y)
 
 
-def _fastest_peer(
-    peers: Peers, objective: Objective, goal: float
-) -> tuple[str, Callable[[], Any] | None, Timing]:
-    """Give each peer the loosest tolerance at which it arrives, and keep the fastest."""
-    best: tuple[str, Callable[[], Any] | None, Timing]
-    best = "none arrives in this time", None, Timing(_LONGEST_TRY, None)
-    for name, peer in peers.items():
-        with contextlib.suppress(TimeoutError, ValueError, np.linalg.LinAlgError):
-            for tolerance in _TOLERANCES:
-                attempt = functools.partial(peer, tolerance)
-                with _deadline(1.2 * best[2].seconds + 2):
-                    trial = timed(attempt)
-                if trial.seconds < 3:  # Imports or cold memory must not rule a peer out.
-                    trials = trial, timed(attempt), timed(attempt)
-                    trial = min(trials, key=lambda timing: timing.seconds)
-                if objective(trial.result) <= goal * (1 + _SAME_OBJECTIVE):
-                    best = min(best, (name, attempt, trial), key=lambda entry: entry[2].seconds)
-                    break
-                if trial.seconds > best[2].seconds:
-                    break
-    return best
+def skglm_lasso(y: np.ndarray, **settings: Any) -> Any:
+    """Return skglm's estimator for a target."""
+    import skglm
+
+    kind = skglm.SparseLogisticRegression if y.dtype.kind == "i" else skglm.Lasso
+    return kind(max_iter=1000, **settings)
 
 
-@contextlib.contextmanager
-def _deadline(seconds: float) -> Iterator[None]:
-    def expire(*_: object) -> None:
-        raise TimeoutError
-
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+def skglm_compiler(X: np.ndarray, y: np.ndarray) -> Callable[[], object]:
+    """Return a small fit that makes skglm compile its solver, once."""
+    return functools.cache(lambda: skglm_lasso(y, alpha=1e-3).fit(X[:200, :20], y[:200]))

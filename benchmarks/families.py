@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 from glum import GeneralizedLinearRegressor
 from scipy import special
-from threadpoolctl import ThreadpoolController
 
 from tfregress import LinearClassifier, LinearRegressor
 
-from .contest import race
 from .harness import Row, alternate, duration, extra_memory, megabytes, process, timed, versus
 from .problems import table
+from .race import local, race
 
 ROWS = 10**6
 _SHARE = 0.9
@@ -60,29 +59,25 @@ def glm(family: str, job: str) -> list[Row]:
     """Neither side has a penalty, and both are scored by glum's own mean deviance."""
     X, y = policies(family)
     classifies, name = family == "binomial", family.replace(":1.5", " (1.5)")
-    pools = ThreadpoolController()
 
     def ours() -> Any:
         return (LinearClassifier(alpha=0) if classifies else LinearRegressor(family=family)).fit(
             X, y
         )
 
-    def glum(solver: str, threads: int | None, tol: float) -> Any:
+    def glum(solver: str, tol: float) -> Any:
         settings = {"link": "logit" if classifies else "log", "drop_first": True, "max_iter": 10**4}
         peer = GeneralizedLinearRegressor(family=name, solver=solver, gradient_tol=tol, **settings)
-        with pools.limit(limits=threads):
-            return peer.fit(X, y)
+        return peer.fit(X, y)
 
     def objective(model: Any) -> float:
         mean = model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
         distribution = GeneralizedLinearRegressor(family=name).family_instance
         return float(distribution.deviance(y.astype(np.float64), mean) / len(y))
 
-    # glum's OpenMP and BLAS threads can get in each other's way, so it may also have just one.
     peers = {
-        f"glum, {solver}{note}": functools.partial(glum, solver, threads)
+        f"glum, {solver}": local(functools.partial(glum, solver), also_serial=True)
         for solver in ("auto", "lbfgs")
-        for note, threads in [("", None), (", one thread", 1)]
     }
     return race(job, ours, peers, objective, 2)
 

@@ -1,8 +1,8 @@
 """Timing two or more ways of doing one job, fairly."""
 
 import gc
+import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,36 +13,59 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import joblib
 import psutil
 
 #: One line of a table, by column.
 Row: TypeAlias = dict[str, str]
+#: A suite. Each job is given its own name, and returns its lines of the table.
+Jobs: TypeAlias = dict[str, Callable[[str], list[Row]]]
 
 DATA = Path(os.environ.get("TFREGRESS_DATA_DIR", "../shared/data")).resolve()
+SCRIPTS = Path(__file__).parent / "scripts"
 TFREGRESS = [sys.executable, "-m", "tfregress"]
+CORES = joblib.cpu_count()
+NOT_MEASURED = "not measured"
+_SHORTEST_TURN = 0.05
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
     result: Any
+    #: The processor time of all its threads, where that is known.
+    busy: float = math.inf
 
 
 def timed(job: Callable[[], Any]) -> Timing:
     gc.collect()
     time.sleep(0.1)  # Lets the last contestant's BLAS threads stop spinning.
-    started = time.perf_counter()
+    return _clocked(job)
+
+
+def turn(job: Callable[[], Any]) -> Timing:
+    """Time a job. Repeat one that is too short for that, and return the median call."""
+    calls = [timed(job)]
+    while sum(call.seconds for call in calls) < _SHORTEST_TURN:
+        calls.append(_clocked(job))
+    return median(calls)
+
+
+def _clocked(job: Callable[[], Any]) -> Timing:
+    started, busy = time.perf_counter(), time.process_time()
     result = job()
-    return Timing(time.perf_counter() - started, result)
+    return Timing(time.perf_counter() - started, result, time.process_time() - busy)
+
+
+def median(runs: Sequence[Timing]) -> Timing:
+    """Return the middle run, or the faster of the middle two."""
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
 
 def alternate(jobs: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, Timing]:
     """Take turns, so that a noisy minute falls on every side, and return the medians."""
-    runs = [{name: timed(job) for name, job in jobs.items()} for _ in range(rounds)]
-    return {
-        name: Timing(statistics.median(run[name].seconds for run in runs), runs[-1][name].result)
-        for name in jobs
-    }
+    runs = [{name: turn(job) for name, job in jobs.items()} for _ in range(rounds)]
+    return {name: median([run[name] for run in runs]) for name in jobs}
 
 
 def extra_memory(job: Callable[[], Any]) -> float:
@@ -65,20 +88,24 @@ def extra_memory(job: Callable[[], Any]) -> float:
 class Finished:
     output: str
     peak_bytes: int
+    #: The seconds until the awaited text was in the output.
+    shown: float
 
 
-def process(arguments: Sequence[object], **options: Any) -> Finished:
+def process(arguments: Sequence[object], awaited: str = "", **options: Any) -> Finished:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started, shown, peak = time.perf_counter(), None, 0
         child = psutil.Popen(list(map(str, arguments)), stdout=output, stderr=errors, **options)
-        peak = 0
         while child.poll() is None:  # The system's own peak would count this process's pages too.
             peak = max(peak, child.memory_info().rss)
             time.sleep(0.01)
+            if shown is None and awaited.encode() in os.pread(output.fileno(), 2**16, 0):
+                shown = time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
         if child.returncode:
             raise subprocess.SubprocessError(errors.read())
-        return Finished(output.read(), peak)
+        return Finished(output.read(), peak, shown or time.perf_counter() - started)
 
 
 def duration(seconds: float) -> str:
@@ -96,3 +123,8 @@ def versus(job: str, ours: float, peer: str, theirs: float, target: float | None
     if target is not None:
         row["Target"] = f"{target:g}x" + (", **missed**" if ratio < target else "")
     return row
+
+
+def each(run: Callable[..., list[Row]], settings: Mapping[str, tuple[Any, ...]]) -> Jobs:
+    """Make a suite's jobs from the arguments that `run` takes after a job's name."""
+    return {name: lambda job: run(job, *settings[job]) for name in settings}

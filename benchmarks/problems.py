@@ -1,10 +1,13 @@
 """Seeded data for the benchmarks."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import signal, sparse
+from threadpoolctl import threadpool_limits
 
 from tfregress.lessons import Options
 
@@ -16,16 +19,84 @@ def table(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Make columns of mixed scale and origin, each correlated 0.8 with the last, and a target."""
     rng, model = np.random.default_rng([seed, 1]), np.random.default_rng(0)
-    X = signal.lfilter([0.6], [1, -0.8], rng.standard_normal((rows, columns)), axis=1)
+    X = _normal(rng, rows, columns, lambda Z: signal.lfilter([0.6], [1, -0.8], Z, axis=1))
     weights = model.standard_normal((columns, classes if classes > 2 else 1))
     weights[model.permutation(columns)[useful or columns :]] = 0
     logits = X @ weights * 2 / np.sqrt(useful or columns)
     X += model.standard_normal(columns)
     X *= 10 ** model.uniform(-2, 2, columns)
+    return X, _noisy(rng, logits, classes)
+
+
+def correlated(rows: int, columns: int) -> np.ndarray:
+    """Make Z (I + 1.5 G / √columns) from normal Z and G. Its condition number is in the 1,000s."""
+    rng = np.random.default_rng(0)
+    mixing = np.eye(columns) + 1.5 * rng.standard_normal((columns, columns)) / np.sqrt(columns)
+    return _normal(rng, rows, columns, lambda Z: Z @ mixing)
+
+
+def conditioned(rows: int, columns: int, condition: float) -> np.ndarray:
+    """Give the singular values equal ratios, and rotate them so that no scaling can undo that."""
+    rng = np.random.default_rng(0)
+    rotation, _ = np.linalg.qr(rng.standard_normal((columns, columns)))
+    mixing = np.geomspace(1, 1 / condition, columns)[:, None] * rotation
+    return _normal(rng, rows, columns, lambda Z: Z @ mixing)
+
+
+def factors(rows: int, columns: int) -> np.ndarray:
+    """Make columns that share five factors, with a tenth as much noise of their own."""
+    rng = np.random.default_rng(0)
+    loadings = rng.standard_normal((5, columns)) / np.sqrt(5)
+    return rng.standard_normal((rows, 5)) @ loadings + 0.1 * rng.standard_normal((rows, columns))
+
+
+def heavy_tails(rows: int, columns: int) -> np.ndarray:
+    """Make log-normal amounts, which a row's own size scales together."""
+    rng = np.random.default_rng(0)
+    return np.exp(rng.standard_normal((rows, 1)) + rng.standard_normal((rows, columns)))
+
+
+def random_walks(rows: int, columns: int) -> np.ndarray:
+    """Make rows in time order, so that no run of them is like the whole."""
+    return np.random.default_rng(0).standard_normal((rows, columns)).cumsum(axis=0)
+
+
+def answers(rows: int, columns: int) -> np.ndarray:
+    """Make yes-or-no columns, from common to rare, that all follow one hidden trait."""
+    rng = np.random.default_rng(0)
+    traits = rng.standard_normal((rows, 1)) + rng.standard_normal((rows, columns))
+    return (traits > np.linspace(0, 4, columns)).astype(np.float64)
+
+
+def with_target(X: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Add a number, or one of two classes, whose linear predictor has a deviation of 2."""
+    rng = np.random.default_rng(1)
+    return X, _noisy(rng, 2 * scaled(X @ rng.standard_normal((X.shape[1], 1))), classes)
+
+
+def scaled(X: np.ndarray) -> np.ndarray:
+    """Give each column mean 0 and deviation 1, in place."""
+    X -= X.mean(axis=0)
+    X /= np.sqrt(np.einsum("ij,ij->j", X, X) / len(X))
+    return X
+
+
+def _normal(
+    rng: np.random.Generator, rows: int, columns: int, mix: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Draw normal rows in blocks. Another thread mixes each block while the next is drawn."""
+    X = np.empty((rows, columns))
+    with threadpool_limits(1), ThreadPoolExecutor(1) as pool:
+        drawn = (rng.standard_normal(out=block) for block in np.array_split(X, 1 + X.size // 10**6))
+        list(pool.map(lambda block: np.copyto(block, mix(block)), drawn))
+    return X
+
+
+def _noisy(rng: np.random.Generator, logits: np.ndarray, classes: int) -> np.ndarray:
     if classes > 2:
-        return X, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    noisy = logits[:, 0] + rng.logistic(size=rows)
-    return X, (noisy > 0).astype(np.int64) if classes else noisy
+        return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    noisy = logits[:, 0] + rng.logistic(size=len(logits))
+    return (noisy > 0).astype(np.int64) if classes else noisy
 
 
 def mnist() -> tuple[np.ndarray, np.ndarray]:

@@ -14,8 +14,7 @@ from sklearn.metrics import log_loss
 
 from tfregress import LinearClassifier, LinearRegressor, load
 
-from .commands import SCRIPTS
-from .harness import TFREGRESS, Row, alternate, duration, megabytes, process
+from .harness import SCRIPTS, TFREGRESS, Row, alternate, duration, megabytes, process
 from .problems import table
 
 

@@ -1,6 +1,5 @@
 """Fits of many shapes."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,8 @@ import scipy.io
 from scipy import sparse
 
 from .contest import Contest
-from .harness import DATA, Row
-from .problems import table, words
+from .harness import DATA
+from .problems import scaled, table, words
 
 
 def shaped(
@@ -48,10 +47,6 @@ def counted(rows: int, columns: int, layout: Callable[[Any], Any] = sparse.csr_m
     return Contest(layout(X), y, 1 / rows)
 
 
-def scaled(X: np.ndarray) -> np.ndarray:
-    return (X - X.mean(axis=0)) / X.std(axis=0)
-
-
 _CONTESTS: dict[str, Callable[[], Contest]] = {
     "ridge, 10,000,000 x 1": lambda: shaped(10**7, 1, 0),
     "ridge, 10,000,000 x 20": lambda: shaped(10**7, 20, 0),
@@ -86,9 +81,4 @@ _CONTESTS: dict[str, Callable[[], Contest]] = {
     "softmax, 50,000 x 40, 100 classes, scaled": lambda: shaped(50_000, 40, 100, scaled),
 }
 
-
-def _run(contest: Callable[[], Contest], job: str) -> list[Row]:
-    return contest().run(job)
-
-
-JOBS = {name: functools.partial(_run, contest) for name, contest in _CONTESTS.items()}
+JOBS = dict.fromkeys(_CONTESTS, lambda job: _CONTESTS[job]().run(job, 0.9))

@@ -1,4 +1,4 @@
-"""The real tables on which `formula="auto"` is scored."""
+"""Real tables, and those on which `formula="auto"` is scored."""
 
 from dataclasses import dataclass
 

@@ -25,5 +25,6 @@ pipeline = make_pipeline(columns, LogisticRegression(solver="newton-cholesky", t
 
 X_train, X_held, y_train, y_held = train_test_split(X, y, test_size=0.2, stratify=y, random_state=0)
 held = pipeline.fit(X_train, y_train).predict_proba(X_held)[:, 1]
-print(accuracy_score(y_held, held > 0.5), log_loss(y_held, held), roc_auc_score(y_held, held))
+print("accuracy", accuracy_score(y_held, held > 0.5), "log loss", log_loss(y_held, held))
+print("AUC", roc_auc_score(y_held, held))
 joblib.dump(pipeline.fit(X, y), model)

@@ -1,0 +1,96 @@
+"""The calls that a program makes after a fit."""
+
+import functools
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from tfregress import LinearClassifier, LinearRegressor
+
+from .harness import Jobs, Row, alternate, versus
+from .problems import table
+from .tables import Table
+
+_SIZES = {"one row": 1, "1,000,000 x 30": 10**6}
+
+
+def _pair(
+    job: str,
+    ours: Callable[[], Any],
+    peer: str,
+    theirs: Callable[[], Any],
+    target: float | None = 1,
+) -> Row:
+    mine, others = alternate({"ours": ours, peer: theirs}, 5).values()
+    return versus(job, mine.seconds, peer, others.seconds, target)
+
+
+def _same_call(job: str, method: str, ours: Any, theirs: Any, rows: Any) -> Row:
+    mine, others = (functools.partial(getattr(model, method), rows) for model in (ours, theirs))
+    return _pair(f"`{method}`, {job}", mine, "scikit-learn", others)
+
+
+def on_arrays(job: str) -> list[Row]:
+    X, y = table(10**6, 30)
+    few, numbers, classes = X[:9999], y[:9999], y[:9999] > 0
+    regressors = LinearRegressor().fit(few, numbers), Ridge().fit(few, numbers)
+    logistic = LogisticRegression(solver="newton-cholesky")
+    classifiers = LinearClassifier().fit(few, classes), logistic.fit(few, classes)
+    coef, means, results = regressors[1].coef_, few.mean(axis=0), []
+
+    def by_hand(rows: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame((rows - means) * coef, copy=False)
+
+    for size, count in _SIZES.items():
+        explain = (functools.partial(call, X[:count]) for call in (regressors[0].explain, by_hand))
+        results += [
+            _same_call(size, "predict", *regressors, X[:count]),
+            _same_call(size, "predict_proba", *classifiers, X[:count]),
+            _pair(f"`explain`, {size}", next(explain), "NumPy", next(explain), None),
+        ]
+    return results
+
+
+def on_frames(job: str) -> list[Row]:
+    X, y = Table("adult", "income").read()
+    text = list(X.select_dtypes("str"))
+    encoder = make_column_transformer((OneHotEncoder(), text), remainder="passthrough")
+    pipeline = make_pipeline(encoder, LogisticRegression(solver="newton-cholesky")).fit(X, y)
+    ours = LinearClassifier().fit(X, y)
+    return [
+        _same_call(f"{size} of `adult`, with text", "predict_proba", ours, pipeline, rows)
+        for size, rows in [("one row", X[:1]), ("all", X)]
+    ]
+
+
+def against_keras(job: str) -> list[Row]:
+    import keras
+
+    def models(columns: int) -> tuple[LinearClassifier, Any]:
+        dense = keras.Sequential([keras.Input((columns,)), keras.layers.Dense(1, "sigmoid")])
+        return LinearClassifier().fit(*table(300, columns, 2)), dense
+
+    (X, _), (ours, dense), results = table(10**6, 30), models(30), []
+    for (size, count), target in zip(_SIZES.items(), (20, 1), strict=True):
+        mine = functools.partial(ours.predict_proba, X[:count])
+        theirs = functools.partial(dense.predict, X[:count], 2**16, verbose=0)
+        name = f"`predict_proba` against Keras, {size}"
+        results.append(_pair(name, mine, "Keras `predict`", theirs, target))
+    for columns in (30, 5000):
+        ours, dense = models(columns)
+        mine = functools.partial(ours.export, tempfile.mkdtemp(dir="."))
+        theirs = functools.partial(dense.export, tempfile.mkdtemp(dir="."), verbose=False)
+        results.append(
+            _pair(f"`export`, {columns:,} columns", mine, "Keras `export`", theirs, None)
+        )
+    return results
+
+
+JOBS: Jobs = {"arrays": on_arrays, "frames": on_frames, "Keras": against_keras}

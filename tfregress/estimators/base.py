@@ -5,14 +5,14 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn import exceptions
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from tfregress.model import LinearModel
+
+_SETTINGS = frozenset(field.name for field in fields(Settings))
 
 
 class NotFittedError(TFRegressError, exceptions.NotFittedError):
@@ -88,6 +90,10 @@ class LinearEstimator(BaseEstimator):
         return column_deviations(run.predictor, self._given, run.swings)
 
     @property
+    def history_(self) -> pd.DataFrame:
+        return self._fitted().history
+
+    @property
     def edf_(self) -> pd.Series:
         return pd.Series(self._fitted().estimates.edf, dtype=float, name="edf").rename_axis("term")
 
@@ -111,7 +117,8 @@ class LinearEstimator(BaseEstimator):
         the folds of `alpha="cv"`, and in the validation rows of gradient descent.
         """
         settings, runtime = self.settings(), Runtime(current_team())
-        if is_classifier(self) and (settings.logs_target or settings.family):
+        classifies = isinstance(self, ClassifierMixin)
+        if classifies and (settings.logs_target or settings.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
         chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
         if is_dataset(X) and runtime.team.size > 1:
@@ -124,9 +131,7 @@ class LinearEstimator(BaseEstimator):
         droppable -= set(settings.parsed.named if settings.parsed else ())
         check = settings.row_check(given)
         with using_cores(self.n_jobs):
-            source, schema = ingest(
-                chunks, given, is_classifier(self), cache, runtime, droppable, check
-            )
+            source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
             schema = settings.decided(schema, declared)
             fit = fit_run(settings, source, schema, Grouping.of(source, X, as_pandas(groups)))
         self._adopt(fit.run, fit.validation, names)
@@ -235,9 +240,7 @@ class LinearEstimator(BaseEstimator):
 
     def settings(self) -> Settings:
         """Return the arguments that shape the model, and so all but `n_jobs`."""
-        arguments = self.get_params(deep=False)
-        del arguments["n_jobs"]
-        return Settings(**arguments)
+        return Settings(**{name: value for name, value in vars(self).items() if name in _SETTINGS})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -263,7 +266,7 @@ class LinearEstimator(BaseEstimator):
             if hasattr(self, stale):
                 delattr(self, stale)
         schema, coef = run.predictor.schema, run.estimates.coef
-        self.run_, self.history_, self._is_chief = run, run.history, current_team().rank == 0
+        self.run_, self._is_chief = run, current_team().rank == 0
         self.alpha_, self.notices_ = run.record.alpha, run.record.notices
         self.converged_ = run.record.stop == "converged"
         self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
 from tfregress.estimators.settings import Settings
 from tfregress.rows import sizes
 from tfregress.rows.block import Matrix
-from tfregress.rows.encoding import describe
+from tfregress.rows.encoding import column_names, describe
 from tfregress.rows.ingest import Chunk, plain_label
 from tfregress.rows.runtime import Team
 from tfregress.tables.columns import Column, Kind, level_name
@@ -50,7 +50,7 @@ def training_chunks(
     else:
         X, y = as_pandas(X), as_pandas(y)
         if y is None and formula and formula.has_left and isinstance(X, pd.DataFrame):
-            require([formula.target], X.columns.map(str).tolist())
+            require([formula.target], column_names(X))
             y = X.rename(columns=str)[formula.target]
         first, rest = checked_chunk(X, y, weight, team.size > 1, bool(roles)), iter(())
         if isinstance(first.features, np.ndarray) and are_positions(roles.values()):
@@ -74,7 +74,8 @@ def training_chunks(
         schema = replace(_schema(features, roles), target="y" if target is None else target)
     schema = replace(schema, classes=_declared_classes(y))
     chunks = itertools.chain([first], rest)
-    names = list(map(str, getattr(first.features, "columns", schema.names)))
+    is_frame = isinstance(first.features, pd.DataFrame)
+    names = column_names(first.features) if is_frame else list(schema.names)
     return _own_share(chunks, team) if _same_everywhere(first, team) else chunks, schema, names
 
 
@@ -123,7 +124,8 @@ def _schema(features: pd.DataFrame | Matrix, roles: Mapping[str, Any]) -> Schema
         features = features.drop(columns=features.columns[names.isin(roles.values())])
         if not features.shape[1]:
             raise DataError(f"X has no column to predict from, other than {listing(names)}.")
-    return Schema(describe(features), levels=_declared_levels(features), **roles)
+    columns = describe(features)
+    return Schema(columns, levels=_declared_levels(features, columns), **roles)
 
 
 def _formula_schema(
@@ -140,33 +142,31 @@ def _formula_schema(
         if formula.categorical:
             raise DataError("C() makes a column a category, so X must be a DataFrame.")
         return schema
-    features = features.rename(columns=str)
-    _check_roles(features.columns, roles)
-    apart = roles if target is None else {**roles, "target": target}
-    names = formula.features(features.columns.tolist(), apart)
-    described = {
-        c.name: c for c in describe(features[[n for n in names if n not in formula.categorical]])
-    }
+    _check_roles(present := column_names(features), roles)
+    names = formula.features(present, roles if target is None else {**roles, "target": target})
+    described = {c.name: c for c in describe(features, set(names) - set(formula.categorical))}
 
     def infer(name: str) -> Column:
-        return described.get(name) or describe(features[[name]])[0]
+        return described.get(name) or describe(features, [name])[0]
 
     columns = tuple(formula.column(name, infer) for name in names)
-    orders = _declared_levels(features[names])
+    orders = _declared_levels(features, columns)
     return formula.ordered(Schema(columns, target=target or "y", levels=orders, **roles))
 
 
-def _check_roles(names: pd.Index, roles: Mapping[str, Any]) -> None:
+def _check_roles(names: Collection[str], roles: Mapping[str, Any]) -> None:
     for role, name in roles.items():
         if name not in names:
             raise DataError(f"X has no column {name!r} for {role}. It has {listing(names)}.")
 
 
-def _declared_levels(features: pd.DataFrame) -> dict[str, tuple[str, ...]]:
+def _declared_levels(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, tuple[str, ...]]:
+    if not (categories := {column.name for column in columns if column.kind == Kind.CATEGORY}):
+        return {}
     return {
-        str(name): tuple(dict.fromkeys(map(level_name, dtype.categories)))
-        for name, dtype in features.dtypes.items()
-        if isinstance(dtype, pd.CategoricalDtype)
+        name: tuple(dict.fromkeys(map(level_name, dtype.categories)))
+        for name, dtype in zip(column_names(frame), frame.dtypes, strict=True)
+        if name in categories and isinstance(dtype, pd.CategoricalDtype)
     }
 
 

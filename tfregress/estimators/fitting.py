@@ -92,7 +92,7 @@ def fit_run(
         seconds={"train": time.perf_counter() - started},
         notices=[],
     )
-    run = Run(predictor, estimates, result.history.to_frame(), record, Census.of(predictor, given))
+    run = Run(predictor, estimates, result.history, record, Census.of(predictor, given))
     warnings = [*surprises(run, design), *estimates.warnings]
     record.notices = [*warnings, *readings(weights), *estimates.notices]
     return Fit(run, warnings, solution.validation)

@@ -80,6 +80,8 @@ def _unmasked(values: Any) -> Any:
 
 
 def _matrix(X: Any, allow_empty: bool) -> Matrix:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X  # `check_array` takes a tenth of a small fit to say so.
     with as_data_errors("X"):
         matrix = check_array(
             _unmasked(X),

@@ -14,6 +14,7 @@ from tfregress.lessons.recipe import Result
 from tfregress.rows.block import Block
 from tfregress.runs.record import Record
 from tfregress.runs.run import Run
+from tfregress.solvers.history import History
 from tfregress.statistics.estimates import Estimates
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.schema import Schema
@@ -55,7 +56,7 @@ def linear_run(result: Result, options: Options, record: Record) -> Run | None:
     settings = Settings(degree, alpha, l1_ratio, standardize=scaled, solver=descent)
     record = replace(record, settings=settings.to_json(), alpha=alpha)
     estimates = Estimates.without_errors(basis.in_own_units(coef))
-    return Run(Predictor(schema, basis, coef), estimates, run.history, record)
+    return Run(Predictor(schema, basis, coef), estimates, History.of(run.history), record)
 
 
 def _term(front: list[keras.Layer], schema: Schema) -> tuple[Term, int]:

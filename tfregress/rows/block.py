@@ -71,6 +71,9 @@ class Block:
         return len(self.weight)
 
     def take(self, rows: Rows) -> "Block":
+        if isinstance(rows, slice) and rows.indices(length := len(self)) == (0, length, 1):
+            return self
+
         def of(values: Matrix) -> Matrix:
             if isinstance(rows, slice) and sparse.issparse(values) and rows.step is None:
                 return _run_of_rows(values, *rows.indices(len(self))[:2])

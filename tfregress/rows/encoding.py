@@ -1,7 +1,7 @@
 """From the columns of a DataFrame to the numbers and codes of a block."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,15 +21,19 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", 
 _DATES = {"datetime", "datetime64", "date"}
 
 
-def describe(frame: pd.DataFrame) -> tuple[Column, ...]:
-    """Tell each column's kind from its type."""
-    names = pd.Index(map(str, frame.columns))
-    if names.has_duplicates:
-        raise DataError(f"Column {names[names.duplicated()][0]!r} appears more than once.")
-    return tuple(
-        Column(name, Kind.NUMBER if dtype.kind in "biuf" else _kind(name, frame.iloc[:, position]))
-        for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
-    )
+def describe(frame: pd.DataFrame, only: Container[str] | None = None) -> tuple[Column, ...]:
+    """Tell the kind of each column, or `only` of some, from its type."""
+    kinds: dict[str, Kind] = {}
+    for at, (name, dtype) in enumerate(zip(column_names(frame), frame.dtypes, strict=True)):
+        if name in kinds:
+            raise DataError(f"Column {name!r} appears more than once.")
+        if only is None or name in only:
+            kinds[name] = Kind.NUMBER if dtype.kind in "biuf" else _kind(name, frame.iloc[:, at])
+    return tuple(map(Column, kinds, kinds.values()))
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    return list(map(str, frame.columns.tolist()))
 
 
 def _kind(name: str, cells: pd.Series) -> Kind:
@@ -46,7 +50,7 @@ def _kind(name: str, cells: pd.Series) -> Kind:
 
 def _text_kind(name: str, cells: pd.Series) -> Kind:
     """Take ISO dates as dates, and do not let other dates or numbers pass as categories."""
-    text = pa.array(cells.astype(str).str.strip().tolist(), pa.string())
+    text = pa.array(list(map(str.strip, cells.astype(str).tolist())), pa.string())
     otherwise = "or with .astype('category') if it holds categories."
     if (kind := text_kind(text)) is Kind.CATEGORY:
         return kind

@@ -1,5 +1,6 @@
 """A finished run, and the files that hold it."""
 
+import functools
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from tfregress.runs.manifest import (
 from tfregress.runs.record import Record
 from tfregress.runs.spreadsheet import to_csv
 from tfregress.runs.versions import locate
-from tfregress.solvers.history import write_history
+from tfregress.solvers.history import History, write_history
 from tfregress.statistics.estimates import Estimates
 from tfregress.statistics.histograms import Census, Histograms
 from tfregress.statistics.importance import Swing
@@ -41,9 +42,13 @@ class Run:
 
     predictor: Predictor
     estimates: Estimates
-    history: pd.DataFrame
+    steps: History
     record: Record
     census: Census = field(default_factory=Census)
+
+    @functools.cached_property
+    def history(self) -> pd.DataFrame:
+        return self.steps.to_frame()
 
     def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
         run, intercept = self.as_reported(), self.record.settings["fit_intercept"]
@@ -133,5 +138,5 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
         basis = from_arrays(saved, schema)
         predictor = Predictor(schema, basis, saved["scaled_coef"], family)
         estimates, histograms = Estimates.from_arrays(saved), Histograms.from_arrays(saved)
-    history = pd.read_csv(folder / "history.csv")
-    return Run(predictor, estimates, history, Record.from_json(record), Census(lambda: histograms))
+    steps = History.of(pd.read_csv(folder / "history.csv"))
+    return Run(predictor, estimates, steps, Record.from_json(record), Census(lambda: histograms))

@@ -3,6 +3,7 @@
 import enum
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,13 @@ class History:
 
     def __init__(self) -> None:
         self._columns: dict[str, list[tuple[ArrayLike, ArrayLike]]] = {}
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        """Undo `to_frame`."""
+        history = cls()
+        history.record(**{str(name): column.to_numpy() for name, column in table.items()})
+        return history
 
     def record(self, step: ArrayLike, **values: ArrayLike) -> None:
         """Add the values at one step, or at an array of steps."""

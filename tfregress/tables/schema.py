@@ -132,15 +132,12 @@ class Schema:
     def positions_in(self, names: Sequence[object], wanted: Sequence[str]) -> list[int]:
         """Find some columns among `names`: exactly, or else whatever the case and padding."""
         exact: dict[str, list[int]] = {}
-        alike: dict[str, list[int]] = {}
         for position, name in enumerate(map(str, names)):
             exact.setdefault(name, []).append(position)
-            alike.setdefault(loose(name), []).append(position)
-        taken = {position for name in self.input_names for position in exact.get(name, ())}
-        found = [
-            exact.get(name) or [at for at in alike.get(loose(name), ()) if at not in taken]
-            for name in wanted
-        ]
+        alike: dict[str, list[int]] = {}
+        for name in exact.keys() - {column.name for column in self.inputs}:
+            alike.setdefault(loose(name), []).extend(exact[name])
+        found = [exact.get(name) or alike.get(loose(name), []) for name in wanted]
         for name, positions in zip(wanted, found, strict=True):
             if len(positions) != 1:
                 problem = "appears more than once" if positions else "is missing"

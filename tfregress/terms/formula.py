@@ -137,7 +137,7 @@ class Formula:
         """List the terms. `C()` has done its work once its column is read as a category."""
         terms = distinct(
             tuple(dict.fromkeys(Factor.bare(*f.columns) if f.function == "C" else f for f in term))
-            for term in parse(self.text, dot).terms
+            for term in (parse(self.text, dot).terms if "." in self.text else self._explicit)
         )
         if not terms:
             raise SettingError("The formula has no term, and so no column to predict from.")

@@ -16,6 +16,7 @@ OF_NUMBERS = "poly", *TRANSFORMS
 _USAGES = *(f"{name}(a)" for name in TRANSFORMS), "C(a)", 'C(a, reference="x")', "C(a, reference=1)"
 
 
+@functools.cache
 def as_call(usage: str) -> Factor:
     return parse(usage).mentioned[0]
 

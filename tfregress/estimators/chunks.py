@@ -50,8 +50,8 @@ def training_chunks(
     else:
         X, y = as_pandas(X), as_pandas(y)
         if y is None and formula and formula.has_left and isinstance(X, pd.DataFrame):
-            require([formula.target], column_names(X))
-            y = X.rename(columns=str)[formula.target]
+            require([formula.target], names := column_names(X))
+            y = X[X.columns[names.index(formula.target)]]
         first, rest = checked_chunk(X, y, weight, team.size > 1, bool(roles)), iter(())
         if isinstance(first.features, np.ndarray) and are_positions(roles.values()):
             if formula:

@@ -15,6 +15,16 @@ def dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def _take(values: Matrix, rows: Rows) -> Matrix:
+    if not isinstance(rows, slice):
+        # `take` is the faster, but it first copies the whole of any other layout.
+        in_order = isinstance(values, np.ndarray) and values.flags.c_contiguous
+        return values.take(rows, 0) if in_order else values[rows]
+    if isinstance(values, np.ndarray) or rows.step is not None:
+        return values[rows]
+    return _run_of_rows(values, *rows.indices(values.shape[0])[:2])
+
+
 def _run_of_rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_array:
     """SciPy's own slicing visits each cell twice, which takes longer than a product."""
     starts = matrix.indptr[start : stop + 1]
@@ -73,16 +83,7 @@ class Block:
     def take(self, rows: Rows) -> "Block":
         if isinstance(rows, slice) and rows.indices(length := len(self)) == (0, length, 1):
             return self
-
-        def of(values: Matrix) -> Matrix:
-            if isinstance(rows, slice) and sparse.issparse(values) and rows.step is None:
-                return _run_of_rows(values, *rows.indices(len(self))[:2])
-            if isinstance(rows, slice) or not isinstance(values, np.ndarray):
-                return values[rows]
-            # `take` is the faster, but it first copies the whole of any other layout.
-            return values.take(rows, 0) if values.flags.c_contiguous else values[rows]
-
-        return Block(**{name: of(values) for name, values in self.arrays.items()})
+        return Block(**{name: _take(values, rows) for name, values in self.arrays.items()})
 
     def plus_offset(self, eta: np.ndarray) -> np.ndarray:
         """Add any offset to linear predictors, `[rows]` or `[rows, models]`."""

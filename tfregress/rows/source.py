@@ -46,6 +46,8 @@ class Source:
         return cls([block.take], [len(block)], sizes.ordinary(width))
 
     def cut(self, rows_per_block: int) -> Self:
+        if max(self.sizes, default=0) <= min(self.rows_per_block, rows_per_block):
+            return self  # Neither length cuts anything.
         return replace(self, rows_per_block=max(rows_per_block, 1))
 
     def at_most(self, rows_per_block: int) -> Self:
@@ -55,7 +57,7 @@ class Source:
         return self.cut(sizes.for_gram(self.rows_per_block, terms))
 
     def cut_for_reading(self, outputs: int, categories: int) -> Self:
-        converts = self.parts[0](slice(0)).numbers.dtype != np.float64
+        converts = self._no_numbers.dtype != np.float64
         rows = self.rows_per_block, sum(self.sizes)
         return self.cut(sizes.for_reading(*rows, outputs, categories, converts))
 
@@ -108,8 +110,8 @@ class Source:
     def place_in_team(self) -> tuple[int, slice]:
         """Count the rows of all workers, laid end to end, and find this worker's among them."""
         team = self.runtime.team
-        edges = np.cumsum([0, *(rows for (rows,) in team.share(lambda: (sum(self.sizes),)))])
-        return int(edges[-1]), slice(*edges[team.rank : team.rank + 2].tolist())
+        counts = [int(rows) for (rows,) in team.share(lambda: (sum(self.sizes),))]
+        return sum(counts), slice(sum(counts[: team.rank]), sum(counts[: team.rank + 1]))
 
     def map(self, change: Callable[[Block], Block]) -> Self:
         """Change each row as it is read."""
@@ -164,7 +166,12 @@ class Source:
 
     @property
     def is_sparse(self) -> bool:
-        return bool(self.parts) and sparse.issparse(self.parts[0](slice(0)).numbers)
+        return bool(self.parts) and sparse.issparse(self._no_numbers)
+
+    @functools.cached_property
+    def _no_numbers(self) -> Matrix:
+        """The numbers of no rows, which show how all are stored."""
+        return self.parts[0](slice(0)).numbers
 
     @property
     def _starts(self) -> np.ndarray:

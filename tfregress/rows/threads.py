@@ -39,32 +39,30 @@ class _BlasLimits:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._open: dict[object, int] = {}
-        self._original = ExitStack()
         self._original_counts: list[int] = []
 
     @contextmanager
     def hold(self, count: int) -> Iterator[None]:
         with self._lock:
             self._note_original_counts()
-            limit = _blas().limit(limits=count)
-            if not self._open:
-                self._original.enter_context(limit)
-            self._open[limit] = count
+            self._open[limit := object()] = count
+            self._apply()
         try:
             yield
         finally:
             with self._lock:
                 del self._open[limit]
-                if self._open:
-                    _blas().limit(limits=[*self._open.values()][-1])
-                else:
-                    self._original.close()
+                self._apply()
 
     def original_counts(self) -> list[int]:
         """Return how many threads each BLAS library has, apart from these limits."""
         with self._lock:
             self._note_original_counts()
             return self._original_counts
+
+    def _apply(self) -> None:
+        for library, original in zip(_blas().lib_controllers, self._original_counts, strict=True):
+            library.set_num_threads(next(reversed(self._open.values()), original))
 
     def _note_original_counts(self) -> None:
         if not self._open:

@@ -44,6 +44,10 @@ def submatrix(matrix: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return matrix.copy() if mask.all() else matrix[mask].compress(mask, axis=1)
 
 
+def add_to_diagonal(matrix: np.ndarray, amounts: np.ndarray | float) -> None:
+    np.einsum("ii->i", matrix)[:] += amounts
+
+
 def cholesky(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     """Factor a symmetric matrix, overwriting it.
 
@@ -88,7 +92,7 @@ def solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
 def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Factor:
     """Factor the terms in a mask. Without a ridge, leave out each that depends on others."""
     gram = submatrix(design.normal_equations.gram, terms)
-    gram[np.diag_indices_from(gram)] += ridge[terms]
+    add_to_diagonal(gram, ridge[terms])
     if design.basis.has_smooths:  # QR would make their columns dense.
         return Factor(positive_factor(gram), terms, 1e-3)
     r, condition = cholesky(gram)

@@ -10,7 +10,7 @@ from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.threads import parallel_map
-from tfregress.solvers.factor import submatrix
+from tfregress.solvers.factor import add_to_diagonal, submatrix
 from tfregress.solvers.problem import Problem, draw_by
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import DesignMatrix
@@ -35,7 +35,7 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
         hessian = sums[0] / problem.design.weight
     else:
         hessian = paired_gram(problem.design, chosen, second_derivatives)
-    hessian[np.diag_indices_from(hessian)] += np.broadcast_to(problem.l2, chosen.shape).T[chosen.T]
+    add_to_diagonal(hessian, (problem.l2 * chosen).T[chosen.T])
     return hessian
 
 
@@ -53,7 +53,7 @@ def paired_gram(
     design: Design, chosen: np.ndarray, weights_of: Callable[[Block, DesignMatrix], PairWeights]
 ) -> np.ndarray:
     """Average `weight(a, b) * x xᵀ` over the rows, as block `(a, b)` of a symmetric matrix."""
-    used = np.union1d(0, np.flatnonzero(chosen.any(axis=1)))
+    used = np.flatnonzero(np.append(True, chosen[1:].any(axis=1)))
     # Leaving out the reference levels and a few more terms costs more than it saves.
     if len(used) + len(design.basis.levels) > 0.9 * len(chosen):
         used = np.arange(len(chosen))
@@ -61,7 +61,8 @@ def paired_gram(
 
     def step(block: Block) -> Arrays:
         terms = design.basis.matrix(block)
-        weight, terms = weights_of(block, terms), terms.select(used)
+        weight = weights_of(block, terms)
+        terms = terms.select(used) if len(used) < len(chosen) else terms
         if chosen.shape[1] == 1:
             return (terms.signed_gram(weight(0, 0)),)
         blocks = np.empty((len(outputs), len(used), len(outputs), len(used)))

@@ -9,7 +9,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.threads import parallel_map, threads_to_factor
-from tfregress.solvers.factor import positive_factor, solve, submatrix
+from tfregress.solvers.factor import add_to_diagonal, positive_factor, solve, submatrix
 from tfregress.solvers.hessian import full_hessian, hessian_blocks, hessian_diagonal
 from tfregress.solvers.problem import Problem
 
@@ -23,7 +23,7 @@ class Whole:
         self._free = problem.free
         hessian = full_hessian(problem.on(sample), coef, problem.free)
         missed = _missed_curvature(problem, sample)
-        hessian[np.diag_indices_from(hessian)] += missed.T[problem.free.T]
+        add_to_diagonal(hessian, missed.T[problem.free.T])
         self._factor = positive_factor(hessian)
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:

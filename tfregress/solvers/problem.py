@@ -82,7 +82,7 @@ class Problem:
 
     def paid(self, coef: np.ndarray) -> float:
         """Return the penalties' part of the objective."""
-        return float(np.sum(self.l1 * np.abs(coef) + self.l2 / 2 * coef**2))
+        return float((self.l1 * np.abs(coef) + self.l2 / 2 * coef**2).sum())
 
     @property
     def outputs(self) -> int:
@@ -139,6 +139,8 @@ class Problem:
 
     def on(self, source: Source) -> Self:
         """Pose the same problem on a sample whose weights stand for all the rows."""
+        if source is self.design.source:
+            return self
         return replace(self, design=replace(self.design, source=source))
 
     def sample(self, coef: np.ndarray, rows: int, unusual: bool = False) -> Source:

@@ -104,7 +104,7 @@ def classifier_posterior(fit: Fitted) -> Covariance | None:
 def _inverse_hessian(fit: Fitted, active: np.ndarray) -> Covariance | None:
     hessian = full_hessian(fit.problem, fit.result.coef, active)
     # The lasso may keep dependent terms, and a softmax's intercepts can all move together.
-    hessian[np.diag_indices_from(hessian)] *= 1 + 1e-10
+    np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-10))
     factor, condition = cholesky(hessian)
     if np.isinf(condition):
         return None

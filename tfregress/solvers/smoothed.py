@@ -58,6 +58,7 @@ def solve_smoothed(
     if problem.family.nuisance:
         problem = estimated_at(problem, coef)
     point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
+    rounding = ROUNDING * abs(point.value)  # What a near-perfect fit cannot see past.
 
     for _ in range(_MOST_ROUNDS):
         if problem.family.nuisance:
@@ -80,6 +81,8 @@ def solve_smoothed(
             break
 
     if newton and not problem.family.nuisance:
+        if point.value < 1e6 * rounding:
+            tolerance = max(tolerance, rounding / max(point.value, rounding, 1e-300))
         result = minimize(problem, _Chord(problem, optimum), point.coef, tolerance)
     else:
         problem, result = solve(problem, point.coef, tolerance)

@@ -141,9 +141,17 @@ class _Search:
 
     def _is_plain(self, trial: Trial, more: dict[Factor, float]) -> bool:
         """Tell whether nothing shows clearly that straight lines will not do."""
-        splines = [terms[0] for one, terms in self.alone.items() if one.is_curve]
-        bends = (trial.evidence(spline, beyond_line=True) / 2 for spline in splines)
-        return all(gain < _CLEAR for gain in itertools.chain(more.values(), bends))
+        splines = {terms[0]: one for one, terms in self.alone.items() if one.is_curve}
+        bend = max((trial.evidence(spline, beyond_line=True) / 2 for spline in splines), default=0)
+        if bend > 10 * _CLEAR or max(more.values(), default=0) > _CLEAR:
+            return False
+        if bend < _CLEAR or trial.left:
+            return bend < _CLEAR
+        # Uneven noise can pass for a bend in that test, but not in a straight fit's residuals.
+        singles = itertools.chain(*self.alone.values())
+        lines = [Factor.bare(*one.columns) if one in splines else one for one in singles]
+        residuals = self._trial(lines).residuals
+        return all(residuals.gain(one.bins // 4) < _CLEAR / 2 for one in splines.values())
 
     def _straightened(self, trial: Trial, kept: list[Factor]) -> list[Factor]:
         """Give each number with a clear effect a plain slope, unless under a log link."""

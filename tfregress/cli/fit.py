@@ -88,7 +88,7 @@ def fit(
     compare: Annotated[bool, Option("--compare", help="Train with Keras fit too.")] = False,
     json: Json = False,
     data_memory: Annotated[str | None, Option(help="Such as 256MB. Default: half of free.")] = None,
-    device: Annotated[Device, Option(help="Where TensorFlow runs.")] = Device.AUTO,
+    device: Annotated[Device, Option(help="Where the fit runs.")] = Device.AUTO,
     jobs: Annotated[int | None, Option(min=1, help="Threads. Default: one a core.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
     checkpoint_every: Annotated[float, Option(min=0, help="In seconds.")] = 10.0,

@@ -145,7 +145,7 @@ def _strategy_scope(job: Job) -> AbstractContextManager[object]:
 
 
 def _settings(job: Job, rows: TrainingRows) -> Settings:
-    given = dict(job.settings)
+    given: dict[str, Any] = {**job.settings, "device": job.device.value}
     if job.descent:
         given["solver"] = GradientDescent(**job.descent, seed=given["random_state"])
     if rows.schema.classes is not None:

@@ -72,6 +72,7 @@ class LinearEstimator(BaseEstimator):
     """
 
     n_jobs: int | None = None
+    device: str = "auto"
     _sorts_classes = False
 
     @property
@@ -239,7 +240,7 @@ class LinearEstimator(BaseEstimator):
         return self
 
     def settings(self) -> Settings:
-        """Return the arguments that shape the model, and so all but `n_jobs`."""
+        """Return the arguments that a fit needs, which are all but `n_jobs`."""
         return Settings(**{name: value for name, value in vars(self).items() if name in _SETTINGS})
 
     def __sklearn_tags__(self) -> Tags:

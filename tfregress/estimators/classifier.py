@@ -48,6 +48,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         offset: str | int | None = None,
         formula: str | None = None,
         n_jobs: int | None = None,
+        device: str = "auto",
     ) -> None:
         self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
         self.fit_intercept, self.standardize = fit_intercept, standardize
@@ -57,6 +58,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.cov_type, self.cluster, self.offset = cov_type, cluster, offset
         self.formula = formula
         self.n_jobs = n_jobs
+        self.device = device
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return `(rows, classes)` probabilities, in the order of `classes_`."""

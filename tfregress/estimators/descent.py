@@ -61,7 +61,7 @@ class Descent:
     """
 
     def __init__(self, settings: Settings, source: Source, schema: Schema) -> None:
-        design = settings.design(source, schema)
+        design, self._device = settings.design(source, schema), settings.device
         basis, self.penalty = (
             design.basis.as_penalised(settings.standardize),
             settings.penalty(design),
@@ -90,7 +90,8 @@ class Descent:
     def run(self, descent: GradientDescent, held: Source | None) -> FitResult:
         data, design = self.batches(descent).data(), self.design
         shape = design.rows, bool(design.schema.offset_columns)
-        with linear_trainer(self.model, self.family, self.penalty, descent, shape) as trainer:
+        job = self.model, self.family, self.penalty, descent, shape
+        with linear_trainer(*job, self._device) as trainer:
             model = trainer.step.model
             plan = Plan(
                 descent.epochs,

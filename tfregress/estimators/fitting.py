@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from tfregress.estimators.acceleration import accelerated
 from tfregress.estimators.notices import readings, surprises
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping
@@ -65,6 +66,7 @@ def fit_run(
         settings = _with_chosen_formula(settings, source, schema, weights)
     family = family_for(schema, settings.family)
     source = weights.apply(log_targets(source) if settings.logs_target else source)
+    source = accelerated(settings, source, schema, family)
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
@@ -93,8 +95,9 @@ def fit_run(
         notices=[],
     )
     run = Run(predictor, estimates, result.history, record, Census.of(predictor, given))
-    warnings = [*surprises(run, design), *estimates.warnings]
-    record.notices = [*warnings, *readings(weights), *estimates.notices]
+    fallbacks, places = source.accelerator.report()
+    warnings = [*surprises(run, design), *estimates.warnings, *fallbacks]
+    record.notices = [*warnings, *readings(weights), *estimates.notices, *places]
     return Fit(run, warnings, solution.validation)
 
 
@@ -147,7 +150,7 @@ def _solve_penalised(
     grouping: Grouping,
     near: Run | None,
 ) -> _Solution:
-    if not family.quadratic and settings.degree == 1:
+    if not family.quadratic and settings.degree == 1 and not source.accelerator:
         source = source.sparse_if_cheaper().cut_for(outputs=family.outputs)  # It makes many passes.
     problem, start, validation, tolerance = settings.pose(source, schema, family), None, None, 0.0
     if settings.alpha == "cv":

@@ -44,6 +44,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         formula: The terms, as in `"log(y) ~ s(area) + town"`, or `"auto"` to have them chosen.
             By default, every column of X as it is.
         n_jobs: How many threads fit and predict. By default, one for each available core.
+        device: Where the fit runs: `"cpu"`, `"gpu"`, or TensorFlow's name of a device, such as
+            `"GPU:1"`. `"auto"` takes a GPU if the fit is large enough to repay the copy.
     """
 
     def __init__(
@@ -64,6 +66,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         cluster: str | int | None = None,
         formula: str | None = None,
         n_jobs: int | None = None,
+        device: str = "auto",
     ) -> None:
         self.degree = degree
         self.alpha = alpha
@@ -80,6 +83,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.cluster = cluster
         self.formula = formula
         self.n_jobs = n_jobs
+        self.device = device
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Return `(rows, 2)` bounds that hold a new observation with probability `level`."""

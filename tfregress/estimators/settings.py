@@ -1,6 +1,7 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, TypeAlias
@@ -30,6 +31,8 @@ from tfregress.training.settings import GradientDescent
 MAX_COEFFICIENTS = 10_000_000
 
 COV_TYPES = ("classic", "HC0", "HC1", "HC2", "HC3")
+
+_DEVICE = re.compile(r"auto|cpu|gpu|(?i:[cg]pu:\d+)")
 
 # A run folder lists these even at their defaults, and any other setting only if it is set.
 _ALWAYS_SAVED = {
@@ -64,6 +67,7 @@ class Settings:
     positive: Any = None
     threshold: float = 0.5
     formula: str | None = None
+    device: str = "auto"
 
     def __post_init__(self) -> None:
         number, whole = int | float | np.integer | np.floating, int | np.integer
@@ -75,6 +79,7 @@ class Settings:
         )
         are_folds = 2 <= folds <= 100 if isinstance(folds, whole) else splits
         is_seed = seed >= 0 if isinstance(seed, whole) else isinstance(seed, _RandomSource)
+        is_device = isinstance(self.device, str) and _DEVICE.fullmatch(self.device)
         for name, rule, holds in [
             ("degree", "a whole number", isinstance(self.degree, whole)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
@@ -84,6 +89,7 @@ class Settings:
             ("threshold", "between 0 and 1", isinstance(cut, number) and 0 < cut < 1),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
             ("formula", "text", isinstance(self.formula, str | None)),
+            ("device", "'auto', 'cpu', 'gpu' or a name such as 'GPU:1'", is_device),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
             *(
                 (
@@ -222,6 +228,7 @@ class Settings:
             for field in fields(self)
             if field.name in _ALWAYS_SAVED or getattr(self, field.name) != field.default
         }
+        saved.pop("device", None)  # It belongs to the machine, and not to the model.
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()
         if not isinstance(folds := self.folds, int | np.integer):

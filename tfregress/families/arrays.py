@@ -29,6 +29,7 @@ class Functions(NamedTuple):
     sigmoid: Callable[[Array], Array]
     softmax: Callable[[Array], Array]
     clip: Callable[[Array, float, float], Array]
+    maximum: Callable[[Array, Array], Array]
     transpose: Callable[[Array], Array]
     max: Callable[[Array], Array]
     sum: Callable[[Array], Array]
@@ -49,6 +50,7 @@ _NUMPY = Functions(
     sigmoid=special.expit,
     softmax=lambda x: special.softmax(x, axis=-1),
     clip=np.clip,
+    maximum=np.maximum,
     transpose=lambda x: np.ascontiguousarray(x.T),
     max=lambda x: x.max(axis=0),
     sum=lambda x: x.sum(axis=0),
@@ -73,6 +75,7 @@ def _tensorflow() -> Functions:
         sigmoid=tf.sigmoid,
         softmax=tf.nn.softmax,
         clip=tf.clip_by_value,
+        maximum=tf.maximum,
         transpose=tf.transpose,
         max=lambda x: tf.stop_gradient(tf.reduce_max(x, 0)),
         sum=lambda x: tf.reduce_sum(x, 0),

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tfregress.errors import SettingError
-from tfregress.families.arrays import Array
+from tfregress.families.arrays import Array, functions_for
 from tfregress.families.links import LINKS
 from tfregress.families.summaries import find_root, spread, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
@@ -136,16 +136,17 @@ class Family(abc.ABC):
         """Return the loss's second derivative in each `eta`."""
         return self._tape.curvature(target, eta)
 
-    def secant(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    def secant(self, target: Array, eta: Array, slope: Array = None) -> Array:
         """Return the weights of iteratively reweighted least squares, `|slope| / distance`.
 
         They stand in for a curvature that is zero or negative. The distance is that from `eta` to
-        the target, or 1 where `eta` has no units.
+        the target, or 1 where `eta` has no units. With tensors, give their `slope`.
         """
-        steepness = np.abs(self.slope(target, eta))
+        steepness = abs(self.slope(target, eta) if slope is None else slope)
         if self.link != "identity":
             return steepness
-        return steepness / np.maximum(np.abs(eta - target), 1e-12 * np.abs(target) + 1e-100)
+        least = 1e-12 * abs(target) + 1e-100
+        return steepness / functions_for(eta).maximum(abs(eta - target), least)
 
     def coupling(self, eta: np.ndarray) -> np.ndarray:
         """Return `c`, where `-c[:, a] * c[:, b]` is the second derivative in two outputs."""

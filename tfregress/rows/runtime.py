@@ -95,7 +95,21 @@ class Progress:
 
 
 class Accelerator:
-    """A device that holds a copy of the rows' numbers. This is the plain case of none."""
+    """A device that holds a copy of the rows' numbers. This is the plain case of none.
+
+    Args:
+        warning: Why the fit does not use a device that was asked for.
+    """
+
+    def __init__(self, warning: str = "") -> None:
+        self.warning = warning
+
+    def __bool__(self) -> bool:
+        return False
+
+    def report(self) -> tuple[list[str], list[str]]:
+        """Return the warnings and the notices that say where the fit ran."""
+        return [self.warning] * bool(self.warning), []
 
     def moments(self, rows: Any) -> Arrays:
         """Return the `Moments` of a source's numbers, or `()` to leave them to a fold."""

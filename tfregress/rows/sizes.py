@@ -60,3 +60,13 @@ def for_reading(rows: int, total: int, outputs: int, categories: int, converts: 
 def for_answers(width: int) -> int:
     """The rows whose answers, which may be far wider than they are, all cores format at once."""
     return 2**21 // width
+
+
+def to_copy(width: int) -> int:
+    """About 32 MB, for one copy to a GPU."""
+    return 2**22 // width + 1
+
+
+def on_device(width: int) -> int:
+    """About 512 MB, which a GPU takes longer to read than Python takes to ask for that."""
+    return 2**26 // width + 1

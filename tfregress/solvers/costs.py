@@ -31,6 +31,10 @@ class Costs:
         pair = 1 if scattered == len(design.basis.levels) <= 8 else 5
         self._gram_row = 0.01 * dense**2 + dense + scattered * (pair * scattered + dense) + 20
         self.cheap = 1.5 + 5 * _CALL / self._pass
+        self._is_resident = bool(design.resident)
+        if self._is_resident:  # Newton's few steps leave the host the least to do.
+            self._pass, self._gram_row = device_costs(design.rows, self._terms, outputs)
+            self.cheap = 5.0
         self.row_factors = outputs * _factoring(design.rows) / self._pass
 
     def hessian(self, rows: int, whole: bool) -> float:
@@ -42,6 +46,8 @@ class Costs:
 
     def sample_rows(self, whole: bool) -> int:
         """Size a sample: enough rows for each term, but no more than a pass or two will buy."""
+        if self._is_resident:
+            return self._rows
         affordable = 2 * self._pass / (self._gram_row * self._grams(whole))
         return int(
             max(min(affordable, self._rows / 16, 1e7 / self._cells, 1e5), 6 * self._terms, 4000)
@@ -49,6 +55,16 @@ class Costs:
 
     def _grams(self, whole: bool) -> int:
         return math.comb(self._outputs + 1, 2) if whole else self._outputs
+
+
+def device_costs(rows: int, terms: int, outputs: int) -> tuple[float, float]:
+    """Return what a pass costs on an H100, and one row of a Gram matrix.
+
+    It moves 300 numbers and makes 40,000 operations in a nanosecond. A pass reads the matrix twice
+    and the loss's temporaries some 40 times, after about 2 ms of calls.
+    """
+    row = (2 * terms + 40 * outputs) / 300 + 4 * terms * outputs / 4e4
+    return 10 * _CALL + 50 * terms * outputs + rows * row, terms / 100 + 2 * terms**2 / 4e4
 
 
 def _factoring(side: int) -> float:

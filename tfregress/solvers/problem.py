@@ -150,7 +150,7 @@ class Problem:
             unusual: Favour rows far from the centre too, and so rare terms. It costs two passes.
         """
         design = self.design
-        if 3 * rows > design.rows:
+        if 3 * rows > design.rows or design.resident:  # A GPU reads all rows sooner.
             return design.source
 
         def shrink(block: Block) -> Block:

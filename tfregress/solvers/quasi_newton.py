@@ -57,7 +57,7 @@ class _QuasiNewton:
         self._price = self._costs.hessian(self._rows, whole)
         # Start cheaply where the better form would cost as much as many passes.
         costly = self._best in (_Form.SAMPLED, _Form.BY_OUTPUT) and self._price > 15
-        self._form = _Form.BY_GROUPS if costly else self._best
+        self._form = _Form.BY_GROUPS if costly and not problem.design.resident else self._best
         self._sample: Source | None = None
         self._precondition: Preconditioner | None = None
         self._steps = self._built_at = 0

@@ -89,16 +89,21 @@ def linear_step(
 
 @contextlib.contextmanager
 def linear_trainer(
-    model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: Hashable
+    model: LinearModel,
+    family: Family,
+    penalty: Penalty,
+    descent: GradientDescent,
+    rows: Hashable,
+    device: str = "auto",
 ) -> Iterator[Trainer]:
     """Lend a trainer whose own model has the weights of `model`.
 
     Args:
         rows: What the batches' shapes depend on: how many rows, and whether they have offsets.
     """
-    key = _shape_of_the_job(model, family, penalty, descent, rows)
+    key = _shape_of_the_job(model, family, penalty, descent, (rows, device))
     if (kept := _idle.pop(key, None)) is None:
-        trainer = Trainer(linear_step(model, family, penalty, descent), descent.mode)
+        trainer = Trainer(linear_step(model, family, penalty, descent), descent.mode, device)
         kept = trainer, read(trainer.step.optimizer.variables)
     trainer, unused = kept
     write(trainer.step.model.variables, read(model.variables))

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework.config import disable_op_determinism, is_op_determinism_enabled
 from tensorflow.python.framework.random_seed import DEFAULT_GRAPH_SEED
 
-from tfregress.errors import SettingError
+from tfregress.process.devices import find_device
 from tfregress.training.batching import Batch
 from tfregress.training.feeds import ArrayFeed, Feed
 from tfregress.training.programs import Program, Traced
@@ -32,17 +32,10 @@ _MOST_XLA_PROGRAMS = 250
 
 def choose_device(device: str, program: Program, batch: Batch, steps: float) -> str:
     """Return TensorFlow's name for `"auto"`, `"cpu"`, `"gpu"`, or a name such as `"GPU:1"`."""
-    known = [found.name.removeprefix("/device:") for found in tf.config.list_logical_devices()]
-    if device == "auto":
-        suits_gpu = "GPU:0" in known and suits_a_gpu(program.work(batch), steps)
-        return "GPU:0" if suits_gpu else "CPU:0"
-    name = str(device).upper().removeprefix("/").removeprefix("DEVICE:")
-    if (name := name if ":" in name else f"{name}:0") not in known:
-        hint = " TensorFlow sees no GPU: install the cuda extra and a driver."
-        raise SettingError(
-            f"device must be 'auto' or one of {known}, not {device!r}.{hint * (name == 'GPU:0')}"
-        )
-    return name
+    if device != "auto":
+        return find_device(device)
+    has_gpu = tf.config.list_logical_devices("GPU")
+    return "GPU:0" if has_gpu and suits_a_gpu(program.work(batch), steps) else "CPU:0"
 
 
 def suits_a_gpu(work: float, steps: float) -> bool:

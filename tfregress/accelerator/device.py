@@ -1,0 +1,77 @@
+"""A TensorFlow device: copying to it, its free memory, and what happens when that runs out."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import psutil
+import tensorflow as tf
+
+from tfregress.rows.block import Matrix
+from tfregress.rows.runtime import Arrays
+
+# TensorFlow takes an array without copying it only if its address is a multiple of this.
+_ALIGNMENT = 64
+
+
+class Device:
+    """A device, for the length of one fit.
+
+    Attributes:
+        has_failed: Whether it has run out of memory. The CPU then makes all further passes.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name, self.has_failed = name, False
+
+    def copy(self, values: Matrix) -> tf.Tensor:
+        """Return numbers as a dense float64 tensor on the device."""
+        with tf.device(self.name):
+            if not isinstance(values, np.ndarray):
+                cells = values.tocoo()
+                places = np.column_stack(cells.coords).astype(np.int64)
+                return tf.scatter_nd(places, self.copy(cells.data), np.int64(cells.shape))
+            if values.ndim == 2 and values.strides[0] < values.strides[1] and len(values) > 1:
+                return tf.transpose(self.copy(values.T))  # The host would take far longer.
+            dtype = np.float32 if values.dtype == np.float32 else np.float64
+            flat = np.require(values, dtype, ["C", "ALIGNED", "WRITEABLE"]).ravel()
+            # `tf.constant` copies on the host first, which takes 3.6 times as long as DLPack.
+            head, body = np.split(flat, [-flat.ctypes.data % _ALIGNMENT // flat.itemsize])
+            if len(body) > 2**12:
+                view = tf.experimental.dlpack.from_dlpack(body.__dlpack__())
+                flat = tf.concat([head, view], 0) if len(head) else tf.identity(view)
+            return tf.cast(tf.reshape(flat, values.shape), tf.float64)
+
+    @property
+    def free_bytes(self) -> float:
+        if self.name.startswith("CPU"):
+            return psutil.virtual_memory().available / 2
+        return (
+            _memory_limit(self.name) - tf.config.experimental.get_memory_info(self.name)["current"]
+        )
+
+
+def on_device(method: Callable[..., Arrays]) -> Callable[..., Arrays]:
+    """Run a method on its object's `device`. Once memory runs out, return `()` instead."""
+
+    @functools.wraps(method)
+    def attempt(self: Any, *arguments: Any) -> Arrays:
+        if not self.device.has_failed:
+            try:
+                with tf.device(self.device.name):
+                    return method(self, *arguments)
+            # cuBLAS reports a lack of working memory as an internal error.
+            except (tf.errors.ResourceExhaustedError, tf.errors.InternalError):
+                self.device.has_failed = True
+        return ()
+
+    return attempt
+
+
+@functools.cache
+def _memory_limit(name: str) -> int:
+    """Return the most that TensorFlow will allocate on a GPU, which only a session tells."""
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        limits = (one for one in session.list_devices() if one.name.endswith(f"/device:{name}"))
+        return next(limits).memory_limit_bytes

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -43,19 +42,22 @@ def on_arrays(job: str) -> list[Row]:
     regressors = LinearRegressor().fit(few, numbers), Ridge().fit(few, numbers)
     logistic = LogisticRegression(solver="newton-cholesky")
     classifiers = LinearClassifier().fit(few, classes), logistic.fit(few, classes)
-    coef, means, results = regressors[1].coef_, few.mean(axis=0), []
+    frame = pd.DataFrame(X).add_prefix("x")
+    explainer, means = LinearRegressor().fit(frame[:9999], numbers), frame[:9999].mean()
 
-    def by_hand(rows: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame((rows - means) * coef, copy=False)
+    def explain(size: str, rows: pd.DataFrame) -> Row:
+        ours = functools.partial(explainer.explain, rows)
+        return _pair(f"`explain`, {size}", ours, "pandas", lambda: (rows - means) * explainer.coef_)
 
-    for size, count in _SIZES.items():
-        explain = (functools.partial(call, X[:count]) for call in (regressors[0].explain, by_hand))
-        results += [
+    return [
+        row
+        for size, count in _SIZES.items()
+        for row in (
             _same_call(size, "predict", *regressors, X[:count]),
             _same_call(size, "predict_proba", *classifiers, X[:count]),
-            _pair(f"`explain`, {size}", next(explain), "NumPy", next(explain), None),
-        ]
-    return results
+            explain(size, frame[:count]),
+        )
+    ]
 
 
 def on_frames(job: str) -> list[Row]:

@@ -100,7 +100,7 @@ class Contest:
             for solver in ["cholesky"] * (not sparse.issparse(self.matrix)) + ["lsqr", "sparse_cg"]
         }
         return peers | (
-            {} if self.alpha else {"LinearRegression": local(self._fit(LinearRegression))}
+            {} if self.alpha else {"LinearRegression": forked(self._fit(LinearRegression))}
         )
 
     def _logistic_regressions(self) -> dict[str, Peer]:

@@ -40,6 +40,8 @@ _TOLERANCES = [float(f"1e-{digits}") for digits in range(2, 13)]
 _LONGEST_TRY = 90.0
 # How many times the fastest peer's time another may take, to be a finalist and to stay one.
 _FINALIST, _CLOSE = 2.0, 1.3
+# What imports and new memory can add to a peer's first fit. That must not rule the peer out.
+_COLD_START = 1.0
 
 
 @dataclass(frozen=True)
@@ -141,9 +143,9 @@ class _Field:
         tighter = [tolerance for tolerance in _TOLERANCES if tolerance <= entry.tolerance]
         with contextlib.suppress(TimeoutError, ValueError):
             for attempt in (entry._replace(tolerance=tolerance) for tolerance in tighter):
-                run = self._run(attempt, limit + 1)
-                if attempt == entry and _cost(run) < 1:  # A cold start must not rule a peer out.
-                    run = min(run, self._run(attempt, limit + 1), key=_cost)
+                run = self._run(attempt, limit + _COLD_START)
+                if attempt == entry and _cost(run) < _COLD_START:
+                    run = min(run, self._run(attempt, limit + _COLD_START), key=_cost)
                 if _cost(run) > limit:
                     break
                 if self.arrives(run.result):
@@ -193,7 +195,7 @@ def _deadline(seconds: float) -> Iterator[None]:
 
     started = busy()
     signal.signal(signal.SIGALRM, check)
-    signal.setitimer(signal.ITIMER_REAL, seconds if seconds < math.inf else 0, 0.5)
+    signal.setitimer(signal.ITIMER_REAL, seconds if seconds < math.inf else 0, 0.2)
     try:
         yield
     finally:

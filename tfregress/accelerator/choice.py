@@ -53,7 +53,7 @@ class Work:
         device_gram = self.rows * device_gram_row
         saved = host_pass + host_gram - device_gram  # The moments, and one Gram matrix.
         if not self.family.quadratic:  # The CPU forms its further Hessians from small samples.
-            passes = 12 if outputs == 1 else 40
+            passes = 12 if outputs == 1 else 20
             saved += self.solves * (passes * (host_pass - device_pass) - 4 * outputs * device_gram)
         return saved - _SET_UP - _COPY_OF_A_NUMBER * self.rows * max(self.columns, dense)
 

@@ -103,13 +103,12 @@ class DeviceRows(Accelerator):
 
 def _moments(numbers: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
     """Stack a block's `Moments`. Correcting the mean once gives a constant column no variance."""
-    is_known = tf.math.is_finite(numbers)
-    known = tf.cast(is_known, tf.float64)
+    known = tf.cast(tf.math.is_finite(numbers), tf.float64)
     missing = tf.reduce_sum(tf.cast(tf.math.is_nan(numbers), tf.float64), 0)
     infinite = len(numbers) - tf.reduce_sum(known, 0) - missing
 
     def weighted_sum(values: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(weight * tf.where(is_known, values, 0), 0)
+        return tf.matmul(weight, tf.math.multiply_no_nan(values, known), transpose_a=True)[0]
 
     total = weighted_sum(known)
     mean = tf.math.divide_no_nan(weighted_sum(numbers), total)

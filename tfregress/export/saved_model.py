@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -41,12 +40,12 @@ def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder
             eta += _offset(inputs, column.name, schema)[:, None]
         return _answers(eta, schema, family)
 
-    archive = keras.export.ExportArchive()
-    for part in filter(None, (model, lookup)):
-        archive.track(part)
-    function = tf.function(serve, input_signature=[_signature(schema)], autograph=False)
-    archive.add_endpoint("serving_default", function)
-    archive.write_out(str(folder), verbose=False)
+    # Keras's `ExportArchive` would trace the model three times, and tracing is most of an export.
+    traced = tf.function(serve, autograph=False).get_concrete_function(_signature(schema))
+    root = tf.train.Checkpoint()
+    root.serving_default, root.lookup, root.variables = traced, lookup, list(traced.variables)
+    root.trainable_variables = list(traced.trainable_variables)
+    tf.saved_model.save(root, str(folder), signatures={"serving_default": traced})
 
 
 def _signature(schema: Schema) -> dict[str, tf.TensorSpec]:

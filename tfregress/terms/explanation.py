@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from tfregress.families.logged import Logged
-from tfregress.rows.block import Block, dense
+from tfregress.rows.block import Block, Matrix, dense
 from tfregress.terms.basis import primed
 from tfregress.terms.predictor import Predictor
+from tfregress.terms.rotated import Rotated
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,14 @@ class Explanation:
 
     def effects(self, block: Block) -> np.ndarray:
         """Return `[rows, columns]`."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            effects = self._within_limits(self._unlimited(block))
+            if not np.isfinite(effects.sum()):
+                self.predictor.block_eta(block)  # It names the column that overflows.
+        return effects
+
+    def _unlimited(self, block: Block) -> np.ndarray:
         basis, rows = self.predictor.basis, len(block)
-        self.predictor.block_eta(block)  # It refuses a row that overflows.
         matrix = basis.matrix(block)
         placed = [(span, term) for span, term in basis.placed() if term.size]
         effects = []
@@ -45,14 +52,12 @@ class Explanation:
             effects.append(np.full(rows, coef[0]))
             for (span, term), (values, scaling) in zip(placed, matrix.parts, strict=True):
                 slopes = coef[span] / scaling.scale if scaling else coef[span]
-                starts = np.cumsum([0, *term.parts.values()])
-                by_part = sparse.csc_array((slopes, np.arange(term.size), starts))
-                effects.append(
-                    dense(values @ by_part) - (scaling.center @ by_part if scaling else 0)
-                )
+                parts = list(term.parts.values())
+                effects.append(effect := _by_part(values, slopes, parts))
+                effect -= _by_part(scaling.center[None], slopes, parts) if scaling else 0
             effects += [] if block.offset is None else [block.offset]
             effects += [np.full(rows, constant) for constant in self._smearing]
-        return self._within_limits(np.column_stack(effects))
+        return np.column_stack(effects)
 
     def _within_limits(self, effects: np.ndarray) -> np.ndarray:
         """Where the smooth terms' sum is held to its limits, scale each of them down alike."""
@@ -76,3 +81,14 @@ class Explanation:
     def _smearing(self) -> list[float]:
         family = self.predictor.family
         return [np.log(family.smearing)] if isinstance(family, Logged) else []
+
+
+def _by_part(values: Matrix | Rotated, slopes: np.ndarray, sizes: list[int]) -> np.ndarray:
+    """Return `[rows, parts]`: the product of each run of columns with its slopes."""
+    if len(sizes) == 1:
+        return values @ slopes[:, None]
+    if isinstance(values, np.ndarray) and set(sizes) == {1}:
+        return values * slopes
+    return dense(
+        values @ sparse.csc_array((slopes, np.arange(len(slopes)), np.cumsum([0, *sizes])))
+    )

@@ -25,7 +25,10 @@ _BY_TARGET: Any = None
 def probabilities(eta: np.ndarray) -> np.ndarray:
     """Turn `[rows, outputs]` logits into `[rows, classes]` probabilities."""
     if eta.shape[1] == 1:
-        return special.expit(eta * [-1, 1])
+        odds = np.concatenate([eta, -eta], axis=1)  # Those against each class, once exponentiated.
+        with np.errstate(over="ignore"):
+            np.exp(odds, out=odds)
+        return np.reciprocal(np.add(odds, 1, out=odds), out=odds)
     return special.softmax(eta, axis=1)
 
 

@@ -1,6 +1,5 @@
 """Choosing the solver for a problem."""
 
-import functools
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.absorbed import Absorbed, can_absorb, identified, least_squares_within
-from tfregress.solvers.factor import cholesky, factor_design, submatrix
+from tfregress.solvers.factor import Factor, condition_of, factor_design
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.kinked import kinked
 from tfregress.solvers.least_squares import least_squares
@@ -89,37 +88,41 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
     """Minimise. Return too the problem as solved, with the terms that are not identified fixed."""
     check_start(problem)
     check_levels(problem.design, problem.family)
-    terms, collinear = problem.free[:, -1], False
+    terms = problem.free[:, -1]
     if problem.family.quadratic and can_absorb(problem):
         return least_squares_within(problem)
     if len(terms) > MAX_MATRIX_SIDE and can_absorb(problem):
         problem = identified(problem, Absorbed.of(problem))
     elif len(terms) > MAX_MATRIX_SIDE:
         problem = replace(problem, free=problem.free & ~_absorbed(problem.design)[:, None])
-    elif problem.family.quadratic or not _is_plainly_identified(problem, terms):
-        factor = factor_design(problem.design, terms, np.zeros(len(terms)))
+    else:
+        factor = None if problem.family.quadratic else _identified_by_sample(problem.design, terms)
+        factor = factor or factor_design(problem.design, terms, np.zeros(len(terms)))
         problem = replace(problem, free=problem.free & factor.kept[:, None])
         if problem.family.quadratic:
             return problem, least_squares(problem, factor)
-        collinear = factor.is_collinear
+        if factor.error > 1e-10:
+            problem = replace(problem, condition=condition_of(factor.r))
     if problem.family.quadratic:
         return problem, quasi_newton(problem)
     if problem.family.kink:
         result = kinked(problem)
         problem = estimated_at(problem, result.coef)
         return problem, replace(result, factor=observed_factor(problem, result.coef))
-    newton = functools.partial(maximum_likelihood, collinear=collinear)
-    return with_nuisance(problem, newton if problem.family.strictly_convex else m_estimate)
+    solver = maximum_likelihood if problem.family.strictly_convex else m_estimate
+    return with_nuisance(problem, solver)
 
 
-def _is_plainly_identified(problem: Problem, terms: np.ndarray) -> bool:
-    """Tell whether one row in 16 shows the terms to be far from dependent. Then all rows do."""
-    design = problem.design
-    if design.rows < max(400 * len(terms), 10**5):
-        return False
-    some = design.source.collect(lambda block: block.take(slice(0, None, 16)), problem.cells)
-    gram = submatrix(design.sums_over(some)[0], terms) * (16 / design.weight)
-    return (gram.diagonal() > design.mean_square[terms] / 100).all() and cholesky(gram)[1] < 1e7
+def _identified_by_sample(design: Design, terms: np.ndarray) -> Factor | None:
+    """Factor some of the rows, if they show the terms to be independent. Then all rows do."""
+    step = min(design.rows // max(4 * len(terms), 3000), 64)
+    if step < 8:
+        return None
+    some = design.thinned(step)
+    if (some.normal_equations.gram.diagonal() < design.mean_square / 100)[terms].any():
+        return None
+    factor = factor_design(some, terms, np.zeros(len(terms)))
+    return factor if factor.kept[terms].all() else None
 
 
 def _absorbed(design: Design) -> np.ndarray:

@@ -1,24 +1,34 @@
 """The triangular factor of a design: by Cholesky when that is safe, and otherwise by QR."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from tfregress.rows import sizes
 from tfregress.rows.block import Block
-from tfregress.rows.runtime import Arrays
 from tfregress.rows.threads import threads_to_factor
+from tfregress.solvers.qr import (
+    EPSILON,
+    Roots,
+    cholesky_twice,
+    householder,
+    independent_columns,
+    triangle,
+)
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import DesignMatrix
 
-EPSILON = float(np.finfo(np.float64).eps)
 #: Where Cholesky's factor of a Hessian may be further off than this, QR gives the factor.
 MOST_CHOLESKY_ERROR = 1e-6
-_COLLINEAR = 1e11
+# Refinement mends a solution through a factor with this error. The standard errors, which come
+# straight from the factor, then have about five digits: more than a sample can determine.
+_MENDABLE = 1e-3
+# A Gram matrix of fewer multiplications is cheap enough to spend a pass on further digits.
+_LARGE = 1e9
+# With fewer than this, Householder's QR is the quicker.
+_TINY = 1e7
 
 
 @dataclass(frozen=True)
@@ -32,11 +42,6 @@ class Factor:
     r: np.ndarray
     kept: np.ndarray
     error: float
-
-    @property
-    def is_collinear(self) -> bool:
-        """Whether the Gram matrix, with its diagonal scaled to 1, has a huge condition number."""
-        return self.error > EPSILON * _COLLINEAR and cholesky(self.r.T @ self.r)[1] > _COLLINEAR
 
 
 def submatrix(matrix: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -89,79 +94,71 @@ def solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return linalg.blas.dtrsv(r, linalg.blas.dtrsv(r, vector, trans=1))
 
 
+def condition_of(r: np.ndarray) -> float:
+    """Estimate the condition number of `r.T @ r`, once its diagonal is scaled to 1.
+
+    Inverse iteration finds the smallest eigenvalue, and the largest is taken as √side. That is how
+    rounding errors of random signs add up, whereas the bound of `cholesky` lets them all agree.
+    """
+    if not (r.size and r.diagonal().all()):
+        return math.inf if r.size else 1.0
+    r, scale = np.asfortranarray(r), np.sqrt(np.einsum("ij,ij->j", r, r))
+    vector = np.random.default_rng(0).standard_normal(len(r))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(4):
+            vector = scale * solve(r, scale * vector / np.linalg.norm(vector))
+        return float(np.nan_to_num(np.linalg.norm(vector) * np.sqrt(len(r)), nan=np.inf))
+
+
+def accurate_cholesky(
+    design: Design, gram: np.ndarray, most_error: float = MOST_CHOLESKY_ERROR
+) -> tuple[np.ndarray | None, float]:
+    """Return Cholesky's factor, or `None` if it is too inexact, and its relative error."""
+    r, condition = cholesky(gram.copy())
+    if is_large := design.rows * len(r) ** 2 > _LARGE and condition < math.inf:
+        condition = condition_of(r)
+    error = EPSILON * design.basis.cancellation * condition
+    return r if error < (_MENDABLE if is_large else most_error) else None, error
+
+
+def factor_rows(design: Design, chosen: np.ndarray, roots: Roots, gram: np.ndarray) -> np.ndarray:
+    """Factor a Gram matrix with the help of its rows, losing no digit to squaring."""
+    work = design.rows * len(gram) ** 2
+    if work < _TINY or design.rows < 4 * len(gram):
+        return householder(design, chosen, roots)
+    least_pivot = design.basis.cancellation**0.5 * (1e-4 if work > _LARGE else 1e-2)
+    return cholesky_twice(design, chosen, roots, gram, least_pivot)
+
+
+def factor_gram(design: Design, chosen: np.ndarray, roots: Roots, gram: np.ndarray) -> np.ndarray:
+    """Factor a Gram matrix, and go back to its rows only if its condition needs that."""
+    r, _ = accurate_cholesky(design, gram)
+    return factor_rows(design, chosen, roots, gram) if r is None else r
+
+
 def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Factor:
     """Factor the terms in a mask. Without a ridge, leave out each that depends on others."""
     gram = submatrix(design.normal_equations.gram, terms)
     add_to_diagonal(gram, ridge[terms])
     if design.basis.has_smooths:  # QR would make their columns dense.
-        return Factor(positive_factor(gram), terms, 1e-3)
-    r, condition = cholesky(gram)
-    error = EPSILON * design.basis.cancellation * condition
-    # Refinement mends a solution, but standard errors come straight from the factor.
-    if error < (1e-3 if ridge.any() else 1e-8):
+        return Factor(positive_factor(gram), terms, _MENDABLE)
+    r, error = accurate_cholesky(design, gram, _MENDABLE if ridge.any() else 1e-8)
+    if r is not None:
         return Factor(r, terms, error)
-    r = factor_rows(design, terms[:, None], lambda block, _: np.sqrt(block.weight)[:, None, None])
-    if ridge.any():
-        return Factor(_triangle(np.vstack([r, np.diag(np.sqrt(ridge[terms]))])), terms, 1e-3)
-    order, independent = (
-        np.argsort(design.precedence[terms], kind="stable"),
-        np.empty(len(gram), bool),
+    r = factor_rows(
+        design, terms[:, None], _weights, submatrix(design.normal_equations.gram, terms)
     )
-    ordered = _triangle(r[:, order]) if design.basis.levels else r
-    independent[order] = independent_columns(ordered, design.rounding[terms][order])
+    if ridge.any():
+        r = triangle(np.vstack([r, np.diag(np.sqrt(ridge[terms]))]))
+        return Factor(np.asfortranarray(r), terms, _MENDABLE)
+    order = np.argsort(design.precedence[terms], kind="stable")
+    ordered = triangle(r[:, order]) if design.basis.levels else r
+    independent = independent_columns(ordered, design.rounding[terms][order])[np.argsort(order)]
     kept = terms.copy()
     kept[terms] = independent
-    return Factor(
-        np.asfortranarray(r if independent.all() else _triangle(r[:, independent])), kept, 1e-3
-    )
+    r = r if independent.all() else triangle(r[:, independent])
+    return Factor(np.asfortranarray(r), kept, _MENDABLE)
 
 
-def _triangle(rows: np.ndarray) -> np.ndarray:
-    (packed, _), _ = linalg.qr(rows, mode="raw", overwrite_a=True, check_finite=False)
-    return np.triu(packed[: rows.shape[1]])
-
-
-def factor_rows(
-    design: Design,
-    chosen: np.ndarray,
-    roots: Callable[[Block, DesignMatrix], np.ndarray],
-    depth: int = 1,
-) -> np.ndarray:
-    """Factor the mean of `(B.T @ B) ⊗ x xᵀ` by QR in blocks, losing no digit to squaring.
-
-    Args:
-        chosen: The `[terms, outputs]` mask of the coefficients, taken output by output.
-        roots: Gives each row's `B`, `[rows, depth, outputs]`.
-    """
-    outputs, positions = np.nonzero(chosen.T)
-
-    def step(block: Block) -> Arrays:
-        terms = design.basis.matrix(block)
-        root = roots(block, terms) / np.sqrt(design.weight)
-        factors = root[:, :, outputs] if chosen.shape[1] > 1 else root
-        rows = terms.to_array()[:, None, positions] * factors
-        return (_triangle(rows.reshape(len(block) * depth, -1)),)
-
-    source = design.source.cut(sizes.ordinary(max(len(chosen), len(positions))) // depth)
-    (r,) = source.fold(step, lambda left, right: (_triangle(np.vstack([*left, *right])),))
-    return r
-
-
-def independent_columns(r: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    """Go left to right, and mask out each column that the earlier ones give to within rounding."""
-    independent = np.zeros(r.shape[1], bool)
-    noise = np.linalg.norm(r, axis=0) * rounding
-    rank = 0
-    for column in range(len(independent)):
-        if rank == len(r):
-            break
-        allowed = noise[column]
-        if rank and abs(r[rank, rank]) < 1e10 * allowed:
-            recipe = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank], check_finite=False)
-            allowed += np.linalg.norm(recipe * noise[independent])
-        if abs(r[rank, rank]) > 64 * allowed:
-            independent[column] = True
-            rank += 1
-        elif r.shape[1] > rank + 1:
-            _, r = linalg.qr_delete(np.eye(len(r)), r, rank, which="col", check_finite=False)
-    return independent
+def _weights(block: Block, _: DesignMatrix) -> np.ndarray:
+    return np.sqrt(block.weight)[:, None, None]

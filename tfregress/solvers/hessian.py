@@ -10,7 +10,7 @@ from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.threads import parallel_map
-from tfregress.solvers.factor import add_to_diagonal, submatrix
+from tfregress.solvers.factor import add_to_diagonal, condition_of, factor_gram, submatrix
 from tfregress.solvers.problem import Problem, draw_by
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import DesignMatrix
@@ -37,6 +37,15 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
         hessian = paired_gram(problem.design, chosen, second_derivatives)
     add_to_diagonal(hessian, (problem.l2 * chosen).T[chosen.T])
     return hessian
+
+
+def collinear_factor(problem: Problem, coef: np.ndarray, hessian: np.ndarray) -> np.ndarray | None:
+    """Factor an ill-conditioned Hessian accurately, if the columns' condition explains its own."""
+    if problem.condition == 1:
+        return None
+    r = factor_gram(problem.design, problem.free, problem.curvature_roots(coef), hessian)
+    is_explained = len(r) == len(hessian) and condition_of(r) < 100 * problem.condition
+    return np.asfortranarray(r) if is_explained else None
 
 
 def expected_hessian(problem: Problem, coef: np.ndarray) -> np.ndarray:

@@ -7,14 +7,17 @@ import numpy as np
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.solvers.factor import EPSILON, Factor, solve
+from tfregress.solvers.factor import Factor, solve
 from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.qr import EPSILON
 from tfregress.terms.basis import Basis
 from tfregress.terms.compensated import Doubled
 
 # Up to this many numbers a solution is always refined, if need be in double-double arithmetic.
 _SMALL = 200_000
+# A larger one is refined until this relative error is left, as QR leaves at a condition of 1e6.
+_ENOUGH = 1e-10
 _MOST_REFINEMENTS = 10
 
 
@@ -65,8 +68,12 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
                 break
             history.record(step, epoch=step, loss=value)
             refined = refined - correction if doubled else Doubled.of(refined.high - correction)
-            value, last = max(value - float(np.vdot(gradient, correction)) / 2, 0), size
-            if size * factor.error <= precision * np.linalg.norm(coef - start.coef) / 100:
+            value = max(value - float(np.vdot(gradient, correction)) / 2, 0)
+            whole = float(np.linalg.norm(coef - start.coef))
+            # Each correction shrinks the error by about the same ratio, as the first solve did.
+            is_enough = not small and size**2 <= _ENOUGH * whole * min(last, whole)
+            last = size
+            if is_enough or size * factor.error <= precision * whole / 100:
                 step += 1
                 break
         else:
@@ -87,7 +94,7 @@ def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:
         weighted = error * block.weight[:, None]
         return np.sum(weighted * error), terms.weighted_sums(weighted)
 
-    squares, sums = design.source.fold(step)
+    squares, sums = design.long_blocks(1).fold(step)
     value = (squares / design.weight + np.sum(problem.l2 * coef**2)) / 2
     return float(value), sums / design.weight + problem.l2 * coef
 

@@ -16,21 +16,21 @@ from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.absorbed import can_absorb, finished_within
 from tfregress.solvers.factor import (
-    EPSILON,
     MOST_CHOLESKY_ERROR,
+    accurate_cholesky,
     cholesky,
-    factor_rows,
-    independent_columns,
+    condition_of,
     positive_factor,
     solve,
 )
-from tfregress.solvers.hessian import expected_hessian, full_hessian
+from tfregress.solvers.hessian import collinear_factor, expected_hessian, full_hessian
 from tfregress.solvers.history import FitResult, StopReason
 from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.qr import EPSILON, householder, independent_columns
 from tfregress.solvers.quasi_newton import quasi_newton
 from tfregress.solvers.separation import separation_along
-from tfregress.terms.matrix import DesignMatrix
+from tfregress.terms.design import Design
 
 # An outlier x takes about ln(x) steps to stop mattering, and its square must fit in a float.
 _MOST_STEPS = 400
@@ -40,17 +40,11 @@ _CERTAIN = 1e-7
 # A mean loss below this is that of a perfect fit.
 _PERFECT = 1e-9
 # A step that moves no `eta` by more than this is the last.
-_STILL = 1e-7
+_STILL = 1e-6
 
 
-def maximum_likelihood(
-    problem: Problem, start: np.ndarray | None, collinear: bool
-) -> tuple[Problem, FitResult]:
-    """Minimise, or raise `SeparationError`. The problem comes back on the result's basis.
-
-    Args:
-        collinear: Whether the columns alone would explain an ill-conditioned Hessian.
-    """
+def maximum_likelihood(problem: Problem, start: np.ndarray | None) -> tuple[Problem, FitResult]:
+    """Minimise, or raise `SeparationError`. The problem comes back on the result's basis."""
     if problem.free.sum() > MAX_MATRIX_SIDE:
         rough = quasi_newton(problem, start, tolerance=1e-8)
         if rough.loss < 1e-6 and problem.design.schema.labels:
@@ -60,13 +54,13 @@ def maximum_likelihood(
             raise separation_along(problem.design, step)
         return problem, finished_within(problem, result) if can_absorb(problem) else result
 
-    rough = quasi_newton(problem, start, limit=10 if collinear else 300)
+    rough = quasi_newton(problem, start, limit=20 if problem.is_collinear else 300)
     if not (problem.family.canonical or rough.stop.failed):
         rough = _scored(problem, rough)
         if rough.expected_factor is not None:
             return problem, rough
     try:
-        return _newton(problem, rough, collinear)
+        return _newton(problem, rough)
     except SeparationError:
         raise name_escape(problem, rough.coef) from None
 
@@ -83,38 +77,23 @@ def _scored(problem: Problem, rough: FitResult) -> FitResult:
     Classic standard errors need the expected Hessian, so that saves forming the observed one.
     """
     point = problem.evaluate(rough.coef)
-    factor, condition = cholesky(expected_hessian(problem, point.coef))
-    if point.value < _PERFECT or condition * EPSILON > MOST_CHOLESKY_ERROR:
+    factor, _ = accurate_cholesky(problem.design, expected_hessian(problem, point.coef))
+    if point.value < _PERFECT or factor is None:
         return rough
     step = newton_step(problem, factor, point)
     move = _largest_move(problem, point.coef, step)
-    scored = replace(rough, coef=point.coef + step) if move < 100 * _STILL else rough
+    scored = replace(rough, coef=point.coef + step) if move < 10 * _STILL else rough
     return replace(scored, loss=point.value, expected_factor=factor) if move < _STILL else scored
 
 
-def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Problem, FitResult]:
-    """Step until no `eta` moves. Where Cholesky would lose too many digits, use QR."""
+def _newton(problem: Problem, rough: FitResult) -> tuple[Problem, FitResult]:
+    """Step until no `eta` moves."""
     point, flat = problem.evaluate(rough.coef), not rough.stop.failed
     for count in range(1, _MOST_STEPS):
         if point.value < _PERFECT or count % _STEPS_BETWEEN_CHECKS == 0:
             problem, point = _recentred(problem, point)
             check_determined(problem, point.coef)
-        factor, condition = cholesky(full_hessian(problem, point.coef, problem.free))
-        if condition * EPSILON > MOST_CHOLESKY_ERROR:
-            problem, point = _recentred(problem, point)
-            factor, condition = cholesky(full_hessian(problem, point.coef, problem.free))
-        noise = 0.0
-        if condition * EPSILON > MOST_CHOLESKY_ERROR:
-            # With many coefficients QR is slow, and a singular Hessian is evidence enough.
-            if condition * EPSILON > 1e-2 and len(factor) > 256 and not collinear:
-                raise SeparationError
-            if flat:
-                check_determined(problem, point.coef)
-            factor = _hessian_by_qr(problem, point.coef)
-            if not factor.diagonal().all():
-                raise SeparationError
-            noise = min(EPSILON * np.linalg.cond(factor / np.linalg.norm(factor, axis=0)), 1e-4)
-
+        problem, point, factor, noise = _factored(problem, point, flat)
         step = newton_step(problem, factor, point)
         if _largest_move(problem, point.coef, step) < _STILL + 10 * noise:
             if count > 1:
@@ -134,22 +113,49 @@ def _newton(problem: Problem, rough: FitResult, collinear: bool) -> tuple[Proble
     return problem, FitResult(point.coef, point.value, rough.history, StopReason.STALLED)
 
 
+def _factored(
+    problem: Problem, point: Point, flat: bool
+) -> tuple[Problem, Point, np.ndarray, float]:
+    """Factor the Hessian. If it is worse conditioned than the columns explain, find out why.
+
+    The cause is an outlier, which recentring mends, or else separation. The last result is the
+    relative rounding error of a step.
+
+    Args:
+        flat: Whether the objective has stopped falling.
+    """
+    free = problem.free
+    hessian = full_hessian(problem, point.coef, free)
+    factor, condition = cholesky(hessian.copy())
+    if condition * EPSILON <= MOST_CHOLESKY_ERROR:
+        return problem, point, factor, 0.0
+    if (mended := collinear_factor(problem, point.coef, hessian)) is not None:
+        return problem, point, mended, _noise(mended)
+
+    problem, point = _recentred(problem, point)
+    hessian = full_hessian(problem, point.coef, free)
+    factor, condition = cholesky(hessian.copy())
+    if condition * EPSILON <= MOST_CHOLESKY_ERROR:
+        return problem, point, factor, 0.0
+    # With many coefficients QR is slow, and a singular Hessian is evidence enough.
+    if condition * EPSILON > 1e-2 and len(factor) > 256 and not problem.is_collinear:
+        raise SeparationError
+    if flat:
+        check_determined(problem, point.coef)
+    factor = householder(problem.design, free, problem.curvature_roots(point.coef))
+    if not factor.diagonal().all():
+        raise SeparationError
+    return problem, point, factor, _noise(factor)
+
+
+def _noise(factor: np.ndarray) -> float:
+    return min(EPSILON * condition_of(factor) ** 0.5, 1e-4)
+
+
 def newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
     step = np.zeros_like(point.coef)
     step.T[problem.free.T] = -solve(factor, point.gradient.T[problem.free.T])
     return step
-
-
-def _hessian_by_qr(problem: Problem, coef: np.ndarray, floor: float = 0) -> np.ndarray:
-    family = problem.family
-
-    def roots(block: Block, terms: DesignMatrix) -> np.ndarray:
-        root = family.curvature_root(
-            block.target, family.eta(problem.eta(block, terms, coef)), floor
-        )
-        return root * np.sqrt(block.weight)[:, None, None]
-
-    return factor_rows(problem.design, problem.free, roots, problem.outputs)
 
 
 def _certain(problem: Problem) -> float:
@@ -159,8 +165,14 @@ def _certain(problem: Problem) -> float:
 
 def check_determined(problem: Problem, coef: np.ndarray) -> None:
     """Raise unless the rows that are still in doubt determine every coefficient."""
-    rounding = np.broadcast_to(problem.design.rounding, problem.free.T.shape)[problem.free.T]
-    if not independent_columns(_hessian_by_qr(problem, coef, _certain(problem)), rounding).all():
+    design, roots = problem.design, problem.curvature_roots(coef, _certain(problem))
+    rounding = np.broadcast_to(design.rounding, problem.free.T.shape)[problem.free.T]
+
+    def is_determined(rows: Design) -> bool:
+        return independent_columns(householder(rows, problem.free, roots), rounding).all()
+
+    step = design.rows // max(4 * len(rounding), 3000)  # If some of the rows do, then all do.
+    if not ((step >= 8 and is_determined(design.thinned(step))) or is_determined(design)):
         raise SeparationError
 
 

@@ -10,7 +10,12 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.threads import parallel_map, threads_to_factor
 from tfregress.solvers.factor import add_to_diagonal, positive_factor, solve, submatrix
-from tfregress.solvers.hessian import full_hessian, hessian_blocks, hessian_diagonal
+from tfregress.solvers.hessian import (
+    collinear_factor,
+    full_hessian,
+    hessian_blocks,
+    hessian_diagonal,
+)
 from tfregress.solvers.problem import Problem
 
 Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -24,7 +29,10 @@ class Whole:
         hessian = full_hessian(problem.on(sample), coef, problem.free)
         missed = _missed_curvature(problem, sample)
         add_to_diagonal(hessian, missed.T[problem.free.T])
-        self._factor = positive_factor(hessian)
+        factor = None
+        if problem.is_collinear and not (problem.is_penalised or problem.damping or missed.any()):
+            factor = collinear_factor(problem.on(sample), coef, hessian)
+        self._factor = positive_factor(hessian) if factor is None else factor
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         step = np.zeros_like(gradient)

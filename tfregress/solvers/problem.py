@@ -13,6 +13,7 @@ from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.null import Null
 from tfregress.solvers.penalty import Penalty
+from tfregress.solvers.qr import Roots
 from tfregress.terms.design import Design
 from tfregress.terms.matrix import DesignMatrix
 
@@ -39,6 +40,7 @@ class Problem:
             near 0 it is Newton's.
         strengths: Those of the smooth terms' own penalties, once they are chosen.
         least_ridge: A slight ridge that every smooth term's coefficient has besides.
+        condition: That of the design's Gram matrix, if it has been measured.
     """
 
     design: Design
@@ -51,6 +53,7 @@ class Problem:
     damping: float = 0.0
     strengths: np.ndarray | None = None
     least_ridge: float = 0.0
+    condition: float = 1.0
 
     @classmethod
     def of(cls, design: Design, family: Family, penalty: Penalty, standardized: bool) -> Self:
@@ -79,6 +82,11 @@ class Problem:
     @property
     def is_penalised(self) -> bool:
         return self.penalty.alpha > 0 or self.strengths is not None
+
+    @property
+    def is_collinear(self) -> bool:
+        """Whether the columns alone would explain a Hessian that is singular to rounding."""
+        return self.condition > 1e11
 
     def paid(self, coef: np.ndarray) -> float:
         """Return the penalties' part of the objective."""
@@ -193,6 +201,16 @@ class Problem:
         if self.damping:
             curvatures = np.maximum(curvatures, self.damping * family.secant(block.target, eta))
         return curvatures.reshape(len(block), self.outputs) * block.weight[:, None]
+
+    def curvature_roots(self, coef: np.ndarray, floor: float = 0) -> Roots:
+        """Return what gives the rows' weighted `Family.curvature_root`."""
+
+        def roots(block: Block, terms: DesignMatrix) -> np.ndarray:
+            eta = self.family.eta(self.eta(block, terms, coef))
+            root = self.family.curvature_root(block.target, eta, floor)
+            return root * np.sqrt(block.weight)[:, None, None]
+
+        return roots
 
     def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         """The family differentiates the loss in `eta`; BLAS carries that on to `coef`."""

@@ -19,6 +19,7 @@ from tfregress.solvers.line_search import Proposal, minimize
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.preconditioners import ByGroups, ByRows, Preconditioner, Whole
 from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.qr import EPSILON
 
 _GROUP = 256
 # What it costs, in passes, to draw a sample that has the rare terms.
@@ -69,6 +70,8 @@ class _QuasiNewton:
         ends_by_newton = problem.family.strictly_convex and not problem.is_penalised
         if ends_by_newton and problem.design.basis.levels and self._best == _Form.SAMPLED:
             self.tolerance = 1e-15
+        # The gradient's own rounding promises this much gain.
+        self.tolerance = max(self.tolerance, min(EPSILON**2 * problem.condition, 1e-8))
 
     def warm_start(self) -> np.ndarray:
         """Solve a sample, if there are many rows. Its optimum is a few passes from theirs."""

@@ -13,7 +13,7 @@ from scipy.linalg import bandwidth, lapack
 from tfregress.rows.block import Block
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.absorbed import Absorbed, AbsorbedResult, LevelMeans
-from tfregress.solvers.factor import EPSILON, MOST_CHOLESKY_ERROR, cholesky, factor_rows
+from tfregress.solvers.factor import cholesky, factor_gram
 from tfregress.solvers.hessian import PairWeights, full_hessian, paired_gram
 from tfregress.solvers.history import FitResult
 from tfregress.solvers.problem import Problem
@@ -174,11 +174,8 @@ def mean_products(problem: Problem, scores: Scores) -> np.ndarray:
 
 def factor_products(problem: Problem, scores: Scores) -> np.ndarray:
     """Factor `mean_products`."""
-    design, free = problem.design, problem.free
-    factor, condition = cholesky(mean_products(problem, scores))
-    if condition * EPSILON < MOST_CHOLESKY_ERROR:
-        return factor
-    return factor_rows(design, free, lambda block, matrix: scores(block, matrix)[:, None])
+    gram = mean_products(problem, scores)
+    return factor_gram(problem.design, problem.free, lambda *row: scores(*row)[:, None], gram)
 
 
 def column_runs(count: int, length: int) -> Iterator[slice]:

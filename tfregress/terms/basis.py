@@ -168,8 +168,8 @@ class Basis:
     def _columns(self, values: Matrix | Rotated, scaling: Scaling | None) -> Columns:
         if scaling is None or isinstance(values, Rotated) or not self._far_from_zero:
             return Columns(values, scaling)
-        if sparse.issparse(values):  # Only the far columns, which are nearly full already.
-            shift = scaling.center * (scaling.distances > _FAR_FROM_ZERO)
+        if sparse.issparse(values):  # Only the columns that are over half full already.
+            shift = scaling.center * (scaling.distances > 1)
             values = values - sparse.csr_array([shift])[np.zeros(values.shape[0], int)]
         else:
             values = values - (shift := scaling.center)

@@ -94,6 +94,15 @@ class Design:
             return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
         return rows.cut_for_gram(terms)
 
+    def thinned(self, step: int) -> "Design":
+        """Keep every `step`-th row, with a weight that stands for the others too."""
+
+        def shrink(block: Block) -> Block:
+            return block.take(slice(0, None, step)).reweighted(np.float64(step))
+
+        some = self.source.collect(shrink, self.dense_columns + round(self.scattered))
+        return replace(self, source=some, rows=self.rows // step, known_sums=())
+
     def with_target(self, source: Source) -> "Design":
         """Take the same rows with another numeric target. Their Gram matrix is not formed again."""
         (total,) = source.fold(lambda block: (block.weight @ block.target,))

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Matrix, Rows, dense
+from tfregress.terms.products import column_products, product
 from tfregress.terms.rotated import Rotated, rotated_gram
 from tfregress.terms.scaling import Scaling
 
@@ -48,20 +49,20 @@ class DesignMatrix:
     parts: Sequence[Columns]
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
-        product, intercept = None, coef[0]
+        total, intercept = None, coef[0]
         for span, (values, scaling) in self._placed():
             slopes = coef[span]
             if scaling:
                 slopes = slopes / scaling.scale[:, None]
                 intercept = intercept - scaling.center @ slopes
-            if product is None:
-                product = _times(values, slopes)
+            if total is None:
+                total = _times(values, slopes)
             else:
-                product += _times(values, slopes)
-        if product is None:
+                total += _times(values, slopes)
+        if total is None:
             return coef[:1].repeat(self.rows, axis=0)
-        product += intercept
-        return product
+        total += intercept
+        return total
 
     def weighted_sums(self, weights: np.ndarray) -> np.ndarray:
         """Return `matrix.T @ weights`, for weights of shape `[rows, outputs]`."""
@@ -179,18 +180,6 @@ def _layout(rows: int, counts: tuple[int, ...]) -> tuple[np.ndarray, ...]:
     return layout
 
 
-def column_products(left: np.ndarray, right: Matrix | Rotated) -> np.ndarray:
-    """Return `left.T @ right`, while other threads run.
-
-    For a small result `@` holds the GIL. `np.dot` does not, but it copies a strided operand.
-    """
-    if not isinstance(right, np.ndarray):
-        return left.T @ right
-    if left.flags.forc and right.flags.forc:
-        return np.dot(left.T, right)
-    return np.einsum("ij,ik->jk", left, right) if left.shape[1] == 1 else left.T @ right
-
-
 def _rows_for_gram(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
     """Take some rows. Dense ones are multiplied by their factors, and sparse ones are not."""
     if sparse.issparse(matrix):
@@ -244,4 +233,4 @@ def _squared(matrix: Matrix | Rotated) -> Matrix | Rotated:
 def _times(matrix: Matrix | Rotated, coef: np.ndarray) -> np.ndarray:
     if not isinstance(matrix, np.ndarray):
         return matrix @ coef
-    return (coef.T @ matrix.T).T  # For a few outputs, BLAS is half again as fast this way round.
+    return product(coef.T, matrix.T).T  # For a few outputs, BLAS is faster this way round.

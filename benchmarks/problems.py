@@ -29,8 +29,8 @@ def table(
 
 
 def correlated(rows: int, columns: int) -> np.ndarray:
-    """Make Z (I + 1.5 G / √columns) from normal Z and G. Its condition number is in the 1,000s."""
-    rng = np.random.default_rng(0)
+    """Make Z (I + 1.5 G / √columns) from normal Z and G."""
+    rng = np.random.default_rng(10)  # Gives a condition number over 2,000 at 100 and 900 columns.
     mixing = np.eye(columns) + 1.5 * rng.standard_normal((columns, columns)) / np.sqrt(columns)
     return _normal(rng, rows, columns, lambda Z: Z @ mixing)
 

@@ -15,9 +15,11 @@ from tfregress.rows.block import Block, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
-from tfregress.statistics.search.columns import features_of
+from tfregress.statistics.search.columns import Feature, features_of
 from tfregress.statistics.search.pairs import best_pairs
+from tfregress.statistics.search.residuals import Residuals
 from tfregress.statistics.search.trial import Trial
+from tfregress.tables.columns import Kind
 from tfregress.tables.schema import Schema
 from tfregress.terms.grammar import Factor, Name
 from tfregress.terms.spline import KNOTS
@@ -33,6 +35,8 @@ _MOST_PAIRED, _MOST_PAIRS = 24, 16
 _CLEAR, _WORTH_A_TERM, _PER_ROW = 5.0, 0.5, 3e-4
 # A log link must have at most this share of the identity's squared error.
 _LOG_WINS = 0.95
+# A column's term is dropped if it has fewer effective degrees of freedom than this.
+_LEAST_EDF = 0.05
 
 
 def choose_formula(
@@ -48,14 +52,7 @@ def choose_formula(
         return f"{Factor.bare(schema.target)} ~ ."
     rows = sample(source, _MOST_ROWS // (5 if family.kink else family.outputs)).weighted_rows()
     rows = replace(rows, numbers=dense(rows.numbers).astype(np.float64))
-    (lowest,) = source.fold(lambda b: (b.target.min(where=b.weight > 0, initial=1),), min)
-    # A sample may have missed the zeros that rule out a log.
-    free_link = (
-        free_link
-        and lowest >= 0
-        and np.ptp(rows.target) > 0
-        and (lowest > 0) == (rows.target.min() > 0)
-    )
+    free_link = free_link and _allows_log_link(source, rows)
     search = _Search(rows, rows.weight.sum() if counts else len(rows), schema, family)
 
     def formula() -> Arrays:
@@ -64,8 +61,20 @@ def choose_formula(
     return str(source.runtime.team.share(formula)[0][0])
 
 
+def _allows_log_link(source: Source, rows: Block) -> bool:
+    """The target must vary and never be negative, and the sample must not have missed its zeros."""
+    (lowest,) = source.fold(lambda b: (b.target.min(where=b.weight > 0, initial=1),), min)
+    return bool(lowest >= 0 and np.ptp(rows.target) and (lowest > 0) == (rows.target.min() > 0))
+
+
 @dataclass
 class _Search:
+    """A search of some `rows`, which stand for `count` observations.
+
+    Attributes:
+        alone: For each column that varies, the terms of its effect alone, the main one first.
+    """
+
     rows: Block
     count: float
     schema: Schema
@@ -74,66 +83,62 @@ class _Search:
     def __post_init__(self) -> None:
         features = features_of(self.rows, self.schema)
         curves = sum(one.is_curve for one in features) * self.family.outputs
-        knots = np.clip(
-            min(_FOR_CURVES / max(curves, 1), 2 * self.count**0.5), 5, KNOTS["curve"][0]
-        )
-        self.alone = {one: one.terms(int(knots)) for one in features}
+        knots = min(_FOR_CURVES / max(curves, 1), 2 * self.count**0.5, KNOTS["curve"][0])
+        self.alone = {one: one.terms(max(int(knots), 5)) for one in features}
+        self.singles = list(itertools.chain(*self.alone.values()))
 
     def formula(self, free_link: bool) -> str:
         if not self.alone:
             return f"{Factor.bare(self.schema.target)} ~ ."
-        singles = list(itertools.chain(*self.alone.values()))
-        trial = self._trial(singles)
-        trial, more = (
-            self._linked(trial, singles) if free_link else (trial, dict(self._more(trial)))
-        )
-        kept = [factor for factor in singles if trial.edf(factor) > 0.05]
-        if not self._is_plain(trial, more):
-            kept += more
-        else:
-            kept = self._straightened(trial, kept)
-        kept = kept or [max(singles, key=trial.edf)]
-        return f"{Factor(trial.left, (Name(self.schema.target),))} ~ {' + '.join(map(str, kept))}"
+        trial = self._trial(self.singles)
+        trial, more = self._linked(trial) if free_link else (trial, self._more(trial))
+        kept = [factor for factor in self.singles if trial.edf(factor) > _LEAST_EDF]
+        kept = self._straightened(trial, kept) if self._is_plain(trial, more) else [*kept, *more]
+        right = " + ".join(map(str, kept or [max(self.singles, key=trial.edf)]))
+        return f"{Factor(trial.left, (Name(self.schema.target),))} ~ {right}"
 
     def _trial(self, factors: Sequence[Factor]) -> Trial:
         return Trial.of(self.rows, self.count, self.schema, self.family, factors)
 
-    def _linked(self, plain: Trial, singles: list[Factor]) -> tuple[Trial, dict[Factor, float]]:
+    def _linked(self, plain: Trial) -> tuple[Trial, dict[Factor, float]]:
         """Choose between the identity and a log link, and return the further terms for that."""
 
         def ratio(logged: Trial, plain: Trial) -> float:
             return logged.squared_error / max(plain.squared_error, 1e-300)
 
         alone = ratio(logged := plain.with_log_link(), plain)
-        for_plain = dict(self._more(plain))
+        for_plain = self._more(plain)
         if alone > 1.1:
             return plain, for_plain
-        for_log = dict(self._more(logged))
+        for_log = self._more(logged)
         # A link and pairs can stand in for each other. If the pairs tip the scales, fit both.
         if ((verdict := ratio(logged, plain)) < _LOG_WINS) != (alone < _LOG_WINS):
-            rival = self._trial([*singles, *for_log]).with_log_link()
-            verdict = ratio(rival, self._trial([*singles, *for_plain]))
+            rival = self._trial([*self.singles, *for_log]).with_log_link()
+            verdict = ratio(rival, self._trial([*self.singles, *for_plain]))
         return (logged, for_log) if verdict < _LOG_WINS else (plain, for_plain)
 
-    def _more(self, trial: Trial) -> Iterator[tuple[Factor, float]]:
-        """Yield the terms that the residuals call for, each with its gain over chance."""
-        residuals, least = trial.residuals, max(_WORTH_A_TERM, _PER_ROW * len(self.rows))
-        for one in self.alone:
-            for factor, cells, chance in one.exceptions():
-                if (gain := residuals.gain(cells) - chance) > least and not residuals.separates(
-                    cells
-                ):
-                    residuals.absorb(cells)
-                    yield factor, gain
+    def _more(self, trial: Trial) -> dict[Factor, float]:
+        """Return the terms that the residuals call for, each with its gain over chance."""
+        least = max(_WORTH_A_TERM, _PER_ROW * len(self.rows))
+        return dict(self._exceptions(trial.residuals, least)) | dict(self._pairs(trial, least))
 
+    def _exceptions(self, residuals: Residuals, least: float) -> Iterator[tuple[Factor, float]]:
+        for factor, cells, chance in itertools.chain(*map(Feature.exceptions, self.alone)):
+            gain = residuals.gain(cells) - chance
+            if gain > least and not residuals.separates(cells):
+                residuals.absorb(cells)
+                yield factor, gain
+
+    def _pairs(self, trial: Trial, least: float) -> Iterator[tuple[Factor, float]]:
+        """Pair the columns that matter most, until the pairs have used up their coefficients."""
         ranked = sorted(self.alone, key=lambda one: -trial.variance(self.alone[one][0]))
         paired = [one for one in self.alone if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
         chance, left, taken = math.log1p(math.comb(len(paired), 2)), _FOR_PAIRS, 0
         edf = {one: trial.edf(self.alone[one][0]) for one in paired}
-        for pair in best_pairs(edf, residuals, least):
+        for pair in best_pairs(edf, trial.residuals, least):
             factor, size = pair.term(left // self.family.outputs)
             if (size := size * self.family.outputs) <= left:
-                residuals.absorb(pair.cells)
+                trial.residuals.absorb(pair.cells)
                 yield factor, pair.gain - chance
                 left, taken = left - size, taken + 1
             if taken == _MOST_PAIRS or left < 25:
@@ -148,24 +153,17 @@ class _Search:
         if bend < _CLEAR or trial.left:
             return bend < _CLEAR
         # Uneven noise can pass for a bend in that test, but not in a straight fit's residuals.
-        singles = itertools.chain(*self.alone.values())
-        lines = [Factor.bare(*one.columns) if one in splines else one for one in singles]
+        lines = [Factor.bare(*one.columns) if one in splines else one for one in self.singles]
         residuals = self._trial(lines).residuals
         return all(residuals.gain(one.bins // 4) < _CLEAR / 2 for one in splines.values())
 
     def _straightened(self, trial: Trial, kept: list[Factor]) -> list[Factor]:
         """Give each number with a clear effect a plain slope, unless under a log link."""
-        lines = {
-            terms[0] for one, terms in self.alone.items() if one.name not in self.schema.levels
-        }
-        if trial.left or self.family.link == "log":
-            lines = set()
         evidence = {factor: trial.evidence(factor) / 2 for factor in kept}
         if sum(evidence.values()) < _CLEAR:
             return []
-        return [
-            Factor.bare(*factor.columns)
-            if factor in lines and evidence[factor] > _CLEAR
-            else factor
-            for factor in kept
-        ]
+        if trial.left or self.family.link == "log":
+            return kept
+        lines = {self.alone[one][0] for one in self.alone if one.kind != Kind.CATEGORY}
+        clear = {factor for factor in lines if evidence.get(factor, 0) > _CLEAR}
+        return [Factor.bare(*factor.columns) if factor in clear else factor for factor in kept]

@@ -27,7 +27,11 @@ def describe(frame: pd.DataFrame, only: Container[str] | None = None) -> tuple[C
     for at, (name, dtype) in enumerate(zip(column_names(frame), frame.dtypes, strict=True)):
         if name in kinds:
             raise DataError(f"Column {name!r} appears more than once.")
-        if only is None or name in only:
+        if only is not None and name not in only:
+            continue
+        if isinstance(dtype, pd.CategoricalDtype):
+            kinds[name] = Kind.CATEGORY
+        else:
             kinds[name] = Kind.NUMBER if dtype.kind in "biuf" else _kind(name, frame.iloc[:, at])
     return tuple(map(Column, kinds, kinds.values()))
 
@@ -45,7 +49,7 @@ def _kind(name: str, cells: pd.Series) -> Kind:
     if content in ("complex", "timedelta", "timedelta64"):
         raise DataTypeError(f"Column {name!r} holds {content} values. Convert them to numbers.")
     head = cells.dropna().head(1000)
-    return Kind.CATEGORY if content == "categorical" or head.empty else _text_kind(name, head)
+    return Kind.CATEGORY if head.empty else _text_kind(name, head)
 
 
 def _text_kind(name: str, cells: pd.Series) -> Kind:
@@ -83,12 +87,23 @@ def encode(
     categorical = [place for place in places if place[0].kind == Kind.CATEGORY]
     codes = np.empty((len(frame), len(categorical)), np.int32)
     for index, (column, position) in enumerate(categorical):
-        local, distinct = pd.factorize(frame.iloc[:, position])
-        levels = _levels(list(map(level_name, distinct.tolist())), column.name, schema)
+        local, distinct = _factorize(frame.iloc[:, position])
+        levels = _levels(list(map(level_name, distinct)), column.name, schema)
         if local.min(initial=0) < 0:
             levels.append(MISSING_LEVEL)
         codes[:, index] = np.array([code_of(column.name, level) for level in levels])[local]
     return _numbers(frame, numeric, schema), codes
+
+
+def _factorize(cells: pd.Series) -> tuple[np.ndarray, list[object]]:
+    """Number the values that occur, with -1 for a missing one. A categorical is not hashed."""
+    if not isinstance(array := cells.array, pd.Categorical):
+        local, distinct = pd.factorize(cells)
+        return local, distinct.tolist()
+    shifted = np.add(array.codes, 1, dtype=np.intp)
+    occurs = np.bincount(shifted, minlength=len(array.categories) + 1)[1:] > 0
+    distinct = array.categories if occurs.all() else array.categories[occurs]
+    return np.append(-1, occurs.cumsum() - 1)[shifted], distinct.tolist()
 
 
 def offsets(frame: pd.DataFrame, schema: Schema) -> np.ndarray | None:

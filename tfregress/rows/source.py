@@ -142,9 +142,10 @@ class Source:
         rows = sum(self.sizes)
         if self.on_disk or self.runtime.team.size > 1 or self.is_sparse:
             return self
+        if not 500 <= (columns := self._no_numbers.shape[1]) <= rows:
+            return self
         some = self.take(slice(0, rows, rows // 100 + 1)).numbers
-        columns, filled = some.shape[1], np.count_nonzero(some) / (some.size or 1)
-        if not 500 <= columns <= rows or filled > 0.08:
+        if (filled := np.count_nonzero(some) / some.size) > 0.08:
             return self
 
         def shrink(block: Block) -> Block:

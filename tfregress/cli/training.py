@@ -149,7 +149,8 @@ def _settings(job: Job, rows: TrainingRows) -> Settings:
     if job.descent:
         given["solver"] = GradientDescent(**job.descent, seed=given["random_state"])
     if rows.schema.classes is not None:
-        return Settings(**{"alpha": None, **given})
+        given.setdefault("alpha", None)
+        return Settings(**given)
     for name, option in FOR_CLASSES.items():
         if name in given:
             raise SettingError(f"{option} is for classification, and this is a regression.")

@@ -62,7 +62,7 @@ def training_chunks(
     target = getattr(y, "name", None)
     target = None if target is None else str(target)
     features = first.features
-    if settings.formula and target in map(str, getattr(features, "columns", ())):
+    if settings.formula and isinstance(features, pd.DataFrame) and target in column_names(features):
         own = pd.DataFrame(features).rename(columns=str)
         if not np.array_equal(y, own[target]) and target != getattr(formula, "target", None):
             target = None  # Arithmetic hands a column's name on, as in `y = np.sin(X.a) + noise`.

@@ -29,6 +29,16 @@ class Binomial(Distribution):
         with np.errstate(over="ignore"):
             return against / (1 + np.exp(-against * eta))
 
+    def loss_and_slope(self, target: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both follow from the odds against the row's own class."""
+        against = 1.0 - 2.0 * target
+        log_odds = against * eta
+        odds = np.exp(log_odds.clip(-np.inf, 700))
+        losses = np.maximum(np.log1p(odds), log_odds, out=log_odds)
+        against *= odds
+        odds += 1
+        return losses, np.divide(against, odds, out=against)
+
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         odds = np.exp(-np.abs(eta))
         return odds / (1 + odds) ** 2

@@ -31,11 +31,18 @@ class Multinomial(Distribution):
         return functions.log(total) - functions.pick(shifted, target)
 
     def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        slopes, rows = _softmax(eta), np.arange(len(eta))
-        own = target.astype(np.intp) * len(eta) + rows
+        return self.loss_and_slope(target, eta)[1]
+
+    def loss_and_slope(self, target: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shifted, own = _shifted(eta), target.astype(np.intp) * len(eta) + np.arange(len(eta))
+        own_logit = shifted.take(own)
+        slopes = np.exp(shifted, out=shifted)
         slopes.ravel()[own] = 0
-        slopes.ravel()[own] = -slopes.sum(axis=0)  # Unlike p - 1, this keeps its digits.
-        return slopes.T
+        others = slopes.sum(axis=0)
+        slopes.ravel()[own] = -others  # Unlike p - 1, this keeps its digits.
+        total = others + np.exp(own_logit)
+        slopes *= 1 / total
+        return np.log(total) - own_logit, slopes.T
 
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         chances = _softmax(eta)

@@ -21,10 +21,13 @@ class Poisson(LogLinear):
     def loss(self, target: Array, eta: Array) -> Array:
         functions = functions_for(eta)
         target = functions.cast(target, eta.dtype)
-        return target * (functions.log(target + 1e-300) - eta) + (functions.exp(eta) - target)
+        return _loss(target, eta, functions.exp(eta) - target)
 
     def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta) - target
+
+    def loss_and_slope(self, target: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _loss(target, eta, slope := self.slope(target, eta)), slope
 
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta)
@@ -39,3 +42,7 @@ class Poisson(LogLinear):
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         return target * eta - np.exp(eta) - special.gammaln(target + 1)
+
+
+def _loss(target: Array, eta: Array, slope: Array) -> Array:
+    return target * (functions_for(eta).log(target + 1e-300) - eta) + slope

@@ -11,8 +11,30 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 Rows: TypeAlias = slice | np.ndarray
 
 
+_ONES = np.ones(2**17)
+_ONES.flags.writeable = False
+
+
+def ones(count: int) -> np.ndarray:
+    """Return read-only weights of 1, which take no memory of their own."""
+    return _ONES[:count] if count <= len(_ONES) else np.ndarray(count, float, _ONES, 0, [0])
+
+
+def are_ones(weight: np.ndarray) -> bool:
+    """Tell whether all weights are 1. Those from `ones` need not be read."""
+    return weight.base is _ONES or bool((weight == 1).all())
+
+
 def dense(matrix: Matrix) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def without_zeros(array: np.ndarray) -> sparse.csr_array:
+    """Return a block's numbers as sparse float64, in half the time that SciPy takes."""
+    rows, width = array.shape
+    places = np.flatnonzero((cells := array.ravel()) != 0).astype(np.int32)
+    starts = np.searchsorted(places, np.arange(rows + 1) * width).astype(np.int32)
+    return sparse.csr_array((cells[places].astype(np.float64), places % width, starts), array.shape)
 
 
 def _take(values: Matrix, rows: Rows) -> Matrix:
@@ -29,7 +51,9 @@ def _run_of_rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_
     """SciPy's own slicing visits each cell twice, which takes longer than a product."""
     starts = matrix.indptr[start : stop + 1]
     cells = slice(starts[0], starts[-1])
-    parts = matrix.data[cells], matrix.indices[cells], starts - starts[0]
+    # SciPy would copy a small view of a large array, but it cannot see through a memoryview.
+    data, indices = (np.asarray(whole[cells].data) for whole in (matrix.data, matrix.indices))
+    parts = data, indices, starts - starts[0]
     return sparse.csr_array(parts, shape=(stop - start, matrix.shape[1]))
 
 
@@ -58,7 +82,7 @@ class Block:
         """Wrap a matrix, without copying it, as rows of equal weight."""
         rows = numbers.shape[0]
         target = np.zeros(rows) if target is None else target
-        return cls(numbers, np.empty((rows, 0), np.int32), target, np.ones(rows))
+        return cls(numbers, np.empty((rows, 0), np.int32), target, ones(rows))
 
     @classmethod
     def concatenate(cls, blocks: Sequence[Self]) -> Self:
@@ -83,7 +107,19 @@ class Block:
     def take(self, rows: Rows) -> "Block":
         if isinstance(rows, slice) and rows.indices(length := len(self)) == (0, length, 1):
             return self
-        return Block(**{name: _take(values, rows) for name, values in self.arrays.items()})
+        taken = {name: _take(values, rows) for name, values in self.arrays.items()}
+        if self.weight.base is _ONES:
+            taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them side by side.
+        return Block(**taken)
+
+    @property
+    def all_count(self) -> bool:
+        """Whether every row has weight."""
+        return self.weight.base is _ONES or bool(self.weight.all())
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Multiply `[rows]` or `[rows, outputs]` values by the weights. They may not be copied."""
+        return values if self.weight.base is _ONES else (values.T * self.weight).T
 
     def plus_offset(self, eta: np.ndarray) -> np.ndarray:
         """Add any offset to linear predictors, `[rows]` or `[rows, models]`."""
@@ -94,4 +130,4 @@ class Block:
 
     def weighted_rows(self) -> "Block":
         """Leave out the rows of weight zero."""
-        return self if self.weight.all() else self.take(np.flatnonzero(self.weight > 0))
+        return self if self.all_count else self.take(np.flatnonzero(self.weight > 0))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tfregress.errors import DataError, RowError
-from tfregress.rows.block import Block, Matrix
+from tfregress.rows.block import Block, Matrix, are_ones, ones
 from tfregress.rows.cache import Cache
 from tfregress.rows.clusters import Clusters
 from tfregress.rows.encoding import encode, offsets
@@ -94,7 +94,7 @@ class _Reader:
         self.rows = 0
 
     def encode(self, chunk: Chunk) -> Block:
-        weight = np.ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)
+        weight = ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)
         given = chunk.target
         target = self._classes(given, weight) if self.classify else numeric_target(given)
         self.rows += len(weight)
@@ -133,12 +133,13 @@ class _Reader:
         ]
         classes = final.labels
         labels = np.array([classes.index(label) for label in self.labels] or [0], np.int32)
+        relabels = (labels != np.arange(len(labels))).any()
 
         def in_place(block: Block) -> None:
             for index, table in zip(kept, tables, strict=True):
-                block.codes[:, index] = table[block.codes[:, index]]
-            if self.classify:
-                block.target[:] = labels[block.target]
+                block.codes[:, index] = table.take(block.codes[:, index])
+            if relabels:
+                block.target[:] = labels.take(block.target)
 
         if kept or self.classify:
             replace(source, runtime=Runtime(source.runtime.team)).gather(in_place)
@@ -169,18 +170,25 @@ class _Reader:
 
     def _classes(self, target: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Number the labels. One that only rows of weight zero have is no class."""
-        local, labels = pd.factorize(target)
+        local, labels = _factorized(target)
         if local.min() < 0:
             raise RowError(int(local.argmin()), _NO_TARGET)
         if labels.dtype.kind == "f" and (infinite := np.isinf(labels)).any():
             raise RowError(int(infinite[local].argmax()), _NO_TARGET)
-        used = np.bincount(local, weight) > 0
+        used = np.bincount(local, None if are_ones(weight) else weight) > 0
         table = [
             self.labels.setdefault(plain_label(label), len(self.labels)) if is_used else 0
             for label, is_used in zip(labels, used, strict=True)
         ]
         _check_classes(self.labels, self.rows + len(target))
-        return np.array(table, np.int32)[local]
+        return np.array(table, np.int32).take(local)
+
+
+def _factorized(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's position among some labels, and those. Small whole numbers need no hash."""
+    if target.dtype.kind == "i" and target.min() >= 0 and (highest := int(target.max())) < 256:
+        return target, np.arange(highest + 1)
+    return pd.factorize(target)
 
 
 def _agree(

@@ -46,15 +46,28 @@ def for_sampling(terms: int) -> int:
     return 2**24 // terms
 
 
-def for_reading(rows: int, total: int, outputs: int, categories: int, converts: bool) -> int:
-    """For a pass that copies no rows, unless it `converts` them to float64.
+def for_drawing(rows: int, outputs: int) -> int:
+    """For a pass that copies only a few of its rows. What it draws must not depend on the cores."""
+    return min(4 * rows, max(2**16 // outputs, 2**11))
 
-    It takes about an eighth of the `total`, while its outputs and indicators stay in the cache.
+
+def for_reading(cells: float, outputs: int, has_sparse: bool) -> int:
+    """For a pass that multiplies rows of so many cells twice, and finds them in the cache again.
+
+    A sparse product takes longer to set up, and so gets more rows.
     """
-    if converts:
-        return 3 * rows
-    cached = min(2**18 // outputs, 2**20 // (categories + 1))
-    return min(cached, max(total // 8 + 1, 4 * rows), max(total // 2 + 1, rows))
+    return max(int(2**20 * (1 + has_sparse) / (cells + 24 * outputs)), 64)
+
+
+def shared(total: int, rows: int, cores: int) -> int:
+    """Lengthen blocks of `rows` for many cores, and give each core the same number.
+
+    Starting a block holds the GIL. The more threads there are, the less often each may do that.
+    """
+    rounds = -(-total // (rows * cores * max(cores // 2, 1)))
+    return (
+        max(min(total // max(rounds * cores, 1) + 1, NARROW), rows // 2) if total > rows else rows
+    )
 
 
 def for_answers(width: int) -> int:

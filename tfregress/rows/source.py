@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows import sizes
-from tfregress.rows.block import Block, Matrix, Rows
+from tfregress.rows.block import Block, Matrix, Rows, without_zeros
 from tfregress.rows.runtime import Accelerator, Arrays, Runtime
-from tfregress.rows.threads import parallel_map
+from tfregress.rows.threads import cores, parallel_map
 
 Result = TypeVar("Result")
 
@@ -56,10 +56,11 @@ class Source:
     def cut_for_gram(self, terms: int) -> Self:
         return self.cut(sizes.for_gram(self.rows_per_block, terms))
 
-    def cut_for_reading(self, outputs: int, categories: int) -> Self:
-        converts = self._no_numbers.dtype != np.float64
-        rows = self.rows_per_block, sum(self.sizes)
-        return self.cut(sizes.for_reading(*rows, outputs, categories, converts))
+    def cut_for_reading(self, cells: float, outputs: int, has_sparse: bool) -> Self:
+        rows = sizes.for_reading(cells, outputs, has_sparse)
+        if self.parts and self._no_numbers.dtype == np.float64:  # Others are converted in a copy.
+            rows = sizes.shared(sum(self.sizes), rows, cores())
+        return self.cut(rows)
 
     def cut_for(self, width: int = 0, outputs: int = 0) -> Self:
         """Cut smaller blocks, if each row will grow to `width` numbers or have many outputs."""
@@ -149,7 +150,7 @@ class Source:
             return self
 
         def shrink(block: Block) -> Block:
-            return replace(block, numbers=sparse.csr_array(block.numbers, dtype=np.float64))
+            return replace(block, numbers=without_zeros(block.numbers))
 
         shrunk = self.collect(shrink, int(filled * columns))
         return shrunk if np.isfinite(shrunk.take(slice(None)).numbers.data).all() else self

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfregress.errors import SettingError, listing
 from tfregress.rows import sizes
-from tfregress.rows.block import Block
+from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 
@@ -34,6 +34,8 @@ class Weights:
     @classmethod
     def of(cls, source: Source, labels: list[Any], class_weight: ClassWeight) -> Self:
         def step(block: Block) -> Arrays:
+            if are_ones(block.weight):
+                return 0, 0, 0.0
             other = block.weight[block.weight != 1]
             fractions = np.abs(other - other.round()) > 1e-12 * other
             logs = np.log(other[other > 0]).sum() if other.size else 0.0

@@ -97,13 +97,14 @@ def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], shar
         terms = design.basis.matrix(block)
         bends = problem.curvatures(block, terms, coef).T
         totals = bends.sum(axis=1)[:, None, None]
-        weights = [
-            bend * draw_by(bend, share * len(block)) for bend in bends[: 1 if alike else None]
-        ]
+        weights = np.zeros((1 if alike else len(bends), len(block)))
+        for weight, bend in zip(weights, bends, strict=False):
+            kept, boost = draw_by(bend, share * len(block))
+            weight[kept] = bend[kept] * boost
 
         def grams(group: slice) -> np.ndarray:
             rounded = terms.select(np.r_[0, group]).rounded()
-            stack = np.stack(list(parallel_map(rounded.gram, weights)))
+            stack = np.stack(list(parallel_map(rounded.gram, list(weights))))
             return stack * (totals / (totals[0] or 1) if alike else 1) / design.weight
 
         return tuple(parallel_map(grams, groups))

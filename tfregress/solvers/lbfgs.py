@@ -1,26 +1,26 @@
 """The limited-memory BFGS correction of a preconditioner."""
 
 from collections import deque
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg.blas import daxpy, ddot
 
 from tfregress.solvers.preconditioners import Preconditioner
 from tfregress.solvers.problem import Point
 
 
 class Memory:
-    """The recent steps and changes of gradient, from which L-BFGS corrects a preconditioner."""
+    """Recent steps `s` and changes of gradient `y`, by which L-BFGS corrects a preconditioner."""
 
     def __init__(self, size: int) -> None:
         # Up to 40 pairs, in at most 256 MB.
-        self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(
-            maxlen=min(max(2**24 // size, 5), 40)
-        )
+        self._pairs: deque[_Pair] = deque(maxlen=min(max(2**24 // size, 5), 40))
         self._last: Point | None = None
 
     def observe(self, point: Point) -> None:
-        if self._last is not None:
-            self._pairs.append((point.coef - self._last.coef, point.gradient - self._last.gradient))
+        if (last := self._last) is not None:
+            self._pairs.append(_Pair.of(point.coef - last.coef, point.gradient - last.gradient))
         self._last = point
 
     def forget(self) -> None:
@@ -34,18 +34,28 @@ class Memory:
         within: np.ndarray | None = None,
     ) -> np.ndarray:
         """Run the two-loop recursion, on all coefficients or on those of a mask."""
-        pairs = (
-            self._pairs if within is None else [(s * within, y * within) for s, y in self._pairs]
-        )
-        curved = [(s, y, sy) for s, y in pairs if (sy := np.vdot(s, y)) > 0]
-        rest, amounts = gradient.copy(), []
-        for s, y, sy in reversed(curved):
-            amounts.append(np.vdot(s, rest) / sy)
-            rest -= amounts[-1] * y
-        step = precondition(rest)
+        pairs = list(self._pairs)
+        if within is not None:
+            pairs = [_Pair.of(s * within.ravel(), y * within.ravel()) for s, y, _ in pairs]
+        curved = [pair for pair in pairs if pair.curvature > 0]
+        rest, amounts = gradient.flatten(), []
+        for s, y, curvature in reversed(curved):
+            amounts.append(ddot(s, rest) / curvature)
+            rest = daxpy(y, rest, a=-amounts[-1])
+        step = precondition(rest.reshape(gradient.shape)).ravel()
         if rescale and curved:
-            _, y, sy = curved[-1]
-            step *= sy / np.vdot(y, precondition(y))
-        for (s, y, sy), amount in zip(curved, reversed(amounts), strict=True):
-            step += (amount - np.vdot(y, step) / sy) * s
-        return -step
+            _, y, curvature = curved[-1]
+            step *= curvature / np.vdot(y, precondition(y.reshape(gradient.shape)))
+        for (s, y, curvature), amount in zip(curved, reversed(amounts), strict=True):
+            step = daxpy(s, step, a=amount - ddot(y, step) / curvature)
+        return -step.reshape(gradient.shape)
+
+
+class _Pair(NamedTuple):
+    s: np.ndarray
+    y: np.ndarray
+    curvature: float
+
+    @classmethod
+    def of(cls, s: np.ndarray, y: np.ndarray) -> Self:
+        return cls(s.ravel(), y.ravel(), float(np.vdot(s, y)))

@@ -91,10 +91,10 @@ def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:
     def step(block: Block) -> Arrays:
         terms = design.basis.matrix(block)
         error = terms @ slopes - design.centred_target(block)[:, None]
-        weighted = error * block.weight[:, None]
-        return np.sum(weighted * error), terms.weighted_sums(weighted)
+        weighted = block.weighted(error)
+        return np.vdot(weighted, error), terms.weighted_sums(weighted)
 
-    squares, sums = design.long_blocks(1).fold(step)
+    squares, sums = design.for_reading(1).fold(step)
     value = (squares / design.weight + np.sum(problem.l2 * coef**2)) / 2
     return float(value), sums / design.weight + problem.l2 * coef
 

@@ -197,7 +197,9 @@ def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float
 
     def move(block: Block) -> Arrays:
         terms = problem.design.basis.matrix(block)
-        moves = np.abs(terms @ step) / (1 + np.abs(terms @ coef))
+        moves = np.abs(terms @ step)
+        if moves.max(initial=0) >= _STILL:
+            moves /= 1 + np.abs(terms @ coef)
         return (moves.max(initial=0, where=block.weight[:, None] > 0),)
 
-    return problem.design.source.fold(move, max)[0]
+    return problem.design.for_reading(problem.outputs).fold(move, max)[0]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tfregress.families import Family
+from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
@@ -166,15 +167,17 @@ class Problem:
             if not self.family.quadratic:
                 slopes = self.slopes(block, design.basis.eta(block, coef))
                 steepness = np.abs(slopes.T).sum(axis=0)
-                importance = importance * (steepness + steepness.mean() / 4)
+                importance = block.weighted(steepness + steepness.mean() / 4)
             if unusual:
-                importance = importance * np.abs(
-                    design.basis.matrix(block).row_squares(self.rarity)
-                )
-            boost = draw_by(importance, rows * np.count_nonzero(block.weight) / design.rows)
-            return block.reweighted(boost).weighted_rows()
+                distances = design.basis.matrix(block).row_squares(self.rarity)
+                importance = importance * np.abs(distances)
+            count = len(block) if block.all_count else np.count_nonzero(block.weight)
+            kept, boost = draw_by(importance, rows * count / design.rows)
+            return block.take(kept).reweighted(boost)
 
-        source = design.source if unusual else design.long_blocks(max(self.outputs, 2))
+        source = design.source
+        if design.basis.reads_in_place and not unusual:
+            source = source.cut(sizes.for_drawing(source.rows_per_block, self.outputs))
         # A worker without rows gets its source back, but must see a sample as the others do.
         return replace(source.collect(shrink, self.cells))
 
@@ -184,7 +187,7 @@ class Problem:
         A row without weight gets 0, since its own might overflow, and 0 times infinity is NaN.
         """
         eta = block.plus_offset(terms @ coef)
-        if not block.weight.all():
+        if not block.all_count:
             eta *= (block.weight > 0)[:, None]
         return eta
 
@@ -200,7 +203,7 @@ class Problem:
         curvatures = family.curvature(block.target, eta)
         if self.damping:
             curvatures = np.maximum(curvatures, self.damping * family.secant(block.target, eta))
-        return curvatures.reshape(len(block), self.outputs) * block.weight[:, None]
+        return block.weighted(curvatures.reshape(len(block), self.outputs))
 
     def curvature_roots(self, coef: np.ndarray, floor: float = 0) -> Roots:
         """Return what gives the rows' weighted `Family.curvature_root`."""
@@ -221,12 +224,12 @@ class Problem:
             # A step that overflows gives no finite loss, and the line search shortens it.
             with np.errstate(over="ignore", invalid="ignore"):
                 losses, slopes = self.family.loss_and_slope(block.target, self.family.eta(eta))
-                slopes = slopes.reshape(eta.shape) * block.weight[:, None]
+                slopes = block.weighted(slopes.reshape(eta.shape))
                 return np.dot(block.weight, losses), terms.weighted_sums(slopes)
 
         with np.errstate(over="ignore", invalid="ignore"):
             sums = self.design.resident.loss_and_gradient(self.family, coef)
-            total, gradient = sums or self.design.long_blocks(self.outputs).fold(step)
+            total, gradient = sums or self.design.for_reading(self.outputs).fold(step)
             return total / self.design.weight, gradient / self.design.weight
 
     def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
@@ -234,8 +237,13 @@ class Problem:
         return equations.squared_errors(shifted)[0] / 2, equations.gram @ shifted - equations.moment
 
 
-def draw_by(importance: np.ndarray, rows: float) -> np.ndarray:
-    """Keep about `rows` rows by importance. Return 1 / chance for the kept and 0 for the rest."""
-    chance = np.minimum(importance * (rows / (importance.sum() or 1)), 1)
-    kept = np.random.default_rng(len(chance)).random(len(chance)) < chance
-    return np.divide(1, chance, out=np.zeros_like(chance), where=kept)
+def draw_by(importance: np.ndarray, rows: float) -> tuple[np.ndarray, np.ndarray]:
+    """Keep about `rows` rows by importance. Return their positions, and 1 / the chance of each."""
+    chance = importance * (rows / (importance.sum() or 1))
+    kept = np.flatnonzero(_uniform(len(chance)) < chance)
+    return kept, 1 / np.minimum(chance[kept], 1)
+
+
+@functools.lru_cache(4)
+def _uniform(count: int) -> np.ndarray:
+    return np.random.default_rng(count).random(count)

@@ -78,11 +78,11 @@ class Design:
         def step(block: Block) -> Arrays:
             block = block.weighted_rows()
             matrix, target = self.basis.matrix(block), self.centred_target(block)
-            weighted = block.weight * target
+            weighted = block.weighted(target)
             return (
                 matrix.gram(block.weight),
                 matrix.weighted_sums(weighted[:, None]),
-                weighted @ target,
+                np.dot(weighted, target),
             )
 
         sums = self.resident.normal_equations(self, rows)
@@ -131,12 +131,14 @@ class Design:
         basis, squares = replace(self.basis, terms=terms), self.mean_square[~self.basis.is_smooth]
         return replace(self, basis=basis, mean_square=squares, known_sums=())
 
-    def long_blocks(self, outputs: int) -> Source:
-        """Cut the rows for a pass that copies none of them, and so gains from fewer calls."""
+    def for_reading(self, outputs: int) -> Source:
+        """Cut the rows for a pass that only multiplies them, and so has little to do in a block."""
         source = self.source
-        if not (source.parts and self.basis.reads_in_place) or source.is_sparse:
+        if not self.basis.reads_in_place or self.rows < source.rows_per_block // 4:
             return source
-        return source.cut_for_reading(outputs, len(self.basis.levels))
+        return source.cut_for_reading(
+            self.dense_columns + self.scattered, outputs, self.scattered > 0
+        )
 
     @property
     def dense_columns(self) -> int:

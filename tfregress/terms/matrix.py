@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tfregress.rows.block import Matrix, Rows, dense
+from tfregress.rows.block import Matrix, Rows, are_ones, dense, ones
 from tfregress.terms.products import column_products, product
 from tfregress.terms.rotated import Rotated, rotated_gram
 from tfregress.terms.scaling import Scaling
@@ -67,7 +67,7 @@ class DesignMatrix:
     def weighted_sums(self, weights: np.ndarray) -> np.ndarray:
         """Return `matrix.T @ weights`, for weights of shape `[rows, outputs]`."""
         sums = [column_products(weights, part.values).T for part in self.parts]
-        return self._standardized(np.vstack([np.dot(np.ones(self.rows), weights), *sums]))
+        return self._standardized(np.vstack([np.dot(ones(self.rows), weights), *sums]))
 
     def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
         """Return `(matrix ** 2).T @ weights`, or for a smooth term's columns an upper bound."""
@@ -86,9 +86,11 @@ class DesignMatrix:
         if any(isinstance(part.values, Rotated) for part in self.parts):
             gram = rotated_gram([part.values for part in self.parts], weight)
             return self._standardized(self._standardized(gram).T)
-        rows = slice(None) if weight.all() else np.flatnonzero(weight > 0)
+        is_unweighted = are_ones(weight)
+        rows = slice(None) if is_unweighted or weight.all() else np.flatnonzero(weight > 0)
         precision = self.parts[0].values.dtype if self.parts else np.float64
-        root = np.sqrt(weight[rows], dtype=precision)[:, None]
+        root = (weight if is_unweighted else np.sqrt(weight[rows]))[:, None]
+        root = root.astype(precision, copy=False)
         parts = [root, *(_rows_for_gram(part.values, rows, root) for part in self.parts)]
         spans = [slice(0, 1), *(span for span, _ in self._placed())]
         gram = np.empty((spans[-1].stop, spans[-1].stop))
@@ -147,8 +149,9 @@ class DesignMatrix:
         """Turn sums over `[1, values]` into sums over `[1, scaled values]`, in place."""
         for span, (_, scaling) in self._placed():
             if scaling:
-                sums[span] -= scaling.center[:, None] * sums[0]
-                sums[span] /= scaling.scale[:, None]
+                own = sums[span]  # A temporary array in the other order would be slow to subtract.
+                own -= np.multiply(scaling.center[:, None], sums[0], out=np.empty_like(own))
+                own /= scaling.scale[:, None]
         return sums
 
 
@@ -185,7 +188,7 @@ def _rows_for_gram(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
     if sparse.issparse(matrix):
         return sparse.csr_array(matrix if isinstance(rows, slice) else matrix[rows])
     if isinstance(rows, slice):
-        return matrix if (factors == 1).all() else matrix * factors
+        return matrix if are_ones(factors) else matrix * factors
     taken = matrix[rows]
     taken *= factors
     return taken
@@ -212,12 +215,12 @@ def _sparse_product(
     return dense(left.T @ sparse.csr_array(weighted, shape=right.shape))
 
 
-def _cross_table(ones: np.ndarray, weight: np.ndarray, width: int) -> np.ndarray:
+def _cross_table(positions: np.ndarray, weight: np.ndarray, width: int) -> np.ndarray:
     """Return the Gram matrix of indicators, from the `[rows, few]` positions of their ones.
 
     Counting pairs takes a sixth of the time of a sparse product.
     """
-    columns, table = np.ascontiguousarray(ones.T, np.intp), np.zeros((width, width))
+    columns, table = np.ascontiguousarray(positions.T, np.intp), np.zeros((width, width))
     for first, second in itertools.combinations(columns, 2):
         counts = np.bincount(first * width + second, weight)
         table.ravel()[: len(counts)] += counts

@@ -14,10 +14,12 @@ _SMALL_RESULT = 500
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return `left @ right`, for two dense matrices."""
-    if (cells := len(left) * right.shape[1]) > _SMALL_RESULT or not cells:
-        return left @ right
-    if left.flags.forc and right.flags.forc:
+    cells = len(left) * right.shape[1]
+    # `@` does not hand BLAS a product whose sums have only one term.
+    if left.flags.forc and right.flags.forc and (cells <= _SMALL_RESULT or len(right) == 1):
         return np.dot(left, right)
+    if cells > _SMALL_RESULT or not cells:
+        return left @ right
     # Cut the sums into equal runs. The stack of their results is large enough.
     runs = _SMALL_RESULT // cells + 1
     length = len(right) // runs

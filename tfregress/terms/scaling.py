@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from tfregress.rows.block import Matrix, dense
+from tfregress.rows.block import Matrix, are_ones, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.terms.compensated import Doubled, Numbers
+from tfregress.terms.products import product
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: Matrix, weight: np.ndarray) -> "Moments":
-        total, none = weight.sum(), np.zeros(values.shape[1], np.int64)
+        total, none = _total(weight), np.zeros(values.shape[1], np.int64)
         with np.errstate(invalid="ignore", over="ignore"):
             if sparse.issparse(values):
                 mean, squares = _sparse_moments(values, weight)
@@ -109,14 +110,14 @@ class Moments(NamedTuple):
 
 
 def _dense_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, total = values.astype(np.float64, copy=False), weight.sum()
-    mean, raw = _sums(values, weight)
+    values, total = values.astype(np.float64, copy=False), _total(weight)
+    mean, raw = _sums(values, weight, total)
     squares = raw - total * mean**2
     if total and (cancelled := np.flatnonzero(squares <= 1e-3 * raw)).size:
         # Measuring from one of the rows avoids that, and gives a constant column exactly 0.
         shifted = values.take(cancelled, axis=1)
         shifted -= (origin := shifted[weight.argmax()].copy())
-        offset, raw = _sums(shifted, weight)
+        offset, raw = _sums(shifted, weight, total)
         mean[cancelled], squares[cancelled] = (
             origin + offset,
             np.maximum(raw - total * offset**2, 0),
@@ -124,11 +125,16 @@ def _dense_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, 
     return mean, squares
 
 
-def _sums(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sums(values: np.ndarray, weight: np.ndarray, total: float) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's weighted mean, and its weighted sum of squares."""
-    unweighted = (weight == 1).all()
-    squares = np.einsum("ij,ij->j", values, values) if unweighted else weight @ np.square(values)
-    return weight @ values / (weight.sum() or 1), squares
+    mean = product(weight[None], values)[0] / (total or 1)
+    if are_ones(weight):
+        return mean, np.einsum("ij,ij->j", values, values)
+    return mean, product(weight[None], np.square(values))[0]
+
+
+def _total(weight: np.ndarray) -> float:
+    return float(len(weight) if are_ones(weight) else weight.sum())
 
 
 def _sparse_moments(values: sparse.csr_array, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
-from tfregress.rows.block import Block
+from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
 from tfregress.tables.schema import Schema
@@ -62,20 +62,21 @@ class Survey:
 
         def step(block: Block) -> Arrays:
             weight = block.weight
+            counted = None if are_ones(weight) else weight
             if schema.classes is None:
-                target_sum = np.array([weight @ block.target])
+                target_sum = np.array([np.dot(weight, block.target)])
             else:
-                target_sum = np.bincount(block.target, weight, len(schema.classes))
+                target_sum = np.bincount(block.target, counted, len(schema.classes))
             levels = zip(block.codes.T, schema.levels.values(), strict=True)
             return (
                 *Moments.of(block.numbers[:, :0] if known else block.numbers, weight),
-                np.count_nonzero(weight),
+                len(block) if counted is None else np.count_nonzero(weight > 0),
                 block.numbers.size,
                 len(block) * block.numbers.shape[1],
-                weight.sum(),
+                float(len(block)) if counted is None else weight.sum(),
                 target_sum,
-                0.0 if block.offset is None else weight @ block.offset,
-                *(np.bincount(codes, weight, len(names)) for codes, names in levels),
+                0.0 if block.offset is None else np.dot(weight, block.offset),
+                *(np.bincount(codes, counted, len(names)) for codes, names in levels),
             )
 
         def merge(left: Arrays, right: Arrays) -> Arrays:

@@ -194,12 +194,12 @@ class Settings:
         terms = Monomials(len(schema.number_names), self.degree).count
         _check_size(terms + sum(map(len, schema.levels.values())), schema)
 
-    def design(self, source: Source, schema: Schema) -> Design:
+    def design(self, source: Source, schema: Schema, for_gram: bool = False) -> Design:
         if self.degree > 1 and source.is_sparse:
             raise DataError(
                 "Polynomial terms would make a sparse X dense. Pass X.toarray() instead."
             )
-        return learn_design(source, schema, self.terms(schema), self.fit_intercept)
+        return learn_design(source, schema, self.terms(schema), self.fit_intercept, for_gram)
 
     def terms(self, schema: Schema) -> list[Term]:
         # Without a penalty the exact optimum is the same on any scale, so take the accurate one.
@@ -219,7 +219,8 @@ class Settings:
         return Penalty(float(alpha), float(self.l1_ratio))
 
     def pose(self, source: Source, schema: Schema, family: Family) -> Problem:
-        design = self.design(source, schema)
+        solves_once = family.quadratic and self.alpha != "cv" and not self.l1_ratio
+        design = self.design(source, schema, for_gram=solves_once)
         return Problem.of(design, family, self.penalty(design), self.standardize)
 
     def to_json(self) -> dict[str, Any]:

@@ -4,6 +4,8 @@ Short blocks keep their working copies in the processor's cache. Long ones sprea
 call, and of merging its result, over more rows.
 """
 
+import math
+
 #: The longest ordinary block, and the one for a pass that reads only targets, weights or groups.
 NARROW = 2**17
 #: A `tf.data.Dataset` is regrouped into chunks of this many rows.
@@ -18,6 +20,11 @@ def ordinary(width: int, outputs: int = 0) -> int:
 def for_gram(rows: int, terms: int) -> int:
     """Long enough that forming a block's Gram matrix outweighs adding it to the others."""
     return max(rows, min(4 * terms, 4096))
+
+
+def least_for_gram(terms: int, cells: int, grams: int) -> int:
+    """The fewest rows whose Gram matrices take a millisecond or two, and so repay a thread."""
+    return max(2**26 // ((cells**2 + 2000) * grams), terms)
 
 
 def for_sparse_gram(total: int, terms: int, cells: int) -> int:
@@ -51,23 +58,23 @@ def for_drawing(rows: int, outputs: int) -> int:
     return min(4 * rows, max(2**16 // outputs, 2**11))
 
 
-def for_reading(cells: float, outputs: int, has_sparse: bool) -> int:
+def for_reading(cells: int, outputs: int, has_sparse: bool) -> int:
     """For a pass that multiplies rows of so many cells twice, and finds them in the cache again.
 
     A sparse product takes longer to set up, and so gets more rows.
     """
-    return max(int(2**20 * (1 + has_sparse) / (cells + 24 * outputs)), 64)
+    return max(2**20 * (1 + has_sparse) // (cells + 24 * outputs), 64)
 
 
-def shared(total: int, rows: int, cores: int) -> int:
-    """Lengthen blocks of `rows` for many cores, and give each core the same number.
+def for_many_cores(rows: int, cores: int) -> int:
+    """Starting a block holds the GIL, so with more threads each must do that less often."""
+    return min(rows * max(cores // 2, 1), NARROW)
 
-    Starting a block holds the GIL. The more threads there are, the less often each may do that.
-    """
-    rounds = -(-total // (rows * cores * max(cores // 2, 1)))
-    return (
-        max(min(total // max(rounds * cores, 1) + 1, NARROW), rows // 2) if total > rows else rows
-    )
+
+def shared(total: int, longest: int, shortest: int, cores: int) -> int:
+    """Shorten blocks, to no less than `shortest`, until each core gets the same number."""
+    count = cores * math.ceil(total / (longest * cores))
+    return min(max(math.ceil(total / count), shortest), longest)
 
 
 def for_answers(width: int) -> int:

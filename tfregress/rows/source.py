@@ -53,14 +53,22 @@ class Source:
     def at_most(self, rows_per_block: int) -> Self:
         return self.cut(min(self.rows_per_block, rows_per_block))
 
-    def cut_for_gram(self, terms: int) -> Self:
-        return self.cut(sizes.for_gram(self.rows_per_block, terms))
+    def cut_for_gram(self, terms: int, cells: int = 0, grams: int = 1) -> Self:
+        """Cut for the Gram matrices of so many terms. Sparse rows store fewer `cells`."""
+        longest = self.cut(sizes.for_gram(self.rows_per_block, terms))
+        return longest.shared(sizes.least_for_gram(terms, cells or terms, grams))
 
-    def cut_for_reading(self, cells: float, outputs: int, has_sparse: bool) -> Self:
-        rows = sizes.for_reading(cells, outputs, has_sparse)
-        if self.parts and self._no_numbers.dtype == np.float64:  # Others are converted in a copy.
-            rows = sizes.shared(sum(self.sizes), rows, cores())
-        return self.cut(rows)
+    def cut_for_reading(self, cells: int, outputs: int, has_sparse: bool) -> Self:
+        rows = longest = sizes.for_reading(cells, outputs, has_sparse)
+        if sum(self.sizes) > rows and self._no_numbers.dtype == np.float64:  # Others are copied.
+            longest = sizes.for_many_cores(rows, cores())
+        return self.cut(longest).shared(rows // 2)
+
+    def shared(self, shortest: int) -> Self:
+        """Give each core the same number of blocks, if those then have at least so many rows."""
+        if (total := sum(self.sizes)) < 2 * shortest:
+            return self
+        return self.cut(sizes.shared(total, self.rows_per_block, shortest, cores()))
 
     def cut_for(self, width: int = 0, outputs: int = 0) -> Self:
         """Cut smaller blocks, if each row will grow to `width` numbers or have many outputs."""

@@ -24,7 +24,7 @@ class Costs:
         design = problem.design
         self._rows, (self._terms, self._outputs) = design.rows, problem.free.shape
         self.dense, scattered = design.dense_columns, design.scattered
-        outputs, dense, self._cells = self._outputs, self.dense, problem.cells
+        outputs, dense, self._cells = self._outputs, self.dense, problem.design.cells
         row = dense * (0.4 + 0.05 * outputs) + scattered * (1 + outputs) + 20 * outputs
         self._pass = _CALL + design.rows * row + 50 * problem.free.size
         # The pairs of a few levels are counted, and those of other sparse terms multiplied.

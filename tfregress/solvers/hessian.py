@@ -1,6 +1,7 @@
 """Second derivatives of the objective, whole or in part."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -79,7 +80,7 @@ def paired_gram(
             blocks[i, :, j] = blocks[j, :, i] = terms.signed_gram(weight(a, b))
         return (blocks.reshape(len(outputs) * len(used), -1),)
 
-    (total,) = design.for_gram(design.source, len(used)).fold(step)
+    (total,) = design.for_gram(design.source, len(used), math.comb(len(outputs) + 1, 2)).fold(step)
     return submatrix(total / design.weight, chosen[used][:, outputs].T.ravel())
 
 

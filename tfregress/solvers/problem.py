@@ -98,11 +98,6 @@ class Problem:
         return self.free.shape[1]
 
     @property
-    def cells(self) -> int:
-        """How many numbers a row of the design matrix stores. A category takes only one."""
-        return 1 + self.design.dense_columns + round(self.design.scattered)
-
-    @property
     def rarity(self) -> np.ndarray:
         """What each term's square adds to a row's squared distance from the centre."""
         return self.free[:, -1] / np.maximum(self.design.mean_square, 1e-300)
@@ -152,22 +147,27 @@ class Problem:
             return self
         return replace(self, design=replace(self.design, source=source))
 
-    def sample(self, coef: np.ndarray, rows: int, unusual: bool = False) -> Source:
+    def sample(
+        self, coef: np.ndarray, rows: int, unusual: bool = False, for_hessian: bool = False
+    ) -> Source:
         """Draw about `rows` rows, favouring those with a steep loss, and so rare classes.
 
         Args:
             unusual: Favour rows far from the centre too, and so rare terms. It costs two passes.
+            for_hessian: Favour a high curvature instead, if the rows will give only a Hessian.
         """
         design = self.design
         if 3 * rows > design.rows or design.resident:  # A GPU reads all rows sooner.
             return design.source
+        by_curvature = for_hessian and self.family.strictly_convex
+        derivative = self.family.curvature if by_curvature else self.family.slope
 
         def shrink(block: Block) -> Block:
             importance = block.weight
             if not self.family.quadratic:
-                slopes = self.slopes(block, design.basis.eta(block, coef))
-                steepness = np.abs(slopes.T).sum(axis=0)
-                importance = block.weighted(steepness + steepness.mean() / 4)
+                eta = self.family.eta(design.basis.eta(block, coef))
+                size = np.abs(derivative(block.target, eta).T).reshape(self.outputs, -1).sum(axis=0)
+                importance = block.weighted(size + size.mean() / 4)
             if unusual:
                 distances = design.basis.matrix(block).row_squares(self.rarity)
                 importance = importance * np.abs(distances)
@@ -179,7 +179,7 @@ class Problem:
         if design.basis.reads_in_place and not unusual:
             source = source.cut(sizes.for_drawing(source.rows_per_block, self.outputs))
         # A worker without rows gets its source back, but must see a sample as the others do.
-        return replace(source.collect(shrink, self.cells))
+        return replace(source.collect(shrink, design.cells))
 
     def eta(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the `[rows, outputs]` linear predictors, with any offset.

@@ -62,7 +62,7 @@ class _QuasiNewton:
         self._sample: Source | None = None
         self._precondition: Preconditioner | None = None
         self._steps = self._built_at = 0
-        self._last_gain, self._slow = np.inf, False
+        self._gains: list[float] = []  # Since the last build, as shares of the objective.
         # With this many dense coefficients each digit costs many passes, and changes no answer.
         large = self._costs.dense * problem.outputs > MAX_MATRIX_SIDE and problem.is_penalised
         self.tolerance = 1e-10 if large and self._best != _Form.BY_ROWS else 1e-14
@@ -78,11 +78,13 @@ class _QuasiNewton:
         problem, design = self.problem, self.problem.design
         if self._best not in (_Form.EXACT, _Form.SAMPLED) or 10 * self._rows > design.rows:
             return problem.start()
-        if self._is_exact_as_cheap and self._rows < 30 * design.basis.size:
+        if self._rows < (30 if self._is_exact_as_cheap else 10) * design.basis.size:
             return problem.start()  # So thin a sample saves less than its own Hessians cost.
         self._sample = problem.sample(problem.start(), self._rows, bool(design.basis.levels))
         # A light ridge keeps the answer finite, should the sample's classes be separable.
-        ridge = problem.l2 + (problem.unit > 0) * 0.1 * problem.null.curvature.min() / self._rows
+        # It must be lighter still for collinear columns, whose differences it would hide.
+        light = 0.1 * problem.null.curvature.min() / self._rows / max(problem.condition / 1e4, 1)
+        ridge = problem.l2 + (problem.unit > 0) * light
         # Whether there is a sample depends on the rows' layout, so its solve is not journaled.
         unrecorded = replace(self._sample.runtime, journal=Journal())
         small = replace(design, source=replace(self._sample, runtime=unrecorded), rows=self._rows)
@@ -98,18 +100,44 @@ class _QuasiNewton:
         if self._precondition is None or self._is_stale():
             self._precondition = None  # Frees its matrices before the next are formed.
             self._precondition, self._built_at = self._build(point.coef), self._steps
+            self._gains.clear()
             if self._is_whole:
                 self._memory.forget()
-        step = self._memory.direction(point.gradient, self._precondition, not self._is_whole)
+        rescale = not self._is_whole or self._sampling_error > 1 / 20
+        step = self._memory.direction(point.gradient, self._precondition, rescale)
         gain = -float(np.vdot(point.gradient, step)) / 2
-        self._slow = self._steps > self._built_at and gain > self._last_gain / 20
-        self._steps, self._last_gain = self._steps + 1, gain
+        self._gains.append(gain / (abs(point.value) or 1))
+        self._steps += 1
         return Proposal(step, abs(gain))
 
     @property
     def _is_whole(self) -> bool:
         by_rows = self._form == _Form.BY_ROWS and self.problem.outputs == 1
         return by_rows or self._form in (_Form.EXACT, _Form.SAMPLED)
+
+    @property
+    def _sampling_error(self) -> float:
+        """What share of the gain a step must leave, if its Hessian comes from a sample.
+
+        The eigenvalues of a sample's Gram matrix are off by about √(terms / rows).
+        """
+        rows = self.problem.design.rows
+        if self._form != _Form.SAMPLED or self._is_exact_as_cheap or 3 * self._rows > rows:
+            return 0.0
+        return len(self.problem.free) * self.problem.outputs**0.5 / self._rows
+
+    @property
+    def _is_slow(self) -> bool:
+        gains, ratio = self._gains, 3 * self._sampling_error
+        if ratio > 1 / 5:  # Such steps are uneven, so judge two together.
+            return len(gains) > 2 and gains[-1] > ratio**2 * gains[-3]
+        return len(gains) > 1 and gains[-1] > max(ratio, 1 / 20) * gains[-2]
+
+    @property
+    def _has_come_far(self) -> bool:
+        """Whether the Hessian is from far away, and the optimum is now near."""
+        is_far = self._gains[0] > 0.02 and self._gains[-1] < self._gains[0] / 30
+        return is_far and not self.problem.family.quadratic
 
     @property
     def _is_exact_as_cheap(self) -> bool:
@@ -139,12 +167,13 @@ class _QuasiNewton:
 
     def _is_stale(self) -> bool:
         age = self._steps - self._built_at
-        drifted = self._slow and not self.problem.family.quadratic
+        drifted = self._is_slow and not self.problem.family.quadratic
         match self._form:
             case _Form.EXACT:
                 return True
             case _Form.SAMPLED:
-                return self._slow and age >= max(self._price / 2, self._built_at)
+                is_due = age >= max(self._price / 2, self._built_at)
+                return is_due and (self._is_slow or self._has_come_far)
             case _Form.BY_ROWS:
                 return drifted and age >= self._costs.row_factors
             case _:  # The curvature changes most in the first steps.
@@ -160,10 +189,13 @@ class _QuasiNewton:
             case _Form.SAMPLED if self._is_exact_as_cheap and (self._steps or not self._sample):
                 return Whole(problem, coef, design.source)
             case _Form.SAMPLED if self._steps == 0:
-                return Whole(problem, coef, self._sample or problem.sample(coef, self._rows))
+                sample = self._sample or problem.sample(coef, self._rows, for_hessian=True)
+                return Whole(problem, coef, sample)
             case _Form.SAMPLED:
-                self._rows *= 2 if self._steps > 12 else 1
-                return Whole(problem, coef, problem.sample(coef, self._rows, unusual=True))
+                self._rows *= 2 if self._steps > 12 or self._sampling_error > 1 / 8 else 1
+                unusual = self._is_slow or bool(design.scattered)
+                sample = problem.sample(coef, self._rows, unusual, for_hessian=True)
+                return Whole(problem, coef, sample)
             case _Form.BY_OUTPUT:
                 groups, rows = [slice(1, len(coef))], self._rows
             case _:

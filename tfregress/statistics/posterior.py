@@ -94,7 +94,7 @@ def classifier_posterior(fit: Fitted) -> Covariance | None:
     problem, schema = fit.problem, fit.problem.design.schema
     if not (schema.named and schema.labels) or problem.penalty.l1 or fit.result.stop.failed:
         return None
-    work = problem.design.rows * (problem.cells * problem.outputs) ** 2
+    work = problem.design.rows * (problem.design.cells * problem.outputs) ** 2
     if work > _MOST_WORK or not 0 < problem.free.sum() <= _MOST_DRAWN:
         return None
     inverse = _inverse_hessian(fit, problem.free)

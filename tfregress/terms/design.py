@@ -13,6 +13,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis, with_intercept
+from tfregress.terms.raw_sums import RawSums
 from tfregress.terms.resident import Resident
 from tfregress.terms.scaling import Moments, Scaling
 from tfregress.terms.survey import Survey
@@ -88,11 +89,11 @@ class Design:
         sums = self.resident.normal_equations(self, rows)
         return sums or self.for_gram(rows, self.basis.size).fold(step)
 
-    def for_gram(self, rows: Source, terms: int) -> Source:
-        """Cut some rows for a pass that forms the Gram matrix of so many terms."""
+    def for_gram(self, rows: Source, terms: int, grams: int = 1) -> Source:
+        """Cut some rows for a pass that forms some Gram matrices of so many terms."""
         if self.basis.has_smooths:
             return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
-        return rows.cut_for_gram(terms)
+        return rows.cut_for_gram(terms, min(terms, self.cells), grams)
 
     def thinned(self, step: int) -> "Design":
         """Keep every `step`-th row, with a weight that stands for the others too."""
@@ -100,7 +101,7 @@ class Design:
         def shrink(block: Block) -> Block:
             return block.take(slice(0, None, step)).reweighted(np.float64(step))
 
-        some = self.source.collect(shrink, self.dense_columns + round(self.scattered))
+        some = self.source.collect(shrink, self.cells)
         return replace(self, source=some, rows=self.rows // step, known_sums=())
 
     def with_target(self, source: Source) -> "Design":
@@ -136,9 +137,7 @@ class Design:
         source = self.source
         if not self.basis.reads_in_place or self.rows < source.rows_per_block // 4:
             return source
-        return source.cut_for_reading(
-            self.dense_columns + self.scattered, outputs, self.scattered > 0
-        )
+        return source.cut_for_reading(self.cells, outputs, self.scattered > 0)
 
     @property
     def dense_columns(self) -> int:
@@ -149,6 +148,11 @@ class Design:
     def scattered(self) -> float:
         """How many cells a row stores in the sparse columns."""
         return sum(self._nonzeros(term) or 0 for term in self.basis.terms)
+
+    @functools.cached_property
+    def cells(self) -> int:
+        """How many numbers a row of the matrix stores. A category takes only one."""
+        return 1 + self.dense_columns + round(self.scattered)
 
     def _nonzeros(self, term: Term) -> float | None:
         return term.size * self.density if term.plain and self.density < 1 else term.nonzeros
@@ -214,9 +218,16 @@ class Design:
         return target if block.offset is None else target - block.offset
 
 
-def learn_design(source: Source, schema: Schema, terms: Sequence[Term], intercept: bool) -> Design:
-    """Learn some terms: in one pass, and in as many more as the most demanding of them needs."""
-    survey = Survey.of(source, schema, intercept)
+def learn_design(
+    source: Source, schema: Schema, terms: Sequence[Term], intercept: bool, for_gram: bool = False
+) -> Design:
+    """Learn some terms: in one pass, and in as many more as the most demanding of them needs.
+
+    Args:
+        for_gram: Whether the normal equations will be needed. That pass may then give them too.
+    """
+    raw = RawSums.of(source, terms) if for_gram else None
+    survey = Survey.of(source, schema, intercept, raw.moments if raw else ())
     found = survey.complete(source, [term.learn(survey) for term in terms])
     learnt, mean_squares = zip(*found, strict=True)
     basis = Basis(learnt, survey.moments.mean, len(schema.levels), survey.fill is None)
@@ -233,4 +244,6 @@ def learn_design(source: Source, schema: Schema, terms: Sequence[Term], intercep
         survey.density,
         survey.offset_mean,
     )
+    if raw:
+        return replace(design, known_sums=raw.normal_equations(basis.scaling, design.target_shift))
     return source.accelerator.hold(design)

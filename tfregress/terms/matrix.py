@@ -149,9 +149,7 @@ class DesignMatrix:
         """Turn sums over `[1, values]` into sums over `[1, scaled values]`, in place."""
         for span, (_, scaling) in self._placed():
             if scaling:
-                own = sums[span]  # A temporary array in the other order would be slow to subtract.
-                own -= np.multiply(scaling.center[:, None], sums[0], out=np.empty_like(own))
-                own /= scaling.scale[:, None]
+                scaling.of_sums(sums[span], sums[0])
         return sums
 
 

@@ -35,6 +35,12 @@ class Scaling:
         """Undo `absorb`."""
         return np.concatenate([raw[:1] + self.center @ raw[1:], raw[1:] * self.scale[:, None]])
 
+    def of_sums(self, sums: np.ndarray, totals: np.ndarray) -> None:
+        """Turn `x.T @ weights` into that of the scaled columns, in place, given `1.T @ weights`."""
+        # A temporary array in the other order would be slow to subtract.
+        sums -= np.multiply(self.center[:, None], totals, out=np.empty_like(sums))
+        sums /= self.scale[:, None]
+
     def of_doubled(self, by_column: Doubled) -> Doubled:
         """Scale `[columns, rows]` numbers in double-double precision."""
         return (by_column - self.center[:, None]) / self.scale[:, None]

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
+from tfregress.rows import sizes
 from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
@@ -57,8 +58,10 @@ class Survey:
     density: float
 
     @classmethod
-    def of(cls, source: Source, schema: Schema, intercept: bool) -> Self:
-        split, known = len(Moments._fields), source.accelerator.moments(source)
+    def of(cls, source: Source, schema: Schema, intercept: bool, known: Arrays = ()) -> Self:
+        """Make the pass. It does not read the numbers if their moments are `known`."""
+        split, known = len(Moments._fields), known or source.accelerator.moments(source)
+        no_moments = known and Moments.of(np.empty((0, 0)), np.empty(0))
 
         def step(block: Block) -> Arrays:
             weight = block.weight
@@ -69,7 +72,7 @@ class Survey:
                 target_sum = np.bincount(block.target, counted, len(schema.classes))
             levels = zip(block.codes.T, schema.levels.values(), strict=True)
             return (
-                *Moments.of(block.numbers[:, :0] if known else block.numbers, weight),
+                *(no_moments or Moments.of(block.numbers, weight)),
                 len(block) if counted is None else np.count_nonzero(weight > 0),
                 block.numbers.size,
                 len(block) * block.numbers.shape[1],
@@ -82,7 +85,7 @@ class Survey:
         def merge(left: Arrays, right: Arrays) -> Arrays:
             return (*Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:]))
 
-        totals = source.fold(step, merge)
+        totals = (source.cut(sizes.NARROW) if known else source).fold(step, merge)
         rows, stored, cells, weight, target, offset, *levels = totals[split:]
         if not weight:
             raise DataError("Every sample weight is zero, so there is nothing to fit.")

@@ -119,6 +119,14 @@ def test_a_row_without_weight_may_overflow(rng):
     assert_same_fit(model, X, y, np.arange(ROWS) != 5)
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie:1.5", "negative-binomial"])
+def test_large_counts_keep_their_digits(rng, family):
+    level = np.arange(200) % 4
+    X, y = pd.DataFrame({"level": pd.Categorical(level)}), rng.gamma(5, 10.0 ** (3 * level))
+    predicted = LinearRegressor(family=family, device=DEVICE).fit(X, y).predict(X)
+    assert_allclose(predicted, pd.Series(y).groupby(level).transform("mean"), 1e-8)
+
+
 def test_constant_and_dependent_columns_are_found(rng):
     X = rng.normal(size=(ROWS, 2))
     X = np.column_stack([X, np.full(ROWS, 0.1), X @ [1, 2], np.full(ROWS, np.nan)])

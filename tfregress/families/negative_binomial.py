@@ -30,10 +30,12 @@ class NegativeBinomial(LogLinear):
     nuisance = "overdispersion"
 
     def loss(self, target: Array, eta: Array) -> Array:
+        """Written so that nothing cancels for a large count, in it or in a tape's slope of it."""
         functions, alpha = functions_for(eta), self.overdispersion
-        target = functions.cast(target, eta.dtype)
-        log_ratio = functions.softplus(eta + float(np.log(alpha))) - functions.log1p(alpha * target)
-        return target * (functions.log(target + 1e-300) - eta) + (target + 1 / alpha) * log_ratio
+        target, odds = functions.cast(target, eta.dtype), eta + float(np.log(alpha))
+        under = functions.softplus(-odds) - functions.log1p(1 / (alpha * target + 1e-300))
+        over = functions.softplus(odds) - functions.log1p(alpha * target)
+        return target * under + over / alpha
 
     def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         mean = _mean(eta)

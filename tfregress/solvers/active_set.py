@@ -1,80 +1,87 @@
-"""The exact minimum of a quadratic plus an L1 penalty."""
+"""The exact minimum of a quadratic plus an L1 penalty, by an active-set method.
+
+With the signs fixed, the minimum is one linear solve. Each round frees the zeros that want to
+move, and steps towards that minimum, pinning at zero each coefficient that gets there (Osborne,
+Presnell and Turlach, 2000). Unlike coordinate descent, this is not slowed by correlated columns.
+"""
 
 import numpy as np
 
-from tfregress.solvers.factor import positive_factor, solve
+from tfregress.solvers.inverse import Inverse, with_room
 
 
-def minimize_quadratic(
-    hessian: np.ndarray, gradient: np.ndarray, l1: np.ndarray, start: np.ndarray
-) -> np.ndarray:
-    """Minimise `gradient @ d + d @ hessian @ d / 2 + l1 @ abs(start + d)`; return `start + d`.
+class Quadratic:
+    """A Hessian, which may grow. Its inverse is kept from one minimisation to the next."""
 
-    With the signs fixed the minimum is one linear solve. Each round frees the zeros that want to
-    move, solves, and pins at zero whatever would change sign. Unlike coordinate descent, this is
-    not slowed by correlated columns.
-    """
-    coef, slope = start.copy(), gradient.copy()
-    size, solved = np.sqrt(hessian.diagonal()) + 1e-300, False
-    for _ in range(50 + len(coef)):
-        signs = np.sign(coef)
-        pull = np.where((coef == 0) & (l1 > 0), np.abs(slope) - l1 * (1 + 1e-10), 0) / size
-        freed = np.argsort(-pull)[: min(np.sum(pull > 0), 10 + np.count_nonzero(coef))]
-        if solved and not len(freed):
-            break
-        signs[freed] = -np.sign(slope[freed])
-        before = coef.copy()
-        _solve_with_signs(hessian, slope, l1, coef, signs)
-        if (
-            solved
-            and np.array_equal(coef != 0, before != 0)
-            and np.allclose(coef, before, 1e-12, 0)
-        ):
-            break
-        solved = True
-    return coef
+    def __init__(self, hessian: np.ndarray) -> None:
+        self.hessian, self._room, self._inverse = hessian, hessian, Inverse()
 
+    def extend(self, rows: np.ndarray) -> None:
+        """Add coefficients, given their `[new, old + new]` rows of the Hessian."""
+        old, size = len(self.hessian), rows.shape[1]
+        self._room = with_room(self._room, size, size)
+        self.hessian = self._room[:size, :size]
+        self.hessian[old:], self.hessian[:, old:] = rows, rows.T
 
-def _solve_with_signs(
-    hessian: np.ndarray, slope: np.ndarray, l1: np.ndarray, coef: np.ndarray, signs: np.ndarray
-) -> None:
-    """Move `coef` and `slope`, in place, to a minimum over coefficients that keep their signs."""
-    signs = signs * (l1 > 0)
-    active = np.flatnonzero((signs != 0) | (l1 == 0))
-    while len(active):
-        rows = hessian[active]
-        block, now, sign = rows[:, active], coef[active], signs[active]
-        downhill = -(slope[active] + l1[active] * sign)
-        step = solve(positive_factor(block), downhill)
-        crossing = (now + step) * sign < 0
-        if (crossing & (now == 0)).any() and not _lowers(block, downhill, step, now, sign):
-            active = active[~(crossing & (now == 0))]
-            continue
-        moved = _best_move(block, downhill, step, now, sign) if crossing.any() else now + step
-        coef[active] = moved
-        slope += (moved - now) @ rows
-        if not crossing.any():
-            return
-        active = active[(moved != 0) | (sign == 0)]
+    def add_ridge(self, ridge: np.ndarray) -> None:
+        self.hessian[np.diag_indices_from(self.hessian)] += ridge
+        self._inverse.clear()
 
+    def minimize(
+        self, gradient: np.ndarray, l1: np.ndarray, start: np.ndarray, negligible: float
+    ) -> tuple[np.ndarray, float]:
+        """Minimise `gradient @ d + d @ hessian @ d / 2 + l1 @ abs(start + d)`.
 
-def _clipped(step: np.ndarray, now: np.ndarray, sign: np.ndarray) -> np.ndarray:
-    return np.where((now + step) * sign < 0, -now, step)
+        Return `start + d`, and how much lower the function is there than at `start`.
 
+        Args:
+            negligible: A round that gains no more than this is the last.
+        """
+        coef, slope, total, solved = start, gradient, 0.0, False
+        scale, is_smooth = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-300, l1 == 0
+        for _ in range(50 + len(coef)):
+            in_use = (coef != 0) | is_smooth
+            pull = np.abs(slope) - l1 * (1 + 1e-10)
+            freed = np.flatnonzero((pull > 0) & ~in_use)
+            if solved and not len(freed):
+                break
+            freed = freed[np.argsort(-pull[freed] / scale[freed])[: 10 + np.count_nonzero(in_use)]]
+            signs = np.sign(coef) * ~is_smooth
+            signs[freed], in_use[freed] = -np.sign(slope[freed]), True
+            was_updated = len(self._inverse.slots) > 0
+            self._inverse.restrict(self.hessian, in_use)
 
-def _lowers(
-    block: np.ndarray, downhill: np.ndarray, step: np.ndarray, now: np.ndarray, sign: np.ndarray
-) -> bool:
-    move = _clipped(step, now, sign)
-    return bool(move @ (block @ move / 2 - downhill) < 0)
+            moved = self._descend(coef, -(slope + l1 * signs), signs)
+            change = self.hessian @ (move := moved - coef)
+            gain = l1 @ (np.abs(coef) - np.abs(moved)) - move @ (slope + change / 2)
+            if not gain >= -negligible:  # Rounding has spoilt the inverse.
+                if not was_updated:
+                    break
+                self._inverse.clear()
+                continue
+            coef, slope, total = moved, slope + change, total + gain
+            if solved and gain <= negligible:
+                break
+            solved = True
+        return coef, float(total)
 
-
-def _best_move(
-    block: np.ndarray, downhill: np.ndarray, step: np.ndarray, now: np.ndarray, sign: np.ndarray
-) -> np.ndarray:
-    """Go as far as the first change of sign, or further if that pins more and is lower still."""
-    crossing = (now + step) * sign < 0
-    first = np.min(-now[crossing] / step[crossing]) * (1 + 1e-12)
-    lengths = [first, *(length for length in (1, 0.5, 0.2, 0.05) if length > first)]
-    moves = np.array([_clipped(length * step, now, sign) for length in lengths])
-    return now + moves[np.argmin(np.sum(moves * (moves @ block / 2 - downhill), axis=1))]
+    def _descend(self, coef: np.ndarray, downhill: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """Follow Newton's step to its end, turning at each coefficient that reaches zero."""
+        inverse, slots = self._inverse, self._inverse.slots
+        now, signs = coef[slots], signs[slots]
+        whitened = inverse.whiten(downhill[slots] * inverse.live)
+        while True:
+            step = inverse.unwhiten(whitened)
+            crossing = ((now + step) * signs < 0).nonzero()[0]
+            if not len(crossing):
+                break
+            lengths = -now[crossing] / step[crossing]
+            length = max(lengths.min(), 0.0)
+            now += length * step
+            whitened *= 1 - length
+            for slot in crossing[lengths <= length]:
+                now[slot], normal = 0, inverse.pin(slot)
+                whitened -= normal * (normal @ whitened)
+        moved = np.zeros_like(coef)
+        moved[slots[inverse.live]] = (now + step)[inverse.live]
+        return moved

@@ -61,15 +61,18 @@ def solve_penalised(
     else:
         result = quasi_newton(problem, start, tolerance)
     if problem.penalty.alpha:
-        _settle_ties(problem, result.coef)
+        settle_ties(problem, result.coef)
     return result
 
 
-def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
+def settle_ties(problem: Problem, coef: np.ndarray) -> None:
     """Choose among equal optima, in place, so that rounding does not.
 
     A constant can be added to all classes, or moved from a category's levels to the intercept.
     The lasso is indifferent to that between the two middle values of an even number.
+
+    Args:
+        coef: `[terms, outputs]`, or `[terms, points, outputs]` for a path.
     """
     if not problem.penalty.l2:
         if problem.design.intercept:
@@ -78,10 +81,10 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
                 coef[0] += (middle := np.quantile(coef[levels], 0.5, axis=0, method="lower"))
                 coef[levels] -= middle
         if problem.outputs > 1:
-            middles = np.quantile(coef, 0.5, axis=1, method="lower", keepdims=True)
-            coef -= middles * ~problem.design.basis.is_smooth[:, None]
+            middles = np.quantile(coef, 0.5, axis=-1, method="lower", keepdims=True)
+            coef -= (middles.T * ~problem.design.basis.is_smooth).T
     if problem.outputs > 1:
-        coef[0] -= coef[0].mean()
+        coef[0] -= coef[0].mean(axis=-1, keepdims=True)
 
 
 def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:

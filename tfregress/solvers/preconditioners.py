@@ -27,7 +27,7 @@ class Whole:
     def __init__(self, problem: Problem, coef: np.ndarray, sample: Source) -> None:
         self._free = problem.free
         hessian = full_hessian(problem.on(sample), coef, problem.free)
-        missed = _missed_curvature(problem, sample)
+        missed = missed_curvature(problem, sample)
         add_to_diagonal(hessian, missed.T[problem.free.T])
         factor = None
         if problem.is_collinear and not (problem.is_penalised or problem.damping or missed.any()):
@@ -69,7 +69,7 @@ class ByGroups:
         blocks = hessian_blocks(problem.on(sample), coef, groups, share) if groups else ()
         for group, matrices in zip(groups, blocks, strict=True):
             self._center(np.r_[0, group], matrices[:, 0].T)
-        extra = problem.l2 + _missed_curvature(problem, sample)
+        extra = problem.l2 + missed_curvature(problem, sample)
 
         def factor(task: tuple[int, int]) -> tuple[np.ndarray, int, np.ndarray]:
             group, output = groups[task[0]], task[1]
@@ -139,7 +139,7 @@ def _balanced(problem: Problem, step: np.ndarray) -> np.ndarray:
     return step
 
 
-def _missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
+def missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
     """Guess the curvature of the rare terms that a sample has missed, `[terms, outputs]`.
 
     Left at zero, it would give their coefficients huge steps.

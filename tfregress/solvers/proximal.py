@@ -1,93 +1,121 @@
-"""Lasso and elastic net: proximal Newton steps on a working set, with exact zeros."""
+"""Lasso and elastic net: proximal Newton steps on a working set, with exact zeros.
+
+Each step goes to the minimum of a quadratic model of the loss plus the penalty itself (Lee, Sun
+and Saunders, 2014). The model has only the coefficients that are in use, and the zeros that break
+their optimality condition, `|gradient| <= l1`.
+"""
 
 import numpy as np
 
-from tfregress.solvers.active_set import minimize_quadratic
-from tfregress.solvers.hessian import full_hessian
-from tfregress.solvers.history import FitResult, History, StopReason
+from tfregress.solvers.by_columns import ByColumns
+from tfregress.solvers.coordinate import warm_start
+from tfregress.solvers.history import FitResult
 from tfregress.solvers.lbfgs import Memory
 from tfregress.solvers.line_search import Proposal, minimize
 from tfregress.solvers.preconditioners import ByGroups, Preconditioner
 from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.working_set import WorkingSet
 
 # Past this many coefficients in play, factoring their Hessian costs more than many more passes.
 _MOST_IN_A_MATRIX = 2048
-# Up to this many, choosing a working set costs more than it saves.
-_FEW_TERMS = 512
+# Up to this many, or twice as many with a Gram matrix at hand, all coefficients are in play.
+_FEW_TERMS = 256
 
 
 def proximal(
     problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0
 ) -> FitResult:
-    start = problem.start() if start is None else start
-    if problem.has_normal_equations and len(start) <= _FEW_TERMS and tolerance:
-        return _one_step(problem, start)
-    return minimize(problem, _ProximalNewton(problem), start, tolerance)
+    if start is None:
+        columns = ByColumns.if_cheaper(problem)
+        start = warm_start(problem, columns) if columns else problem.start()
+    return minimize(problem, ProximalNewton(problem, tolerance), start, tolerance)
 
 
-def _one_step(problem: Problem, start: np.ndarray) -> FitResult:
-    """Least squares is its own quadratic model, so one step on all terms ends the search."""
-    free, coef = problem.free[:, 0], np.zeros_like(start)
-    hessian, gradient = full_hessian(problem, start, problem.free), problem.evaluate(start).gradient
-    coef[free, 0] = minimize_quadratic(
-        hessian, gradient[free, 0], problem.l1[free, 0], start[free, 0]
-    )
-    return FitResult(coef, problem.evaluate(coef).value, History(), StopReason.CONVERGED)
+class ProximalNewton:
+    """Keeps its Hessian while that makes fast progress, even from one penalty to the next."""
 
+    def __init__(self, problem: Problem, tolerance: float) -> None:
+        self.tolerance = max(tolerance, 1e-14)
+        self._working: WorkingSet | None = None
+        self.pose(problem)
 
-class _ProximalNewton:
-    tolerance = 1e-14
-
-    def __init__(self, problem: Problem) -> None:
+    def pose(self, problem: Problem) -> None:
+        """Turn to a problem that differs in its penalty."""
         self.problem, self._memory = problem, Memory(problem.free.size)
-        self._l1 = np.broadcast_to(problem.l1, problem.free.shape)
-        self._chosen, self._hessian = np.zeros_like(problem.free), np.empty((0, 0))
-        self._gains = [0.0, 0.0]
         self._diagonal: Preconditioner | None = None
-        self._steps = 0
+        self._gain, self._is_slow, self._orthant_steps = np.inf, False, 0
+        self._samples_left = 5
 
     def propose(self, point: Point) -> Proposal:
-        self._memory.observe(point)
         problem, coef = self.problem, point.coef
-        moving = problem.free & ((coef != 0) | (self._l1 == 0))
-        pull = np.where(moving, 0, np.maximum(np.abs(point.gradient) - self._l1, 0))
-        chosen = self._working_set(moving, pull)
-        side = problem.outputs * chosen.any(axis=1).sum()
+        in_use = problem.free & ((coef != 0) | (problem.l1 == 0))
+        pull = np.where(in_use, -np.inf, np.abs(point.gradient) - problem.l1)
+        chosen = self._choose(in_use, pull)
+        side = problem.outputs * np.count_nonzero(chosen.any(axis=1))
         if side > _MOST_IN_A_MATRIX and not problem.has_normal_equations:
-            return self._orthant_step(point, moving | (pull > 0))
-        fast = self._gains[1] < self._gains[0] / 50 or problem.family.quadratic
-        if not fast or (chosen & ~self._chosen).any():
-            self._chosen, self._hessian = chosen, full_hessian(problem, coef, chosen)
+            return self._orthant_step(point, in_use | (pull > 0))
 
-        mask = self._chosen.T
-        gradient, l1, now = point.gradient.T[mask], self._l1.T[mask], coef.T[mask]
-        best = minimize_quadratic(self._hessian, gradient, l1, now)
-        step, move = np.zeros_like(coef), best - now
-        step.T[mask] = move
-        gain = -(move @ (gradient + self._hessian @ move / 2) + l1 @ (np.abs(best) - np.abs(now)))
-        self._gains = [self._gains[1], gain]
-        return Proposal(step, gain)
+        working = self._covering(coef, chosen, pull)
+        best, gain = working.minimize(problem, point, self.tolerance * abs(point.value) / 100)
+        self._is_slow, self._gain = gain > self._gain / 20, gain
+        return Proposal(best - coef, gain)
 
-    def _working_set(self, moving: np.ndarray, pull: np.ndarray) -> np.ndarray:
-        """Take the coefficients in use and the zeros that are pulled hardest."""
+    def _choose(self, in_use: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """Take the coefficients in use, and up to as many of the zeros that are pulled hardest."""
         problem = self.problem
-        if problem.has_normal_equations and len(moving) <= _FEW_TERMS:
+        if in_use.size <= _FEW_TERMS * (1 + problem.has_normal_equations):
             return problem.free
-        strength = pull / np.sqrt(problem.design.mean_square[:, None] + 1e-300)
-        extra = min(np.count_nonzero(pull), max(moving.sum(), 128))
-        chosen = moving.copy()
-        chosen.flat[np.argsort(-strength, axis=None)[:extra]] = True
+        chosen, pulled = in_use.copy(), np.flatnonzero(pull > 0)
+        strength = pull.flat[pulled] ** 2 / problem.design.mean_square[pulled // problem.outputs]
+        chosen.flat[pulled[np.argsort(-strength)[: max(np.count_nonzero(in_use), 128)]]] = True
         return chosen
 
+    def _covering(self, coef: np.ndarray, chosen: np.ndarray, pull: np.ndarray) -> WorkingSet:
+        """Return a working set with the chosen coefficients: the last one, if it still serves."""
+        problem, working = self.problem, self._working
+        if working is None or (self._is_slow and not problem.family.quadratic):
+            return self._renewed(coef, chosen, pull)
+        if self._is_slow:
+            working.update_ridge(problem)
+        lacking = np.flatnonzero(working.lacks(chosen))
+        if not len(lacking):
+            return working
+        self._gain = np.inf  # What the new coefficients gain says nothing of the old Hessian.
+        size = len(working.terms)
+        is_bloated = size > 2 * np.count_nonzero(chosen) + 128
+        if problem.outputs > 1 or working.is_sampled or is_bloated or 2 * len(lacking) > size:
+            return self._renewed(coef, chosen, pull)
+        working.extend(problem, lacking)
+        return working
+
+    def _renewed(self, coef: np.ndarray, chosen: np.ndarray, pull: np.ndarray) -> WorkingSet:
+        """Form a Hessian. If rows abound, and while that makes progress, do so on a sample."""
+        problem, sample = self.problem, None
+        rows = max(100 * np.count_nonzero(chosen.any(axis=1)), 10_000)
+        if self._samples_left and problem.family.strictly_convex and not problem.family.quadratic:
+            drawn = problem.sample(coef, rows)
+            sample = None if drawn is problem.design.source else drawn
+            self._samples_left -= 1
+        if sample or problem.outputs > 1:  # It cannot be extended, so leave it some room.
+            near = problem.free & (pull > -0.5 * problem.l1)
+            chosen = chosen | near if near.sum() < max(chosen.sum(), 128) else chosen
+        self._working, self._gain = None, np.inf  # Frees its matrices before the next are formed.
+        self._working = WorkingSet(problem, coef, chosen, sample)
+        return self._working
+
     def _orthant_step(self, point: Point, within: np.ndarray) -> Proposal:
-        """With the signs held, the objective is smooth: take an L-BFGS step (OWL-QN)."""
+        """With the signs held, the objective is smooth: take an L-BFGS step.
+
+        That is OWL-QN (Andrew and Gao, 2007).
+        """
         problem, coef = self.problem, point.coef
-        self._steps += 1
-        if self._diagonal is None or self._steps.bit_count() == 1:
+        self._memory.observe(point)
+        self._orthant_steps += 1
+        if self._diagonal is None or self._orthant_steps.bit_count() == 1:
             self._diagonal = ByGroups(problem, coef, [], problem.design.source)
         diagonal = self._diagonal
-        signs = np.where(coef != 0, np.sign(coef), -np.sign(point.gradient)) * (self._l1 > 0)
-        slope = (point.gradient + self._l1 * signs) * within
+        signs = np.where(coef != 0, np.sign(coef), -np.sign(point.gradient)) * (problem.l1 > 0)
+        slope = (point.gradient + problem.l1 * signs) * within
         step = self._memory.direction(slope, lambda g: diagonal(g) * within, True, within)
         step[(coef == 0) & (step * signs < 0)] = 0
         return Proposal(step, -float(np.vdot(slope, step)) / 2, signs)

@@ -14,14 +14,15 @@ from tfregress.rows.block import Block
 from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
-from tfregress.solvers.exact import solve_penalised, with_fitted_family
+from tfregress.rows.threads import parallel_map
+from tfregress.solvers.by_columns import ByColumns
+from tfregress.solvers.exact import with_fitted_family
 from tfregress.solvers.nuisance import estimated_at
+from tfregress.solvers.path import penalty_path
 from tfregress.solvers.problem import Problem
 from tfregress.terms.design import NormalEquations
 from tfregress.terms.predictor import Predictor
 
-# Points on a path need only rank the penalties. The chosen one is then solved in full.
-_PATH_TOLERANCE = 1e-7
 # The most log-likelihood by which a held-out row can score worse than under the intercept alone.
 # For least squares that is an error of five standard deviations of the target.
 _MOST_EXCESS = 12.5
@@ -74,20 +75,6 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
     return np.geomspace(100 * squares.max(), low, 50 if problem.has_normal_equations else 20)
 
 
-def penalty_path(problem: Problem, alphas: np.ndarray) -> np.ndarray:
-    """Return `[alphas, terms, outputs]` coefficients, starting each solve from the one before."""
-    journal = problem.design.source.runtime.journal
-
-    def follow() -> Arrays:
-        path = list(journal.kept() or [problem.start()])
-        for alpha in alphas[len(path) - 1 :]:
-            path.append(solve_penalised(problem.with_alpha(alpha), path[-1], _PATH_TOLERANCE).coef)
-            journal.keep(lambda: tuple(path))
-        return (np.array(path[1:]),)
-
-    return journal.remember(follow)[0]
-
-
 def cross_validate(
     problem: Problem, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[Problem, CrossValidation]:
@@ -116,38 +103,61 @@ def cross_validate(
 def _search(
     problem: Problem, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[Problem, CrossValidation]:
-    design, basis, source = problem.design, problem.design.basis, problem.design.source
+    design, source = problem.design, problem.design.source
     if design.rows < len(folds):
         raise DataError(f"{design.rows} sample(s) are too few for {len(folds)} folds. Give alpha.")
-    has_sums = problem.has_normal_equations and basis.is_plain and basis.complete
-    if has_sums and folds.numbers is not None:
+    if problem.has_normal_equations and _shares_basis(problem) and folds.numbers is not None:
         parts = [source.where(folds.numbers == fold) for fold in range(-1, len(folds))]
         sums = [design.sums_over(rows) for rows in parts]
         problem = replace(problem, design=replace(design, known_sums=reduce(add, sums)))
         alphas = candidate_alphas(problem)
         losses = _losses_from_sums(problem, alphas, list(zip(parts, sums, strict=True))[1:])
+        path = penalty_path(problem, alphas)
     else:
         alphas = candidate_alphas(problem)
-        unit = _null_dispersion(problem)
+        *losses, path = _losses_and_path(problem, alphas, pose, folds)
+    if len(losses) < min(len(folds), 2):
+        raise DataError("The distinct rows are too few to cross-validate. Give alpha.")
+    found = CrossValidation(alphas, np.array(losses).T, path)
+    return problem.with_alpha(alphas[found.best]), found
 
-        def held_out(fold: int) -> Arrays:
-            kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
-            if not (held.count_rows() and kept.count_rows()):
-                return ()
-            training = pose(kept).with_family(problem.family)
+
+def _shares_basis(problem: Problem) -> bool:
+    """Tell whether a fold's own basis would differ only in its scaling, and so in its penalty."""
+    return problem.design.basis.is_plain and problem.design.basis.complete
+
+
+def _losses_and_path(
+    problem: Problem, alphas: np.ndarray, pose: Callable[[Source], Problem], folds: Folds
+) -> list[np.ndarray]:
+    """Return the held-out losses of each fold that has rows, and then the path on all rows."""
+    source, unit = problem.design.source, _null_dispersion(problem)
+    columns = ByColumns.if_cheaper(problem, len(alphas))
+
+    def held_out(fold: int) -> Arrays:
+        kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
+        if not (held.count_rows() and kept.count_rows()):
+            return ()
+        if columns and _shares_basis(problem):
+            weight = kept.column(lambda block: block.weight)
+            moments = columns.moments(np.arange(len(problem.free)), weight)
+            training, shares = _rescaled(problem.on(kept), weight.sum(), *moments)
+            path = penalty_path(training, alphas, columns)
+        else:
+            training, shares = pose(kept).with_family(problem.family), None
             training = replace(
                 training, strengths=problem.strengths, least_ridge=problem.least_ridge
             )
-            path = np.hstack(list(penalty_path(training, alphas)))
-            path = training.design.basis.with_unseen_averaged(path)
-            return (_losses_from_rows(training, path, held, unit),)
+            path = penalty_path(training, alphas, ByColumns.if_cheaper(training, len(alphas)))
+        path = training.design.basis.with_unseen_averaged(np.hstack(list(path)), shares)
+        return (_losses_from_rows(training, path, held, unit),)
 
-        remember = source.runtime.journal.remember
-        losses = [own for fold in range(len(folds)) for own in remember(partial(held_out, fold))]
-    if len(losses) < min(len(folds), 2):
-        raise DataError("The distinct rows are too few to cross-validate. Give alpha.")
-    found = CrossValidation(alphas, np.array(losses).T, penalty_path(problem, alphas))
-    return problem.with_alpha(alphas[found.best]), found
+    tasks = [partial(held_out, fold) for fold in range(len(folds))]
+    tasks.append(lambda: (penalty_path(problem, alphas, columns),))
+    # Coordinate descent uses one core, so each path gets its own. Checkpoints need them in turn.
+    journal = source.runtime.journal
+    each = parallel_map if columns and not journal.records else map
+    return [array for arrays in each(journal.remember, tasks) for array in arrays]
 
 
 def _null_dispersion(problem: Problem) -> float:
@@ -164,12 +174,14 @@ def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: f
     Each row's loss is capped, or one wild extrapolation would outweigh all the other rows.
     """
     family, outputs = training.family, training.outputs
-    models = np.hstack([training.start(), path])
+    used = np.union1d(0, np.flatnonzero(path.any(axis=1)))
+    models = np.hstack([training.start(), path])[used]
     count = models.shape[1] // outputs
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
-        eta = block.plus_offset(training.design.basis.matrix(block) @ models).reshape(-1, outputs)
+        terms = training.design.basis.matrix(block).select(used)
+        eta = block.plus_offset(terms @ models).reshape(-1, outputs)
         losses = family.numpy_loss(block.target.repeat(count), family.eta(eta)).reshape(-1, count)
         capped = np.fmin(losses[:, 1:], losses[:, :1] + _MOST_EXCESS * unit)
         return block.weight @ capped, block.weight.sum()
@@ -202,21 +214,28 @@ def _losses_from_sums(
 
 
 def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> Arrays:
-    """Follow the path on the total sums less a fold's.
+    """Follow the path on the total sums less a fold's."""
+    kept = NormalEquations(*map(operator.sub, problem.design.known_sums, held))
+    means = kept.gram[0] / (weight := kept.gram[0, 0])
+    variances = np.maximum(kept.gram.diagonal() / weight - means**2, 0)
+    problem = replace(problem, design=replace(problem.design, known_sums=tuple(kept)))
+    training, shares = _rescaled(problem, weight, means, variances)
+    path = np.hstack(list(penalty_path(training, alphas)))
+    return (problem.design.basis.with_unseen_averaged(path, shares),)
 
-    Those sums also hold the other folds' deviations, and so the units of their penalty.
+
+def _rescaled(
+    problem: Problem, weight: float, means: np.ndarray, variances: np.ndarray
+) -> tuple[Problem, np.ndarray]:
+    """Give a problem the penalty that some of its rows would set, from their columns' moments.
+
+    Return too the levels' shares of those rows.
     """
     design, numeric = problem.design, problem.design.basis.follows_standardize
-    kept = NormalEquations(*map(operator.sub, design.known_sums, held))
-    weight = kept.gram[0, 0]
-    means, squares = kept.gram[0] / weight, kept.gram.diagonal() / weight
-    variances = np.maximum(squares - means**2, 0)
+    squares = variances + means**2
     free = problem.free & ((variances if design.intercept else squares) > 1e-10)[:, None]
     free[0], unit = problem.free[0], problem.unit.copy()
     if problem.standardized:
         unit[numeric, 0] = np.sqrt(np.where(variances > 1e-10, variances, squares))[numeric]
-    training = replace(design, weight=weight, known_sums=tuple(kept))
-    path = np.hstack(
-        list(penalty_path(replace(problem, design=training, unit=unit, free=free), alphas))
-    )
-    return (design.basis.with_unseen_averaged(path, np.where(squares > 1e-13, squares, 0)),)
+    problem = replace(problem, design=replace(design, weight=weight), unit=unit, free=free)
+    return problem, np.where(squares > 1e-13, squares, 0)

@@ -1,0 +1,106 @@
+"""Coordinate descent on a matrix that is stored column by column.
+
+The matrix is `(cells, rows, starts)`, as SciPy stores compressed columns. A full column's `rows`
+are never read, so a dense matrix needs none.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from tfregress.kernels import summing_kernel
+
+Stored: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# Successive over-relaxation: going this much further than each minimum saves a fifth of the sweeps.
+_RELAXATION = 1.3
+
+
+@summing_kernel
+def sweep(
+    matrix: Stored,
+    terms: np.ndarray,
+    order: np.ndarray,
+    coef: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    means: np.ndarray,
+    spreads: np.ndarray,
+    curvature: np.ndarray,
+    slope: np.ndarray,
+) -> float:
+    """Move each of some terms in turn to its soft-thresholded minimum. Return the model's gain.
+
+    The intercept follows each move, as if the column were centred, but the caller adds that up.
+
+    Args:
+        order: The positions in `terms`, in the order of their turns.
+        coef, l1, l2: One for each of `terms`. The first is changed in place.
+        means, spreads: Their columns' means and centred sums of squares, weighted by `curvature`.
+        slope: The quadratic model's derivative in each row's `eta`, changed in place.
+    """
+    cells, rows, starts = matrix
+    gain, total, weight = 0.0, slope.sum(), curvature.sum()
+    for at in order:
+        first, last = starts[terms[at]], starts[terms[at] + 1]
+        column, places = cells[first:last], rows[first:last]
+        is_full, product, old = len(column) == len(slope), 0.0, coef[at]
+        if is_full:
+            for i in range(len(column)):
+                product += column[i] * slope[i]
+        else:
+            for i in range(len(column)):
+                product += column[i] * slope[places[i]]
+        gradient, bend = product - means[at] * total + l2[at] * old, spreads[at] + l2[at]
+        pull = bend * old - gradient
+        new = (max(pull - l1[at], 0.0) + min(pull + l1[at], 0.0)) / bend
+        further = old + _RELAXATION * (new - old)
+        if new * old > 0 and new * further > 0:
+            new = further
+        if new == old:
+            continue
+        coef[at], move = new, new - old
+        gain += l1[at] * (abs(old) - abs(new)) - move * (gradient + bend * move / 2)
+        total += move * means[at] * weight
+        if is_full:
+            for i in range(len(column)):
+                slope[i] += move * curvature[i] * column[i]
+        else:
+            for i in range(len(column)):
+                slope[places[i]] += move * curvature[places[i]] * column[i]
+    return gain
+
+
+@summing_kernel
+def add_columns(matrix: Stored, terms: np.ndarray, factors: np.ndarray, total: np.ndarray) -> None:
+    """Add `X[:, terms] @ factors` to `total`."""
+    cells, rows, starts = matrix
+    for at in range(len(terms)):
+        first, last = starts[terms[at]], starts[terms[at] + 1]
+        column, places = cells[first:last], rows[first:last]
+        factor = factors[at]
+        if len(column) == len(total):
+            for i in range(len(column)):
+                total[i] += factor * column[i]
+        else:
+            for i in range(len(column)):
+                total[places[i]] += factor * column[i]
+
+
+@summing_kernel
+def sum_powers(matrix: Stored, terms: np.ndarray, weight: np.ndarray, sums: np.ndarray) -> None:
+    """Write `weight @ X[:, terms]` and `weight @ X[:, terms] ** 2` in the two rows of `sums`."""
+    cells, rows, starts = matrix
+    for at in range(len(terms)):
+        first, last = starts[terms[at]], starts[terms[at] + 1]
+        column, places = cells[first:last], rows[first:last]
+        mean = square = 0.0
+        if len(column) == len(weight):
+            for i in range(len(column)):
+                mean += weight[i] * column[i]
+                square += weight[i] * column[i] * column[i]
+        else:
+            for i in range(len(column)):
+                mean += weight[places[i]] * column[i]
+                square += weight[places[i]] * column[i] * column[i]
+        sums[0, at], sums[1, at] = mean, square

@@ -1,0 +1,105 @@
+"""The inverse of a Hessian's submatrix, updated as coefficients join it and leave it."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tfregress.rows.threads import threads_to_factor
+
+
+class Inverse:
+    """The inverse Hessian in the coefficients that are in use, as `K.T @ (I - U.T @ U) @ K`.
+
+    `K` is the inverse of the Cholesky factor, and gains a row for each coefficient that joins. One
+    that leaves is pinned by a row of the orthonormal `U`, as in the method of Goldfarb and Idnani
+    (1983). Either change costs a product with `K`, where a new factor would cost `size` of them.
+
+    Attributes:
+        slots: The coefficient that each column of `K` stands for.
+        live: Masks the slots that are not pinned.
+    """
+
+    def __init__(self) -> None:
+        self._roots, self._pins = np.zeros((0, 0)), np.zeros((0, 0))
+        self.clear()
+
+    def clear(self) -> None:
+        self._pins.fill(0)
+        self.slots, self.live, self._pinned = np.empty(0, np.intp), np.empty(0, bool), 0
+
+    def restrict(self, hessian: np.ndarray, wanted: np.ndarray) -> None:
+        """Become the inverse of the rows and columns in a mask."""
+        leaving = np.flatnonzero(self.live & ~wanted[self.slots])
+        if self._pinned + len(leaving) > len(self.slots) / 3:
+            self.clear()
+        else:
+            for slot in leaving:
+                self.pin(slot)
+        joining = wanted.copy()
+        joining[self.slots[self.live]] = False
+        if joining.any():
+            self._join(hessian, np.flatnonzero(joining))
+
+    def whiten(self, vectors: np.ndarray) -> np.ndarray:
+        """Apply `(I - U.T @ U) @ K` to each row, which has a number for each slot."""
+        return self._projected(vectors @ self._root.T)
+
+    def unwhiten(self, whitened: np.ndarray) -> np.ndarray:
+        """Apply `K.T`. After `whiten`, that completes a product with the inverse."""
+        return whitened @ self._root * self.live
+
+    def pin(self, slot: int) -> np.ndarray:
+        """Hold a coefficient still. Return the unit vector that whitened ones no longer have."""
+        normal = self._projected(self._projected(self._root[:, slot]))  # Twice, against rounding.
+        normal /= np.sqrt(normal @ normal)
+        self._pins = with_room(self._pins, self._pinned + 1, len(normal))
+        self._pins[self._pinned, : len(normal)] = normal
+        self._pinned, self.live[slot] = self._pinned + 1, False
+        return normal
+
+    def _join(self, hessian: np.ndarray, new: np.ndarray) -> None:
+        """Border `K` with `inv(L) @ [-C @ K, I]`, where `L @ L.T` is the Schur complement."""
+        rows, old, size = hessian[new], len(self.slots), len(self.slots) + len(new)
+        corner = rows.take(new, axis=1)
+        diagonal, border = corner.diagonal().copy(), np.empty((len(new), 0))
+        if old:
+            border = self.whiten(rows.take(self.slots, axis=1) * self.live)
+            corner -= border @ border.T
+            border = self.unwhiten(border)
+        corner = _inverse_factor(corner, diagonal)
+        self._roots = with_room(self._roots, size, size)
+        self._pins = with_room(self._pins, self._pinned, size)
+        self._roots[old:size, :old], self._roots[old:size, old:size] = corner @ -border, corner
+        self.slots = np.concatenate([self.slots, new])
+        self.live = np.concatenate([self.live, np.ones(len(new), bool)])
+
+    @property
+    def _root(self) -> np.ndarray:
+        return self._roots[: len(self.slots), : len(self.slots)]
+
+    def _projected(self, vectors: np.ndarray) -> np.ndarray:
+        pins = self._pins[: self._pinned, : len(self.slots)]
+        return vectors - vectors @ pins.T @ pins if self._pinned else vectors.copy()
+
+
+def with_room(matrix: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Return a matrix that is large enough, or else a copy padded with zeros to spare."""
+    if rows <= len(matrix) and columns <= matrix.shape[1]:
+        return matrix
+    larger = np.zeros(np.maximum(matrix.shape, [rows * 3 // 2 + 8, columns * 3 // 2 + 8]))
+    larger[: len(matrix), : matrix.shape[1]] = matrix
+    return larger
+
+
+def _inverse_factor(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Invert the lower Cholesky factor, with as small a multiple of `sizes` added as will do.
+
+    Dependent columns then give a huge step, which ends where the first of them reaches zero.
+    """
+    diagonal, sizes = matrix.diagonal().copy(), np.abs(sizes) + 1e-200
+    with threads_to_factor(len(matrix)):
+        for damping in (1e-12, 1e-9, 1e-6, 1e-3, 1.0):
+            np.fill_diagonal(matrix, diagonal + damping * sizes)
+            factor, failed = lapack.dpotrf(matrix.T)
+            if not failed:
+                return lapack.dtrtri(factor, overwrite_c=True)[0].T
+    return np.diag(sizes**-0.5)

@@ -11,7 +11,9 @@ import numba
 
 def kernel(function: Callable[..., Any], *liberties: str) -> Callable[..., Any]:
     """Compile a function at its first call, to run without the GIL, and keep the result on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", *liberties})(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", *liberties})(
+        function
+    )
     try:
         compiled.enable_caching()
     except RuntimeError:  # No folder is writable, as in a read-only container.
@@ -20,5 +22,5 @@ def kernel(function: Callable[..., Any], *liberties: str) -> Callable[..., Any]:
 
 
 def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a `kernel` that may add in any order, as BLAS does, and so use vector instructions."""
+    """Compile a `kernel` that may add in any order, as BLAS does, to use vector instructions."""
     return kernel(function, "reassoc")

@@ -38,15 +38,17 @@ class Quadratic:
             negligible: A round that gains no more than this is the last.
         """
         coef, slope, total, solved = start, gradient, 0.0, False
-        scale, is_smooth = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-300, l1 == 0
+        scale, is_smooth = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-100, l1 == 0
         for _ in range(50 + len(coef)):
             in_use = (coef != 0) | is_smooth
             pull = np.abs(slope) - l1 * (1 + 1e-10)
             freed = np.flatnonzero((pull > 0) & ~in_use)
-            if solved and not len(freed):
+            signs = np.sign(coef) * ~is_smooth
+            # After a step through dependent columns, rounding leaves some slope to refine away.
+            left = ((slope + l1 * signs) / scale)[in_use]
+            if solved and not len(freed) and left @ left <= negligible:
                 break
             freed = freed[np.argsort(-pull[freed] / scale[freed])[: 10 + np.count_nonzero(in_use)]]
-            signs = np.sign(coef) * ~is_smooth
             signs[freed], in_use[freed] = -np.sign(slope[freed]), True
             was_updated = len(self._inverse.slots) > 0
             self._inverse.restrict(self.hessian, in_use)

@@ -47,7 +47,9 @@ class ByColumns:
         if source.on_disk or source.runtime.team.size > 1 or cells > _MOST_CELLS:
             return None
         blocks = source.each(lambda block: _scaled(design.basis.matrix(block)))
-        copy = cls(*(_dense(blocks, design.basis.size, sum(source.sizes)) if is_dense else _sparse(blocks)))
+        copy = cls(
+            *(_dense(blocks, design.basis.size, sum(source.sizes)) if is_dense else _sparse(blocks))
+        )
         if design.rows < copy.rows:  # A row without weight may be too large for float32.
             np.nan_to_num(copy.stored[0], copy=False)
         return copy

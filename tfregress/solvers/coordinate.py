@@ -65,7 +65,10 @@ class CoordinateDescent:
         The strong rule (Tibshirani et al., 2012) expects a coefficient to stay at zero if its
         entry was below `2 * alpha - last alpha`. A pass over all columns then checks that.
         """
-        self._problem, self._sweeps_left = self._problem.with_alpha(alpha), _MOST_SWEEPS * start.shape[1]
+        self._problem, self._sweeps_left = (
+            self._problem.with_alpha(alpha),
+            _MOST_SWEEPS * start.shape[1],
+        )
         self._start_at(start)
         bar, self._alpha = min(2 * alpha - self._alpha, alpha), alpha
         chosen = np.zeros(start.shape, bool)
@@ -148,7 +151,9 @@ class CoordinateDescent:
         self._value = self._objective()
 
     def _check(self) -> None:
-        gradient = self._screen.gradient(self._weighted(self._problem.family.slope), self._problem.l1)
+        gradient = self._screen.gradient(
+            self._weighted(self._problem.family.slope), self._problem.l1
+        )
         self.entries = np.abs(gradient) * self._per_unit / self._problem.penalty.l1_ratio
 
     def _objective(self) -> float:

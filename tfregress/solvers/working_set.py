@@ -28,7 +28,9 @@ class WorkingSet:
         self.outputs, self.terms = np.nonzero(chosen.T)
         self.is_sampled, self._ridge = sample is not None, problem.l2[self.terms, 0]
         self._at = coef[self.terms, self.outputs]
-        self._model = Quadratic(full_hessian(problem.on(sample) if sample else problem, coef, chosen))
+        self._model = Quadratic(
+            full_hessian(problem.on(sample) if sample else problem, coef, chosen)
+        )
         if sample:
             self._model.add_ridge(missed_curvature(problem, sample)[self.terms, self.outputs])
 

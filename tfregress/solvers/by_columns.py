@@ -42,8 +42,8 @@ class ByColumns:
         is_large = size > _FEWEST_COEFFICIENTS and design.rows * size * solves >= _LEAST_WORK
         if not (suits and is_large) or problem.has_normal_equations or design.basis.has_smooths:
             return None
-        is_dense = problem.cells > design.basis.size / 4
-        cells = sum(source.sizes) * (design.basis.size if is_dense else problem.cells)
+        is_dense = design.cells > design.basis.size / 4
+        cells = sum(source.sizes) * (design.basis.size if is_dense else design.cells)
         if source.on_disk or source.runtime.team.size > 1 or cells > _MOST_CELLS:
             return None
         blocks = source.each(lambda block: _scaled(design.basis.matrix(block)))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special
-from sklearn.linear_model import enet_path
+from sklearn.linear_model import Ridge, enet_path
 from sklearn.model_selection import KFold
 
 from tests.processes import python
@@ -156,3 +156,24 @@ def test_a_small_path_does_not_import_numba():
     LinearClassifier(alpha="cv", l1_ratio=1).fit(X, X[:, 0] > X[::-1, 1])
     assert "numba" not in sys.modules
     """)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("columns", [8, 600])
+def test_a_weighted_ridge_path_equals_scikit_learn(rng, columns, intercept):
+    X, matrix, eta = wide(rng, "table", 50, columns)
+    y, weight = 3 + eta[:, 0] + rng.normal(size=50), np.arange(50) % 4
+    model = LinearRegressor(alpha="cv", fit_intercept=intercept, standardize=False, folds=KFold(2))
+    model.fit(X, y, weight)
+
+    def ridge(alpha, rows):
+        peer = Ridge(alpha * weight[rows].sum(), fit_intercept=intercept, solver="svd")
+        return peer.fit(matrix[rows], y[rows], weight[rows])
+
+    for alpha in model.path_.index[::6]:
+        assert_allclose(model.path_.loc[alpha], ridge(alpha, slice(None)).coef_, atol=1e-7)
+        losses = [
+            np.average((ridge(alpha, kept).predict(matrix[held]) - y[held]) ** 2, 0, weight[held])
+            for kept, held in KFold(2).split(y)
+        ]
+        assert model.cv_results_["loss"][alpha] == pytest.approx(np.mean(losses) / 2)

@@ -12,6 +12,7 @@ from tfregress.solvers.exact import settle_ties, solve_penalised
 from tfregress.solvers.line_search import minimize
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.proximal import ProximalNewton
+from tfregress.solvers.ridge_path import ridge_path
 
 # Points on a path need only rank the penalties. The chosen one is then solved in full.
 _TOLERANCE, _L1_TOLERANCE = 1e-7, 1e-6
@@ -48,6 +49,8 @@ def _next_points(
 
     Each solver goes on from where the one before it gave up.
     """
+    if (whole := ridge_path(problem, alphas[1:])) is not None:
+        yield from whole[len(path) - 1 :]
     if columns:
         descent = CoordinateDescent(problem, columns, path[-1])
         for alpha in alphas[len(path) :]:

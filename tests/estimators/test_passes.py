@@ -101,3 +101,13 @@ def test_whole_number_labels_may_skip_values(rng):
     model = LinearClassifier().fit(X, y)
     assert model.classes_.tolist() == [3, 7]
     assert model.score(X, y) > 0.95
+
+
+def test_repeated_sparse_cells_add_up_and_stay_as_given(rng, monkeypatch):
+    monkeypatch.setattr(sizes, "ordinary", lambda *_: 100)
+    cells = rng.normal(size=4000), rng.integers(0, 6, 4000), np.arange(0, 4001, 8)
+    X = sparse.csr_array(cells, shape=(500, 6), copy=True)
+    y = target_for(rng, X.toarray(), 2)
+    model = LinearClassifier().fit(X, y)
+    assert_array_equal(X.data, cells[0])
+    assert_allclose(model.coef_, LinearClassifier().fit(X.toarray(), y).coef_, rtol=1e-7)

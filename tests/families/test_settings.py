@@ -10,11 +10,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import metrics
-from sklearn.base import clone
 from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import check_estimator
 
 from tfregress import GradientDescent, LinearRegressor, load
+from tfregress.estimators.fitting import fit_run
+from tfregress.estimators.validation import Grouping
 from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
 from tfregress.solvers.null import Null
@@ -145,7 +146,8 @@ def test_uneven_workers_equal_one(rng, family, l1, monkeypatch):
 
     def work(rank):
         source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        return clone(model).fit_source(source, model.run_.predictor.schema).coef_
+        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Grouping())
+        return fit.run.estimates.coef[1:, 0]
 
     with ThreadPoolExecutor(3) as pool:
         fits = [pool.submit(work, rank) for rank in range(3)]

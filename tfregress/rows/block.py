@@ -7,6 +7,8 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from tfregress.rows.threads import parallel_map
+
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 Rows: TypeAlias = slice | np.ndarray
 
@@ -37,6 +39,20 @@ def without_zeros(array: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((cells[places].astype(np.float64), places % width, starts), array.shape)
 
 
+def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Concatenate, on all cores if there is much to copy."""
+    if sum(array.size for array in arrays) < 2**21:
+        return np.concatenate(arrays)
+    edges = np.cumsum([0, *map(len, arrays)])
+    whole = np.empty((edges[-1], *arrays[0].shape[1:]), np.result_type(*{a.dtype for a in arrays}))
+    list(
+        parallel_map(
+            lambda at: np.copyto(whole[edges[at] : edges[at + 1]], arrays[at]), range(len(arrays))
+        )
+    )
+    return whole
+
+
 def _take(values: Matrix, rows: Rows) -> Matrix:
     if not isinstance(rows, slice):
         # `take` is the faster, but it first copies the whole of any other layout.
@@ -53,8 +69,11 @@ def _run_of_rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_
     cells = slice(starts[0], starts[-1])
     # SciPy would copy a small view of a large array, but it cannot see through a memoryview.
     data, indices = (np.asarray(whole[cells].data) for whole in (matrix.data, matrix.indices))
-    parts = data, indices, starts - starts[0]
-    return sparse.csr_array(parts, shape=(stop - start, matrix.shape[1]))
+    # It sorts and merges cells in place, which must not happen to the user's.
+    is_tidy, shape = matrix.has_canonical_format, (stop - start, matrix.shape[1])
+    run = sparse.csr_array((data, indices, starts - starts[0]), shape, copy=not is_tidy)
+    run.has_canonical_format = is_tidy
+    return run
 
 
 @dataclass(frozen=True)
@@ -86,7 +105,7 @@ class Block:
 
     @classmethod
     def concatenate(cls, blocks: Sequence[Self]) -> Self:
-        stack = sparse.vstack if sparse.issparse(blocks[0].numbers) else np.concatenate
+        stack = sparse.vstack if sparse.issparse(blocks[0].numbers) else _stacked
         return cls(
             **{
                 name: (stack if name == "numbers" else np.concatenate)(

@@ -22,6 +22,8 @@ from tfregress.errors import SettingError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+#: Square matrices with a longer side than this repay BLAS's own threads.
+THREADED_SIDE = 1500
 _POOL = "tfregress-block"
 
 
@@ -152,7 +154,7 @@ def _in_a_pool() -> bool:
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
     """Give all cores to a factorisation or a product, if it is large enough to repay that."""
-    return blas_threads(count) if size > 1500 and (count := cores()) > 1 else nullcontext()
+    return blas_threads(count) if size > THREADED_SIDE and (count := cores()) > 1 else nullcontext()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

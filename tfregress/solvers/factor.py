@@ -74,9 +74,9 @@ def cholesky(matrix: np.ndarray) -> tuple[np.ndarray, float]:
     return r, 1 / inverse_condition if inverse_condition > 0 else math.inf
 
 
-def positive_factor(matrix: np.ndarray) -> np.ndarray:
-    """Factor a Hessian that may be singular, raising its diagonal as little as will do."""
-    diagonal = matrix.diagonal() + 1e-300
+def positive_factor(matrix: np.ndarray, ridge: float = 0.0) -> np.ndarray:
+    """Factor a Hessian plus a ridge, raising the diagonal further if that is singular."""
+    diagonal = matrix.diagonal() + (ridge + 1e-300)
     for damping in (1e-12, 1e-9, 1e-6, 1e-3, 1.0):
         damped = matrix.copy()
         np.fill_diagonal(damped, np.abs(diagonal) * (1 + damping))

@@ -1,14 +1,15 @@
 """Approximate inverses of the Hessian, from the exact one down to a diagonal."""
 
+import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
 
-from tfregress.rows.block import Block
+from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
-from tfregress.rows.threads import parallel_map, threads_to_factor
+from tfregress.rows.threads import THREADED_SIDE, cores, parallel_map, threads_to_factor
 from tfregress.solvers.factor import add_to_diagonal, positive_factor, solve, submatrix
 from tfregress.solvers.hessian import (
     collinear_factor,
@@ -17,6 +18,7 @@ from tfregress.solvers.hessian import (
     hessian_diagonal,
 )
 from tfregress.solvers.problem import Problem
+from tfregress.terms.matrix import DesignMatrix
 
 Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
@@ -108,20 +110,12 @@ class ByRows:
         ridge = np.maximum(problem.l2, 1e-10 * len(problem.l2))
         ridge[0] = 1 / np.sum(1 / ridge[1:])
         self._variances = problem.free[:, -1:] / ridge
-        scaled = self._terms.to_array()
-        scaled *= np.sqrt(self._variances.T / design.weight)
-        with threads_to_factor(len(scaled)):
-            self._kernel = scaled @ scaled.T
+        self._kernel = _outer_products(self._terms, self._variances[:, 0] / design.weight)
 
     def at(self, coef: np.ndarray) -> Preconditioner:
         problem, terms, variances = self._problem, self._terms, self._variances
         roots = np.sqrt(problem.curvatures(self._rows, terms, coef))
-        factors = []
-        for root in roots.T:
-            inner = self._kernel * root
-            inner *= root[:, None]
-            inner[np.diag_indices_from(inner)] += 1
-            factors.append(positive_factor(inner))
+        factors = [positive_factor(_between(root, self._kernel), ridge=1.0) for root in roots.T]
 
         def precondition(gradient: np.ndarray) -> np.ndarray:
             moved = (terms @ (variances * gradient)) * roots
@@ -130,6 +124,30 @@ class ByRows:
             return _balanced(problem, step * problem.free)
 
         return precondition
+
+
+def _outer_products(terms: DesignMatrix, weights: np.ndarray) -> np.ndarray:
+    """Return `terms @ diag(weights) @ terms.T`. With few rows, each core takes some columns."""
+
+    def of_columns(columns: np.ndarray) -> np.ndarray:
+        scaled = terms.select(np.union1d(0, columns)).to_array()[:, int(columns[0] > 0) :]
+        scaled *= np.sqrt(weights[columns])
+        return scaled @ scaled.T
+
+    with threads_to_factor(terms.rows):
+        shares = min(cores(), len(weights) // 1000 + 1) if terms.rows <= THREADED_SIDE else 1
+        return functools.reduce(
+            np.add, parallel_map(of_columns, np.array_split(np.arange(len(weights)), shares))
+        )
+
+
+def _between(factors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return `diag(factors) @ matrix @ diag(factors)`."""
+    if are_ones(factors):
+        return matrix
+    product = matrix * factors
+    product *= factors[:, None]
+    return product
 
 
 def _balanced(problem: Problem, step: np.ndarray) -> np.ndarray:

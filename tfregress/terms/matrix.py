@@ -109,10 +109,11 @@ class DesignMatrix:
         return self.gram(np.maximum(weight, 0)) - self.gram(np.maximum(-weight, 0))
 
     def to_array(self) -> np.ndarray:
-        array = np.column_stack([np.ones(self.rows), *(dense(part.values) for part in self.parts)])
-        for span, (_, scaling) in self._placed():
+        array = np.empty((self.rows, 1 + sum(part.values.shape[1] for part in self.parts)))
+        array[:, 0] = 1
+        for span, (values, scaling) in self._placed():
+            np.subtract(dense(values), scaling.center if scaling else 0.0, out=array[:, span])
             if scaling:
-                array[:, span] -= scaling.center
                 array[:, span] /= scaling.scale
         return array
 

@@ -146,7 +146,7 @@ def _total(weight: np.ndarray) -> float:
 def _sparse_moments(values: sparse.csr_array, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     total = weight.sum()
     mean = weight @ values / (total or 1)
-    raw = weight @ values.astype(np.float64).power(2)
+    raw = weight @ values.astype(np.float64, copy=not values.has_canonical_format).power(2)
     squares = raw - total * mean**2
     if (cancelled := np.flatnonzero(squares < 1e-3 * raw)).size:  # Such columns are nearly full.
         mean[cancelled], squares[cancelled] = _dense_moments(values[:, cancelled].toarray(), weight)

@@ -169,7 +169,7 @@ def check_determined(problem: Problem, coef: np.ndarray) -> None:
     rounding = np.broadcast_to(design.rounding, problem.free.T.shape)[problem.free.T]
 
     def is_determined(rows: Design) -> bool:
-        return independent_columns(householder(rows, problem.free, roots), rounding).all()
+        return bool(independent_columns(householder(rows, problem.free, roots), rounding).all())
 
     step = design.rows // max(4 * len(rounding), 3000)  # If some of the rows do, then all do.
     if not ((step >= 8 and is_determined(design.thinned(step))) or is_determined(design)):

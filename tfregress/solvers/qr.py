@@ -61,9 +61,12 @@ def cholesky_twice(
     r, order = _pivoted_cholesky(gram / np.outer(scale, scale), len(gram) * EPSILON)
     outputs, terms = np.nonzero(chosen.T)
 
+    def count_above(pivot: float) -> int:
+        return int(np.count_nonzero(np.abs(r.diagonal()) > pivot))
+
     def correct(strong: int, floor: float) -> None:
         """Replace `r` by `R₂ @ r`, and pivot its columns past the `strong` ones anew."""
-        weak, lost = slice(strong, None), np.count_nonzero(np.abs(r.diagonal()) > floor)
+        weak, lost = slice(strong, None), count_above(floor)
         r[lost:, lost:] = floor * np.eye(len(r) - lost)
         inverse = lapack.dtrtri(r)[0] / scale[order, None]
         directions = np.zeros((*chosen.shape, len(r) - strong))
@@ -81,12 +84,9 @@ def cholesky_twice(
         r[:, weak], order[weak] = r[:, weak][:, moved], order[weak][moved]
         r[weak, weak] = corner
 
-    correct(
-        min(np.count_nonzero(r.diagonal() > least_pivot), len(r) - 1), np.sqrt(len(r) * EPSILON)
-    )
-    pivots = np.abs(r.diagonal())
-    if ((pivots > 16 * EPSILON) & (pivots <= _FAINT)).any():
-        correct(np.count_nonzero(pivots > _FAINT), _FAINT)
+    correct(min(count_above(least_pivot), len(r) - 1), np.sqrt(len(r) * EPSILON))
+    if count_above(16 * EPSILON) > count_above(_FAINT):
+        correct(count_above(_FAINT), _FAINT)
     return triangle(r[:, np.argsort(order)] * scale)
 
 

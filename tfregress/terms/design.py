@@ -99,7 +99,7 @@ class Design:
         """Keep every `step`-th row, with a weight that stands for the others too."""
 
         def shrink(block: Block) -> Block:
-            return block.take(slice(0, None, step)).reweighted(np.float64(step))
+            return block.take(slice(0, None, step)).reweighted(np.array(step))
 
         some = self.source.collect(shrink, self.cells)
         return replace(self, source=some, rows=self.rows // step, known_sums=())

@@ -113,6 +113,6 @@ def lasso_peers(
     family = "binomial" if y.dtype.kind == "i" else "gaussian"
     scripts = {name: _Script([*command, family], write_data) for name, command in commands.items()}
     return {
-        name: Peer(script.fit, also_serial=True, prepare=script.start, loosest=1e-4)
+        name: Peer(script.fit, also_serial=True, prepare=script.start)
         for name, script in scripts.items()
     }

@@ -52,7 +52,6 @@ class Peer:
     also_serial: bool = False
     #: Work that is not timed, such as compiling. It is called before every fit.
     prepare: Callable[[], object] = lambda: None
-    loosest: float = _TOLERANCES[0]
 
 
 Peers: TypeAlias = Mapping[str, Peer]
@@ -122,7 +121,7 @@ class _Field:
 
     def search(self, our_seconds: float) -> dict[Entry, Timing]:
         """Try every peer. The limit starts low, so that a slow peer cannot use up much time."""
-        everyone, limit = {name: peer.loosest for name, peer in self.peers.items()}, 8 * our_seconds
+        everyone, limit = dict.fromkeys(self.peers, _TOLERANCES[0]), 8 * our_seconds
         while not (runs := self.heat(everyone, _FINALIST, limit)) and limit < _LONGEST_TRY:
             limit = min(4 * limit + 1, _LONGEST_TRY)
         return runs
@@ -198,6 +197,10 @@ def _deadline(seconds: float) -> Iterator[None]:
     signal.setitimer(signal.ITIMER_REAL, seconds if seconds < math.inf else 0, 0.2)
     try:
         yield
+    except SystemError as error:  # Numba wraps an exception that interrupts it.
+        if signal.getitimer(signal.ITIMER_REAL)[0] or seconds == math.inf:
+            raise
+        raise TimeoutError from error
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 

@@ -24,7 +24,7 @@ SUITES = {
     "accuracy": ["NIST"],
     "training_loop": ["5,000 x 400"],
     "gpu": ["against Keras"],
-    "estimators": ["ridge", "20,000 levels"],
+    "estimators": ["ridge"],
     "conditioning": [
         "squares, 1,000,000 x 100, correlated",
         "squares, 60,000 x 900, condition 1e6",
@@ -39,7 +39,7 @@ SUITES = {
     "fixed_effects": ["20,000 firms"],
     "auto": ["held-back"],
     "splines": ["500 rows"],
-    "sweep": ["ridge, 500 x", "logistic, 1,000,000 x 20", "spamTrain", "3 classes"],
+    "sweep": ["ridge, 500 x", "logistic, 1,000,000 x 20", "spamTrain"],
     "calls": ["arrays", "frames"],
     "commands": ["200 x 30"],
     "alone": ["`load`"],

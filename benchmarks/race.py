@@ -98,9 +98,10 @@ def race(
     reached = objective(first.result)
     field = _Field(peers, lambda model: objective(model) <= reached * (1 + _SAME_OBJECTIVE))
     key = f"{job} against {'; '.join(peers)}"
-    if not (runs := field.heat(_remembered().get(key, {}), _CLOSE, _LONGEST_TRY)):
-        runs = field.search(_cost(first))
-        _remember(key, {entry.name: entry.tolerance for entry in runs})
+    finalists = _remembered().get(key, {})
+    if not (runs := field.heat(finalists, _CLOSE, _LONGEST_TRY)):
+        finalists, runs = {}, field.search(_cost(first))
+    _remember(key, finalists | {entry.name: entry.tolerance for entry in runs})
     ours, entry, theirs = field.final(fit, runs)
     name = str(entry or "none arrives in this time")
     return [

@@ -19,7 +19,7 @@ def test_the_mean_covers_quick_and_lost_fits():
 
 def test_the_chart_has_a_bar_for_each_speed_up():
     page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
-    ratios = re.findall(r"\d m?s(?: \||:) ([\d.]+)x \|", page)
+    ratios = re.findall(r"(?:\d m?s \||:) ([\d.]+)x \|", page)
     figure = draw_chart({suite: read_table(page, suite) for suite in SUITES})
     ends = [bar.get_x() + bar.get_width() for axes in figure.axes for bar in axes.patches]
     assert sorted(ends) == pytest.approx(sorted(map(float, ratios)))

@@ -15,18 +15,20 @@ from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.spelling import Spelling
 
 
-def rows_for(
-    run: Run, path: Path, reading: ReadOptions, target: Column | None = None
-) -> Iterator[tuple[Chunk, int]]:
+def table_for(run: Run, path: Path, reading: ReadOptions) -> Table:
+    """Open a file, with the model's codes for a missing value."""
+    return open_table([path], replace(reading, missing=run.predictor.schema.missing))
+
+
+def rows_for(run: Run, table: Table, target: Column | None = None) -> Iterator[tuple[Chunk, int]]:
     """Yield the model's inputs under their own names, with any target that is asked for.
 
     Beside each chunk is the number of rows that it leaves out because they have no target.
     """
     schema = run.predictor.schema
     wanted = [*schema.inputs, *filter(None, [target])]
-    table = open_table([path], replace(reading, missing=schema.missing))
     names = [column.name for column in wanted]
-    places = _places(run, table, names, path)
+    places = _places(run, table, names, table.readers[0].file.path)
     Spelling(**run.record.data.get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     for name, column in zip(names, asked, strict=True):

@@ -3,6 +3,8 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,12 +31,17 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each term's part in the linear predictor.")
     ] = False,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Copy a column of the file, such as an ID. May be repeated."),
+    ] = None,
 ) -> None:
     """Write one row of CSV for each row of a file."""
     import numpy as np
     import pandas as pd
 
-    from tfregress.cli.new_rows import rows_for
+    from tfregress.cli.kept import Kept
+    from tfregress.cli.new_rows import rows_for, table_for
     from tfregress.rows import sizes
     from tfregress.rows.block import Block
     from tfregress.rows.source import Source
@@ -54,9 +61,10 @@ def predict(
     if explanation:
         labels = explanation.columns.to_frame().astype(str).agg(": ".join, axis=1)
         names = primed(["prediction", *names, *labels])[1:]
-    rows = rows_for(run, file, reading)
+    table = table_for(run, file, reading)
+    kept, rows = Kept(table, keep or [], ["prediction", *names]), rows_for(run, table)
 
-    def answers(block: Block) -> bytes:
+    def answers(copied: pd.DataFrame, block: Block) -> bytes:
         eta = predictor.block_eta(block)
         beside = probabilities(eta) if predictor.schema.labels else None
         if interval is not None:
@@ -64,22 +72,27 @@ def predict(
         if explanation:
             effects = explanation.effects(block)
             beside = effects if beside is None else np.hstack([beside, effects])
-        table = pd.DataFrame(beside, columns=names)
-        table.insert(0, "prediction", predictor.decide(eta))
-        return to_csv(table, with_header=False)
+        frame = pd.DataFrame(beside, columns=names)
+        frame.insert(0, "prediction", predictor.decide(eta))
+        for at, name in enumerate(kept.names):
+            frame.insert(at, name, copied[name].array.take(block.target))
+        return to_csv(frame, with_header=False)
 
     def pieces() -> Iterator[bytes]:
         missing: Counter[str] = Counter()
-        top = header(["prediction", *names])
+        top = header([*kept.names, "prediction", *names])
         for chunk, _ in rows:
             if isinstance(features := chunk.features, pd.DataFrame):
                 missing.update(features.isna().sum()[predictor.schema.number_names].to_dict())
             with chunk.blamed():
                 block, step = predictor.encode(features), sizes.for_answers(len(names) + 1)
+            # A block's target is free here, and tells each row's place among the copied cells.
+            block = replace(block, target=np.arange(len(block)))
+            write = partial(answers, kept.take(len(block)))
             for start in range(0, len(block), step):
                 part = Source.of_block(block.take(slice(start, start + step)))
                 yield top
-                yield from part.cut_for(predictor.basis.made + len(names)).each(answers)
+                yield from part.cut_for(predictor.basis.made + len(names)).each(write)
                 top = b""
         if missing.total():
             warn(filled_notice(missing))

@@ -49,6 +49,9 @@ class Span:
         return self.start <= Fraction(1, 2) < self.stop
 
 
+_WHOLE = Span()
+
+
 class TableFile(ABC):
     """One open file."""
 
@@ -65,6 +68,10 @@ class TableFile(ABC):
     ) -> Iterator[Piece]:
         """Read the columns at `positions`. Text in `plain_numbers` may come back as floats."""
 
+    def verbatim(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
+        """Yield some columns of all rows as the file holds them, to be copied and not read."""
+        return (piece.columns for piece in self.pieces(positions, Span()))
+
 
 class LoadedFile(TableFile):
     """A file that its library reads whole."""
@@ -77,7 +84,10 @@ class LoadedFile(TableFile):
     def pieces(
         self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
     ) -> Iterator[Piece]:
-        rows, step = span.of(len(self._whole.columns[0])), piece_rows(len(positions))
+        return self.slices(positions, piece_rows(len(positions)), span)
+
+    def slices(self, positions: Sequence[int], step: int, span: Span = _WHOLE) -> Iterator[Piece]:
+        rows = span.of(len(self._whole.columns[0]))
         for start in rows[::step]:
             yield self._slice(positions, start, min(start + step, rows.stop))
 

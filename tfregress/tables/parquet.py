@@ -68,6 +68,12 @@ class ParquetFile(TableFile):
         names = [self._stored[position] for position in positions]
         return self._read(names, span.of(self._starts[-1]), piece_rows(len(names)))
 
+    def verbatim(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
+        names = [self._stored[position] for position in positions]
+        for part in self._parts:
+            for _, columns in part.read(names, 0, part.rows, piece_rows(len(names))):
+                yield columns
+
     def _read_head(self) -> Piece:
         rows = range(min(HEAD_ROWS, piece_rows(len(self._stored))))
         pieces = self._read(self._stored, rows, len(rows))
@@ -83,6 +89,8 @@ class ParquetFile(TableFile):
     def _read(self, names: Sequence[str], rows: range, step: int) -> Iterator[Piece]:
         for part, start in zip(self._parts, self._starts, strict=False):
             for first, columns in part.read(names, rows.start - start, rows.stop - start, step):
+                with reading(part.path, "Parquet"):
+                    columns = list(map(_usable, columns))
                 yield Piece(columns, partial(row_place, start + first))
 
 
@@ -137,7 +145,7 @@ class _Part:
     def _column(self, batch: pa.RecordBatch, name: str) -> Cells:
         if name in self._constants:
             return pa.repeat(self._constants[name], len(batch))
-        return _usable(batch.column(name))
+        return batch.column(name)
 
 
 def _usable(cells: Cells) -> Cells:

@@ -1,6 +1,8 @@
 """Spreadsheets, read as the text that a faithful export to CSV would hold."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,21 +10,26 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from tfregress.errors import DataError
 from tfregress.tables.columns import level_name
-from tfregress.tables.files import LoadedFile, Piece, reading
-from tfregress.tables.layout import extent, find_layout
+from tfregress.tables.files import Cells, LoadedFile, Piece, reading
+from tfregress.tables.layout import Layout, extent, find_layout
 from tfregress.tables.options import ReadOptions
 from tfregress.tables.totals import total_label, totals_error
 
 
-def open_sheet(path: Path, options: ReadOptions) -> LoadedFile:
-    with (
-        reading(path, "a spreadsheet"),
-        path.open("rb") as stream,
-        CalamineWorkbook.from_filelike(stream) as book,
-    ):
-        sheet = _choose(path, book, options.sheet)
-        cells = sheet.to_python()
-        top = sheet.start[0] if sheet.start else 0
+class Sheet(LoadedFile):
+    """The rows of one sheet, below its header."""
+
+    def __init__(self, path: Path, title: str | None, layout: Layout, whole: Piece) -> None:
+        super().__init__(path, layout.names, layout.has_header, whole)
+        self._title, self._skip = title, layout.skip
+
+    def verbatim(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
+        rows = _load(self.path, self._title)[0][self._skip :]
+        yield [pa.array([level_name(row[at]) for row in rows], pa.string()) for at in positions]
+
+
+def open_sheet(path: Path, options: ReadOptions) -> Sheet:
+    cells, top = _load(path, options.sheet)
     rows = [[_spell(cell) for cell in row] for row in cells]
     layout = find_layout(path, rows, options.header)
     rows = rows[layout.skip :]
@@ -36,7 +43,18 @@ def open_sheet(path: Path, options: ReadOptions) -> LoadedFile:
         if label := total_label(rows[last], rows[:last]):
             raise totals_error(path, place(last), label)
     columns = [pa.array([row[p] for row in rows], pa.string()) for p in range(len(layout.names))]
-    return LoadedFile(path, layout.names, layout.has_header, Piece(columns, place, empty))
+    return Sheet(path, options.sheet, layout, Piece(columns, place, empty))
+
+
+def _load(path: Path, title: str | None) -> tuple[list[list[Any]], int]:
+    """Return a sheet's cells, and the number of empty rows above them."""
+    with (
+        reading(path, "a spreadsheet"),
+        path.open("rb") as stream,
+        CalamineWorkbook.from_filelike(stream) as book,
+    ):
+        sheet = _choose(path, book, title)
+        return sheet.to_python(), sheet.start[0] if sheet.start else 0
 
 
 def _choose(path: Path, book: CalamineWorkbook, name: str | None) -> CalamineSheet:

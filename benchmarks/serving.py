@@ -1,6 +1,6 @@
 """Load `tfregress serve` with one-row requests from 16 clients over loopback.
 
-python -m benchmarks.serving MODEL [--seconds 60]
+python -m benchmarks.serving MODEL [--seconds 60] [--route records]
 """
 
 import argparse
@@ -19,18 +19,21 @@ from urllib.parse import SplitResult, urlsplit
 import numpy as np
 import psutil
 
+from tfregress.runs.run import read_run
+
 CLIENTS = 16
 WARM_UP_SECONDS = 0.25
 TIMEOUT_SECONDS = 5
 
 
-def measure(model: Path, seconds: float) -> dict[str, float]:
+def measure(model: Path, seconds: float, route: str = "predict") -> dict[str, float]:
     """Start a server on `model`, load it for `seconds`, and report its speed and memory."""
     command = [sys.executable, "-m", "tfregress", "serve", str(model), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = _announced_url(server)
-            request = _one_row_request(url)
+            body = [_record(model)] if route == "records" else {"instances": [_instance(url)]}
+            request = _request(url, route, json.dumps(body))
             memory = psutil.Process(server.pid).memory_info
             asyncio.run(_load(url, request, WARM_UP_SECONDS))
             rss_start, start = memory().rss, time.perf_counter()
@@ -58,7 +61,17 @@ def _announced_url(server: "subprocess.Popen[str]") -> SplitResult:
     raise RuntimeError(f"The server did not start: {said}")
 
 
-def _one_row_request(url: SplitResult) -> bytes:
+def _record(model: Path) -> dict[str, Any]:
+    """Make up a row as a client has it: with the file's names, an ID, and one missing number."""
+    schema, rng = read_run(model).predictor.schema, np.random.default_rng(0)
+    row: dict[str, Any] = {"request_id": "A-1"}
+    for column in schema.inputs:
+        others = schema.levels.get(column.name, ["2024-03-01"])
+        row[column.name] = rng.random() if column.kind == "number" else others[-1]
+    return row | dict.fromkeys(schema.number_names[:1])
+
+
+def _instance(url: SplitResult) -> dict[str, Any]:
     """Make up a row from the metadata. Its text is a date, which any string input accepts."""
     connection = HTTPConnection(url.netloc)
     connection.request("GET", f"{url.path}/metadata")
@@ -69,8 +82,11 @@ def _one_row_request(url: SplitResult) -> bytes:
     for name, info in signatures["serving_default"]["inputs"].items():
         shape = [int(dim["size"]) for dim in info["tensor_shape"]["dim"][1:]]
         row[name] = "2024-03-01" if info["dtype"] == "DT_STRING" else rng.random(shape).tolist()
-    body = json.dumps({"instances": [row]})
-    head = f"POST {url.path}:predict HTTP/1.1\r\nHost: {url.netloc}\r\nContent-Length: {len(body)}"
+    return row
+
+
+def _request(url: SplitResult, route: str, body: str) -> bytes:
+    head = f"POST {url.path}:{route} HTTP/1.1\r\nHost: {url.netloc}\r\nContent-Length: {len(body)}"
     return f"{head}\r\n\r\n{body}".encode()
 
 
@@ -111,4 +127,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--route", choices=["predict", "records"], default="predict")
     print(json.dumps(measure(**vars(parser.parse_args())), indent=2))

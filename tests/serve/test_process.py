@@ -45,12 +45,12 @@ def test_versions_come_and_go_without_a_failed_request(start, regressor, matrix_
             newer.export(folder)
             server.wait_for("Now serving version 2")
             assert predict() == new
-            assert server.send("POST", "/versions/1:predict", "{}")[0] == 404
+            assert server.predict("/versions/1:predict", instances=ROWS)["predictions"] == [old]
 
             shutil.copytree(matrix_model, folder / "3", ignore=shutil.ignore_patterns("variables"))
             server.wait_for("Still serving version 2. Cannot serve .*3")
             assert predict() == new
-            expected = [("3", "END", "UNKNOWN"), ("2", "AVAILABLE", "OK"), ("1", "END", "OK")]
+            expected = [("3", "END", "UNKNOWN"), ("2", "AVAILABLE", "OK"), ("1", "AVAILABLE", "OK")]
             assert states(server) == expected
 
             shutil.copytree(matrix_model / "variables", folder / "3" / "variables")
@@ -75,6 +75,7 @@ def test_a_version_folder_is_pinned_and_ctrl_c_ends_quietly(start, matrix_model,
         shutil.copytree(matrix_model, tmp_path / "prices" / number)
     server = start(tmp_path / "prices" / "7")
     assert states(server) == [("7", "AVAILABLE", "OK")]
+    assert server.send("GET", "/versions/8/metadata")[0] == 404
 
     server.process.send_signal(signal.SIGINT)
     assert server.process.wait(60) == 0
@@ -106,7 +107,8 @@ def test_a_port_in_use_or_out_of_range(matrix_model):
         serve(matrix_model, port=70_000)
 
 
-def test_the_benchmark_is_answered(server):
-    figures = measure(server.model, seconds=0.1)
+@pytest.mark.parametrize("route", ["predict", "records"])
+def test_the_benchmark_is_answered(server, route):
+    figures = measure(server.model, 0.1, route)
     assert figures["failures"] == 0
     assert figures["requests_per_second"] > 0

@@ -120,6 +120,7 @@ def test_a_bad_body_is_a_400_that_names_the_cause(server, body, message):
 def test_a_graph_assertion_gives_its_message_alone(server):
     body = json.dumps({"instances": [ROW | {"built": "2001-02-30"}]})
     message = "Input built must be an ISO date such as 2024-03-01, or empty."
+    message += " Rows as a file has them go to :records."
     assert server.send("POST", ":predict", body) == (400, {"error": message})
 
 

@@ -110,9 +110,15 @@ def offsets(frame: pd.DataFrame, schema: Schema) -> np.ndarray | None:
     """Return what each row adds to its linear predictor: the offset plus the log exposure."""
     if not (columns := schema.offset_columns):
         return None
-    total = np.zeros(len(frame))
-    numbers = _numbers(frame, _places(frame, columns, schema), schema)
-    for column, cells in zip(columns, numbers.T.astype(np.float64), strict=True):
+    return total_offset(
+        _numbers(frame, _places(frame, columns, schema), schema), schema, frame.index
+    )
+
+
+def total_offset(numbers: np.ndarray, schema: Schema, labels: pd.Index | range) -> np.ndarray:
+    """Add up the numbers of `schema.offset_columns`. An error names its row by `labels`."""
+    total = np.zeros(len(numbers))
+    for column, cells in zip(schema.offset_columns, numbers.T.astype(np.float64), strict=True):
         is_exposure = column.name == schema.exposure
         with np.errstate(divide="ignore", invalid="ignore"):
             total += np.log(cells) if is_exposure else cells
@@ -121,7 +127,7 @@ def offsets(frame: pd.DataFrame, schema: Schema) -> np.ndarray | None:
             row = int(valid.argmin())
             found = "missing" if np.isnan(cells[row]) else f"{cells[row]:g}"
             problem = f"the {role} {column.name!r} is {found}, but it must be {rule}."
-            raise RowError(row, problem, f"Row {frame.index[row]}")
+            raise RowError(row, problem, f"Row {labels[row]}")
     return total
 
 

@@ -13,14 +13,14 @@ from tfregress.process.drafts import draft_in, flush
 
 def versions(parent: Path) -> list[int]:
     """List the version numbers under a model's folder, oldest first."""
-    return sorted(_numbered(parent))
+    return sorted(numbered(parent))
 
 
 def locate(path: Path) -> Path:
     """Return `path` if it is a version folder, or else the newest version under it."""
     if (path / "run.json").exists() or (path / "saved_model.pb").exists():
         return path
-    if folders := _numbered(path):
+    if folders := numbered(path):
         return folders[max(folders)]
     problem = "holds no exported model" if path.exists() else "does not exist"
     raise RunFolderError(f"{path} {problem}.")
@@ -54,7 +54,8 @@ def publish(parent: Path, write: Callable[[Path], None]) -> Path:
         raise RunFolderError(f"Cannot write to {parent}: {error.strerror or error}.") from error
 
 
-def _numbered(parent: Path) -> dict[int, Path]:
+def numbered(parent: Path) -> dict[int, Path]:
+    """Find the version folders under a model's folder, by number."""
     return {int(path.name): path for path in parent.glob("*/") if path.name.isdecimal()}
 
 

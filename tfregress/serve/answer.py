@@ -1,6 +1,7 @@
 """The JSON answer to a `:predict` request, computed in slices of rows if it is large."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from starlette.exceptions import HTTPException
 from tfregress.errors import DataError
 from tfregress.serve.request import Query
 from tfregress.serve.tensors import output_values
+from tfregress.serve.version import Signature
 
 # A short body can ask for a long answer: each row gets a probability and a label for each class.
 MAX_ANSWER_VALUES = 1_000_000
@@ -30,37 +32,38 @@ def encode(content: Any) -> bytes:
 
 
 def rows_per_slice(query: Query) -> int:
-    signature = query.signature
+    return slice_length(query.signature, query.size // query.rows)
+
+
+def slice_length(signature: Signature, inputs: int) -> int:
+    """Count the rows of one slice, if each has so many input values."""
     answer = signature.output_width + signature.text_bytes // _BYTES_PER_VALUE
-    return max(1, SLICE_VALUES // (query.size // query.rows + answer))
+    return max(1, SLICE_VALUES // (inputs + answer))
 
 
 def answer_at_once(query: Query) -> bytes:
     outputs = query.signature.run(query.arrays())
-    _check_size(sum(array.size for array in outputs), 0)
+    check_size(sum(array.size for array in outputs), 0)
     answer = _envelope(query, [[encode(part)] for part in _parts(query, outputs)])
-    _check_size(0, len(answer))
+    check_size(0, len(answer))
     return answer
 
 
 async def answer_in_slices(query: Query) -> bytes:
     signature, step = query.signature, rows_per_slice(query)
-    most = min(
-        MAX_ANSWER_VALUES // signature.output_width, MAX_ANSWER_BYTES // (signature.text_bytes or 1)
-    )
-    if signature.has_rows and query.rows > most:
-        raise HTTPException(413, f"This model takes {most:,} rows at a time, not {query.rows:,}.")
+    if signature.has_rows:
+        check_rows(query.rows, signature)
     if query.rows <= step or not (signature.has_rows and _rows_are_independent(query, step)):
         return answer_at_once(query)
 
     slices, values, length = [], 0, 0
     for start in range(0, query.rows, step):
         outputs = signature.run(query.arrays(slice(start, start + step)))
-        _check_size(values := values + sum(array.size for array in outputs), 0)
+        check_size(values := values + sum(array.size for array in outputs), 0)
         slices.append([encode(part)[1:-1] for part in _parts(query, outputs)])
-        _check_size(0, length := length + sum(map(len, slices[-1])))
+        check_size(0, length := length + sum(map(len, slices[-1])))
         await asyncio.sleep(0)
-    return _envelope(query, [_bracketed(part) for part in zip(*slices, strict=True)])
+    return _envelope(query, [bracketed(part) for part in zip(*slices, strict=True)])
 
 
 def _rows_are_independent(query: Query, step: int) -> bool:
@@ -76,7 +79,18 @@ def _is_close(one: np.ndarray, other: np.ndarray) -> bool:
     return np.allclose(one, other, slack, slack, equal_nan=True)
 
 
-def _check_size(values: int, length: int) -> None:
+def check_rows(rows: int, signature: Signature, most: int = MAX_ANSWER_VALUES) -> None:
+    """Refuse rows whose answer is sure to be too long, or more than `most` of them."""
+    most = min(
+        most,
+        MAX_ANSWER_VALUES // signature.output_width,
+        MAX_ANSWER_BYTES // (signature.text_bytes or 1),
+    )
+    if rows > most:
+        raise HTTPException(413, f"This model takes {most:,} rows at a time, not {rows:,}.")
+
+
+def check_size(values: int, length: int) -> None:
     if values > MAX_ANSWER_VALUES or length > MAX_ANSWER_BYTES:
         raise HTTPException(
             413,
@@ -109,7 +123,7 @@ def _envelope(query: Query, parts: list[list[bytes]]) -> bytes:
     return b"".join([b'{"predictions":' if query.row_form else b'{"outputs":', *pieces, b"}"])
 
 
-def _bracketed(items: tuple[bytes, ...]) -> list[bytes]:
+def bracketed(items: Iterable[bytes]) -> list[bytes]:
     """Return the pieces of a JSON list, to be joined later with one copy."""
     pieces = [b"["]
     for item in filter(None, items):

@@ -1,6 +1,7 @@
-"""The memory that requests may hold, and the queue for those that need much of it."""
+"""The memory and the time that a request may hold, and the queue for those that need much."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,19 @@ from starlette.exceptions import HTTPException
 #: A request of up to this many bytes is never refused for lack of memory.
 SMALL_BYTES = 2**16
 MAX_HELD_BYTES = 256 * 2**20
+_TURN_SECONDS = 0.003
+
+
+class Pace:
+    """Lets other requests in, each time that one has had the server for a few milliseconds."""
+
+    def __init__(self) -> None:
+        self._since = time.perf_counter()
+
+    async def pause(self) -> None:
+        if time.perf_counter() - self._since > _TURN_SECONDS:
+            await asyncio.sleep(0)
+            self._since = time.perf_counter()
 
 
 @dataclass

@@ -41,7 +41,7 @@ class Query:
 
 
 def read_query(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> Query:
-    request = _parse(body)
+    request = parse(body)
     if type(request) is not dict or ("instances" in request) == ("inputs" in request):
         raise DataError('The body must be an object with either "instances" or "inputs".')
     asked = request.get("signature_name", "")
@@ -64,7 +64,7 @@ def read_query(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> 
     return Query(signature, values, shapes, next(iter(lengths), 1), row_form)
 
 
-def _parse(body: bytes | bytearray) -> Any:
+def parse(body: bytes | bytearray) -> Any:
     # JSON has no cycles, and looking for them among a million short rows takes seconds.
     gc.disable()
     try:

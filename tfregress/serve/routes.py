@@ -1,7 +1,8 @@
-"""Status, metadata and `:predict`, with their errors."""
+"""Status, metadata, `:predict`, `:records` and metrics, with their errors."""
 
 import re
 import sys
+import time
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -11,29 +12,101 @@ from starlette.types import Receive, Scope, Send
 
 from tfregress.errors import DataError
 from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
-from tfregress.serve.budget import SMALL_BYTES, Budget, Share
-from tfregress.serve.request import read_query
+from tfregress.serve.budget import SMALL_BYTES, Budget, Pace, Share
+from tfregress.serve.metrics import Metrics
+from tfregress.serve.records import answer_records
+from tfregress.serve.request import Query, read_query
+from tfregress.serve.tensors import decode
 from tfregress.serve.version import Version
 from tfregress.serve.watcher import Watcher
 
 MAX_BODY_BYTES = 8 * 2**20
 
-_PATH = re.compile(r"/v1/models/([^/]+?)(?:/versions/([0-9]{1,18}))?(/metadata|:predict|)")
+_PATH = re.compile(r"/v1/models/([^/]+?)(?:/versions/([0-9]{1,18}))?(/metadata|:predict|:records|)")
+_METRICS_PATHS = ("/metrics", "/monitoring/prometheus/metrics")
+_ROUTES = {
+    ("GET", ""): "status",
+    ("GET", "/metadata"): "metadata",
+    ("POST", ":predict"): "predict",
+    ("POST", ":records"): "records",
+}
 
 
-async def respond(watcher: Watcher, budget: Budget, request: Request) -> Response:
-    try:
-        body = await _route(watcher, budget, request)
-    except HTTPException as error:
-        return _error(error.detail, error.status_code, error.headers)
-    except DataError as error:
-        return _error(str(error), 400)
-    except ClientDisconnect:
-        return Response(status_code=400)
-    except Exception as error:
-        print(f"A request failed: {error!r}", file=sys.stderr)
-        return _error(f"The server failed with {type(error).__name__}.", 500)
-    return _Json(body) if len(body) <= SMALL_BYTES else _LargeJson(body, budget)
+class Routes:
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher, self._budget = watcher, Budget()
+        self._metrics = Metrics(_ROUTES.values(), lambda: watcher.current.number)
+
+    async def respond(self, request: Request) -> Response:
+        start, path = time.perf_counter(), request.scope["path"]
+        if path in _METRICS_PATHS and request.method == "GET":
+            return self._metrics.page()
+        response: Response
+        match = _PATH.fullmatch(path)
+        route = _ROUTES.get((request.method, match[3]), "other") if match else "other"
+        try:
+            if not match or route == "other":
+                raise self._no_route(request.method, path)
+            body = await self._answer(request, route, match[1], int(match[2]) if match[2] else None)
+            response = _Json(body) if len(body) <= SMALL_BYTES else _LargeJson(body, self._budget)
+        except Exception as error:
+            response = _failure(error)
+        self._metrics.count_request(route, response.status_code, time.perf_counter() - start)
+        return response
+
+    def _no_route(self, method: str, path: str) -> HTTPException:
+        return HTTPException(
+            400 if path.startswith("/v1/") else 404,
+            f"There is no route {method} {path}. Use GET /v1/models/{self._watcher.name}"
+            "[/metadata], or POST to its :records or :predict.",
+        )
+
+    async def _answer(self, request: Request, route: str, name: str, number: int | None) -> bytes:
+        watcher = self._watcher
+        if name != watcher.name:
+            raise HTTPException(404, f"There is no model {name}, only {watcher.name}.")
+        if route == "status":
+            return encode({"model_version_status": await watcher.statuses(number)})
+        if route == "metadata":
+            return _metadata(name, await watcher.version(number))
+        with self._budget.share() as share:
+            body = await _body(request, share)
+            version = await watcher.version(number)
+            if route == "records":
+                return await answer_records(version, body, share, self._metrics)
+            try:
+                return await self._predict(version, body, share)
+            except DataError as error:
+                if version.reader is None:
+                    raise
+                raise DataError(f"{error} Rows as a file has them go to :records.") from error
+
+    async def _predict(self, version: Version, body: bytearray, share: Share) -> bytes:
+        """Answer a small request at once. Others wait unparsed, which takes far less memory."""
+        if len(body) <= SMALL_BYTES:
+            query = read_query(body, version.signatures)
+            if query.rows == 1 or query.rows <= rows_per_slice(query):
+                answer = answer_at_once(query)
+                share.grow(len(answer))
+                await self._count_unknown_levels(version, query)
+                return answer
+            del query
+        async with share.turn():
+            query = read_query(body, version.signatures)
+            answer = await answer_in_slices(query)
+            await self._count_unknown_levels(version, query)
+            return answer
+
+    async def _count_unknown_levels(self, version: Version, query: Query) -> None:
+        """The SavedModel does not say which levels it did not know, so look them up again."""
+        if (reader := version.reader) is None or not reader.schema.levels:
+            return
+        inputs, pace = dict(zip(query.signature.inputs, query.values, strict=True)), Pace()
+        for column in reader.schema.levels:
+            cells = inputs[reader.schema.input_names[column]]
+            texts = [c if type(c) is str else decode(c).decode(errors="replace") for c in cells]
+            if unknown := (await reader.levels(column, texts, pace))[1]:
+                self._metrics.unknown_levels.labels(column).inc(len(unknown))
 
 
 class _Json(Response):
@@ -60,42 +133,24 @@ def _error(message: str, status: int, headers: Any = None) -> Response:
     return _Json(encode({"error": message}), status, headers)
 
 
-async def _route(watcher: Watcher, budget: Budget, request: Request) -> bytes:
-    path = request.scope["path"]
-    match = _PATH.fullmatch(path)
-    if not match or request.method != ("POST" if match[3] == ":predict" else "GET"):
-        raise HTTPException(
-            400 if path.startswith("/v1/") else 404,
-            f"There is no route {request.method} {path}. "
-            f"Use GET /v1/models/{watcher.name}[/metadata], or POST to its :predict.",
-        )
-    name, digits, action = match.groups()
-    number = int(digits) if digits else None
-    if name != watcher.name:
-        raise HTTPException(404, f"There is no model {name}, only {watcher.name}.")
-    version = watcher.current
-    if not action and (number is None or number in watcher.errors):
-        numbers = sorted(watcher.errors, reverse=True) if number is None else [number]
-        return encode({"model_version_status": [_status(watcher, each) for each in numbers]})
-    if number not in (None, version.number):
-        raise HTTPException(404, f"Version {number} of {name} is not served; {version.number} is.")
-    if action == "/metadata":
-        signatures = {key: signature.metadata for key, signature in version.signatures.items()}
-        spec = {"name": name, "signature_name": "", "version": str(version.number)}
-        metadata = {"signature_def": {"signature_def": signatures}}
-        return encode({"model_spec": spec, "metadata": metadata})
-    with budget.share() as share:
-        return await _predict(version, await _body(request, share), share)
+def _failure(error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return _error(error.detail, error.status_code, error.headers)
+        case DataError():
+            return _error(str(error), 400)
+        case ClientDisconnect():
+            return Response(status_code=400)
+    print(f"A request failed: {error!r}", file=sys.stderr)
+    return _error(f"The server failed with {type(error).__name__}.", 500)
 
 
-def _status(watcher: Watcher, number: int) -> dict[str, Any]:
-    available = number == watcher.current.number
-    error = "" if available else watcher.errors[number]
-    return {
-        "version": str(number),
-        "state": "AVAILABLE" if available else "END",
-        "status": {"error_code": "UNKNOWN" if error else "OK", "error_message": error},
-    }
+def _metadata(name: str, version: Version) -> bytes:
+    signatures = {key: signature.metadata for key, signature in version.signatures.items()}
+    spec = {"name": name, "signature_name": "", "version": str(version.number)}
+    return encode(
+        {"model_spec": spec, "metadata": {"signature_def": {"signature_def": signatures}}}
+    )
 
 
 async def _body(request: Request, share: Share) -> bytearray:
@@ -121,16 +176,3 @@ async def _body(request: Request, share: Share) -> bytearray:
 def _check_length(length: int) -> None:
     if length > MAX_BODY_BYTES:
         raise HTTPException(413, f"The body is over {MAX_BODY_BYTES:,} bytes. Send fewer rows.")
-
-
-async def _predict(version: Version, body: bytearray, share: Share) -> bytes:
-    """Answer a small request at once. Others wait unparsed, since parsing multiplies their size."""
-    if len(body) <= SMALL_BYTES:
-        query = read_query(body, version.signatures)
-        if query.rows == 1 or query.rows <= rows_per_slice(query):
-            answer = answer_at_once(query)
-            share.grow(len(answer))
-            return answer
-        del query
-    async with share.turn():
-        return await answer_in_slices(read_query(body, version.signatures))

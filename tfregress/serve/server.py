@@ -6,7 +6,6 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,7 +15,6 @@ from starlette.routing import Router, request_response
 
 from tfregress.errors import SettingError
 from tfregress.runs.versions import locate
-from tfregress.serve.budget import Budget
 from tfregress.serve.connection import IDLE_SECONDS, Connection
 
 
@@ -52,7 +50,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _build(model: Path, listener: socket.socket) -> uvicorn.Server:
     # These import TensorFlow, which takes seconds: a wrong path or port is reported first.
-    from tfregress.serve.routes import respond
+    from tfregress.serve.routes import Routes
     from tfregress.serve.watcher import Watcher
 
     watcher = Watcher(model)
@@ -68,7 +66,7 @@ def _build(model: Path, listener: socket.socket) -> uvicorn.Server:
         watching.cancel()
 
     config = uvicorn.Config(
-        Router(default=request_response(partial(respond, watcher, Budget())), lifespan=lifespan),
+        Router(default=request_response(Routes(watcher).respond), lifespan=lifespan),
         http=Connection,
         ws="none",
         log_level="critical",

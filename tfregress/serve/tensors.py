@@ -74,7 +74,7 @@ class Input:
         if not self._json_types.issuperset(map(type, cells)):
             if str not in self._json_types:
                 raise TypeError
-            cells = [cell if type(cell) is str else _decode(cell) for cell in cells]
+            cells = [cell if type(cell) is str else decode(cell) for cell in cells]
         if not self._may_overflow:
             return np.array(cells, self.dtype)
         with np.errstate(over="raise"):
@@ -117,7 +117,7 @@ def show(value: Any, most: int = 60) -> str:
     return text if len(text) <= most else f"{text[:most]}..."
 
 
-def _decode(value: Any) -> bytes:
+def decode(value: Any) -> bytes:
     if is_base64(value):
         with suppress(ValueError):
             return base64.b64decode(value["b64"], validate=True)

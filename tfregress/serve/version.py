@@ -11,8 +11,11 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
-from tfregress.errors import DataError, RunFolderError
+from tfregress.errors import DataError, RunFolderError, TFRegressError
+from tfregress.runs.manifest import holds_network
+from tfregress.runs.run import read_run
 from tfregress.runs.versions import without_wildcards
+from tfregress.serve.reader import RecordReader
 from tfregress.serve.tensors import FREE, Input, Shape
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -22,7 +25,12 @@ tf.get_logger().setLevel("ERROR")
 
 
 class Version:
-    """The signatures of a SavedModel that JSON can express. The default must be one of them."""
+    """The signatures of a SavedModel that JSON can express. The default must be one of them.
+
+    Attributes:
+        reader: What reads rows for a model of a table. Any other model has none.
+        no_records: Why `:records` cannot answer, if it cannot.
+    """
 
     def __init__(self, folder: Path, number: int) -> None:
         self.number = number
@@ -30,6 +38,15 @@ class Version:
             self._load(folder)
         except Exception as error:  # Damaged files raise errors of many kinds.
             raise RunFolderError(f"Cannot serve {folder}: {_gist(error)}") from error
+        self.reader: RecordReader | None = None
+        self.no_records = ""
+        if holds_network(folder) or not (folder / "run.json").exists():
+            self.no_records = "It was not fitted to a table, so it takes tensors and not columns."
+            return
+        try:
+            self.reader = RecordReader(read_run(folder))
+        except TFRegressError as error:
+            self.no_records = str(error)
 
     def _load(self, folder: Path) -> None:
         # -1 runs the graph on the calling thread: handing it over costs more than one row does.

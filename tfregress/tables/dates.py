@@ -12,6 +12,8 @@ from tfregress.tables.cells import count, matches, refuse, values
 from tfregress.tables.files import Cells
 
 TIMESTAMP = pa.timestamp("us")
+#: The types to which Arrow casts ISO dates, without a zone and with one.
+ISO_FORMS = (TIMESTAMP, pa.timestamp("us", "UTC"))
 
 _YEAR = r"(?:\d{4}|\d\d)"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
@@ -85,7 +87,7 @@ def shows_day_first(text: Cells) -> bool | None:
 def parse_dates(cells: Cells, day_first: bool | None) -> np.ndarray:
     """Turn text into datetime64, in UTC where a zone is given, with NaT for missing."""
     text = values(cells)
-    for iso in (TIMESTAMP, pa.timestamp("us", "UTC")):
+    for iso in ISO_FORMS:
         with contextlib.suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(iso))
 

@@ -96,6 +96,10 @@ class Reader:
         if pieces == 1 and span == Span() and len(frame):
             refuse_sums(self.file.path, partial(piece.place, frame.index[-1]), frame)
 
+    def read(self, column: Column, position: int, piece: Piece) -> pd.Series:
+        """Read a piece that holds some cells of one column."""
+        return self._frame([column], [position], self._blank_codes(piece))[column.name]
+
     def has_values(self, position: int) -> bool:
         sample, index = self._sample(position)
         return _has_value(sample.columns[index])

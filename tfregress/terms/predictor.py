@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +35,14 @@ def probabilities(eta: np.ndarray) -> np.ndarray:
 def filled_notice(missing: Mapping[str, int]) -> str:
     where = listing((f"{count:,} in {name!r}" for name, count in missing.items() if count), str)
     return f"Missing numbers were filled with the column's training mean: {where}."
+
+
+def unseen_notice(column: str, levels: Iterable[str]) -> str:
+    names = listing(levels, lambda name: repr("(missing)" if name == MISSING_LEVEL else name[:80]))
+    return (
+        f"Column {column!r} has levels that training did not: {names}. "
+        "They get the column's average effect."
+    )
 
 
 @dataclass(frozen=True)
@@ -107,28 +115,22 @@ class Predictor:
     def encode(self, features: pd.DataFrame | Matrix) -> Block:
         """Encode new rows, with a warning that names any level that training did not have."""
         if not isinstance(features, pd.DataFrame):
-            return self._checked(Block.of(features), range(features.shape[0]))
+            return self.checked(Block.of(features), range(features.shape[0]))
         unseen: dict[str, list[str]] = {}
 
         def code_of(column: str, level: str) -> int:
             if (code := self.schema.level_codes[column].get(level, -1)) < 0:
-                unseen.setdefault(column, []).append(
-                    "(missing)" if level == MISSING_LEVEL else level
-                )
+                unseen.setdefault(column, []).append(level)
             return code
 
         numbers, codes = encode(features, self.schema, code_of)
         for column, levels in unseen.items():
-            warnings.warn(
-                f"Column {column!r} has levels that training did not: {listing(levels)}. "
-                "They get the column's average effect.",
-                TFRegressWarning,
-                stacklevel=2,
-            )
+            warnings.warn(unseen_notice(column, levels), TFRegressWarning, stacklevel=2)
         block = replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
-        return self._checked(block, features.index)
+        return self.checked(block, features.index)
 
-    def _checked(self, block: Block, labels: pd.Index | range) -> Block:
+    def checked(self, block: Block, labels: pd.Index | range) -> Block:
+        """Refuse a row for which some term has no value, such as the log of a negative number."""
         try:
             for term in self.basis.terms:
                 term.check(block)

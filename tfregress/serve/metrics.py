@@ -1,0 +1,52 @@
+"""What the server counts for Prometheus. No label holds text that a client chose."""
+
+from collections.abc import Callable, Iterable
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from starlette.responses import Response
+
+_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Metrics:
+    """One server's metrics.
+
+    Args:
+        routes: The routes whose counts start at zero, so that a first request shows as a rise.
+        newest: Gives the number of the version that answers by default.
+    """
+
+    def __init__(self, routes: Iterable[str], newest: Callable[[], int]) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"tfregress_{name}", meaning, labels, registry=registry)
+
+        self._requests = counter("requests", "Requests, by their HTTP status.", "route", "status")
+        self._errors = counter("errors", "Requests with a status of 400 or more.", "route")
+        self.unknown_levels = counter(
+            "unknown_levels", "Cells with a level that training did not have.", "column"
+        )
+        self._seconds = Histogram(
+            "tfregress_request_duration_seconds",
+            "The time from a request's headers until its answer is ready.",
+            ["route"],
+            registry=registry,
+            buckets=_BUCKETS,
+        )
+        version = Gauge("tfregress_model_version", "The default version.", registry=registry)
+        version.set_function(newest)
+        for route in routes:
+            self._requests.labels(route, 200)
+            self._errors.labels(route)
+            self._seconds.labels(route)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+        if status >= 400:
+            self._errors.labels(route).inc()
+
+    def page(self) -> Response:
+        return Response(generate_latest(self._registry), media_type=_TEXT_FORMAT)

@@ -19,7 +19,7 @@ def ordinary(width: int, outputs: int = 0) -> int:
 
 def for_gram(rows: int, terms: int) -> int:
     """Long enough that forming a block's Gram matrix outweighs adding it to the others."""
-    return max(rows, min(4 * terms, 4096))
+    return max(rows, min(10 * terms, max(2**23 // terms, 4096)))
 
 
 def least_for_gram(terms: int, cells: int, grams: int) -> int:

@@ -37,7 +37,7 @@ class RawSums:
         is_local = len(source.parts) == 1 and source.runtime.team.size == 1 and not source.on_disk
         if not is_local or source.is_sparse or source.accelerator:
             return None
-        some = source.take(slice(0, rows, rows // 500 + 1))
+        some = source.take(slice(0, rows, rows // 128 + 1))
         columns = some.numbers.shape[1]
         takes_all = np.array_equal(terms[0].numbers, np.arange(columns))
         if not takes_all or columns > _MOST_COLUMNS or some.offset is not None:

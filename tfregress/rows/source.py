@@ -13,12 +13,14 @@ from scipy import sparse
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix, Rows, without_zeros
 from tfregress.rows.runtime import Accelerator, Arrays, Runtime
-from tfregress.rows.threads import cores, parallel_map
+from tfregress.rows.threads import cores, parallel_map, runs_of
 
 Result = TypeVar("Result")
 
 #: Gives the asked rows of one stored run of rows, whether that is in memory or on disk.
 Part: TypeAlias = Callable[[Rows], Block]
+#: Where a block is.
+Cut: TypeAlias = tuple[Part, slice]
 
 
 def add(left: Arrays, right: Arrays) -> Arrays:
@@ -76,14 +78,13 @@ class Source:
 
     def each(self, step: Callable[[Block], Result]) -> Iterator[Result]:
         """Apply `step` to this worker's blocks, on all cores, and yield the results in order."""
+        return parallel_map(functools.partial(self._apply, step), list(self._cuts()))
 
-        def run(cut: tuple[Part, slice]) -> Result:
-            part, rows = cut
-            result = step(block := part(rows))
-            self.runtime.progress.rows_done(len(block))
-            return result
-
-        return parallel_map(run, list(self._cuts()))
+    def _apply(self, step: Callable[[Block], Result], cut: Cut) -> Result:
+        part, rows = cut
+        result = step(block := part(rows))
+        self.runtime.progress.rows_done(len(block))
+        return result
 
     def gather(self, step: Callable[[Block], Result]) -> list[Result]:
         """List the results of `each`, and wait until the other workers have theirs."""
@@ -108,7 +109,15 @@ class Source:
         def merge_any(left: Arrays, right: Arrays) -> Arrays:
             return merge(left, right) if left and right else left or right
 
-        shares = self.runtime.team.share(lambda: functools.reduce(merge_any, self.each(step), ()))
+        def fold_run(run: list[Cut]) -> Arrays:
+            return functools.reduce(merge_any, (self._apply(step, cut) for cut in run), ())
+
+        def fold_own() -> Arrays:
+            return functools.reduce(
+                merge_any, parallel_map(fold_run, runs_of(list(self._cuts()))), ()
+            )
+
+        shares = self.runtime.team.share(fold_own)
         self.runtime.progress.pass_done()
         return functools.reduce(merge_any, shares)
 
@@ -187,7 +196,7 @@ class Source:
     def _starts(self) -> np.ndarray:
         return np.cumsum([0, *self.sizes])[:-1]
 
-    def _cuts(self) -> Iterator[tuple[Part, slice]]:
+    def _cuts(self) -> Iterator[Cut]:
         for part, size in zip(self.parts, self.sizes, strict=True):
             count = math.ceil(size / self.rows_per_block)
             count += count > 1 and count % 2  # An even number leaves no core idle at the end.

@@ -5,12 +5,14 @@ threads do not spin against TensorFlow's.
 """
 
 import functools
+import itertools
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from numbers import Integral
 from typing import TypeVar
 
@@ -24,6 +26,7 @@ Result = TypeVar("Result")
 
 #: Square matrices with a longer side than this repay BLAS's own threads.
 THREADED_SIDE = 1500
+_LONGEST_RUN = 12
 _POOL = "tfregress-block"
 
 
@@ -108,8 +111,8 @@ class _Crew:
         pending: deque[futures.Future[Result]] = deque()
         try:
             for item in items:
-                pending.append(self._pool.submit(function, item))
-                if len(pending) > self.size * 3 // 2:
+                pending.append(self._pool.submit(copy_context().run, function, item))
+                if len(pending) > 2 * self.size:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
@@ -155,6 +158,15 @@ def _in_a_pool() -> bool:
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
     """Give all cores to a factorisation or a product, if it is large enough to repay that."""
     return blas_threads(count) if size > THREADED_SIDE and (count := cores()) > 1 else nullcontext()
+
+
+def runs_of(items: list[Item]) -> list[list[Item]]:
+    """Group adjacent items into a few equal runs a core, since each handover takes time."""
+    if len(items) <= 2:
+        return [[item] for item in items]
+    count = min(len(items), cores() * max(math.ceil(len(items) / cores() / _LONGEST_RUN), 2))
+    edges = [len(items) * run // count for run in range(count + 1)]
+    return [items[start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

@@ -11,6 +11,8 @@ import numpy as np
 from tfregress.kernels import summing_kernel
 
 Stored: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+#: A vector in float32, and its unit: the sum of the original's absolute values.
+Single: TypeAlias = tuple[np.ndarray, float]
 
 # Successive over-relaxation: going this much further than each minimum saves a fifth of the sweeps.
 _RELAXATION = 1.3
@@ -26,8 +28,8 @@ def sweep(
     l2: np.ndarray,
     means: np.ndarray,
     spreads: np.ndarray,
-    curvature: np.ndarray,
-    slope: np.ndarray,
+    curvatures: Single,
+    slopes: Single,
 ) -> float:
     """Move each of some terms in turn to its soft-thresholded minimum. Return the model's gain.
 
@@ -36,22 +38,25 @@ def sweep(
     Args:
         order: The positions in `terms`, in the order of their turns.
         coef, l1, l2: One for each of `terms`. The first is changed in place.
-        means, spreads: Their columns' means and centred sums of squares, weighted by `curvature`.
-        slope: The quadratic model's derivative in each row's `eta`, changed in place.
+        means, spreads: Their columns' means and centred sums of squares, weighted by `curvatures`.
+        slopes: The quadratic model's derivative in each row's `eta`, changed in place.
     """
     cells, rows, starts = matrix
-    gain, total, weight = 0.0, slope.sum(), curvature.sum()
+    (curvature, weight), (slope, size) = curvatures, slopes
+    gain, total = 0.0, 0.0
+    for i in range(len(slope)):
+        total += size * slope[i]
     for at in order:
         first, last = starts[terms[at]], starts[terms[at] + 1]
         column, places = cells[first:last], rows[first:last]
-        is_full, product, old = len(column) == len(slope), 0.0, coef[at]
+        is_full, product, old = len(column) == len(slope), np.float32(0), coef[at]
         if is_full:
             for i in range(len(column)):
                 product += column[i] * slope[i]
         else:
             for i in range(len(column)):
                 product += column[i] * slope[places[i]]
-        gradient, bend = product - means[at] * total + l2[at] * old, spreads[at] + l2[at]
+        gradient, bend = size * product - means[at] * total + l2[at] * old, spreads[at] + l2[at]
         pull = bend * old - gradient
         new = (max(pull - l1[at], 0.0) + min(pull + l1[at], 0.0)) / bend
         further = old + _RELAXATION * (new - old)
@@ -62,12 +67,13 @@ def sweep(
         coef[at], move = new, new - old
         gain += l1[at] * (abs(old) - abs(new)) - move * (gradient + bend * move / 2)
         total += move * means[at] * weight
+        factor = np.float32(move * weight / size)
         if is_full:
             for i in range(len(column)):
-                slope[i] += move * curvature[i] * column[i]
+                slope[i] += factor * curvature[i] * column[i]
         else:
             for i in range(len(column)):
-                slope[places[i]] += move * curvature[places[i]] * column[i]
+                slope[places[i]] += factor * curvature[places[i]] * column[i]
     return gain
 
 
@@ -94,7 +100,7 @@ def sum_powers(matrix: Stored, terms: np.ndarray, weight: np.ndarray, sums: np.n
     for at in range(len(terms)):
         first, last = starts[terms[at]], starts[terms[at] + 1]
         column, places = cells[first:last], rows[first:last]
-        mean = square = 0.0
+        mean = square = weight.dtype.type(0)
         if len(column) == len(weight):
             for i in range(len(column)):
                 mean += weight[i] * column[i]

@@ -78,14 +78,21 @@ class ByColumns:
 
     def sums(self, terms: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return `weight @ matrix[:, terms]`."""
-        return self._powers(terms, weight)[0] - self.centers[terms] * weight.sum()
+        scaled, unit = single(weight)
+        return self._powers(terms, scaled)[0] * unit - self.centers[terms] * weight.sum()
 
     def _powers(self, terms: np.ndarray, weight: np.ndarray) -> np.ndarray:
         from tfregress.kernels.descent import sum_powers
 
         sums = np.empty((2, len(terms)))
-        sum_powers(self.stored, terms, np.ascontiguousarray(weight), sums)
+        sum_powers(self.stored, terms, weight, sums)
         return sums
+
+
+def single(vector: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return a vector in float32, in a unit that keeps it within that range, and that unit."""
+    unit = float(np.abs(vector).sum()) or 1.0
+    return (vector / unit).astype(np.float32), unit
 
 
 @np.errstate(over="ignore")

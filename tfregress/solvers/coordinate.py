@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfregress.solvers.by_columns import ByColumns
+from tfregress.solvers.by_columns import ByColumns, single
 from tfregress.solvers.line_search import ROUNDING
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.screening import Screen
@@ -110,14 +110,19 @@ class CoordinateDescent:
         from tfregress.kernels.descent import sweep
 
         problem, columns, family = self._problem, self._columns, self._problem.family
-        slope = self._weighted(family.slope)[:, output].copy()
+        slope = self._weighted(family.slope)[:, output]
         curvature = self._weighted(family.curvature)[:, output] + 1e-100 * self._weight
         means, variances = columns.moments(terms, curvature)
         shift = -slope.sum() / (total := curvature.sum())
         if not problem.design.intercept:
             means, variances, shift = 0 * means, variances + means**2, 0.0
         penalty = problem.l1[terms, 0], problem.l2[terms, 0]
-        model = means + columns.centers[terms], (variances + 1e-20) * total, curvature, slope
+        model = (
+            means + columns.centers[terms],
+            (variances + 1e-20) * total,
+            single(curvature),
+            single(slope),
+        )
 
         coef, gains = self._coef[terms, output], []
         while self._sweeps_left > 0:
@@ -148,7 +153,7 @@ class CoordinateDescent:
         used = np.flatnonzero(coef.any(axis=1))
         eta = np.array([self._columns.times(used, own) for own in coef[used].T]) + self._offset
         self._coef, self._eta = coef.copy(), (eta * (self._weight > 0)).T
-        self._value = self._objective()
+        self._value: float = self._objective()
 
     def _check(self) -> None:
         gradient = self._screen.gradient(

@@ -32,7 +32,7 @@ class Inverse:
         if self._pinned + len(leaving) > len(self.slots) / 3:
             self.clear()
         else:
-            for slot in leaving:
+            for slot in leaving.tolist():
                 self.pin(slot)
         joining = wanted.copy()
         joining[self.slots[self.live]] = False

@@ -91,7 +91,7 @@ class ProximalNewton:
     def _renewed(self, coef: np.ndarray, chosen: np.ndarray, pull: np.ndarray) -> WorkingSet:
         """Form a Hessian. If rows abound, and while that makes progress, do so on a sample."""
         problem, sample = self.problem, None
-        rows = max(100 * np.count_nonzero(chosen.any(axis=1)), 10_000)
+        rows = max(100 * int(chosen.any(axis=1).sum()), 10_000)
         if self._samples_left and problem.family.strictly_convex and not problem.family.quadratic:
             drawn = problem.sample(coef, rows)
             sample = None if drawn is problem.design.source else drawn

@@ -152,8 +152,10 @@ def _losses_and_path(
         path = training.design.basis.with_unseen_averaged(np.hstack(list(path)), shares)
         return (_losses_from_rows(training, path, held, unit),)
 
-    tasks = [partial(held_out, fold) for fold in range(len(folds))]
-    tasks.append(lambda: (penalty_path(problem, alphas, columns),))
+    def on_all_rows() -> Arrays:
+        return (penalty_path(problem, alphas, columns),)
+
+    tasks = [*(partial(held_out, fold) for fold in range(len(folds))), on_all_rows]
     # Coordinate descent uses one core, so each path gets its own. Checkpoints need them in turn.
     journal = source.runtime.journal
     each = parallel_map if columns and not journal.records else map

@@ -1,6 +1,6 @@
 """A wide lasso or elastic net by coordinate descent (Friedman, Hastie and Tibshirani, 2010).
 
-It forms no Hessian, and reads only the columns that pass a screening rule. It gives about six
+It forms no Hessian, and reads only the columns that pass a screening rule. It gives five or six
 digits of the objective. That is enough for a path, and Newton's method finishes in a step or two.
 """
 
@@ -21,14 +21,14 @@ def warm_start(problem: Problem, columns: ByColumns) -> np.ndarray:
     """Come close to the optimum, by a short and rough path from the model without terms."""
     descent, goal = CoordinateDescent(problem, columns, problem.start()), problem.penalty.alpha
     top = max(descent.entries.max(), goal)
-    alphas = np.geomspace(top, goal, 2 + min(int(2 * np.log(top / goal)), 20))
+    alphas = np.geomspace(top, goal, 2 + min(int(1.5 * np.log(top / goal)), 20))
     path = [problem.start()]
     for alpha in alphas[1:]:
-        coef = descent.solve(alpha, extrapolated(path, alphas), 1e-3 if alpha > goal else 1e-7)
-        if coef is None:
-            break
+        if (coef := descent.solve(alpha, extrapolated(path, alphas), 1e-3)) is None:
+            return path[-1]
         path.append(coef)
-    return path[-1]
+    coef = descent.solve(goal, path[-1], 1e-8)
+    return path[-1] if coef is None else coef
 
 
 def extrapolated(path: list[np.ndarray], alphas: np.ndarray) -> np.ndarray:

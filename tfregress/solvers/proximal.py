@@ -20,6 +20,8 @@ from tfregress.solvers.working_set import WorkingSet
 _MOST_IN_A_MATRIX = 2048
 # Up to this many, or twice as many with a Gram matrix at hand, all coefficients are in play.
 _FEW_TERMS = 256
+# If so many Hessians of samples have not ended a solve, the next is of all rows.
+_MOST_SAMPLES = 5
 
 
 def proximal(
@@ -35,16 +37,15 @@ class ProximalNewton:
     """Keeps its Hessian while that makes fast progress, even from one penalty to the next."""
 
     def __init__(self, problem: Problem, tolerance: float) -> None:
-        self.tolerance = max(tolerance, 1e-14)
+        self.tolerance, self._is_slow = max(tolerance, 1e-14), False
         self._working: WorkingSet | None = None
         self.pose(problem)
 
     def pose(self, problem: Problem) -> None:
-        """Turn to a problem that differs in its penalty."""
+        """Turn to a problem that has a smaller penalty."""
         self.problem, self._memory = problem, Memory(problem.free.size)
         self._diagonal: Preconditioner | None = None
-        self._gain, self._is_slow, self._orthant_steps = np.inf, False, 0
-        self._samples_left = 5
+        self._gain, self._orthant_steps, self._samples_left = np.inf, 0, _MOST_SAMPLES
 
     def propose(self, point: Point) -> Proposal:
         problem, coef = self.problem, point.coef
@@ -75,8 +76,7 @@ class ProximalNewton:
         problem, working = self.problem, self._working
         if working is None or (self._is_slow and not problem.family.quadratic):
             return self._renewed(coef, chosen, pull)
-        if self._is_slow:
-            working.update_ridge(problem)
+        working.update_ridge(problem)
         lacking = np.flatnonzero(working.lacks(chosen))
         if not len(lacking):
             return working

@@ -27,7 +27,7 @@ class Screen:
             errors = np.linalg.norm(slopes - earlier.T @ mix, axis=0)
             gradient = gradients.T @ mix
             doubtful = np.abs(gradient) + np.outer(self._columns.norms, errors) > limits
-            if doubtful.mean() < 0.25:
+            if doubtful.mean() < 0.4:
                 for output, own in enumerate(map(np.flatnonzero, doubtful.T)):
                     gradient[own, output] = self._columns.sums(own, slopes[:, output])
                 return gradient

@@ -50,9 +50,9 @@ class WorkingSet:
         return best, gain
 
     def update_ridge(self, problem: Problem) -> None:
-        """Take the ridge of another penalty, which is all that a squared loss's Hessian lacks."""
+        """Take a smaller penalty's ridge, once it differs enough to repay a new inverse."""
         ridge = problem.l2[self.terms, 0]
-        if (ridge != self._ridge).any():
+        if (1.2 * ridge < self._ridge).any():
             self._model.add_ridge(ridge - self._ridge)
             self._ridge = ridge
 

@@ -101,7 +101,7 @@ def _scaled(matrix: DesignMatrix) -> _Scaled:
     parts: list[Any] = [np.ones((matrix.rows, 1), np.float32)]
     centers = [np.zeros(1)]
     for values, scaling in matrix.rounded().parts:
-        parts.append(values * (1 / scaling.scale) if scaling else values)
+        parts.append(values @ sparse.diags_array(1 / scaling.scale) if scaling else values)
         centers.append(scaling.center / scaling.scale if scaling else np.zeros(values.shape[1]))
     return [part.astype(np.float32, copy=False) for part in parts], np.concatenate(centers)
 

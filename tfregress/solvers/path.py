@@ -15,16 +15,17 @@ from tfregress.solvers.proximal import ProximalNewton
 from tfregress.solvers.ridge_path import ridge_path
 
 # Points on a path need only rank the penalties. The chosen one is then solved in full.
-_TOLERANCE, _L1_TOLERANCE = 1e-7, 1e-6
+_TOLERANCE = 1e-7
 
 
 def penalty_path(
-    problem: Problem, alphas: np.ndarray, columns: ByColumns | None = None
+    problem: Problem, alphas: np.ndarray, columns: ByColumns | None = None, gap: float = 1e-6
 ) -> np.ndarray:
     """Return `[alphas, terms, outputs]` coefficients.
 
     Args:
         columns: The problem's matrix, if it has been copied for coordinate descent.
+        gap: The share of the objective that coordinate descent may leave to gain.
     """
     source = problem.design.source
     journal = source.runtime.journal
@@ -33,7 +34,7 @@ def penalty_path(
 
     def follow() -> Arrays:
         path = list(journal.kept() or [problem.start()])
-        for coef in _next_points(problem, np.append(np.inf, alphas), path, columns):
+        for coef in _next_points(problem, np.append(np.inf, alphas), path, columns, gap):
             path.append(coef)
             journal.keep(lambda: tuple(path))
         settle_ties(problem, (stacked := np.array(path[1:])).swapaxes(0, 1))
@@ -43,7 +44,11 @@ def penalty_path(
 
 
 def _next_points(
-    problem: Problem, alphas: np.ndarray, path: list[np.ndarray], columns: ByColumns | None
+    problem: Problem,
+    alphas: np.ndarray,
+    path: list[np.ndarray],
+    columns: ByColumns | None,
+    gap: float,
 ) -> Iterator[np.ndarray]:
     """Yield each optimum that `path` lacks, for the caller to append.
 
@@ -54,11 +59,11 @@ def _next_points(
     if columns:
         descent = CoordinateDescent(problem, columns, path[-1])
         for alpha in alphas[len(path) :]:
-            if (coef := descent.solve(alpha, extrapolated(path, alphas), _L1_TOLERANCE)) is None:
+            if (coef := descent.solve(alpha, extrapolated(path, alphas), gap)) is None:
                 break
             yield coef
     if problem.penalty.l1 and not problem.family.kink:
-        rule = ProximalNewton(problem, _L1_TOLERANCE)
+        rule = ProximalNewton(problem, _TOLERANCE)
         for alpha in alphas[len(path) :]:
             rule.pose(posed := problem.with_alpha(alpha))
             yield minimize(posed, rule, extrapolated(path, alphas)).coef

@@ -27,6 +27,8 @@ from tfregress.terms.predictor import Predictor
 # For least squares that is an error of five standard deviations of the target.
 _MOST_EXCESS = 12.5
 _MOST_SEARCHES = 4
+# About the most by which coordinate descent's rough optima change a mean held-out loss.
+_DESCENT_ERROR = 5e-3
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _search(
         path = penalty_path(problem, alphas)
     else:
         alphas = candidate_alphas(problem)
-        *losses, path = _losses_and_path(problem, alphas, pose, folds)
+        losses, path = _losses_and_path(problem, alphas, pose, folds)
     if len(losses) < min(len(folds), 2):
         raise DataError("The distinct rows are too few to cross-validate. Give alpha.")
     found = CrossValidation(alphas, np.array(losses).T, path)
@@ -129,37 +131,51 @@ def _shares_basis(problem: Problem) -> bool:
 
 def _losses_and_path(
     problem: Problem, alphas: np.ndarray, pose: Callable[[Source], Problem], folds: Folds
-) -> list[np.ndarray]:
-    """Return the held-out losses of each fold that has rows, and then the path on all rows."""
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return the held-out losses of each fold that has rows, and the path on all rows."""
     source, unit = problem.design.source, _null_dispersion(problem)
-    columns = ByColumns.if_cheaper(problem, len(alphas))
+    journal, columns = source.runtime.journal, ByColumns.if_cheaper(problem, len(alphas))
 
-    def held_out(fold: int) -> Arrays:
+    def held_out(fold: int, alphas: np.ndarray, **accuracy: float) -> Arrays:
         kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
         if not (held.count_rows() and kept.count_rows()):
             return ()
         if columns and _shares_basis(problem):
-            weight = kept.column(lambda block: block.weight)
+            own, weight = columns, kept.column(lambda block: block.weight)
             moments = columns.moments(np.arange(len(problem.free)), weight)
             training, shares = _rescaled(problem.on(kept), weight.sum(), *moments)
-            path = penalty_path(training, alphas, columns)
         else:
             training, shares = pose(kept).with_family(problem.family), None
             training = replace(
                 training, strengths=problem.strengths, least_ridge=problem.least_ridge
             )
-            path = penalty_path(training, alphas, ByColumns.if_cheaper(training, len(alphas)))
-        path = training.design.basis.with_unseen_averaged(np.hstack(list(path)), shares)
+            own = columns and ByColumns.if_cheaper(training, len(alphas))
+        path = np.hstack(list(penalty_path(training, alphas, own, **accuracy)))
+        path = training.design.basis.with_unseen_averaged(path, shares)
         return (_losses_from_rows(training, path, held, unit),)
 
     def on_all_rows() -> Arrays:
         return (penalty_path(problem, alphas, columns),)
 
-    tasks = [*(partial(held_out, fold) for fold in range(len(folds))), on_all_rows]
-    # Coordinate descent uses one core, so each path gets its own. Checkpoints need them in turn.
-    journal = source.runtime.journal
-    each = parallel_map if columns and not journal.records else map
-    return [array for arrays in each(journal.remember, tasks) for array in arrays]
+    def run(tasks: list[Callable[[], Arrays]]) -> list[np.ndarray]:
+        """Coordinate descent uses one core, so each path gets its own, unless it is journaled."""
+        each = parallel_map if columns and not journal.records else map
+        return [array for arrays in each(journal.remember, tasks) for array in arrays]
+
+    def run_off() -> Arrays:
+        """Solve the closest rivals again, so that the error of descent does not pick the winner."""
+        scores = np.array(losses)
+        if columns and losses:
+            means = scores.mean(axis=0)
+            close = np.flatnonzero(means <= means.min() + _DESCENT_ERROR * abs(means.min()))
+            if len(close) > 1:
+                again = partial(held_out, alphas=alphas[close], gap=1e-10)
+                scores[:, close] = run([partial(again, fold) for fold in range(len(folds))])
+        return (scores,)
+
+    tasks = [partial(held_out, fold, alphas) for fold in range(len(folds))]
+    *losses, path = run([*tasks, on_all_rows])
+    return list(journal.remember(run_off)[0]), path
 
 
 def _null_dispersion(problem: Problem) -> float:

@@ -1,9 +1,6 @@
 """Lasso and elastic-net fits and paths, held to their optimality conditions and to scikit-learn."""
 
 import contextlib
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,13 +10,9 @@ from scipy import sparse, special
 from sklearn.linear_model import Ridge, enet_path
 from sklearn.model_selection import KFold
 
-from tests.families.test_settings import Threads
 from tests.processes import python
+from tests.teams import coef_on_workers
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.estimators.fitting import fit_run
-from tfregress.estimators.validation import Grouping
-from tfregress.rows.runtime import Runtime
-from tfregress.rows.source import Source
 from tfregress.solvers import by_columns, coordinate
 from tfregress.solvers.active_set import Quadratic
 from tfregress.solvers.null import Null
@@ -199,13 +192,4 @@ def test_workers_reach_the_wide_optimum_of_one_process(rng, monkeypatch, family)
     X, _, eta = wide(rng)
     y = rng.poisson(np.exp(eta[:, 0] / 2)).astype(float)
     model = LinearRegressor(alpha="cv", l1_ratio=0.8, family=family, folds=KFold(2)).fit(X, y)
-    sources = [Source.of(X[:50], y[:50]), Source([], [], 64), Source.of(X[50:], y[50:])]
-    shared = [None] * 3, threading.Barrier(3, timeout=30)
-
-    def work(rank):
-        source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Grouping())
-        return fit.run.estimates.coef[1:, 0]
-
-    with ThreadPoolExecutor(3) as pool:
-        assert_allclose(list(pool.map(work, range(3))), [model.coef_] * 3, atol=1e-6)
+    assert_allclose(coef_on_workers(model, X, y, monkeypatch), [model.coef_] * 3, atol=1e-6)

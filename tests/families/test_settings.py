@@ -1,9 +1,6 @@
 """Every family with weights, cross-validation, descent, files on disk and workers."""
 
 import contextlib
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,10 +10,8 @@ from sklearn import metrics
 from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import check_estimator
 
+from tests.teams import coef_on_workers
 from tfregress import GradientDescent, LinearRegressor, load
-from tfregress.estimators.fitting import fit_run
-from tfregress.estimators.validation import Grouping
-from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
 from tfregress.solvers.null import Null
 from tfregress.statistics.scores import baseline_scores, score
@@ -116,22 +111,6 @@ def test_rows_on_disk_equal_rows_in_memory(rng, command, family):
     pd.testing.assert_frame_equal(load("run").summary(), model.summary(), rtol=1e-5)
 
 
-class Threads(Team):
-    """Workers that are threads. They share in step, as processes must."""
-
-    size = 3
-
-    def __init__(self, rank, board, barrier):
-        self.rank, self.board, self.barrier = rank, board, barrier
-
-    def share(self, compute):
-        self.board[self.rank] = pack(compute())
-        self.barrier.wait()
-        shares = list(map(unpack, self.board))
-        self.barrier.wait()
-        return shares
-
-
 @each_family
 @pytest.mark.parametrize("l1", [0, 1])
 def test_uneven_workers_equal_one(rng, family, l1, monkeypatch):
@@ -141,15 +120,4 @@ def test_uneven_workers_equal_one(rng, family, l1, monkeypatch):
     frame, y = claims(rng, 9000)
     X = frame[["a", "b"]].to_numpy()
     model = LinearRegressor(alpha=l1 / 100, l1_ratio=l1, family=family).fit(X, y)
-    sources = [Source.of(X[:6000], y[:6000]), Source([], [], 64), Source.of(X[6000:], y[6000:])]
-    shared = [None] * 3, threading.Barrier(3, timeout=30)
-
-    def work(rank):
-        source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Grouping())
-        return fit.run.estimates.coef[1:, 0]
-
-    with ThreadPoolExecutor(3) as pool:
-        fits = [pool.submit(work, rank) for rank in range(3)]
-    assert [fit.exception() for fit in fits] == [None] * 3
-    assert_allclose([fit.result() for fit in fits], [model.coef_] * 3, 1e-6, 1e-8)
+    assert_allclose(coef_on_workers(model, X, y, monkeypatch), [model.coef_] * 3, 1e-6, 1e-8)

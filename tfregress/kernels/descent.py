@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfregress.kernels import summing_kernel
+from tfregress.kernels import kernel, summing_kernel
 
 Stored: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 #: A vector in float32, and its unit: the sum of the original's absolute values.
@@ -41,14 +41,12 @@ def sweep(
         means, spreads: Their columns' means and centred sums of squares, weighted by `curvatures`.
         slopes: The quadratic model's derivative in each row's `eta`, changed in place.
     """
-    cells, rows, starts = matrix
     (curvature, weight), (slope, size) = curvatures, slopes
     gain, total = 0.0, 0.0
     for i in range(len(slope)):
         total += size * slope[i]
     for at in order:
-        first, last = starts[terms[at]], starts[terms[at] + 1]
-        column, places = cells[first:last], rows[first:last]
+        column, places = _column(matrix, terms[at])
         is_full, product, old = len(column) == len(slope), np.float32(0), coef[at]
         if is_full:
             for i in range(len(column)):
@@ -80,10 +78,8 @@ def sweep(
 @summing_kernel
 def add_columns(matrix: Stored, terms: np.ndarray, factors: np.ndarray, total: np.ndarray) -> None:
     """Add `X[:, terms] @ factors` to `total`."""
-    cells, rows, starts = matrix
     for at in range(len(terms)):
-        first, last = starts[terms[at]], starts[terms[at] + 1]
-        column, places = cells[first:last], rows[first:last]
+        column, places = _column(matrix, terms[at])
         factor = factors[at]
         if len(column) == len(total):
             for i in range(len(column)):
@@ -96,10 +92,8 @@ def add_columns(matrix: Stored, terms: np.ndarray, factors: np.ndarray, total: n
 @summing_kernel
 def sum_powers(matrix: Stored, terms: np.ndarray, weight: np.ndarray, sums: np.ndarray) -> None:
     """Write `weight @ X[:, terms]` and `weight @ X[:, terms] ** 2` in the two rows of `sums`."""
-    cells, rows, starts = matrix
     for at in range(len(terms)):
-        first, last = starts[terms[at]], starts[terms[at] + 1]
-        column, places = cells[first:last], rows[first:last]
+        column, places = _column(matrix, terms[at])
         mean = square = weight.dtype.type(0)
         if len(column) == len(weight):
             for i in range(len(column)):
@@ -110,3 +104,9 @@ def sum_powers(matrix: Stored, terms: np.ndarray, weight: np.ndarray, sums: np.n
                 mean += weight[places[i]] * column[i]
                 square += weight[places[i]] * column[i] * column[i]
         sums[0, at], sums[1, at] = mean, square
+
+
+@kernel
+def _column(matrix: Stored, term: int) -> tuple[np.ndarray, np.ndarray]:
+    cells, rows, starts = matrix
+    return cells[starts[term] : starts[term + 1]], rows[starts[term] : starts[term + 1]]

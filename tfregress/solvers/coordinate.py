@@ -48,6 +48,8 @@ class CoordinateDescent:
             would leave zero: `|gradient| / (l1_ratio * unit)`.
     """
 
+    _value: float
+
     def __init__(self, problem: Problem, columns: ByColumns, start: np.ndarray) -> None:
         source, self._columns, self._problem = problem.design.source, columns, problem
         self._target = source.column(lambda block: block.target)
@@ -153,7 +155,7 @@ class CoordinateDescent:
         used = np.flatnonzero(coef.any(axis=1))
         eta = np.array([self._columns.times(used, own) for own in coef[used].T]) + self._offset
         self._coef, self._eta = coef.copy(), (eta * (self._weight > 0)).T
-        self._value: float = self._objective()
+        self._value = self._objective()
 
     def _check(self) -> None:
         gradient = self._screen.gradient(

@@ -140,8 +140,9 @@ def _losses_and_path(
         kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
         if not (held.count_rows() and kept.count_rows()):
             return ()
+        own = columns
         if columns and _shares_basis(problem):
-            own, weight = columns, kept.column(lambda block: block.weight)
+            weight = kept.column(lambda block: block.weight)
             moments = columns.moments(np.arange(len(problem.free)), weight)
             training, shares = _rescaled(problem.on(kept), weight.sum(), *moments)
         else:

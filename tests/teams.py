@@ -1,0 +1,41 @@
+"""A team of workers in one process."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from tfregress.estimators.fitting import fit_run
+from tfregress.estimators.validation import Grouping
+from tfregress.rows.runtime import Runtime, Team, pack, unpack
+from tfregress.rows.source import Source
+
+
+class Threads(Team):
+    """Workers that are threads. They share in step, as processes must."""
+
+    size = 3
+
+    def __init__(self, rank, board, barrier):
+        self.rank, self.board, self.barrier = rank, board, barrier
+
+    def share(self, compute):
+        self.board[self.rank] = pack(compute())
+        self.barrier.wait()
+        shares = list(map(unpack, self.board))
+        self.barrier.wait()
+        return shares
+
+
+def coef_on_workers(model, X, y, monkeypatch):
+    """Fit a fitted regressor again on three uneven shares, one empty, and list their slopes."""
+    cut = 2 * len(y) // 3
+    sources = [Source.of(X[:cut], y[:cut]), Source([], [], 64), Source.of(X[cut:], y[cut:])]
+    shared = [None] * 3, threading.Barrier(3, timeout=30)
+
+    def work(rank):
+        source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
+        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Grouping())
+        return fit.run.estimates.coef[1:, 0]
+
+    with ThreadPoolExecutor(3) as pool:
+        return list(pool.map(work, range(3)))

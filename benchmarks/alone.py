@@ -51,9 +51,9 @@ def loading(job: str) -> list[Row]:
     ]
 
 
-def server(job: str) -> list[Row]:
+def server(job: str, route: str = "predict") -> list[Row]:
     _fit_customers()
-    found = serving.measure(Path("model"), 60)
+    found = serving.measure(Path("model"), 60, route)
     rate = f"{found['requests_per_second']:,.0f} a second, {found['failures']} failed"
     memory = f"{found['rss_start_mb']:.0f} MB, then {found['rss_end_mb']:.0f} MB"
     return [{"Job": job, "Time": f"{rate}, p99 {found['p99_ms']:.1f} ms", "Peak memory": memory}]
@@ -81,4 +81,5 @@ JOBS = {
     "commands": commands,
     "`load`": loading,
     "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 1,000/s)": server,
+    "the same by `:records`, with a missing number": functools.partial(server, route="records"),
 }

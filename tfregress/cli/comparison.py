@@ -59,6 +59,8 @@ class Comparison:
         self._baseline, rows = _fit_baseline(predictors[0], first.source, self._one_family)
         self._score = main_score(self._baseline)
         self._baseline_scores = score(self._baseline, rows, first.run.record.class_shares).values
+        if abs(self._baseline_scores.get("r2", 1)) < 1e-12:
+            self._baseline_scores["r2"] = 0.0  # That of the mean, but for rounding.
 
         parts = {"baseline": RowScores(self._baseline, rows, self._score)}
         for name, model in zip(self._names, models, strict=True):

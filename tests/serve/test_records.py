@@ -90,6 +90,17 @@ def test_training_rows_as_pandas_sends_them(fit, command, data_dir, name, option
         assert_allclose(numbers(alone), expected[::100], rtol=1e-9)
 
 
+def test_a_model_with_smooth_terms(fit, command, rng):
+    frame = pd.DataFrame({"x": rng.uniform(1, 9, 300), "g": rng.choice(list("abc"), 300)})
+    frame.assign(y=np.sin(frame.x) + rng.normal(size=300)).to_csv("data.csv", index=False)
+    ask = fit("data.csv", "--formula", "s(x) + shrunk(g) + log(x)")
+    Path("new.csv").write_text("x,g\n2,a\n,z\n")
+    answer = ask([{"x": 2, "g": "a"}, {"x": None, "g": "z"}])
+    assert_allclose(answer["predictions"], predicted(command, "new.csv")[0], rtol=1e-12)
+    with pytest.raises(DataError, match="Row 1: 'x' is -1, but for log"):
+        ask([{"x": 2, "g": "a"}, {"x": -1, "g": "a"}])
+
+
 def test_odd_cells_are_read_and_refused_as_in_a_file(fit, command, rng):
     columns = {
         "cost": rng.uniform(0, 5000, 60).round(2),

@@ -1,6 +1,7 @@
 """What the server counts for Prometheus. No label holds text that a client chose."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.responses import Response
@@ -20,33 +21,35 @@ class Metrics:
     def __init__(self, routes: Iterable[str], newest: Callable[[], int]) -> None:
         self._registry = registry = CollectorRegistry()
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"tfregress_{name}", meaning, labels, registry=registry)
+        # Finding a series by its labels takes longer than counting, so each is found once.
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            return cache(Counter(f"tfregress_{name}", meaning, labels, registry=registry).labels)
 
         self._requests = counter("requests", "Requests, by their HTTP status.", "route", "status")
         self._errors = counter("errors", "Requests with a status of 400 or more.", "route")
         self.unknown_levels = counter(
             "unknown_levels", "Cells with a level that training did not have.", "column"
         )
-        self._seconds = Histogram(
+        seconds = Histogram(
             "tfregress_request_duration_seconds",
             "The time from a request's headers until its answer is ready.",
             ["route"],
             registry=registry,
             buckets=_BUCKETS,
         )
+        self._seconds = cache(seconds.labels)
         version = Gauge("tfregress_model_version", "The default version.", registry=registry)
         version.set_function(newest)
         for route in routes:
-            self._requests.labels(route, 200)
-            self._errors.labels(route)
-            self._seconds.labels(route)
+            self._requests(route, 200)
+            self._errors(route)
+            self._seconds(route)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
         if status >= 400:
-            self._errors.labels(route).inc()
+            self._errors(route).inc()
 
     def page(self) -> Response:
         return Response(generate_latest(self._registry), media_type=_TEXT_FORMAT)

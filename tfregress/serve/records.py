@@ -64,7 +64,7 @@ async def _answer(reader: RecordReader, rows: list[Any], step: int, metrics: Met
     if filled:
         warnings.append(filled_notice(filled))
     for column, cells in unknown.items():
-        metrics.unknown_levels.labels(column).inc(len(cells))
+        metrics.unknown_levels(column).inc(len(cells))
     return b"".join(
         [b'{"predictions":', *bracketed(slices), b',"warnings":', encode(warnings), b"}"]
     )

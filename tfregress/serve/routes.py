@@ -106,7 +106,7 @@ class Routes:
             cells = inputs[reader.schema.input_names[column]]
             texts = [c if type(c) is str else decode(c).decode(errors="replace") for c in cells]
             if unknown := (await reader.levels(column, texts, pace))[1]:
-                self._metrics.unknown_levels.labels(column).inc(len(unknown))
+                self._metrics.unknown_levels(column).inc(len(unknown))
 
 
 class _Json(Response):

@@ -13,8 +13,7 @@ from starlette.requests import Request
 from tfregress import LinearClassifier
 from tfregress.errors import RunFolderError
 from tfregress.serve.answer import SLICE_VALUES
-from tfregress.serve.budget import Budget
-from tfregress.serve.routes import respond
+from tfregress.serve.routes import Routes
 from tfregress.serve.watcher import Watcher
 
 
@@ -31,7 +30,7 @@ async def send(watcher, **request):
 
     path = f"/v1/models/{watcher.name}:predict"
     scope = {"type": "http", "method": "POST", "path": path, "headers": []}
-    return json.loads((await respond(watcher, Budget(), Request(scope, receive))).body)
+    return json.loads((await Routes(watcher).respond(Request(scope, receive))).body)
 
 
 def ask(watcher, **request):

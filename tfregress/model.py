@@ -132,8 +132,8 @@ class LinearModel(keras.Model):
         if self.layout.limits:
             count, *ends = self.layout.limits
             bias = self.layout.effects[-count].bias
-            ends = np.array(ends) if bias is None else tf.unstack(bias + np.array(ends))
-            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), *ends)]
+            low, high = tf.unstack(tf.constant(ends, tf.float64) + (0 if bias is None else bias))
+            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), low, high)]
         return functools.reduce(operator.add, effects)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:

@@ -142,7 +142,9 @@ def test_a_loaded_model_does_not_guess_a_familys_own_mean(counts, tmp_path):
 def test_a_run_folder_keeps_half_of_a_triangular_covariance(rng, tmp_path):
     model = LinearRegressor().fit(rng.normal(size=(400, 200)), rng.normal(size=400))
     folder = model.export(tmp_path)
-    assert (folder / "parameters.npz").stat().st_size < 0.6 * 8 * 201**2
+    with np.load(folder / "parameters.npz") as saved:
+        stored = sum(saved[name].nbytes for name in saved if name.startswith(("covar", "noise")))
+    assert 0.5 < stored / (8 * 201**2) < 0.55
     assert_allclose(load(folder).covariance_, model.covariance_, atol=1e-15)
 
 

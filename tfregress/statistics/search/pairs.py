@@ -37,7 +37,7 @@ class Pair(NamedTuple):
         first, second, knots = self.first, self.second, _KNOTS.get(self.bins, 0)
         if first.is_curve and (second.is_curve or (second.tally.values % 1).any()):
             # Closely correlated columns fill few cells, and would leave most knots without rows.
-            filled = np.count_nonzero(np.bincount(self.cells))
+            filled = int(np.count_nonzero(np.bincount(self.cells)))
             knots = max(min(knots, math.isqrt(min(most, max(filled * 3 // 2, 64)))), 5)
             size = (min(knots, first.distinct) - 1) * (min(knots, second.distinct) - 1)
             return first.call("s", Name(second.name), k=knots), size

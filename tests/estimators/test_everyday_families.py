@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
 from tfregress.families import Family
 from tfregress.reports import plots
+from tfregress.statistics.checks import means_by_tenth
 
 
 @pytest.fixture
@@ -121,7 +122,8 @@ def test_the_hold_out_survives_taking_a_levels_only_event(rng, command):
 
 def test_the_calibration_figure_shows_weighted_means_by_tenth(rng):
     predicted, y, weight = np.sort(rng.random(200)), rng.random(200), rng.random(200)
-    points = plots.calibration(y, predicted, weight, "y").axes[0].containers[0][0].get_xydata()
+    figure = plots.calibration(means_by_tenth(predicted, y, weight), "y")
+    points = figure.axes[0].containers[0][0].get_xydata()
     means = [np.average(v.reshape(10, 20), 1, weight.reshape(10, 20)) for v in (predicted, y)]
     assert_allclose(points.T, means)
 

@@ -53,4 +53,9 @@ def test_the_commands(name, command):
 def test_the_report_has_all_its_figures(name, command):
     figures = re.compile(r"-?\d+\.\d+(?:e-?\d+)?")
     then = figures.findall((FOLDERS / name / "report.txt").read_text("utf-8"))
-    assert set(then) <= set(figures.findall(command("show", FOLDERS / name).out))
+    scores = json.loads((FOLDERS / name / "1/run.json").read_bytes())
+    scores = [*scores["metrics"].values(), *scores["baseline"].values()]
+    # A score now has four decimals if it is a share, and otherwise four digits.
+    shorter = {f"{s:.6g}": f"{s:.4f}" if abs(s) < 1 else f"{s:#.4g}" for s in filter(None, scores)}
+    now = figures.findall(command("show", FOLDERS / name).out)
+    assert {shorter.get(figure, figure) for figure in then} <= set(now)

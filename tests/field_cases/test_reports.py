@@ -94,7 +94,7 @@ def test_ames_ranks_whole_columns(fit, data_dir):
     counts = pd.read_csv(data_dir / "tables/ames.csv.gz")["Neighborhood"].value_counts()
     reference = f"against {counts.index[0]} ({counts.iloc[0]} rows)"
     assert reference in report
-    assert len(report.splitlines()) <= 45
+    assert len(report.splitlines()) <= 40
 
     figure = effects_figure(Effects(read_run(Path("model")), record["importances"]))
     FigureCanvasAgg(figure).draw()

@@ -28,6 +28,7 @@ def test_it_opens_in_load_and_show_and_trains_on(trained, command):
     assert loaded.predict(x[:0]).shape == (0, 1)
     assert_allclose(loaded.history, run.history)
     assert {"loss.png", "model.keras", "saved_model.pb"} < {path.name for path in folder.iterdir()}
+    assert '<img alt="loss" src="data:image/png' in (folder / "report.html").read_text("utf-8")
     report = command("show", "a[1]").out
     assert all(part in report for part in ("Gain", "huber", "val_mae", "features (float32 [3])"))
     assert json.loads(command("show", "a[1]", "--json").out)["settings"]["epochs"] == 4

@@ -12,12 +12,16 @@ from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping
 from tfregress.reports.concerns import concerns
+from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.runs.run import Run
+from tfregress.statistics.checks import Checks
 from tfregress.statistics.importance import importances
 from tfregress.statistics.scores import Scores, baseline_scores, score, target_means
 
 _FEWEST_HELD = 4
+# The report's checks are of the held-out rows in a sample of all rows, which fills so many cells.
+_CHECKED_CELLS, _FEWEST_CHECKED, _MOST_CHECKED = 2**21, 1000, 100_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,8 @@ def assess(
     record.class_shares, record.rare_class = shares, scores.rare_class
     record.importances = importances(run.predictor, source)
     record.warnings = concerns(run, source)
+    rows = min(max(_CHECKED_CELLS // max(len(schema.columns), 1), _FEWEST_CHECKED), _MOST_CHECKED)
+    run.census.checks = Checks.of(predictor, judged.estimates, sample(split.held, rows), scores)
     return Assessment(scores, losses)
 
 

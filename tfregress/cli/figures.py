@@ -5,8 +5,10 @@ from matplotlib.figure import Figure
 
 from tfregress.cli.assessment import Assessment
 from tfregress.estimators.fitting import Fit
+from tfregress.families.logged import Logged
 from tfregress.reports import plots
 from tfregress.reports.effects import Effects
+from tfregress.reports.html.page import Page
 from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
@@ -15,16 +17,21 @@ from tfregress.terms.predictor import Predictor
 
 _MOST_BARS = 20
 _PLOTTED_ROWS = 2000
-_AVERAGED_ROWS = 200_000
+#: The figures that the report's page does not show as images, since it has charts of its own.
+REDRAWN = {"coefficients", "effects", "loss", "confusion", "residuals", "calibration"}
 
 
-def fit_figures(fit: Fit, assessment: Assessment, source: Source) -> dict[str, Figure]:
+def fit_figures(fit: Fit, assessment: Assessment, source: Source, page: Page) -> dict[str, Figure]:
+    """Draw the PNG files. Those of the effects reuse what was worked out for the page."""
     run, predictor = fit.run, fit.run.predictor
     figures = {
-        "loss": plots.history_curves(run.history),
-        "coefficients": effects_figure(Effects(run.as_reported(), run.record.importances)),
-        "effects": plots.plot_effects(run),
+        "coefficients": effects_figure(page.effects),
+        "effects": plots.plot_gallery(page.gallery.first()),
     }
+    # Least squares takes one step, and then only refines it.
+    is_solved = predictor.family.quadratic or isinstance(predictor.family, Logged)
+    if run.record.settings["solver"] != "auto" or not (is_solved or len(run.history) < 3):
+        figures["loss"] = plots.history_curves(run.history)
     if fit.validation is not None:
         path = fit.validation.path_table(predictor, own_units=False)
         figures["path"] = plots.penalty_path(path, fit.validation.scores(), run.record.alpha)
@@ -35,28 +42,16 @@ def fit_figures(fit: Fit, assessment: Assessment, source: Source) -> dict[str, F
         figures["confusion"] = plots.confusion_matrix(confusion, predictor.schema.labels, rows)
     elif own := sum(source.sizes):
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
-        figures |= _regression_figures(predictor, sample := sample.weighted_rows())
-        if predictor.family.link != "identity" and len(sample):
-            figures["calibration"] = _calibration_figure(predictor, source)
+        figures |= _regression_figures(predictor, sample.weighted_rows())
+    if predictor.family.link != "identity" and (means := run.census.checks.calibration):
+        figures["calibration"] = plots.calibration(means, predictor.schema.target)
     return figures
 
 
 def effects_figure(effects: Effects) -> Figure:
-    contrasts = map(effects.strongest, effects.ranking.index[:_MOST_BARS])
+    contrasts = map(effects.plainest, effects.ranking.index[:_MOST_BARS])
     captions = [f"{number(c.coef, 4)} {c.meaning}".removeprefix("- ") for c in contrasts]
     return plots.importances(effects.ranking, captions, effects.unit)
-
-
-def _calibration_figure(predictor: Predictor, source: Source) -> Figure:
-    """Single residuals of counts and claims say little, so compare means, of many more rows."""
-    stride = sum(source.sizes) // _AVERAGED_ROWS + 1
-
-    def step(block: Block) -> np.ndarray:
-        block = block.weighted_rows().take(slice(None, None, stride))
-        return np.stack([block.target, predictor.decide(predictor.block_eta(block)), block.weight])
-
-    y, predicted, weight = np.hstack(list(source.cut_for(predictor.basis.made).each(step)))
-    return plots.calibration(y, predicted, weight, predictor.schema.target)
 
 
 def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:

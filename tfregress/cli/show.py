@@ -16,8 +16,8 @@ def show(model: Model, json: Json = False) -> None:
     if holds_network(folder := locate(model)):
         text = network_report.report(Network(folder))
     else:
-        text = f"{report.report(read_run(folder))}\n{report.location(folder)}"
+        text = report.report(read_run(folder))
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
     else:
-        print(text)
+        print(text, report.location(folder), sep="\n")

@@ -123,10 +123,12 @@ def _import_writers() -> None:
 def _export(job: Job, fit: Fit, assessment: Assessment, source: Source) -> Path:
     try:
         with uncollected():
-            from tfregress.cli.figures import fit_figures
+            from tfregress.cli.figures import REDRAWN, fit_figures
             from tfregress.export.writer import export_run
+            from tfregress.reports.html.page import Page
         job.device.select()
-        return export_run(fit.run, job.out, fit_figures(fit, assessment, source))
+        page = Page(fit.run, REDRAWN)
+        return export_run(fit.run, job.out, fit_figures(fit, assessment, source, page), page)
     except (ImportError, RunFolderError) as error:
         raise RunFolderError(f"{str(error).rstrip('.')}. The model was not saved.") from error
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
@@ -191,7 +191,7 @@ class LinearEstimator(BaseEstimator):
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
     ) -> Path | None:
-        """Write the next version folder under `path` and return it.
+        """Write the next version folder under `path`, with its `report.html`, and return it.
 
         Of several workers only the chief writes, and the others return `None`.
         """
@@ -248,6 +248,14 @@ class LinearEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = self.degree == 1
         return tags
+
+    def _html_repr(self) -> str:
+        """Show a fitted model's report in a notebook. A Pipeline draws its steps without this."""
+        if not hasattr(self, "run_"):
+            return estimator_html_repr(self)
+        from tfregress.reports.html.page import Page
+
+        return Page(self.run_).fragment()
 
     def _fitted(self) -> Run:
         if not hasattr(self, "run_"):

@@ -22,8 +22,8 @@ from tfregress.solvers.history import FitResult
 from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.smoothed import solve_smoothed
+from tfregress.statistics.census import Census
 from tfregress.statistics.estimates import BIASED, Estimates
-from tfregress.statistics.histograms import Census
 from tfregress.statistics.inference import infer
 from tfregress.statistics.search.course import choose_formula
 from tfregress.statistics.selection import CrossValidation, cross_validate
@@ -94,7 +94,7 @@ def fit_run(
         seconds={"train": time.perf_counter() - started},
         notices=[],
     )
-    run = Run(predictor, estimates, result.history, record, Census.of(predictor, given))
+    run = Run(predictor, estimates, result.history, record, Census.of(predictor, estimates, given))
     fallbacks, places = source.accelerator.report()
     warnings = [*surprises(run, design), *estimates.warnings, *fallbacks]
     record.notices = [*warnings, *readings(weights), *estimates.notices, *places]

@@ -15,6 +15,9 @@ from tfregress.export.saved_model import write_saved_model
 from tfregress.layers import ElasticNet
 from tfregress.model import LinearModel
 from tfregress.process.forks import refuse_after_fork
+from tfregress.reports.html.page import Page, network_document
+from tfregress.reports.report import PAGE
+from tfregress.runs.network import Network
 from tfregress.runs.run import Run, save_run
 from tfregress.runs.versions import publish
 
@@ -22,7 +25,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def export_run(run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = None) -> Path:
+def export_run(
+    run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = None, page: Page | None = None
+) -> Path:
     """Write a linear model's next version under `parent`, and return its folder."""
 
     def write(folder: Path) -> None:
@@ -31,19 +36,29 @@ def export_run(run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = 
         model.save(folder / "model.keras")
         save_run(run, folder, **library_versions())
 
-    return export_version(parent, write, figures)
+    return export_version(parent, write, figures, page or Page(run))
 
 
 def export_version(
-    parent: Path, write: Callable[[Path], None], figures: Mapping[str, "Figure"] | None
+    parent: Path,
+    write: Callable[[Path], None],
+    figures: Mapping[str, "Figure"] | None,
+    page: Page | None = None,
 ) -> Path:
-    """Let `write` fill the next version under `parent`, whole or not at all, and add figures."""
+    """Let `write` fill the next version under `parent`, whole or not at all.
+
+    Then add the figures and the report, which without a `page` is that of any Keras model.
+    """
     refuse_after_fork("export a model")
 
     def write_all(folder: Path) -> None:
         write(folder)
+        images = {}
         for name, figure in (figures or {}).items():
-            figure.savefig(folder / f"{name}.png")
+            figure.savefig(file := folder / f"{name}.png")
+            images[name] = file.read_bytes()
+        report = page.document(images) if page else network_document(Network(folder), images)
+        (folder / PAGE).write_text(report, encoding="utf-8", newline="\n")
 
     try:
         # A new thread is outside any `tf.distribute` scope, so the model's variables are plain.

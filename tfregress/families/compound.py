@@ -28,21 +28,27 @@ def chance_of_zero(mean: np.ndarray, dispersion: np.ndarray, power: float) -> np
     return np.exp(-_parts(mean, dispersion, power)[0])
 
 
+def at_most(target: np.ndarray, mean: np.ndarray, dispersion: float, power: float) -> np.ndarray:
+    """Return the distribution function: the gamma's for each number of amounts, by its chance."""
+    count, shape, scale = _parts(mean, dispersion, power)
+    counts, masses = _poisson_masses(count)
+    row, column = np.nonzero(masses * (target > 0)[:, None])
+    chances = special.gammainc(counts[row, column] * shape, (target / scale)[row])
+    return np.exp(-count) + np.bincount(row, masses[row, column] * chances, len(target))
+
+
 def quantile(
     chance: np.ndarray, mean: np.ndarray, dispersion: np.ndarray, power: float
 ) -> np.ndarray:
     """Invert the distribution function by Newton's method, kept inside a bracket."""
     count, shape, scale = _parts(mean, dispersion, power)
-    counts, stride = _counts_around(count, np.sqrt(count))
-    log_count = np.log(count)[:, None]
-    masses = stride * np.exp(counts * log_count - count[:, None] - special.gammaln(counts + 1))
+    counts, masses = _poisson_masses(count)
     wanted, shapes = chance - np.exp(-count), counts * shape
     centre, variance = count * shape, count * shape * (shape + 1)
     low, high = np.zeros(len(mean)), centre + np.sqrt(variance * chance / (1 - chance))  # Cantelli
     guess = special.gammaincinv(centre**2 / variance, chance) * variance / centre
     value = np.clip(guess, high * 1e-9, high) * (wanted > 0)
     rows = np.flatnonzero((wanted > 0) & (count < 1e7))  # The sum of more is as good as a gamma.
-    masses[masses < 1e-12] = 0
     for _ in range(60):
         if not len(rows):
             break
@@ -63,6 +69,15 @@ def _parts(
 ) -> tuple[np.ndarray, float, np.ndarray]:
     count = mean ** (2 - power) / (dispersion * (2 - power))
     return count, (2 - power) / (power - 1), dispersion * (power - 1) * mean ** (power - 1)
+
+
+def _poisson_masses(count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the likely numbers of amounts from 1 up, `[rows, points]`, and their chances."""
+    counts, stride = _counts_around(count, np.sqrt(count))
+    log_count = np.log(count)[:, None]
+    masses = stride * np.exp(counts * log_count - count[:, None] - special.gammaln(counts + 1))
+    masses[masses < 1e-12] = 0
+    return counts, masses
 
 
 def _counts_around(peak: np.ndarray, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

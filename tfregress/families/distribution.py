@@ -1,5 +1,6 @@
 """What the families that are probability distributions share."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -41,3 +42,12 @@ def shift_for_power(rows: Source, power: float) -> float:
     observed = weighted_mean(rows, lambda target, eta: target * np.exp((1 - power) * eta))
     expected = weighted_mean(rows, lambda _, eta: np.exp((2 - power) * eta))
     return float(np.log(observed / expected)) if 0 < observed / expected < np.inf else 0.0
+
+
+def count_chances(
+    target: np.ndarray, at_most: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return `P(Y < target)` and `P(Y <= target)` of counts. A rate has no such chances."""
+    if (target % 1).any():
+        return None
+    return at_most(np.maximum(target - 1, 0)) * (target > 0), at_most(target)

@@ -214,6 +214,12 @@ class Family(abc.ABC):
         """Return `[rows, 2]` bounds on a new observation, if the family has a distribution."""
         return None
 
+    def cumulative(
+        self, target: np.ndarray, eta: np.ndarray, dispersion: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return `P(Y < target)` and `P(Y <= target)`, if the family has a distribution."""
+        return None
+
     def chance_of_zero(self, eta: np.ndarray, dispersion: Array) -> np.ndarray | None:
         """Return each row's chance of a target of exactly zero, if the dispersion sets that."""
         return None
@@ -266,4 +272,5 @@ _ABOUT_THE_LOSS = {
     *("quadratic", "strictly_convex", "kink", "fits_mean", "is_likelihood", "has_dispersion"),
     *("slope", "loss_and_slope", "curvature", "information", "best_shift", "baseline"),
     *("log_likelihood", "interval", "chance_of_zero", "score", "scores", "name", "canonical"),
+    "cumulative",
 }

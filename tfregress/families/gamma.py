@@ -47,6 +47,12 @@ class Gamma(LogLinear):
     ) -> np.ndarray:
         return gamma_interval(level, np.exp(eta), dispersion, freedom)
 
+    def cumulative(
+        self, target: np.ndarray, eta: np.ndarray, dispersion: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        chance = special.gammainc(1 / dispersion, target * np.exp(-eta) / dispersion)
+        return chance, chance
+
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         shape = 1 / dispersion
         scaled = shape * target * np.exp(-eta)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.distribution import LogLinear
+from tfregress.families.distribution import LogLinear, count_chances
 from tfregress.families.intervals import count_interval
 from tfregress.families.summaries import find_root, weighted_mean
 from tfregress.rows.source import Source
@@ -62,6 +62,12 @@ class NegativeBinomial(LogLinear):
     ) -> np.ndarray:
         mean = _mean(eta)
         return count_interval(level, mean, dispersion * mean * (1 + self.overdispersion * mean))
+
+    def cumulative(
+        self, target: np.ndarray, eta: np.ndarray, dispersion: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        size, odds = 1 / self.overdispersion, self.overdispersion * _mean(eta)
+        return count_chances(target, lambda n: 1 - special.betainc(n + 1, size, odds / (1 + odds)))
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         size = 1 / self.overdispersion

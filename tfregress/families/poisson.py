@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.distribution import LogLinear, shift_for_power
+from tfregress.families.distribution import LogLinear, count_chances, shift_for_power
 from tfregress.families.intervals import count_interval
 from tfregress.rows.source import Source
 
@@ -39,6 +39,11 @@ class Poisson(LogLinear):
         self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
     ) -> np.ndarray:
         return count_interval(level, np.exp(eta), dispersion * np.exp(eta))
+
+    def cumulative(
+        self, target: np.ndarray, eta: np.ndarray, dispersion: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        return count_chances(target, lambda count: special.pdtr(count, np.exp(eta)))
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:
         return target * eta - np.exp(eta) - special.gammaln(target + 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfregress.errors import SettingError
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.compound import chance_of_zero, log_density
+from tfregress.families.compound import at_most, chance_of_zero, log_density
 from tfregress.families.distribution import LogLinear, shift_for_power
 from tfregress.families.intervals import tweedie_interval
 from tfregress.rows.source import Source
@@ -71,6 +71,14 @@ class Tweedie(LogLinear):
 
     def chance_of_zero(self, eta: np.ndarray, dispersion: Array) -> np.ndarray | None:
         return None if self.power > 2 else chance_of_zero(np.exp(eta), dispersion, self.power)
+
+    def cumulative(
+        self, target: np.ndarray, eta: np.ndarray, dispersion: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.power > 2:
+            return None
+        chance = at_most(target, np.exp(eta), dispersion, self.power)
+        return chance * (target > 0), chance
 
     def log_likelihood(
         self, target: np.ndarray, eta: np.ndarray, dispersion: Array

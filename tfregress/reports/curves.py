@@ -154,6 +154,10 @@ class _Grid:
             dependent is None or not dependent[self.panel.positions].any(),
         )
 
+    def profile(self) -> tuple[Axis, np.ndarray, np.ndarray, np.ndarray]:
+        """Give one column's axis, its values, their shares, and its effect without a band."""
+        return self._axes[0], self._axes[0].grid, self._weights, self._whole.estimates()
+
     @property
     def lower(self) -> list["_Grid"]:
         """Those of a pair's columns alone."""

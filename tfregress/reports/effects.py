@@ -4,20 +4,23 @@ A penalised fit has a coefficient for every level, and only their differences me
 level is always shown against a reference level, which is named with its number of rows.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tfregress.errors import listing
 from tfregress.families.gamma import Gamma
 from tfregress.families.logged import Logged
 from tfregress.families.tweedie import Tweedie
 from tfregress.reports import text
-from tfregress.reports.smooths import edf_of, smooth_table
+from tfregress.reports.curves import Curves
+from tfregress.reports.smooths import edf_of
 from tfregress.runs.run import Run
+from tfregress.statistics.axes import Axis, Line, Names, as_dates
 from tfregress.statistics.importance import importances_if_uncorrelated
 from tfregress.tables.columns import MISSING_LEVEL, Kind
 from tfregress.terms.term import Levels
@@ -31,9 +34,8 @@ _SCALES = {
 }
 #: What `exp(coef)` is, for the links where it means something.
 _RATIOS = {"log": "rate ratio", "logit": "odds ratio"}
-_MOST_LINES = 16
-_MOST_COLUMNS = 12
-_MOST_CLASSES_ABREAST = 5
+# The share of the rows at either end of a curve that is too rare to sum it up.
+_TAIL = 0.01
 # The widths to which a level and a class's label are cut.
 _LEVEL, _LABEL = 26, 12
 
@@ -57,6 +59,11 @@ class Effects:
 
     run: Run
     measured: dict[str, float] | None = None
+    _plainest: dict[str, Contrast] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self.run)
 
     @cached_property
     def ranking(self) -> pd.Series:
@@ -66,55 +73,58 @@ class Effects:
 
     @property
     def unit(self) -> str:
-        return self._scale + ", taking the columns as uncorrelated" * (not self.measured)
+        return self.scale + ", taking the columns as uncorrelated" * (not self.measured)
 
     @property
-    def _scale(self) -> str:
+    def scale(self) -> str:
         return _SCALES.get(self._link, "the linear predictor")
-
-    def describe(self) -> str:
-        """Tabulate every term if they fit on a screen, and otherwise the leading columns."""
-        is_smooth = self.run.predictor.basis.is_smooth
-        table = self._table() if not is_smooth[1:].all() else ""
-        if table and self._has_reference_class:
-            table += f"\nClasses are against {text.cut(self.run.predictor.schema.labels[0])}."
-        if not is_smooth.any():
-            return table
-        smooths = smooth_table(self.run, self._scale)
-        return "\n\n".join(filter(None, [smooths, table, self._shares()]))
-
-    def _table(self) -> str:
-        schema, basis = self.run.predictor.schema, self.run.predictor.basis
-        terms = np.count_nonzero(~basis.is_smooth) - len(self._levels) - len(self._held_cells)
-        abreast = schema.outputs <= _MOST_CLASSES_ABREAST and self.run.estimates.std_err is None
-        if terms * (1 if abreast else schema.outputs - self._has_reference_class) > _MOST_LINES:
-            return self._leading_columns()
-        lines = [self._every_term(abreast and schema.outputs > 1)]
-        if references := [
-            f"{text.cut(name)}={self._level(name, level)}"
-            for name, level in self._references.items()
-        ]:
-            lines.append(text.wrap(f"Levels are against {', '.join(references)}."))
-        return "\n".join(filter(None, [*lines, "" if basis.has_smooths else self._shares()]))
-
-    def _shares(self) -> str:
-        if len(self.ranking) < 2:
-            return ""
-        leading = self.ranking.iloc[:_MOST_LINES]
-        ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
-        if others := len(self.ranking) - len(leading):
-            ranked.append(f"and {others:,} more {1 - leading.sum():z.0%}")
-        title = f"Shares of the variance of {self.unit}{self._offsets}"
-        return text.wrap(f"{title}: {', '.join(ranked)}.")
 
     def strongest(self, name: str) -> Contrast:
         """Return the contrast that best sums up a column."""
-        schema = self.run.predictor.schema
         if name not in self._levels and (smooth := self._largest_smooth(name)):
             return Contrast(f"{text.cut(smooth, 48)}, edf {edf_of(self.run, smooth)}")
         find = self._strongest_level if name in self._levels else self._strongest_term
-        contrast, output = find(name)
-        if schema.outputs == 1:
+        return self._for_class(*find(name))
+
+    def plainest(self, name: str) -> Contrast:
+        """Return the strongest contrast, or for a smooth effect its highest against its lowest."""
+        if name not in self._plainest:
+            is_smooth = name not in self._levels and self._largest_smooth(name)
+            is_curve = is_smooth and name in self.curves.singles
+            self._plainest[name] = self._extremes(name) if is_curve else self.strongest(name)
+        return self._plainest[name]
+
+    def _extremes(self, name: str) -> Contrast:
+        """Compare the ends of an effect, among the values that leave 1% of the rows beyond them."""
+        for pair in self.curves.pairs.get(name, ()):
+            if pair.cancels:  # Its own curve is then of rows that do not occur.
+                (other,) = set(pair.panel.columns) - {name}
+                return Contrast(f"only together with {text.cut(other, _LEVEL)}")
+        axis, values, shares, effect = self.curves.singles[name].profile()
+        if isinstance(axis, Names):
+            usual = shares >= min(_TAIL, shares.max() / 10)
+        else:
+            order = np.argsort(values)
+            values, shares, effect = values[order], shares[order], effect[order]
+            below = np.cumsum(shares)
+            usual = (below >= _TAIL) & (below - shares <= 1 - _TAIL) & np.isfinite(values)
+        usual &= np.isfinite(effect).all(axis=1)
+        if np.count_nonzero(usual) < 2:
+            return self.strongest(name)
+        values, effect = values[usual], effect[usual]
+        output = int(np.ptp(effect, axis=0).argmax())
+        ends = [effect[:, output].argmax(), effect[:, output].argmin()]
+        if not isinstance(axis, Names):
+            ends.sort(reverse=True)
+        gap = effect[ends[0], output] - effect[ends[1], output]
+        one, other = (_spelled_value(axis, value) for value in values[ends])
+        meaning = f"{one} against {other}" if isinstance(axis, Names) else f"from {other} to {one}"
+        if any(grid.panel.cycle and name in grid.panel.columns for grid in self.curves.grids):
+            meaning += ", besides its seasons"
+        return self._for_class(Contrast(meaning, gap, _ratio(gap)), output)
+
+    def _for_class(self, contrast: Contrast, output: int) -> Contrast:
+        if (schema := self.run.predictor.schema).outputs == 1:
             return contrast
         label = text.cut(schema.labels[output], _LABEL)
         return contrast._replace(meaning=f"{contrast.meaning}, for {label}")
@@ -159,87 +169,88 @@ class Effects:
         is_date = schema.columns[schema.names.index(name)].kind == Kind.DATE
         return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), p_value), output
 
-    def _leading_columns(self) -> str:
-        """With smooth terms, which have their own table, these are the leading other columns."""
-        has_smooths, ranking = self.run.predictor.basis.has_smooths, self.ranking
-        if has_smooths:
-            ranking = ranking[
-                [n in self._levels or not self._largest_smooth(n) for n in ranking.index]
-            ]
-        if not len(leading := ranking.iloc[: _MOST_COLUMNS // (1 + has_smooths)]):
-            return ""
-        contrasts = [self.strongest(name) for name in leading.index]
-        rows = [["", "share", "coef", self._ratio_name, "p_value"]] + [
-            [
-                text.cut(name, _LEVEL),
-                f"{share:z.1%}",
-                text.number(contrast.coef, 4),
-                text.number(contrast.ratio, 4),
-                text.p_value(contrast.p_value),
-            ]
-            for (name, share), contrast in zip(leading.items(), contrasts, strict=True)
-        ]
-        shown = [True, True, True, bool(self._ratio_name), "p_value" in self._statistics]
-        heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
-        lines = [
-            text.wrap(f"{line}  {contrast.meaning}", indent=text.width(line) + 2)
-            for line, contrast in zip(lines, contrasts, strict=True)
-        ]
-        count, columns = len(ranking), "other columns" if has_smooths else "columns"
-        which = f"Top {len(leading)} of {count:,} {columns}"
-        which = which if count > len(leading) else columns.capitalize()
-        key = f"{which} by share of the variance of {self.unit}{self._offsets}."
-        return "\n".join([heading, *lines, text.wrap(f"{key} coefficients.csv has every term.")])
+    def ranking_key(self, shown: int) -> str:
+        """Say what the shares of the first few columns are."""
+        count = len(self.ranking)
+        which = f"Top {shown} of {count:,} columns" if count > shown else "Columns"
+        return f"{which} by share of the variance of {self.unit}{self.offsets(shown)}."
+
+    def offsets(self, shown: int) -> str:
+        negative = self.ranking.iloc[:shown].min() < -0.005
+        return " (negative ones offset others)" if negative else ""
+
+    # The table of coefficients.
+
+    @cached_property
+    def listed_terms(self) -> np.ndarray:
+        """The positions of the coefficients that mean something one by one."""
+        basis = self.run.predictor.basis
+        hidden = basis.is_smooth.copy()
+        # The intercept too depends on how the smooth terms' bases are turned.
+        hidden[0] = basis.has_smooths or not self._intercept
+        hidden[list(self._held_cells)] = True
+        for name, span, shares in basis.levels:
+            hidden[span] |= (shares == 0) | (np.arange(len(shares)) == self._references.get(name))
+        return np.flatnonzero(~hidden)
 
     @property
-    def _offsets(self) -> str:
-        negative = self.ranking.iloc[:_MOST_COLUMNS].min() < -0.005
-        return " (a negative share offsets other columns)" if negative else ""
+    def listed_outputs(self) -> range:
+        return range(self._has_reference_class, self.run.predictor.schema.outputs)
 
-    def _every_term(self, classes_abreast: bool) -> str:
-        predictor, schema = self.run.predictor, self.run.predictor.schema
-        coef = predictor.basis.against_references(self._coef, self._intercept)
-        names = [text.cut(name, 28) for name in predictor.term_names]
-        hidden = {self._terms_of(name)[level] for name, level in self._references.items()}
-        hidden |= self._held_cells
-        if predictor.basis.has_smooths:  # The intercept too depends on how their bases are turned.
-            hidden |= {0, *np.flatnonzero(predictor.basis.is_smooth)}
-        for name, span, shares in predictor.basis.levels:
-            levels = (_spelled(one, max(14, 27 - text.width(name))) for one in schema.levels[name])
-            names[span] = (f"{text.cut(name, max(13, 27 - text.width(a)))}={a}" for a in levels)
-            hidden |= set(span.start + np.flatnonzero(shares == 0))
-        terms = [term for term in range(not self._intercept, len(coef)) if term not in hidden]
-        if not terms and predictor.basis.has_smooths:
-            return ""
-        labels = [text.cut(label, _LABEL) for label in schema.labels]
-        if classes_abreast:
-            rows = ([names[term], *map(text.number, coef[term])] for term in terms)
-            return text.table([["", *labels], *rows])
+    @property
+    def headings(self) -> list[str]:
+        return list(self._columns)
 
+    def term_names(self, terms: np.ndarray, most: int) -> list[str]:
+        """Name some coefficients in `most` cells, which a column and its level share."""
+        predictor = self.run.predictor
+        names = predictor.term_names
+        spelled = {term: text.cut(names[term], most) for term in terms}
+        for name, span, _ in predictor.basis.levels:
+            for term in terms[(span.start <= terms) & (terms < span.stop)]:
+                level = predictor.schema.levels[name][term - span.start]
+                level = _spelled(level, max(most // 2, most - 1 - text.width(name)))
+                spelled[term] = f"{text.cut(name, most - 1 - text.width(level))}={level}"
+        return list(spelled.values())
+
+    def cells(self, term: int, output: int) -> list[str]:
+        """Spell what stands under `headings` for one coefficient."""
+        spell = {"coef": text.number, "p_value": text.p_value, self.ratio_name: text.ratio}
+        return [
+            spell.get(heading, lambda value: text.number(value, 4))(values[term, output])
+            for heading, values in self._columns.items()
+        ]
+
+    def by_class(self, terms: np.ndarray, most: int) -> list[list[str]]:
+        """Tabulate some coefficients of a softmax with a column for each class."""
+        labels = [text.cut(label, _LABEL) for label in self.run.predictor.schema.labels]
+        named = zip(self.term_names(terms, most), self._columns["coef"][terms], strict=True)
+        return [["", *labels], *([name, *map(text.number, coef)] for name, coef in named)]
+
+    def references(self, most: int) -> str:
+        """Name the reference levels of the first few categories."""
+
+        def spell(name: str) -> str:
+            return f"{text.cut(name)}={self._level(name, self._references[name])}"
+
+        named = listing(self._references, spell, most)
+        return named and f"Levels are against {named}."
+
+    @property
+    def reference_class(self) -> str:
+        labels = self.run.predictor.schema.labels
+        return f"Classes are against {text.cut(labels[0])}." if self._has_reference_class else ""
+
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        coef = self.run.predictor.basis.against_references(self._coef, self._intercept)
         columns = self._statistics | {"coef": coef}
-        if self._ratio_name:
+        if self.ratio_name:
             is_ratio = self._is_lone_slope.copy()
             for name in self._references:  # Levels that have no reference are not ratios.
                 is_ratio[self._levels[name].span] = True
-            columns[self._ratio_name] = np.where(is_ratio[:, None], _ratio(coef), np.nan)
-
-        prefixes = [f"{label}: " for label in labels] if schema.outputs > 1 else [""]
-
-        def cell(heading: str, term: int, output: int) -> str:
-            value = columns[heading][term, output]
-            if heading == "p_value":
-                return text.p_value(value)
-            return text.number(value, 6 if heading == "coef" else 4)
-
-        lines = [
-            [
-                text.cut(prefixes[output] + names[term], 36),
-                *(cell(heading, term, output) for heading in columns),
-            ]
-            for output in range(self._has_reference_class, schema.outputs)
-            for term in terms
-        ]
-        return text.table([["", *columns], *lines])
+            columns[self.ratio_name] = np.where(is_ratio[:, None], _ratio(coef), np.nan)
+        return columns
 
     @property
     def _coef(self) -> np.ndarray:
@@ -313,7 +324,7 @@ class Effects:
         return self.run.predictor.family.link
 
     @property
-    def _ratio_name(self) -> str:
+    def ratio_name(self) -> str:
         family = self.run.predictor.family
         is_amount = isinstance(family, Logged | Gamma | Tweedie)
         return "ratio" if is_amount else _RATIOS.get(self._link, "")
@@ -321,6 +332,17 @@ class Effects:
 
 def _spelled(level: str, most: int) -> str:
     return "(missing)" if level == MISSING_LEVEL else text.cut(level, most)
+
+
+def _spelled_value(axis: Axis, value: float) -> str:
+    if isinstance(axis, Names):
+        return text.cut(axis.shown(np.array([value]))[0], _LEVEL)
+    assert isinstance(axis, Line)
+    if axis.is_date:
+        return str(np.datetime_as_string(as_dates(np.array(value)), "D"))
+    # Two digits of the column's range are enough to find the place on its chart.
+    decimals = 2 - math.floor(math.log10(axis.extent.high - axis.extent.low or 1))
+    return f"{round(value, min(decimals, 0) if axis.extent.whole else decimals) + 0.0:.10g}"
 
 
 def _ratio(coef: np.ndarray | float) -> np.ndarray:

@@ -12,25 +12,33 @@ _MOST_LAYERS = 16
 
 
 def report(network: Network) -> str:
+    facts = (f"{name + ':':11}{value}" for name, value in network_facts(network).items())
+    lines = [network_title(network), *facts]
+    if layers := network.layout["layers"]:
+        table = pd.DataFrame(layers).to_string(index=False, max_rows=_MOST_LAYERS, max_colwidth=40)
+        lines += ["", table]
+    return printable("\n".join(lines))
+
+
+def network_title(network: Network) -> str:
+    return f"Keras {network.layout['type']} with {network.layout['weights']:,} weights"
+
+
+def network_facts(network: Network) -> dict[str, str]:
     record, layout, settings = network.record, network.layout, network.record["settings"]
     steps = int(network.history["step"].iloc[-1])
     scores = (
         f"{name} {value:.6g}" for name, value in record["metrics"].items() if value is not None
     )
-    lines = [
-        f"Keras {layout['type']} with {layout['weights']:,} weights",
-        f"Inputs:    {listing(layout['inputs'], _tensor)}",
-        f"Outputs:   {listing(layout['outputs'], _tensor)}",
-        f"Loss:      {settings['loss']}",
-        f"Optimizer: {settings['optimizer']}, last learning rate {settings['learning_rate']:.3g}",
-        f"Training:  {settings['epochs']:,} epochs, {steps:,} steps; {record['stop']} "
+    return {
+        "Inputs": listing(layout["inputs"], _tensor),
+        "Outputs": listing(layout["outputs"], _tensor),
+        "Loss": settings["loss"],
+        "Optimizer": f"{settings['optimizer']}, last learning rate {settings['learning_rate']:.3g}",
+        "Training": f"{settings['epochs']:,} epochs, {steps:,} steps; {record['stop']} "
         f"in {record['seconds']['train']:.2f} s",
-        f"Scores:    {', '.join(scores)}",
-    ]
-    if layers := layout["layers"]:
-        table = pd.DataFrame(layers).to_string(index=False, max_rows=_MOST_LAYERS, max_colwidth=40)
-        lines += ["", table]
-    return printable("\n".join([*lines, "", f"Model: {network.folder}"]))
+        "Scores": ", ".join(scores),
+    }
 
 
 def _tensor(part: dict[str, Any]) -> str:

@@ -3,26 +3,26 @@
 from tfregress.reports import text
 from tfregress.runs.run import Run
 
-_MOST_LINES = 12
 
-
-def smooth_table(run: Run, scale: str) -> str:
+def smooth_rows(run: Run, most: int) -> list[list[str]]:
     """Tabulate the largest, with their degrees of freedom and the size of their effects."""
     swings = run.swings
-    leading = sorted(swings, key=lambda label: -swings[label].deviation)[:_MOST_LINES]
     rows = (
         [text.cut(label, 64), edf_of(run, label), *(text.number(s, 3) for s in swings[label])]
-        for label in leading
+        for label in sorted(swings, key=lambda label: -swings[label].deviation)[:most]
     )
-    which = f"The {len(leading)} largest of {len(swings):,} smooth terms. "
-    which *= len(swings) > len(leading)
-    key = (
-        f"{which}edf is the effective degrees of freedom: 1 is about a straight line."
+    return [["", "edf", "sd", "range"], *rows]
+
+
+def smooth_key(run: Run, scale: str, most: int) -> str:
+    count = len(run.swings)
+    key = f"The {most} largest of {count:,} smooth terms. " * (count > most) + (
+        "edf is the effective degrees of freedom: 1 is about a straight line."
         f" sd and range are those of the term's effect on {scale}."
     )
     if any(term.is_smooth and len(term.columns) > 1 for term in run.predictor.basis.terms):
         key += " They include, as edf does not, whatever a pair does through that column alone."
-    return f"{text.table([['', 'edf', 'sd', 'range'], *rows])}\n{text.wrap(key)}"
+    return key
 
 
 def edf_of(run: Run, label: str) -> str:

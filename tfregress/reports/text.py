@@ -1,5 +1,6 @@
 """Laying out users' text, of any length and script, within the width of a screen."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -11,14 +12,24 @@ WIDTH = 100
 _NAME, _QUOTE = 32, 44
 _MOST_LINES = 8
 _QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+# A list of quoted names, each of which may have a count: its first three, the rest, and any tail.
+_ITEM = r"""(?:[\d,]+ in )?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_LIST = re.compile(rf"(?<!\w)({_ITEM}(?:, {_ITEM}){{2}})((?:, {_ITEM})+)(?: and ([\d,]*\d) more)?")
 
 
 def width(text: str) -> int:
     """Count a terminal's cells: two for a Chinese character, and none for an accent."""
+    if text.isascii():
+        return len(text)
     return sum(
         0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
         for char in text
     )
+
+
+def height(text: str) -> int:
+    """Count the lines that a text fills on a screen, which folds the long ones."""
+    return sum(max(1, -(-width(line) // WIDTH)) for line in text.split("\n"))
 
 
 def cut(name: object, most: int = _NAME) -> str:
@@ -39,7 +50,21 @@ def _start(text: str, most: int) -> str:
 
 def paragraph(text: str, indent: int = 2) -> str:
     """Wrap a message in a few lines, after cutting the names that it quotes."""
-    return wrap(_QUOTED.sub(lambda quoted: cut(quoted[0], _QUOTE), text), indent)
+    return wrap(quoted_briefly(text), indent)
+
+
+def quoted_briefly(message: str) -> str:
+    return _QUOTED.sub(lambda quoted: cut(quoted[0], _QUOTE), message)
+
+
+def listed_briefly(message: str) -> str:
+    """Keep three names of each list in a message, and count the others."""
+
+    def shortened(found: re.Match[str]) -> str:
+        more = len(_QUOTED.findall(found[2])) + int((found[3] or "0").replace(",", ""))
+        return f"{found[1]} and {more:,} more"
+
+    return _LIST.sub(shortened, message)
 
 
 def wrap(text: str, indent: int = 2) -> str:
@@ -71,9 +96,27 @@ def table(rows: Iterable[Sequence[str]]) -> str:
 def number(value: float | None, digits: int = 6) -> str:
     if value is None or value != value:
         return "-"
-    whole = 10**digits <= abs(value) < 1e9  # Easier to read than with an exponent.
+    whole = 10**digits - 0.5 <= abs(value) < 1e9  # Easier to read than with an exponent.
     return f"{value:.0f}" if whole else f"{value + 0.0:.{digits}g}"
 
 
 def p_value(value: float) -> str:
     return "<1e-16" if value < 1e-16 else number(value, 3)
+
+
+def ratio(value: float) -> str:
+    """Give enough digits to tell a ratio from 1."""
+    gap = abs(value - 1)
+    return number(value, min(2 - math.floor(math.log10(gap)), 9) if 0 < gap < 0.01 else 4)
+
+
+def tick(value: float) -> str:
+    return f"{value + 0.0:{',' if abs(value) >= 10_000 else ''}.10g}".replace("-", "−")
+
+
+def short(value: float) -> str:
+    """Spell a number in few letters, as 20k."""
+    for size, letter in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if size <= abs(value) < 1e12:
+            return tick(value / size) + letter
+    return tick(value)

@@ -23,8 +23,10 @@ from tfregress.runs.record import Record
 from tfregress.runs.spreadsheet import to_csv
 from tfregress.runs.versions import locate
 from tfregress.solvers.history import History, write_history
+from tfregress.statistics.census import Census
+from tfregress.statistics.checks import Checks
 from tfregress.statistics.estimates import Estimates
-from tfregress.statistics.histograms import Census, Histograms
+from tfregress.statistics.histograms import Histograms
 from tfregress.statistics.importance import Swing
 from tfregress.tables.schema import Schema
 from tfregress.terms.predictor import Predictor
@@ -37,7 +39,7 @@ class Run:
 
     Attributes:
         record: The contents of `run.json` that the model does not itself determine.
-        census: Where the training rows lie, for the figure of the effects.
+        census: Where the training rows lie and how the model errs, for the report.
     """
 
     predictor: Predictor
@@ -87,6 +89,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
         scaled_coef=predictor.coef,
         **run.estimates.to_arrays(),
         **run.census.histograms.to_arrays(),
+        **run.census.checks.to_arrays(),
     )
     write_json(folder / "schema.json", schema.to_json())
     write_history(run.history, folder)
@@ -137,6 +140,7 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
     with np.load(folder / "parameters.npz") as saved:
         basis = from_arrays(saved, schema)
         predictor = Predictor(schema, basis, saved["scaled_coef"], family)
-        estimates, histograms = Estimates.from_arrays(saved), Histograms.from_arrays(saved)
+        estimates = Estimates.from_arrays(saved)
+        census = Census(Histograms.from_arrays(saved), Checks.from_arrays(saved))
     steps = History.of(pd.read_csv(folder / "history.csv"))
-    return Run(predictor, estimates, steps, Record.from_json(record), Census(lambda: histograms))
+    return Run(predictor, estimates, steps, Record.from_json(record), census)

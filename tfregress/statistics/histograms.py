@@ -1,16 +1,13 @@
-"""Where the training rows lie in each panel, which is all that a run keeps of them."""
+"""Where the training rows lie in each panel of the effects."""
 
-import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tfregress.rows.block import Block, dense
-from tfregress.rows.sample import ROWS, sample
-from tfregress.rows.source import Source
 from tfregress.statistics.axes import Axis, Cycle, Extent, Line, Names
 from tfregress.statistics.importance import Swing, swings
 from tfregress.statistics.panels import Panel, panels_of
@@ -19,8 +16,6 @@ from tfregress.terms.polynomial import Polynomial
 from tfregress.terms.predictor import Predictor
 
 _MOST_PANELS = 200
-# A plain model's sample fills so many cells, but has at least so many rows.
-_CELLS, _FEWEST_ROWS = 2**16, 200
 # The most levels that an axis has, alone and beside another.
 _MOST_LEVELS, _MOST_PAIRED_LEVELS = 200, 20
 
@@ -104,32 +99,6 @@ class Histograms:
         shares = {key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])}
         sizes = {label: Swing(*swing) for label, swing in index["swings"].items()}
         return cls(extents, index["levels"], shares, sizes)
-
-
-class Census:
-    """Histograms that are counted when they are first needed, so that a fit does not wait.
-
-    Until then it holds a sample of the rows. A pickle or a copy holds only the histograms.
-    """
-
-    def __init__(self, count: Callable[[], Histograms] = Histograms) -> None:
-        self._count = count
-
-    @classmethod
-    def of(cls, predictor: Predictor, source: Source) -> Self:
-        rows = _CELLS // max(len(predictor.schema.columns), 1)
-        if not predictor.basis.is_plain:
-            rows = ROWS  # Surfaces need more, and such a fit takes longer anyway.
-        kept = sample(source, min(max(rows, _FEWEST_ROWS), ROWS))
-        return cls(functools.partial(Histograms.of, predictor, kept))
-
-    @functools.cached_property
-    def histograms(self) -> Histograms:
-        counted, self._count = self._count(), Histograms
-        return counted
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"histograms": self.histograms}
 
 
 def level_shares(predictor: Predictor, name: str) -> np.ndarray | None:

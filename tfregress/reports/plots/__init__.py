@@ -1,7 +1,7 @@
 """Figures. They are made without pyplot, so they need no screen and leave no global state."""
 
 from tfregress.reports.plots.canvas import canvas, plain, slide
-from tfregress.reports.plots.effects import plot_effects
+from tfregress.reports.plots.effects import plot_effects, plot_gallery
 from tfregress.reports.plots.fits import (
     calibration,
     confusion_matrix,
@@ -21,6 +21,7 @@ __all__ = [
     "penalty_path",
     "plain",
     "plot_effects",
+    "plot_gallery",
     "plot_runs",
     "points_and_curve",
     "residuals",

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from tfregress.reports.plots.canvas import canvas, mark_dates, plain, within
 from tfregress.statistics.axes import as_dates
+from tfregress.statistics.checks import Summary
 
 _MOST_LABELLED_CLASSES = 25
 
@@ -48,16 +49,12 @@ def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
     return figure
 
 
-def calibration(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray, target: str) -> Figure:
+def calibration(means: Summary, target: str) -> Figure:
     """Draw the mean target against the mean prediction, for each tenth of the predictions.
 
     The bars reach two standard errors of the mean target to either side.
     """
-    edges = np.quantile(predicted, np.arange(1, 10) / 10)
-    _, tenth = np.unique(np.searchsorted(edges, predicted), return_inverse=True)
-    share = weight / np.bincount(tenth, weight)[tenth]
-    expected, actual = np.bincount(tenth, share * predicted), np.bincount(tenth, share * y)
-    errors = np.sqrt(np.bincount(tenth, (share * (y - actual[tenth])) ** 2))
+    expected, actual, errors = (np.array(means[name]) for name in ("predicted", "actual", "error"))
     with canvas() as (figure, axes):
         axes.plot(expected, expected, color="C1", label="actual = predicted")
         axes.errorbar(expected, actual, 2 * errors, fmt="o", label="a tenth of the rows")

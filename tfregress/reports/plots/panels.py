@@ -3,16 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from scipy import ndimage
 
+from tfregress.reports import gallery
 from tfregress.reports.curves import Effect
+from tfregress.reports.gallery import MOST_APART, STRIP, Limits, is_surface
 from tfregress.reports.plots.canvas import plain, within
 from tfregress.reports.plots.ticks import (
-    Limits,
     coordinates,
-    level_order,
     mark_column,
     mark_effects,
     mark_levels,
@@ -20,10 +18,7 @@ from tfregress.reports.plots.ticks import (
 )
 from tfregress.statistics.axes import Cycle, Line, Names
 
-# The share of a panel that is left for the histogram, and its colour.
-_STRIP, _GREY = 0.13, "0.8"
-# More points than this beside a curve are small dots, and their rows count in the histogram.
-_MOST_LABELLED = 7
+_GREY = "0.8"
 
 
 def draw_panel(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
@@ -35,11 +30,6 @@ def draw_panel(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
         _curves(axes, effect, limits, unit)
 
 
-def is_surface(effect: Effect) -> bool:
-    first, *second = effect.axes
-    return bool(second) and isinstance(first, Names) == isinstance(second[0], Names)
-
-
 def is_crowded(effect: Effect) -> bool:
     """Tell a table of levels whose names must stand upright along its foot."""
     if not (is_surface(effect) and isinstance(effect.axes[1], Names)):
@@ -48,16 +38,8 @@ def is_crowded(effect: Effect) -> bool:
     return len(names) * max(map(len, names)) > 30
 
 
-def _groups(effect: Effect) -> list[tuple[Any, pd.DataFrame]]:
-    """Split into a curve for each level of a second column, or for each class."""
-    table, by = effect.table, effect.axes[-1]
-    if "by" in table and isinstance(by, Names):
-        return sorted(table.groupby("by"), key=lambda group: level_order(by)[group[0]])
-    return list(table.groupby("class", sort=False, dropna=False))
-
-
 def _curves(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
-    axis, groups = effect.axes[0], _groups(effect)
+    axis, groups = effect.axes[0], gallery.groups(effect)
     assert not isinstance(axis, Names)
     edges = coordinates(axis.shown(axis.edges))
     gap = edges[-1] + 0.12 * (edges[-1] - edges[0])  # Where a missing number is drawn.
@@ -72,7 +54,7 @@ def _curves(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
             curve, faint = table[~apart], 0.22 if len(groups) == 1 else 0.12
             handles += axes.plot(x[~apart], curve["effect"], color=color, linewidth=1.6)
             axes.fill_between(x[~apart], curve["low"], curve["high"], fc=color, alpha=faint)
-        if np.count_nonzero(apart) > _MOST_LABELLED:
+        if np.count_nonzero(apart) > MOST_APART:
             areas = 5 + 50 * table["share"][apart].fillna(0)
             axes.scatter(x[apart], table["effect"][apart], areas, color, linewidths=0)
         elif apart.any():
@@ -80,7 +62,7 @@ def _curves(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
             axes.plot(x[apart], table["effect"][apart], "o", color=color, markersize=4.5)
     axes.axhline(0, color="0.6", linewidth=0.7, zorder=0)
     low, high = limits
-    axes.set_ylim(low - (high - low) * 1.2 * _STRIP * (effect.shares is not None), high)
+    axes.set_ylim(low - (high - low) * 1.2 * STRIP * (effect.shares is not None), high)
     axes.set(ylabel=unit)
     mark_effects(axes.yaxis, limits)
     mark_column(axes.xaxis, axis)
@@ -93,29 +75,24 @@ def _curves(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
 
 
 def _histogram(axes: Axes, effect: Effect, edges: np.ndarray, gap: float) -> None:
-    """Draw the shares of the rows along the foot. Any bin that has rows is tall enough to see."""
-    assert effect.shares is not None
-    shares = effect.shares.reshape(len(effect.shares), -1).sum(axis=1)[: len(edges) - 1]
+    """Draw the shares of the rows along the foot."""
+    heights = STRIP * gallery.histogram(effect, edges, coordinates)
     apart = effect.table[effect.table["apart"]].drop_duplicates("x")
-    if len(apart) > _MOST_LABELLED:
-        known, apart = apart.dropna(subset="x"), apart[apart["x"].isna()]
-        shares = shares + np.histogram(coordinates(known["x"]), edges, weights=known["share"])[0]
-    heights = _STRIP * np.where(shares > 0, np.maximum(shares / (shares.max() or 1), 0.06), 0)
+    if len(apart) > MOST_APART:
+        apart = apart[apart["x"].isna()]
     foot = axes.get_xaxis_transform()
     axes.fill_between(edges, np.append(heights, 0), step="post", fc=_GREY, transform=foot, zorder=0)
     places = np.nan_to_num(coordinates(apart["x"]), nan=gap)
     for x, share in zip(places, apart["share"], strict=True):
         side = "left" if x < edges.mean() else "right"
         label = f"{_percent(share)} of rows"
-        axes.text(x, 1.1 * _STRIP, label, transform=foot, ha=side, size=7, color="0.35")
+        axes.text(x, 1.1 * STRIP, label, transform=foot, ha=side, size=7, color="0.35")
 
 
 def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
-    axis, groups = effect.axes[0], _groups(effect)
+    axis, groups = effect.axes[0], gallery.groups(effect)
     assert isinstance(axis, Names)
-    first = groups[0][1]
-    order = first["effect"] if axis.levels else first["x"].map(level_order(axis))
-    rank = order.rank(method="first").to_numpy() - 1
+    rank = gallery.level_ranks(axis, first := groups[0][1])
     handles = []
     for at, (_, table) in enumerate(groups):
         y = rank + 0.6 * (0.5 - (at + 0.5) / len(groups))
@@ -124,12 +101,12 @@ def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
         handles += axes.plot(table["effect"], y, "o", color=f"C{at}", markersize=size)
     axes.axvline(0, color="0.6", linewidth=0.7, zorder=0)
     low, high = limits
-    axes.set_xlim(low - (high - low) * 1.2 * _STRIP, high)
+    axes.set_xlim(low - (high - low) * 1.2 * STRIP, high)
     axes.set(xlabel=unit, ylim=(-0.6, len(rank) - 0.4))
     mark_effects(axes.xaxis, limits, 5)
     mark_levels(axes.yaxis, axis, first["x"].iloc[np.argsort(rank)])
     if (shares := first["share"]).sum() > 0:
-        lengths = _STRIP * np.maximum(shares / shares.max(), 0.08)
+        lengths = STRIP * np.maximum(shares / shares.max(), 0.08)
         thickness, side = min(110 / len(rank), 12), axes.get_yaxis_transform()
         axes.hlines(rank, 0, lengths, color=_GREY, linewidth=thickness, transform=side, zorder=0)
     if len(groups) > 1:
@@ -138,23 +115,7 @@ def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
 
 def _surface(axes: Axes, effect: Effect, unit: str) -> None:
     """Draw a heat map, which is blank where there are no rows."""
-    first, second = effect.axes
-    table = effect.table
-    cells = pd.MultiIndex.from_frame(table[["x", "by"]])
-    order = [
-        sorted(table[name].unique(), key=level_order(axis).__getitem__)
-        if isinstance(axis, Names)
-        else axis.shown(axis.grid)
-        for name, axis in (("x", first), ("by", second))
-    ]
-    whole = table.set_index(cells).reindex(pd.MultiIndex.from_product(order))
-    values, shares = (whole[n].to_numpy().reshape(len(order[0]), -1) for n in ("effect", "share"))
-    if np.nansum(shares) > 0:
-        near = shares > 0
-        if isinstance(first, Line):  # The shares are a sample's, which has holes.
-            near |= ndimage.binary_closing(near, np.ones((3, 3)))
-        values = np.where(near, values, np.nan)
-    reach = np.nanquantile(np.abs(values), 0.98) or 1
+    (first, second), (order, values, reach) = effect.axes, gallery.surface(effect)
     colors: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
     if isinstance(first, Line) and isinstance(second, Line):
         x, y = (coordinates(axis.shown(axis.edges)) for axis in (first, second))
@@ -173,7 +134,7 @@ def _surface(axes: Axes, effect: Effect, unit: str) -> None:
     mark_effects(bar.ax.yaxis, (-reach, reach))
 
 
-def _legend(axes: Axes, handles: list[Any], groups: list[tuple[Any, pd.DataFrame]]) -> None:
+def _legend(axes: Axes, handles: list[Any], groups: gallery.Groups) -> None:
     labels = [within(plain(name), 16) for name, _ in groups]
     tight: dict[str, Any] = {
         "handlelength": 1,
@@ -181,7 +142,7 @@ def _legend(axes: Axes, handles: list[Any], groups: list[tuple[Any, pd.DataFrame
         "columnspacing": 0.8,
         "handletextpad": 0.4,
     }
-    above = 0, _STRIP, 1, 1 - _STRIP
+    above = 0, STRIP, 1, 1 - STRIP
     columns = 1 + (len(labels) > 4)
     axes.legend(handles, labels, fontsize=7.5, ncols=columns, bbox_to_anchor=above, **tight)
 

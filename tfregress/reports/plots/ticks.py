@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
+from tfregress.reports import text
+from tfregress.reports.gallery import Limits
 from tfregress.reports.plots.canvas import mark_dates, plain, within
 from tfregress.statistics.axes import Axis, Cycle, Line, Names
 
 _LONGEST_LEVEL = 22
-
-Limits = tuple[float, float]
 
 
 def mark_column(side: Any, axis: Axis) -> None:
@@ -28,13 +28,13 @@ def mark_column(side: Any, axis: Axis) -> None:
     elif isinstance(axis, Line):
         side.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axis.extent.whole))
         is_long = axis.extent.high - axis.extent.low >= 10_000
-        side.set_major_formatter(FuncFormatter(_short if is_long else _number))
+        side.set_major_formatter(lambda at, _: (text.short if is_long else text.tick)(at))
 
 
 def mark_effects(side: Any, limits: Limits, bins: int = 8) -> None:
     ticks = np.array(MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(*limits))
     side.set_ticks(ticks[(limits[0] <= ticks) & (ticks <= limits[1])])
-    side.set_major_formatter(FuncFormatter(_short))
+    side.set_major_formatter(lambda at, _: text.short(at))
 
 
 def mark_levels(side: Any, axis: Names, names: Sequence[str] | pd.Series) -> None:
@@ -58,11 +58,6 @@ def mark_missing(axes: Axes, edges: np.ndarray, gap: float) -> None:
     axes.set_xlim(right=gap + 0.06 * span)
 
 
-def level_order(axis: Names) -> dict[str, Any]:
-    """Give what to sort levels by: their order in the schema, or their value."""
-    return dict(zip(axis.shown(axis.grid), axis.grid, strict=True))
-
-
 def level_label(name: str) -> str:
     return within(plain(name), _LONGEST_LEVEL)
 
@@ -71,15 +66,3 @@ def coordinates(values: Any) -> np.ndarray:
     """Convert what an axis shows to Matplotlib's coordinates."""
     values = np.asarray(values)
     return dates.date2num(values) if values.dtype.kind == "M" else values
-
-
-def _number(value: float, _: object = None) -> str:
-    return f"{value + 0.0:{',' if abs(value) >= 10_000 else ''}.10g}".replace("-", "−")
-
-
-def _short(value: float, _: object = None) -> str:
-    """Spell a number in few letters, as 20k."""
-    for size, letter in (1e9, "G"), (1e6, "M"), (1e3, "k"):
-        if size <= abs(value) < 1e12:
-            return _number(value / size) + letter
-    return _number(value)

@@ -1,0 +1,63 @@
+"""The terminal's report fits on a screen, and its numbers can be read."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tfregress import LinearRegressor
+from tfregress.reports import text
+from tfregress.reports.effects import Effects
+from tfregress.reports.report import report
+from tfregress.reports.scoring import spell_score
+
+pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+
+
+def test_a_long_formula_is_whole_and_the_rest_makes_room(rng):
+    frame = pd.DataFrame(rng.normal(size=(600, 40))).add_prefix("a_long_column_name_")
+    y = frame.sum(axis=1) + rng.normal(size=600)
+    formula = " + ".join(f"s({name}, k=4)" for name in frame)
+    shown = report(LinearRegressor(formula=formula).fit(frame.mask(frame > 2.5), y).run_)
+    assert f"Formula:  {formula}\n" in shown
+    assert sum(max(len(line) - 1, 0) // 100 + 1 for line in shown.splitlines()) <= 37
+    assert all(part in shown for part in ("baseline", "of 40 columns", "Missing numbers"))
+
+
+def test_a_smooth_effect_is_summed_up_by_its_extremes(rng):
+    frame = pd.DataFrame({"x": rng.uniform(0, 6.3, 4000), "g": rng.choice(list("pqr"), 4000)})
+    y = np.sin(frame.x) + frame.g.map({"p": 0, "q": 0.5, "r": -1}) + rng.normal(0, 0.05, 4000)
+    effects = Effects(LinearRegressor(formula="s(x) + shrunk(g)").fit(frame, y).run_)
+    curve, levels = effects.plainest("x"), effects.plainest("g")
+    ends = list(map(float, re.fullmatch("from (.*) to (.*)", curve.meaning).groups()))
+    assert [*ends, curve.coef] == pytest.approx([np.pi / 2, 3 * np.pi / 2, -2], abs=0.06)
+    assert (levels.meaning, levels.coef) == ("q against r", pytest.approx(1.5, abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "spelled"),
+    [
+        ("r2", -9.99207e-05, "-0.0001"),
+        ("r2", -1e-9, "0.0000"),
+        ("r2", -31234.5, "-31234"),
+        ("rmse", 23329.6, "23330"),
+        ("rmse", 41.0, "41.00"),
+        ("precision", None, "-"),
+        ("precision", np.nan, "-"),
+    ],
+)
+def test_a_score_has_sensible_digits(name, value, spelled):
+    assert spell_score(name, value) == spelled
+
+
+def test_a_ratio_near_one_is_not_one():
+    assert [text.ratio(value) for value in (1.000286, 2.34567)] == ["1.00029", "2.346"]
+
+
+def test_a_shortened_list_counts_what_it_leaves_out():
+    note = (
+        """Filled: 1,200 in 'a', 3 in "b', 'c", 2 in 'd', 1 in 'e', 1 in 'f' and 4 more. Try x."""
+    )
+    expected = """Filled: 1,200 in 'a', 3 in "b', 'c", 2 in 'd' and 6 more. Try x."""
+    assert text.listed_briefly(note) == expected

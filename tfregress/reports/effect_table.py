@@ -1,0 +1,91 @@
+"""The terminal's table of what the columns do: every term, or a line for each leading column."""
+
+import re
+from dataclasses import dataclass
+from itertools import compress
+
+from tfregress.reports import text
+from tfregress.reports.effects import Effects
+from tfregress.reports.smooths import smooth_key, smooth_rows
+
+_MOST_LINES, _MOST_SMOOTHS = 16, 12
+_MOST_CLASSES_ABREAST = 5
+# The widths to which a column's name, a term's and a class's label are cut.
+_COLUMN, _TERM, _LABEL = 26, 28, 12
+_ROW_COUNT = re.compile(r" \([\d,]+ rows?\)")
+
+
+@dataclass(frozen=True)
+class EffectTable:
+    effects: Effects
+
+    def whole(self) -> str | None:
+        """Tabulate every term, unless they are too many."""
+        effects, run = self.effects, self.effects.run
+        outputs = run.predictor.schema.outputs
+        abreast = 1 < outputs <= _MOST_CLASSES_ABREAST and run.estimates.std_err is None
+        lines = len(effects.listed_terms) * (1 if abreast else len(effects.listed_outputs))
+        if lines > _MOST_LINES or len(run.swings) > _MOST_SMOOTHS:
+            return None
+        terms = [self._terms(abreast), text.wrap(effects.references(_MOST_LINES))]
+        terms = [*terms, effects.reference_class] if lines else []
+        if not run.predictor.basis.has_smooths:
+            return "\n".join(filter(None, [*terms, self._shares()]))
+        key = text.wrap(smooth_key(run, effects.scale, _MOST_SMOOTHS))
+        smooths = f"{text.table(smooth_rows(run, _MOST_SMOOTHS))}\n{key}"
+        return "\n\n".join(filter(None, [smooths, "\n".join(filter(None, terms)), self._shares()]))
+
+    def leading(self, count: int) -> str:
+        """Sum up each of the first few columns in one contrast."""
+        effects, leading = self.effects, self.effects.ranking.iloc[:count]
+        if not len(leading):
+            return ""
+        contrasts = [effects.plainest(name) for name in leading.index]
+        rows = [["", "share", "effect", effects.ratio_name, "p_value"]] + [
+            [
+                text.cut(name, _COLUMN),
+                f"{share:z.1%}",
+                text.number(contrast.coef, 4),
+                text.ratio(contrast.ratio),
+                text.p_value(contrast.p_value),
+            ]
+            for (name, share), contrast in zip(leading.items(), contrasts, strict=True)
+        ]
+        shown = [True, True, True, bool(effects.ratio_name), any(r[-1] != "-" for r in rows[1:])]
+        heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
+        lines = list(map(_explained, lines, (contrast.meaning for contrast in contrasts)))
+        key = text.wrap(effects.ranking_key(len(leading)))
+        return "\n".join(filter(None, [heading, *lines, key, effects.reference_class]))
+
+    def _terms(self, classes_abreast: bool) -> str:
+        effects, terms = self.effects, self.effects.listed_terms
+        if classes_abreast:
+            return text.table(effects.by_class(terms, _TERM))
+        schema, outputs = effects.run.predictor.schema, effects.listed_outputs
+        named = list(zip(terms, effects.term_names(terms, _TERM), strict=True))
+        labels = [text.cut(label, _LABEL) for label in schema.labels]
+        prefixes = [f"{label}: " for label in labels] if schema.outputs > 1 else [""]
+        lines = [
+            [text.cut(prefixes[output] + name, 36), *effects.cells(term, output)]
+            for output in outputs
+            for term, name in named
+        ]
+        return text.table([["", *effects.headings], *lines])
+
+    def _shares(self) -> str:
+        effects, ranking = self.effects, self.effects.ranking
+        if len(ranking) < 2:
+            return ""
+        leading = ranking.iloc[:_MOST_LINES]
+        ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
+        if others := len(ranking) - len(leading):
+            ranked.append(f"and {others:,} more {1 - leading.sum():z.0%}")
+        title = f"Shares of the variance of {effects.unit}{effects.offsets(_MOST_LINES)}"
+        return text.wrap(f"{title}: {', '.join(ranked)}.")
+
+
+def _explained(line: str, meaning: str) -> str:
+    """Say what a line's effect compares, without the levels' sizes if they do not fit."""
+    if text.width(f"{line}  {meaning}") > text.WIDTH:
+        meaning = _ROW_COUNT.sub("", meaning)
+    return text.wrap(f"{line}  {meaning}", indent=text.width(line) + 2)

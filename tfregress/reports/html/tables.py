@@ -1,0 +1,92 @@
+"""The page's tables of columns and coefficients, which stay readable however wide the model is."""
+
+import numpy as np
+
+from tfregress.reports import text
+from tfregress.reports.effects import Effects
+from tfregress.reports.html import markup
+from tfregress.reports.html.markup import tag, wrap
+from tfregress.reports.smooths import smooth_key, smooth_rows
+
+_MOST_COLUMNS, _MOST_SMOOTHS = 15, 200
+# The most rows of coefficients, and of those the most for one category.
+_MOST_ROWS, _MOST_LEVELS = 400, 30
+# Fewer terms than this stay in the model's own order.
+_RANKED_FROM = 25
+_MOST_REFERENCES, _MOST_CLASSES_ABREAST = 60, 10
+# The cells of a term's name, and the pixels of the longest bar.
+_NAME, _BAR = 72, 130
+_HEADINGS = {"std_err": "std. error", "p_value": "p-value", "ci_low": "2.5%", "ci_high": "97.5%"}
+
+
+def columns_table(effects: Effects) -> str:
+    leading = effects.ranking.iloc[:_MOST_COLUMNS]
+    if len(leading) < 2:
+        return ""
+    rows, longest, ratio = [], leading.abs().max() or 1, effects.ratio_name
+    for name, share in leading.items():
+        contrast, kind = effects.plainest(name), "bar negative" if share < 0 else "bar"
+        bar = f'<span class="{kind}" style="width: {_BAR * abs(share) / longest:.0f}px"></span>'
+        cells = [
+            tag("th", text.cut(name, 40)),
+            tag("td", f"{share:z.1%}"),
+            wrap("td", [bar], "words"),
+            tag("td", text.number(contrast.coef, 4)),
+            tag("td", text.ratio(contrast.ratio)) if ratio else "",
+            tag("td", contrast.meaning, "words"),
+        ]
+        rows.append(wrap("tr", cells))
+    headings = ["", "share", "", "effect", *filter(None, [ratio]), ""]
+    table = markup.framed((tag("th", heading) for heading in headings), rows)
+    return table + markup.aside(effects.ranking_key(len(leading)))
+
+
+def smooths_table(effects: Effects) -> str:
+    if not effects.run.swings:
+        return ""
+    table = markup.table(smooth_rows(effects.run, _MOST_SMOOTHS))
+    return table + markup.aside(smooth_key(effects.run, effects.scale, _MOST_SMOOTHS))
+
+
+def coefficients_table(effects: Effects) -> str:
+    """List the coefficients but for smooth terms', with the leading columns first if many."""
+    predictor, outputs = effects.run.predictor, effects.listed_outputs
+    if not len(every := effects.listed_terms):
+        return ""
+    terms = every[~_rare_levels(effects)[every]]
+    if len(terms) >= _RANKED_FROM:
+        shares = effects.ranking.abs().reindex(list(predictor.basis.columns), fill_value=0)
+        weight = predictor.basis.powers.sign() @ shares.to_numpy()
+        weight[0] = np.inf
+        terms = terms[np.argsort(-weight[terms], kind="stable")]
+    is_abreast = effects.headings == ["coef"] and 1 < len(outputs) <= _MOST_CLASSES_ABREAST
+    lines = 1 if is_abreast else len(outputs := outputs[: _MOST_ROWS // 4])
+    terms = terms[: _MOST_ROWS // lines]
+    rows = effects.by_class(terms, _NAME) if is_abreast else _by_term(effects, terms, outputs)
+    notes = [effects.references(_MOST_REFERENCES), effects.reference_class]
+    if (shown := len(terms) * len(outputs)) < (count := len(every) * len(effects.listed_outputs)):
+        which = "those of the leading columns, and of their commonest levels"
+        notes.insert(0, f"These are {shown:,} of {count:,} coefficients: {which}.")
+    notes.append("summary() and coefficients.csv have every term.")
+    return markup.table(rows) + markup.aside(" ".join(filter(None, notes)))
+
+
+def _by_term(effects: Effects, terms: np.ndarray, outputs: range) -> list[list[str]]:
+    schema = effects.run.predictor.schema
+    classes = [[text.cut(schema.labels[at])] if schema.outputs > 1 else [] for at in outputs]
+    headings = [_HEADINGS.get(heading, heading) for heading in effects.headings]
+    rows = (
+        [name, *label, *effects.cells(term, output)]
+        for term, name in zip(terms, effects.term_names(terms, _NAME), strict=True)
+        for output, label in zip(outputs, classes, strict=True)
+    )
+    return [["", *["class"] * (schema.outputs > 1), *headings], *rows]
+
+
+def _rare_levels(effects: Effects) -> np.ndarray:
+    """Mask the coefficients of all but each category's commonest levels."""
+    basis = effects.run.predictor.basis
+    is_rare = np.zeros(basis.size, bool)
+    for _, span, shares in basis.levels:
+        is_rare[span.start + np.argsort(-shares, kind="stable")[_MOST_LEVELS:]] = True
+    return is_rare

@@ -1,0 +1,116 @@
+"""A model's scores beside its baseline's, in words and as the cells of a table."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tfregress.reports import text
+from tfregress.reports.overview import checked_rows
+from tfregress.runs.run import Run
+from tfregress.statistics.scores import NAMES, baseline_name, main_score
+
+# Scores at which accuracy hides that the rare class is missed.
+_POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
+#: The scores that are at most 1, and so have fixed decimals.
+_SHARES = {"r2", "accuracy", "recall", "precision", "auc", "coverage"}
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What a report says of how good a model is.
+
+    Attributes:
+        title: Which rows were scored.
+        rows: The scores of the model, the baseline and any Keras fit.
+        verdict: The main score against the baseline's, in a sentence.
+        comparison: How a Keras fit went, if there was one.
+    """
+
+    title: str
+    rows: dict[str, dict[str, Any]]
+    rare_class: Any
+    verdict: str
+    comparison: str
+
+    @classmethod
+    def of(cls, run: Run) -> Self | None:
+        """Take the hold-out's scores, or else those of a sample of the training rows, if any."""
+        record, comparison = run.record, ""
+        if record.baseline:
+            title, rare = _scored_rows(record.holdout), record.rare_class
+            ours, theirs = record.metrics, record.baseline
+        elif (checks := run.census.checks).scores:
+            title = f"Scores on {checked_rows(run)}, so new rows may score worse"
+            ours, theirs, rare = checks.scores, checks.baseline, checks.rare_class
+        else:
+            return None
+        rows = {"model": ours, f"baseline ({baseline_name(run.predictor)})": theirs}
+        if keras := record.compare:
+            rows["Keras fit"] = keras["metrics"]
+            comparison = (
+                f"Keras fit reached loss {keras['keras_loss']:.8g} in {keras['epochs']:,} epochs "
+                f"and {keras['keras_seconds']:.2f} s; tfregress {keras['loss']:.8g} in "
+                f"{keras['seconds']:.2f} s."
+            )
+        return cls(title, rows, rare, _verdict(run, ours, theirs), comparison)
+
+
+def spell_score(name: str, value: float | None) -> str:
+    """Give four decimals of a share, and four digits of any other score."""
+    if name in _SHARES and value is not None and abs(value) < 100:
+        return f"{value:z.4f}"
+    if value is not None and 0.001 <= abs(value) < 999:
+        return f"{value:#.4g}"
+    return text.number(value, 4)
+
+
+def score_rows(rows: dict[str, dict[str, Any]]) -> list[list[str]]:
+    """Spell the scores of some models, under a row of headings."""
+    shown = [name for name in NAMES if any(name in scores for scores in rows.values())]
+    lines = [[model, *(spell_score(n, row.get(n)) for n in shown)] for model, row in rows.items()]
+    return [["", *(NAMES[name] for name in shown)], *lines]
+
+
+def score_key(rows: dict[str, dict[str, Any]], rare_class: Any, positive: Any) -> str:
+    """Say whose recall and precision a table has, and whether the first model misses that class."""
+    if rare_class is None:
+        return ""
+    which = "rarest" if positive is None else "positive"
+    key = f"Recall and precision are those of the {which} class, {rare_class!r}."
+    model = next(iter(rows.values()))
+    recall = 1 if model["recall"] is None else model["recall"]
+    if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
+        remedy = "a lower --threshold" if positive is not None else "--balanced"
+        key += f" The model misses nearly all of it; a fit with {remedy} catches more."
+    return key
+
+
+def _verdict(run: Run, ours: dict[str, float], theirs: dict[str, float]) -> str:
+    name = main_score(run.predictor)
+    name = name if name in ours else "rmse"  # A run folder does not keep a user's own loss.
+    model, baseline = ours.get(name), theirs.get(name)
+    if model is None or baseline is None or not (0 <= model < math.inf and 0 < baseline < math.inf):
+        return ""
+    ratio = model / baseline
+    rows = "held-out" if run.record.holdout.get("rows") else "training"
+    gap = abs(1 - ratio)
+    size = f"{gap:.0%}" if 0.1 <= gap < 0.99 else f"{100 * gap:.{2 if gap < 0.1 else 3}g}%"
+    verdict = f"{size} {'below' if ratio < 1 else 'above'}"
+    if gap < 1e-4 or ratio >= 2:
+        verdict = "the same as" if gap < 1e-4 else f"{text.number(ratio, 2)} times"
+    return f"On the {rows} rows, the model's {NAMES[name]} is {verdict} the baseline's."
+
+
+def _scored_rows(holdout: dict[str, Any]) -> str:
+    if not (count := holdout["rows"]):
+        return "Scores on the training rows"
+    column, which = holdout.get("column"), ""
+    if holdout.get("method") == "groups":
+        which = f", which are whole groups of {column!r}"
+    elif holdout.get("method") == "latest":
+        which = f", the latest by {column!r}, from {holdout['from']}"
+        if holdout["in_order"]:
+            which += ", since the file is in date order; --holdout-random draws at random"
+    return (
+        f"Scores on {count:,} held-out rows{which} (the exported model is then fitted on all rows)"
+    )

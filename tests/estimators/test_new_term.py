@@ -16,6 +16,7 @@ import tfregress
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor
 from tfregress.errors import RunFolderError
 from tfregress.estimators.settings import Settings
+from tfregress.reports.effect_table import EffectTable
 from tfregress.reports.effects import Effects
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
@@ -175,7 +176,7 @@ def test_descent_reaches_the_exact_fit_whatever_knots_an_earlier_fit_had(kind, r
 def test_the_report_names_the_term_and_credits_its_column(kind, rows):
     frame, _, y = rows
     effects = Effects(LinearRegressor().fit(frame, y).run_)
-    assert all(name in effects.describe() for name in NAMES)
+    assert all(name in EffectTable(effects).whole() for name in NAMES)
     assert effects.ranking.index[0] == "age"
     assert effects.strongest("age").meaning.endswith("one of 4 terms")
 

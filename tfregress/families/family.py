@@ -217,7 +217,7 @@ class Family(abc.ABC):
     def cumulative(
         self, target: np.ndarray, eta: np.ndarray, dispersion: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return `P(Y < target)` and `P(Y <= target)`, if the family has a distribution."""
+        """Return `P(Y < target)` and `P(Y <= target)` of a count or an amount, if it can."""
         return None
 
     def chance_of_zero(self, eta: np.ndarray, dispersion: Array) -> np.ndarray | None:

@@ -9,7 +9,7 @@ import numpy as np
 from tfregress.reports import text
 from tfregress.statistics.axes import as_dates
 
-_MOST_TICKS = 6
+_MOST_TICKS = 7
 #: The steps between ticks on a line of dates, by NumPy's unit, from the finest.
 _DATE_STEPS = {
     "m": (1, 5, 15, 30, 60, 180, 360, 720),

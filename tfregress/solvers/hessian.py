@@ -44,6 +44,10 @@ def collinear_factor(problem: Problem, coef: np.ndarray, hessian: np.ndarray) ->
     """Factor an ill-conditioned Hessian accurately, if the columns' condition explains its own."""
     if problem.condition == 1:
         return None
+    # An outlier leaves a centred column nearly constant in the other rows. Recentring mends that.
+    like_intercept = hessian[0, 1:] ** 2 > 0.9999 * hessian[0, 0] * hessian.diagonal()[1:]
+    if problem.design.intercept and like_intercept.any():
+        return None
     r = factor_gram(problem.design, problem.free, problem.curvature_roots(coef), hessian)
     is_explained = len(r) == len(hessian) and condition_of(r) < 100 * problem.condition
     return np.asfortranarray(r) if is_explained else None

@@ -13,7 +13,7 @@ from tfregress.families.binomial import Binomial
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, are_ones, without_zeros
 from tfregress.terms.design import Design
-from tfregress.terms.products import product
+from tfregress.terms.matmul import product
 
 
 @pytest.fixture

@@ -16,9 +16,8 @@ def loss_and_slope(family: Family, target: tf.Tensor, eta: tf.Tensor) -> list[tf
 
 def curvature(family: Family, target: tf.Tensor, eta: tf.Tensor, damping: float) -> tf.Tensor:
     """Return the second derivative in each `eta`, or `damping` times the secant if that is more."""
-    if (
-        family.outputs > 1
-    ):  # `p (1 - p)`, with `1 - p` as the other classes' sum to keep its digits.
+    if family.outputs > 1:
+        # `p (1 - p)`, with `1 - p` as the other classes' sum to keep its digits.
         chances = family.mean(eta)
         return chances * (chances @ (1 - tf.eye(family.outputs, dtype=tf.float64)))
     with tf.GradientTape(watch_accessed_variables=False) as tape:

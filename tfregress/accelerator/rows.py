@@ -27,10 +27,8 @@ class DeviceRows(Accelerator):
 
     def __init__(self, device: Device, source: Source, width: int) -> None:
         self.device, self._is_used = device, False
-        self._source, self._rows_per_block = (
-            source.cut(sizes.to_copy(width)),
-            sizes.on_device(width),
-        )
+        self._source = source.cut(sizes.to_copy(width))
+        self._rows_per_block = sizes.on_device(width)
 
     def __bool__(self) -> bool:
         return True

@@ -9,6 +9,7 @@ from scipy import special
 
 # A series is summed at this many evenly spaced counts, which reach 9 deviations to either side.
 _POINTS = 64
+# The fewest points through which a series is interpolated.
 _KNOTS = 512
 
 

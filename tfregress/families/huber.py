@@ -36,14 +36,14 @@ class Huber(Family):
 
     def loss(self, target: Array, eta: Array) -> Array:
         error = eta - functions_for(eta).cast(target, eta.dtype)
-        clipped = functions_for(eta).clip(error, -self._bend, self._bend)
+        clipped = functions_for(eta).clip(error, -self._delta, self._delta)
         return clipped * (error - clipped / 2)
 
     def slope(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return np.clip(eta - target, -self._bend, self._bend)
+        return np.clip(eta - target, -self._delta, self._delta)
 
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return (np.abs(eta - target) <= self._bend).astype(np.float64)
+        return (np.abs(eta - target) <= self._delta).astype(np.float64)
 
     def estimate(self, rows: Source) -> float:
         median = weighted_quantile(rows, lambda target, eta: np.abs(eta - target), 0.5)
@@ -51,7 +51,7 @@ class Huber(Family):
         return max(median / special.ndtri(0.75), 1e-11 * _typical_size(rows))
 
     @property
-    def _bend(self) -> float:
+    def _delta(self) -> float:
         return self.threshold * self.scale
 
 

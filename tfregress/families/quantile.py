@@ -60,7 +60,7 @@ class Quantile(Family):
         return weighted_quantile(rows, np.subtract, self.share)
 
     def estimate(self, rows: Source) -> float:
-        """Hall and Sheather's bandwidth, times the errors' spread, as in R's quantreg."""
+        """Hall and Sheather's (1988) bandwidth, times the errors' spread, as in R's quantreg."""
         counted = Weights.of(rows, [], None).counts
         count = rows.fold(lambda block: (block.weight.sum(),))[0] if counted else rows.count_rows()
         z = special.ndtri(self.share)
@@ -70,7 +70,7 @@ class Quantile(Family):
         center = weighted_mean(rows, np.subtract)
         deviation = np.sqrt(weighted_mean(rows, lambda y, eta: (y - eta - center) ** 2))
         low, high = (weighted_quantile(rows, np.subtract, share) for share in (0.25, 0.75))
-        spread = (high - low) / 1.34
+        spread = (high - low) / 1.34  # A normal distribution's interquartile range, in deviations.
         spread = spread if 1e-9 * deviation < spread < deviation else deviation
         return spread * (special.ndtri(self.share + width) - special.ndtri(self.share - width)) or 1
 

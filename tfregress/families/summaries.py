@@ -16,6 +16,7 @@ from tfregress.rows.source import Source
 RowFunction: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _SIGN = np.uint64(1 << 63)
+# Candidates for a quantile are sorted once there are no more than this.
 _FEW = 2**17
 
 

@@ -27,7 +27,7 @@ def sweep(
     l1: np.ndarray,
     l2: np.ndarray,
     means: np.ndarray,
-    spreads: np.ndarray,
+    squares: np.ndarray,
     curvatures: Single,
     slopes: Single,
 ) -> float:
@@ -38,7 +38,7 @@ def sweep(
     Args:
         order: The positions in `terms`, in the order of their turns.
         coef, l1, l2: One for each of `terms`. The first is changed in place.
-        means, spreads: Their columns' means and centred sums of squares, weighted by `curvatures`.
+        means, squares: Their columns' means and centred sums of squares, weighted by `curvatures`.
         slopes: The quadratic model's derivative in each row's `eta`, changed in place.
     """
     (curvature, weight), (slope, size) = curvatures, slopes
@@ -54,16 +54,16 @@ def sweep(
         else:
             for i in range(len(column)):
                 product += column[i] * slope[places[i]]
-        gradient, bend = size * product - means[at] * total + l2[at] * old, spreads[at] + l2[at]
-        pull = bend * old - gradient
-        new = (max(pull - l1[at], 0.0) + min(pull + l1[at], 0.0)) / bend
+        gradient, second = size * product - means[at] * total + l2[at] * old, squares[at] + l2[at]
+        z = second * old - gradient
+        new = (max(z - l1[at], 0.0) + min(z + l1[at], 0.0)) / second  # Soft thresholding.
         further = old + _RELAXATION * (new - old)
         if new * old > 0 and new * further > 0:
             new = further
         if new == old:
             continue
         coef[at], move = new, new - old
-        gain += l1[at] * (abs(old) - abs(new)) - move * (gradient + bend * move / 2)
+        gain += l1[at] * (abs(old) - abs(new)) - move * (gradient + second * move / 2)
         total += move * means[at] * weight
         factor = np.float32(move * weight / size)
         if is_full:

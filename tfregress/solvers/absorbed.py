@@ -17,7 +17,7 @@ from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.factor import cholesky, solve, submatrix
+from tfregress.solvers.factor import cholesky, cholesky_solve, submatrix
 from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.sums import Parts, Split, sums_by
@@ -139,7 +139,7 @@ class Absorbed:
         design, family, levels = self.design, problem.family, self.levels
 
         def step(block: Block) -> Arrays:
-            eta = problem.eta(block, design.basis.matrix(block), coef)[:, 0]
+            eta = problem.single_eta(block, coef)
             slopes = family.slope(block.target, eta) * block.weight
             numbers, indicators = levels.centred(self.columns, block)
             return (
@@ -151,7 +151,7 @@ class Absorbed:
         totals = design.source.cut_for(len(self.columns.numeric)).fold(step)
         loss, gradient, by_level = (total / design.weight for total in totals)
         gradient[len(self.columns.numeric) :] -= by_level @ levels.means.levels
-        others, effects = solve(self.r, gradient[self.kept]), by_level * levels.inverse
+        others, effects = cholesky_solve(self.r, gradient[self.kept]), by_level * levels.inverse
         gain = float(others @ gradient[self.kept] + effects @ by_level) / 2
         return float(loss), -self.coefficients(others[:, None], effects[:, None]), gain
 
@@ -192,10 +192,10 @@ def least_squares_within(problem: Problem) -> tuple[Problem, FitResult]:
 
 def finished_within(problem: Problem, rough: FitResult) -> FitResult:
     """Take a result that is near a smooth optimum the rest of the way, by Newton's method."""
-    design, coef = problem.design, rough.coef
+    coef = rough.coef
 
     def curvature(block: Block) -> np.ndarray:
-        eta = problem.eta(block, design.basis.matrix(block), coef)[:, 0]
+        eta = problem.single_eta(block, coef)
         return np.maximum(problem.family.curvature(block.target, eta), 0) * block.weight
 
     best = rough

@@ -1,12 +1,14 @@
 """The exact minimum of a quadratic plus an L1 penalty, by an active-set method.
 
-With the signs fixed, the minimum is one linear solve. Each round frees the zeros that want to
-move, and steps towards that minimum, pinning at zero each coefficient that gets there (Osborne,
-Presnell and Turlach, 2000). Unlike coordinate descent, this is not slowed by correlated columns.
+With the signs fixed, the minimum is one linear solve. Each round frees the zeros that violate
+the optimality (KKT) condition `|gradient| <= l1`, and steps towards that minimum, pinning at zero
+each coefficient that gets there (Osborne, Presnell and Turlach, 2000). Unlike coordinate descent,
+this is not slowed by correlated columns.
 """
 
 import numpy as np
 
+from tfregress.solvers.factor import add_to_diagonal
 from tfregress.solvers.inverse import Inverse, with_room
 
 
@@ -24,7 +26,7 @@ class Quadratic:
         self.hessian[old:], self.hessian[:, old:] = rows, rows.T
 
     def add_ridge(self, ridge: np.ndarray) -> None:
-        self.hessian[np.diag_indices_from(self.hessian)] += ridge
+        add_to_diagonal(self.hessian, ridge)
         self._inverse.clear()
 
     def minimize(
@@ -40,18 +42,19 @@ class Quadratic:
         coef, slope, total, solved = start, gradient, 0.0, False
         scale, is_smooth = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-100, l1 == 0
         for _ in range(50 + len(coef)):
-            in_use = (coef != 0) | is_smooth
-            pull = np.abs(slope) - l1 * (1 + 1e-10)
-            freed = np.flatnonzero((pull > 0) & ~in_use)
+            active = (coef != 0) | is_smooth
+            violation = np.abs(slope) - l1 * (1 + 1e-10)
+            freed = np.flatnonzero((violation > 0) & ~active)
             signs = np.sign(coef) * ~is_smooth
             # After a step through dependent columns, rounding leaves some slope to refine away.
-            left = ((slope + l1 * signs) / scale)[in_use]
+            left = ((slope + l1 * signs) / scale)[active]
             if solved and not len(freed) and left @ left <= negligible:
                 break
-            freed = freed[np.argsort(-pull[freed] / scale[freed])[: 10 + np.count_nonzero(in_use)]]
-            signs[freed], in_use[freed] = -np.sign(slope[freed]), True
+            most = 10 + np.count_nonzero(active)
+            freed = freed[np.argsort(-violation[freed] / scale[freed])[:most]]
+            signs[freed], active[freed] = -np.sign(slope[freed]), True
             was_updated = len(self._inverse.slots) > 0
-            self._inverse.restrict(self.hessian, in_use)
+            self._inverse.restrict(self.hessian, active)
 
             moved = self._descend(coef, -(slope + l1 * signs), signs)
             change = self.hessian @ (move := moved - coef)
@@ -67,11 +70,11 @@ class Quadratic:
             solved = True
         return coef, float(total)
 
-    def _descend(self, coef: np.ndarray, downhill: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """Follow Newton's step to its end, turning at each coefficient that reaches zero."""
+    def _descend(self, coef: np.ndarray, descent: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """Follow Newton's step to its end, projecting it anew whenever a coefficient hits zero."""
         inverse, slots = self._inverse, self._inverse.slots
         now, signs = coef[slots], signs[slots]
-        whitened = inverse.whiten(downhill[slots] * inverse.live)
+        whitened = inverse.whiten(descent[slots] * inverse.live)
         while True:
             step = inverse.unwhiten(whitened)
             crossing = ((now + step) * signs < 0).nonzero()[0]

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +12,14 @@ from tfregress.rows.block import Matrix, dense
 from tfregress.solvers.problem import Problem
 from tfregress.terms.matrix import DesignMatrix
 
+if TYPE_CHECKING:
+    from tfregress.kernels.descent import Stored
+
 # With fewer coefficients a Hessian is cheap, and fewer products do not repay importing Numba.
 _FEWEST_COEFFICIENTS, _LEAST_WORK = 512, 2_000_000
 # The most numbers that are copied, which is 1 GB if they are dense.
 _MOST_CELLS = 2**28
 
-_Stored: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 # A block's parts, and what is still to be subtracted from each column.
 _Scaled: TypeAlias = tuple[list[Matrix], np.ndarray]
 
@@ -31,7 +33,7 @@ class ByColumns:
         centers: Zero, but for sparse columns, which centring would fill.
     """
 
-    stored: _Stored
+    stored: "Stored"
     centers: np.ndarray
 
     @classmethod
@@ -78,7 +80,7 @@ class ByColumns:
 
     def sums(self, terms: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Return `weight @ matrix[:, terms]`."""
-        scaled, unit = single(weight)
+        scaled, unit = in_float32(weight)
         return self._powers(terms, scaled)[0] * unit - self.centers[terms] * weight.sum()
 
     def _powers(self, terms: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -89,7 +91,7 @@ class ByColumns:
         return sums
 
 
-def single(vector: np.ndarray) -> tuple[np.ndarray, float]:
+def in_float32(vector: np.ndarray) -> tuple[np.ndarray, float]:
     """Return a vector in float32, in a unit that keeps it within that range, and that unit."""
     unit = float(np.abs(vector).sum()) or 1.0
     return (vector / unit).astype(np.float32), unit
@@ -106,7 +108,7 @@ def _scaled(matrix: DesignMatrix) -> _Scaled:
     return [part.astype(np.float32, copy=False) for part in parts], np.concatenate(centers)
 
 
-def _dense(blocks: Iterator[_Scaled], terms: int, rows: int) -> tuple[_Stored, np.ndarray]:
+def _dense(blocks: Iterator[_Scaled], terms: int, rows: int) -> tuple["Stored", np.ndarray]:
     columns, row = np.empty((terms, rows), np.float32), 0
     for parts, centers in blocks:  # noqa: B007
         own = columns[:, row : (row := row + len(parts[0]))]
@@ -114,7 +116,7 @@ def _dense(blocks: Iterator[_Scaled], terms: int, rows: int) -> tuple[_Stored, n
     return (columns.ravel(), np.empty(0, np.uint32), np.arange(terms + 1) * rows), centers
 
 
-def _sparse(blocks: Iterator[_Scaled]) -> tuple[_Stored, np.ndarray]:
+def _sparse(blocks: Iterator[_Scaled]) -> tuple["Stored", np.ndarray]:
     each, (centers, *_) = zip(*blocks, strict=True)
     rows = [sparse.hstack(list(map(sparse.csr_array, parts))) for parts in each]
     whole = sparse.vstack(rows).tocsc()

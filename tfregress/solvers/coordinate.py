@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfregress.solvers.by_columns import ByColumns, single
+from tfregress.solvers.by_columns import ByColumns, in_float32
 from tfregress.solvers.line_search import ROUNDING
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.screening import Screen
@@ -58,7 +58,7 @@ class CoordinateDescent:
         self._per_unit = problem.free / np.where(problem.unit, problem.unit, np.inf)
         self._screen, self._random = Screen(columns), np.random.default_rng(0)
         self._start_at(start)
-        self._check()
+        self._update_entries()
         self._alpha = self.entries.max()
 
     def solve(self, alpha: float, start: np.ndarray, tolerance: float) -> np.ndarray | None:
@@ -67,28 +67,26 @@ class CoordinateDescent:
         The strong rule (Tibshirani et al., 2012) expects a coefficient to stay at zero if its
         entry was below `2 * alpha - last alpha`. A pass over all columns then checks that.
         """
-        self._problem, self._sweeps_left = (
-            self._problem.with_alpha(alpha),
-            _MOST_SWEEPS * start.shape[1],
-        )
+        self._problem = self._problem.with_alpha(alpha)
+        self._sweeps_left = _MOST_SWEEPS * start.shape[1]
         self._start_at(start)
-        bar, self._alpha = min(2 * alpha - self._alpha, alpha), alpha
+        threshold, self._alpha = min(2 * alpha - self._alpha, alpha), alpha
         chosen = np.zeros(start.shape, bool)
         while True:
-            chosen |= self._screened(bar)
+            chosen |= self._screened(threshold)
             with np.errstate(over="ignore", invalid="ignore"):  # Such a step is not taken.
                 self._converge(chosen, tolerance)
             if not self._sweeps_left:
                 return None
-            self._check()
+            self._update_entries()
             if not (self.entries[~chosen] > alpha).any():
                 return self._coef
-            bar = max(bar, 0.95 * alpha)
+            threshold = max(threshold, 0.95 * alpha)
 
-    def _screened(self, bar: float) -> np.ndarray:
-        """Mask the coefficients in use, and at most about as many zeros with entries over a bar."""
+    def _screened(self, threshold: float) -> np.ndarray:
+        """Mask the active coefficients, and up to about as many zeros that enter above this."""
         chosen = self._coef != 0
-        near = np.flatnonzero((self.entries > max(bar, 0)) & ~chosen)
+        near = np.flatnonzero((self.entries > max(threshold, 0)) & ~chosen)
         most = np.count_nonzero(chosen) + 200
         chosen.flat[near[np.argsort(-self.entries.flat[near])[:most]]] = True
         return chosen
@@ -122,8 +120,8 @@ class CoordinateDescent:
         model = (
             means + columns.centers[terms],
             (variances + 1e-20) * total,
-            single(curvature),
-            single(slope),
+            in_float32(curvature),
+            in_float32(slope),
         )
 
         coef, gains = self._coef[terms, output], []
@@ -157,7 +155,7 @@ class CoordinateDescent:
         self._coef, self._eta = coef.copy(), (eta * (self._weight > 0)).T
         self._value = self._objective()
 
-    def _check(self) -> None:
+    def _update_entries(self) -> None:
         gradient = self._screen.gradient(
             self._weighted(self._problem.family.slope), self._problem.l1
         )
@@ -166,7 +164,7 @@ class CoordinateDescent:
     def _objective(self) -> float:
         family = self._problem.family
         losses = family.numpy_loss(self._target, family.eta(self._eta))
-        return float(self._weight @ losses) + self._problem.paid(self._coef)
+        return float(self._weight @ losses) + self._problem.penalty_at(self._coef)
 
     def _weighted(self, derivative: Callable[..., np.ndarray]) -> np.ndarray:
         values = derivative(self._target, self._problem.family.eta(self._eta))

@@ -8,6 +8,7 @@ import math
 
 from tfregress.solvers.problem import Problem
 
+# The fixed cost of a pass.
 _CALL = 2e5
 
 
@@ -68,4 +69,5 @@ def device_costs(rows: int, terms: int, outputs: int) -> tuple[float, float]:
 
 
 def _factoring(side: int) -> float:
+    """Return the cost of a Cholesky factor, and of the copies around it."""
     return 0.004 * side**3 + 5 * side**2

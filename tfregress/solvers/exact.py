@@ -97,7 +97,9 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
     if len(terms) > MAX_MATRIX_SIDE and can_absorb(problem):
         problem = identified(problem, Absorbed.of(problem))
     elif len(terms) > MAX_MATRIX_SIDE:
-        problem = replace(problem, free=problem.free & ~_absorbed(problem.design)[:, None])
+        problem = replace(
+            problem, free=problem.free & ~_constant_within_levels(problem.design)[:, None]
+        )
     else:
         factor = None if problem.family.quadratic else _identified_by_sample(problem.design, terms)
         factor = factor or factor_design(problem.design, terms, np.zeros(len(terms)))
@@ -118,20 +120,18 @@ def solve_unpenalised(problem: Problem) -> tuple[Problem, FitResult]:
 
 def _identified_by_sample(design: Design, terms: np.ndarray) -> Factor | None:
     """Factor some of the rows, if they show the terms to be independent. Then all rows do."""
-    step = min(design.rows // max(4 * len(terms), 3000), 64)
-    if step < 8:
+    if not (some := design.sample_for_rank(len(terms), longest_stride=64)):
         return None
-    some = design.thinned(step)
     if (some.normal_equations.gram.diagonal() < design.mean_square / 100)[terms].any():
         return None
     factor = factor_design(some, terms, np.zeros(len(terms)))
     return factor if factor.kept[terms].all() else None
 
 
-def _absorbed(design: Design) -> np.ndarray:
+def _constant_within_levels(design: Design) -> np.ndarray:
     """Mask the terms that are fixed within each level of the largest category.
 
-    They are the ones that are orthogonal to a random mix of all terms, less its mean by level.
+    Such a term is orthogonal to a random combination of all terms, once that is centred by level.
     Unlike a factorisation, that takes two passes however many terms there are.
     """
     basis = design.basis

@@ -22,13 +22,15 @@ from tfregress.terms.matrix import DesignMatrix
 
 #: Where Cholesky's factor of a Hessian may be further off than this, QR gives the factor.
 MOST_CHOLESKY_ERROR = 1e-6
-# Refinement mends a solution through a factor with this error. The standard errors, which come
+# Iterative refinement corrects a solve through a factor with this error. The standard errors, taken
 # straight from the factor, then have about five digits: more than a sample can determine.
-_MENDABLE = 1e-3
+_REFINABLE = 1e-3
 # A Gram matrix of fewer multiplications is cheap enough to spend a pass on further digits.
 _LARGE = 1e9
 # With fewer than this, Householder's QR is the quicker.
 _TINY = 1e7
+#: The multiples of a singular matrix's diagonal that are added to it in turn, until it factors.
+JITTERS = 1e-12, 1e-9, 1e-6, 1e-3, 1.0
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,9 @@ def cholesky(matrix: np.ndarray) -> tuple[np.ndarray, float]:
 def positive_factor(matrix: np.ndarray, ridge: float = 0.0) -> np.ndarray:
     """Factor a Hessian plus a ridge, raising the diagonal further if that is singular."""
     diagonal = matrix.diagonal() + (ridge + 1e-300)
-    for damping in (1e-12, 1e-9, 1e-6, 1e-3, 1.0):
+    for jitter in JITTERS:
         damped = matrix.copy()
-        np.fill_diagonal(damped, np.abs(diagonal) * (1 + damping))
+        np.fill_diagonal(damped, np.abs(diagonal) * (1 + jitter))
         with threads_to_factor(len(matrix)):
             r, failed = lapack.dpotrf(damped.T, overwrite_a=True, clean=False)
         if not failed:
@@ -87,11 +89,18 @@ def positive_factor(matrix: np.ndarray, ridge: float = 0.0) -> np.ndarray:
     return np.diag(np.sqrt(np.abs(diagonal)))
 
 
-def solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def cholesky_solve(r: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Solve `r.T @ r @ x = vector`."""
     if not len(vector):
         return vector
     return linalg.blas.dtrsv(r, linalg.blas.dtrsv(r, vector, trans=1))
+
+
+def solve_free(r: np.ndarray, gradient: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Apply the inverse Hessian in the coefficients of a mask. The others get zero."""
+    step = np.zeros_like(gradient)
+    step.T[free.T] = cholesky_solve(r, gradient.T[free.T])
+    return step
 
 
 def condition_of(r: np.ndarray) -> float:
@@ -106,7 +115,7 @@ def condition_of(r: np.ndarray) -> float:
     vector = np.random.default_rng(0).standard_normal(len(r))
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(4):
-            vector = scale * solve(r, scale * vector / np.linalg.norm(vector))
+            vector = scale * cholesky_solve(r, scale * vector / np.linalg.norm(vector))
         return float(np.nan_to_num(np.linalg.norm(vector) * np.sqrt(len(r)), nan=np.inf))
 
 
@@ -118,11 +127,11 @@ def accurate_cholesky(
     if is_large := design.rows * len(r) ** 2 > _LARGE and condition < math.inf:
         condition = condition_of(r)
     error = EPSILON * design.basis.cancellation * condition
-    return r if error < (_MENDABLE if is_large else most_error) else None, error
+    return r if error < (_REFINABLE if is_large else most_error) else None, error
 
 
 def factor_rows(design: Design, chosen: np.ndarray, roots: Roots, gram: np.ndarray) -> np.ndarray:
-    """Factor a Gram matrix with the help of its rows, losing no digit to squaring."""
+    """Factor a Gram matrix by a QR decomposition of its rows, which does not square them."""
     work = design.rows * len(gram) ** 2
     if work < _TINY or design.rows < 4 * len(gram):
         return householder(design, chosen, roots)
@@ -141,8 +150,8 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Facto
     gram = submatrix(design.normal_equations.gram, terms)
     add_to_diagonal(gram, ridge[terms])
     if design.basis.has_smooths:  # QR would make their columns dense.
-        return Factor(positive_factor(gram), terms, _MENDABLE)
-    r, error = accurate_cholesky(design, gram, _MENDABLE if ridge.any() else 1e-8)
+        return Factor(positive_factor(gram), terms, _REFINABLE)
+    r, error = accurate_cholesky(design, gram, _REFINABLE if ridge.any() else 1e-8)
     if r is not None:
         return Factor(r, terms, error)
     r = factor_rows(
@@ -150,14 +159,14 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Facto
     )
     if ridge.any():
         r = triangle(np.vstack([r, np.diag(np.sqrt(ridge[terms]))]))
-        return Factor(np.asfortranarray(r), terms, _MENDABLE)
+        return Factor(np.asfortranarray(r), terms, _REFINABLE)
     order = np.argsort(design.precedence[terms], kind="stable")
     ordered = triangle(r[:, order]) if design.basis.levels else r
     independent = independent_columns(ordered, design.rounding[terms][order])[np.argsort(order)]
     kept = terms.copy()
     kept[terms] = independent
     r = r if independent.all() else triangle(r[:, independent])
-    return Factor(np.asfortranarray(r), kept, _MENDABLE)
+    return Factor(np.asfortranarray(r), kept, _REFINABLE)
 
 
 def _weights(block: Block, _: DesignMatrix) -> np.ndarray:

@@ -27,8 +27,8 @@ def full_hessian(problem: Problem, coef: np.ndarray, chosen: np.ndarray) -> np.n
         own = problem.curvatures(block, terms, coef)
         if problem.outputs == 1:
             return lambda a, b: own[:, 0]
-        ties = problem.family.coupling(problem.eta(block, terms, coef))
-        return lambda a, b: own[:, a] if a == b else -block.weight * ties[:, a] * ties[:, b]
+        coupling = problem.family.coupling(problem.eta(block, terms, coef))
+        return lambda a, b: own[:, a] if a == b else -block.weight * coupling[:, a] * coupling[:, b]
 
     if problem.has_normal_equations:
         hessian = submatrix(problem.design.normal_equations.gram, chosen[:, 0])
@@ -100,12 +100,12 @@ def hessian_blocks(problem: Problem, coef: np.ndarray, groups: list[slice], shar
 
     def step(block: Block) -> Arrays:
         terms = design.basis.matrix(block)
-        bends = problem.curvatures(block, terms, coef).T
-        totals = bends.sum(axis=1)[:, None, None]
-        weights = np.zeros((1 if alike else len(bends), len(block)))
-        for weight, bend in zip(weights, bends, strict=False):
-            kept, boost = draw_by(bend, share * len(block))
-            weight[kept] = bend[kept] * boost
+        curvatures = problem.curvatures(block, terms, coef).T
+        totals = curvatures.sum(axis=1)[:, None, None]
+        weights = np.zeros((1 if alike else len(curvatures), len(block)))
+        for weight, curvature in zip(weights, curvatures, strict=False):
+            kept, factors = draw_by(curvature, share * len(block))
+            weight[kept] = curvature[kept] * factors
 
         def grams(group: slice) -> np.ndarray:
             rounded = terms.select(np.r_[0, group]).rounded()

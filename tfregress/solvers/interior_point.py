@@ -1,10 +1,10 @@
 """The exact minimum of a piecewise linear loss, by a primal-dual interior point method.
 
-This is the Frisch-Newton method of Portnoy and Koenker (1997), with Mehrotra's corrector, weights
-and a ridge. A row's error is split as `above - below`, and its dual `pull`, the negated slope, lies
-between two bounds. Each step is one weighted least-squares solve, and drives the products of the
-parts with the distances to those bounds towards zero. Their weighted sum bounds the distance to
-the optimum.
+This is the Frisch-Newton method of Portnoy and Koenker (1997), with Mehrotra's (1992) predictor and
+corrector, weights and a ridge. A row's error is split into its positive and negative `parts`. Its
+dual variable, the negated slope, lies between two bounds, and `slack` is its distance from each.
+Each step is one weighted least-squares solve, and drives the complementarity products
+`parts * slack` towards zero. Their weighted sum is the duality gap.
 """
 
 import functools
@@ -17,12 +17,17 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import add
 from tfregress.rows.threads import parallel_map
-from tfregress.solvers.factor import positive_factor, solve, submatrix
+from tfregress.solvers.factor import add_to_diagonal, cholesky_solve, positive_factor, submatrix
 from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
 
 _MOST_STEPS = 500
+# A step goes this share of the way to the nearest bound, so that the point stays interior.
 _TO_THE_BOUNDARY = 0.99
+
+
+def target_less_offset(block: Block) -> np.ndarray:
+    return block.target if block.offset is None else block.target - block.offset
 
 
 class Pooled(NamedTuple):
@@ -49,7 +54,7 @@ class Program:
         self._matrices, self._pooled = list(map(design.basis.matrix, blocks)), pooled.terms
         self.lasso = np.flatnonzero(problem.l1[:, 0] * problem.free[:, 0])
         self._edges = np.cumsum([*map(len, blocks), len(pooled.weight)])
-        targets = [-block.plus_offset(-block.target) for block in blocks]
+        targets = [target_less_offset(block) for block in blocks]
         self.target = np.concatenate([*targets, pooled.target, np.zeros(len(self.lasso))])
         shared = np.append(pooled.weight, problem.l1[self.lasso, 0] * design.weight)
         weights = [block.weight for block in blocks]
@@ -100,29 +105,32 @@ def interior_point(program: Program, start: np.ndarray, tolerance: float = 1e-12
     free, ridge, typical = problem.free[:, 0], problem.l2[:, 0], problem.null.typical_loss
     coef, weight = start[:, 0].copy(), program.mean(np.ones(len(program.weight)))
     error = program.target - program @ coef
-    # Each has two rows. `parts` is `above` and `below`, and `room` the distances to the bounds.
+    # `parts` and `slack` are `[2, rows]`: above the fit, and below it.
     parts = np.maximum(_SIDES * error, 0) + (program.mean(np.abs(error)) / weight / 4 or typical)
-    room, stop, infeasible = np.abs(program.slopes), StopReason.ITERATION_LIMIT, float(ridge.any())
+    slack, stop, infeasible = np.abs(program.slopes), StopReason.ITERATION_LIMIT, float(ridge.any())
 
     for step in range(_MOST_STEPS):
         error = program.target - program @ coef
         value = program.mean(np.max(-program.slopes * error, axis=0)) + ridge @ coef**2 / 2
-        gap, size = program.mean(np.sum(parts * room, axis=0)), min(value, typical) + 1e-4 * typical
+        gap = program.mean(np.sum(parts * slack, axis=0))
+        size = min(value, typical) + 1e-4 * typical
         history.record(step, epoch=step, loss=value)
         if gap <= tolerance * size and infeasible < 1e-9:
             stop = StopReason.CONVERGED
             break
-        direction = _Newton(program, coef, error, parts, room)
-        _, d_parts, d_room = direction.towards(np.zeros_like(parts))
-        primal, dual = program.longest_step(parts, d_parts), program.longest_step(room, d_room)
-        reached = program.mean(np.sum((parts + primal * d_parts) * (room + dual * d_room), axis=0))
-        center = gap / (2 * weight) * (reached / gap) ** 3
-        d_coef, d_parts, d_room = direction.towards(center - d_parts * d_room)
-        primal, dual = program.longest_step(parts, d_parts), program.longest_step(room, d_room)
+        direction = _Newton(program, coef, error, parts, slack)
+        _, d_parts, d_slack = direction.towards(np.zeros_like(parts))
+        primal, dual = program.longest_step(parts, d_parts), program.longest_step(slack, d_slack)
+        reached = program.mean(
+            np.sum((parts + primal * d_parts) * (slack + dual * d_slack), axis=0)
+        )
+        center = gap / (2 * weight) * (reached / gap) ** 3  # Mehrotra's centring.
+        d_coef, d_parts, d_slack = direction.towards(center - d_parts * d_slack)
+        primal, dual = program.longest_step(parts, d_parts), program.longest_step(slack, d_slack)
         if ridge.any():  # It ties the coefficients to the dual.
             primal = dual = min(primal, dual)
         coef[free] += primal * d_coef[free]
-        parts, room = parts + primal * d_parts, room + dual * d_room
+        parts, slack = parts + primal * d_parts, slack + dual * d_slack
         infeasible *= 1 - dual
 
     # An interior point is next to the lasso's zeros, but never on them.
@@ -140,22 +148,24 @@ class _Newton:
         coef: np.ndarray,
         error: np.ndarray,
         parts: np.ndarray,
-        room: np.ndarray,
+        slack: np.ndarray,
     ) -> None:
         self._program, self._free = program, program.problem.free[:, 0]
-        self._error, self._parts, self._room, self._ratio = error, parts, room, parts / room
-        self._stiffness = 1 / (self._ratio[0] + self._ratio[1])
-        self._pull = -program.slopes[0] - room[0]
-        ridge, gram = program.problem.l2[:, 0], program.gram(self._stiffness)
-        gram[np.diag_indices_from(gram)] += ridge
-        self._factor, self._shrink = positive_factor(submatrix(gram, self._free)), ridge * coef
+        self._error, self._parts, self._slack = error, parts, slack
+        self._ratio = parts / slack
+        self._weight = 1 / (self._ratio[0] + self._ratio[1])
+        self._dual = -program.slopes[0] - slack[0]
+        ridge, gram = program.problem.l2[:, 0], program.gram(self._weight)
+        add_to_diagonal(gram, ridge)
+        self._factor = positive_factor(submatrix(gram, self._free))
+        self._ridge_gradient = ridge * coef
 
     def towards(self, products: np.ndarray) -> Arrays:
-        """Return the steps in `coef`, `parts` and `room` that make `parts * room` as given."""
-        wanted = products / self._room
+        """Return the steps in `coef`, `parts` and `slack` that make `parts * slack` as given."""
+        wanted = products / self._slack
         residual = self._error - wanted[0] + wanted[1]
-        right = self._program.sums(self._pull + self._stiffness * residual) - self._shrink
+        right = self._program.sums(self._dual + self._weight * residual) - self._ridge_gradient
         d_coef = np.zeros(len(right))
-        d_coef[self._free] = solve(self._factor, right[self._free])
-        d_room = _SIDES * (self._stiffness * (self._program @ d_coef - residual))
-        return d_coef, wanted - self._parts - self._ratio * d_room, d_room
+        d_coef[self._free] = cholesky_solve(self._factor, right[self._free])
+        d_slack = _SIDES * (self._weight * (self._program @ d_coef - residual))
+        return d_coef, wanted - self._parts - self._ratio * d_slack, d_slack

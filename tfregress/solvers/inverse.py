@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tfregress.rows.threads import threads_to_factor
+from tfregress.solvers.factor import JITTERS
 
 
 class Inverse:
@@ -48,8 +49,8 @@ class Inverse:
         return whitened @ self._root * self.live
 
     def pin(self, slot: int) -> np.ndarray:
-        """Hold a coefficient still. Return the unit vector that whitened ones no longer have."""
-        normal = self._projected(self._projected(self._root[:, slot]))  # Twice, against rounding.
+        """Fix a coefficient. Return its constraint's unit normal, in whitened coordinates."""
+        normal = self._projected(self._projected(self._root[:, slot]))  # Reorthogonalised.
         normal /= np.sqrt(normal @ normal)
         self._pins = with_room(self._pins, self._pinned + 1, len(normal))
         self._pins[self._pinned, : len(normal)] = normal
@@ -97,8 +98,8 @@ def _inverse_factor(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """
     diagonal, sizes = matrix.diagonal().copy(), np.abs(sizes) + 1e-200
     with threads_to_factor(len(matrix)):
-        for damping in (1e-12, 1e-9, 1e-6, 1e-3, 1.0):
-            np.fill_diagonal(matrix, diagonal + damping * sizes)
+        for jitter in JITTERS:
+            np.fill_diagonal(matrix, diagonal + jitter * sizes)
             factor, failed = lapack.dpotrf(matrix.T)
             if not failed:
                 return lapack.dtrtri(factor, overwrite_c=True)[0].T

@@ -17,7 +17,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.history import FitResult
-from tfregress.solvers.interior_point import Pooled, Program, interior_point
+from tfregress.solvers.interior_point import Pooled, Program, interior_point, target_less_offset
 from tfregress.solvers.problem import Problem
 from tfregress.terms.matrix import DesignMatrix
 
@@ -56,7 +56,7 @@ def _whole(problem: Problem, rows: Source) -> Program:
 class _Band:
     """The rows within `width` of the first of some `fits`, and those on which the fits disagree.
 
-    The width is in units of each row's distance from the centre, as the error of a fit is.
+    The width is in units of the root of each row's leverage, as a fitted value's error is.
     """
 
     problem: Problem
@@ -69,7 +69,7 @@ class _Band:
 
         def scaled(block: Block) -> Block:
             terms = problem.design.basis.matrix(block)
-            distance = np.abs(_errors(block, terms, pilot)[0]) / _reach(problem, terms)
+            distance = np.abs(_errors(block, terms, pilot)[0]) / _root_leverage(problem, terms)
             return replace(block, offset=distance)
 
         width = weighted_quantile(sample.collect(scaled, 1), lambda _, distance: distance, share)
@@ -83,7 +83,7 @@ class _Band:
             terms = design.basis.matrix(block)
             side = self._sides(block, terms)
             weights = (np.array([side > 0, side < 0]) * block.weight).T
-            totals = [terms.weighted_sums(weights), -block.plus_offset(-block.target) @ weights]
+            totals = [terms.weighted_sums(weights), target_less_offset(block) @ weights]
             kept = block.take(np.flatnonzero((side == 0) & (block.weight > 0)))
             return kept, np.vstack([*totals, np.ones(len(block)) @ weights])
 
@@ -97,7 +97,7 @@ class _Band:
         return Program(self.problem, blocks, Pooled(means[:, :-2], means[:, -2], totals[:, -1]))
 
     def crossings(self, coef: np.ndarray) -> tuple[int, float]:
-        """Count the pooled rows that `coef` puts on the other side, and the loss that hides."""
+        """Count the pooled rows that `coef` puts on the other side, and the loss that adds."""
         design, both = self.problem.design, np.hstack([self.fits[:, :1], coef])
 
         def step(block: Block) -> Arrays:
@@ -108,14 +108,13 @@ class _Band:
             return pooled.sum(), np.dot(block.weight * pooled, np.abs(after[moved]))
 
         count, excess = design.source.fold(step)
-        return int(count), float(
-            excess * np.ptp(np.array(self.problem.family.kink)) / design.weight
-        )
+        jump = np.ptp(np.array(self.problem.family.kink))
+        return int(count), float(excess * jump / design.weight)
 
     def _sides(self, block: Block, terms: DesignMatrix) -> np.ndarray:
         """Return 1 for a row above the band, -1 for one below, and 0 for one in it."""
         first, *later = _errors(block, terms, self.fits)
-        outside = np.abs(first) > self.width * _reach(self.problem, terms)
+        outside = np.abs(first) > self.width * _root_leverage(self.problem, terms)
         for errors in later:
             outside &= (errors > 0) == (first > 0)
         return np.sign(first) * outside
@@ -126,5 +125,5 @@ def _errors(block: Block, terms: DesignMatrix, fits: np.ndarray) -> np.ndarray:
     return block.target - block.plus_offset(terms @ fits).T
 
 
-def _reach(problem: Problem, terms: DesignMatrix) -> np.ndarray:
+def _root_leverage(problem: Problem, terms: DesignMatrix) -> np.ndarray:
     return np.sqrt(np.abs(terms.row_squares(problem.rarity)) + 1e-300)

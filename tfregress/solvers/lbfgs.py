@@ -1,4 +1,4 @@
-"""The limited-memory BFGS correction of a preconditioner."""
+"""The limited-memory BFGS correction of a preconditioner (Nocedal, 1980)."""
 
 from collections import deque
 from typing import NamedTuple, Self
@@ -10,8 +10,8 @@ from tfregress.solvers.preconditioners import Preconditioner
 from tfregress.solvers.problem import Point
 
 
-class Memory:
-    """Recent steps `s` and changes of gradient `y`, by which L-BFGS corrects a preconditioner."""
+class LBFGS:
+    """Recent steps `s` and changes of gradient `y`, which correct a preconditioner."""
 
     def __init__(self, size: int) -> None:
         # Up to 40 pairs, in at most 256 MB.

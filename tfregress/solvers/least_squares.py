@@ -7,7 +7,7 @@ import numpy as np
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.solvers.factor import Factor, solve
+from tfregress.solvers.factor import Factor, cholesky_solve
 from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.qr import EPSILON
@@ -23,7 +23,7 @@ _MOST_REFINEMENTS = 10
 
 @dataclass(frozen=True)
 class _Refined(FitResult):
-    """A result with the further digits that converting to the data's own units will cancel."""
+    """A result in double-double precision, since converting to the data's units cancels digits."""
 
     doubled: Doubled = field(kw_only=True)
 
@@ -44,16 +44,16 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
     design, kept, history = problem.design, factor.kept, History()
     start = problem.evaluate(problem.start())
     coef = start.coef.copy()
-    coef[kept, 0] -= solve(factor.r, start.gradient[kept, 0])
+    coef[kept, 0] -= cholesky_solve(factor.r, start.gradient[kept, 0])
     value = problem.evaluate(coef).value
     history.record(0, epoch=0, loss=start.value)
 
     small = design.rows * design.basis.size <= _SMALL
     # A near-perfect fit leaves the normal equations no digits for the residual.
-    doubtful = factor.error > 1e-10 or value < 1e-6 * start.value
-    doubled = exact and small and (doubtful or design.basis.cancels(coef, by=1e3))
+    is_inaccurate = factor.error > 1e-10 or value < 1e-6 * start.value
+    doubled = exact and small and (is_inaccurate or design.basis.cancels(coef, by=1e3))
     refined, step, stop = Doubled.of(coef), 1, StopReason.CONVERGED
-    if exact and (small or doubtful):
+    if exact and (small or is_inaccurate):
         last, precision = np.inf, EPSILON**1.5 if doubled else EPSILON
         for step in range(1, _MOST_REFINEMENTS + 1):
             value, gradient = (
@@ -62,7 +62,7 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
                 else _residuals(problem, refined.high)
             )
             correction = np.zeros_like(coef)
-            correction[kept, 0] = solve(factor.r, gradient[kept, 0])
+            correction[kept, 0] = cholesky_solve(factor.r, gradient[kept, 0])
             size = float(np.linalg.norm(correction))
             if size > last / 4:  # Only rounding is left.
                 break

@@ -1,9 +1,11 @@
 """Maximum likelihood without a penalty, finished by Newton's method.
 
-A negligible gradient proves nothing here. Separable classes leave one on their way to infinity,
-and so does a far outlier that hides the other rows' slope. Both move some `eta` by about 1 at
-every step, whereas near a true optimum Newton's steps shrink to nothing. The outlier soon stops
-mattering, and the other rows still determine every coefficient. Under separation they do not.
+A negligible gradient does not prove that an optimum exists. Under separation the gradient vanishes
+as the coefficients diverge, and a far outlier can hide the other rows' gradient. In both cases each
+Newton step moves some `eta` by about 1, whereas near an optimum the steps shrink quadratically.
+
+The two are told apart by rank. The rows whose curvature has not vanished still determine every
+coefficient if the cause is an outlier, and under separation they do not.
 """
 
 from dataclasses import replace
@@ -21,7 +23,7 @@ from tfregress.solvers.factor import (
     cholesky,
     condition_of,
     positive_factor,
-    solve,
+    solve_free,
 )
 from tfregress.solvers.hessian import collinear_factor, expected_hessian, full_hessian
 from tfregress.solvers.history import FitResult, StopReason
@@ -36,11 +38,11 @@ from tfregress.terms.design import Design
 _MOST_STEPS = 400
 _STEPS_BETWEEN_CHECKS = 40
 # A row whose curvature is below this is predicted with certainty.
-_CERTAIN = 1e-7
+_VANISHING = 1e-7
 # A mean loss below this is that of a perfect fit.
 _PERFECT = 1e-9
 # A step that moves no `eta` by more than this is the last.
-_STILL = 1e-6
+_LAST_MOVE = 1e-6
 
 
 def maximum_likelihood(problem: Problem, start: np.ndarray | None) -> tuple[Problem, FitResult]:
@@ -56,22 +58,22 @@ def maximum_likelihood(problem: Problem, start: np.ndarray | None) -> tuple[Prob
 
     rough = quasi_newton(problem, start, limit=20 if problem.is_collinear else 300)
     if not (problem.family.canonical or rough.stop.failed):
-        rough = _scored(problem, rough)
+        rough = _fisher_scoring(problem, rough)
         if rough.expected_factor is not None:
             return problem, rough
     try:
         return _newton(problem, rough)
     except SeparationError:
-        raise name_escape(problem, rough.coef) from None
+        raise separation_error(problem, rough.coef) from None
 
 
-def name_escape(problem: Problem, coef: np.ndarray) -> SeparationError:
-    """Blame the terms that Newton's step would move."""
+def separation_error(problem: Problem, coef: np.ndarray) -> SeparationError:
+    """Name the diverging terms, which are those that Newton's step would move."""
     factor = positive_factor(full_hessian(problem, coef, problem.free))
     return separation_along(problem.design, newton_step(problem, factor, problem.evaluate(coef)))
 
 
-def _scored(problem: Problem, rough: FitResult) -> FitResult:
+def _fisher_scoring(problem: Problem, rough: FitResult) -> FitResult:
     """Take one step of Fisher scoring, if it is short. If it moves no `eta`, keep its factor.
 
     Classic standard errors need the expected Hessian, so that saves forming the observed one.
@@ -82,8 +84,10 @@ def _scored(problem: Problem, rough: FitResult) -> FitResult:
         return rough
     step = newton_step(problem, factor, point)
     move = _largest_move(problem, point.coef, step)
-    scored = replace(rough, coef=point.coef + step) if move < 10 * _STILL else rough
-    return replace(scored, loss=point.value, expected_factor=factor) if move < _STILL else scored
+    stepped = replace(rough, coef=point.coef + step) if move < 10 * _LAST_MOVE else rough
+    if move < _LAST_MOVE:
+        return replace(stepped, loss=point.value, expected_factor=factor)
+    return stepped
 
 
 def _newton(problem: Problem, rough: FitResult) -> tuple[Problem, FitResult]:
@@ -93,9 +97,9 @@ def _newton(problem: Problem, rough: FitResult) -> tuple[Problem, FitResult]:
         if point.value < _PERFECT or count % _STEPS_BETWEEN_CHECKS == 0:
             problem, point = _recentred(problem, point)
             check_determined(problem, point.coef)
-        problem, point, factor, noise = _factored(problem, point, flat)
+        problem, point, factor, error = _factored(problem, point, flat)
         step = newton_step(problem, factor, point)
-        if _largest_move(problem, point.coef, step) < _STILL + 10 * noise:
+        if _largest_move(problem, point.coef, step) < _LAST_MOVE + 10 * error:
             if count > 1:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
@@ -103,7 +107,7 @@ def _newton(problem: Problem, rough: FitResult) -> tuple[Problem, FitResult]:
             return problem, FitResult(coef, point.value, rough.history, stop, factor)
         gain = -float(np.vdot(point.gradient, step)) / 2
         reached, _ = search(
-            problem, point, Proposal(step, gain), (ROUNDING + noise) * abs(point.value)
+            problem, point, Proposal(step, gain), (ROUNDING + error) * abs(point.value)
         )
         if reached is None:
             break
@@ -118,7 +122,7 @@ def _factored(
 ) -> tuple[Problem, Point, np.ndarray, float]:
     """Factor the Hessian. If it is worse conditioned than the columns explain, find out why.
 
-    The cause is an outlier, which recentring mends, or else separation. The last result is the
+    The cause is an outlier, which recentring cures, or else separation. The last result is the
     relative rounding error of a step.
 
     Args:
@@ -129,8 +133,8 @@ def _factored(
     factor, condition = cholesky(hessian.copy())
     if condition * EPSILON <= MOST_CHOLESKY_ERROR:
         return problem, point, factor, 0.0
-    if (mended := collinear_factor(problem, point.coef, hessian)) is not None:
-        return problem, point, mended, _noise(mended)
+    if (accurate := collinear_factor(problem, point.coef, hessian)) is not None:
+        return problem, point, accurate, _step_error(accurate)
 
     problem, point = _recentred(problem, point)
     hessian = full_hessian(problem, point.coef, free)
@@ -145,39 +149,37 @@ def _factored(
     factor = householder(problem.design, free, problem.curvature_roots(point.coef))
     if not factor.diagonal().all():
         raise SeparationError
-    return problem, point, factor, _noise(factor)
+    return problem, point, factor, _step_error(factor)
 
 
-def _noise(factor: np.ndarray) -> float:
+def _step_error(factor: np.ndarray) -> float:
     return min(EPSILON * condition_of(factor) ** 0.5, 1e-4)
 
 
 def newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
-    step = np.zeros_like(point.coef)
-    step.T[problem.free.T] = -solve(factor, point.gradient.T[problem.free.T])
-    return step
+    return -solve_free(factor, point.gradient, problem.free)
 
 
-def _certain(problem: Problem) -> float:
+def _vanishing_curvature(problem: Problem) -> float:
     """The curvature of a class has no units, but that of a count or an amount has the target's."""
-    return _CERTAIN * (1 if problem.design.schema.labels else float(problem.null.curvature[0]))
+    return _VANISHING * (1 if problem.design.schema.labels else float(problem.null.curvature[0]))
 
 
 def check_determined(problem: Problem, coef: np.ndarray) -> None:
-    """Raise unless the rows that are still in doubt determine every coefficient."""
-    design, roots = problem.design, problem.curvature_roots(coef, _certain(problem))
+    """Raise unless the rows whose curvature has not vanished have full column rank."""
+    design, roots = problem.design, problem.curvature_roots(coef, _vanishing_curvature(problem))
     rounding = np.broadcast_to(design.rounding, problem.free.T.shape)[problem.free.T]
 
     def is_determined(rows: Design) -> bool:
         return bool(independent_columns(householder(rows, problem.free, roots), rounding).all())
 
-    step = design.rows // max(4 * len(rounding), 3000)  # If some of the rows do, then all do.
-    if not ((step >= 8 and is_determined(design.thinned(step))) or is_determined(design)):
+    some = design.sample_for_rank(len(rounding))
+    if not ((some and is_determined(some)) or is_determined(design)):
         raise SeparationError
 
 
 def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
-    """Restate a point with the numeric terms standardised over the rows still in doubt.
+    """Restate a point with the numeric terms standardised under the curvature's weights.
 
     An outlier draws a column's mean so far from the other rows that their differences are lost.
     """
@@ -185,7 +187,7 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
     def weight_of(block: Block) -> np.ndarray:
         matrix = problem.design.basis.matrix(block)
         curvature = problem.curvatures(block, matrix, point.coef).max(axis=1)
-        return curvature * (curvature >= _CERTAIN * block.weight)
+        return curvature * (curvature >= _VANISHING * block.weight)
 
     design, coef = problem.design.recentred(point.coef, weight_of)
     problem = replace(problem, design=design)
@@ -198,7 +200,7 @@ def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float
     def move(block: Block) -> Arrays:
         terms = problem.design.basis.matrix(block)
         moves = np.abs(terms @ step)
-        if moves.max(initial=0) >= _STILL:
+        if moves.max(initial=0) >= _LAST_MOVE:
             moves /= 1 + np.abs(terms @ coef)
         return (moves.max(initial=0, where=block.weight[:, None] > 0),)
 

@@ -1,4 +1,4 @@
-"""The iteration that the Newton-like solvers share: propose a step, search along it, judge."""
+"""The iteration that the Newton-like solvers share: propose a step, and search along it."""
 
 from typing import NamedTuple, Protocol
 
@@ -13,6 +13,8 @@ _MOST_TRIALS = 40
 ROUNDING = 1e-13
 # A loss that is a difference of large numbers, as for huge counts, may blur objectives this close.
 _BLURRED = 1e-7
+# Armijo's condition: a step must gain this share of what its initial slope promises.
+_SUFFICIENT = 1e-4
 
 
 class Proposal(NamedTuple):
@@ -56,7 +58,7 @@ def minimize(
         coef, passes, epochs, losses = journal.kept() or (start, 1, (), ())
         point, epochs, losses = problem.evaluate(coef), list(epochs), list(losses)
         point = point if losses else _unless_overflowing(problem, point)
-        # The floor ends an objective that is on its way to zero.
+        # Without a floor, an objective that tends to zero would never meet a relative tolerance.
         floor = 1e-3 * abs(losses[0] if losses else point.value)
         # Outliers can make a robust loss as large as they like, without making it any steeper.
         ceiling = problem.null.typical_loss if problem.damping else np.inf
@@ -100,14 +102,14 @@ def _unless_overflowing(problem: Problem, point: Point) -> Point:
 def search(
     problem: Problem, point: Point, proposal: Proposal, slack: float
 ) -> tuple[Point | None, int]:
-    """Backtrack, each time to the lowest point of a parabola through what is known."""
+    """Backtrack by quadratic interpolation, until Armijo's condition holds to within `slack`."""
     length, slope = 1.0, -2 * proposal.gain
     for trial in range(1, _MOST_TRIALS + 1):
         reached = problem.evaluate(proposal.move(point.coef, length))
         rise, allowed = reached.value - point.value, slack
         if abs(rise) <= _BLURRED * abs(point.value) and (rise > slack or problem.damping):
             rise, allowed = _rise_by_gradients(problem, point, reached), 0.0
-        if rise <= 1e-4 * length * slope + allowed:
+        if rise <= _SUFFICIENT * length * slope + allowed:
             return reached, trial
         lowest = -slope * length / (2 * (rise - slope * length))
         length *= min(lowest, 0.5) if lowest > 0.05 else 0.05

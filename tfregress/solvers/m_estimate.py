@@ -1,4 +1,4 @@
-"""The unpenalised optimum of a smooth loss whose curvature may be zero or negative in places."""
+"""M-estimation without a penalty, for a smooth loss whose curvature may be zero or negative."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import cholesky
 from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.history import FitResult
-from tfregress.solvers.likelihood import check_determined, name_escape, newton_step
+from tfregress.solvers.likelihood import check_determined, newton_step, separation_error
 from tfregress.solvers.line_search import ROUNDING
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.quasi_newton import quasi_newton
@@ -25,7 +25,7 @@ def m_estimate(problem: Problem, start: np.ndarray | None = None) -> tuple[Probl
         try:
             check_determined(problem, point.coef)
         except SeparationError:
-            raise name_escape(problem, point.coef) from None
+            raise separation_error(problem, point.coef) from None
     if factor is not None:
         reached = problem.evaluate(point.coef + newton_step(problem, factor, point))
         is_flatter = np.linalg.norm(reached.gradient) < np.linalg.norm(point.gradient)

@@ -26,7 +26,10 @@ def estimated_at(problem: Problem, coef: np.ndarray) -> Problem:
 def with_nuisance(
     problem: Problem, solver: Solver, start: np.ndarray | None = None
 ) -> tuple[Problem, FitResult]:
-    """Find the value that the fit with that value estimates again, as a root in its logarithm."""
+    """Solve for the coefficients and the nuisance together, as a fixed point.
+
+    Brent's method, in `log v`, finds `v = estimate(coef(v))`, where `coef(v)` is the fit at `v`.
+    """
     if not (name := problem.family.nuisance):
         return solver(problem, start)
     fits: dict[float, tuple[float, Problem, FitResult]] = {}

@@ -74,7 +74,7 @@ class Null:
 
     @property
     def typical_loss(self) -> float:
-        """What a typical row has to gain. Neither outliers nor a constant in the loss change it."""
+        """A scale of the loss: slope times distance. Outliers and constants do not change it."""
         return self._steepness * self.distance
 
     @functools.cached_property

@@ -10,7 +10,13 @@ from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.threads import THREADED_SIDE, cores, parallel_map, threads_to_factor
-from tfregress.solvers.factor import add_to_diagonal, positive_factor, solve, submatrix
+from tfregress.solvers.factor import (
+    add_to_diagonal,
+    cholesky_solve,
+    positive_factor,
+    solve_free,
+    submatrix,
+)
 from tfregress.solvers.hessian import (
     collinear_factor,
     full_hessian,
@@ -37,15 +43,13 @@ class Whole:
         self._factor = positive_factor(hessian) if factor is None else factor
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
-        step = np.zeros_like(gradient)
-        step.T[self._free.T] = solve(self._factor, gradient.T[self._free.T])
-        return step
+        return solve_free(self._factor, gradient, self._free)
 
 
 class ByGroups:
-    """Takes each output alone: a matrix for each group of terms, and a diagonal for the rest.
+    """Block Jacobi: for each output, a block for each group of terms and a diagonal for the rest.
 
-    All terms are centred first, which frees them of their strongest tie, to the intercept.
+    All terms are centred first, which removes their strongest correlation: with the intercept.
 
     Args:
         groups: Runs of terms, the intercept not among them.
@@ -77,7 +81,7 @@ class ByGroups:
             group, output = groups[task[0]], task[1]
             matrix, free = blocks[task[0]][output], self._free[group, output]
             centred = matrix[1:, 1:] - np.outer(self._means[group, output], matrix[0, 1:])
-            centred[np.diag_indices_from(centred)] += extra[group, output]
+            add_to_diagonal(centred, extra[group, output])
             factored = positive_factor(submatrix(centred, free))
             return group.start + np.flatnonzero(free), output, factored
 
@@ -87,9 +91,9 @@ class ByGroups:
         centred = (gradient - self._means * gradient[0]) * self._free
         step = centred / self._diagonal
         for terms, output, factor in self._factors:
-            step[terms, output] = solve(factor, centred[terms, output])
+            step[terms, output] = cholesky_solve(factor, centred[terms, output])
         step[0] = gradient[0] / self._diagonal[0] - np.sum(self._means * step, axis=0)
-        return _balanced(self._problem, step)
+        return _centred_over_classes(self._problem, step)
 
     def _center(self, terms: slice | np.ndarray, sums: np.ndarray) -> None:
         self._diagonal[0] = np.maximum(sums[0], 1e-300)
@@ -115,13 +119,13 @@ class ByRows:
     def at(self, coef: np.ndarray) -> Preconditioner:
         problem, terms, variances = self._problem, self._terms, self._variances
         roots = np.sqrt(problem.curvatures(self._rows, terms, coef))
-        factors = [positive_factor(_between(root, self._kernel), ridge=1.0) for root in roots.T]
+        factors = [positive_factor(_scaled(root, self._kernel), ridge=1.0) for root in roots.T]
 
         def precondition(gradient: np.ndarray) -> np.ndarray:
             moved = (terms @ (variances * gradient)) * roots
-            dual = np.column_stack(list(map(solve, factors, moved.T))) * roots
+            dual = np.column_stack(list(map(cholesky_solve, factors, moved.T))) * roots
             step = variances * (gradient - terms.weighted_sums(dual) / problem.design.weight)
-            return _balanced(problem, step * problem.free)
+            return _centred_over_classes(problem, step * problem.free)
 
         return precondition
 
@@ -141,7 +145,7 @@ def _outer_products(terms: DesignMatrix, weights: np.ndarray) -> np.ndarray:
         )
 
 
-def _between(factors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+def _scaled(factors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return `diag(factors) @ matrix @ diag(factors)`."""
     if are_ones(factors):
         return matrix
@@ -150,8 +154,8 @@ def _between(factors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return product
 
 
-def _balanced(problem: Problem, step: np.ndarray) -> np.ndarray:
-    """Take out what is common to all classes: it changes no probability, and raises a ridge."""
+def _centred_over_classes(problem: Problem, step: np.ndarray) -> np.ndarray:
+    """Centre a softmax's step over the classes. That keeps the loss, and lowers a ridge."""
     if problem.outputs > 1 and problem.penalty.l2 and not problem.penalty.l1:
         step -= step.mean(axis=1, keepdims=True)
     return step

@@ -89,9 +89,22 @@ class Problem:
         """Whether the columns alone would explain a Hessian that is singular to rounding."""
         return self.condition > 1e11
 
-    def paid(self, coef: np.ndarray) -> float:
+    @property
+    def flat_l2(self) -> np.ndarray:
+        """`l2` for each coefficient, in the order of `flat`."""
+        return np.tile(self.l2[:, 0], self.outputs)
+
+    def penalty_at(self, coef: np.ndarray) -> float:
         """Return the penalties' part of the objective."""
         return float((self.l1 * np.abs(coef) + self.l2 / 2 * coef**2).sum())
+
+    def active(self, coef: np.ndarray) -> np.ndarray:
+        """Mask the active set: the free coefficients that the L1 penalty does not hold at zero."""
+        return self.free & ((coef != 0) | (self.l1 == 0))
+
+    def unflat(self, vector: np.ndarray) -> np.ndarray:
+        """Undo `flat`."""
+        return vector.reshape(self.outputs, -1).T
 
     @property
     def outputs(self) -> int:
@@ -99,7 +112,7 @@ class Problem:
 
     @property
     def rarity(self) -> np.ndarray:
-        """What each term's square adds to a row's squared distance from the centre."""
+        """Weights on a row's squared terms, whose sum is its leverage if they are uncorrelated."""
         return self.free[:, -1] / np.maximum(self.design.mean_square, 1e-300)
 
     @property
@@ -118,7 +131,7 @@ class Problem:
         value, gradient = mean_loss(coef)
         if not np.isfinite(gradient).all():
             return Point(coef, np.inf, np.zeros_like(coef))
-        value += self.paid(coef)
+        value += self.penalty_at(coef)
         return Point(coef, float(value), (gradient + self.l2 * coef) * self.free)
 
     def with_alpha(self, alpha: float) -> Self:
@@ -135,7 +148,7 @@ class Problem:
         return replace(self, family=family, null=Null(self.design, family))
 
     def after_search(self, trials: int) -> Self:
-        """Damp less after a full step, and more after a shortened one, as Marquardt does."""
+        """Damp less after a full step, and more after a shortened one (Levenberg-Marquardt)."""
         if not self.damping:
             return self
         damping = self.damping * (0.1 if trials == 1 else 6.0 ** (trials - 1))
@@ -150,10 +163,10 @@ class Problem:
     def sample(
         self, coef: np.ndarray, rows: int, unusual: bool = False, for_hessian: bool = False
     ) -> Source:
-        """Draw about `rows` rows, favouring those with a steep loss, and so rare classes.
+        """Draw an importance sample of about `rows` rows, by their slope. It favours rare classes.
 
         Args:
-            unusual: Favour rows far from the centre too, and so rare terms. It costs two passes.
+            unusual: Favour rows of high leverage too, and so rare terms. It costs two passes.
             for_hessian: Favour a high curvature instead, if the rows will give only a Hessian.
         """
         design = self.design
@@ -190,6 +203,10 @@ class Problem:
         if not block.all_count:
             eta *= (block.weight > 0)[:, None]
         return eta
+
+    def single_eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
+        """Return `eta` as a vector, for a model with one output."""
+        return self.eta(block, self.design.basis.matrix(block), coef)[:, 0]
 
     def slopes(self, block: Block, eta: np.ndarray) -> np.ndarray:
         """Return the loss's unweighted derivatives in `[rows, outputs]` linear predictors."""
@@ -237,8 +254,16 @@ class Problem:
         return equations.squared_errors(shifted)[0] / 2, equations.gram @ shifted - equations.moment
 
 
+def flat(coef: np.ndarray) -> np.ndarray:
+    """Lay `[terms, outputs]` values out output by output, as the rows of a Hessian are."""
+    return coef.T.ravel()
+
+
 def draw_by(importance: np.ndarray, rows: float) -> tuple[np.ndarray, np.ndarray]:
-    """Keep about `rows` rows by importance. Return their positions, and 1 / the chance of each."""
+    """Keep about `rows` rows by Poisson sampling, with chances in proportion to `importance`.
+
+    Return their positions, and their Horvitz-Thompson weights, `1 / chance`.
+    """
     chance = importance * (rows / (importance.sum() or 1))
     kept = np.flatnonzero(_uniform(len(chance)) < chance)
     return kept, 1 / np.minimum(chance[kept], 1)

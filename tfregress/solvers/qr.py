@@ -11,12 +11,12 @@ from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.terms.design import Design
+from tfregress.terms.matmul import column_products
 from tfregress.terms.matrix import DesignMatrix
-from tfregress.terms.products import column_products
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Telling a pivot below this from zero takes a third pass.
-_FAINT = 1e-10
+_TINY_PIVOT = 1e-10
 
 #: Gives each row's `B`, `[rows, depth, outputs]`. The matrix to factor is the mean of
 #: `(B.T @ B) ⊗ x xᵀ`, in the coefficients of a `[terms, outputs]` mask, taken output by output.
@@ -85,8 +85,8 @@ def cholesky_twice(
         r[weak, weak] = corner
 
     correct(min(count_above(least_pivot), len(r) - 1), np.sqrt(len(r) * EPSILON))
-    if count_above(16 * EPSILON) > count_above(_FAINT):
-        correct(count_above(_FAINT), _FAINT)
+    if count_above(16 * EPSILON) > count_above(_TINY_PIVOT):
+        correct(count_above(_TINY_PIVOT), _TINY_PIVOT)
     return triangle(r[:, np.argsort(order)] * scale)
 
 
@@ -121,18 +121,22 @@ def _roots_or_ones(squares: np.ndarray) -> np.ndarray:
 
 
 def independent_columns(r: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    """Go left to right, and mask out each column that the earlier ones give to within rounding."""
+    """Go left to right, and mask out each column that the earlier ones give to within rounding.
+
+    A column's pivot is the residual of its regression on the earlier ones. That must be well above
+    its own rounding error, plus theirs times the regression's slopes.
+    """
     independent = np.zeros(r.shape[1], bool)
     noise = np.linalg.norm(r, axis=0) * rounding
-    rank = _plainly_independent(r, noise)
+    rank = _clearly_independent(r, noise)
     independent[:rank] = True
     for column in range(rank, len(independent)):
         if rank == len(r):
             break
         allowed = noise[column]
         if rank and abs(r[rank, rank]) < 1e10 * allowed:
-            recipe = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank], check_finite=False)
-            allowed += np.linalg.norm(recipe * noise[independent])
+            slopes = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank], check_finite=False)
+            allowed += np.linalg.norm(slopes * noise[independent])
         if abs(r[rank, rank]) > 64 * allowed:
             independent[column] = True
             rank += 1
@@ -141,11 +145,11 @@ def independent_columns(r: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     return independent
 
 
-def _plainly_independent(r: np.ndarray, noise: np.ndarray) -> int:
-    """Count the leading columns that pass by a margin. The inverse holds all their recipes."""
+def _clearly_independent(r: np.ndarray, noise: np.ndarray) -> int:
+    """Count the leading columns that pass by a margin, from their regressions in `inv(r)`."""
     side = int(np.append(r.diagonal() != 0, False).argmin())
     if not side:
         return 0
     with np.errstate(over="ignore", invalid="ignore"):
-        blur = np.linalg.norm(noise[:side, None] * lapack.dtrtri(r[:side, :side])[0], axis=0)
-    return int(np.append(blur < 1 / 100, False).argmin())
+        errors = np.linalg.norm(noise[:side, None] * lapack.dtrtri(r[:side, :side])[0], axis=0)
+    return int(np.append(errors < 1 / 100, False).argmin())

@@ -14,16 +14,18 @@ from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.costs import Costs
 from tfregress.solvers.history import FitResult
-from tfregress.solvers.lbfgs import Memory
+from tfregress.solvers.lbfgs import LBFGS
 from tfregress.solvers.line_search import Proposal, minimize
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.preconditioners import ByGroups, ByRows, Preconditioner, Whole
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.qr import EPSILON
 
+# The most terms in one block of a block-diagonal Hessian.
 _GROUP = 256
 # What it costs, in passes, to draw a sample that has the rare terms.
 _DRAWING = 2.5
+# The most numbers in a preconditioner, which is 512 MB.
 _MOST_MATRIX_CELLS = 2**26
 
 
@@ -52,7 +54,7 @@ class _QuasiNewton:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._costs = problem, Costs(problem)
-        self._memory, self._best = Memory(problem.free.size), self._best_form()
+        self._lbfgs, self._best = LBFGS(problem.free.size), self._best_form()
         whole = self._best in (_Form.EXACT, _Form.SAMPLED)
         self._rows = self._costs.sample_rows(whole)
         self._price = self._costs.hessian(self._rows, whole)
@@ -70,7 +72,7 @@ class _QuasiNewton:
         ends_by_newton = problem.family.strictly_convex and not problem.is_penalised
         if ends_by_newton and problem.design.basis.levels and self._best == _Form.SAMPLED:
             self.tolerance = 1e-15
-        # The gradient's own rounding promises this much gain.
+        # Rounding errors in the gradient alone give an expected gain this large.
         self.tolerance = max(self.tolerance, min(EPSILON**2 * problem.condition, 1e-8))
 
     def warm_start(self) -> np.ndarray:
@@ -94,7 +96,7 @@ class _QuasiNewton:
         return quasi_newton(posed, tolerance=1e-3, limit=20).coef
 
     def propose(self, point: Point) -> Proposal:
-        self._memory.observe(point)
+        self._lbfgs.observe(point)
         if self._form != self._best and self._steps >= self._price:
             self._form, self._precondition = self._best, None
         if self._precondition is None or self._is_stale():
@@ -102,9 +104,9 @@ class _QuasiNewton:
             self._precondition, self._built_at = self._build(point.coef), self._steps
             self._gains.clear()
             if self._is_whole:
-                self._memory.forget()
+                self._lbfgs.forget()
         rescale = not self._is_whole or self._sampling_error > 1 / 20
-        step = self._memory.direction(point.gradient, self._precondition, rescale)
+        step = self._lbfgs.direction(point.gradient, self._precondition, rescale)
         gain = -float(np.vdot(point.gradient, step)) / 2
         self._gains.append(gain / (abs(point.value) or 1))
         self._steps += 1
@@ -144,15 +146,10 @@ class _QuasiNewton:
         return self._costs.hessian(self.problem.design.rows, whole=True) < self._price + _DRAWING
 
     def _best_form(self) -> _Form:
-        design, costs, (terms, outputs) = (
-            self.problem.design,
-            self._costs,
-            self.problem.free.shape,
-        )
-        if (
-            terms * outputs <= MAX_MATRIX_SIDE
-            and costs.hessian(design.rows, whole=True) < costs.cheap
-        ):
+        design, costs = self.problem.design, self._costs
+        terms, outputs = self.problem.free.shape
+        is_cheap = costs.hessian(design.rows, whole=True) < costs.cheap
+        if is_cheap and terms * outputs <= MAX_MATRIX_SIDE:
             return _Form.EXACT
         side = min(terms, design.rows)
         if side > MAX_MATRIX_SIDE or outputs * side**2 > _MOST_MATRIX_CELLS:

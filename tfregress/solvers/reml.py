@@ -4,7 +4,10 @@ A penalty is read as a normal prior on its coefficients, and the loss is replace
 model. The strengths that make the rows most likely then follow from one Hessian, with no pass over
 the rows, by the Fellner-Schall update (Wood and Fasiolo, 2017):
 
-    strength ← strength * (the degrees of freedom that it allows) / (its penalty / noise)
+    λⱼ ← λⱼ σ² (tr(S⁻ Sⱼ) - tr((H + S)⁻¹ Sⱼ)) / (βᵀ Sⱼ β)
+
+Here `H` is the Hessian, `S = Σ λⱼ Sⱼ` the total penalty, `β` the optimum and `σ²` the `noise`.
+Each `Sⱼ` is diagonal, so the traces follow from each coefficient's effective degrees of freedom.
 """
 
 import abc
@@ -17,12 +20,12 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from tfregress.rows.threads import threads_to_factor
-from tfregress.solvers.factor import positive_factor, submatrix
+from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
 
 _MOST_UPDATES = 60
 # The search ends when an update would gain less than this in the log of the restricted likelihood.
 _SETTLED = 0.3
-_LONGEST_STEP = 3.0
+_LONGEST_STEP = 3.0  # In the log of a strength.
 # A coefficient whose penalty is this many times its curvature hardly moves the others.
 _STIFF = 6.0
 # This share of the diagonal keeps a Hessian definite in float32. Up to `_FEW` that gains nothing.
@@ -30,7 +33,7 @@ _DAMPING, _FEW = 1e-5, 200
 
 
 class Optimum(NamedTuple):
-    """The least of a `QuadraticModel` plus a ridge.
+    """The minimum of a `QuadraticModel` plus a ridge.
 
     Attributes:
         edf: Each coefficient's effective degrees of freedom, the diagonal of `(H + ridge)⁻¹ H`.
@@ -70,12 +73,13 @@ class QuadraticModel(abc.ABC):
 
     def optimum(self, ridge: np.ndarray) -> Optimum:
         """Minimise, to full precision."""
-        roots, pull = [], self._pull(self.coef, ridge)
+        roots, gradient = [], self._gradient_at(self.coef, ridge)
         total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
-        coef, edf = self.coef - pull / total, self.diagonal / total
+        coef, edf = self.coef - gradient / total, self.diagonal / total
         for own, hessian in self.blocks:
             root = _inverse_root(hessian.copy(), ridge[own])
-            coef[own], edf[own] = self.coef[own] - root @ (pull[own] @ root), _edf(root, ridge[own])
+            coef[own] = self.coef[own] - root @ (gradient[own] @ root)
+            edf[own] = _edf(root, ridge[own])
             roots.append((own, root))
         return Optimum(coef, edf, roots)
 
@@ -91,17 +95,17 @@ class QuadraticModel(abc.ABC):
         loose, alone = ridge < _STIFF * self.diagonal, np.ones(len(start), bool)
         for positions, _ in self.blocks:
             alone[positions] = ~loose[positions]
-        coef, edf = start - alone * self._pull(start, ridge) / total, self.diagonal / total
-        pull = self._pull(coef, ridge)
+        coef, edf = start - alone * self._gradient_at(start, ridge) / total, self.diagonal / total
+        gradient = self._gradient_at(coef, ridge)
         for (positions, _), scaled in zip(self.blocks, self._scaled, strict=True):
             own = positions[chosen := loose[positions]]
             scale, damped = self.diagonal[own] ** -0.5, ridge[own] / self.diagonal[own] + _DAMPING
             root = _inverse_root(submatrix(scaled, chosen), damped)
-            coef[own] -= scale * (root @ ((scale * pull[own]).astype(root.dtype) @ root))
+            coef[own] -= scale * (root @ ((scale * gradient[own]).astype(root.dtype) @ root))
             edf[own] = _edf(root, damped)
         return Optimum(coef, edf, [])
 
-    def _pull(self, coef: np.ndarray, ridge: np.ndarray) -> np.ndarray:
+    def _gradient_at(self, coef: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         return self.gradient + self.times(coef - self.coef) + ridge * coef
 
     @functools.cached_property
@@ -120,7 +124,7 @@ def _inverse_root(hessian: np.ndarray, ridge: np.ndarray) -> np.ndarray:
     """Return the inverse Cholesky factor of a Hessian plus a ridge, which is added in place."""
     if not len(hessian):
         return hessian
-    hessian[np.diag_indices_from(hessian)] += ridge
+    add_to_diagonal(hessian, ridge)
     factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), (hessian,))
     with threads_to_factor(len(hessian)):
         factor, failed = factorise(hessian.T)
@@ -150,21 +154,22 @@ def fellner_schall(
         sizes: Each coefficient's mean square, over the variance of a half-normal prior on the size
             of its term's effect. With zeros there is no such prior.
     """
-    coef, last, boost = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
+    coef, last, speed_up = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
     for update in range(_MOST_UPDATES):
         ridge = strengths @ penalties + fixed
         coef, edf, _ = optimum = model.rough_optimum(ridge, coef)
         noise, variances = model.noise(optimum), np.divide(1, ridge, where=ridge > 0, out=0 * edf)
-        allowed = strengths * (penalties @ (variances * (edf + sizes * noise * variances)))
-        used = strengths * (penalties @ coef**2) / noise
-        step = np.log((allowed + 1e-8) / (used + 1e-8))
-        # An earlier Hessian may have shut a term off. So far out, no step would gain anything.
-        if not update and (shut := (penalties.sign() @ edf < 0.1) & (used > 1.02 * allowed)).any():
-            strengths = strengths * np.where(shut, np.clip(allowed, 1e-8, 1), 1)
+        expected = strengths * (penalties @ (variances * (edf + sizes * noise * variances)))
+        observed = strengths * (penalties @ coef**2) / noise
+        step = np.log((expected + 1e-8) / (observed + 1e-8))
+        # The likelihood is flat where an earlier round has shrunk a term away, so jump back.
+        shut = (penalties.sign() @ edf < 0.1) & (observed > 1.02 * expected)
+        if not update and shut.any():
+            strengths = strengths * np.where(shut, np.clip(expected, 1e-8, 1), 1)
             continue
-        boost = np.where(step * last > 0, np.minimum(boost * 1.6, 30), 1)
-        last = np.clip(step * boost, -_LONGEST_STEP, _LONGEST_STEP)
+        speed_up = np.where(step * last > 0, np.minimum(speed_up * 1.6, 30), 1)
+        last = np.clip(step * speed_up, -_LONGEST_STEP, _LONGEST_STEP)
         strengths = strengths * np.exp(last)
-        if (allowed - used) @ last / 2 < _SETTLED:
+        if (expected - observed) @ last / 2 < _SETTLED:
             break
     return strengths

@@ -9,8 +9,9 @@ import numpy as np
 
 from tfregress.rows.threads import threads_to_factor
 from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.factor import EPSILON, submatrix
+from tfregress.solvers.factor import submatrix
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.qr import EPSILON
 
 # The most numbers in a dense copy of the rows, which is 512 MB.
 _MOST_CELLS = 2**26
@@ -27,19 +28,19 @@ def ridge_path(problem: Problem, alphas: np.ndarray) -> np.ndarray | None:
 
     if problem.has_normal_equations:
         gram, moment, _ = design.normal_equations
-        means, level = gram[0, penalised] * design.intercept, moment[0, 0] * design.intercept
+        means, shift = gram[0, penalised] * design.intercept, moment[0, 0] * design.intercept
         matrix = (submatrix(gram, penalised) - np.outer(means, means)) / np.outer(unit, unit)
-        slopes = _shrunk(matrix, (moment[penalised, 0] - means * level) / unit, alphas)
+        slopes = _solve_each(matrix, (moment[penalised, 0] - means * shift) / unit, alphas)
     elif is_at_hand and design.rows <= min(len(penalised), MAX_MATRIX_SIDE):
         block = source.take(slice(None)).weighted_rows()
         columns, weight = design.basis.matrix(block).to_array(), block.weight / design.weight
         columns, target = columns.compress(penalised, axis=1), design.centred_target(block)
-        means, level = weight @ columns * design.intercept, weight @ target * design.intercept
+        means, shift = weight @ columns * design.intercept, weight @ target * design.intercept
         columns -= means
         columns /= unit
         columns *= np.sqrt(weight)[:, None]
         with threads_to_factor(len(columns)):
-            duals = _shrunk(columns @ columns.T, (target - level) * np.sqrt(weight), alphas)
+            duals = _solve_each(columns @ columns.T, (target - shift) * np.sqrt(weight), alphas)
         slopes = None if duals is None else duals @ columns
     else:
         return None
@@ -47,11 +48,11 @@ def ridge_path(problem: Problem, alphas: np.ndarray) -> np.ndarray | None:
         return None
     path = np.tile(problem.start(), (len(alphas), 1, 1))
     path[:, penalised, 0] = slopes / unit
-    path[:, 0, 0] += level - slopes / unit @ means
+    path[:, 0, 0] += shift - slopes / unit @ means
     return path
 
 
-def _shrunk(matrix: np.ndarray, vector: np.ndarray, alphas: np.ndarray) -> np.ndarray | None:
+def _solve_each(matrix: np.ndarray, vector: np.ndarray, alphas: np.ndarray) -> np.ndarray | None:
     """Solve `(matrix + alpha * I) @ x = vector` for each alpha, unless rounding would show."""
     with threads_to_factor(len(matrix)):
         values, vectors = np.linalg.eigh(matrix)

@@ -7,7 +7,7 @@ from tfregress.families import Family
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers.problem import Problem
-from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.columns import shown_level
 from tfregress.terms.design import Design
 from tfregress.terms.predictor import Predictor
 
@@ -45,10 +45,8 @@ def check_levels(design: Design, family: Family) -> None:
 
     def step(block: Block) -> Arrays:
         if schema.classes is None:
-            place, excess = (
-                np.zeros(len(block), int),
-                block.weight * (block.target > family.lowest_mean),
-            )
+            place = np.zeros(len(block), int)
+            excess = block.weight * (block.target > family.lowest_mean)
         else:
             place, excess = block.target, block.weight
         return tuple(
@@ -60,8 +58,7 @@ def check_levels(design: Design, family: Family) -> None:
 
     columns = zip(design.basis.levels, design.source.fold(step), strict=True)
     for (column, _, shares), totals in columns:
-        levels = schema.levels[column]
-        names = np.array(["(missing)" if level == MISSING_LEVEL else level for level in levels])
+        names = np.array(list(map(shown_level, schema.levels[column])))
         empty = (totals.reshape(-1, width) == 0) & (shares > 0)[:, None]
         causes += [
             f"Column {column!r} has no row {lacks[place]} at the levels "
@@ -74,7 +71,7 @@ def check_levels(design: Design, family: Family) -> None:
 
 
 def separation_along(design: Design, direction: np.ndarray) -> SeparationError:
-    """Blame the terms that move most in the direction in which the coefficients escape."""
+    """Name the terms that move most in the direction in which the coefficients diverge."""
     sizes = (np.abs(direction).max(axis=1) * np.sqrt(design.mean_square))[1:]
     names = Predictor(design.schema, design.basis, direction).term_names[1:]
     blamed = [names[term] for term in np.argsort(-sizes) if sizes[term] >= sizes.max() / 10]

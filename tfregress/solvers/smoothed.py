@@ -12,27 +12,27 @@ from scipy import sparse
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.exact import solve, solve_penalised, solve_unpenalised
 from tfregress.solvers.history import FitResult
-from tfregress.solvers.lbfgs import Memory
+from tfregress.solvers.lbfgs import LBFGS
 from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
 from tfregress.solvers.nuisance import estimated_at
-from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.problem import Point, Problem, flat
 from tfregress.solvers.reml import Optimum, fellner_schall
 from tfregress.solvers.separation import check_start
-from tfregress.solvers.working import WorkingModel, flat
+from tfregress.solvers.working_model import WorkingModel
 
 _MOST_ROUNDS = 25
-# The Hessian holds if a round moves the rows' `eta` by less than this, in root mean square.
-_STILL = 0.03
+# The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
+_SMALL_MOVE = 0.03
 
 
 @dataclass(frozen=True)
 class SmoothResult(FitResult):
-    """A fit with what its last Hessian tells.
+    """A fit with smooth terms, and the statistics of its last Hessian.
 
     Attributes:
         edf: `[terms, outputs]` effective degrees of freedom.
         inverse: Some coefficients' flat positions, and a root of their inverse penalised Hessian.
-        noise: What turns that inverse into the posterior covariance.
+        noise: The dispersion over the count. Times that inverse, it is the posterior covariance.
     """
 
     edf: np.ndarray = field(kw_only=True)
@@ -53,12 +53,12 @@ def solve_smoothed(
     strengths, newton = _first_strengths(problem, count), _takes_newton_steps(problem)
     problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem, count))
     penalties = sparse.hstack([problem.design.basis.penalties] * problem.outputs, format="csr")
-    fixed = _ridge(replace(problem, strengths=0 * strengths))
-    sizes = np.tile(problem.design.mean_square, problem.outputs) / _largest_effect(problem) ** 2
+    fixed = replace(problem, strengths=0 * strengths).flat_l2
+    sizes = np.tile(problem.design.mean_square, problem.outputs) / _prior_scale(problem) ** 2
     if problem.family.nuisance:
         problem = estimated_at(problem, coef)
     point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
-    rounding = ROUNDING * abs(point.value)  # What a near-perfect fit cannot see past.
+    rounding = ROUNDING * abs(point.value)  # The least change that the objective can show.
 
     for _ in range(_MOST_ROUNDS):
         if problem.family.nuisance:
@@ -67,12 +67,12 @@ def solve_smoothed(
                 point = problem.evaluate(point.coef)
         model = WorkingModel.at(problem, point, count)
         strengths = fellner_schall(model, penalties, strengths, fixed, sizes)
-        strengths = _restrained(problem, strengths, model)
+        strengths = _with_edf_capped(problem, strengths, model)
         before, problem = problem, replace(problem, strengths=strengths)
-        optimum = model.optimum(_ridge(problem))
+        optimum = model.optimum(problem.flat_l2)
         if newton:
-            proposed = optimum.coef.reshape(problem.outputs, -1).T
-            point = _towards(problem, _repriced(point, before, problem), proposed)
+            proposed = problem.unflat(optimum.coef)
+            point = _searched_towards(problem, _with_new_ridge(point, before, problem), proposed)
         else:
             point = _solved(problem, point.coef)
         # A step that the search has cut short is no sign of being near.
@@ -83,13 +83,13 @@ def solve_smoothed(
     if newton and not problem.family.nuisance:
         if point.value < 1e6 * rounding:
             tolerance = max(tolerance, rounding / max(point.value, rounding, 1e-300))
-        result = minimize(problem, _Chord(problem, optimum), point.coef, tolerance)
+        result = minimize(problem, _FixedHessian(problem, optimum), point.coef, tolerance)
     else:
         problem, result = solve(problem, point.coef, tolerance)
     inverse, *others = optimum.roots
     return problem, SmoothResult(
         *(result.coef, result.loss, result.history, result.stop),
-        edf=optimum.edf.reshape(problem.outputs, -1).T,
+        edf=problem.unflat(optimum.edf),
         inverse=None if others else inverse,
         noise=model.noise(optimum),
     )
@@ -100,7 +100,7 @@ def _has_settled(problem: Problem, model: WorkingModel, optimum: Optimum, step: 
     moved = step @ model.times(step)
     if model.is_exact or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
         return True
-    same_hessian = problem.family.link != "identity" and moved < _STILL**2 * model.diagonal[0]
+    same_hessian = problem.family.link != "identity" and moved < _SMALL_MOVE**2 * model.diagonal[0]
     return same_hessian and moved < (model.dispersion or 1) / 10
 
 
@@ -126,13 +126,16 @@ def _least_ridge(problem: Problem, count: float) -> float:
     return 1e-11 * problem.null.curvature.max() + bool(problem.design.schema.labels) * 0.01 / count
 
 
-def _largest_effect(problem: Problem) -> float:
-    """A soft limit, without which a term that nearly separates the rows grows for ever."""
+def _prior_scale(problem: Problem) -> float:
+    """Return the scale of the half-normal prior on the size of each smooth term's effect.
+
+    Without it, a term that nearly separates the rows would grow without bound.
+    """
     return np.inf if problem.family.link == "identity" else 3.0
 
 
 def _first_strengths(problem: Problem, count: float) -> np.ndarray:
-    """Start each penalty where a typical one of its coefficients weighs as much as a few rows."""
+    """Start each penalty's geometric mean at `3 / count ** 0.2` of its columns' curvature."""
     each, squares = problem.design.basis.penalties, problem.design.mean_square
     logs = each.copy()
     logs.data = np.log(logs.data)
@@ -142,8 +145,8 @@ def _first_strengths(problem: Problem, count: float) -> np.ndarray:
     return 3 * count**-0.2 * problem.null.curvature.mean() * spread / typical
 
 
-def _restrained(problem: Problem, strengths: np.ndarray, model: WorkingModel) -> np.ndarray:
-    """Raise the weakest strengths until the smooth terms leave some rows to tell the noise from.
+def _with_edf_capped(problem: Problem, strengths: np.ndarray, model: WorkingModel) -> np.ndarray:
+    """Raise the weakest strengths until the smooth terms leave residual degrees of freedom.
 
     A robust scale of the residuals vanishes as soon as a fit passes through half of the rows.
     """
@@ -152,7 +155,8 @@ def _restrained(problem: Problem, strengths: np.ndarray, model: WorkingModel) ->
     most = left * (1 / 3 if _has_scale(problem) else 0.9)
     floor = 1e-9 * _first_strengths(problem, model.count)
     while is_smooth.sum() > most:
-        if not model.optimum(_ridge(replace(problem, strengths=strengths))).edf @ is_smooth > most:
+        edf = model.optimum(replace(problem, strengths=strengths).flat_l2).edf
+        if not edf @ is_smooth > most:
             break
         strengths = np.maximum(strengths, floor := 3 * floor)
     return strengths
@@ -167,41 +171,38 @@ def _takes_newton_steps(problem: Problem) -> bool:
     return smooth and problem.free.sum() <= MAX_MATRIX_SIDE
 
 
-def _ridge(problem: Problem) -> np.ndarray:
-    return np.tile(problem.l2[:, 0], problem.outputs)
-
-
 def _solved(problem: Problem, start: np.ndarray) -> Point:
     result = solve_penalised(problem, start, 1e-7)
     return Point(result.coef, result.loss, np.zeros_like(start))
 
 
-def _repriced(point: Point, before: Problem, after: Problem) -> Point:
-    pull = (after.l2 - before.l2) * point.coef
-    return Point(point.coef, point.value + np.vdot(pull, point.coef) / 2, point.gradient + pull)
+def _with_new_ridge(point: Point, before: Problem, after: Problem) -> Point:
+    """Restate the objective and its gradient under other strengths, without a pass."""
+    change = (after.l2 - before.l2) * point.coef
+    return Point(point.coef, point.value + np.vdot(change, point.coef) / 2, point.gradient + change)
 
 
-def _towards(problem: Problem, point: Point, proposed: np.ndarray) -> Point:
+def _searched_towards(problem: Problem, point: Point, proposed: np.ndarray) -> Point:
     step = proposed - point.coef
     proposal = Proposal(step, -float(np.vdot(point.gradient, step)) / 2)
     return search(problem, point, proposal, ROUNDING * abs(point.value))[0] or point
 
 
-class _Chord:
+class _FixedHessian:
     """L-BFGS from the last round's Hessian, which is within a few percent of the optimum's."""
 
     tolerance = 1e-14
 
     def __init__(self, problem: Problem, optimum: Optimum) -> None:
-        self.problem, self._memory = problem, Memory(problem.free.size)
+        self.problem, self._lbfgs = problem, LBFGS(problem.free.size)
         ((self._positions, self._root),) = optimum.roots
 
     def propose(self, point: Point) -> Proposal:
-        self._memory.observe(point)
-        step = self._memory.direction(point.gradient, self._precondition, False)
+        self._lbfgs.observe(point)
+        step = self._lbfgs.direction(point.gradient, self._precondition, False)
         return Proposal(step, abs(float(np.vdot(point.gradient, step))) / 2)
 
     def _precondition(self, gradient: np.ndarray) -> np.ndarray:
         step = np.zeros(gradient.size)
         step[self._positions] = self._root @ (flat(gradient)[self._positions] @ self._root)
-        return step.reshape(self.problem.outputs, -1).T
+        return self.problem.unflat(step)

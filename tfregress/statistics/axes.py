@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.columns import shown_level
 
 _BINS = 40
 _POINTS = 201
@@ -171,7 +171,7 @@ class Names:
         if not self.levels:
             return [f"{value:.15g}" for value in values]
         names = (self.levels[code] for code in values)
-        return ["(missing)" if name == MISSING_LEVEL else name for name in names]
+        return list(map(shown_level, names))
 
 
 Axis: TypeAlias = Line | Cycle | Names

@@ -101,9 +101,7 @@ class Contrasts:
             return np.square(spread).sum(axis=1)
         # An absorbed level's coefficient is its own mean, less what the other terms explain of it.
         levels, others = self.rows[:, is_absorbed], Split(basis, absorbed.which).positions
-        root = np.zeros((len(others), covariance.root.shape[1]))
-        root[np.isin(others, covariance.positions)] = covariance.root
-        spread = spread[:, :, 0] - levels @ absorbed.means.times(root)
+        spread = spread[:, :, 0] - levels @ absorbed.means.times(covariance.root_at(others))
         return (np.square(spread).sum(axis=1) + np.square(levels) @ absorbed.inverse)[:, None]
 
 

@@ -57,11 +57,16 @@ class Covariance:
                 own[rows, columns] = basis.in_own_units(spread)[terms[rows]]
         return own
 
+    def root_at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the root's rows among more positions, in the same order. The others are zero."""
+        root = np.zeros((len(positions), self.root.shape[1]))
+        root[np.isin(positions, self.positions)] = self.root
+        return root
+
     def eta_variance(self, basis: Basis, block: Block) -> np.ndarray:
         """Return the variance of each row's linear predictor, for a model with one output."""
         if self.levels is None:
-            root = np.zeros((len(used := np.union1d(0, self.positions)), self.root.shape[1]))
-            root[np.isin(used, self.positions)] = self.root
+            root = self.root_at(used := np.union1d(0, self.positions))
             return np.square(basis.matrix(block).select(used) @ root).sum(axis=1)
         columns, codes = Split(basis, self.levels.which), self.levels.codes(basis, block)
         rows = self.levels.within(columns, block).dense()
@@ -109,10 +114,10 @@ class Bread:
         cls, problem: Problem, result: FitResult, curvature: Curvature | None = None
     ) -> Self | None:
         """Invert the solver's factor if it will do, or else a new one. `None` if it is singular."""
-        design, free = problem.design, problem.free
+        free = problem.free
 
         def weighted(block: Block) -> np.ndarray:
-            eta = problem.eta(block, design.basis.matrix(block), result.coef)[:, 0]
+            eta = problem.single_eta(block, result.coef)
             own = (curvature or problem.family.curvature)(block.target, eta)
             return np.maximum(own, 0) * block.weight
 
@@ -141,7 +146,7 @@ class Bread:
         basis, std_err = problem.design.basis, np.full(problem.free.size, np.nan)
         if self.absorbed is None or covariance.levels is None:
             std_err[covariance.positions] = np.linalg.norm(covariance.own_root(basis), axis=1)
-            return std_err.reshape(problem.outputs, -1).T
+            return problem.unflat(std_err)
         # The levels' means are independent of each other, and of the other coefficients.
         category, own = basis.levels[covariance.levels.which], covariance.levels.inverse
         variance = np.full(basis.size, np.nan)

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from tfregress.errors import SettingError
+from tfregress.solvers.problem import flat
 from tfregress.statistics.covariance import Covariance
 from tfregress.terms.predictor import Predictor
 
@@ -136,18 +137,18 @@ class Estimates:
         coef = self.coef.copy()
         if self.dependent is not None:
             coef[self.dependent] = np.nan
-        columns = {"coef": (coef := coef[first:].T.ravel())}
+        columns = {"coef": (coef := flat(coef[first:]))}
         if self.std_err is not None:
-            std_err = self.std_err[first:].T.ravel()
+            std_err = flat(self.std_err[first:])
             with np.errstate(divide="ignore", invalid="ignore"):
                 statistic = coef / std_err
-            reach = special.stdtrit(self.freedom, (1 + confidence) / 2) * std_err
+            margin = special.stdtrit(self.freedom, (1 + confidence) / 2) * std_err
             columns |= {
                 "std_err": std_err,
                 "statistic": statistic,
                 "p_value": 2 * special.stdtr(self.freedom, -np.abs(statistic)),
-                "ci_low": coef - reach,
-                "ci_high": coef + reach,
+                "ci_low": coef - margin,
+                "ci_high": coef + margin,
             }
         if ratios:
             sources = {"ratio": "coef", "ratio_low": "ci_low", "ratio_high": "ci_high"}

@@ -10,9 +10,13 @@ from tfregress.solvers.history import FitResult
 from tfregress.solvers.problem import Problem
 from tfregress.statistics.covariance import Covariance
 from tfregress.statistics.estimates import Noise
-from tfregress.statistics.goodness import Residuals
+from tfregress.statistics.goodness import ResidualSums
 from tfregress.statistics.intervals import has_intervals
 from tfregress.statistics.zeros import matching_zeros
+
+# Overdispersion is reported if variances are this many times too small, at this level of Pearson's
+# chi-squared test.
+_NOTABLE_EXCESS, _SIGNIFICANCE = 1.25, 1e-3
 
 
 @dataclass(frozen=True)
@@ -26,32 +30,33 @@ class Fitted:
     problem: Problem
     result: FitResult
     weights: Weights
-    residuals: Residuals
+    residuals: ResidualSums
     used: float
 
     @property
-    def left(self) -> float:
-        """The residuals' degrees of freedom."""
+    def df_residual(self) -> float:
         return self.residuals.count - self.used
 
     @property
     def freedom(self) -> float:
         """The degrees of freedom of a t statistic, or infinity if the scale is known."""
         family = self.problem.family
-        return float(self.left) if family.has_dispersion or not family.is_likelihood else np.inf
+        return (
+            float(self.df_residual) if family.has_dispersion or not family.is_likelihood else np.inf
+        )
 
     @property
     def is_overdispersed(self) -> bool:
-        """Whether the excess both matters to the errors and is beyond chance."""
+        """Whether a family with a fixed dispersion understates the variance, beyond chance."""
         residuals = self.residuals
-        if self.problem.family.has_dispersion or not residuals.excess > 1.25:
+        if self.problem.family.has_dispersion or not residuals.excess > _NOTABLE_EXCESS:
             return False
         per_row = residuals.pearson * residuals.count / self.problem.design.weight
-        return bool(special.chdtrc(self.left, per_row) < 1e-3)
+        return bool(special.chdtrc(self.df_residual, per_row) < _SIGNIFICANCE)
 
     def noise(self, inverse: Covariance) -> Noise | None:
         """Describe a new observation, which has the average weight if weights are relative."""
-        problem, count, freedom = self.problem, self.residuals.count, self.left
+        problem, count, freedom = self.problem, self.residuals.count, self.df_residual
         if not has_intervals(problem.family):
             return None
         if problem.family.has_dispersion or self.is_overdispersed:

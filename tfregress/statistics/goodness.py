@@ -15,7 +15,7 @@ from tfregress.solvers.problem import Problem
 
 
 @dataclass(frozen=True)
-class Residuals:
+class ResidualSums:
     """Weighted sums over the rows.
 
     Attributes:
@@ -37,7 +37,7 @@ class Residuals:
         design, family, coef = problem.design, problem.family, result.coef
         count = design.weight if weights.counts else design.rows
         loss = result.loss - (perfect := family.perfect_loss(design.source))
-        loss -= problem.paid(coef) if problem.is_penalised else 0
+        loss -= problem.penalty_at(coef) if problem.is_penalised else 0
         deviance, null = max(2 * design.weight * float(loss), 0), problem.start()
         if problem.has_normal_equations and not isinstance(result, AbsorbedResult):
             return cls(count, deviance, design.weight * design.normal_equations.square, deviance)
@@ -61,7 +61,11 @@ class Residuals:
 
 
 def fit_statistics(
-    problem: Problem, coef: np.ndarray, weights: Weights, residuals: Residuals, used: float | None
+    problem: Problem,
+    coef: np.ndarray,
+    weights: Weights,
+    residuals: ResidualSums,
+    used: float | None,
 ) -> dict[str, float]:
     """Name the statistics that the fit has, with statsmodels' definitions.
 
@@ -93,7 +97,7 @@ def fit_statistics(
 
 
 def _likelihood(
-    problem: Problem, coef: np.ndarray, weights: Weights, residuals: Residuals, dispersion: float
+    problem: Problem, coef: np.ndarray, weights: Weights, residuals: ResidualSums, dispersion: float
 ) -> float:
     """Least squares takes the variance that maximises it. Relative weights divide a dispersion."""
     design, family, count = problem.design, problem.family, residuals.count

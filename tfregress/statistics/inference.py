@@ -9,11 +9,11 @@ from tfregress.solvers.history import FitResult
 from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.smoothed import SmoothResult
-from tfregress.statistics.errors import unpenalised_errors
 from tfregress.statistics.estimates import BIASED, FEW_ROWS, INEXACT, Estimates
 from tfregress.statistics.fitted import Fitted
-from tfregress.statistics.goodness import Residuals, fit_statistics
+from tfregress.statistics.goodness import ResidualSums, fit_statistics
 from tfregress.statistics.posterior import classifier_posterior, penalised_noise, smooth_errors
+from tfregress.statistics.standard_errors import unpenalised_errors
 
 
 def infer(
@@ -31,7 +31,9 @@ def infer(
     """
     coef = in_own_units(result, problem.design.basis)
     freedoms = result.edf if isinstance(result, SmoothResult) else problem.free
-    fit = Fitted(problem, result, weights, Residuals.of(problem, result, weights), freedoms.sum())
+    fit = Fitted(
+        problem, result, weights, ResidualSums.of(problem, result, weights), freedoms.sum()
+    )
     used: float | None = fit.used
     if isinstance(result, SmoothResult):
         estimates = smooth_errors(fit, result, coef, cov_type)
@@ -55,6 +57,6 @@ def _why_no_errors(fit: Fitted) -> str:
         return f"they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients{besides}"
     if fit.result.stop.failed:
         return INEXACT
-    if fit.left <= 0:
+    if fit.df_residual <= 0:
         return FEW_ROWS
     return "" if fit.used else "no coefficient was estimated"

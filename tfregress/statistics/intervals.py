@@ -15,7 +15,9 @@ from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
 from tfregress.terms.smooth import Smooth
 
+# Past this variance of `eta`, the delta method fails under a log link.
 _MOST_VARIANCE = 2.0
+# Below this, the square of a mean underflows.
 _LOWEST_ETA = -300.0
 
 
@@ -54,9 +56,9 @@ def prediction_interval(
 
     def step(block: Block) -> np.ndarray:
         eta = predictor.block_eta(block)[:, 0]
-        variance = noise.covariance.eta_variance(basis, block) + _unseen(predictor, block)
+        variance = noise.covariance.eta_variance(basis, block) + _unseen_variance(predictor, block)
         if noise.prior is not None:
-            variance += _unlearnt(basis, noise.prior, block)
+            variance += _unlearnt_variance(basis, noise.prior, block)
         with np.errstate(all="ignore"):
             ends = _ends(family, noise, level, eta, variance)
         if not np.isfinite(ends).all():
@@ -76,16 +78,16 @@ def _ends(
 
     if family.link == "identity":
         return around(eta, variance)
-    # Where `eta` is very uncertain the delta method fails, and each end starts from `eta`'s own.
+    # Where the delta method fails, each end is taken around that end of `eta`'s own interval.
     vague, floor = variance > _MOST_VARIANCE, np.finfo(np.float64).eps
-    reach = special.ndtri((1 + level) / 2) * np.sqrt(variance[vague])
+    margin = special.ndtri((1 + level) / 2) * np.sqrt(variance[vague])
     ends = around(np.maximum(eta, _LOWEST_ETA), np.where(vague, 0, variance) + floor)
-    for side, end in enumerate([eta[vague] - reach, eta[vague] + reach]):
+    for side, end in enumerate([eta[vague] - margin, eta[vague] + margin]):
         ends[vague, side] = around(np.maximum(end, _LOWEST_ETA), floor)[:, side]
     return ends
 
 
-def _unseen(predictor: Predictor, block: Block) -> np.ndarray:
+def _unseen_variance(predictor: Predictor, block: Block) -> np.ndarray:
     """A level that training did not have may differ from the average as much as those it had."""
     basis, variance = predictor.basis, np.zeros(len(block))
     for category, codes in zip(basis.levels, basis.level_codes(block), strict=True):
@@ -95,7 +97,7 @@ def _unseen(predictor: Predictor, block: Block) -> np.ndarray:
     return variance
 
 
-def _unlearnt(basis: Basis, prior: np.ndarray, block: Block) -> np.ndarray:
+def _unlearnt_variance(basis: Basis, prior: np.ndarray, block: Block) -> np.ndarray:
     """Return the variance of smooth effects that training had no rows for, such as new levels'."""
 
     def squares(axis: Axis) -> Matrix:

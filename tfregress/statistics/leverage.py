@@ -14,7 +14,7 @@ POWERS = {"HC2": 0.5, "HC3": 1.0}
 
 @dataclass(frozen=True)
 class Leverage:
-    """That of each row of a block: `share * curvature * xᵀ H⁻¹ x`.
+    """The hat value of each row of a block: `share * curvature * xᵀ H⁻¹ x`.
 
     Attributes:
         share: The share of all the weight that one observation of each row has.
@@ -34,9 +34,9 @@ class Leverage:
 
     def _one_output(self, rows: slice, slopes: np.ndarray, power: float) -> np.ndarray:
         block, curvature = self.block.take(rows), self.bread.curvature
-        bends = (curvature or self.problem.family.curvature)(block.target, self.eta[rows, 0])
+        curvatures = (curvature or self.problem.family.curvature)(block.target, self.eta[rows, 0])
         variance = self.bread.inverse.eta_variance(self.problem.design.basis, block)
-        return slopes * _enlargement(self.share[rows] * bends * variance, power)[:, None]
+        return slopes * _enlargement(self.share[rows] * curvatures * variance, power)[:, None]
 
     def _several_outputs(self, rows: slice, slopes: np.ndarray, power: float) -> np.ndarray:
         """A row's leverage is a matrix, `BᵀB V`: its Hessian times the variance of its outputs.

@@ -13,11 +13,11 @@ from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.smoothed import SmoothResult
 from tfregress.statistics.covariance import Bread, Covariance, inverse_root
-from tfregress.statistics.errors import kind_of_errors, with_sandwich, with_standard_errors
 from tfregress.statistics.estimates import BIASED, FEW_ROWS, INEXACT, Estimates, Noise
 from tfregress.statistics.fitted import Fitted
 from tfregress.statistics.intervals import has_intervals
 from tfregress.statistics.sandwich import with_prior
+from tfregress.statistics.standard_errors import kind_of_errors, with_sandwich, with_standard_errors
 
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
 _MOST_PENALISED = 1024
@@ -36,7 +36,7 @@ def smooth_errors(
         if basis.is_smooth[span].any()
     }
     reason = _why_no_errors(problem, result)
-    if result.inverse is None or fit.left <= 0:
+    if result.inverse is None or fit.df_residual <= 0:
         return replace(Estimates.without_errors(coef, reason or FEW_ROWS), edf=edf)
     bread = Bread(Covariance(*result.inverse))
     posterior, noise = bread.inverse.scaled(result.noise), fit.noise(bread.inverse)
@@ -49,7 +49,7 @@ def smooth_errors(
         covariance = posterior
     else:
         estimates = with_sandwich(estimates, fit, bread, kind_of_errors(fit, cov_type))
-        prior = np.tile(problem.l2[:, 0], problem.outputs) * result.noise
+        prior = problem.flat_l2 * result.noise
         covariance = with_prior(estimates.checked_covariance(), bread.inverse, prior)
     estimates = replace(estimates, covariance=covariance, posterior=covariance)
     return with_standard_errors(estimates, fit, bread)
@@ -79,7 +79,7 @@ def penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
     The lasso's posterior is that of the coefficients that are not zero.
     """
     problem, result = fit.problem, fit.result
-    active = problem.free & ((result.coef != 0) | (problem.l1 == 0))
+    active = problem.active(result.coef)
     most = min(_MOST_PENALISED, fit.residuals.count / 2)
     if not (has_intervals(problem.family) and 0 < active.sum() <= most) or result.stop.failed:
         return None, None
@@ -90,7 +90,7 @@ def penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
 
 
 def classifier_posterior(fit: Fitted) -> Covariance | None:
-    """Return that of a ridge on a table, if it takes only hundredths of a second."""
+    """Return the Laplace approximation for a ridge classifier on a table, if that is quick."""
     problem, schema = fit.problem, fit.problem.design.schema
     if not (schema.named and schema.labels) or problem.penalty.l1 or fit.result.stop.failed:
         return None

@@ -28,7 +28,7 @@ from tfregress.terms.matrix import DesignMatrix
 def robust(
     problem: Problem, coef: np.ndarray, bread: Bread, weights: Weights, cov_type: str
 ) -> Covariance:
-    """Return the covariance that takes the rows as independent, without HC1's factor."""
+    """Return White's heteroscedasticity-consistent covariance, without HC1's factor."""
     design, inverse, absorbed = problem.design, bread.inverse, bread.absorbed
 
     def scores(block: Block, matrix: DesignMatrix) -> np.ndarray:
@@ -41,7 +41,7 @@ def robust(
 
     if design.basis.has_smooths:  # Their meat is singular as a rule, and has no factor.
         meat = inverse.root.T @ mean_products(problem, scores) @ inverse.root
-        return _around(inverse, meat / design.weight)
+        return _sandwich(inverse, meat / design.weight)
     if absorbed is None:
         meat = factor_products(problem, scores) @ inverse.root
         return Covariance(inverse.positions, inverse.root @ meat.T / np.sqrt(design.weight))
@@ -52,11 +52,11 @@ def robust(
         return (whitened.T @ whitened,)
 
     (meat,) = design.source.cut_for(len(absorbed.kept)).fold(step)
-    return _around(inverse, meat / design.weight**2)
+    return _sandwich(inverse, meat / design.weight**2)
 
 
 def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
-    """Return the covariance that takes the clusters as independent, with no correction."""
+    """Return the cluster-robust covariance, with no small-sample correction."""
     design, outputs, absorbed = problem.design, problem.outputs, bread.absorbed
     basis, count, columns = design.basis, design.schema.clusters, Split(design.basis)
     if absorbed and len(absorbed.kept) == len(columns.numeric):
@@ -84,14 +84,14 @@ def clustered(problem: Problem, coef: np.ndarray, bread: Bread) -> Covariance:
         gradients = np.hstack([columns.dense(sums, clusters + count * a) for a in range(outputs)])
         whitened = gradients[:, chosen] @ inverse.root
         meat += whitened.T @ whitened
-    return _around(inverse, meat / design.weight**2)
+    return _sandwich(inverse, meat / design.weight**2)
 
 
 def with_prior(sandwich: Covariance, inverse: Covariance, prior: np.ndarray) -> Covariance:
     """Add `H⁻¹ diag(prior) H⁻¹`, by which a posterior exceeds the spread of its estimates."""
     spread = inverse.root.T * np.sqrt(prior[inverse.positions])
     own = linalg.solve_triangular(inverse.root, sandwich.root)
-    return _around(inverse, own @ own.T + spread @ spread.T)
+    return _sandwich(inverse, own @ own.T + spread @ spread.T)
 
 
 def steepness(family: Family, slopes: np.ndarray) -> np.ndarray:
@@ -136,7 +136,7 @@ def lone_levels(problem: Problem) -> np.ndarray:
     return lone
 
 
-def _around(inverse: Covariance, meat: np.ndarray) -> Covariance:
+def _sandwich(inverse: Covariance, meat: np.ndarray) -> Covariance:
     """Put the bread around a meat whose gradients have been multiplied by the bread's root."""
     values, vectors = np.linalg.eigh(meat)
     solid = values > 1e-15 * values.max(initial=0)

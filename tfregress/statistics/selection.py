@@ -26,6 +26,7 @@ from tfregress.terms.predictor import Predictor
 # The most log-likelihood by which a held-out row can score worse than under the intercept alone.
 # For least squares that is an error of five standard deviations of the target.
 _MOST_EXCESS = 12.5
+# The most times that a search is repeated with a new value of the family's nuisance.
 _MOST_SEARCHES = 4
 # About the most by which coordinate descent's rough optima change a mean held-out loss.
 _DESCENT_ERROR = 5e-3
@@ -61,11 +62,10 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
     """List penalties from one that leaves almost no model down to one that hardly matters."""
     design, penalised = problem.design, (problem.unit > 0) & problem.free
     tall = design.rows > design.basis.size
-    if problem.penalty.l1_ratio:
-        pull = np.abs(problem.evaluate(problem.start()).gradient) / np.where(
-            penalised, problem.unit, np.inf
-        )
-        top = (pull.max() or 1) / problem.penalty.l1_ratio
+    if problem.penalty.l1_ratio:  # As in glmnet, from the least alpha that leaves all at zero.
+        gradient = np.abs(problem.evaluate(problem.start()).gradient)
+        entries = gradient / np.where(penalised, problem.unit, np.inf)
+        top = (entries.max() or 1) / problem.penalty.l1_ratio
         count = 100 if problem.family.quadratic else 30
         return top * np.geomspace(1, 1e-4 if tall else 1e-2, count)
     # A ridge acts on a term from about where it equals the term's mean square.

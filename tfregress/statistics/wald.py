@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import special
 
 from tfregress.solvers.absorbed import LevelMeans
+from tfregress.solvers.problem import flat
 from tfregress.solvers.sums import Parts, Split
 from tfregress.statistics.covariance import Covariance, column_runs
 from tfregress.statistics.estimates import Estimates
@@ -22,7 +23,7 @@ def wald_tests(estimates: Estimates, predictor: Predictor, by_term: bool = False
         by_term: Test each term of a formula, and not all that involves each column.
     """
     covariance, basis, freedom = estimates.checked_covariance(), predictor.basis, estimates.freedom
-    coef, terms = predictor.coef.T.ravel()[covariance.positions], covariance.positions % basis.size
+    coef, terms = flat(predictor.coef)[covariance.positions], covariance.positions % basis.size
     tests = {}
     df: float
     parts = basis.parts if by_term else {}
@@ -32,7 +33,7 @@ def wald_tests(estimates: Estimates, predictor: Predictor, by_term: bool = False
         if covariance.levels and name == basis.levels[covariance.levels.which].column:
             wald, df = _absorbed(covariance, covariance.levels, predictor)
         if estimates.std_err is not None:
-            errors = estimates.std_err.T.ravel()[covariance.positions[chosen]]
+            errors = flat(estimates.std_err)[covariance.positions[chosen]]
             wald = np.nan if np.isnan(errors).any() else wald
         df = max(estimates.edf.get(name, df), 1) if df else df
         if np.isinf(freedom):
@@ -53,9 +54,7 @@ def _absorbed(
     """
     basis, own = predictor.basis, np.flatnonzero(levels.inverse)
     category, positions = basis.levels[levels.which], Split(basis, levels.which).positions
-    root = np.zeros((len(positions), covariance.root.shape[1]))
-    root[np.isin(positions, covariance.positions)] = covariance.root
-    effects = predictor.coef[category.span, 0]
+    root, effects = covariance.root_at(positions), predictor.coef[category.span, 0]
     constants = int(levels.inverse[category.first] > 0 and effects[category.first] == 0)
     gram = np.diag(np.r_[np.zeros(constants), np.ones(root.shape[1]), 0])
     for run in column_runs(len(own), len(positions)):

@@ -38,6 +38,10 @@ def loose(name: str) -> str:
     return " ".join(tidy(name).casefold().split())
 
 
+def shown_level(level: str) -> str:
+    return "(missing)" if level == MISSING_LEVEL else level
+
+
 def level_name(value: object) -> str:
     """Spell a value as a level, so that 3, 3.0 and "3" are one level."""
     if isinstance(value, float | np.floating) and value.is_integer():

@@ -63,11 +63,11 @@ class Axis(abc.ABC):
 class Curve(Axis):
     """B-splines with two difference penalties, as in P-splines (Eilers and Marx, 1996).
 
-    One is on the coefficients' steps. The other is on the changes of slope, and spares a straight
+    One is on first differences. The other is on second divided differences, and spares a straight
     line however the knots are spaced. Beyond the end knots the curve is flat.
 
     Attributes:
-        shapes: The `modes`, which are the eigenvectors of one penalty in the metric of the other.
+        shapes: The `modes`, which are the generalised eigenvectors of the two penalties.
         penalties: Their `roughness`.
     """
 
@@ -141,12 +141,9 @@ class Curve(Axis):
 
     @functools.cached_property
     def _pieces(self) -> np.ndarray:
-        """Return each interval's B-splines as cubics in its own share `t`, by Cox and de Boor."""
-        padded, start, length = (
-            _padded(self.knots, self.degree),
-            self.knots[:-1],
-            np.diff(self.knots),
-        )
+        """Return each interval's B-splines as cubics in `t` from 0 to 1 (Cox-de Boor recursion)."""
+        padded = _padded(self.knots, self.degree)
+        start, length = self.knots[:-1], np.diff(self.knots)
         pieces = np.zeros((len(start), self.nonzeros, 4))
         pieces[:, 0, 0] = 1
         for degree in range(1, self.nonzeros):

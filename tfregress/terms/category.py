@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Matrix
-from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.columns import shown_level
 from tfregress.tables.schema import Schema
 from tfregress.terms.matrix import indicators
 from tfregress.terms.survey import Survey
@@ -20,10 +20,7 @@ if TYPE_CHECKING:
 
 
 def level_names(schema: Schema, column: str) -> list[str]:
-    return [
-        f"{column}={'(missing)' if level == MISSING_LEVEL else level}"
-        for level in schema.levels[column]
-    ]
+    return [f"{column}={shown_level(level)}" for level in schema.levels[column]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,10 +36,6 @@ class Category(Term):
     shares: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     follows_standardize = False
-
-    @property
-    def label(self) -> str:
-        return " + ".join(self.columns)
 
     @property
     def size(self) -> int:

@@ -67,7 +67,7 @@ class Doubled:
     def sum(self, axis: int) -> "Doubled":
         """Round each addend to a grid on which their sum is exact, and add the remainders apart.
 
-        This is the extraction of Rump, Ogita and Oishi.
+        This is the extraction of Rump, Ogita and Oishi (2008).
         """
         bound = np.abs(self.high).sum(axis, keepdims=True)
         grid = np.ldexp(4.0, np.frexp(bound)[1])

@@ -1,6 +1,7 @@
 """Rows together with the basis that was learnt from them."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -95,8 +96,13 @@ class Design:
             return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
         return rows.cut_for_gram(terms, min(terms, self.cells), grams)
 
-    def thinned(self, step: int) -> "Design":
-        """Keep every `step`-th row, with a weight that stands for the others too."""
+    def sample_for_rank(self, terms: int, longest_stride: int = sys.maxsize) -> "Design | None":
+        """Take a systematic sample that stands for all rows. If it has full rank, so do they.
+
+        It has at least 4 rows a term and 3,000 in all. Over an eighth of the rows, it is `None`.
+        """
+        if (step := min(self.rows // max(4 * terms, 3000), longest_stride)) < 8:
+            return None
 
         def shrink(block: Block) -> Block:
             return block.take(slice(0, None, step)).reweighted(np.array(step))

@@ -30,10 +30,7 @@ class Explanation:
         schema = self.predictor.schema
         labels = ["intercept", *self.predictor.basis.parts]
         labels += ["offset"] * bool(schema.offset_columns) + ["smearing"] * len(self._smearing)
-        terms = pd.Index(primed(labels), name="term")
-        if schema.outputs == 1:
-            return terms
-        return pd.MultiIndex.from_product([schema.classes, terms], names=["class", "term"])
+        return self.predictor.index_of(primed(labels))
 
     def effects(self, block: Block) -> np.ndarray:
         """Return `[rows, columns]`."""

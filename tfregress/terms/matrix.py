@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Matrix, Rows, are_ones, dense, ones
-from tfregress.terms.products import column_products, product
+from tfregress.terms.matmul import column_products, product
 from tfregress.terms.rotated import Rotated, rotated_gram
 from tfregress.terms.scaling import Scaling
 

@@ -22,10 +22,6 @@ class Number(Term):
     plain = True
 
     @property
-    def label(self) -> str:
-        return " + ".join(self.columns)
-
-    @property
     def size(self) -> int:
         return len(self.numbers)
 

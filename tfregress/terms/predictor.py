@@ -15,7 +15,7 @@ from tfregress.families import Family, family_for
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.source import Source
-from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.tables.columns import shown_level
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis, primed
 
@@ -38,7 +38,7 @@ def filled_notice(missing: Mapping[str, int]) -> str:
 
 
 def unseen_notice(column: str, levels: Iterable[str]) -> str:
-    names = listing(levels, lambda name: repr("(missing)" if name == MISSING_LEVEL else name[:80]))
+    names = listing(levels, lambda name: repr(shown_level(name)[:80]))
     return (
         f"Column {column!r} has levels that training did not: {names}. "
         "They get the column's average effect."
@@ -68,7 +68,11 @@ class Predictor:
 
     def index(self, intercept: bool) -> pd.Index:
         """Label the coefficients by term, or by class and term for a softmax."""
-        terms = pd.Index(self.term_names[0 if intercept else 1 :], name="term")
+        return self.index_of(self.term_names[0 if intercept else 1 :])
+
+    def index_of(self, labels: list[str]) -> pd.Index:
+        """Make an index of some terms, which a softmax has for each class."""
+        terms = pd.Index(labels, name="term")
         if self.schema.outputs == 1:
             return terms
         return pd.MultiIndex.from_product([self.schema.classes, terms], names=["class", "term"])

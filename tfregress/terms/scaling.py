@@ -10,7 +10,7 @@ from scipy import sparse
 from tfregress.rows.block import Matrix, are_ones, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.terms.compensated import Doubled, Numbers
-from tfregress.terms.products import product
+from tfregress.terms.matmul import product
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Moments(NamedTuple):
 
     @staticmethod
     def merge(left: Arrays, right: Arrays) -> "Moments":
-        """Chan's update, which stays accurate however far the mean is from zero."""
+        """The pairwise update of Chan, Golub and LeVeque, accurate however large the mean."""
         a, b = Moments(*left), Moments(*right)
         weight = a.weight + b.weight
         share = np.divide(b.weight, weight, out=np.zeros_like(weight), where=weight > 0)
@@ -120,14 +120,12 @@ def _dense_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, 
     mean, raw = _sums(values, weight, total)
     squares = raw - total * mean**2
     if total and (cancelled := np.flatnonzero(squares <= 1e-3 * raw)).size:
-        # Measuring from one of the rows avoids that, and gives a constant column exactly 0.
+        # Over three digits cancelled. Shifting by one row avoids that, and gives a constant 0.
         shifted = values.take(cancelled, axis=1)
         shifted -= (origin := shifted[weight.argmax()].copy())
         offset, raw = _sums(shifted, weight, total)
-        mean[cancelled], squares[cancelled] = (
-            origin + offset,
-            np.maximum(raw - total * offset**2, 0),
-        )
+        mean[cancelled] = origin + offset
+        squares[cancelled] = np.maximum(raw - total * offset**2, 0)
     return mean, squares
 
 

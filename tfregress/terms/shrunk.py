@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from tfregress.errors import DataError, SettingError
+from tfregress.errors import DataError
 from tfregress.tables.schema import Schema
 from tfregress.terms.axes import Axis
 from tfregress.terms.grammar import Factor
-from tfregress.terms.smooth import Smooth
+from tfregress.terms.smooth import Smooth, distinct_columns
 from tfregress.terms.survey import Survey
 from tfregress.terms.tally import Tally
 
@@ -25,9 +25,7 @@ class Shrunk(Smooth):
 
     @classmethod
     def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
-        if len(set(call.columns)) < len(call.columns):
-            raise SettingError(f"{call} needs two different columns.")
-        return cls.on(schema, call.columns, text=str(call))
+        return cls.on(schema, distinct_columns(call), text=str(call))
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         axes = self.level_axes(survey, tallies, self.tallied)

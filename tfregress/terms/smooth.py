@@ -11,13 +11,14 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, SettingError
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import add
 from tfregress.tables.schema import Schema
 from tfregress.terms.axes import Axis, Codes, Values
 from tfregress.terms.category import level_names
+from tfregress.terms.grammar import Factor
 from tfregress.terms.rotated import Rotated, Rotation
 from tfregress.terms.scaling import Scaling
 from tfregress.terms.survey import Pass, Survey
@@ -232,6 +233,12 @@ class Smooth(Term):
 
     def recentred(self, coef: np.ndarray, scaling_of: ScalingOf) -> tuple[Self, np.ndarray]:
         return self, coef
+
+
+def distinct_columns(call: Factor) -> list[str]:
+    if len(set(call.columns)) < len(call.columns):
+        raise SettingError(f"{call} needs two different columns.")
+    return call.columns
 
 
 def _outer(vectors: Sequence[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,7 @@ from tfregress.errors import DataError, SettingError
 from tfregress.tables.schema import Schema
 from tfregress.terms.axes import Axis, Curve
 from tfregress.terms.grammar import Factor
-from tfregress.terms.smooth import Smooth
+from tfregress.terms.smooth import Smooth, distinct_columns
 from tfregress.terms.survey import Survey
 from tfregress.terms.tally import Tally
 
@@ -42,9 +42,7 @@ class Spline(Smooth):
 
     @classmethod
     def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
-        columns, curves = call.columns, len(call.arguments)
-        if len(set(columns)) < len(columns):
-            raise SettingError(f"{call} needs two different columns.")
+        columns, curves = distinct_columns(call), len(call.arguments)
         for name in columns[:curves]:
             if name in schema.levels:
                 raise DataError(

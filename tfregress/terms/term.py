@@ -142,9 +142,9 @@ class Term(abc.ABC):
     # What it is called.
 
     @property
-    @abc.abstractmethod
     def label(self) -> str:
-        """The term as a formula would spell it."""
+        """The term as a formula would spell it. By default that is the sum of its columns."""
+        return " + ".join(self.columns)
 
     @property
     @abc.abstractmethod
@@ -175,7 +175,7 @@ class Term(abc.ABC):
 
     @property
     def spills(self) -> list[tuple[int, Monomial, float]]:
-        """What multiplying out its centred factors leaves for the tables of lower products.
+        """The lower-order terms in the binomial expansion of its centred factors.
 
         Each entry is the position of one of its `tables`, the lower product, and a factor.
         """

@@ -1,4 +1,4 @@
-"""The course of the search: fit each column alone, and add what the residuals still show.
+"""Forward selection: fit each column alone, and add the terms that the residuals call for.
 
 It works on a sample of the training rows, and its only result is the text of a formula.
 """
@@ -17,7 +17,7 @@ from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.statistics.search.columns import Feature, features_of
 from tfregress.statistics.search.pairs import best_pairs
-from tfregress.statistics.search.residuals import Residuals
+from tfregress.statistics.search.residuals import WorkingResiduals
 from tfregress.statistics.search.trial import Trial
 from tfregress.tables.columns import Kind
 from tfregress.tables.schema import Schema
@@ -30,8 +30,8 @@ _MOST_CURVES = 600
 # The coefficients that the splines of single columns share, and those that the pairs share.
 _FOR_CURVES, _FOR_PAIRS = 600, 800
 _MOST_PAIRED, _MOST_PAIRS = 24, 16
-# Gains in log-likelihood. Chance seldom gives a clear one, and one that is worth a term is also
-# at least a share of the rows.
+# Gains in log-likelihood. Chance seldom gives one over `_CLEAR`. A term is added if its gain is
+# over `_WORTH_A_TERM`, and over `_PER_ROW` for each row.
 _CLEAR, _WORTH_A_TERM, _PER_ROW = 5.0, 0.5, 3e-4
 # A log link must have at most this share of the identity's squared error.
 _LOG_WINS = 0.95
@@ -122,7 +122,9 @@ class _Search:
         least = max(_WORTH_A_TERM, _PER_ROW * len(self.rows))
         return dict(self._exceptions(trial.residuals, least)) | dict(self._pairs(trial, least))
 
-    def _exceptions(self, residuals: Residuals, least: float) -> Iterator[tuple[Factor, float]]:
+    def _exceptions(
+        self, residuals: WorkingResiduals, least: float
+    ) -> Iterator[tuple[Factor, float]]:
         for factor, cells, chance in itertools.chain(*map(Feature.exceptions, self.alone)):
             gain = residuals.gain(cells) - chance
             if gain > least and not residuals.separates(cells):

@@ -1,4 +1,4 @@
-"""Choosing pairs of columns by the residuals in their two-way tables, as FAST does (Lou, 2013)."""
+"""Choosing pairs of columns by their two-way tables of residuals, as in FAST (Lou et al., 2013)."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 
 from tfregress.rows.threads import cores, parallel_map
 from tfregress.statistics.search.columns import BINS, Feature
-from tfregress.statistics.search.residuals import Residuals, gains
+from tfregress.statistics.search.residuals import WorkingResiduals, gains
 from tfregress.terms.grammar import Factor, Name
 
 # A spline's knots, by the number of bins that suited its table.
@@ -48,11 +48,13 @@ class Pair(NamedTuple):
         return first.call("shrunk", Name(second.name)), first.distinct * second.distinct
 
 
-def best_pairs(edf: Mapping[Feature, float], residuals: Residuals, least: float) -> Iterator[Pair]:
+def best_pairs(
+    edf: Mapping[Feature, float], residuals: WorkingResiduals, least: float
+) -> Iterator[Pair]:
     """Yield the pair that gains most, again and again, each time on what the others have left.
 
     The caller has the residuals absorb each pair that it takes. A gain seldom grows by that, so
-    only the leader is scored anew.
+    only the leader is scored anew (lazy greedy selection).
 
     Args:
         edf: The columns to pair, each with the degrees of freedom of its effect alone.
@@ -68,7 +70,9 @@ def best_pairs(edf: Mapping[Feature, float], residuals: Residuals, least: float)
 
 
 def _scored(
-    pairs: Sequence[tuple[Feature, Feature]], edf: Mapping[Feature, float], residuals: Residuals
+    pairs: Sequence[tuple[Feature, Feature]],
+    edf: Mapping[Feature, float],
+    residuals: WorkingResiduals,
 ) -> list[Pair]:
     def curves(pair: tuple[Feature, Feature]) -> int:
         return pair[0].is_curve + pair[1].is_curve
@@ -84,7 +88,9 @@ def _scored(
 
 
 def _scored_alike(
-    pairs: Sequence[tuple[Feature, Feature]], edf: Mapping[Feature, float], residuals: Residuals
+    pairs: Sequence[tuple[Feature, Feature]],
+    edf: Mapping[Feature, float],
+    residuals: WorkingResiduals,
 ) -> list[Pair]:
     """Score pairs whose first columns are of one kind, and whose second ones are too."""
     from tfregress.kernels.cells import add_by_cell

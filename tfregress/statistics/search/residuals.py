@@ -1,8 +1,9 @@
-"""What a fit leaves unexplained, and how much of that an effect for each of some cells would find.
+"""Scoring a candidate term from a fit's working residuals, summed by the term's cells.
 
 Each cell's effect is taken as random, with the variance that suits the residuals best. The gain is
 then in the log of the marginal likelihood, so it charges for the number of cells, and a gain of
-more than a few is seldom chance.
+more than a few is seldom chance. With each cell's summed slope `g` and curvature `h`, and the
+variance `v`, it is `Σ (v g² / (1 + v h) - log(1 + v h)) / 2`.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ _VARIANCES = 5.0 ** np.arange(8)
 
 
 @dataclass
-class Residuals:
+class WorkingResiduals:
     """Each row's slope and curvature, in units of log-likelihood.
 
     Attributes:
@@ -40,14 +41,14 @@ class Residuals:
     ) -> Self:
         family, events = problem.family, None
         if family.is_likelihood:
-            bends = family.information(rows.target, family.eta(eta)).reshape(eta.shape)
+            curvatures = family.information(rows.target, family.eta(eta)).reshape(eta.shape)
         else:
-            bends = np.maximum(family.curvature(rows.target, eta[:, 0]), 0).mean() + 0 * eta
+            curvatures = np.maximum(family.curvature(rows.target, eta[:, 0]), 0).mean() + 0 * eta
         scale = (rows.weight / problem.design.weight / result.noise)[:, None]
         slopes, dispersion = problem.slopes(rows, eta), result.noise * count
         # Half of each row's variance is its own squared slope, so that an outlier gains little.
-        bends = (bends + slopes**2 / dispersion) / 2
-        values = np.stack([slopes * scale, bends * scale], axis=2).reshape(len(rows), -1)
+        curvatures = (curvatures + slopes**2 / dispersion) / 2
+        values = np.stack([slopes * scale, curvatures * scale], axis=2).reshape(len(rows), -1)
         if np.isfinite(family.lowest_mean) and not problem.design.schema.labels:
             events = rows.target > family.lowest_mean
         return cls(values, events, np.zeros(eta.shape))
@@ -66,12 +67,12 @@ class Residuals:
     def absorb(self, cells: np.ndarray) -> None:
         """Take the cells' shrunken effects out of the slopes, so that no other term finds them."""
         sums = self.sums(cells)
-        slopes, bends = sums[:, ::2], sums[:, 1::2]
-        ridge = bends.sum(axis=0).mean() / _VARIANCES[gains(sums[None])[0].argmax()]
-        effects = (-slopes / (bends + ridge))[cells]
+        slopes, curvatures = sums[:, ::2], sums[:, 1::2]
+        ridge = curvatures.sum(axis=0).mean() / _VARIANCES[gains(sums[None])[0].argmax()]
+        effects = (-slopes / (curvatures + ridge))[cells]
         self.values[:, ::2] += self.values[:, 1::2] * effects
         self.found += effects
-        self.edf += np.sum(bends / (bends + ridge))
+        self.edf += np.sum(curvatures / (curvatures + ridge))
 
 
 def gains(sums: np.ndarray, charged: np.ndarray | float = 1.0) -> np.ndarray:
@@ -82,9 +83,9 @@ def gains(sums: np.ndarray, charged: np.ndarray | float = 1.0) -> np.ndarray:
     """
     total = sums[0, :, 1::2].sum(axis=0).mean()
     squares = (sums[..., ::2] ** 2 / total).reshape(len(sums), -1).astype(np.float32)
-    bends = (sums[..., 1::2] / total).reshape(len(sums), -1).astype(np.float32)
+    curvatures = (sums[..., 1::2] / total).reshape(len(sums), -1).astype(np.float32)
     each = []
     for variance in _VARIANCES.tolist():
-        spread = 1 + variance * bends
+        spread = 1 + variance * curvatures
         each.append((variance * np.sum(squares / spread, 1) - charged * np.log(spread).sum(1)) / 2)
     return np.column_stack(each)

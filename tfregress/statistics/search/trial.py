@@ -12,9 +12,9 @@ from tfregress.families.logged import log_targets
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers.penalty import Penalty
-from tfregress.solvers.problem import Problem
+from tfregress.solvers.problem import Problem, flat
 from tfregress.solvers.smoothed import SmoothResult, solve_smoothed
-from tfregress.statistics.search.residuals import Residuals
+from tfregress.statistics.search.residuals import WorkingResiduals
 from tfregress.tables.schema import Schema
 from tfregress.terms.crossing import Crossing
 from tfregress.terms.design import Design, learn_design
@@ -63,13 +63,13 @@ class Trial:
         return np.concatenate(self.problem.design.source.gather(lambda b: basis.eta(b, coef)))
 
     @functools.cached_property
-    def residuals(self) -> Residuals:
+    def residuals(self) -> WorkingResiduals:
         rows = self.problem.design.source.take(slice(None))
-        return Residuals.of(self.problem, self.result, rows, self.eta, self.count)
+        return WorkingResiduals.of(self.problem, self.result, rows, self.eta, self.count)
 
     @property
     def squared_error(self) -> float:
-        """Estimate it for new rows, in the target's units, by generalised cross-validation.
+        """Estimate the error on new rows, in the target's units, by generalised cross-validation.
 
         It is the product of the mean and the root mean square error, since a few large targets may
         decide the second alone. It allows for the effects that the `residuals` have absorbed.
@@ -87,7 +87,7 @@ class Trial:
         return float(self.result.edf[self._spans[str(factor)]].sum())
 
     def variance(self, factor: Factor) -> float:
-        """Return roughly that of a term's effect."""
+        """Return the variance of a term's effect, taking its columns as uncorrelated."""
         span = self._spans[str(factor)]
         return float(
             self.problem.design.mean_square[span] @ np.square(self.result.coef[span]).sum(1)
@@ -104,8 +104,8 @@ class Trial:
         if self.result.inverse is None or chosen.sum() > 200:
             return float(self.result.edf[chosen].sum())
         positions, root = self.result.inverse
-        own = chosen.T.ravel()[positions]
-        coef, root = self.result.coef.T.ravel()[positions[own]], root[own]
+        own = flat(chosen)[positions]
+        coef, root = flat(self.result.coef)[positions[own]], root[own]
         wald = coef @ np.linalg.solve(root @ root.T, coef) / self.result.noise
         return float(wald - 2 * self.result.edf[chosen].sum())
 

@@ -24,9 +24,9 @@ def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> E
     """Give the errors of a fit without a penalty, whose `coef` is in the data's own units."""
     problem, family, kind = fit.problem, fit.problem.family, kind_of_errors(fit, cov_type)
     curvature: Curvature | None = None
-    scale = fit.residuals.pearson / fit.left if family.has_dispersion else 1.0
+    scale = fit.residuals.pearson / fit.df_residual if family.has_dispersion else 1.0
     if kind == "classic" and not family.is_likelihood and family.link == "identity":
-        curvature, scale = _pooled(fit)
+        curvature, scale = _homoscedastic(fit)
     elif kind == "classic" and not family.canonical:
         curvature = family.information
     if not (bread := Bread.of(problem, fit.result, curvature)):
@@ -68,14 +68,14 @@ def with_sandwich(estimates: Estimates, fit: Fitted, bread: Bread, kind: str) ->
         covariance = robust(problem, coef, bread, fit.weights, kind)
         return replace(
             estimates,
-            covariance=covariance.scaled(count / fit.left) if kind == "HC1" else covariance,
+            covariance=covariance.scaled(count / fit.df_residual) if kind == "HC1" else covariance,
             notices=(f"The standard errors are robust (sandwich, {kind}).",),
         )
     if (groups := count_clusters(problem)) < 2:
         raise DataError("Clustered errors need at least two clusters, but there is only one.")
     covariance = clustered(problem, coef, bread)
     if kind != "HC0":
-        covariance = covariance.scaled(groups / (groups - 1) * (count - 1) / fit.left)
+        covariance = covariance.scaled(groups / (groups - 1) * (count - 1) / fit.df_residual)
     few = (
         f"Column {column!r} has only {groups} clusters. With fewer than {_FEW_CLUSTERS}, "
         "clustered standard errors tend to be too small."
@@ -98,9 +98,9 @@ def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estim
     if fit.is_overdispersed:
         warning = (
             f"The target varies more than its family allows: the Pearson dispersion is "
-            f"{residuals.pearson / fit.left:.3g} where it should be 1, so the classic standard "
-            f"errors are about {residuals.excess**0.5:.2g} times too small, and the p-values "
-            "too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
+            f"{residuals.pearson / fit.df_residual:.3g} where it should be 1, so the classic "
+            f"standard errors are about {residuals.excess**0.5:.2g} times too small, and the "
+            "p-values too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
             "'negative-binomial'."
         )
         return replace(estimates, warnings=(warning,))
@@ -108,7 +108,7 @@ def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estim
     return replace(estimates, noise=noise)
 
 
-def _pooled(fit: Fitted) -> tuple[Curvature, float]:
+def _homoscedastic(fit: Fitted) -> tuple[Curvature, float]:
     """Return a curvature and a scale for noise that is alike on all rows.
 
     The covariance is then `k² E[slope²] / E[curvature]² (XᵀX)⁻¹`, where `k` is Huber's (1973)
@@ -117,13 +117,13 @@ def _pooled(fit: Fitted) -> tuple[Curvature, float]:
     problem, design, family = fit.problem, fit.problem.design, fit.problem.family
 
     def step(block: Block) -> Arrays:
-        eta = problem.eta(block, design.basis.matrix(block), fit.result.coef)[:, 0]
-        bends = family.curvature(block.target, eta)
-        terms = steepness(family, family.slope(block.target, eta)) ** 2, bends, bends**2
+        eta = problem.single_eta(block, fit.result.coef)
+        curvatures = family.curvature(block.target, eta)
+        terms = steepness(family, family.slope(block.target, eta)) ** 2, curvatures, curvatures**2
         return tuple(np.dot(block.weight, term) / design.weight for term in terms)
 
     squares, mean, second = design.source.fold(step)
     share = fit.used / fit.residuals.count
     correction = 1.0 if family.kink else 1 + share * (second / mean**2 - 1)
-    scale = correction**2 * squares / mean * design.weight / fit.left
+    scale = correction**2 * squares / mean * design.weight / fit.df_residual
     return lambda target, eta: np.full(len(eta), mean), scale

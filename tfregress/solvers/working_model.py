@@ -9,13 +9,13 @@ from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.hessian import full_hessian, hessian_diagonal
 from tfregress.solvers.penalty import Penalty
-from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.problem import Point, Problem, flat
 from tfregress.solvers.reml import Optimum, QuadraticModel
 
 
 @dataclass(frozen=True)
 class WorkingModel(QuadraticModel):
-    """A quadratic model with the noise of its rows.
+    """The weighted least-squares problem of one IRLS step, with its dispersion.
 
     Attributes:
         count: The number of observations.
@@ -31,8 +31,8 @@ class WorkingModel(QuadraticModel):
     @classmethod
     def at(cls, problem: Problem, point: Point, count: float) -> "WorkingModel":
         """Take as much of the Hessian as fits in a matrix. The lasso's zeros are held."""
-        coef, free = point.coef, problem.free & ((point.coef != 0) | (problem.l1 == 0))
-        # A row with a steep loss and no curvature would seem to call for an endless step.
+        coef, free = point.coef, problem.active(point.coef)
+        # Without damping, a row with a slope and no curvature would make Newton's step infinite.
         damping = 0.0 if problem.family.kink else 0.02
         bare = replace(problem, penalty=Penalty(), strengths=None, damping=damping)
         masks, diagonal = _coupled(problem, free), np.zeros(free.size)
@@ -41,13 +41,9 @@ class WorkingModel(QuadraticModel):
         blocks = [(np.flatnonzero(mask.T), full_hessian(bare, coef, mask)) for mask in masks]
         for positions, hessian in blocks:
             diagonal[positions] = np.maximum(hessian.diagonal(), 1e-300)
-        gradient, dispersion = (
-            (point.gradient - problem.l2 * coef) * free,
-            _dispersion(problem, point),
-        )
-        exact = (
-            problem.family.quadratic and len(blocks[0][0]) == free.sum() and not problem.l1.any()
-        )
+        gradient = (point.gradient - problem.l2 * coef) * free
+        is_whole, dispersion = len(blocks[0][0]) == free.sum(), _dispersion(problem, point)
+        exact = problem.family.quadratic and is_whole and not problem.l1.any()
         return cls(flat(coef), flat(gradient), diagonal, blocks, count, dispersion, exact)
 
     def noise(self, optimum: Optimum) -> float:
@@ -61,13 +57,8 @@ class WorkingModel(QuadraticModel):
         return max(dispersion, 1e-200) / max(self.count - optimum.edf.sum(), 0.5)
 
 
-def flat(coef: np.ndarray) -> np.ndarray:
-    """Lay `[terms, outputs]` coefficients out output by output."""
-    return coef.T.ravel()
-
-
 def _coupled(problem: Problem, free: np.ndarray) -> list[np.ndarray]:
-    """Mask all coefficients if they are few. Otherwise each output's, less its largest terms."""
+    """Mask the Hessian's dense blocks: all of it, or each output's less its largest terms."""
     if free.sum() <= MAX_MATRIX_SIDE:
         return [free]
     free, most = free.copy(), MAX_MATRIX_SIDE / 2 / problem.outputs**0.5
@@ -83,16 +74,16 @@ def _dispersion(problem: Problem, point: Point) -> float | None:
     if design.schema.labels:
         return None
     if family.quadratic:
-        return 2 * (point.value - problem.paid(point.coef))
+        return 2 * (point.value - problem.penalty_at(point.coef))
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
         target, eta = block.target, design.basis.eta(block, point.coef)[:, 0]
         squares = -np.prod(family.kink) if family.kink else family.slope(target, eta) ** 2
-        bends = np.maximum(family.curvature(target, eta), 0)
-        return np.sum(block.weight * squares), block.weight @ bends
+        curvatures = np.maximum(family.curvature(target, eta), 0)
+        return np.sum(block.weight * squares), block.weight @ curvatures
 
-    squares, bends = design.source.fold(step)
+    squares, curvatures = design.source.fold(step)
     # On a log scale, less noise than this is lost in the loss's rounding.
-    least = 1e-12 * bends / design.weight * (family.link != "identity")
-    return max(squares / (bends or design.weight), least)
+    least = 1e-12 * curvatures / design.weight * (family.link != "identity")
+    return max(squares / (curvatures or design.weight), least)

@@ -108,7 +108,7 @@ class ByRows:
 
     def __init__(self, problem: Problem) -> None:
         design, self._problem = problem.design, problem
-        self._rows = design.source.take(slice(None))
+        self._rows = design.source.take(slice(None)).weighted_rows()
         self._terms = design.basis.matrix(self._rows)
         # The identity needs some ridge on each term. L-BFGS makes up for what is added here.
         ridge = np.maximum(problem.l2, 1e-10 * len(problem.l2))

@@ -19,6 +19,7 @@ from tfregress.solvers.problem import Point, Problem, flat
 from tfregress.solvers.reml import Optimum, fellner_schall
 from tfregress.solvers.separation import check_start
 from tfregress.solvers.working_model import WorkingModel
+from tfregress.terms.smooth import Smooth
 
 _MOST_ROUNDS = 25
 # The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
@@ -136,7 +137,11 @@ def _prior_scale(problem: Problem) -> float:
 
 def _first_strengths(problem: Problem, count: float) -> np.ndarray:
     """Start each penalty's geometric mean at `3 / count ** 0.2` of its columns' curvature."""
-    each, squares = problem.design.basis.penalties, problem.design.mean_square
+    design, seen = problem.design, np.ones(len(problem.free), bool)
+    for span, term in design.basis.placed():
+        if isinstance(term, Smooth):
+            seen[span] = term.on_seen_levels(design.mean_square[span])
+    each, squares = design.basis.penalties[:, seen], design.mean_square[seen]
     logs = each.copy()
     logs.data = np.log(logs.data)
     sizes = np.maximum(np.diff(each.indptr), 1)

@@ -231,6 +231,11 @@ class Smooth(Term):
 
         return Pass(step, add, finish)
 
+    def on_seen_levels(self, mean_square: np.ndarray) -> np.ndarray:
+        """Mask its coefficients, less those of a level that only rows of weight zero have."""
+        modes = np.unravel_index(self.rotation.kept, [axis.modes.shape[1] for axis in self.axes])
+        return np.all([np.bincount(own, mean_square)[own] > 0 for own in modes], axis=0)
+
     def recentred(self, coef: np.ndarray, scaling_of: ScalingOf) -> tuple[Self, np.ndarray]:
         return self, coef
 

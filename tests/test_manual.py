@@ -1,5 +1,6 @@
-"""The manual's Python examples and its `fit`, `predict`, `evaluate` and `show` commands run."""
+"""The manual's examples run and print what it shows, its links work, and its tables are whole."""
 
+import inspect
 import re
 import shlex
 import shutil
@@ -9,40 +10,89 @@ import nbclient
 import nbformat
 import pytest
 
+import tfregress
 from tests.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+# A block of text that directly follows an example is its output.
+EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+COMMAND = re.compile(r"^tfregress ((?:fit|predict|evaluate|show) .*)", re.M)
+NUMBER = re.compile(r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
 
 
-def commands(page):
-    lines = "".join(blocks(page, "sh"))
-    return re.findall(r"^tfregress ((?:fit|predict|evaluate|show) .*)", lines, re.M)
+def examples(page):
+    found = EXAMPLE.findall(page.read_text("utf-8"))
+    return [parts for parts in found if parts[0] == "python" or COMMAND.search(parts[1])]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if blocks(page, "python") or commands(page)],
-    ids=lambda p: p.name,
-)
-def test_the_examples_run(page, command):
+def same_line(shown, printed):
+    """Compare the words, and the numbers to a few percent. Times and spacing may differ."""
+    ours, theirs = (NUMBER.split(re.sub(r"[\d.]+ m?s\b", "", line)) for line in (shown, printed))
+    if ["".join(words.split()) for words in ours[::2]] != ["".join(w.split()) for w in theirs[::2]]:
+        return False
+    numbers = [float(number) for number in theirs[1::2]]
+    return [float(number) for number in ours[1::2]] == pytest.approx(numbers, rel=0.05, abs=1e-5)
+
+
+def lines_not_printed(shown, printed):
+    """List the shown lines that were not printed in that order. `...` stands for any lines."""
+    remaining = iter(printed.splitlines())
+    lines = [line for line in shown.splitlines() if line.strip() not in ("", "...")]
+    return [line for line in lines if not any(same_line(line, other) for other in remaining)]
+
+
+def test_a_changed_output_is_noticed():
+    printed = "term coef\narea 2.001\ntown 30.2\nin 0.31 s"
+    assert lines_not_printed("term   coef\n...\ntown   30.1\nin 9.0 s", printed) == []
+    assert lines_not_printed("area 2.5", printed) == ["area 2.5"]
+    assert lines_not_printed("size 2.001", printed) == ["size 2.001"]
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_the_examples_print_what_is_shown(page, command, capfd, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
     shutil.copytree(ROOT / "saved_models/house_prices/1", "saved_models/house_prices/1")
-    exec(blocks(PAGES[0], "python")[0], {})
+    exec(next(code for _, code, _ in examples(PAGES[0]) if '"houses.csv"' in code), {})
     assert Path("houses.csv").exists()
     names = {"__name__": "manual"}
-    for example in blocks(page, "python"):
-        exec(example, names)
-    for line in commands(page):
-        command(*shlex.split(line, comments=True))
+    for language, code, shown in examples(page):
+        capfd.readouterr()
+        if language == "python":
+            exec(code, names)
+            printed = capfd.readouterr().out
+        else:
+            runs = [command(*shlex.split(line, comments=True)) for line in COMMAND.findall(code)]
+            printed = "".join(run.err + run.out for run in runs)
+        assert lines_not_printed(shown, printed) == [], printed
+
+
+def anchors(page):
+    text = re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", text, re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        *((name, "python") for name in ("LinearRegressor", "LinearClassifier", "GradientDescent")),
+        *((name, "training") for name in ("train", "batches")),
+    ],
+)
+def test_every_argument_has_a_row_in_a_table(name, page):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", text, re.M)))
+    assert set(inspect.signature(getattr(tfregress, name)).parameters) <= set(listed)
 
 
 def test_the_notebook_runs_and_shows_its_figures(tmp_path):

@@ -9,9 +9,11 @@ from pathlib import Path
 import nbclient
 import nbformat
 import pytest
+import typer
 
 import tfregress
 from tests.processes import ROOT
+from tfregress.cli.fit import fit
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -93,6 +95,15 @@ def test_every_argument_has_a_row_in_a_table(name, page):
     text = (ROOT / f"docs/{page}.md").read_text("utf-8")
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", text, re.M)))
     assert set(inspect.signature(getattr(tfregress, name)).parameters) <= set(listed)
+
+
+def test_every_option_of_fit_has_a_row_in_a_table():
+    text = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("commands", "files"))
+    listed = set(re.findall(r"--[\w-]+", "".join(re.findall(r"^\|[^|]*", text, re.M))))
+    program = typer.Typer(add_completion=False)
+    program.command()(fit)
+    _, *options = typer.main.get_command(program).params
+    assert [o.opts for o in options if listed.isdisjoint(o.opts + o.secondary_opts)] == []
 
 
 def test_the_notebook_runs_and_shows_its_figures(tmp_path):

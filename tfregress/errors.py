@@ -50,8 +50,10 @@ class SeparationError(DataError):
 class DivergenceError(TFRegressError, ArithmeticError):
     """Gradient descent ran away from the optimum.
 
-    Attributes:
-        history: A DataFrame of the loss by epoch, up to the epoch in which it ran away.
+    Args:
+        message: What happened, and which rate to try.
+        history: A DataFrame of the loss by epoch, up to the epoch in which it ran away. It is
+            kept as the attribute `history`.
     """
 
     def __init__(self, message: str, history: Any = None) -> None:

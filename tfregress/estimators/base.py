@@ -111,11 +111,16 @@ class LinearEstimator(BaseEstimator):
         return self._fitted().statistics
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit an array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches.
+        """Fit the model, and return it.
 
-        A missing number is filled with the training mean. Weights that are all whole numbers
-        count rows, and any others are relative. Rows with one value of `groups` stay together in
-        the folds of `alpha="cv"`, and in the validation rows of gradient descent.
+        Args:
+            X: An array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches. A missing
+                number is filled with the training mean.
+            y: The target. Leave it out if `X` is a Dataset, or if the formula names it in `X`.
+            sample_weight: A weight for each row. If all are whole numbers, they count copies of
+                their rows. Otherwise they are relative.
+            groups: A label for each row. The rows of one label stay together in the folds of
+                `alpha="cv"`, and in the validation rows of gradient descent.
         """
         settings, runtime = self.settings(), Runtime(current_team())
         classifies = isinstance(self, ClassifierMixin)
@@ -143,7 +148,11 @@ class LinearEstimator(BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict one value or label a row. A DataFrame's columns are matched by name."""
+        """Return a number in the target's units, or a label, for each row.
+
+        Args:
+            X: New rows. A DataFrame's columns are matched by name.
+        """
         predictor = self._fitted().predictor
         rows = predictor.encode(prediction_features(X, predictor.schema, type(self).__name__))
         # Deciding block by block never holds the logits of all rows and classes.
@@ -154,9 +163,13 @@ class LinearEstimator(BaseEstimator):
             return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
 
     def explain(self, X: Any) -> pd.DataFrame:
-        """Tabulate each term's part in each row's linear predictor, which the parts add up to.
+        """Split each row's linear predictor into one part for each term.
 
-        The columns are `intercept` and the terms. A softmax has them for each class.
+        Args:
+            X: New rows, with the columns that `fit` had.
+
+        Returns:
+            A DataFrame with the columns `intercept` and the terms. A softmax has them by class.
         """
         predictor = self._fitted().predictor
         features = prediction_features(X, predictor.schema, type(self).__name__)
@@ -169,12 +182,15 @@ class LinearEstimator(BaseEstimator):
         return pd.DataFrame(effects, index, explanation.columns, copy=False)
 
     def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
-        """Tabulate the coefficients by term, with their statistics if the fit has no penalty.
-
-        If it has none to give, a warning and `attrs["note"]` say why.
+        """Tabulate the coefficients, with their standard errors if the fit has no penalty.
 
         Args:
+            confidence: The level of the confidence intervals.
             ratios: Add `exp(coef)`, the ratios of odds, rates or amounts, with their intervals.
+
+        Returns:
+            A DataFrame by term of `coef`, `std_err`, `statistic`, `p_value`, `ci_low` and
+            `ci_high`. If there are no standard errors, a warning and `attrs["note"]` say why.
         """
         if ratios and self._fitted().predictor.family.link == "identity":
             raise SettingError("Only a classifier or a family with a log link has ratios.")
@@ -184,16 +200,26 @@ class LinearEstimator(BaseEstimator):
         return table
 
     def test_terms(self) -> pd.DataFrame:
-        """Test, for each column or each term of a formula, that all its coefficients are zero."""
+        """Test, for each column or each term of a formula, that all its coefficients are zero.
+
+        Returns:
+            A DataFrame of each Wald test's `statistic`, `df` and `p_value`.
+        """
         run = self._fitted()
         return wald_tests(run.estimates, run.predictor, "formula" in run.record.settings)
 
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
     ) -> Path | None:
-        """Write the next version folder under `path`, with its `report.html`, and return it.
+        """Write the next version of a run folder, with its SavedModel and `report.html`.
 
-        Of several workers only the chief writes, and the others return `None`.
+        Args:
+            path: The model's folder, which holds its numbered versions.
+            figures: More Matplotlib figures to save, by name.
+
+        Returns:
+            The new version's folder. Of several workers only the chief writes, and the others
+            return `None`.
         """
         from tfregress.export.writer import export_run
 
@@ -201,7 +227,7 @@ class LinearEstimator(BaseEstimator):
         return export_run(run, Path(path), figures) if self._is_chief else None
 
     def to_keras(self) -> "LinearModel":
-        """Return the fitted model as Keras layers that give logits."""
+        """Return the fitted model as Keras layers. They give the linear predictor, less offsets."""
         from tfregress.export.writer import keras_model
 
         return keras_model(self._fitted())
@@ -214,13 +240,16 @@ class LinearEstimator(BaseEstimator):
         Args:
             terms: The terms or columns to draw. The default is the twelve largest effects.
             level: The confidence of the bands.
+
+        Returns:
+            A Matplotlib figure.
         """
         from tfregress.reports.plots import plot_effects  # Matplotlib is slow to import.
 
         return plot_effects(self._fitted(), [terms] if isinstance(terms, str) else terms, level)
 
     def plot_path(self) -> "Figure":
-        """Draw the coefficients and the held-out loss against alpha."""
+        """Return a figure of the coefficients and the held-out loss against alpha."""
         from tfregress.reports.plots import penalty_path  # Matplotlib is slow to import.
 
         self._fitted()
@@ -229,7 +258,11 @@ class LinearEstimator(BaseEstimator):
         return penalty_path(self._scaled_path, self.cv_results_, self.alpha_)
 
     def set_params(self, **params: Any) -> Self:
-        """Set arguments. `solver__epochs` and the like reach into a `GradientDescent`."""
+        """Change arguments for the next fit, and return the estimator.
+
+        Args:
+            params: New values by name. `solver__epochs` and the like reach into a solver.
+        """
         inner = {n.removeprefix("solver__"): v for n, v in params.items() if "solver__" in n}
         super().set_params(**{n: v for n, v in params.items() if "solver__" not in n})
         if inner:

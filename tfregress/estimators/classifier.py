@@ -17,16 +17,19 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     """Logistic regression for two classes and softmax for more, with the log loss.
 
     Args:
+        degree: The highest power, with all interactions, of the numeric columns.
         alpha: The strength of the penalty, or `"cv"`. The default is one over the sum of the
             weights, which is scikit-learn's `C=1`, or 0 if `cov_type` or `cluster` asks for errors.
+        l1_ratio: 0 is ridge, 1 is the lasso, and between is the elastic net.
         class_weight: `"balanced"`, or a factor for the rows of each label.
         positive: Which of two classes `threshold` and `summary` are about. The default is the
             second. `classes_`, `predict_proba`, `decision_function` and `coef_` keep the order
             and the signs that scikit-learn's scorers assume, whichever it is.
         threshold: `predict` gives the positive class where its probability is above this.
         offset: For two classes, a column of X that is added to the log odds of the second.
-
-    The other arguments are those of `LinearRegressor`.
+        formula: The terms, as in `"s(age) + town"`, or `"auto"` to have them chosen.
+        fit_intercept, standardize, solver, folds, random_state: As for `LinearRegressor`.
+        cov_type, cluster, n_jobs, device: As for `LinearRegressor`.
     """
 
     def __init__(
@@ -61,17 +64,30 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.device = device
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return `(rows, classes)` probabilities, in the order of `classes_`."""
+        """Return `(rows, classes)` probabilities, in the order of `classes_`.
+
+        Args:
+            X: New rows, with the columns that `fit` had.
+        """
         return probabilities(self._eta(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the log of `predict_proba`, which is accurate even for tiny probabilities.
+
+        Args:
+            X: New rows, with the columns that `fit` had.
+        """
         eta = self._eta(X)
         if eta.shape[1] == 1:
             return special.log_expit(eta * [-1, 1])
         return special.log_softmax(eta, axis=1)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the logits: `(rows,)` for two classes, and `(rows, classes)` for more."""
+        """Return the logits: `(rows,)` for two classes, and `(rows, classes)` for more.
+
+        Args:
+            X: New rows, with the columns that `fit` had.
+        """
         eta = self._eta(X)
         return eta[:, 0] if eta.shape[1] == 1 else eta
 

@@ -14,9 +14,16 @@ from tfregress.training.settings import GradientDescent
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | Network:
-    """Open a version folder, or the newest version under `path`. Nothing is unpickled.
+    """Open an exported model. Nothing is unpickled.
 
-    A linear model comes back as a fitted estimator, and any other Keras model as a `Network`.
+    Args:
+        path: One version's folder, or its parent for the newest version.
+
+    Returns:
+        A fitted estimator for a linear model, and a `Network` for any other Keras model.
+
+    Raises:
+        RunFolderError: If the folder is missing, damaged, or of a newer format.
     """
     if holds_network(folder := locate(Path(path))):
         return Network(folder)

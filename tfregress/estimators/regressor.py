@@ -29,6 +29,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         degree: The highest power, with all interactions, of the numeric columns.
         alpha: The strength of the penalty, or `"cv"` to choose it by cross-validation.
         l1_ratio: 0 is ridge, 1 is the lasso, and between is the elastic net.
+        fit_intercept: Whether there is an intercept. It is never penalised.
         standardize: Penalise the coefficients of standardised columns, so that units do not
             matter. `False` penalises the raw ones, as scikit-learn does.
         solver: `"auto"` for the exact optimum, or a `GradientDescent`.
@@ -86,7 +87,12 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.device = device
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
-        """Return `(rows, 2)` bounds that hold a new observation with probability `level`."""
+        """Return `(rows, 2)` lower and upper bounds on a new observation.
+
+        Args:
+            X: New rows, with the columns that `fit` had.
+            level: The probability that an observation lies within its bounds.
+        """
         run = self._fitted()
         features = prediction_features(X, run.predictor.schema, type(self).__name__)
         with using_cores(self.n_jobs):
@@ -97,6 +103,11 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         """Return the share of the family's loss that the model explains, which is called D².
 
         It compares the model with the best intercept for these rows. For least squares it is R².
+
+        Args:
+            X: The rows to score on.
+            y: Their targets.
+            sample_weight: Their weights.
         """
         predictor = self._fitted().predictor
         if (name := predictor.family.score) is None:

@@ -34,7 +34,12 @@ __all__ += ["Binomial", "Gaussian", "Multinomial", *_BY_CLASS]
 
 
 def as_family(spec: str | Family | None) -> Family:
-    """Read a name, with any number after a colon, as in `"tweedie:1.5"`. An object is copied."""
+    """Return the family that a setting asks for.
+
+    Args:
+        spec: A name, with any number after a colon, as in `"tweedie:1.5"`. `None` is least
+            squares, and a `Family` is copied.
+    """
     if spec is None:
         return Gaussian()
     if isinstance(spec, Family):
@@ -53,14 +58,23 @@ def as_family(spec: str | Family | None) -> Family:
 
 
 def family_for(schema: Schema, spec: str | Family | None = None) -> Family:
-    """Return the family of two classes or of more, or else the one that `spec` asks for."""
+    """Return the family that suits a table's target.
+
+    Args:
+        schema: The table's schema. If it has classes, the family is binomial or multinomial.
+        spec: The family of a numeric target, as for `as_family`.
+    """
     if schema.classes is None:
         return as_family(spec)
     return Binomial() if len(schema.classes) == 2 else Multinomial(len(schema.classes))
 
 
 def family_from_json(saved: dict[str, Any]) -> Family:
-    """Read what `Family.to_json` wrote. A family of the user's own comes back without its loss."""
+    """Return a saved family. A family of the user's own comes back without its loss.
+
+    Args:
+        saved: What `Family.to_json` wrote.
+    """
     if saved["own"] and saved["link"] in LINKS:
         return Saved(saved)
     if saved["own"] or saved["name"] not in _BY_NAME:

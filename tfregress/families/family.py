@@ -64,10 +64,18 @@ class Family(abc.ABC):
 
         For a likelihood it is half the deviance: the negative log-likelihood, less that of a
         perfect fit.
+
+        Args:
+            target: Each row's target, with shape `[rows]`.
+            eta: Each row's linear predictor.
         """
 
     def mean(self, eta: Array) -> Array:
-        """Return the prediction in the target's units, of NumPy arrays or of tensors."""
+        """Return the prediction in the target's units, of NumPy arrays or of tensors.
+
+        Args:
+            eta: Each row's linear predictor.
+        """
         return LINKS[self.link].mean(eta)
 
     @property

@@ -16,8 +16,11 @@ from tfregress.rows.source import Source
 class Huber(Family):
     """Half the squared error up to `threshold * scale`, and a straight line beyond.
 
+    Args:
+        threshold: Where the loss turns straight, in scales. The default keeps 95% of least
+            squares' efficiency if the noise is normal.
+
     Attributes:
-        threshold: The default keeps 95% of least squares' efficiency if the noise is normal.
         scale: Estimated as the fit's median absolute residual over 0.6745, as by statsmodels'
             `RLM` and by `rlm` in R.
     """

@@ -14,6 +14,9 @@ class Multinomial(Distribution):
 
     The loss is the log loss, its slope `p - one_hot(target)` and its Hessian `diag(p) - p pᵀ`.
     The work is done with the classes on the first axis, where NumPy and XLA reduce fastest.
+
+    Args:
+        classes: How many classes there are.
     """
 
     classes: int

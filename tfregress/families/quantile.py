@@ -19,6 +19,9 @@ class Quantile(Family):
 
     An error `e = y - eta` costs `share * e` if it is positive, and `(share - 1) * e` if not.
 
+    Args:
+        share: The quantile, between 0 and 1. The default is the median.
+
     Attributes:
         bandwidth: That of the kernel in `curvature`. It plays no part in the fit.
     """

@@ -19,6 +19,9 @@ class Tweedie(LogLinear):
     Between powers 1 and 2 an amount is the sum of a Poisson number of gamma amounts, and so may be
     zero. With `a = 2 - power` and `b = 1 - power`, the loss is
     `mean ** a / a - y * mean ** b / b + y ** a / (a * b)`.
+
+    Args:
+        power: Above 1, and not 2. Above 2, no target may be zero.
     """
 
     power: float = 1.5

@@ -70,6 +70,11 @@ class Affine(keras.layers.Layer):
         return self.kernel.numpy().T
 
     def assign(self, coef: np.ndarray) -> None:
+        """Set the kernel.
+
+        Args:
+            coef: An array of shape `[inputs, units]`.
+        """
         self.kernel.assign(coef.T)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -77,6 +77,11 @@ class Categorical(keras.layers.Layer):
         return self.kernel.numpy()
 
     def assign(self, coef: np.ndarray) -> None:
+        """Set the kernel.
+
+        Args:
+            coef: An array of shape `[levels, units]`, with the levels of all columns in order.
+        """
         self.kernel.assign(coef)
 
     @property

@@ -4,6 +4,12 @@ import tensorflow as tf
 
 
 def checked(values: tf.Tensor, valid: tf.Tensor, message: str | tf.Tensor) -> tf.Tensor:
-    """Return `values`, or fail with the message unless all of `valid` is true."""
+    """Return `values` unchanged, after a check that stays in the graph.
+
+    Args:
+        values: Any tensor.
+        valid: Booleans. Unless all are true, the computation fails.
+        message: What that failure says.
+    """
     with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
         return tf.identity(values)

@@ -42,7 +42,11 @@ class Standardize(keras.layers.Layer):
         """Learn the means and deviations of `(rows, columns)` data. A gap gets the mean.
 
         Args:
+            data: The training rows.
             ddof: 0 divides the sum of squares by the rows, and 1 by one less.
+
+        Returns:
+            The layer itself.
         """
         if (rows := np.asarray(data)).ndim != 2:
             raise DataError(f"adapt needs an array of shape (rows, columns), not {rows.shape}.")
@@ -50,6 +54,12 @@ class Standardize(keras.layers.Layer):
         return self.assign(moments.scaling(len(rows) - ddof))
 
     def assign(self, scaling: Scaling, fill: np.ndarray | None = None) -> Self:
+        """Set the statistics, and return the layer.
+
+        Args:
+            scaling: Each column's centre and scale.
+            fill: What stands in for a NaN in each column. The default is its centre.
+        """
         if not self.built:
             self.build((None, len(scaling.scale)))
         self.center.assign(scaling.center)

@@ -72,7 +72,12 @@ class Lesson:
 
 
 def lesson(learning_rate: float, epochs: int) -> Callable[[Callable[[Options], Result]], Lesson]:
-    """Make a lesson of a function, with this recipe."""
+    """Return a decorator that makes a lesson of a function from `Options` to a `Result`.
+
+    Args:
+        learning_rate: The lesson's rate, unless the command line changes it.
+        epochs: Its number of epochs, likewise.
+    """
     return lambda function: Lesson(function, Options(learning_rate=learning_rate, epochs=epochs))
 
 

@@ -55,7 +55,11 @@ class Network:
         return arrays if isinstance(keys[0], int) else dict(zip(keys, arrays, strict=True))
 
     def to_keras(self, custom_objects: Mapping[str, Any] | None = None) -> "keras.Model":
-        """Open `model.keras`, to train on. Keras must know the classes of your own layers."""
+        """Return the Keras model in `model.keras`, to train on.
+
+        Args:
+            custom_objects: The classes of your own layers by name, unless they are registered.
+        """
         import keras
 
         if not (file := self.folder / "model.keras").exists():

@@ -69,6 +69,7 @@ def train(
             happen at each check, and after the last epoch.
         patience: Stop when this many checks in a row lower the loss by less than `min_delta`.
             With validation that is `val_loss`, and the best weights are restored.
+        min_delta: The least fall in the loss that counts as progress.
         score_start: Also score all of `data` before the first step and after the last. The
             history then starts at epoch 0. If an epoch is one batch, row k has the loss after k
             updates.
@@ -79,6 +80,9 @@ def train(
         mode: `"xla"` compiles the loop, `"graph"` only traces it, and `"eager"` runs it line by
             line for debugging. `"auto"` takes XLA where it can compile the step and would pay.
         device: `"cpu"`, `"gpu"`, a name such as `"GPU:1"`, or `"auto"` to choose by the work.
+
+    Returns:
+        The run, which has the history and can plot, compare and export the model.
 
     Raises:
         DivergenceError: If the loss runs away. The model is then as it was before the call.

@@ -17,6 +17,10 @@ class InverseScaling(LearningRateSchedule):
     """The rate `initial / t ** power` at step t = 1, 2, ...; constant at power 0.
 
     Keras rounds a plain learning rate to float32. A schedule's is used as it is.
+
+    Args:
+        initial: The rate at the first step.
+        power: How fast the rate falls.
     """
 
     def __init__(self, initial: float, power: float = 0.0) -> None:

@@ -55,11 +55,19 @@ class TrainingRun:
         return f"{epoch:,} epochs and {step:,} steps in {self.seconds:.2f} s: {scores}"
 
     def evaluate(self, data: tf.data.Dataset | None = None) -> dict[str, float]:
-        """Return the loss and the metrics of the model as it is now, on `data` or the run's own."""
+        """Return the loss and the metrics of the model as it is now, by name.
+
+        Args:
+            data: The batches to score. The default is the run's training data.
+        """
         return self._trainer.score(feed_of(self._data if data is None else data))
 
     def plot(self, optimum: float | None = None) -> "Figure":
-        """Draw the loss and each metric by epoch, and mark the lowest possible loss if given."""
+        """Return a figure of the loss and each metric by epoch.
+
+        Args:
+            optimum: The lowest possible loss, to mark on the figure.
+        """
         from tfregress.reports.plots import history_curves  # Matplotlib is slow to import.
 
         return history_curves(self.history, "epoch", list(self._trainer.step.results), optimum)
@@ -69,6 +77,9 @@ class TrainingRun:
 
         It covers at most the first 1,000 epochs or 30,000 steps, without validation or callbacks.
         `fit` takes its own step, with the run's loss and optimizer. The model keeps its weights.
+
+        Returns:
+            Both times, both loss curves, and the largest difference in any weight.
         """
         epochs = int(self.history["epoch"].iloc[-1])
         self.comparison = compare_with_keras(self._trainer, self._data, epochs)
@@ -77,10 +88,15 @@ class TrainingRun:
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
     ) -> Path | None:
-        """Write the next version folder under `path`, and return it.
+        """Write the next version of a run folder, with its SavedModel and its history.
 
-        It holds a SavedModel, `model.keras`, the history, the loss curve and any other `figures`.
-        Of several workers only the chief writes, and the others return `None`.
+        Args:
+            path: The model's folder, which holds its numbered versions.
+            figures: More Matplotlib figures to save, by name.
+
+        Returns:
+            The new version's folder. Of several workers only the chief writes, and the others
+            return `None`.
         """
         if not self._is_chief:
             return None
@@ -89,7 +105,11 @@ class TrainingRun:
         return export_version(Path(path), write, {"loss": self.plot(), **(figures or {})})
 
     def write_tensorboard(self, folder: str | os.PathLike[str]) -> None:
-        """Write the history and the graph of one step for TensorBoard, which must be installed."""
+        """Write the history and the graph of one step for TensorBoard, which must be installed.
+
+        Args:
+            folder: TensorBoard's log folder for this run.
+        """
         with tf.summary.create_file_writer(str(folder)).as_default():
             tf.summary.graph(self._trainer.graph(feed_of(self._data)))
             for step, row in thin(self.history).set_index("step").drop(columns="epoch").iterrows():

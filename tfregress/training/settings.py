@@ -14,17 +14,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GradientDescent:
-    """The settings of a descent.
+    """The `solver` with which an estimator trains by gradient descent.
 
-    Attributes:
+    Args:
         learning_rate: A number or a Keras schedule.
-        batch_size: Rows a step. `None` is all of them, so that an epoch is one step.
+        batch_size: The rows in a step. `None` is all of them, so that an epoch is one step.
+        epochs: How many times to go through the rows.
         optimizer: A Keras optimizer's name, or an instance, which keeps its own rate.
+        shuffle: Whether each epoch takes the rows in a new order.
         seed: Fixes the shuffles and the validation split.
         validation_fraction: The share of rows that an estimator holds out to validate on.
         validate_every: Epochs between two validations, and between two checks of `patience`.
         patience: Stop when this many checks in a row lower the loss by less than `min_delta`.
             With validation that is the validation loss, and the best weights are restored.
+        min_delta: The least fall in the loss that counts as progress.
         mode: As for `tfregress.train`. `"eager"` runs step by step, for debugging.
         track_weights: Record the weights of a one-output model in the history.
     """

@@ -66,6 +66,9 @@ def plot_runs(
         title: What the figure shows.
         optimum: A loss to mark as the exact optimum.
         measure: The history's column to draw, such as `"val_loss"`.
+
+    Returns:
+        A Matplotlib figure.
     """
     curves, diverged = {}, []
     numbered = ((f"run {number}", run) for number, run in enumerate(runs, 1))

@@ -1,4 +1,4 @@
-"""What Keras `fit` makes of the job that `tfregress fit` was given."""
+"""`tfregress fit --compare`: the same model and rows, trained by Keras `fit`."""
 
 import math
 import time
@@ -31,7 +31,7 @@ def with_keras(
 
     schema, record = judged.predictor.schema, judged.record
     alpha, formula = record.alpha or settings.alpha, record.settings.get("formula")
-    settings = replace(settings, alpha=alpha, formula=formula)
+    settings = replace(settings, alpha=alpha, formula=formula).for_errors()
     train = log_targets(train) if settings.logs_target else train
     train = Weights.of(train, schema.labels, settings.class_weight).apply(train)
     job, descent = Descent(settings, train, schema), settings.solver

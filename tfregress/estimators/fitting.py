@@ -56,7 +56,7 @@ class _Solution:
 def fit_run(
     settings: Settings, source: Source, schema: Schema, grouping: Grouping, near: Run | None = None
 ) -> Fit:
-    """Fit rows that are encoded. `near`, a fit of nearly the same rows, may shorten the way."""
+    """Fit rows that are encoded. `near`, a fit of nearly the same rows, may be a warm start."""
     started, given = time.perf_counter(), source
     settings = settings.for_errors()
     settings.check_size(schema)
@@ -156,14 +156,20 @@ def _solve_penalised(
     if settings.alpha == "cv":
         problem, validation = _cross_validate(settings, problem, family, grouping)
         start = validation.path[validation.best]
-    elif near and problem.design.rows > 1000 * problem.design.basis.size:
-        # With so many rows the two bases hardly differ.
+    elif near and _is_warm_start(near, settings, problem.design):
         start, tolerance = near.predictor.coef * problem.free, 1e-8
     problem, result = solve(problem, start, tolerance)
     estimates = infer(problem, result, weights)
     return _Solution(
         problem.design, problem.family, problem.penalty.alpha, result, estimates, validation
     )
+
+
+def _is_warm_start(near: Run, settings: Settings, design: Design) -> bool:
+    """Tell whether a run has the same terms, and the rows are so many that their scaling agrees."""
+    same_formula = near.record.settings.get("formula") == settings.formula
+    same_size = near.predictor.basis.size == design.basis.size
+    return same_formula and same_size and design.rows > 1000 * design.basis.size
 
 
 def _cross_validate(

@@ -39,3 +39,20 @@ def test_a_forked_child_fits_as_its_parent_did(tmp_path):
     assert in_a_forked_child() == expected
     """
     python(FITS + checks, tmp_path / "model")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_during_a_fit_starts_its_own_threads():
+    checks = """
+    def slope(_):
+        return LinearRegressor().fit(X, 2 * X[:, 0]).coef_[0]
+
+    class Forking:
+        def split(self, X, y, groups):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                assert abs(pool.apply_async(slope, [0]).get(20) - 2) < 1e-9
+            return [(np.arange(100), np.arange(100, 200)), (np.arange(100, 200), np.arange(100))]
+
+    LinearRegressor(alpha="cv", folds=Forking(), n_jobs=2).fit(X, X[:, 0] + X[::-1, 0])
+    """
+    python(FITS + checks)

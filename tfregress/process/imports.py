@@ -25,10 +25,11 @@ def meanwhile(load: Callable[[], object]) -> Iterator[None]:
     It waits for the import even after an error, since ending in mid-import can crash the process.
     """
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)  # Or the block would spend its time waiting for the interpreter.
+    sys.setswitchinterval(1e-4)  # Otherwise the block would mostly wait for the GIL.
     try:
-        with uncollected(), ThreadPoolExecutor(1) as thread:
-            thread.submit(load)  # A failure is met again, by the code that needs the module.
+        with ThreadPoolExecutor(1) as thread:
+            # If the import fails, it fails again in the code that needs the module.
+            thread.submit(uncollected()(load))
             yield
     finally:
         sys.setswitchinterval(interval)

@@ -7,6 +7,7 @@ threads do not spin against TensorFlow's.
 import functools
 import itertools
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -42,26 +43,26 @@ class _BlasLimits:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._open: dict[object, int] = {}
         self._original_counts: list[int] = []
 
     @contextmanager
     def hold(self, count: int) -> Iterator[None]:
-        with self._lock:
+        with self.lock:
             self._note_original_counts()
             self._open[limit := object()] = count
             self._apply()
         try:
             yield
         finally:
-            with self._lock:
+            with self.lock:
                 del self._open[limit]
                 self._apply()
 
     def original_counts(self) -> list[int]:
         """Return how many threads each BLAS library has, apart from these limits."""
-        with self._lock:
+        with self.lock:
             self._note_original_counts()
             return self._original_counts
 
@@ -124,7 +125,17 @@ class _Crew:
         return self.stack.enter_context(futures.ThreadPoolExecutor(self.size, _POOL))
 
 
-_crew: ContextVar[_Crew | None] = ContextVar("crew", default=None)
+_crew: ContextVar[_Crew | None] = ContextVar("pool", default=None)
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's other threads, so it must not wait for them."""
+    _crew.set(None)
+    _limits.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ Reads: TypeAlias = Sequence[Sequence[int] | None]
 
 @dataclass(frozen=True)
 class Layout:
-    """The chains and their columns, where Keras does not take the lists for saved state."""
+    """The chains and their columns. In a plain object, Keras does not track them as state."""
 
     terms: list[list[keras.Layer]]
     reads: list[Reads]
@@ -108,7 +108,7 @@ class LinearModel(keras.Model):
             return None, width if positions is None else len(positions)
 
         for chain, reads in self.layout:
-            shape = _own((self.columns, self.categories), reads, shape_of)
+            shape = _chain_input((self.columns, self.categories), reads, shape_of)
             for layer in chain:
                 if not layer.built:
                     layer.build(shape)
@@ -125,7 +125,7 @@ class LinearModel(keras.Model):
 
         effects = []
         for chain, reads in self.layout:
-            values = _own(inputs if self.categories else (inputs, None), reads, take)
+            values = _chain_input(inputs if self.categories else (inputs, None), reads, take)
             for layer in chain:
                 values = layer(values)
             effects.append(values)
@@ -183,7 +183,7 @@ def _positions(positions: np.ndarray, width: int) -> list[int] | None:
     return None if width and np.array_equal(positions, np.arange(width)) else positions.tolist()
 
 
-def _own(inputs: Sequence[Any], reads: Reads, take: Callable[[Any, Any], Any]) -> Any:
+def _chain_input(inputs: Sequence[Any], reads: Reads, take: Callable[[Any, Any], Any]) -> Any:
     """Return a chain's input: its numbers, its level numbers, or the pair."""
     (numbers, codes), (of_numbers, of_codes) = inputs, reads
     if of_codes == []:

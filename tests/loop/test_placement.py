@@ -124,7 +124,7 @@ ON_ANOTHER_DEVICE = """
         return flat(model)
 
     expected = fit()
-    placement.can_repeat = lambda *_: True  # As on a GPU.
+    placement.allows_determinism = lambda *_: True  # As on a GPU.
     for mode in ("graph", "xla"):
         np.testing.assert_allclose(fit(device="cpu:1", mode=mode), expected, atol=1e-5)
     print(tf.random.normal([2]).shape, os.environ["TF_FORCE_GPU_ALLOW_GROWTH"])
@@ -137,16 +137,16 @@ def test_variables_visit_the_chosen_device_and_come_back():
 
 
 def test_a_gpu_is_made_repeatable_unless_that_would_forbid_a_random_number(rng):
-    def can_repeat(function, data):
+    def allows_determinism(function, data):
         model = keras.Sequential([Calling(function), line()])
         program, feed = train(model, data, "mse", "sgd")._trainer.program, feed_of(data)
-        return placement.can_repeat("GPU:0", program, feed)
+        return placement.allows_determinism("GPU:0", program, feed)
 
     x, y = regression(rng)
     cases = [(tf.identity, batches(x, y)), (with_noise, batches(x, y)), (tf.identity, plain(x, y))]
-    assert [can_repeat(*case) for case in cases] == [True, False, False]
+    assert [allows_determinism(*case) for case in cases] == [True, False, False]
     keras.utils.set_random_seed(1)
-    assert all(can_repeat(*case) for case in cases)
+    assert all(allows_determinism(*case) for case in cases)
 
 
 def lacks_a_gpu_kernel(node):

@@ -31,7 +31,7 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class HoldOut:
-    """What the user asked for.
+    """The hold-out options.
 
     Attributes:
         by: A column whose latest dates, or else whole groups, are held out.
@@ -91,15 +91,12 @@ class HoldOut:
     def _latest(
         self, source: Source, schema: Schema, name: str, dates: Source, column: int
     ) -> tuple[Split, bool]:
-        starts, even = period_starts(dates, column, self._shares)
+        """Hold out the latest period, and say whether it has about the asked share of the rows."""
+        starts, even = period_starts(dates, column, np.array([1 - self.fraction, self.fraction]))
         held = period_numbers(dates, column, starts, len(schema.labels)) == 1
         method: dict[str, Any] = {"method": "latest", "column": name, "from": _iso_date(starts[0])}
         method["in_order"] = self.by is None
         return Split(source.where(~held), source.where(held), method), even
-
-    @property
-    def _shares(self) -> np.ndarray:
-        return np.array([1 - self.fraction, self.fraction])
 
     def _date_columns(self, schema: Schema) -> list[str]:
         """List the model's date columns, and then those of the file that it leaves out."""

@@ -22,8 +22,8 @@ _NINES = re.compile(r"9+[6-9](\.9+)?")
 _SAMPLE_CELLS = 1_000_000
 
 
-def numbers_the_rows(table: Table, column: Column, is_first_unnamed: bool) -> bool:
-    """Tell an identifier or a counter. In a file sorted by its target, it gives the target away."""
+def is_row_id(table: Table, column: Column, is_first_unnamed: bool) -> bool:
+    """Tell whether a column is an ID or a counter, which leaks the target of a sorted file."""
     name = column.name
     words = re.findall(r"[#№]|[^\W_]+°?", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
     last = words[-1] if words and _TIMES.isdisjoint(words) else ""
@@ -42,8 +42,8 @@ def numbers_the_rows(table: Table, column: Column, is_first_unnamed: bool) -> bo
     return bool(is_id or (np.median(steps) == 1 and (is_named or cells[0] in (0, 1))))
 
 
-class CodeSearch:
-    """Keeps a random sample of some columns as their rows go by, and looks for codes in it."""
+class MissingCodeSearch:
+    """Samples some columns as they are read, and looks for codes such as -999 in the sample."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names, self._rate, self._random = list(names), 1.0, np.random.default_rng(0)
@@ -74,7 +74,7 @@ class CodeSearch:
 
 
 def missing_codes(cells: np.ndarray) -> list[str]:
-    """Find up to three repeated values at one end of a column that a gap parts from the rest."""
+    """Find up to three repeated values at either end of a column's range, far from the rest."""
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     fewest, codes = max(3, counts.sum() / 500), []
     for size in range(1, min(4, len(values) - 2)):

@@ -1,4 +1,4 @@
-"""Whether a target is amounts or labels, where `--task` does not say."""
+"""Telling regression from classification, and checking the labels."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,8 +19,11 @@ from tfregress.tables.schema import Schema
 _FEW_VALUES = 20
 
 
-def as_classes_if_so(source: Source, schema: Schema, task: str | None) -> tuple[Source, Schema]:
-    """Decide the task on all rows, since the head of a sorted file would mislead."""
+def decide_task(source: Source, schema: Schema, task: str | None) -> tuple[Source, Schema]:
+    """Turn a numeric target into classes if it has two values, or if `--task` asks for that.
+
+    It looks at all rows, since the head of a sorted file would mislead.
+    """
     most = MAX_CLASSES if task else _FEW_VALUES
 
     def distinct(block: Block) -> Arrays:
@@ -58,7 +61,7 @@ def as_classes_if_so(source: Source, schema: Schema, task: str | None) -> tuple[
 
 
 def check_labels(source: Source, schema: Schema) -> None:
-    """Refuse text that is unlikely to mean the classes that it would give."""
+    """Refuse labels that are nearly all distinct, or that differ only in case or spacing."""
     if is_identifier(len(schema.labels), source.count_rows()):
         raise DataError(
             f"The target {schema.target!r} is text that is nearly all distinct: "

@@ -1,4 +1,4 @@
-"""The course of `tfregress fit`: join any cluster, read, fit, assess, report and export."""
+"""The steps of `tfregress fit`: join any cluster, read, fit, assess, report and export."""
 
 import importlib
 import os
@@ -33,7 +33,11 @@ from tfregress.training.team import current_team
 
 # Files of so many bytes take long enough to parse for TensorFlow to be imported meanwhile.
 _LARGE = 30e6
-FOR_CLASSES = {"class_weight": "--balanced", "positive": "--positive", "threshold": "--threshold"}
+_CLASSIFIER_OPTIONS = {
+    "class_weight": "--balanced",
+    "positive": "--positive",
+    "threshold": "--threshold",
+}
 
 
 @dataclass(frozen=True)
@@ -58,20 +62,25 @@ class Job:
     worker_timeout: float
 
     def __post_init__(self) -> None:
+        """Refuse too high a degree, or a folder that cannot be written, before reading the rows."""
         Monomials(len(self.files.schema.number_names), self.settings["degree"])
         existing = next(path for path in (self.out, *self.out.resolve().parents) if path.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise SettingError(f"Cannot export to {self.out}: {existing} is not a writable folder.")
         check_parent(self.out)
-        if self.compare and os.environ.get("TF_CONFIG"):
+        if self.compare and self.has_workers:
             raise SettingError("--compare needs one worker: Keras fit does not run on several.")
 
     @property
+    def has_workers(self) -> bool:
+        return bool(os.environ.get("TF_CONFIG"))
+
+    @property
     def starts_tensorflow(self) -> bool:
-        """Whether it is needed before the export. If not, the report need not wait for it."""
+        """Whether TensorFlow is imported before the fit, and not only for the export."""
         is_large = sum(path.stat().st_size for path in self.files.paths) > _LARGE
         is_asked = self.descent or self.compare or self.device is Device.GPU
-        return bool(is_large or is_asked or os.environ.get("TF_CONFIG"))
+        return bool(is_large or is_asked or self.has_workers)
 
 
 def train(job: Job, json: bool) -> None:
@@ -80,7 +89,7 @@ def train(job: Job, json: bool) -> None:
     with ProgressBar(job.out.name) as bar:
         cache, rows, hashing = Cache(job.memory), None, None
         with meanwhile(_import_writers) if early else nullcontext():
-            if not os.environ.get("TF_CONFIG"):  # Workers need it to learn their shares.
+            if not job.has_workers:  # Workers need TensorFlow to learn which rows are theirs.
                 hashing = in_background(lambda: _hash(job.files))
                 rows = job.files.read(cache, Runtime(progress=bar), family)
         with _strategy_scope(job) if early else nullcontext():
@@ -139,7 +148,7 @@ def _strategy_scope(job: Job) -> AbstractContextManager[object]:
     from tfregress.training.cluster import join_workers
 
     job.device.select()
-    if os.environ.get("TF_CONFIG"):
+    if job.has_workers:
         return join_workers(job.worker_timeout).scope()
     if len(tf.config.list_logical_devices("GPU")) > 1:
         return tf.distribute.MirroredStrategy().scope()
@@ -153,14 +162,14 @@ def _settings(job: Job, rows: TrainingRows) -> Settings:
     if rows.schema.classes is not None:
         given.setdefault("alpha", None)
         return Settings(**given)
-    for name, option in FOR_CLASSES.items():
+    for name, option in _CLASSIFIER_OPTIONS.items():
         if name in given:
             raise SettingError(f"{option} is for classification, and this is a regression.")
     return Settings(**given)
 
 
 def _hash(files: TrainingFiles) -> tuple[str, ...]:
-    """Hash the files, which must be the same throughout as when they were opened for parsing."""
+    """Hash the files, and check that they have not changed since they were opened."""
     try:
         return tuple(map(sha256, files.paths))
     finally:

@@ -1,4 +1,4 @@
-"""What `tfregress fit` makes of its files: the target, the features, the task and the rows."""
+"""How `tfregress fit` reads its files: the target, the features, the task and the rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.cli.new_rows import placer, with_target
-from tfregress.cli.suspects import CodeSearch, numbers_the_rows
-from tfregress.cli.task import as_classes_if_so, check_labels, lookalikes
+from tfregress.cli.suspects import MissingCodeSearch, is_row_id
+from tfregress.cli.task import check_labels, decide_task, lookalikes
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import as_family
 from tfregress.families.targets import row_check
@@ -35,7 +35,13 @@ class TrainingRows:
 
 @dataclass(frozen=True)
 class TrainingFiles:
-    """The plan for reading some files. Making it reads only their first rows."""
+    """The plan for reading some files. Making it reads only their first rows.
+
+    Attributes:
+        row_numbers: The numeric columns that are left out as IDs.
+        kept: The columns that `--keep` names.
+        presumed_text: The columns to leave out if they prove to be text identifiers.
+    """
 
     paths: list[Path]
     reading: ReadOptions
@@ -107,7 +113,7 @@ class TrainingFiles:
             for name in features
             if name not in kept
             and name not in named_in_formula
-            and numbers_the_rows(table, columns[name], name == unnamed)
+            and is_row_id(table, columns[name], name == unnamed)
         ]
         counters = counters if counters != features else []
         columns = {name: column for name, column in columns.items() if name not in counters}
@@ -166,13 +172,13 @@ class TrainingFiles:
         if labelled and not self.task:
             check_labels(source, schema)
         elif not labelled and self.task != "regression":
-            source, schema = as_classes_if_so(source, schema, self.task)
+            source, schema = decide_task(source, schema, self.task)
             target = self.table.positions[0][self.target.name]
             if schema.labels == [0, 1] and self.table.readers[0].holds_booleans(target):
                 schema = replace(schema, classes=np.array([False, True]))
 
         notices = self._notices(schema)
-        without_target = int(np.sum(runtime.team.share(lambda: (sum(skipped),))))
+        without_target = int(sum(runtime.team.all_gather(sum(skipped))))
         if without_target:
             notices.append(f"Left out {without_target:,} row(s) with no {self.target.name!r}.")
         return TrainingRows(source, schema, notices, without_target)
@@ -211,7 +217,7 @@ class TrainingFiles:
     def _chunks(self, share: tuple[int, int], skipped: list[int]) -> Iterator[Chunk]:
         matrix = None if self.schema.named else self.table.sparse(self.schema.columns, share)
         columns = self.columns if matrix is None else [self.target]
-        search = CodeSearch(
+        search = MissingCodeSearch(
             [c.name for c in columns if c.kind == Kind.NUMBER and c.name not in self.kept]
         )
         cluster = (

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +13,15 @@ from scipy import sparse
 
 from tfregress.errors import DataError, SettingError, as_data_errors, listing
 from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
+from tfregress.estimators.schemas import declared_classes, formula_schema, plain_schema
 from tfregress.estimators.settings import Settings
 from tfregress.rows import sizes
-from tfregress.rows.block import Matrix
-from tfregress.rows.encoding import column_names, describe
-from tfregress.rows.ingest import Chunk, plain_label
+from tfregress.rows.encoding import column_names
+from tfregress.rows.ingest import Chunk
 from tfregress.rows.runtime import Team
-from tfregress.tables.columns import Column, Kind, level_name
+from tfregress.tables.columns import Kind
 from tfregress.tables.schema import Schema
-from tfregress.terms.formula import Formula, require
+from tfregress.terms.formula import require
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -65,14 +65,14 @@ def training_chunks(
     if settings.formula and isinstance(features, pd.DataFrame) and target in column_names(features):
         own = pd.DataFrame(features).rename(columns=str)
         if not np.array_equal(y, own[target]) and target != getattr(formula, "target", None):
-            target = None  # Arithmetic hands a column's name on, as in `y = np.sin(X.a) + noise`.
+            target = None  # `y = np.sin(X.a)` is named "a" too, but is not that column.
         elif not formula:
             features = own.drop(columns=target)
     if formula:
-        schema = _formula_schema(features, roles, formula, target)
+        schema = formula_schema(features, roles, formula, target)
     else:
-        schema = replace(_schema(features, roles), target="y" if target is None else target)
-    schema = replace(schema, classes=_declared_classes(y))
+        schema = replace(plain_schema(features, roles), target="y" if target is None else target)
+    schema = replace(schema, classes=declared_classes(y))
     chunks = itertools.chain([first], rest)
     is_frame = isinstance(first.features, pd.DataFrame)
     names = column_names(first.features) if is_frame else list(schema.names)
@@ -80,7 +80,7 @@ def training_chunks(
 
 
 def droppable_text(X: Any, schema: Schema) -> set[str]:
-    """List the columns that may prove to be identifiers. A categorical type is the user's word."""
+    """List the text columns that may prove to be identifiers. A categorical type never is."""
     if is_dataset(X) or len(schema.columns) == 1:
         return set()
     return {c.name for c in schema.columns if c.kind == Kind.CATEGORY} - set(schema.levels)
@@ -102,72 +102,6 @@ def reading_notices(given: Schema, read: Schema) -> list[str]:
             "fit y.astype(str)."
         )
     return notices
-
-
-def _declared_classes(y: Any) -> np.ndarray | None:
-    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
-    if not isinstance(dtype, pd.CategoricalDtype):
-        return None
-    return np.array(list(map(plain_label, np.asarray(dtype.categories))), object)
-
-
-def _schema(features: pd.DataFrame | Matrix, roles: Mapping[str, Any]) -> Schema:
-    if not isinstance(features, pd.DataFrame):
-        if roles:
-            raise SettingError(
-                f"{next(iter(roles))} names a column, so X must be a DataFrame. In a dense array, "
-                "give the column's position, counted from 0."
-            )
-        return Schema.of_matrix(features.shape[1])
-    if roles:
-        _check_roles(names := features.columns.map(str), roles)
-        features = features.drop(columns=features.columns[names.isin(roles.values())])
-        if not features.shape[1]:
-            raise DataError(f"X has no column to predict from, other than {listing(names)}.")
-    columns = describe(features)
-    return Schema(columns, levels=_declared_levels(features, columns), **roles)
-
-
-def _formula_schema(
-    features: pd.DataFrame | Matrix, roles: Mapping[str, Any], formula: Formula, target: str | None
-) -> Schema:
-    """Describe only the columns that a formula uses. A matrix is always taken whole."""
-    if target is not None:
-        formula.check_target(target)
-    elif formula.target != "y":
-        target = formula.target
-    if not isinstance(features, pd.DataFrame):
-        schema = replace(_schema(features, roles), target=target or "y")
-        formula.features(schema.names, {})
-        if formula.categorical:
-            raise DataError("C() makes a column a category, so X must be a DataFrame.")
-        return schema
-    _check_roles(present := column_names(features), roles)
-    names = formula.features(present, roles if target is None else {**roles, "target": target})
-    described = {c.name: c for c in describe(features, set(names) - set(formula.categorical))}
-
-    def infer(name: str) -> Column:
-        return described.get(name) or describe(features, [name])[0]
-
-    columns = tuple(formula.column(name, infer) for name in names)
-    orders = _declared_levels(features, columns)
-    return formula.ordered(Schema(columns, target=target or "y", levels=orders, **roles))
-
-
-def _check_roles(names: Collection[str], roles: Mapping[str, Any]) -> None:
-    for role, name in roles.items():
-        if name not in names:
-            raise DataError(f"X has no column {name!r} for {role}. It has {listing(names)}.")
-
-
-def _declared_levels(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, tuple[str, ...]]:
-    if not (categories := {column.name for column in columns if column.kind == Kind.CATEGORY}):
-        return {}
-    return {
-        name: tuple(dict.fromkeys(map(level_name, dtype.categories)))
-        for name, dtype in zip(column_names(frame), frame.dtypes, strict=True)
-        if name in categories and isinstance(dtype, pd.CategoricalDtype)
-    }
 
 
 def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:
@@ -213,7 +147,7 @@ def _same_everywhere(first: Chunk, team: Team) -> bool:
     digest = hashlib.sha256()
     for values in (cells, pd.Series(first.target)):
         digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy())
-    return len(set(team.share(lambda: (digest.hexdigest(),)))) == 1
+    return len(set(team.all_gather(digest.hexdigest()))) == 1
 
 
 def _own_share(chunks: Iterator[Chunk], team: Team) -> Iterator[Chunk]:

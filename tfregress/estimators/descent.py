@@ -54,29 +54,27 @@ def fit_by_descent(
 
 
 class Descent:
-    """An estimator's rows, and the layers that descent steps on.
+    """An estimator's rows, and the Keras model that gradient descent trains on them.
 
-    Only the columns are scaled, and only if the settings ask for it. What is no coefficient, such
-    as a family's scale or the penalties of smooth terms, comes from the exact fit.
+    Only the columns are scaled, and only if the settings ask for it. Other parameters, such as a
+    family's scale or the penalties of smooth terms, come from the exact fit.
     """
 
     def __init__(self, settings: Settings, source: Source, schema: Schema) -> None:
         design, self._device = settings.design(source, schema), settings.device
-        basis, self.penalty = (
-            design.basis.as_penalised(settings.standardize),
-            settings.penalty(design),
-        )
+        basis = design.basis.as_penalised(settings.standardize)
+        self.penalty = settings.penalty(design)
         family, self._classifies = family_for(schema, settings.family), schema.classes is not None
         problem = Problem.of(design, family, self.penalty, settings.standardize)
         if basis.has_smooths:
             count = design.weight if Weights.of(source, [], None).counts else design.rows
             problem = solve_smoothed(problem, count)[0]
-            basis, ridges = _eased(basis, problem)
+            basis, ridges = _preconditioned(basis, problem)
             self.penalty = replace(self.penalty, ridges=ridges)
         else:
             problem = with_fitted_family(problem)
         self.design, self.family = replace(design, basis=basis), problem.family
-        # A slope that is bounded or exponential in `eta` would be slow or overflow from zero.
+        # From zero, a bounded gradient (Huber) is slow and an exponential one (Poisson) overflows.
         from_zero = self._classifies or family.quadratic
         start = np.zeros(problem.free.shape) if from_zero else problem.start()
         self.model = LinearModel.from_basis(basis, start, design.intercept)
@@ -145,10 +143,11 @@ class Descent:
         return self.design.basis.against_references(coef, self.design.intercept)
 
 
-def _eased(basis: Basis, smoothed: Problem) -> tuple[Basis, dict[int, np.ndarray]]:
-    """Rescale the smooth terms so that no ridge is stiffer than the loss, and return those ridges.
+def _preconditioned(basis: Basis, smoothed: Problem) -> tuple[Basis, dict[int, np.ndarray]]:
+    """Rescale the smooth terms so that no ridge has more curvature than the loss.
 
-    Otherwise the penalty of a term that REML has shut off would allow no rate at all.
+    Otherwise the huge penalty of a term that REML has removed would make every learning rate
+    diverge. The ridges on the new scale are returned too, by the position of their term.
     """
     terms, ridges = list(basis.terms), {}
     for position, (span, term) in enumerate(basis.placed()):

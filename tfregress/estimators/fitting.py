@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from tfregress.estimators.acceleration import accelerated
-from tfregress.estimators.notices import readings, surprises
+from tfregress.estimators.notices import fit_warnings, weight_notices
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping
 from tfregress.families import Family, family_for
@@ -36,7 +36,7 @@ from tfregress.training.settings import GradientDescent
 
 @dataclass(frozen=True)
 class Fit:
-    """A run, those of its notices that are warnings, and any evidence for its penalty."""
+    """A run, the notices that are also warnings, and any cross-validation of its penalty."""
 
     run: Run
     warnings: list[str]
@@ -96,8 +96,8 @@ def fit_run(
     )
     run = Run(predictor, estimates, result.history, record, Census.of(predictor, estimates, given))
     fallbacks, places = source.accelerator.report()
-    warnings = [*surprises(run, design), *estimates.warnings, *fallbacks]
-    record.notices = [*warnings, *readings(weights), *estimates.notices, *places]
+    warnings = [*fit_warnings(run, design), *estimates.warnings, *fallbacks]
+    record.notices = [*warnings, *weight_notices(weights), *estimates.notices, *places]
     return Fit(run, warnings, solution.validation)
 
 
@@ -131,9 +131,8 @@ def _solve_smoothed(
 ) -> _Solution:
     """The smooth terms keep their strengths while `alpha` is chosen, and then adapt to it."""
     design, validation = posed.design, None
-    problem, result = solve_smoothed(
-        posed, count := design.weight if weights.counts else design.rows
-    )
+    count = design.weight if weights.counts else design.rows
+    problem, result = solve_smoothed(posed, count)
     if settings.alpha == "cv" and posed.penalty.alpha:
         chosen, validation = _cross_validate(settings, problem, posed.family, grouping)
         problem, result = solve_smoothed(posed.with_alpha(chosen.penalty.alpha), count)

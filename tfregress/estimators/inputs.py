@@ -81,7 +81,7 @@ def _unmasked(values: Any) -> Any:
 
 def _matrix(X: Any, allow_empty: bool) -> Matrix:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return X  # `check_array` takes a tenth of a small fit to say so.
+        return X  # `check_array` would take a tenth of a small fit's time.
     with as_data_errors("X"):
         matrix = check_array(
             _unmasked(X),
@@ -90,13 +90,9 @@ def _matrix(X: Any, allow_empty: bool) -> Matrix:
             ensure_min_samples=int(not allow_empty),
         )
         if not sparse.issparse(matrix):
-            return (
-                matrix
-                if matrix.dtype.kind in "biuf"
-                else matrix.astype(
-                    np.float64, casting="unsafe" if matrix.dtype.kind == "O" else "safe"
-                )
-            )
+            if (kind := matrix.dtype.kind) in "biuf":
+                return matrix
+            return matrix.astype(np.float64, casting="unsafe" if kind == "O" else "safe")
     if not np.isfinite(matrix.data).all():
         raise DataError("A sparse X cannot hold NaN or an infinity.")
     return sparse.csr_array(matrix)

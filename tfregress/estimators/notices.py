@@ -10,8 +10,8 @@ from tfregress.terms.design import Design
 from tfregress.terms.predictor import filled_notice
 
 
-def surprises(run: Run, design: Design) -> list[str]:
-    """List what the user did not ask for and may not expect. These are warnings too."""
+def fit_warnings(run: Run, design: Design) -> list[str]:
+    """List imputed values, constant and dependent columns, and any failure of the solver."""
     predictor, dependent, notices = run.predictor, run.estimates.dependent, []
 
     def terms(mask: np.ndarray) -> str:
@@ -39,7 +39,7 @@ def surprises(run: Run, design: Design) -> list[str]:
     return notices
 
 
-def readings(weights: Weights) -> list[str]:
+def weight_notices(weights: Weights) -> list[str]:
     """Say how the weights that the user gave were read. That is no cause for a warning."""
     notices = []
     if weights.given and weights.counts:

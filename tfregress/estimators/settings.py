@@ -158,8 +158,7 @@ class Settings:
         if not isinstance(source := self.random_state, _RandomSource):
             return self
         drawn = (source or np.random).bytes(4)
-        (seed,), *_ = team.share(lambda: (int.from_bytes(drawn),))
-        return replace(self, random_state=int(seed))
+        return replace(self, random_state=int(team.all_gather(int.from_bytes(drawn))[0]))
 
     def decided(self, schema: Schema, order: Sequence[Any] = ()) -> Schema:
         """Put the positive class and the threshold in a schema.
@@ -219,6 +218,7 @@ class Settings:
         return Penalty(float(alpha), float(self.l1_ratio))
 
     def pose(self, source: Source, schema: Schema, family: Family) -> Problem:
+        """Learn the design from some rows, and state the problem that a solver minimises."""
         solves_once = family.quadratic and self.alpha != "cv" and not self.l1_ratio
         design = self.design(source, schema, for_gram=solves_once)
         return Problem.of(design, family, self.penalty(design), self.standardize)

@@ -48,19 +48,17 @@ class Grouping:
         return self.numbers
 
     def folds(self, asked: Any, source: Source, schema: Schema, seed: int) -> Folds:
-        """Draw some folds, or take those of a splitter or a list of pairs of positions."""
+        """Draw `asked` folds, or take them from a splitter or from (train, test) positions."""
         numbers = self.together(source, schema)
         if isinstance(asked, int | np.integer):
             return Folds.draw(source, schema, int(asked), seed, numbers)
         if not hasattr(asked, "split"):
             return Folds.of_splits(lambda: asked, source)
 
-        def of_all_workers(own: np.ndarray) -> np.ndarray:
-            return np.concatenate([part for (part,) in source.runtime.team.share(lambda: (own,))])
-
-        target, groups = of_all_workers(source.column(lambda block: block.target)), self.groups
+        team, groups = source.runtime.team, self.groups
+        target = np.concatenate(team.all_gather(source.column(lambda block: block.target)))
         if numbers is not None and (self.numbers is not None or _takes_groups(asked)):
-            shared = of_all_workers(numbers)
+            shared = np.concatenate(team.all_gather(numbers))
             groups = shared if groups is None else groups
         X = np.empty((len(target), 0)) if self.X is None else self.X
 

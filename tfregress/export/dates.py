@@ -4,8 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.export.levels import strip
+from tfregress.layers import checked
 from tfregress.tables.cells import NO_VALUE
-from tfregress.tables.dates import DATE, SHORT_MONTH
+from tfregress.tables.dates import DATE, MONTHS, SHORT_MONTH
 
 _ISO = (
     r"^(\d{4})-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
@@ -13,7 +14,6 @@ _ISO = (
 )
 # A leading zero makes a number of a part that is absent. The zone's sign goes on both its parts.
 _PARTS = r"\1 \2 \3 0\4 0\5 0\6 \70\8 \70\9"
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 def iso_days(
@@ -38,9 +38,9 @@ def iso_days(
     days = _days_before(year, month) + day - 1
     valid = (matches & (days < _days_before(year, month + 1))) | absent
     message = f"Input {name} must be an ISO date such as 2024-03-01, or empty."
-    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
-        seconds = (hour - zone_hour) * 3600 + (minute - zone_minute) * 60 + second
-        return tf.where(matches & ~absent, days + seconds / 86400, tf.constant(np.nan, tf.float64))
+    days += ((hour - zone_hour) * 3600 + (minute - zone_minute) * 60 + second) / 86400
+    days = tf.where(matches & ~absent, days, tf.constant(np.nan, tf.float64))
+    return checked(days, valid, message)
 
 
 def _as_iso(written: tf.Tensor, day_first: bool | None) -> tf.Tensor:
@@ -49,7 +49,7 @@ def _as_iso(written: tf.Tensor, day_first: bool | None) -> tf.Tensor:
     rewrites = [
         (f"^{DATE}$", r"\1|\2|\3"),
         (r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)\|", order),
-        *((rf"(?i){name}[a-z]*", f"m{number + 1}") for number, name in enumerate(_MONTHS)),
+        *((rf"(?i){name}[a-z]*", f"m{number + 1}") for number, name in enumerate(MONTHS)),
         (r"^m(\d+)\W+(\d{4})\|", r"\2-\1-1|"),
         (r"^m(\d+)\W+(\d\d?)\W+(\d{4})\|", r"\3-\1-\2|"),
         (r"^(\d\d?)\W+m(\d+)\W+(\d+)\|", r"\3-\2-\1|"),
@@ -75,7 +75,7 @@ def _as_iso(written: tf.Tensor, day_first: bool | None) -> tf.Tensor:
 
 
 def _days_before(year: tf.Tensor, month: tf.Tensor) -> tf.Tensor:
-    """Count in years that start in March, so that a leap day comes last."""
+    """Count the days from 1970 to a month. Years start in March, so a leap day comes last."""
     year, month = year + (month - 3) // 12, (month - 3) % 12
     leap_days = year // 4 - year // 100 + year // 400
     return 365 * year + leap_days + (153 * month + 2) // 5 - 719468

@@ -1,28 +1,46 @@
 """Writing the run folder of any Keras model."""
 
+import functools
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 import pandas as pd
 import tensorflow as tf
 
 from tfregress.errors import TFRegressWarning
+from tfregress.export.writer import export_version, library_versions
 from tfregress.runs.manifest import write_json, write_manifest
 from tfregress.solvers.history import write_history
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.schema import Schema
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def write_network(
-    model: keras.Model, x: Any, history: pd.DataFrame, record: dict[str, Any], folder: Path
-) -> None:
-    """Write a SavedModel that takes what the data's `x` holds, and the rest of a run folder.
+
+def export_network(
+    model: keras.Model,
+    x: Any,
+    history: pd.DataFrame,
+    record: dict[str, Any],
+    parent: Path,
+    figures: Mapping[str, "Figure"],
+) -> Path:
+    """Write a Keras model's next version under `parent`, and return its folder.
 
     Args:
-        x: The data's `tf.TensorSpec`, or a dict or tuple of them.
+        x: What the SavedModel takes: the data's `tf.TensorSpec`, or a dict or tuple of them.
     """
+    write = functools.partial(_write, model, x, history, record | library_versions())
+    return export_version(parent, write, figures)
+
+
+def _write(
+    model: keras.Model, x: Any, history: pd.DataFrame, record: dict[str, Any], folder: Path
+) -> None:
     inputs = _describe(_with_the_models_types(model, x), "features")
     specs = {
         part["name"]: tf.TensorSpec(part["shape"], part["dtype"], part["name"]) for part in inputs

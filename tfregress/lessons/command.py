@@ -54,13 +54,8 @@ def run(
     if tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SettingError("--tensorboard needs TensorBoard: pip install tensorboard")
     rates, optimizers = list(map(_rate, _split(learning_rate))), _split(optimizer)
-    changes: dict[str, Any] = {
-        "data_dir": data_dir,
-        "data": data,
-        "download": download,
-        "seed": seed,
-    }
-    changes |= {"mode": "eager" if eager else "auto", "device": device.value}
+    changes: dict[str, Any] = {"data_dir": data_dir, "data": data, "download": download}
+    changes |= {"seed": seed, "mode": "eager" if eager else "auto", "device": device.value}
     changes |= {"epochs": epochs} if epochs else {}
     device.select()
     from tfregress.lessons.runner import Runner

@@ -1,6 +1,5 @@
 """Runs lessons, exports them and reports."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +12,8 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 from tfregress.errors import DivergenceError, SettingError
-from tfregress.export.network_writer import write_network
-from tfregress.export.writer import export_run, export_version, library_versions
+from tfregress.export.network_writer import export_network
+from tfregress.export.writer import export_run
 from tfregress.lessons.linear import linear_run
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Lesson, Result
@@ -111,11 +110,8 @@ class Runner:
         best = min(results, key=lambda label: results[label].run.scores["loss"])
         print(f"  the lowest loss is that of {best}; runs.png shows them all")
         exact, title = results[best].exact, f"{lesson.name}: the loss of each run"
-        return (
-            variants[best],
-            results[best],
-            {"runs": plots.plot_runs(runs, title, exact.loss if exact else None)},
-        )
+        curves = plots.plot_runs(runs, title, exact.loss if exact else None)
+        return variants[best], results[best], {"runs": curves}
 
     def _export(
         self, lesson: Lesson, options: Options, result: Result, more: dict[str, Figure]
@@ -139,14 +135,9 @@ class Runner:
         parent = self.out / (lesson.name + "-standin" * origin["standin"])
         if linear := linear_run(result, options, record):
             return export_run(linear, parent, figures)
-        x, model = (
-            tf.TensorSpec.from_tensor(tf.constant(result.data.x[:1])),
-            result.served or run.model,
-        )
-        write = functools.partial(
-            write_network, model, x, run.history, record.to_json() | library_versions()
-        )
-        return export_version(parent, write, figures)
+        x = tf.TensorSpec.from_tensor(tf.constant(result.data.x[:1]))
+        model = result.served or run.model
+        return export_network(model, x, run.history, record.to_json(), parent, figures)
 
 
 def _as_line(weights: list[np.ndarray]) -> Line | None:

@@ -1,4 +1,4 @@
-"""TensorFlow's threads do not survive a fork, so a child that used them would wait for ever."""
+"""Refusing TensorFlow in a forked child, where it would wait for ever for its lost threads."""
 
 import os
 import sys

@@ -64,15 +64,15 @@ def _take(values: Matrix, rows: Rows) -> Matrix:
 
 
 def _run_of_rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_array:
-    """SciPy's own slicing visits each cell twice, which takes longer than a product."""
+    """Slice rows without copying. SciPy's own slicing takes longer than a product with them."""
     starts = matrix.indptr[start : stop + 1]
     cells = slice(starts[0], starts[-1])
     # SciPy would copy a small view of a large array, but it cannot see through a memoryview.
     data, indices = (np.asarray(whole[cells].data) for whole in (matrix.data, matrix.indices))
-    # It sorts and merges cells in place, which must not happen to the user's.
-    is_tidy, shape = matrix.has_canonical_format, (stop - start, matrix.shape[1])
-    run = sparse.csr_array((data, indices, starts - starts[0]), shape, copy=not is_tidy)
-    run.has_canonical_format = is_tidy
+    # SciPy sorts and merges cells in place, which must not happen to the user's matrix.
+    is_canonical, shape = matrix.has_canonical_format, (stop - start, matrix.shape[1])
+    run = sparse.csr_array((data, indices, starts - starts[0]), shape, copy=not is_canonical)
+    run.has_canonical_format = is_canonical
     return run
 
 
@@ -128,7 +128,7 @@ class Block:
             return self
         taken = {name: _take(values, rows) for name, values in self.arrays.items()}
         if self.weight.base is _ONES:
-            taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them side by side.
+            taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them contiguous.
         return Block(**taken)
 
     @property
@@ -137,7 +137,7 @@ class Block:
         return self.weight.base is _ONES or bool(self.weight.all())
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
-        """Multiply `[rows]` or `[rows, outputs]` values by the weights. They may not be copied."""
+        """Weight `[rows]` or `[rows, outputs]` values. The result may be `values` itself."""
         return values if self.weight.base is _ONES else (values.T * self.weight).T
 
     def plus_offset(self, eta: np.ndarray) -> np.ndarray:

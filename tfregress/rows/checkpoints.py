@@ -32,8 +32,8 @@ class Checkpoints(Journal):
 
     Args:
         folder: Holds a file for each unfinished run.
-        identify: Returns what tells this run's data, and its settings, from another's. Both go
-            through `json.dumps`, with `repr` for other objects. It is called only when needed.
+        identify: Returns a description of the data and one of the settings, which are hashed into
+            the file's name through `json.dumps` and `repr`. It is called only when needed.
     """
 
     records = True
@@ -92,7 +92,7 @@ class Checkpoints(Journal):
             self._save()
         elif kind is None and self._team.rank == 0 and self._folder.exists():
             with suppress(OSError):
-                with draft_in(self._folder, self._file.stem):  # One that a kill has left goes too.
+                with draft_in(self._folder, self._file.stem):  # Removes a leftover draft too.
                     self._file.unlink(missing_ok=True)
                 self._folder.rmdir()
 
@@ -130,7 +130,7 @@ class Checkpoints(Journal):
         self._saved_at = time.monotonic()
 
     def _read(self) -> Arrays:
-        """A damaged checkpoint counts as none."""
+        """Read this run's checkpoint. A damaged one counts as none."""
         others = [path.name for path in self._folder.glob("checkpoint-*-*.npz")]
         if others and self._file.name not in others:
             same_data = self._file.name.rpartition("-")[0]
@@ -191,7 +191,7 @@ class _Step:
 
 
 def _copy(arrays: Arrays) -> Arrays:
-    """Solvers change their arrays in place."""
+    """Copy a state, since solvers change their arrays in place."""
     return tuple(np.array(array)[()] for array in arrays)
 
 

@@ -26,7 +26,7 @@ class Clusters:
     def agree(self, team: Team) -> tuple[np.ndarray, int]:
         """Return the final number of each provisional one, and how many all workers have."""
         own, table = np.unique(np.concatenate(self._keys), return_inverse=True)
-        keys = np.unique(np.concatenate([keys for (keys,) in team.share(lambda: (own,))]))
+        keys = np.unique(np.concatenate(team.all_gather(own)))
         return np.searchsorted(keys, own)[table], len(keys)
 
 

@@ -43,7 +43,7 @@ class Copies:
 
 
 def find_copies(source: Source, classes: int, rows: int, parts: int) -> Copies | None:
-    """Group the copies among `rows` rows, if they are no coincidence and can fill `parts` parts."""
+    """Group duplicate rows, unless they repeat by chance or are too few for `parts` parts."""
     if not classes and not _target_repeats(source, rows):  # That saves reading the features.
         return None
     sampled, hashes, features, targets = _distinct_rows(source, rows)
@@ -69,7 +69,7 @@ def find_copies(source: Source, classes: int, rows: int, parts: int) -> Copies |
     groups, own_sizes = source.gather(group), np.zeros(weightless + 1, np.int64)
     for block in groups:
         np.add.at(own_sizes, block, 1)
-    sizes = sum(share for (share,) in source.runtime.team.share(lambda: (own_sizes[:-1],)))
+    sizes = sum(source.runtime.team.all_gather(own_sizes[:-1]))
     together = (sizes > 1) & (sizes <= max(_MANY_COPIES, _LARGE_SHARE * rows))
     return Copies(groups, np.append(sizes * together, 0), np.append(class_of.astype(np.intp), 0))
 
@@ -103,7 +103,7 @@ def _distinct_rows(source: Source, rows: int) -> Arrays:
 
 
 def _repeat_by_chance(features: np.ndarray, targets: np.ndarray, classes: int) -> bool:
-    """Tell whether neither its features nor its target is enough to identify a distinct row."""
+    """Tell whether equal features often have different targets, as in a table of counts."""
     ambiguous = pd.Series(features).duplicated(keep=False)
     if classes:
         return bool(ambiguous.groupby(targets).mean().max() > _AMBIGUOUS)

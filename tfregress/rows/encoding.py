@@ -53,7 +53,7 @@ def _kind(name: str, cells: pd.Series) -> Kind:
 
 
 def _text_kind(name: str, cells: pd.Series) -> Kind:
-    """Take ISO dates as dates, and do not let other dates or numbers pass as categories."""
+    """Infer the kind of text. ISO dates are dates; other dates, and numbers, are reported."""
     text = pa.array(list(map(str.strip, cells.astype(str).tolist())), pa.string())
     otherwise = "or with .astype('category') if it holds categories."
     if (kind := text_kind(text)) is Kind.CATEGORY:
@@ -139,7 +139,7 @@ def _places(
 
 
 def _levels(names: list[str], column: str, schema: Schema) -> list[str]:
-    """Read text that is none of a model's levels as a file's reader would: ` EU` is `EU`."""
+    """Respell unknown levels as the file reader would, so that ` EU` matches `EU`."""
     known = schema.level_codes.get(column)
     if not known or all(name in known for name in names):
         return names

@@ -62,25 +62,25 @@ def ingest(
         droppable: The text columns to leave out if they prove to be identifiers.
         check: Raises a `RowError` for a row that the model cannot take.
     """
-    reader = _Reader(schema, classify, droppable)
+    encoder = _Encoder(schema, classify, droppable)
 
     def read() -> Arrays:
         for chunk in chunks:
             if len(chunk.target):
                 with chunk.blamed():
-                    check(block := reader.encode(chunk))
+                    check(block := encoder.encode(chunk))
                 cache.add(block)
                 runtime.progress.rows_done(len(block))
-        return (np.frombuffer(json.dumps(reader.findings()).encode(), np.uint8),)
+        return (np.frombuffer(json.dumps(encoder.findings()).encode(), np.uint8),)
 
     findings = [json.loads(found.tobytes()) for (found,) in runtime.team.share(read)]
     runtime.progress.pass_done()
     final = _agree(schema, findings, classify, droppable)
-    source = reader.renumber(cache.source(final.outputs, runtime), final)
-    return source, replace(final, clusters=reader.renumber_clusters(source))
+    source = encoder.renumber(cache.source(final.outputs, runtime), final)
+    return source, replace(final, clusters=encoder.renumber_clusters(source))
 
 
-class _Reader:
+class _Encoder:
     """Numbers levels and classes as it meets them, and renumbers them once all are known."""
 
     def __init__(self, schema: Schema, classify: bool, droppable: Collection[str]) -> None:
@@ -94,7 +94,7 @@ class _Reader:
         self.rows = 0
 
     def encode(self, chunk: Chunk) -> Block:
-        weight = ones(len(chunk.target)) if chunk.weight is None else _checked(chunk.weight)
+        weight = ones(len(chunk.target)) if chunk.weight is None else _checked_weights(chunk.weight)
         given = chunk.target
         target = self._classes(given, weight) if self.classify else numeric_target(given)
         self.rows += len(weight)
@@ -142,7 +142,7 @@ class _Reader:
                 block.target[:] = labels.take(block.target)
 
         if kept or self.classify:
-            replace(source, runtime=Runtime(source.runtime.team)).gather(in_place)
+            _without_progress(source).gather(in_place)
         if len(kept) == len(self.levels):
             return source
         return source.map(lambda block: replace(block, codes=block.codes[:, kept]))
@@ -152,8 +152,7 @@ class _Reader:
         if self.schema.cluster is None:
             return 0
         table, count = self.clusters.agree(source.runtime.team)
-        quiet = replace(source, runtime=Runtime(source.runtime.team))
-        quiet.gather(lambda block: np.copyto(block.group, table[block.group]))  # type: ignore[arg-type]
+        _without_progress(source).gather(lambda block: np.copyto(block.group, table[block.group]))  # type: ignore[arg-type]
         return count
 
     def _groups(self, frame: pd.DataFrame) -> np.ndarray | None:
@@ -184,8 +183,12 @@ class _Reader:
         return np.array(table, np.int32).take(local)
 
 
+def _without_progress(source: Source) -> Source:
+    return replace(source, runtime=Runtime(source.runtime.team))
+
+
 def _factorized(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's position among some labels, and those. Small whole numbers need no hash."""
+    """Factorize the labels as pandas does. Small whole numbers are their own codes."""
     if target.dtype.kind == "i" and target.min() >= 0 and (highest := int(target.max())) < 256:
         return target, np.arange(highest + 1)
     return pd.factorize(target)
@@ -194,6 +197,7 @@ def _factorized(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _agree(
     schema: Schema, findings: list[dict[str, Any]], classify: bool, droppable: Collection[str]
 ) -> Schema:
+    """Merge what the workers have found into the final levels and classes."""
     if not (rows := sum(found["rows"] for found in findings)):
         raise DataError("There are no rows to fit.")
     levels = {}
@@ -264,7 +268,7 @@ def numeric_target(target: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _checked(weight: np.ndarray) -> np.ndarray:
+def _checked_weights(weight: np.ndarray) -> np.ndarray:
     if not np.isfinite(weight).all():
         raise DataError("The sample weights hold a missing value or an infinity.")
     if weight.min() < 0:

@@ -39,7 +39,7 @@ def _is_in_order(source: Source, column: int) -> bool:
 def period_starts(source: Source, column: int, shares: np.ndarray) -> tuple[np.ndarray, bool]:
     """Cut a column's values into ascending periods with about these shares of the rows.
 
-    Equal values are never parted.
+    Equal values stay in one period.
 
     Returns:
         The first value of each period but the first, and whether every period has between half
@@ -56,16 +56,14 @@ def period_starts(source: Source, column: int, shares: np.ndarray) -> tuple[np.n
 
 def _sample(source: Source, column: int) -> np.ndarray:
     """Draw the same rows of a column however the workers share them."""
-    team, own = source.runtime.team, sum(source.sizes)
-    sizes = [int(size) for (size,) in team.share(lambda: (own,))]
-    rows = np.random.default_rng(0).choice(sum(sizes), min(sum(sizes), _MOST_ROWS), replace=False)
-    rows = np.sort(rows) - sum(sizes[: team.rank])
-    rows = rows[(rows >= 0) & (rows < own)]
+    total, own = source.place_in_team()
+    rows = np.sort(np.random.default_rng(0).choice(total, min(total, _MOST_ROWS), replace=False))
+    rows = rows[(own.start <= rows) & (rows < own.stop)] - own.start
     narrow = source.map(
         lambda block: replace(block, numbers=block.numbers[:, [column]], codes=block.codes[:, :0])
     )
-    shares = team.share(lambda: (_known(narrow.take(rows), 0) if len(rows) else np.empty(0),))
-    return np.concatenate([values for (values,) in shares])
+    values = _known(narrow.take(rows), 0) if len(rows) else np.empty(0)
+    return np.concatenate(source.runtime.team.all_gather(values))
 
 
 def _known(block: Block, column: int) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""The surroundings of a fold: who else works on it, what records it, and who watches it.
+"""What a fit runs with: its workers, its checkpoints, its progress bar and its GPU.
 
-The classes here are the plain case of one worker and no checkpoints. `cluster.py` and
-`checkpoints.py` hold the others.
+Each class here is the case of having none. `training/cluster.py`, `checkpoints.py`,
+`reports/progress.py` and `accelerator/` hold the subclasses.
 """
 
 import contextvars
@@ -32,7 +32,7 @@ def unpack(packed: bytes) -> Arrays:
 
 
 def in_background(compute: Callable[[], Result]) -> Future[Result]:
-    """Use a daemon thread, which unlike an executor's cannot keep a failed process alive."""
+    """Run in a daemon thread. An executor's thread would keep a failed process alive."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -55,8 +55,12 @@ class Team:
         """Compute on every worker, and give each all the results, in rank order."""
         return [compute()]
 
+    def all_gather(self, value: Any) -> list[Any]:
+        """Give each worker every worker's array or number, in rank order."""
+        return [shared for (shared,) in self.share(lambda: (value,))]
+
     def watch(self, compute: Callable[[], Result]) -> Result:
-        """Run a computation that makes its own all-reduces, and calls nothing of this team."""
+        """Keep up the heartbeat during a computation with its own all-reduces and no `share`."""
         return compute()
 
 
@@ -82,7 +86,7 @@ class Journal:
 
 
 class Progress:
-    """Hears how far the work has come."""
+    """Receives the progress of a fit."""
 
     def rows_done(self, rows: int) -> None:
         """Some more rows were read or folded."""

@@ -13,9 +13,10 @@ ROWS = 8192
 
 
 def sample(source: Source, most: int = ROWS) -> Block:
-    """Take a row from each of `most` equal runs, the same however the workers share them.
+    """Take a systematic sample: one row from each of `most` equal runs of all workers' rows.
 
-    The place in the run moves by the golden ratio, since a fixed stride may meet one weekday only.
+    The row's place in its run moves by the golden ratio, since a fixed stride could match a cycle
+    in the data, such as the week.
     """
     total, own = source.place_in_team()
     if total <= most:

@@ -34,7 +34,7 @@ def for_sparse_gram(total: int, terms: int, cells: int) -> int:
 
 
 def for_level_sums(rows: int, columns: int) -> int:
-    """Long enough to outweigh the adding up of `columns` sums for each level of a category."""
+    """Long enough to outweigh merging a block's `columns` sums for each level of a category."""
     return max(rows, 64 * columns)
 
 
@@ -59,7 +59,7 @@ def for_drawing(rows: int, outputs: int) -> int:
 
 
 def for_reading(cells: int, outputs: int, has_sparse: bool) -> int:
-    """For a pass that multiplies rows of so many cells twice, and finds them in the cache again.
+    """For a gradient pass, whose second product should find the block in the processor's cache.
 
     A sparse product takes longer to set up, and so gets more rows.
     """
@@ -71,14 +71,14 @@ def for_many_cores(rows: int, cores: int) -> int:
     return min(rows * max(cores // 2, 1), NARROW)
 
 
-def shared(total: int, longest: int, shortest: int, cores: int) -> int:
+def balanced(total: int, longest: int, shortest: int, cores: int) -> int:
     """Shorten blocks, to no less than `shortest`, until each core gets the same number."""
     count = cores * math.ceil(total / (longest * cores))
     return min(max(math.ceil(total / count), shortest), longest)
 
 
 def for_answers(width: int) -> int:
-    """The rows whose answers, which may be far wider than they are, all cores format at once."""
+    """How many rows of predictions, `width` columns wide, are formatted at once."""
     return 2**21 // width
 
 
@@ -88,5 +88,5 @@ def to_copy(width: int) -> int:
 
 
 def on_device(width: int) -> int:
-    """About 512 MB, which a GPU takes longer to read than Python takes to ask for that."""
+    """About 512 MB, so that a GPU's work on a block outweighs Python's overhead."""
     return 2**26 // width + 1

@@ -17,9 +17,9 @@ from tfregress.rows.threads import cores, parallel_map, runs_of
 
 Result = TypeVar("Result")
 
-#: Gives the asked rows of one stored run of rows, whether that is in memory or on disk.
+#: Reads some rows of one stored block, which is in memory or on disk.
 Part: TypeAlias = Callable[[Rows], Block]
-#: Where a block is.
+#: A part, and the rows of it that make one block of a pass.
 Cut: TypeAlias = tuple[Part, slice]
 
 
@@ -56,21 +56,22 @@ class Source:
         return self.cut(min(self.rows_per_block, rows_per_block))
 
     def cut_for_gram(self, terms: int, cells: int = 0, grams: int = 1) -> Self:
-        """Cut for the Gram matrices of so many terms. Sparse rows store fewer `cells`."""
+        """Cut for `grams` Gram matrices of `terms` columns. A sparse row stores `cells`."""
         longest = self.cut(sizes.for_gram(self.rows_per_block, terms))
-        return longest.shared(sizes.least_for_gram(terms, cells or terms, grams))
+        return longest.balanced(sizes.least_for_gram(terms, cells or terms, grams))
 
     def cut_for_reading(self, cells: int, outputs: int, has_sparse: bool) -> Self:
+        """Cut for a gradient pass, whose second product should find the block in the cache."""
         rows = longest = sizes.for_reading(cells, outputs, has_sparse)
-        if sum(self.sizes) > rows and self._no_numbers.dtype == np.float64:  # Others are copied.
+        if sum(self.sizes) > rows and self._empty_numbers.dtype == np.float64:  # Or it is cast.
             longest = sizes.for_many_cores(rows, cores())
-        return self.cut(longest).shared(rows // 2)
+        return self.cut(longest).balanced(rows // 2)
 
-    def shared(self, shortest: int) -> Self:
+    def balanced(self, shortest: int) -> Self:
         """Give each core the same number of blocks, if those then have at least so many rows."""
         if (total := sum(self.sizes)) < 2 * shortest:
             return self
-        return self.cut(sizes.shared(total, self.rows_per_block, shortest, cores()))
+        return self.cut(sizes.balanced(total, self.rows_per_block, shortest, cores()))
 
     def cut_for(self, width: int = 0, outputs: int = 0) -> Self:
         """Cut smaller blocks, if each row will grow to `width` numbers or have many outputs."""
@@ -128,7 +129,7 @@ class Source:
     def place_in_team(self) -> tuple[int, slice]:
         """Count the rows of all workers, laid end to end, and find this worker's among them."""
         team = self.runtime.team
-        counts = [int(rows) for (rows,) in team.share(lambda: (sum(self.sizes),))]
+        counts = list(map(int, team.all_gather(sum(self.sizes))))
         return sum(counts), slice(sum(counts[: team.rank]), sum(counts[: team.rank + 1]))
 
     def map(self, change: Callable[[Block], Block]) -> Self:
@@ -160,7 +161,7 @@ class Source:
         rows = sum(self.sizes)
         if self.on_disk or self.runtime.team.size > 1 or self.is_sparse:
             return self
-        if not 500 <= (columns := self._no_numbers.shape[1]) <= rows:
+        if not 500 <= (columns := self._empty_numbers.shape[1]) <= rows:
             return self
         some = self.take(slice(0, rows, rows // 100 + 1)).numbers
         if (filled := np.count_nonzero(some) / some.size) > 0.08:
@@ -185,11 +186,11 @@ class Source:
 
     @property
     def is_sparse(self) -> bool:
-        return bool(self.parts) and sparse.issparse(self._no_numbers)
+        return bool(self.parts) and sparse.issparse(self._empty_numbers)
 
     @functools.cached_property
-    def _no_numbers(self) -> Matrix:
-        """The numbers of no rows, which show how all are stored."""
+    def _empty_numbers(self) -> Matrix:
+        """An empty slice of the numbers, which has their type, width and sparsity."""
         return self.parts[0](slice(0)).numbers
 
     @property

@@ -50,7 +50,7 @@ def fold_numbers(
 def group_folds(
     source: Source, groups: np.ndarray, folds: int, classes: int, seed: int
 ) -> np.ndarray:
-    """Number this worker's rows by fold. Groups are dealt back and forth from the largest down."""
+    """Number this worker's rows by fold, dealing whole groups in snake order of their size."""
 
     def deal(sizes: np.ndarray) -> np.ndarray:
         turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * folds)
@@ -86,7 +86,7 @@ def _draw_groups(
     """
     strata = _strata(source, classes)
     used = (np.concatenate([np.empty(0, np.int8), *strata]) >= 0) & (groups >= 0)
-    tallies = [own for (own,) in source.runtime.team.share(lambda: (np.bincount(groups[used]),))]
+    tallies = source.runtime.team.all_gather(np.bincount(groups[used]))
     sizes = np.zeros(max(map(len, tallies)), np.int64)
     for own in tallies:
         sizes[: len(own)] += own
@@ -95,7 +95,7 @@ def _draw_groups(
     part_of[order] = deal(sizes[order])
     numbers[used] = part_of[groups[used]]
     parts = np.split(numbers, np.cumsum([len(own) for own in strata], dtype=int))[:-1]
-    return _sparing_classes(source, strata, parts, classes)
+    return _join_parts(source, strata, parts, classes)
 
 
 def period_numbers(source: Source, column: int, starts: np.ndarray, classes: int) -> np.ndarray:
@@ -105,7 +105,7 @@ def period_numbers(source: Source, column: int, starts: np.ndarray, classes: int
         values = block.numbers[:, column]
         return np.where(np.isnan(values), -1, np.searchsorted(starts, values, "right")).astype("i1")
 
-    return _sparing_classes(source, _strata(source, classes), source.gather(period), classes)
+    return _join_parts(source, _strata(source, classes), source.gather(period), classes)
 
 
 def _draw(
@@ -144,7 +144,7 @@ def _draw(
             np.repeat(starts - np.cumsum(tally) + tally, tally) + np.arange(len(rows))
         ]
         starts += tally
-    return _sparing_classes(source, strata, parts, classes)
+    return _join_parts(source, strata, parts, classes)
 
 
 def _deal_groups(
@@ -159,20 +159,20 @@ def _deal_groups(
         groups = np.flatnonzero((copies.classes == stratum) & (copies.sizes > 0))
         groups = groups[np.argsort(rng.permutation(len(groups)))]
         sizes = copies.sizes[groups]
-        # Its middle places a group best. If single rows make up the difference, any point will do.
+        # A group goes where its midpoint falls, or a random point if single rows even things out.
         places = np.cumsum(sizes) - sizes * (0.5 if sizes.sum() == count else rng.random())
         part_of[groups] = np.searchsorted(np.cumsum(shares)[:-1] * sizes.sum(), places)
     return part_of
 
 
-def _sparing_classes(
+def _join_parts(
     source: Source, strata: list[np.ndarray], parts: list[np.ndarray], classes: int
 ) -> np.ndarray:
-    """Join the blocks' parts. A class that lies in just one part could not be learnt without it."""
+    """Join the blocks' parts. A class that lies in just one part is never held out."""
     seen = np.zeros((max(classes, 1) + 1, 256), bool)
     for part, own in zip(parts, strata, strict=True):
         seen[own, part] = True
-    seen = np.any([share for (share,) in source.runtime.team.share(lambda: (seen,))], axis=0)
+    seen = np.any(source.runtime.team.all_gather(seen), axis=0)
     spared = np.append(seen[:-1].sum(axis=1) < 2, True)
     for part, own in zip(parts, strata, strict=True):
         part[spared[own]] = -1
@@ -191,7 +191,7 @@ def _tallies(source: Source, strata: list[np.ndarray], count: int) -> np.ndarray
     """Count the rows of each stratum on each worker, `[workers, strata]`."""
     tallies = (np.bincount(own[own >= 0], minlength=count) for own in strata)
     own = sum(tallies, np.zeros(count, np.int64))
-    return np.array([tally for (tally,) in source.runtime.team.share(lambda: (own,))])
+    return np.array(source.runtime.team.all_gather(own))
 
 
 def _apportion(quotas: np.ndarray) -> np.ndarray:

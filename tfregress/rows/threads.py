@@ -1,7 +1,7 @@
-"""One block on each core.
+"""The thread pool of a fit, and BLAS's own threads.
 
-This beats one block on all cores: the element-wise work runs in parallel too, and BLAS's idle
-threads do not spin against TensorFlow's.
+One block on each core beats one block on all cores: the element-wise work runs in parallel too, and
+BLAS's idle threads do not spin against TensorFlow's.
 """
 
 import functools
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 #: Square matrices with a longer side than this repay BLAS's own threads.
 THREADED_SIDE = 1500
 _LONGEST_RUN = 12
-_POOL = "tfregress-block"
+_THREAD_NAME = "tfregress-block"
 
 
 @functools.cache
@@ -94,7 +94,7 @@ def _available_cores() -> int:
     return 1 if is_worker and not has_share else allowed
 
 
-class _Crew:
+class _Pool:
     """The threads that `n_jobs` asks for. They are counted and started when first needed."""
 
     def __init__(self, n_jobs: int | None) -> None:
@@ -112,7 +112,7 @@ class _Crew:
         pending: deque[futures.Future[Result]] = deque()
         try:
             for item in items:
-                pending.append(self._pool.submit(copy_context().run, function, item))
+                pending.append(self._executor.submit(copy_context().run, function, item))
                 if len(pending) > 2 * self.size:
                     yield pending.popleft().result()
             while pending:
@@ -121,16 +121,16 @@ class _Crew:
             futures.wait([future for future in pending if not future.cancel()])
 
     @functools.cached_property
-    def _pool(self) -> futures.Executor:
-        return self.stack.enter_context(futures.ThreadPoolExecutor(self.size, _POOL))
+    def _executor(self) -> futures.Executor:
+        return self.stack.enter_context(futures.ThreadPoolExecutor(self.size, _THREAD_NAME))
 
 
-_crew: ContextVar[_Crew | None] = ContextVar("pool", default=None)
+_current_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
 def _after_fork() -> None:
     """A child has none of its parent's other threads, so it must not wait for them."""
-    _crew.set(None)
+    _current_pool.set(None)
     _limits.lock = threading.Lock()
 
 
@@ -148,22 +148,22 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
     """
     if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs)):
         raise SettingError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    if n_jobs is None and _crew.get():
+    if n_jobs is None and _current_pool.get():
         yield
         return
-    crew = _Crew(n_jobs and int(n_jobs))
-    with crew.stack:
-        crew.stack.callback(_crew.reset, _crew.set(crew))
+    pool = _Pool(n_jobs and int(n_jobs))
+    with pool.stack:
+        pool.stack.callback(_current_pool.reset, _current_pool.set(pool))
         yield
 
 
 def cores() -> int:
     """Count the threads that work which starts here may use. Within a block, that is one."""
-    return 1 if _in_a_pool() else (_crew.get() or _Crew(None)).size
+    return 1 if _in_a_pool() else (_current_pool.get() or _Pool(None)).size
 
 
 def _in_a_pool() -> bool:
-    return threading.current_thread().name.startswith(_POOL)
+    return threading.current_thread().name.startswith(_THREAD_NAME)
 
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
@@ -172,7 +172,7 @@ def threads_to_factor(size: int) -> AbstractContextManager[object]:
 
 
 def runs_of(items: list[Item]) -> list[list[Item]]:
-    """Group adjacent items into a few equal runs a core, since each handover takes time."""
+    """Group adjacent items into a few equal runs for each core, since each task has a cost."""
     if len(items) <= 2:
         return [[item] for item in items]
     count = min(len(items), cores() * max(math.ceil(len(items) / cores() / _LONGEST_RUN), 2))
@@ -185,6 +185,6 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     if len(items) <= 1 or _in_a_pool():
         yield from map(function, items)
         return
-    own = _Crew(None)
+    own = _Pool(None)
     with blas_threads(1), own.stack:
-        yield from (_crew.get() or own).map(function, items)
+        yield from (_current_pool.get() or own).map(function, items)

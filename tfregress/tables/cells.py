@@ -1,4 +1,4 @@
-"""What text cells of every kind have in common: padding, missing values and misfits."""
+"""What text cells of every kind have in common: padding, missing values and errors."""
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +27,9 @@ class CellError(Exception):
         self.row, self.problem = row, problem
 
 
-def refuse(misfits: Cells | np.ndarray, problem: str) -> None:
+def refuse(invalid: Cells | np.ndarray, problem: str) -> None:
     """Raise for the first cell that is marked, if there is one."""
-    marks = misfits if isinstance(misfits, np.ndarray) else np.asarray(misfits.fill_null(False))
+    marks = invalid if isinstance(invalid, np.ndarray) else np.asarray(invalid.fill_null(False))
     if marks.any():
         raise CellError(int(marks.argmax()), problem)
 

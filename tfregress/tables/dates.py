@@ -16,7 +16,8 @@ TIMESTAMP = pa.timestamp("us")
 ISO_FORMS = (TIMESTAMP, pa.timestamp("us", "UTC"))
 
 _YEAR = r"(?:\d{4}|\d\d)"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?i:{'|'.join(MONTHS)})[a-zA-Z]*\.?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 # A version such as 1.2.10 is not a date, so a short year needs slashes or a padded day and month.
 _YEAR_LAST = rf"\d\d?[-.]\d\d?[-.]\d{{4}}|\d\d?/\d\d?/{_YEAR}|\d\d[-.]\d\d[-.]\d\d"
@@ -25,7 +26,7 @@ _NO_DAY = rf"(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}"
 _TIME = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 _DOTTED_TIME = r"([01]?\d|2[0-4])\.([0-5]\d)\.([0-5]\d)"
 SHORT_MONTH = (
-    r"(?P<month>(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))"
+    rf"(?P<month>(?i:{'|'.join(MONTHS)}))"
     r"(?i:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?(?:[-/ ']| ')(?P<year>\d\d)"
 )
 _ZONE = r"Z|UTC|[-+]\d\d(?::?\d\d)?"
@@ -63,7 +64,7 @@ def are_short_months(text: Cells) -> Cells:
 
 
 def refuse_unclear_months(text: Cells) -> None:
-    """Take the 15 of Jan-15 for a year only if the column shows that it is not a day."""
+    """Refuse cells such as Jan-15, unless the column shows that 15 is a year and not a day."""
     parts = pc.extract_regex(text, f"^{SHORT_MONTH}$").drop_null()
     years = np.unique(pc.struct_field(parts, "year").cast(pa.int8()))
     months = len(pc.ascii_lower(pc.struct_field(parts, "month")).unique())

@@ -45,7 +45,7 @@ class Span:
 
     @property
     def holds_middle(self) -> bool:
-        """True for exactly one of a file's spans, which takes a file that cannot be split."""
+        """True for exactly one of a file's spans. That span reads a file that cannot be split."""
         return self.start <= Fraction(1, 2) < self.stop
 
 
@@ -59,7 +59,7 @@ class TableFile(ABC):
     names: tuple[str, ...]
     has_header: bool
     head: Piece
-    #: What parts the cells of a text file.
+    #: The separator of a text file.
     separator: str | None = None
 
     @abstractmethod
@@ -115,7 +115,7 @@ def check_width(path: Path, width: int) -> None:
 
 @contextmanager
 def reading(path: Path, form: str) -> Iterator[None]:
-    """Blame the file for a library's failure: a damaged one can make it raise anything."""
+    """Turn any error from a library into a `DataError` that names the file."""
     try:
         yield
     except (TFRegressError, MemoryError):

@@ -27,7 +27,7 @@ def stored_kind(cells: Cells) -> Kind | None:
 
 
 def text_kind(cells: Cells) -> Kind:
-    """Go by the majority, so that a slip among numbers is an error and not a category."""
+    """Infer the kind by majority, so that a typo among numbers is an error, not a category."""
     if numbers.are_plain(cells):
         return Kind.NUMBER
     text = values(cells).drop_null()
@@ -55,5 +55,5 @@ def are_serial_codes(text: Cells) -> bool:
 
 
 def is_identifier(levels: int, filled: float) -> bool:
-    """Tell text that names its rows. An effect for each of its values would only fit noise."""
+    """Tell whether text is mostly distinct. An effect for each value would only fit noise."""
     return levels > max(20, filled / 2) or levels > max(4, 0.8 * filled)

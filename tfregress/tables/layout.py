@@ -18,7 +18,7 @@ from tfregress.tables.numbers import look_like_numbers
 #: The rows that are searched for the header.
 TOP_ROWS = 60
 
-#: How the lines start that are surely not column names.
+#: A line that starts with one of these is a note, and not the header.
 _NOTES = ("#", "%", "sep=")
 _YEAR = r"^(19|20)\d\d$"
 
@@ -34,7 +34,7 @@ class Layout:
 
 
 def find_layout(path: Path, rows: Sequence[Row], header: bool | None) -> Layout:
-    """Lay out rows of stripped cells. `header` is the user's word on whether there is one."""
+    """Lay out rows of stripped cells. `header` is `None` unless the user has said."""
     numbered = [index for index, row in enumerate(rows) if any(row)]
     if not numbered:
         raise DataError(f"{path} is empty.")

@@ -125,7 +125,7 @@ def have_units(text: Cells) -> bool:
 
 
 def decimal_marks(text: Cells) -> list[str]:
-    """List the decimal marks that some cell proves, the commoner first."""
+    """List the decimal marks that some cell shows beyond doubt, the commoner first."""
     bare = _bare(text.filter(pc.or_(_has(text, "."), _has(text, ","))))
     point, comma = matches(bare, _WITH_POINT), matches(bare, _WITH_COMMA)
     proofs = {".": count(pc.and_not(point, comma)), ",": count(pc.and_not(comma, point))}

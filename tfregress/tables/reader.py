@@ -24,6 +24,8 @@ from tfregress.tables.totals import refuse_sums
 
 
 class Reader:
+    """Converts one file's cells. It learns each column's spelling from its first values."""
+
     def __init__(self, file: TableFile, options: ReadOptions) -> None:
         self.file, self._options = file, options
         self._styles: dict[int, numbers.NumberStyle] = {}
@@ -36,8 +38,8 @@ class Reader:
         self._head = self._blank_codes(file.head)
         self._file_marks = _decimal_marks(self._head)
         self.has_decimal_comma = "," in (options.decimal or self._file_marks)
-        #: Whether 1.234 may mean 1234, as it does where semicolons part the cells.
-        self.doubts_points = file.separator == ";"
+        #: Whether 1.234 may mean 1234, as it may in a file that semicolons separate.
+        self.points_may_group = file.separator == ";"
         #: The order of day and month where neither the options nor the column show it.
         self.day_first: bool | None = None
 
@@ -49,7 +51,7 @@ class Reader:
             return None
         name = self.file.names[position]
         advice = f" If the column is not a quantity, use --categorical {name!r} or --drop {name!r}."
-        with self._blame(position, sample, cells, advice):
+        with self._locating_errors(position, sample, cells, advice):
             kind = stored_kind(cells) or text_kind(cells)
             if kind is Kind.DATE and is_text(cells):
                 dates.refuse_unclear_months(values(cells))
@@ -92,7 +94,7 @@ class Reader:
                 frame = frame[~piece.empty_rows] if piece.empty_rows.any() else frame
             if len(frame):
                 yield frame.reset_index(drop=True)
-        # Sums are added by hand, to files of one piece.
+        # Only a small file, of one piece, is likely to have a row of sums.
         if pieces == 1 and span == Span() and len(frame):
             refuse_sums(self.file.path, partial(piece.place, frame.index[-1]), frame)
 
@@ -155,7 +157,7 @@ class Reader:
         blocks = [(matrix, np.array(places))] if places else []
         free_rows, codes = iter(matrix), self._options.missing
         for place, (column, position) in enumerate(zip(columns, positions, strict=True)):
-            with self._blame(position, piece, piece.columns[place]):
+            with self._locating_errors(position, piece, piece.columns[place]):
                 read = self._convert(position, column.kind, piece.columns[place])
                 if column.kind is Kind.NUMBER:
                     chunks = read.chunks if isinstance(read, pa.ChunkedArray) else [read]
@@ -201,7 +203,7 @@ class Reader:
         if position not in self._styles:
             sample, index = self._sample(position)
             marks, symbol, padding = self._file_marks, "", None
-            # Between commas, a decimal comma is more often a slip than the habit of the file.
+            # In a comma-separated file, a decimal comma is more often a typo than the rule.
             habit = len(marks) == 1 and marks[0] != self.file.separator
             decimal = self._options.decimal or (marks[0] if habit else None)
             cells = sample.columns[index]
@@ -211,7 +213,7 @@ class Reader:
                 symbol = numbers.usual_symbol(text)
                 padding = numbers.zero_padding(cells, decimal, symbol)
             padding = 1 if position in self.accounts else padding
-            doubtful = ".," if self.doubts_points else ","
+            doubtful = ".," if self.points_may_group else ","
             self._styles[position] = numbers.NumberStyle(decimal, doubtful, symbol, padding)
         return self._styles[position]
 
@@ -241,7 +243,9 @@ class Reader:
         return samples
 
     @contextmanager
-    def _blame(self, position: int, piece: Piece, cells: Cells, advice: str = "") -> Iterator[None]:
+    def _locating_errors(
+        self, position: int, piece: Piece, cells: Cells, advice: str = ""
+    ) -> Iterator[None]:
         path, name = self.file.path, self.file.names[position]
         try:
             yield

@@ -17,7 +17,7 @@ from tfregress.tables.columns import Column, Kind, loose
 #: What a column may be, other than a feature, the target or the weights.
 ROLES = ("exposure", "offset", "cluster")
 # The fields that a schema's file lists only if they are set.
-_LATER = (*ROLES, "positive", "threshold")
+_OPTIONAL = (*ROLES, "positive", "threshold")
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         spelling = {"missing": self.missing, "decimal": self.decimal, "day_first": self.day_first}
-        later = {name: getattr(self, name) for name in _LATER}
+        later = {name: getattr(self, name) for name in _OPTIONAL}
         return {
             "columns": {column.name: column.kind.value for column in self.columns},
             "named": self.named,
@@ -168,7 +168,7 @@ class Schema:
             tuple(saved.get("missing", ())),
             saved.get("decimal"),
             saved.get("day_first", {}),
-            **{name: saved[name] for name in _LATER if name in saved},
+            **{name: saved[name] for name in _OPTIONAL if name in saved},
         )
 
 

@@ -1,4 +1,4 @@
-"""What a model's training file showed of its spelling, which a few new rows may not show."""
+"""How a model's training file wrote its numbers and dates, which a few new rows may not show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from tfregress.tables.table import Table
 
 @dataclass(frozen=True)
 class Spelling:
-    """The habits of a table.
+    """The conventions of a table.
 
     Attributes:
         day_first: The order of day and month, if all its dates show the same.
@@ -45,7 +45,7 @@ class Spelling:
         accounts = [at for c, at in zip(columns, places, strict=True) if c.name in self.accounts]
         for reader, positions in zip(table.readers, table.positions, strict=True):
             reader.accounts = {positions[place] for place in accounts}
-            reader.doubts_points |= self.decimal_comma
+            reader.points_may_group |= self.decimal_comma
             reader.day_first = self.day_first
         self.check_percentages(table, columns, places)
 

@@ -36,7 +36,7 @@ class Stamps:
                 )
 
     def watch(self, items: Iterator[Item]) -> Iterator[Item]:
-        """Blame a change for any failure to read, and for a reading that seems to succeed."""
+        """Yield the items, and check for a changed file afterwards, even if reading failed."""
         try:
             yield from items
         except Exception:

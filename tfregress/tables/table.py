@@ -61,7 +61,7 @@ class Table:
         self.has_decimal_comma = any(reader.has_decimal_comma for reader in self.readers)
         if self.has_decimal_comma:
             for reader in self.readers:
-                reader.doubts_points = True
+                reader.points_may_group = True
 
     def find(self, name: str) -> str:
         """Give the column that a user means, ignoring letter case and padding if need be."""

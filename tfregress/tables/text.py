@@ -111,7 +111,7 @@ class SeparatedFile(TableFile):
         return piece
 
     def _suits_arrow(self, block: bytes) -> bool:
-        """Arrow knows no padding: neither runs of spaces, nor a space before a quote."""
+        """Tell whether Arrow can parse a block. It cannot skip padding."""
         if self.separator == " ":
             return not any(padding in block for padding in (b"  ", b"\t", b"\n ", b" \n", b" \r"))
         padded_quote = re.escape(self.separator.encode()) + b' +"'

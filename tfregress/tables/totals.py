@@ -24,20 +24,20 @@ def refuse_second_header(path: Path, head: Piece) -> None:
     first = values(pa.concat_arrays([cells[:1] for cells in head.columns]))
     if count(look_like_values(first)) or first.null_count == len(first):
         return
-    strangers = gaps = 0
+    odd_words = gaps = 0
     for cell, cells in zip(first.to_pylist(), head.columns, strict=True):
         below = values(cells[1:]).drop_null()
         distinct = below.unique()
         if 2 * count(look_like_values(below)) > len(below):
             gaps += cell is None
-            strangers += cell is not None
+            odd_words += cell is not None
         elif cell is None:
             gaps += is_identifier(len(distinct), len(below))
         elif 1 < len(distinct) <= len(below) / 3:
             if cell in distinct.to_pylist():
                 return
-            strangers += 1
-    if strangers and strangers + gaps > 1:
+            odd_words += 1
+    if odd_words and odd_words + gaps > 1:
         row = ", ".join(cell or "" for cell in first.to_pylist())[:60]
         raise DataError(
             f"{path}, {head.place(0)}: {row!r} has no number and only words that no other row "
@@ -60,7 +60,7 @@ def totals_error(path: Path, place: str, label: str) -> DataError:
 
 
 def refuse_sums(path: Path, place: Callable[[], str], frame: pd.DataFrame) -> None:
-    """Catch a sum without a label. It dwarfs every part, as the 3 of 1, 2, 3 does not."""
+    """Refuse an unlabelled last row that is a column's sum and over three times any part."""
     numbers = frame.select_dtypes(float)
     parts, last = np.nan_to_num(numbers.to_numpy()[:-1]), numbers.to_numpy()[-1]
     dwarfs = np.abs(last) > 3 * np.abs(parts).max(axis=0, initial=0)

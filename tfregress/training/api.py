@@ -1,6 +1,7 @@
 """`tfregress.train`."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
@@ -150,28 +151,29 @@ def _check_dataset(dataset: Any, name: str, team: Team) -> None:
         raise DataError(f"{name} gives single rows. Call its batch method.")
     if length == tf.data.INFINITE_CARDINALITY:
         raise DataError(f"{name} never ends. Leave out repeat, or give an epoch's length by take.")
-    if team.size > 1 and (len(set(team.share(lambda: (length,)))) > 1 or length < 0):
+    if team.size > 1 and (len(set(team.all_gather(length))) > 1 or length < 0):
         raise DataError(
             f"On several workers, {name} needs the same known length on each. Use take."
         )
 
 
 def _scorer(trainer: Trainer, by_prefix: Mapping[str, Data], team: Team) -> Scorer | None:
-    feeds = {prefix: feed_of(dataset) for prefix, dataset in by_prefix.items()}
+    # A feed starts reading when it is made, so each waits until it is first scored.
+    feed = functools.cache(lambda prefix: feed_of(by_prefix[prefix]))
 
     def score() -> dict[str, float]:
         return {
             prefix + name: value
-            for prefix, feed in feeds.items()
-            for name, value in trainer.score(feed).items()
+            for prefix in by_prefix
+            for name, value in trainer.score(feed(prefix)).items()
         }
 
-    return (lambda: team.watch(score)) if feeds else None
+    return (lambda: team.watch(score)) if by_prefix else None
 
 
 @contextlib.contextmanager
 def _journal(folder: Any, step: Step, data: tf.data.Dataset, team: Team) -> Iterator[Journal]:
-    """A checkpoint serves the same job. Of a Dataset, only the shapes and length can be checked."""
+    """Open the checkpoints. Arrays are identified by hash, other Datasets by shape and length."""
     if folder is None:
         yield Journal()
         return

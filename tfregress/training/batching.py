@@ -16,7 +16,7 @@ Batch: TypeAlias = tuple[Any, ...]
 
 _ORDERED_AT_ONCE = 2**15
 
-#: Spares a function that has no `if` or `for` on a tensor the time that AutoGraph takes.
+#: Skips AutoGraph, which is slow, for a function that has no `if` or `for` on a tensor.
 unconverted = tf.autograph.experimental.do_not_convert
 
 

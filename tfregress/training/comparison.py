@@ -111,7 +111,7 @@ def keras_fit(step: Step, batches: tf.data.Dataset, epochs: int, steps: int) -> 
 
 
 class _Fitted(keras.Model):
-    """Stands in for the user's model, which so keeps its own `compile` settings."""
+    """Wraps the user's model, so that `compile` does not change that model's own settings."""
 
     def __init__(self, step: Step) -> None:
         super().__init__(autocast=False, name="fitted")
@@ -139,13 +139,13 @@ def _replay(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset,
             return arrays, arrays.dataset(in_order), epochs, arrays.steps
         orders = np.concatenate(list(arrays.orders(epochs)), dtype=np.int32)
         fixed = replace(arrays, orders=lambda _: iter([orders]))
-        return (
-            fixed,
-            fixed.dataset(tf.data.Dataset.from_tensor_slices(orders)),
-            epochs,
-            arrays.steps,
-        )
+        for_keras = fixed.dataset(tf.data.Dataset.from_tensor_slices(orders))
+        return fixed, for_keras, epochs, arrays.steps
+    return _record(data, planned)
 
+
+def _record(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset, int, int]:
+    """Do what `_replay` does for any Dataset, by caching each of its first epochs."""
     recorded: list[tf.data.Dataset] = []
     lengths: list[int] = []
     size = nbytes(next(iter(data)))
@@ -161,12 +161,7 @@ def _replay(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset,
     next_epoch = tf.data.Dataset.from_generator(
         lambda: [next(played)], output_signature=tf.TensorSpec([], tf.int64)
     )
-    one_by_one = next_epoch.flat_map(unconverted(lambda at: by_epoch.skip(at).take(1))).flat_map(
-        unconverted(lambda d: d)
-    )
-    return (
-        one_by_one,
-        by_epoch.flat_map(unconverted(lambda epoch: epoch)),
-        len(recorded),
-        min(lengths),
-    )
+    one_epoch = next_epoch.flat_map(unconverted(lambda at: by_epoch.skip(at).take(1)))
+    its_batches = unconverted(lambda epoch: epoch)
+    for_loop, for_keras = one_epoch.flat_map(its_batches), by_epoch.flat_map(its_batches)
+    return for_loop, for_keras, len(recorded), min(lengths)

@@ -1,4 +1,4 @@
-"""Telling when a descent has run away, and what rate would have held it."""
+"""Detecting that gradient descent has diverged, and estimating a stable learning rate."""
 
 import math
 from collections.abc import Iterable
@@ -65,25 +65,25 @@ def loss_on(step: Step, batch: Batch) -> float:
     return float(step.objective(batch[1], step.model(batch[0], training=False), *batch[2:]))
 
 
-def slopes_on(step: Step, batch: Batch) -> list[np.ndarray]:
+def gradients_on(step: Step, batch: Batch) -> list[np.ndarray]:
     with tf.GradientTape() as tape:
         value = step.objective(batch[1], step.model(batch[0], training=False), *batch[2:])
-    slopes = tape.gradient(value, step.model.trainable_variables, unconnected_gradients="zero")
-    return [tf.convert_to_tensor(slope).numpy().astype(np.float64) for slope in slopes]
+    gradients = tape.gradient(value, step.model.trainable_variables, unconnected_gradients="zero")
+    return [tf.convert_to_tensor(part).numpy().astype(np.float64) for part in gradients]
 
 
 def stable_rate(step: Step, batches: Iterable[Batch]) -> float:
-    """Return 1 / the highest curvature of any batch's loss. Plain descent is stable below twice it.
+    """Return 1 / L, where L is the largest eigenvalue of any batch's Hessian.
 
-    The curvature is the Hessian's largest eigenvalue, by power iteration. Each product with the
-    Hessian is a difference of two gradients.
+    Plain gradient descent is stable at rates below 2 / L. Power iteration finds L, with a finite
+    difference of two gradients for each Hessian-vector product.
     """
     variables = step.model.trainable_variables
     weights, highest = read(variables), 0.0
 
     def gradient(batch: Batch, move: list[np.ndarray]) -> list[np.ndarray]:
         write(variables, [weight + part for weight, part in zip(weights, move, strict=True)])
-        return slopes_on(step, batch)
+        return gradients_on(step, batch)
 
     def length(parts: list[np.ndarray]) -> float:
         return math.sqrt(sum(np.sum(part**2) for part in parts))

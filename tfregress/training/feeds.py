@@ -36,7 +36,7 @@ _MOST_POSITIONS = 2**22
 
 
 class Feed(ABC):
-    """The batches of one epoch after another. Arrays stay in order unless a run is expected.
+    """The batches of one epoch after another. Arrays are shuffled only after `expect`.
 
     Attributes:
         steps: The batches in an epoch, once that is known.
@@ -89,7 +89,7 @@ class ArrayFeed(Feed):
         self.spec = arrays.spec
         self._orders: Iterator[np.ndarray] | None = None
         self._tensors: Batch | None = None
-        self._steps_per_call = 0
+        self._call_sizes: dict[Program, int] = {}
 
     def sample(self) -> Batch:
         return next(self._arrays.spread(1))
@@ -100,11 +100,9 @@ class ArrayFeed(Feed):
             self._orders = itertools.chain.from_iterable(self._arrays.orders(epochs))
 
     def most_epochs(self, program: Program) -> int:
-        if not self._steps_per_call:
-            work = program.work(self.sample())
-            self._steps_per_call = min(math.ceil(_WORK_PER_CALL / work), _most_steps(program))
+        in_a_call = self._steps_per_call(program) // self.steps
         in_a_buffer = math.inf if self.steps == 1 else _MOST_POSITIONS // self._arrays.rows
-        return int(max(min(self._steps_per_call // self.steps, in_a_buffer, self._at_once), 1))
+        return int(max(min(in_a_call, in_a_buffer, self._at_once), 1))
 
     def run(self, program: Program, epochs: int, measure: Any) -> Iterator[Steps]:
         # Each call has buffers of the same shape, so that it is compiled once.
@@ -114,8 +112,8 @@ class ArrayFeed(Feed):
             self._tensors = self._arrays.tensors
             if program.mode == "xla" or orders is None:  # Copy them to the device in scope, once.
                 self._tensors = tf.nest.map_structure(tf.identity, self._tensors)
-        for start in range(0, self.steps, self._steps_per_call):
-            steps = range(start, min(start + self._steps_per_call, self.steps))
+        for start in range(0, self.steps, per_call := self._steps_per_call(program)):
+            steps = range(start, min(start + per_call, self.steps))
             part = orders
             if orders is not None and len(steps) < self.steps:
                 part = orders[:, steps.start * size : steps.stop * size]
@@ -132,6 +130,12 @@ class ArrayFeed(Feed):
         for _ in itertools.islice(self._orders or (), epochs):
             pass
 
+    def _steps_per_call(self, program: Program) -> int:
+        if program not in self._call_sizes:
+            affordable = math.ceil(_WORK_PER_CALL / program.work(self.sample()))
+            self._call_sizes[program] = min(affordable, _most_steps(program))
+        return self._call_sizes[program]
+
     def _next_orders(self, epochs: int, capacity: int) -> tf.Tensor:
         """Return `[capacity, rows]` positions, of which the first `epochs` are used."""
         orders = np.zeros((capacity, self._arrays.rows), np.int32)
@@ -141,25 +145,28 @@ class ArrayFeed(Feed):
 
 
 class DatasetFeed(Feed):
-    """Iterates a Dataset afresh for each epoch, while `tf.data` prepares the coming batches."""
+    """Iterates a Dataset afresh for each epoch, while `tf.data` prepares the coming batches.
+
+    The first epoch is opened at once, since its first batch decides the sizes.
+    """
 
     def __init__(self, dataset: tf.data.Dataset) -> None:
         self.spec = dataset.element_spec
         self.steps = count if (count := int(dataset.cardinality())) >= 0 else None
         self._numbered = dataset.enumerate()
         self._by_epochs: dict[int, tf.data.Dataset] = {}
-        self._opened: tuple[Any, Any] | None = None
-        self._size, self._ahead = 0, 8
+        self._opened: tuple[Any, Any] | None = self._open(1)
+        self._sample = self._opened[1].get_value()[1]
+        self._size = int(rows_in(self._sample))
 
     def sample(self) -> Batch:
-        self._opened = self._opened or self._open(1)
-        return self._opened[1].get_value()[1]
+        return self._sample
 
     def most_epochs(self, program: Program) -> int:
         return 1 if self._opened or not self.steps else max(_most_steps(program) // self.steps, 1)
 
     def run(self, program: Program, epochs: int, measure: Any) -> Iterator[Steps]:
-        (iterator, first), self._opened = self._opened or self._open(epochs), None
+        iterator, first = self._next(epochs)
         # Workers must end their calls at the same step, so they cannot go by the clock.
         seconds = tf.constant(
             math.inf if tf.distribute.has_strategy() else _SECONDS_PER_CALL, "float64"
@@ -176,25 +183,24 @@ class DatasetFeed(Feed):
 
     def skip(self, epochs: int) -> None:
         for _ in range(epochs):
-            self.sample()
-            self._opened = None
+            self._next(1)
+
+    def _next(self, epochs: int) -> tuple[Any, Any]:
+        opened, self._opened = self._opened or self._open(epochs), None
+        return opened
 
     def _open(self, epochs: int) -> tuple[Any, Any]:
+        """Return an iterator over so many epochs, and its first element."""
         if epochs not in self._by_epochs:
-            ahead = repeated(self._numbered, epochs).prefetch(self._ahead)
+            # A deep buffer keeps the steps going while a shuffle refills for the next epoch.
+            depth = 8 if epochs == 1 else min(_BYTES_AHEAD // nbytes(self._sample) + 2, 1000)
+            ahead = repeated(self._numbered, epochs).prefetch(depth)
             self._by_epochs[epochs] = ahead.with_options(
                 lean_options(tuned=cores() > 2).merge(self._numbered.options())
             )
         iterator = iter(self._by_epochs[epochs])
         if not (first := iterator.get_next_as_optional()).has_value():
             raise no_batches()
-        if not self._size:
-            # A deep buffer keeps the steps going while a shuffle refills for the next epoch.
-            batch = first.get_value()[1]
-            self._size, self._ahead = (
-                int(rows_in(batch)),
-                min(_BYTES_AHEAD // nbytes(batch) + 2, 1000),
-            )
         return iterator, first
 
 

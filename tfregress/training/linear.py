@@ -83,7 +83,7 @@ def linear_step(
     first = model.layout.effects[0]
     tracked = [weight for weight in (first.bias, first.kernel) if weight is not None]
     step = Step(model, objective, optimizer, tracked=tracked if descent.track_weights else ())
-    _set_strengths(step, penalty, descent)
+    _set_hyperparameters(step, penalty, descent)
     return step
 
 
@@ -101,14 +101,14 @@ def linear_trainer(
     Args:
         rows: What the batches' shapes depend on: how many rows, and whether they have offsets.
     """
-    key = _shape_of_the_job(model, family, penalty, descent, (rows, device))
+    key = _trainer_key(model, family, penalty, descent, (rows, device))
     if (kept := _idle.pop(key, None)) is None:
         trainer = Trainer(linear_step(model, family, penalty, descent), descent.mode, device)
         kept = trainer, read(trainer.step.optimizer.variables)
     trainer, unused = kept
     write(trainer.step.model.variables, read(model.variables))
     write(trainer.step.optimizer.variables, unused)
-    _set_strengths(trainer.step, penalty, descent)
+    _set_hyperparameters(trainer.step, penalty, descent)
     try:
         yield trainer
     finally:
@@ -118,12 +118,12 @@ def linear_trainer(
             _idle.pop(oldest, None)
 
 
-def _set_strengths(step: Step, penalty: Penalty, descent: GradientDescent) -> None:
+def _set_hyperparameters(step: Step, penalty: Penalty, descent: GradientDescent) -> None:
     rate = 0 if callable(descent.learning_rate) else descent.learning_rate
     write(step.objective.variables, np.array([rate, penalty.l1, penalty.l2], np.float64))
 
 
-def _shape_of_the_job(
+def _trainer_key(
     model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent, rows: Hashable
 ) -> Hashable | None:
     """Return all that a traced program depends on, or `None` if it should not be kept."""

@@ -58,10 +58,10 @@ class Outcome(NamedTuple):
 
 
 class Loop:
-    """One run.
+    """The state of one run: its epoch, its history and its early stopping.
 
     Args:
-        zero_loss: The loss of predicting zero, by which divergence is judged too.
+        zero_loss: The loss of predicting zero. A loss below it never counts as divergence.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class Loop:
         self.scores: dict[str, float] = {}
         is_checked = plan.validate or plan.patience or step.metrics
         self.period = min(plan.validate_every, plan.epochs) if is_checked else plan.epochs
-        # The only batch of an epoch gives the loss from before that epoch's update.
+        # With one batch an epoch, a step's loss is that of the previous epoch's weights.
         self.lag = int(plan.score is not None and feed.steps == 1)
 
     def run(self) -> Outcome:
@@ -155,21 +155,16 @@ class Loop:
             self.history.record(self.steps, **validated)
             self.scores |= measured | validated
         every = math.ceil(plan.epochs / _PRINTED_LINES)
+        scored = {self.epoch: self.scores, self.epoch - count: before}
         for at in np.flatnonzero((epochs % every == 0) | (epochs == plan.epochs)):
-            of_that_epoch = {self.epoch: self.scores, self.epoch - count: before}.get(
-                epochs[at], {}
-            )
-            self._print(epochs[at], of_that_epoch | {"loss": losses[at]})
+            self._print(epochs[at], scored.get(epochs[at], {}) | {"loss": losses[at]})
         watched_loss = self.scores.get("val_loss", self.scores["loss"])
         return is_due and self.stopping.should_stop(watched_loss) and self.epoch < plan.epochs
 
     def _run_epochs(self, count: int, measure: bool) -> tuple[np.ndarray, np.ndarray]:
         """Run and record some epochs, and return their numbers in the history and their losses."""
-        calls, done, steps = (
-            self.feed.run(self.program, count, tf.constant(measure)),
-            [],
-            self.steps,
-        )
+        calls = self.feed.run(self.program, count, tf.constant(measure))
+        done, steps = [], self.steps
         while call := self.runtime.team.watch(functools.partial(next, calls, None)):
             done.append(call)
             steps, latest = steps + len(call[1]), call[1][:, 1]

@@ -34,7 +34,7 @@ class Objective:
         if not tf.nest.is_nested(output):
             return _mean_loss(tf.nest.flatten(self._losses)[0], y, output, weight)
         if callable(self._losses) and not _is_from_keras(self._losses):
-            return _mean_loss(self._losses, y, output, weight)  # One's own gets all the outputs.
+            return _mean_loss(self._losses, y, output, weight)  # A user's loss gets them all.
         names = (
             list(output) if isinstance(output, dict) else getattr(self._model, "output_names", [])
         )
@@ -51,7 +51,7 @@ class Objective:
         )
 
     def broadcasts(self, y: Any, output: Any) -> bool:
-        """Tell whether the loss, called as it is, would set every row against every other."""
+        """Tell whether the raw loss would broadcast `[rows]` against `[rows, 1]`."""
         if not (callable(self._losses) and tf.is_tensor(y) and tf.is_tensor(output)):
             return False
         if {y.shape.rank, output.shape.rank} != {1, 2} or tf.size(y) != tf.size(output):

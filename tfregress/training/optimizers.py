@@ -35,9 +35,9 @@ class InverseScaling(LearningRateSchedule):
 
 
 class ProximalSGD(keras.optimizers.SGD):
-    """Plain descent, after which each kernel is shrunk for an L1 penalty (ISTA).
+    """Proximal gradient descent (ISTA): a plain step, then soft thresholding of each kernel.
 
-    Following the penalty's slope instead would leave coefficients jittering around zero.
+    A subgradient step instead would leave coefficients jittering around zero.
 
     Args:
         spared: The positions, among the variables, of kernels that have no such penalty.

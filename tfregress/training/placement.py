@@ -78,8 +78,8 @@ def placed(variables: Sequence[keras.Variable], device: str) -> Iterator[bool]:
             variable._value = home
 
 
-def can_repeat(device: str, program: Program, feed: Feed) -> bool:
-    """Tell whether a GPU's run can be made repeatable: that forbids random numbers with no seed."""
+def allows_determinism(device: str, program: Program, feed: Feed) -> bool:
+    """Tell whether to turn on op determinism for a GPU. It would refuse unseeded random ops."""
     if device.startswith("CPU") or is_op_determinism_enabled():
         return False
     is_seeded = tf.compat.v1.get_seed(1)[0] != DEFAULT_GRAPH_SEED
@@ -88,7 +88,7 @@ def can_repeat(device: str, program: Program, feed: Feed) -> bool:
 
 
 @contextlib.contextmanager
-def repeatable(wanted: bool) -> Iterator[None]:
+def deterministic(wanted: bool) -> Iterator[None]:
     """Have a GPU add in a fixed order, so that a seed gives the same weights twice."""
     with contextlib.ExitStack() as afterwards:
         if wanted:

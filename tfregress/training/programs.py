@@ -167,7 +167,7 @@ class Program:
         return numbers.stack(), records.stack()
 
     def _step_of_any_size(self, batch: Batch, size: int, measure: Any) -> tf.Tensor:
-        """XLA compiles anew for each shape, so it gets only the batches of the usual size."""
+        """Give XLA only the batches of the usual size, since it compiles anew for each shape."""
         if self.mode != "xla":
             return self.step(batch, measure)
         return tf.cond(
@@ -178,7 +178,7 @@ class Program:
 
 
 def _kind_of(argument: Any) -> Any:
-    """Return what a trace depends on. TensorFlow's own way to tell takes longer than a step."""
+    """Return an argument's part of a trace's key. `tf.function`'s own dispatch is too slow."""
     if isinstance(argument, tf.Tensor | tf.TensorSpec):
         return argument.shape, argument.dtype
     return argument if isinstance(argument, int | None) else type(argument)

@@ -33,7 +33,7 @@ def arrays_of(data: tf.data.Dataset | InMemory) -> InMemory | None:
 
 
 def _read_stages(dataset: tf.data.Dataset) -> InMemory | None:
-    """`tf.data` would copy each row twice. The same shuffle of row numbers is much quicker."""
+    """Find a Dataset's arrays, and apply its shuffle to row numbers instead of rows."""
     if _kind(dataset) in _IDLE_STAGES:
         return arrays_of(dataset._input_dataset)
     if _kind(dataset) != "_BatchDataset":

@@ -1,6 +1,5 @@
 """What `tfregress.train` returns."""
 
-import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 import tensorflow as tf
 
-from tfregress.export.network_writer import write_network
-from tfregress.export.writer import export_version, library_versions
+from tfregress.export.network_writer import export_network
 from tfregress.rows.runtime import Team
 from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
@@ -100,9 +98,8 @@ class TrainingRun:
         """
         if not self._is_chief:
             return None
-        x, record = self._data.element_spec[0], self.record | library_versions()
-        write = functools.partial(write_network, self.model, x, self.history, record)
-        return export_version(Path(path), write, {"loss": self.plot(), **(figures or {})})
+        x, figures = self._data.element_spec[0], {"loss": self.plot(), **(figures or {})}
+        return export_network(self.model, x, self.history, self.record, Path(path), figures)
 
     def write_tensorboard(self, folder: str | os.PathLike[str]) -> None:
         """Write the history and the graph of one step for TensorBoard, which must be installed.
@@ -111,7 +108,7 @@ class TrainingRun:
             folder: TensorBoard's log folder for this run.
         """
         with tf.summary.create_file_writer(str(folder)).as_default():
-            tf.summary.graph(self._trainer.graph(feed_of(self._data)))
+            tf.summary.graph(self._trainer.graph(self._data.element_spec))
             for step, row in thin(self.history).set_index("step").drop(columns="epoch").iterrows():
                 for name, value in row.dropna().items():
                     tf.summary.scalar(name, value, step)

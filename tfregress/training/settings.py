@@ -54,10 +54,7 @@ class GradientDescent:
         check_counts(**{name: value for name, value in optional.items() if value is not None})
         if not 0 <= self.validation_fraction < 1:
             raise SettingError("validation_fraction must be at least 0 and below 1.")
-        if self.mode not in ("auto", "xla", "graph", "eager"):
-            raise SettingError(
-                f"mode must be 'auto', 'xla', 'graph' or 'eager', not {self.mode!r}."
-            )
+        check_mode(self.mode)
 
     def to_json(self) -> dict[str, Any]:
         """Spell out the settings. A schedule with no `get_config` is left out."""
@@ -79,3 +76,8 @@ class GradientDescent:
             with contextlib.suppress(TypeError, ValueError):
                 settings[name] = keras.saving.deserialize_keras_object(saved[name])
         return cls(**settings)
+
+
+def check_mode(mode: str) -> None:
+    if mode not in ("auto", "xla", "graph", "eager"):
+        raise SettingError(f"mode must be 'auto', 'xla', 'graph' or 'eager', not {mode!r}.")

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfregress.errors import SettingError
 from tfregress.rows.block import Block, dense
 from tfregress.rows.source import Source
-from tfregress.training.batching import Batch, InMemory, orders_from, shuffled
+from tfregress.training.batching import Batch, InMemory, orders_from, shuffled, unconverted
 from tfregress.training.feeds import Data
 
 # Rows up to this size are copied into tensors once. Larger ones are read so many bytes at a time.
@@ -20,7 +20,7 @@ _READ_BYTES = 2**24
 
 
 class SourceBatches:
-    """Batches of the rows that have weight. Each worker gives its own, in proportion, to each.
+    """Batches of the rows that have weight. Each worker adds its share of rows to each batch.
 
     Args:
         widths: How many numbers and categories a row has, since this worker may have no rows.
@@ -72,9 +72,9 @@ class SourceBatches:
             self._take(self._own[:1]),
         )
 
-        @tf.autograph.experimental.do_not_convert
+        @unconverted
         def cut(rows: Batch, edges: tf.Tensor) -> tf.data.Dataset:
-            @tf.autograph.experimental.do_not_convert
+            @unconverted
             def between(start: tf.Tensor, stop: tf.Tensor) -> Batch:
                 return tf.nest.map_structure(lambda field: field[start:stop], rows)
 

@@ -45,7 +45,7 @@ class Step:
             self.optimizer.build(self.model.trainable_variables)
 
     def default(self, batch: Batch, share: float | tf.Tensor = 1.0) -> tuple[tf.Tensor, Any]:
-        """Take one step downhill, and return the loss and the outputs from before it."""
+        """Take one optimizer step, and return the loss and the outputs from before it."""
         x, y, *weight = batch
         variables = self.model.trainable_variables
         with tf.GradientTape() as tape:
@@ -74,7 +74,7 @@ class Step:
                 raise SettingError(f"step must return the batch's loss, not {value!r}.")
             return tf.reduce_mean(value)
 
-        record = self._shared(on_replica, batch)
+        record = self._on_replicas(on_replica, batch)
         weights = [tf.cast(tf.reshape(weight, [-1]), tf.float64) for weight in self.tracked]
         return tf.concat([record, *weights], 0)
 
@@ -87,7 +87,7 @@ class Step:
             value = self.objective(part[1], output, *part[2:])
             return value * tf.cast(share, value.dtype)
 
-        return self._shared(on_replica, batch)
+        return self._on_replicas(on_replica, batch)
 
     @property
     def width(self) -> int:
@@ -121,7 +121,7 @@ class Step:
         if self.metrics:
             tf.cond(wanted, update, lambda: None)
 
-    def _shared(self, on_replica: Callable[..., tf.Tensor], batch: Batch) -> tf.Tensor:
+    def _on_replicas(self, on_replica: Callable[..., tf.Tensor], batch: Batch) -> tf.Tensor:
         """Give each device its part of this worker's batch, and add up their losses.
 
         The optimizer adds up their gradients, so each loss is scaled by its share of all the rows.

@@ -1,4 +1,4 @@
-"""Setting a run up: build the model, choose the device and the mode, and explain a divergence."""
+"""Setting a run up: choose the device and the mode, and explain a divergence."""
 
 import contextlib
 import math
@@ -7,22 +7,23 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfregress.errors import DataError, DivergenceError, SettingError
+from tfregress.errors import DataError, DivergenceError
 from tfregress.rows.runtime import Runtime
 from tfregress.training import placement
 from tfregress.training.batching import Batch
 from tfregress.training.divergence import (
     Limits,
     diverged,
+    gradients_on,
     loss_of_zero,
     loss_on,
-    slopes_on,
     stable_rate,
 )
 from tfregress.training.feeds import Data, Feed, feed_of
 from tfregress.training.loop import Loop, Outcome, Plan
 from tfregress.training.programs import Mode, Program
 from tfregress.training.recognition import arrays_of
+from tfregress.training.settings import check_mode
 from tfregress.training.step import Step, read, write
 
 # The steps in an epoch of unknown length, for choosing the device and the mode.
@@ -40,15 +41,14 @@ class Trainer:
     """
 
     def __init__(self, step: Step, mode: str = "auto", device: str = "auto") -> None:
-        if mode not in ("auto", "xla", "graph", "eager"):
-            raise SettingError(f"mode must be 'auto', 'xla', 'graph' or 'eager', not {mode!r}.")
+        check_mode(mode)
         self.step, self.device = step, device
         self.mode = "eager" if tf.config.functions_run_eagerly() else mode
         self.start: list[np.ndarray] = []
         self.program: Program | None = None
         self._scoring: dict[tuple[bool, str], Program] = {}
         self._scored = 0
-        self._repeatable = False
+        self._deterministic = False
 
     def run(self, data: Data, feed: Feed, plan: Plan, runtime: Runtime) -> Outcome:
         """Train on a feed of `data`. After a divergence, the model is as it was before."""
@@ -81,9 +81,9 @@ class Trainer:
         rows, losses = np.concatenate([records for _, records in calls]).T
         return {"loss": float(rows @ losses / rows.sum()), **self.step.results}
 
-    def graph(self, feed: Feed) -> tf.Graph:
+    def graph(self, spec: Batch) -> tf.Graph:
         """Trace one step, whatever the mode."""
-        return Program(self.step.train, feed.spec, self.step.width, "graph").graph
+        return Program(self.step.train, spec, self.step.width, "graph").graph
 
     @property
     def _traced_mode(self) -> Mode:
@@ -91,6 +91,7 @@ class Trainer:
 
     @contextlib.contextmanager
     def _prepared(self, batch: Batch, steps: int, feed: Feed) -> Iterator[Program]:
+        """Choose the device and the mode, and yield the program with the variables placed."""
         step, is_first = self.step, self.program is None
         program = self.program or Program(step.train, feed.spec, step.width, self._traced_mode)
         if tf.distribute.has_strategy():
@@ -100,17 +101,15 @@ class Trainer:
             return
         if is_first:
             self.device = placement.choose_device(self.device, program, batch, steps)
-            self._repeatable = placement.can_repeat(self.device, program, feed)
+            self._deterministic = placement.allows_determinism(self.device, program, feed)
         variables = [*step.state, *(v for metric in step.metrics for v in metric.variables)]
         with (
             placement.placed(variables, self.device) as moved,
-            placement.repeatable(self._repeatable),
+            placement.deterministic(self._deterministic),
         ):
-            if moved or (is_first and self._repeatable):
-                program, self._scoring = (
-                    Program(step.train, feed.spec, step.width, self._traced_mode),
-                    {},
-                )
+            if moved or (is_first and self._deterministic):
+                program = Program(step.train, feed.spec, step.width, self._traced_mode)
+                self._scoring = {}
             if self.mode == "auto":
                 compiles = feed.fixed_shapes and placement.suits_xla(
                     program, batch, steps, self.device
@@ -124,9 +123,9 @@ class Trainer:
             self._scoring = {}  # It holds the variables' temporary copies.
 
     def _check_the_end(self, data: Data, batch: Batch, zero_loss: float, outcome: Outcome) -> None:
-        """Catch a runaway that the history cannot show, as in a run of one epoch.
+        """Catch a divergence that the history cannot show, as in a run of one epoch.
 
-        One batch raises the suspicion, and all the data must confirm it.
+        It scores one batch first, and all the data only if that batch's loss has blown up.
         """
         if loss_on(self.step, batch) <= 10 * abs(zero_loss):
             return
@@ -145,7 +144,7 @@ class Trainer:
         raise diverged(outcome.history["step"].iloc[-1], start, end, outcome.history)
 
     def _explained(self, error: DivergenceError, rate: float, data: Data) -> Exception:
-        """Tell bad data from too high a rate, and find a rate that would hold."""
+        """Tell bad data from too high a learning rate, and suggest a stable rate."""
         advice = rate / 3
         if not tf.distribute.has_strategy():
             self._scoring = {}
@@ -154,10 +153,8 @@ class Trainer:
                     "The loss is not finite even before training. Look for NaN or infinities in "
                     "the data, labels outside the model's classes, or a loss that takes log(0)."
                 )
-            slopes = (
-                slope for batch in some_batches(data) for slope in slopes_on(self.step, batch)
-            )
-            if not all(np.isfinite(slope).all() for slope in slopes):
+            parts = (p for batch in some_batches(data) for p in gradients_on(self.step, batch))
+            if not all(np.isfinite(part).all() for part in parts):
                 return DataError(
                     "The loss is finite, but its gradient is not, even before training. Look for "
                     "a square root, a power or a logarithm that is taken at 0."

@@ -31,3 +31,12 @@ def test_a_level_without_weight_leaves_the_smoothing_as_it_is(rng, formula):
     ours = LinearClassifier(formula=formula).fit(X, y, sample_weight=(X.c != "z") * 1.0)
     expected = LinearClassifier(formula=formula).fit(X[:400], y[:400])
     assert_allclose(ours.predict_proba(X[:400]), expected.predict_proba(X[:400]), atol=1e-6)
+
+
+def test_a_sample_for_tweedies_zeros_takes_rows_that_have_weight(rng, monkeypatch):
+    monkeypatch.setattr("tfregress.statistics.zeros._SAMPLED_ROWS", 400)  # Every second row.
+    X, kept = rng.normal(size=(1200, 1)), np.arange(1200) % 2 == 1
+    y = rng.poisson(np.exp(X[:, 0] / 2)) * rng.lognormal(0, 1.5, len(X))
+    ours = LinearRegressor(family="tweedie").fit(X, y, sample_weight=kept)
+    expected = LinearRegressor(family="tweedie").fit(X[kept], y[kept])
+    assert_allclose(ours.predict_interval(X[:5]), expected.predict_interval(X[:5]), rtol=1e-5)

@@ -29,6 +29,7 @@ def matching_zeros(problem: Problem, coef: np.ndarray, weights: Weights, pearson
     stride = design.rows // _SAMPLED_ROWS + 1
 
     def sampled(block: Block) -> Block:
+        block = block.weighted_rows()
         return predicted_block(design, coef, block.take(np.arange(0, len(block), stride)))
 
     rows = design.source.collect(sampled, 16)

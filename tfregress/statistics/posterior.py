@@ -45,10 +45,11 @@ def smooth_errors(
         estimates = Estimates.without_errors(coef, reason)
         return replace(estimates, noise=noise, edf=edf, posterior=posterior)
     estimates = Estimates(coef, freedom=fit.freedom, noise=noise, edf=edf)
-    if cov_type in (None, "classic") and problem.design.schema.cluster is None:
+    kind = kind_of_errors(fit, cov_type)
+    if kind == "classic" and problem.design.schema.cluster is None:
         covariance = posterior
     else:
-        estimates = with_sandwich(estimates, fit, bread, kind_of_errors(fit, cov_type))
+        estimates = with_sandwich(estimates, fit, bread, kind)
         prior = problem.flat_l2 * result.noise
         covariance = with_prior(estimates.checked_covariance(), bread.inverse, prior)
     estimates = replace(estimates, covariance=covariance, posterior=covariance)

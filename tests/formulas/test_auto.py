@@ -200,3 +200,12 @@ def test_a_flag_of_fractions_is_paired_as_a_number(rng):
     assert auto(X, y).score(X, y) > 0.98
     with pytest.raises(DataError, match="not whole numbers"):
         LinearRegressor(formula="s(a, by=dose)").fit(X, y)
+
+
+def test_an_additive_table_seldom_gets_a_pair():
+    paired = 0
+    for rng in map(np.random.default_rng, range(10)):
+        X = numbers(rng, 1000, "ab").assign(g=rng.choice(list("pqr"), 1000))
+        model = auto(X, np.sin(2 * X.a) + (X.g == "p") + rng.normal(0, 0.3, 1000))
+        paired += any(", b" in term for term in terms(model))
+    assert paired <= 2

@@ -41,7 +41,7 @@ def error_of(model, frame, eta):
     return np.sqrt(np.mean((model.explain(frame).sum(axis=1) - eta) ** 2))
 
 
-@pytest.mark.parametrize("family", DRAWS, ids=str)
+@pytest.mark.parametrize("family", DRAWS, ids=lambda family: getattr(family, "name", family))
 def test_each_family_finds_the_true_effects(rng, family):
     frame, eta = rows(rng, 1500)
     model = LinearRegressor(family=family, formula=EVERY_KIND).fit(frame, DRAWS[family](rng, eta))

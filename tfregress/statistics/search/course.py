@@ -33,6 +33,8 @@ _MOST_PAIRED, _MOST_PAIRS = 24, 16
 # Gains in log-likelihood. Chance seldom gives one over `_CLEAR`. A term is added if its gain is
 # over `_WORTH_A_TERM`, and over `_PER_ROW` for each row.
 _CLEAR, _WORTH_A_TERM, _PER_ROW = 5.0, 0.5, 3e-4
+# A pair is likely to be real if it gains this much more than the best of so many would by chance.
+_LIKELY = 1.0
 # A log link must have at most this share of the identity's squared error.
 _LOG_WINS = 0.95
 # A column's term is dropped if it has fewer effective degrees of freedom than this.
@@ -120,7 +122,11 @@ class _Search:
     def _more(self, trial: Trial) -> dict[Factor, float]:
         """Return the terms that the residuals call for, each with its gain over chance."""
         least = max(_WORTH_A_TERM, _PER_ROW * len(self.rows))
-        return dict(self._exceptions(trial.residuals, least)) | dict(self._pairs(trial, least))
+        exceptions = dict(self._exceptions(trial.residuals, least))
+        pairs = dict(self._pairs(trial, least))
+        # Doubtful pairs help only in a table whose columns clearly interact.
+        likely = {factor: gain for factor, gain in pairs.items() if gain > _LIKELY}
+        return exceptions | (pairs if sum(likely.values()) > _CLEAR else likely)
 
     def _exceptions(
         self, residuals: WorkingResiduals, least: float

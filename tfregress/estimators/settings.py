@@ -25,7 +25,7 @@ from tfregress.terms.formula import AUTO, Formula
 from tfregress.terms.monomials import Monomials
 from tfregress.terms.standard import standard_terms
 from tfregress.terms.term import Term
-from tfregress.training.settings import GradientDescent
+from tfregress.training.settings import GradientDescent, unwrap_numpy_scalars
 
 #: The most coefficients, terms times outputs, that a model may have.
 MAX_COEFFICIENTS = 10_000_000
@@ -70,35 +70,31 @@ class Settings:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        number, whole = int | float | np.integer | np.floating, int | np.integer
+        unwrap_numpy_scalars(self)
         alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
-        is_strength = 0 <= alpha < np.inf if isinstance(alpha, number) else alpha in ("cv", None)
+        is_strength = (
+            0 <= alpha < np.inf if isinstance(alpha, int | float) else alpha in ("cv", None)
+        )
         seed, folds, cut = self.random_state, self.folds, self.threshold
         splits = not isinstance(folds, str) and (
             hasattr(folds, "split") or isinstance(folds, Iterable)
         )
-        are_folds = 2 <= folds <= 100 if isinstance(folds, whole) else splits
-        is_seed = seed >= 0 if isinstance(seed, whole) else isinstance(seed, _RandomSource)
+        are_folds = 2 <= folds <= 100 if isinstance(folds, int) else splits
+        is_seed = seed >= 0 if isinstance(seed, int) else isinstance(seed, _RandomSource)
         is_device = isinstance(self.device, str) and _DEVICE.fullmatch(self.device)
+        is_column = {role: isinstance(getattr(self, role), str | int | None) for role in ROLES}
         for name, rule, holds in [
-            ("degree", "a whole number", isinstance(self.degree, whole)),
+            ("degree", "a whole number", isinstance(self.degree, int)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
-            ("l1_ratio", "from 0 to 1", isinstance(ratio, number) and 0 <= ratio <= 1),
+            ("l1_ratio", "from 0 to 1", isinstance(ratio, int | float) and 0 <= ratio <= 1),
             ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
             ("folds", "from 2 to 100, or a splitter", are_folds),
-            ("threshold", "between 0 and 1", isinstance(cut, number) and 0 < cut < 1),
+            ("threshold", "between 0 and 1", isinstance(cut, int | float) and 0 < cut < 1),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
             ("formula", "text", isinstance(self.formula, str | None)),
             ("device", "'auto', 'cpu', 'gpu' or a name such as 'GPU:1'", is_device),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
-            *(
-                (
-                    role,
-                    "a column's name or position",
-                    isinstance(getattr(self, role), str | whole | None),
-                )
-                for role in ROLES
-            ),
+            *((role, "a column's name or position", is_column[role]) for role in ROLES),
         ]:
             if not holds:
                 raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
@@ -232,7 +228,7 @@ class Settings:
         saved.pop("device", None)  # It belongs to the machine, and not to the model.
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()
-        if not isinstance(folds := self.folds, int | np.integer):
+        if not isinstance(folds := self.folds, int):
             saved["folds"] = repr(folds) if hasattr(folds, "split") else "given splits"
         if isinstance(self.family, Family):
             saved["family"] = self.family.to_json()

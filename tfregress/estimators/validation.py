@@ -50,8 +50,8 @@ class Grouping:
     def folds(self, asked: Any, source: Source, schema: Schema, seed: int) -> Folds:
         """Draw `asked` folds, or take them from a splitter or from (train, test) positions."""
         numbers = self.together(source, schema)
-        if isinstance(asked, int | np.integer):
-            return Folds.draw(source, schema, int(asked), seed, numbers)
+        if isinstance(asked, int):
+            return Folds.draw(source, schema, asked, seed, numbers)
         if not hasattr(asked, "split"):
             return Folds.of_splits(lambda: asked, source)
 
@@ -71,7 +71,7 @@ class Grouping:
 
 def refuse_positions(folds: Any, groups: Any) -> None:
     """Workers read a Dataset in turns, so none knows the positions of its rows in the whole."""
-    if groups is not None or not isinstance(folds, int | np.integer):
+    if groups is not None or not isinstance(folds, int):
         raise SettingError(
             "A Dataset on several workers takes no groups and no splitter. "
             "Give a number of folds, and name the groups' column with cluster."

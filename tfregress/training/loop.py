@@ -17,6 +17,7 @@ from tfregress.training.divergence import Limits, diverged
 from tfregress.training.feeds import Feed, no_batches
 from tfregress.training.optimizers import is_plain
 from tfregress.training.programs import Program
+from tfregress.training.settings import unwrap_numpy_scalars
 from tfregress.training.step import Step, read, weight_names, write
 from tfregress.training.watching import EarlyStopping, keras_callbacks
 
@@ -45,6 +46,7 @@ class Plan:
     say: Callable[[str], None] | None = None
 
     def __post_init__(self) -> None:
+        unwrap_numpy_scalars(self)
         check_counts(epochs=self.epochs, validate_every=self.validate_every)
         check_counts(patience=1 if self.patience is None else self.patience)
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
+
 from tfregress.errors import SettingError, check_counts
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ class GradientDescent:
     track_weights: bool = False
 
     def __post_init__(self) -> None:
+        unwrap_numpy_scalars(self)
         rate = self.learning_rate
         if not (callable(rate) or (isinstance(rate, Real) and 0 < float(rate) < math.inf)):
             raise SettingError(f"The learning rate must be above 0, not {rate!r}.")
@@ -76,6 +79,13 @@ class GradientDescent:
             with contextlib.suppress(TypeError, ValueError):
                 settings[name] = keras.saving.deserialize_keras_object(saved[name])
         return cls(**settings)
+
+
+def unwrap_numpy_scalars(settings: object) -> None:
+    """Give a frozen dataclass Python's numbers: JSON refuses NumPy's, and a graph keeps int64."""
+    for name, value in vars(settings).items():
+        if isinstance(value, np.number | np.bool_):
+            object.__setattr__(settings, name, value.item())
 
 
 def check_mode(mode: str) -> None:

@@ -55,6 +55,7 @@ class RecordReader:
 
     def __init__(self, run: Run) -> None:
         self.predictor, self.schema = run.predictor, run.predictor.schema
+        self.estimates = run.estimates
         self._spelling = spelling = Spelling(**run.record.data.get("spelling", {}))
         self._keys = Keys([column.name for column in self.schema.inputs])
         self._quantities = [c for c in self.schema.inputs if c.kind is not Kind.CATEGORY]

@@ -1,40 +1,68 @@
 """The answer to a `:records` request: what `tfregress predict` gives for those rows."""
 
 import bisect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tfregress.errors import DataError, RowError
 from tfregress.rows.block import Block
-from tfregress.serve.answer import bracketed, check_rows, check_size, encode, slice_length
+from tfregress.serve.answer import (
+    MAX_ANSWER_VALUES,
+    bracketed,
+    check_rows,
+    check_size,
+    encode,
+    slice_length,
+)
 from tfregress.serve.budget import SMALL_BYTES, Pace, Share
 from tfregress.serve.metrics import Metrics
 from tfregress.serve.reader import RecordReader
 from tfregress.serve.request import parse
 from tfregress.serve.tensors import show
 from tfregress.serve.version import DEFAULT_SIGNATURE, Version
+from tfregress.statistics.intervals import check_intervals, prediction_interval
 from tfregress.terms.predictor import Predictor, filled_notice, probabilities, unseen_notice
 
 #: A row that leaves its keys out is three bytes long, but takes a cell for each column.
 MAX_CELLS = 2_000_000
 
 
+def interval_level(query: Mapping[str, str]) -> float | None:
+    """Read `?interval=0.9`."""
+    if (text := query.get("interval")) is None:
+        return None
+    with suppress(ValueError):
+        if 0 < (level := float(text)) < 1:
+            return level
+    raise DataError(f"interval must be a number between 0 and 1, such as 0.9, not {show(text)}.")
+
+
 async def answer_records(
-    version: Version, body: bytearray, share: Share, metrics: Metrics
+    version: Version, body: bytearray, share: Share, metrics: Metrics, level: float | None = None
 ) -> bytes:
     """Answer a small request at once. Others take their turn, as those of `:predict` do."""
     if (reader := version.reader) is None:
         raise DataError(f"This model does not answer :records. {version.no_records} Use :predict.")
     signature, width = version.signatures[DEFAULT_SIGNATURE], len(reader.schema.inputs)
-    step = slice_length(signature, width + reader.predictor.basis.made // 8)
+    values, most = width + reader.predictor.basis.made // 8, MAX_CELLS // width
+    if level is not None:
+        check_intervals(reader.estimates, reader.predictor.family, level)
+        assert reader.estimates.noise is not None
+        # A row's variance takes work that grows with the coefficients, and its answer is 3 values.
+        values += len(reader.estimates.noise.covariance.root) // 8
+        most = min(most, MAX_ANSWER_VALUES // 3)
+    step = slice_length(signature, values)
     if len(body) <= SMALL_BYTES:
         if len(rows := _rows(body)) <= step:
-            answer = await _answer(reader, rows, step, metrics)
+            answer = await _answer(reader, rows, step, metrics, level)
             share.grow(len(answer))
             return answer
         del rows
     async with share.turn():
-        check_rows(len(rows := _rows(body)), signature, MAX_CELLS // width)
-        return await _answer(reader, rows, step, metrics)
+        check_rows(len(rows := _rows(body)), signature, most)
+        return await _answer(reader, rows, step, metrics, level)
 
 
 def _rows(body: bytearray) -> list[Any]:
@@ -46,18 +74,25 @@ def _rows(body: bytearray) -> list[Any]:
     return rows
 
 
-async def _answer(reader: RecordReader, rows: list[Any], step: int, metrics: Metrics) -> bytes:
+async def _answer(
+    reader: RecordReader, rows: list[Any], step: int, metrics: Metrics, level: float | None
+) -> bytes:
+    lists = {"predictions": partial(_predictions, reader.predictor)}
+    if level is not None:
+        lists["intervals"] = partial(_intervals, reader, level)
     if not rows:
-        return encode({"predictions": [], "warnings": []})
-    pace, slices, length = Pace(), [], 0
+        return encode({name: [] for name in [*lists, "warnings"]})
+    pace, length = Pace(), 0
+    slices: dict[str, list[bytes]] = {name: [] for name in lists}
     block, unknown, filled = await reader.read(rows, pace)
     for start in range(0, len(block), step):
         part = block.take(slice(start, start + step))
-        try:
-            slices.append(encode(_predictions(reader.predictor, part))[1:-1])
-        except DataError:
-            raise _first_failure(reader.predictor, part, start) from None
-        check_size(0, length := length + len(slices[-1]))
+        for name, compute in lists.items():
+            try:
+                slices[name].append(encode(compute(part))[1:-1])
+            except DataError:
+                raise _first_failure(compute, part, start) from None
+            check_size(0, length := length + len(slices[name][-1]))
         await pace.pause()
 
     warnings = [unseen_notice(column, dict.fromkeys(cells)) for column, cells in unknown.items()]
@@ -65,9 +100,10 @@ async def _answer(reader: RecordReader, rows: list[Any], step: int, metrics: Met
         warnings.append(filled_notice(filled))
     for column, cells in unknown.items():
         metrics.unknown_levels(column).inc(len(cells))
-    return b"".join(
-        [b'{"predictions":', *bracketed(slices), b',"warnings":', encode(warnings), b"}"]
-    )
+    pieces = [b"{"]
+    for name, items in slices.items():
+        pieces += [encode(name), b":", *bracketed(items), b","]
+    return b"".join([*pieces, b'"warnings":', encode(warnings), b"}"])
 
 
 def _predictions(predictor: Predictor, block: Block) -> list[Any]:
@@ -82,12 +118,16 @@ def _predictions(predictor: Predictor, block: Block) -> list[Any]:
     ]
 
 
-def _first_failure(predictor: Predictor, block: Block, start: int) -> RowError:
-    """Find the first row whose prediction overflows, by bisection."""
+def _intervals(reader: RecordReader, level: float, block: Block) -> list[Any]:
+    return list(prediction_interval(reader.estimates, reader.predictor, block, level).tolist())
+
+
+def _first_failure(compute: Callable[[Block], object], block: Block, start: int) -> RowError:
+    """Find the first row whose answer overflows, by bisection."""
 
     def problem(rows: slice) -> str:
         try:
-            _predictions(predictor, block.take(rows))
+            compute(block.take(rows))
         except DataError as error:
             return str(error)
         return ""

@@ -10,11 +10,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, SettingError
 from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
 from tfregress.serve.budget import SMALL_BYTES, Budget, Pace, Share
 from tfregress.serve.metrics import Metrics
-from tfregress.serve.records import answer_records
+from tfregress.serve.records import answer_records, interval_level
 from tfregress.serve.request import Query, read_query
 from tfregress.serve.tensors import decode
 from tfregress.serve.version import Version
@@ -73,7 +73,8 @@ class Routes:
             body = await _body(request, share)
             version = await watcher.version(number)
             if route == "records":
-                return await answer_records(version, body, share, self._metrics)
+                level = interval_level(request.query_params)
+                return await answer_records(version, body, share, self._metrics, level)
             try:
                 return await self._predict(version, body, share)
             except DataError as error:
@@ -137,7 +138,7 @@ def _failure(error: Exception) -> Response:
     match error:
         case HTTPException():
             return _error(error.detail, error.status_code, error.headers)
-        case DataError():
+        case DataError() | SettingError():
             return _error(str(error), 400)
         case ClientDisconnect():
             return Response(status_code=400)

@@ -97,8 +97,9 @@ def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estim
         estimates = replace(estimates, notices=(notice,))
     if fit.is_overdispersed:
         warning = (
-            f"The target varies more than its family allows: the Pearson dispersion is "
-            f"{residuals.pearson / fit.df_residual:.3g} where it should be 1, so the classic "
+            "The target varies more than its family allows. The Pearson dispersion is "
+            f"{residuals.pearson / fit.df_residual:.3g} where it should be 1. With each row "
+            f"weighted by its part in the fit it is {residuals.excess:.3g}, so the classic "
             f"standard errors are about {residuals.excess**0.5:.2g} times too small, and the "
             "p-values too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
             "'negative-binomial'."

@@ -28,13 +28,14 @@ def forked(fit: Callable[[float], Any]) -> Peer:
         context = multiprocessing.get_context("fork")
         receiver, sender = context.Pipe(duplex=False)
         child = context.Process(target=lambda: sender.send(turn(lambda: fit(tolerance))))
-        child.start()
         try:
+            child.start()
             sender.close()
             return receiver.recv()
         finally:
-            child.kill()
-            child.join()
+            if child.pid:
+                child.kill()
+                child.join()
 
     return Peer(in_a_child)
 

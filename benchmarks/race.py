@@ -188,18 +188,20 @@ def _deadline(seconds: float) -> Iterator[None]:
         return sum(sum(member.cpu_times()[:4]) for member in family)
 
     def check(*_: object) -> None:
+        nonlocal expired
         with contextlib.suppress(psutil.NoSuchProcess):
-            if busy() - started > seconds:
-                signal.setitimer(signal.ITIMER_REAL, 0)
+            if expired := busy() - started > seconds:
+                # Python ignores an error in a hook of `fork`, so be ready to raise it again.
+                signal.setitimer(signal.ITIMER_REAL, 2, 2)
                 raise TimeoutError
 
-    started = busy()
+    started, expired = busy(), False
     signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, seconds if seconds < math.inf else 0, 0.2)
     try:
         yield
     except SystemError as error:  # Numba wraps an exception that interrupts it.
-        if signal.getitimer(signal.ITIMER_REAL)[0] or seconds == math.inf:
+        if not expired:
             raise
         raise TimeoutError from error
     finally:

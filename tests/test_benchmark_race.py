@@ -60,10 +60,10 @@ def test_a_remembered_search_is_not_repeated_unless_its_finalists_fail(monkeypat
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_peer_in_a_child_can_be_cut_short():
     def endless(tolerance):
-        while True:
-            time.process_time()
+        while time.process_time() < 30:  # So that a failure cannot hang the tests.
+            pass
 
-    with pytest.raises(TimeoutError), race._deadline(0.05):
+    with pytest.raises(TimeoutError), race._deadline(0.5):
         forked(endless).fit(1e-4, 1)
 
 

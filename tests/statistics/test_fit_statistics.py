@@ -132,5 +132,7 @@ def test_a_fitted_model_keeps_no_rows(rng):
     X = pd.DataFrame({"a": rng.normal(size=50_000), "g": np.arange(50_000) % 50})
     model = LinearRegressor(family="poisson", cluster="g").fit(X, rng.poisson(3, 50_000))
     saved = pickle.dumps(model)
-    assert len(saved) < 20_000
+    assert len(saved) < 50_000  # Less than a byte a row. The report's summaries take most of it.
+    assert sum(value.byteswap().tobytes() in saved for value in X.a.to_numpy()[::50]) <= 2
+    assert sum(value.tobytes() in saved for value in X.a.to_numpy()[::50]) <= 2
     assert_allclose(pickle.loads(saved).predict_interval(X[:5]), model.predict_interval(X[:5]))

@@ -80,6 +80,6 @@ JOBS = {
     "`tfregress run`, all fourteen on real data (target: 90 s, 2 GB)": lessons,
     "commands": commands,
     "`load`": loading,
-    "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 1,000/s)": server,
+    "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 2,500/s)": server,
     "the same by `:records`, with a missing number": functools.partial(server, route="records"),
 }

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from tfregress.estimators.regressor import LinearRegressor
     from tfregress.model import LinearModel
     from tfregress.reports.plots import plot_runs
-    from tfregress.training.api import train
     from tfregress.training.batches import batches
+    from tfregress.training.fit import fit
     from tfregress.training.optimizers import InverseScaling
     from tfregress.training.settings import GradientDescent
+    from tfregress.training.train import train
 
 __all__ = [
     "DivergenceError",
@@ -31,6 +32,7 @@ __all__ = [
     "TFRegressWarning",
     "batches",
     "families",
+    "fit",
     "layers",
     "load",
     "plot_runs",
@@ -45,9 +47,10 @@ _HOMES = {
     "LinearModel": "model",
     "LinearRegressor": "estimators.regressor",
     "batches": "training.batches",
+    "fit": "training.fit",
     "load": "estimators.loading",
     "plot_runs": "reports.plots",
-    "train": "training.api",
+    "train": "training.train",
 }
 
 # Left to itself, TensorFlow takes all of a GPU's memory when it first sees it.

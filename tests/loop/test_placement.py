@@ -7,12 +7,10 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from tensorflow.python.framework import kernels
 
-from tests.loop.models import flat, line, numpy_descent, plain, regression
+from tests.loop.models import flat, line, network, numpy_descent, plain, regression
 from tests.processes import ROOT, python
 from tfregress import batches, train
 from tfregress.layers import Affine, ElasticNet, Polynomial, Standardize
-from tfregress.training import placement
-from tfregress.training.feeds import feed_of
 
 
 class Calling(keras.layers.Layer):
@@ -95,10 +93,11 @@ def test_a_longer_run_traces_the_step_no_more_often(rng, make, mode):
 )
 def test_only_large_steps_of_long_runs_go_to_a_gpu(rows, columns, units, steps, suits):
     data = batches(np.zeros((rows, columns)), np.zeros((rows, units)))
-    program = train(line(units), data, "mse", "sgd")._trainer.program
-    work = program.work(feed_of(data).sample())
-    assert 2 <= work / (rows * columns * units) < 12  # The two products, and a little more.
-    assert placement.suits_a_gpu(work, steps) == suits
+    work = train(line(units), data, "mse", "sgd")._trainer.work
+    assert (
+        2 <= work.arithmetic / (rows * columns * units) < 12
+    )  # The two products, and a little more.
+    assert work.suits_a_gpu(steps) == suits
 
 
 ON_ANOTHER_DEVICE = """
@@ -107,7 +106,6 @@ ON_ANOTHER_DEVICE = """
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
     )
     from tests.loop.models import flat, network, regression
-    from tfregress.training import placement
 
     x, y = regression(np.random.default_rng(0), dtype=np.float32)
 
@@ -124,7 +122,6 @@ ON_ANOTHER_DEVICE = """
         return flat(model)
 
     expected = fit()
-    placement.allows_determinism = lambda *_: True  # As on a GPU.
     for mode in ("graph", "xla"):
         np.testing.assert_allclose(fit(device="cpu:1", mode=mode), expected, atol=1e-5)
     print(tf.random.normal([2]).shape, os.environ["TF_FORCE_GPU_ALLOW_GROWTH"])
@@ -136,17 +133,24 @@ def test_variables_visit_the_chosen_device_and_come_back():
     assert printed == ["CPU:0 CPU:0", "CPU:1 CPU:0", "CPU:1 CPU:0", "(2,) true"]
 
 
-def test_a_gpu_is_made_repeatable_unless_that_would_forbid_a_random_number(rng):
-    def allows_determinism(function, data):
-        model = keras.Sequential([Calling(function), line()])
-        program, feed = train(model, data, "mse", "sgd")._trainer.program, feed_of(data)
-        return placement.allows_determinism("GPU:0", program, feed)
+def test_a_recurrent_layer_counts_for_each_of_its_steps(rng):
+    def run(length):
+        model = keras.Sequential([keras.layers.SimpleRNN(4), keras.layers.Dense(1)])
+        data = batches(rng.normal(size=(8, length, 2)).astype("float32"), np.zeros(8))
+        return train(model, data, "mse", "sgd", 200)
 
-    x, y = regression(rng)
-    cases = [(tf.identity, batches(x, y)), (with_noise, batches(x, y)), (tf.identity, plain(x, y))]
-    assert [allows_determinism(*case) for case in cases] == [True, False, False]
-    keras.utils.set_random_seed(1)
-    assert all(allows_determinism(*case) for case in cases)
+    short, long = run(2), run(40)
+    assert 10 < long._trainer.work.arithmetic / short._trainer.work.arithmetic < 40
+    assert (short.mode, long.mode) == ("graph", "xla")
+
+
+def test_dropout_draws_what_keras_draws_however_long_the_run(rng):
+    x, y = regression(rng, 8, dtype=np.float32)
+    ours, theirs = network(dropout=0.3), network(dropout=0.3)
+    train(ours, batches(x, y), "mse", keras.optimizers.SGD(1e-3), 2000)
+    theirs.compile(keras.optimizers.SGD(1e-3), "mse", steps_per_execution=2000)
+    theirs.fit(batches(x, y).repeat(), steps_per_epoch=2000, shuffle=False, verbose=0)
+    assert_allclose(flat(ours), flat(theirs), atol=1e-5)
 
 
 def lacks_a_gpu_kernel(node):
@@ -169,7 +173,7 @@ def test_each_operation_has_a_gpu_kernel_for_its_types(loss, pixels):
     data = batches(np.ones((5, 2), pixels), np.ones(5, np.int32), 2)
     model = keras.Sequential([Standardize(), Polynomial(2), affine])
     program = train(model, data, loss, "sgd", mode="graph")._trainer.program
-    (loop,) = program.over_arrays.traces.values()
+    (loop,) = program.loops["arrays"].traces.values()
     nodes = [node for part in loop.graph.as_graph_def().library.function for node in part.node_def]
     assert "MatMul" in {node.op for node in nodes}
     assert {

@@ -273,12 +273,6 @@ def test_keras_callbacks_do_as_they_do_in_fit(rng, tmp_path):
     assert_array_equal(flat(saved), flat(ours))
 
 
-def test_a_callback_for_each_batch_is_pointed_out(rng):
-    callback = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: None)
-    with pytest.warns(tfregress.TFRegressWarning, match="not for each batch"):
-        train(line(), batches(*regression(rng)), "mse", sgd(), callbacks=[callback])
-
-
 @pytest.mark.parametrize("make", [batches, plain], ids=["batches", "dataset"])
 def test_a_broken_run_goes_on_from_its_checkpoint(rng, tmp_path, monkeypatch, make):
     monkeypatch.setattr("tfregress.rows.checkpoints.Checkpoints._is_due", lambda *_: True)
@@ -344,6 +338,7 @@ ROWS = tf.data.Dataset.from_tensor_slices((X, Y))
         ({"data": ROWS.batch(2).repeat()}, "never ends"),
         ({"data": ROWS.batch(2).take(0)}, "no batches"),
         ({"data": ROWS.batch(2).map(lambda x, y: x)}, r"\(x, y\)"),
+        ({"loss": None, "optimizer": None}, "a compiled model"),
         ({"data": batches(X, np.append(Y[1:], np.nan), 2)}, "NaN or infinities in the data"),
         ({"validation": (X, Y)}, "validation must be"),
         ({"model": keras.layers.Dense(1)}, "keras.Sequential"),

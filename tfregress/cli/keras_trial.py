@@ -25,9 +25,8 @@ def with_keras(
     """Train the same layers and penalty in `fit`, by the user's descent or at a stable rate."""
     from tfregress.estimators.descent import Descent
     from tfregress.training.comparison import keras_fit
-    from tfregress.training.divergence import stable_rate
+    from tfregress.training.diagnosis import BATCHES_FOR_A_RATE, stable_rate
     from tfregress.training.linear import linear_step
-    from tfregress.training.trainer import some_batches
 
     schema, record = judged.predictor.schema, judged.record
     alpha, formula = record.alpha or settings.alpha, record.settings.get("formula")
@@ -39,11 +38,11 @@ def with_keras(
         size = int(np.clip(job.design.rows // 200, 32, 1024))
         descent = GradientDescent(0.1, size, min(100, math.ceil(20_000 * size / job.design.rows)))
         trial = linear_step(job.model, job.family, job.penalty, descent)
-        rate = stable_rate(trial, some_batches(job.batches(descent).dataset())) / 2
+        rate = stable_rate(trial, job.batches(descent).dataset().take(BATCHES_FOR_A_RATE)) / 2
         descent = replace(descent, learning_rate=min(0.1, rate))
     batches, started = job.batches(descent), time.perf_counter()
     step = linear_step(job.model, job.family, job.penalty, descent)
-    losses = keras_fit(step, batches.dataset().repeat(), descent.epochs, batches.steps)
+    history = keras_fit(step.compiled, batches.dataset().repeat(), descent.epochs, batches.steps)
     seconds = time.perf_counter() - started
     family = answering_family(settings, job.family, job.design, job.model.coef)
     return {
@@ -55,4 +54,4 @@ def with_keras(
         "keras_seconds": seconds,
         "loss": record.metrics["loss"],
         "seconds": record.seconds["train"],
-    }, losses
+    }, history["loss"]

@@ -25,7 +25,7 @@ from tfregress.terms.design import Design
 from tfregress.terms.scaling import Scaling
 from tfregress.training.feeds import feed_of
 from tfregress.training.linear import linear_trainer
-from tfregress.training.loop import Plan
+from tfregress.training.loop import Loop, Plan
 from tfregress.training.settings import GradientDescent
 from tfregress.training.sources import SourceBatches
 
@@ -90,16 +90,16 @@ class Descent:
         shape = design.rows, bool(design.schema.offset_columns)
         job = self.model, self.family, self.penalty, descent, shape
         with linear_trainer(*job, self._device) as trainer:
-            model = trainer.step.model
+            model = trainer.step.model.linear
             plan = Plan(
                 descent.epochs,
-                functools.partial(self._validate, model, held) if held else None,
+                (lambda _: self._validate(model, held)) if held else None,
                 functools.partial(self.score, model),
                 descent.validate_every,
                 descent.patience,
                 descent.min_delta,
             )
-            frame, stop, scores = trainer.run(data, feed_of(data), plan, design.source.runtime)
+            frame, stop, scores = Loop(trainer, feed_of(data), plan, design.source.runtime).run()
             coef = model.coef
         history = History()
         history.record(frame.pop("step").to_numpy(), **{name: frame[name] for name in frame})

@@ -13,7 +13,7 @@ from tfregress.errors import TFRegressWarning
 from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
 from tfregress.training.run import TrainingRun
-from tfregress.training.step import read, write
+from tfregress.training.snapshots import read, write
 
 
 @dataclass
@@ -67,7 +67,7 @@ def exact_optimum(run: TrainingRun, x: np.ndarray, y: np.ndarray) -> Optimum | N
 
     def loss_and_slope(weights: Optimum) -> tuple[float, float]:
         with weights.applied(), tf.GradientTape() as tape:
-            value = run.objective(tf.constant(y), model(x))
+            value = run.loss(tf.constant(x), tf.constant(y))
         return float(value), float(tf.linalg.global_norm(tape.gradient(value, variables)))
 
     best.loss, slope = loss_and_slope(best)

@@ -20,7 +20,7 @@ from tfregress.lessons.recipe import Lesson, Result
 from tfregress.reports import plots
 from tfregress.runs.record import Line, Record
 from tfregress.solvers.history import StopReason
-from tfregress.training.step import read
+from tfregress.training.snapshots import read
 
 
 @dataclass(frozen=True)

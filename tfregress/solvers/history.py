@@ -14,6 +14,8 @@ class StopReason(enum.StrEnum):
     CONVERGED = "converged"
     EPOCHS = "ran all epochs"
     EARLY_STOP = "stopped early"
+    INTERRUPTED = "was interrupted"
+    DIVERGED = "diverged"
     ITERATION_LIMIT = "did not converge: reached the iteration limit"
     STALLED = "did not converge: no step lowers the objective"
     WORSE = "did not converge: the loss ended above its start, so lower the learning rate"
@@ -33,10 +35,14 @@ class History:
     def of(cls, table: pd.DataFrame) -> Self:
         """Undo `to_frame`."""
         history = cls()
-        history.record(**{str(name): column.to_numpy() for name, column in table.items()})
+        columns = {str(name): column.to_numpy() for name, column in table.items()}
+        history.record(columns.pop("step"), **columns)
         return history
 
-    def record(self, step: ArrayLike, **values: ArrayLike) -> None:
+    def __bool__(self) -> bool:
+        return bool(self._columns)
+
+    def record(self, step: ArrayLike, /, **values: ArrayLike) -> None:
         """Add the values at one step, or at an array of steps."""
         for name, value in values.items():
             self._columns.setdefault(name, []).append((step, value))

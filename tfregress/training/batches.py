@@ -8,7 +8,7 @@ import tfregress.process.backend  # noqa: F401
 
 import tensorflow as tf
 
-from tfregress.errors import check_counts
+from tfregress.errors import DataError, check_counts
 from tfregress.process.forks import refuse_after_fork
 from tfregress.training.batching import InMemory, orders_of, shuffled, unconverted
 from tfregress.training.recognition import remember
@@ -16,7 +16,7 @@ from tfregress.training.recognition import remember
 
 def batches(
     x: Any,
-    y: Any,
+    y: Any = None,
     size: int | None = None,
     seed: int | None = 0,
     *,
@@ -30,7 +30,7 @@ def batches(
 
     Args:
         x: An array with a row for each example, or a dict or tuple of such arrays.
-        y: The targets, likewise.
+        y: The targets, likewise. Without them, a batch is `x` alone.
         size: The rows in a batch. The last batch may be short. `None` gives one batch of all rows.
         seed: Fixes the shuffles, as it does for `Dataset.shuffle`.
         weight: A weight for each row. The batches are then `(x, y, weight)`.
@@ -38,7 +38,16 @@ def batches(
     """
     refuse_after_fork("make a Dataset")
     check_counts(size=1 if size is None else size)
-    arrays = InMemory.of((x, y) if weight is None else (x, y, weight), size)
+    if y is None and weight is not None:
+        raise DataError("weight needs y: a batch is x, (x, y) or (x, y, weight).")
+    fields = tuple(field for field in (x, y, weight) if field is not None)
+    if y is None and not isinstance(x, tuple):
+        fields = x
+    return dataset_of(InMemory.of(fields, size).named_after(x, y), shuffle, seed)
+
+
+def dataset_of(arrays: InMemory, shuffle: bool, seed: int | None) -> tf.data.Dataset:
+    """Return a Dataset of some arrays' batches, which the loop will recognise."""
     order = tf.data.Dataset.from_tensors(tf.range(arrays.rows))
     if shuffle and arrays.steps > 1:
         seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)

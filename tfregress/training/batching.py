@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from tfregress.errors import DataError
 
-#: `(x, y)` or `(x, y, weight)`. `x` and `y` are tensors, or dicts or tuples of them.
-Batch: TypeAlias = tuple[Any, ...]
+#: `x`, `(x, y)` or `(x, y, weight)`. Each is a tensor, or a dict or tuple of them.
+Batch: TypeAlias = Any
 
 _ORDERED_AT_ONCE = 2**15
 
@@ -27,15 +28,18 @@ class InMemory:
     Attributes:
         orders: Gives the next so many epochs' orders of the rows, as `[epochs, rows]` blocks.
             Without it, the rows stay in order.
+        columns, target: The names that `x` and `y` had, if they came from a table.
     """
 
     tensors: Batch
     size: int
     orders: Callable[[int], Iterator[np.ndarray]] | None = None
+    columns: tuple[str, ...] = ()
+    target: str | None = None
 
     @classmethod
     def of(cls, fields: Batch, size: int | None) -> Self:
-        tensors = tuple(map(_as_tensors, fields))
+        tensors = _as_tensors(fields)
         lengths = {tensor.shape[0] if tensor.shape else 0 for tensor in tf.nest.flatten(tensors)}
         if len(lengths) > 1 or 0 in lengths:
             found = " and ".join(f"{length:,}" for length in sorted(lengths))
@@ -45,6 +49,14 @@ class InMemory:
             )
         (rows,) = lengths
         return cls(tensors, min(int(size or rows), rows))
+
+    def named_after(self, x: Any, y: Any) -> Self:
+        """Keep the names of a DataFrame's columns, and that of a Series or a lone target."""
+        targets = [y.name] if isinstance(y, pd.Series) else list(getattr(y, "columns", ()))
+        target = targets[0] if len(targets) == 1 and isinstance(targets[0], str) else None
+        columns = tuple(getattr(x, "columns", ()))
+        has_names = all(isinstance(name, str) for name in columns)
+        return replace(self, columns=columns if has_names else (), target=target)
 
     @property
     def rows(self) -> int:
@@ -95,12 +107,21 @@ def gather(tensors: Batch, positions: tf.Tensor) -> Batch:
 
 
 def rows_in(batch: Batch) -> tf.Tensor:
-    return tf.cast(tf.shape(tf.nest.flatten(batch)[0])[0], tf.int32)
+    first = next(field for field in tf.nest.flatten(batch) if field is not None)
+    return tf.cast(tf.shape(first)[0], tf.int32)
+
+
+def holds_nan(batch: Batch) -> tf.Tensor:
+    """Tell whether a batch holds NaN or an infinity."""
+    fields = tf.nest.flatten(batch, expand_composites=True)
+    numbers = [field for field in fields if tf.is_tensor(field) and field.dtype.is_floating]
+    totals = [tf.reduce_sum(n if n.dtype.size > 2 else tf.cast(n, tf.float32)) for n in numbers]
+    return tf.logical_not(tf.reduce_all([True, *map(tf.math.is_finite, totals)]))
 
 
 def nbytes(batch: Batch) -> int:
     fields = tf.nest.flatten(batch, expand_composites=True)
-    return sum(field.shape.num_elements() * field.dtype.size for field in fields) or 1
+    return sum(f.shape.num_elements() * f.dtype.size for f in fields if tf.is_tensor(f)) or 1
 
 
 def repeated(dataset: tf.data.Dataset, times: int) -> tf.data.Dataset:

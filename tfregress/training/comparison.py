@@ -1,24 +1,22 @@
-"""The same job in Keras `fit`: the same model, start, optimizer and batches."""
+"""The same job in Keras `fit`: a copy of the model, with the same start and batches."""
 
-import itertools
 import math
 import time
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
 from tfregress.errors import SettingError
 from tfregress.rows.runtime import Runtime
-from tfregress.training.batching import nbytes, unconverted
+from tfregress.training.batching import nbytes
+from tfregress.training.compiled import Compiled
 from tfregress.training.feeds import Data, feed_of
-from tfregress.training.loop import Plan
-from tfregress.training.placement import draws_random_numbers
+from tfregress.training.loop import Loop, Plan
 from tfregress.training.recognition import arrays_of
-from tfregress.training.step import Step, read, write
+from tfregress.training.snapshots import preserved, read
 from tfregress.training.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -73,95 +71,72 @@ class Comparison:
         return {name: value for name, value in vars(self).items() if not name.endswith("losses")}
 
 
-def compare_with_keras(trainer: Trainer, data: tf.data.Dataset, planned: int) -> Comparison:
-    """Repeat a trainer's latest run on both sides, and leave the model as it was."""
-    step = replace(trainer.step, metrics=(), tracked=())
-    if step.strategy.num_replicas_in_sync > 1:
+def compare_with_keras(loop: Loop, data: tf.data.Dataset) -> Comparison:
+    """Repeat a loop's run on both sides, and leave the model as it was."""
+    step, trainer, planned = replace(loop.step, tracked=()), loop.trainer, loop.epochs_run
+    if step.replicas.count > 1:
         raise SettingError("The comparison with Keras fit is for a run on one device.")
-    for_loop, for_keras, epochs, steps = _replay(data, planned)
-    assert trainer.program is not None
-    draws_otherwise = trainer.mode == "xla" and draws_random_numbers(trainer.program)
-    trained = read(step.state)
-    try:
-        write(step.state, trainer.start)
+    if step.own is not None and (step.compiled.loss is None or step.optimizer is None):
+        raise SettingError("To compare a step of your own with Keras fit, give train its loss too.")
+    if not (loop.guard and planned and loop.feed.steps):
+        raise SettingError("The run has no whole epoch, so there is nothing to compare.")
+    for_loop, for_keras, epochs, steps = _replay(loop, data, planned)
+    # XLA draws other random numbers, so a model with dropout is compiled on both sides or neither.
+    draws = trainer.work is not None and trainer.work.draws_random_numbers
+    mode = "auto" if draws else trainer.mode
+
+    with preserved(step.state):
+        loop.guard.start.restore()
         started = time.perf_counter()
-        again = Trainer(step, "graph" if draws_otherwise else trainer.mode, trainer.device)
-        history = again.run(for_loop, feed_of(for_loop), Plan(epochs), Runtime()).history
+        again = Trainer(step, mode, trainer.device)
+        history = Loop(again, feed_of(for_loop, steps), Plan(epochs), Runtime()).run().history
         seconds, ours = time.perf_counter() - started, read(step.model.weights)
 
-        write(step.state, trainer.start)
+        loop.guard.start.restore()
         started = time.perf_counter()
-        keras_losses = keras_fit(step, for_keras, epochs, steps)
+        keras_history = keras_fit(step.compiled, for_keras, epochs, steps)
         keras_seconds, theirs = time.perf_counter() - started, read(step.model.weights)
-    finally:
-        write(step.state, trained)
-    difference = max(np.abs(a - b).max(initial=0) for a, b in zip(ours, theirs, strict=True))
-    losses = history.set_index("epoch")["loss"]
-    return Comparison(
-        epochs, planned, float(difference), seconds, keras_seconds, losses, keras_losses
-    )
+    gaps = [np.abs(np.subtract(a, b, dtype=float)) for a, b in zip(ours, theirs, strict=True)]
+    difference = float(np.max([gap.max(initial=0) for gap in gaps], initial=0))
+    shared = [name for name in history if name in keras_history]
+    name = next((name for name in shared if name.endswith("loss")), shared[0] if shared else None)
+    losses = [
+        frame[name] if name else pd.Series(dtype=float)
+        for frame in (history.set_index("epoch"), keras_history)
+    ]
+    return Comparison(epochs, planned, difference, seconds, keras_seconds, *losses)
 
 
-def keras_fit(step: Step, batches: tf.data.Dataset, epochs: int, steps: int) -> pd.Series:
-    """Train a step's model by `fit`, on all the epochs' batches. Return each epoch's loss."""
-    fitted = _Fitted(step)
-    fitted.compile(step.optimizer)
-    result = fitted.fit(batches, epochs=epochs, steps_per_epoch=steps, shuffle=False, verbose=0)
-    return pd.Series(result.history["loss"], pd.RangeIndex(1, epochs + 1, name="epoch"))
+def keras_fit(
+    compiled: Compiled, batches: tf.data.Dataset, epochs: int, steps: int
+) -> pd.DataFrame:
+    """Compile a copy of a model and `fit` it on all the epochs' batches. Return its history."""
+    copy = compiled.copy()
+    copy.steps_per_execution = math.gcd(copy.steps_per_execution, steps)
+    fitted = copy.fit(batches, epochs=epochs, steps_per_epoch=steps, shuffle=False, verbose=0)
+    return pd.DataFrame(fitted.history, pd.RangeIndex(1, epochs + 1, name="epoch"))
 
 
-class _Fitted(keras.Model):
-    """Wraps the user's model, so that `compile` does not change that model's own settings."""
-
-    def __init__(self, step: Step) -> None:
-        super().__init__(autocast=False, name="fitted")
-        self.inner, self._objective, self.built = step.model, step.objective, True
-
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        return self.inner(inputs, training=training)
-
-    def compute_loss(
-        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None, training: bool = True
-    ) -> tf.Tensor:
-        return self._objective(y, y_pred, sample_weight)
-
-
-def _replay(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset, int, int]:
+def _replay(
+    loop: Loop, data: tf.data.Dataset, planned: int
+) -> tuple[Data, tf.data.Dataset, int, int]:
     """Fix the batches of the first epochs, so that both sides get the same.
 
     Returns:
         The loop's data, all those batches in one Dataset, the epochs, and the steps in each.
     """
-    if arrays := arrays_of(data):
-        epochs = min(planned, _MOST_EPOCHS, math.ceil(_MOST_STEPS / arrays.steps))
-        if arrays.orders is None or arrays.steps == 1:
-            in_order = tf.data.Dataset.from_tensors(tf.range(arrays.rows)).repeat(epochs)
-            return arrays, arrays.dataset(in_order), epochs, arrays.steps
-        orders = np.concatenate(list(arrays.orders(epochs)), dtype=np.int32)
-        fixed = replace(arrays, orders=lambda _: iter([orders]))
-        for_keras = fixed.dataset(tf.data.Dataset.from_tensor_slices(orders))
-        return fixed, for_keras, epochs, arrays.steps
-    return _record(data, planned)
-
-
-def _record(data: tf.data.Dataset, planned: int) -> tuple[Data, tf.data.Dataset, int, int]:
-    """Do what `_replay` does for any Dataset, by caching each of its first epochs."""
-    recorded: list[tf.data.Dataset] = []
-    lengths: list[int] = []
-    size = nbytes(next(iter(data)))
-    room = min(_MOST_STEPS, _MOST_RECORDED_BYTES // size + 1)
-    while (
-        len(recorded) < min(planned, _MOST_EPOCHS)
-        and sum(lengths) + max(lengths, default=0) <= room
-    ):
-        recorded.append(data.take(room).cache())
-        lengths.append(sum(1 for _ in recorded[-1]))
-    by_epoch = tf.data.Dataset.from_tensor_slices([epoch.take(min(lengths)) for epoch in recorded])
-    played = itertools.cycle(range(len(recorded)))
-    next_epoch = tf.data.Dataset.from_generator(
-        lambda: [next(played)], output_signature=tf.TensorSpec([], tf.int64)
-    )
-    one_epoch = next_epoch.flat_map(unconverted(lambda at: by_epoch.skip(at).take(1)))
-    its_batches = unconverted(lambda epoch: epoch)
-    for_loop, for_keras = one_epoch.flat_map(its_batches), by_epoch.flat_map(its_batches)
-    return for_loop, for_keras, len(recorded), min(lengths)
+    arrays, steps = arrays_of(data), loop.feed.steps or 1
+    epochs = min(planned, _MOST_EPOCHS, math.ceil(_MOST_STEPS / steps))
+    if arrays is None or steps != arrays.steps:
+        room = _MOST_RECORDED_BYTES // nbytes(loop.feed.sample()) + 1
+        recorded = data.repeat().take(min(epochs * steps, room, _MOST_STEPS)).cache()
+        count = sum(1 for _ in recorded)
+        loop.feed.restart()  # This stops any workers of a `PyDataset`.
+        steps = min(steps, count)
+        return recorded, recorded, count // steps, steps
+    if arrays.orders is None or steps == 1:
+        in_order = tf.data.Dataset.from_tensors(tf.range(arrays.rows)).repeat(epochs)
+        return arrays, arrays.dataset(in_order), epochs, steps
+    orders = np.concatenate(list(arrays.orders(epochs)), dtype=np.int32)
+    fixed = replace(arrays, orders=lambda _: iter([orders]))
+    return fixed, fixed.dataset(tf.data.Dataset.from_tensor_slices(orders)), epochs, steps

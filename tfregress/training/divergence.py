@@ -1,104 +1,182 @@
-"""Detecting that gradient descent has diverged, and estimating a stable learning rate."""
+"""Detecting that a run has diverged, and going back to its last good weights."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
+import keras
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 
-from tfregress.errors import DivergenceError
-from tfregress.training.batching import Batch
-from tfregress.training.step import Step, read, write
+from tfregress.training.diagnosis import loss_of_zero, losses_on
+from tfregress.training.feeds import Feed
+from tfregress.training.optimizers import is_plain
+from tfregress.training.snapshots import Snapshot, preserved
+from tfregress.training.step import Step
 
 # Healthy runs spike, so the limit along the way is far above the limit at the end.
 _LIMIT_ON_THE_WAY = 1e4
 _LIMIT_AT_THE_END = 10.0
+#: Weights are worth going back to if their loss is within this factor of the lowest.
+_LIMIT_OF_GOOD = 2.0
 _ROUNDING = 1.0001
+_BATCHES_TO_JUDGE = 32
+
+
+def is_within(loss: np.ndarray | float, factor: float, base: np.ndarray | float) -> np.ndarray:
+    """Tell whether a loss is at most `factor` times another, which may be negative."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.isfinite(loss) & (loss <= base + (factor - 1) * np.abs(base))
 
 
 @dataclass(frozen=True)
-class Limits:
-    """How high the loss may go.
+class _GoodEpoch:
+    """The latest epoch with a good loss, and how to get the states around it.
 
     Attributes:
-        start: The loss at the start, or that of predicting zero if it is higher. A model that
+        before, after: The states around the call that ran it.
+        position: Its place among that call's epochs.
+        again: Runs some of those epochs again, if there were several.
+    """
+
+    before: Snapshot
+    after: Snapshot
+    position: int
+    again: Callable[[range], None] | None
+
+
+class Guard:
+    """Watches the losses of one run.
+
+    Attributes:
+        start: The state when the run began.
+        latest: The state after the latest epoch.
+        first_loss: The loss of the first step.
+        base: The loss of the first epoch, or that of predicting zero if it is higher. A model that
             starts at its optimum is then not blamed for a small rise.
     """
 
-    start: float = math.inf
+    def __init__(self, step: Step, feed: Feed) -> None:
+        self._step, self._feed = step, feed
+        self.start = self.latest = Snapshot(step.state)
+        #: Whether the loss can be computed apart from the run, to see how good some weights are.
+        self.can_look = step.has_loss and not tf.distribute.has_strategy()
+        self._zero_loss = loss_of_zero(step, feed.sample()) if self.can_look else -math.inf
+        self.first_loss = self.base = math.nan
+        self._lowest = math.inf
+        self._good: _GoodEpoch | None = None
+        # With loss scaling, the optimizer skips a step that overflows.
+        scales = isinstance(step.optimizer, keras.optimizers.LossScaleOptimizer)
+        self._trusts_the_loss = not (step.as_keras or scales)
 
-    @classmethod
-    def of(cls, losses: np.ndarray, first_epoch: float, zero_loss: float) -> Self:
-        """Start from the first epoch's loss, unless that is already far above the first steps'."""
-        first_steps = np.abs(losses[:10]).max() or math.inf
-        return cls(max(min(first_epoch, _LIMIT_ON_THE_WAY**2 * first_steps), zero_loss))
+    def begin_at(self, loss: float) -> None:
+        self.first_loss, self.base = loss, max(loss, self._zero_loss)
+
+    def is_lost(self, losses: np.ndarray) -> bool:
+        """Tell whether steps with these losses have ended the run."""
+        if np.isfinite(losses).all():
+            return False
+        return self._trusts_the_loss or not self.has_finite_weights
 
     @property
-    def on_the_way(self) -> float:
-        return _LIMIT_ON_THE_WAY * abs(self.start) or math.inf
+    def has_finite_weights(self) -> bool:
+        return Snapshot(self._step.model.trainable_variables).is_finite
 
-    def ended_higher(self, loss: float) -> bool:
-        return not loss <= self.start + (_ROUNDING - 1) * abs(self.start)
+    def judge(
+        self, losses: np.ndarray, means: np.ndarray, replay: Callable[[], Callable[[range], None]]
+    ) -> int:
+        """Take the losses of some steps and of their epochs. Return how many epochs were sound."""
+        if math.isnan(self.base):
+            # Start from the first epoch's loss, unless that is far above the first steps'.
+            first_steps = np.abs(losses[:10]).max() or math.inf
+            self.begin_at(np.fmin(means[0], _LIMIT_ON_THE_WAY**2 * first_steps))
+            self.first_loss = losses[0]
+        before, self.latest = self.latest, Snapshot(self._step.state)
+        sound = np.ones(len(means), bool)
+        if self._trusts_the_loss:
+            sound = ~self.ran_away(means)
+        elif not self.latest.is_finite:
+            sound = np.isfinite(means)
+        sound[-1] &= self.latest.is_finite
+        count = len(means) if sound.all() else int(sound.argmin())
 
-    def ended_far_higher(self, loss: float) -> bool:
-        return not loss <= (_LIMIT_AT_THE_END * abs(self.start) or math.inf)
+        lowest = np.fmin.accumulate(np.append(self._lowest, means[:count]))
+        good = np.flatnonzero(is_within(means[:count], _LIMIT_OF_GOOD, lowest[1:]))
+        self._lowest = lowest[-1]
+        if len(good):
+            again = replay() if len(means) > 1 else None
+            self._good = _GoodEpoch(before, self.latest, int(good[-1]), again)
+        return count
 
+    def ran_away(self, losses: np.ndarray, at_first: bool = False) -> np.ndarray:
+        """Tell which losses are past the limit: that of epochs, or that from the first step."""
+        base = max(self.first_loss, self._zero_loss) if at_first else self.base
+        return ~(np.isfinite(losses) & (losses <= (_LIMIT_ON_THE_WAY * abs(base) or math.inf)))
 
-def diverged(step: int, start: float, loss: float, history: pd.DataFrame) -> DivergenceError:
-    return DivergenceError(
-        f"Gradient descent diverged at step {step:,}: "
-        f"the loss went from {start:.4g} to {loss:.4g}.",
-        history[history["loss"].notna()],
-    )
+    def first_bad(self, losses: np.ndarray) -> int:
+        """Find the step at which an epoch went wrong."""
+        bad = self.ran_away(losses, at_first=True)
+        return int(bad.argmax()) if bad.any() else len(losses) - 1
 
+    def verdict(self, loss: float, is_exact: bool) -> tuple[str, float, float]:
+        """Judge the final weights, which the history cannot always show, as in a run of one epoch.
 
-def loss_of_zero(step: Step, batch: Batch) -> float:
-    zeros = tf.nest.map_structure(tf.zeros_like, step.model(batch[0], training=False))
-    loss = float(step.objective.loss(batch[1], zeros, *batch[2:]))
-    return loss if math.isfinite(loss) else -math.inf
+        Args:
+            loss: The last loss in the history.
+            is_exact: Whether each step took all the rows, and `loss` is of the final weights.
 
+        Returns:
+            `"lower"`, `"higher"` or `"diverged"`, and the losses at the start and at the end.
+        """
+        start, end = self.base, loss
+        if self.can_look:
+            looks_well = is_within(loss, _ROUNDING, start)
+            if looks_well and not is_exact:
+                (first_batch,) = losses_on(self._step, [self._feed.sample()])
+                looks_well = is_within(first_batch, _LIMIT_AT_THE_END, self._zero_loss)
+            if not looks_well:
+                end, start = self._losses_of([Snapshot(self._step.state), self.start])
+                start = max(start, self._zero_loss)
+        if not start or math.isnan(start) or is_within(end, _ROUNDING, start):
+            return "lower", start, end
+        # At a stable rate, plain descent on all the rows never climbs.
+        must_fall = is_exact and is_plain(self._step.optimizer)
+        has_diverged = must_fall or not is_within(end, _LIMIT_AT_THE_END, start)
+        return "diverged" if has_diverged else "higher", start, end
 
-def loss_on(step: Step, batch: Batch) -> float:
-    return float(step.objective(batch[1], step.model(batch[0], training=False), *batch[2:]))
+    def go_back(self) -> None:
+        """Give the model and the optimizer the state after the last good epoch.
 
+        That epoch's last step may be the one that went wrong, and then the state before it counts.
+        """
+        states = [state for state in self._around_the_good_epoch() if state.is_finite]
+        states.append(self.start)
+        if self.can_look and len(states) > 1:
+            losses = self._losses_of(states)
+            is_good = is_within(losses, _LIMIT_OF_GOOD, np.fmin.reduce(losses))
+            is_good &= losses <= losses[-1]
+            states = [states[is_good.argmax()]]
+        states[0].restore()
 
-def gradients_on(step: Step, batch: Batch) -> list[np.ndarray]:
-    with tf.GradientTape() as tape:
-        value = step.objective(batch[1], step.model(batch[0], training=False), *batch[2:])
-    gradients = tape.gradient(value, step.model.trainable_variables, unconnected_gradients="zero")
-    return [tf.convert_to_tensor(part).numpy().astype(np.float64) for part in gradients]
+    def _around_the_good_epoch(self) -> list[Snapshot]:
+        good = self._good
+        if good is None:
+            return []
+        if good.again is None:
+            return [good.after, good.before]
+        good.before.restore()
+        good.again(range(good.position))
+        before = Snapshot(self._step.state)
+        good.again(range(good.position, good.position + 1))
+        return [Snapshot(self._step.state), before]
 
-
-def stable_rate(step: Step, batches: Iterable[Batch]) -> float:
-    """Return 1 / L, where L is the largest eigenvalue of any batch's Hessian.
-
-    Plain gradient descent is stable at rates below 2 / L. Power iteration finds L, with a finite
-    difference of two gradients for each Hessian-vector product.
-    """
-    variables = step.model.trainable_variables
-    weights, highest = read(variables), 0.0
-
-    def gradient(batch: Batch, move: list[np.ndarray]) -> list[np.ndarray]:
-        write(variables, [weight + part for weight, part in zip(weights, move, strict=True)])
-        return gradients_on(step, batch)
-
-    def length(parts: list[np.ndarray]) -> float:
-        return math.sqrt(sum(np.sum(part**2) for part in parts))
-
-    for batch in batches:
-        direction = here = gradient(batch, [np.zeros_like(weight) for weight in weights])
-        distance, curvature = 1e-3, 0.0
-        for _ in range(5):
-            if not 0 < length(direction) < math.inf:
-                break
-            there = gradient(batch, [part * distance / length(direction) for part in direction])
-            direction = [after - before for after, before in zip(there, here, strict=True)]
-            curvature = length(direction) / distance
-            # A longer move would leave the region where a log loss is nearly quadratic.
-            distance = min(distance, 0.01 / math.sqrt(curvature or 1))
-        highest = max(highest, curvature)
-    write(variables, weights)
-    return 1 / highest if highest else math.inf
+    def _losses_of(self, states: list[Snapshot]) -> np.ndarray:
+        """Return each state's mean loss, on some batches for which the last state's is finite."""
+        batches, losses = self._feed.spread(_BATCHES_TO_JUDGE), []
+        with preserved(self._step.state):
+            for state in states:
+                state.restore()
+                losses.append(losses_on(self._step, batches))
+        usable = np.isfinite(losses[-1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.array(losses)[:, usable].sum(axis=1) / usable.sum()

@@ -19,10 +19,11 @@ from tfregress.errors import SettingError
 from tfregress.families import Family
 from tfregress.model import LinearModel
 from tfregress.solvers.penalty import Penalty
-from tfregress.training.objective import Objective
+from tfregress.training.compiled import Compiled
 from tfregress.training.optimizers import ProximalSGD, as_optimizer
 from tfregress.training.settings import GradientDescent
-from tfregress.training.step import Step, read, write
+from tfregress.training.snapshots import read, write
+from tfregress.training.step import Step
 from tfregress.training.trainer import Trainer
 
 _MOST_KEPT = 16
@@ -31,58 +32,63 @@ _MOST_KEPT_WEIGHTS = 10**6
 _idle: dict[Hashable, tuple[Trainer, list[np.ndarray]]] = {}
 
 
-class _Penalised(Objective):
-    """A family's weighted mean loss, plus a penalty on the kernels.
+class Penalised(keras.Model):
+    """A linear model whose loss is a family's weighted mean loss, plus a penalty on the kernels.
 
     Its `y` is the target, `[rows]`, or the target and the offset, `[rows, 2]`.
     """
 
-    def __init__(self, model: LinearModel, family: Family, penalty: Penalty) -> None:
-        super().__init__(model, family.loss)
-        self._family, self._has_l1, self._has_l2 = family, bool(penalty.l1), bool(penalty.l2)
-        self._ridges = penalty.ridges
-        self.variables = [keras.Variable(0, dtype="float64", trainable=False) for _ in range(3)]
-        self.rate, self.l1, self.l2 = self.variables
+    def __init__(self, linear: LinearModel, family: Family, penalty: Penalty) -> None:
+        super().__init__(autocast=False, name="penalised")
+        self.linear, self.built = linear, True
+        self.family, self.penalty = family, penalty
+        self.rate, self.l1, self.l2 = (
+            self.add_weight((), "zeros", "float64", trainable=False, autocast=False)
+            for _ in range(3)
+        )
 
-    def __call__(self, y: Any, output: Any, weight: tf.Tensor | None = None) -> tf.Tensor:
-        value = self.loss(y, output, weight)
-        for position, kernel in enumerate(layer.kernel for layer in self._model.layout.effects):
-            if position in self._ridges:
-                value += tf.reduce_sum(tf.square(kernel) * self._ridges[position]) / 2
-                continue
-            if self._has_l2:
-                value += self.l2 / 2 * tf.reduce_sum(tf.square(kernel))
-            if self._has_l1:  # `ProximalSGD` applies this part.
-                value += tf.stop_gradient(self.l1 * tf.reduce_sum(tf.abs(kernel)))
-        return value
+    def call(self, inputs: Any) -> tf.Tensor:
+        return self.linear(inputs)
 
-    def loss(self, y: Any, output: Any, weight: tf.Tensor | None = None) -> tf.Tensor:
+    def compute_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        family, penalty, eta = self.family, self.penalty, y_pred
         if y.shape.rank == 2:
-            y, output = y[:, 0], output + tf.cast(y[:, 1:], output.dtype)
-        return tf.reduce_mean(weight * self._family.loss(y, self._family.eta(output)))
+            y, eta = y[:, 0], eta + tf.cast(y[:, 1:], eta.dtype)
+        value = tf.reduce_mean(sample_weight * family.loss(y, family.eta(eta)))
+        for position, kernel in enumerate(layer.kernel for layer in self.linear.layout.effects):
+            if position in penalty.ridges:
+                value += tf.reduce_sum(tf.square(kernel) * penalty.ridges[position]) / 2
+                continue
+            if penalty.l2:
+                value += self.l2 / 2 * tf.reduce_sum(tf.square(kernel))
+            if penalty.l1:  # `ProximalSGD` applies this part.
+                value += tf.stop_gradient(self.l1 * tf.reduce_sum(tf.abs(kernel)))
+        return tf.nn.scale_regularization_loss(value)  # Keras wants each device's share.
 
 
 def linear_step(
     model: LinearModel, family: Family, penalty: Penalty, descent: GradientDescent
 ) -> Step:
-    objective = _Penalised(model, family, penalty)
+    penalised = Penalised(model, family, penalty)
     # Keras would round a plain rate to float32.
     rate = (
-        descent.learning_rate if callable(descent.learning_rate) else lambda: objective.rate.value
+        descent.learning_rate if callable(descent.learning_rate) else lambda: penalised.rate.value
     )
     if penalty.l1:
         if str(descent.optimizer).lower() != "sgd":
             raise SettingError("Gradient descent with an L1 penalty needs optimizer='sgd'.")
         smooth = {id(model.layout.effects[position].kernel) for position in penalty.ridges}
         spared = [at for at, weight in enumerate(model.trainable_variables) if id(weight) in smooth]
-        optimizer = ProximalSGD(objective.l1, spared, learning_rate=rate)
+        optimizer = ProximalSGD(penalised.l1, spared, learning_rate=rate)
     elif isinstance(descent.optimizer, keras.Optimizer):
         optimizer = type(descent.optimizer).from_config(descent.optimizer.get_config())
     else:
         optimizer = as_optimizer(descent.optimizer, learning_rate=rate)
     first = model.layout.effects[0]
     tracked = [weight for weight in (first.bias, first.kernel) if weight is not None]
-    step = Step(model, objective, optimizer, tracked=tracked if descent.track_weights else ())
+    penalised.compile(optimizer, jit_compile=False)
+    optimizer.build(penalised.trainable_variables)
+    step = Step(Compiled.of(penalised), tracked=tracked if descent.track_weights else ())
     _set_hyperparameters(step, penalty, descent)
     return step
 
@@ -96,7 +102,7 @@ def linear_trainer(
     rows: Hashable,
     device: str = "auto",
 ) -> Iterator[Trainer]:
-    """Lend a trainer whose own model has the weights of `model`.
+    """Lend a trainer whose own linear model has the weights of `model`.
 
     Args:
         rows: What the batches' shapes depend on: how many rows, and whether they have offsets.
@@ -106,7 +112,7 @@ def linear_trainer(
         trainer = Trainer(linear_step(model, family, penalty, descent), descent.mode, device)
         kept = trainer, read(trainer.step.optimizer.variables)
     trainer, unused = kept
-    write(trainer.step.model.variables, read(model.variables))
+    write(trainer.step.model.linear.variables, read(model.variables))
     write(trainer.step.optimizer.variables, unused)
     _set_hyperparameters(trainer.step, penalty, descent)
     try:
@@ -120,7 +126,8 @@ def linear_trainer(
 
 def _set_hyperparameters(step: Step, penalty: Penalty, descent: GradientDescent) -> None:
     rate = 0 if callable(descent.learning_rate) else descent.learning_rate
-    write(step.objective.variables, np.array([rate, penalty.l1, penalty.l2], np.float64))
+    variables = [step.model.rate, step.model.l1, step.model.l2]
+    write(variables, np.array([rate, penalty.l1, penalty.l2], np.float64))
 
 
 def _trainer_key(
@@ -131,6 +138,8 @@ def _trainer_key(
     if (
         tf.distribute.has_strategy()
         or penalty.ridges
+        # The loss of a user's own family may depend on anything.
+        or not type(family).__module__.startswith("tfregress.")
         or model.count_params() > _MOST_KEPT_WEIGHTS
         or "learning_rate" not in settings
     ):

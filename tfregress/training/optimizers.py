@@ -66,5 +66,18 @@ def as_optimizer(optimizer: str | keras.Optimizer, **config: Any) -> keras.Optim
         raise SettingError(f"Keras has no optimizer called {optimizer!r}.") from error
 
 
+def rate_of(optimizer: keras.Optimizer | None) -> float | None:
+    """Return the present learning rate, if there is one optimizer and it has one rate."""
+    try:
+        return float(optimizer.learning_rate)  # type: ignore[union-attr]
+    except (AttributeError, TypeError):
+        return None
+
+
+def schedule_of(optimizer: keras.Optimizer) -> LearningRateSchedule | None:
+    rate = getattr(getattr(optimizer, "inner_optimizer", optimizer), "_learning_rate", None)
+    return rate if isinstance(rate, LearningRateSchedule) else None
+
+
 def is_plain(optimizer: keras.Optimizer) -> bool:
     return isinstance(optimizer, keras.optimizers.SGD) and not optimizer.momentum

@@ -1,33 +1,39 @@
-"""What `tfregress.train` returns."""
+"""What `tfregress.train` returns, and `tfregress.fit` as `history.run`."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+import time
+import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import keras
+import numpy as np
 import tensorflow as tf
+from keras.utils import unpack_x_y_sample_weight as unpack
 
-from tfregress.export.network_writer import export_network
-from tfregress.rows.runtime import Team
+from tfregress.errors import TFRegressError, TFRegressWarning
+from tfregress.export.network_writer import Examples, export_network
 from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
 from tfregress.training.comparison import Comparison, compare_with_keras
-from tfregress.training.feeds import feed_of
-from tfregress.training.loop import Outcome
-from tfregress.training.trainer import Trainer
+from tfregress.training.feeds import check_dataset, feed_of
+from tfregress.training.loop import Loop
+from tfregress.training.optimizers import schedule_of
+from tfregress.training.recognition import arrays_of
+from tfregress.training.records import as_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 class TrainingRun:
-    """A finished run.
+    """A run that has ended.
 
     Attributes:
         model: The model, which was trained in place.
         optimizer: Its optimizer.
-        objective: A function of `(y, output)` that gives the mean loss plus the regularizers.
         history: A DataFrame with a row for each epoch: `step`, `epoch`, `loss`, and any metrics,
             validation scores and tracked weights.
         scores: The latest loss, metrics and validation scores, by name.
@@ -37,20 +43,55 @@ class TrainingRun:
         comparison: The result of `compare_with_keras`, once that has been called.
     """
 
-    def __init__(
-        self, trainer: Trainer, data: tf.data.Dataset, outcome: Outcome, seconds: float, team: Team
-    ) -> None:
-        self._trainer, self._data, self._is_chief = trainer, data, team.rank == 0
-        self.model: keras.Model = trainer.step.model
-        self.optimizer, self.objective = trainer.step.optimizer, trainer.step.objective
-        self.history, self.stop, self.scores = outcome
-        self.seconds, self.mode, self.device = seconds, trainer.mode, trainer.device
+    def __init__(self, loop: Loop, data: tf.data.Dataset, seconds: float) -> None:
+        self._loop, self._trainer, self._step = loop, loop.trainer, loop.step
+        self._data = data
+        self.model: keras.Model = loop.model
+        self.optimizer = loop.step.optimizer
+        self.history, self.stop, self.scores = loop.outcome
+        self.seconds, self.mode, self.device = seconds, loop.trainer.mode, loop.trainer.device
         self.comparison: Comparison | None = None
 
+    @classmethod
+    def of(cls, loop: Loop, data: tf.data.Dataset, started: float) -> Self:
+        """Run a loop, and return its run. If it is cut short, the error and the model get the run.
+
+        Args:
+            loop: A loop that has not begun.
+            data: Its data.
+            started: The time from which the run's seconds count.
+        """
+        try:
+            loop.run()
+        except (KeyboardInterrupt, TFRegressError, tf.errors.OpError) as error:
+            if loop.guard is not None:
+                run = cls(loop, data, time.perf_counter() - started)
+                vars(error).update(run=run, history=getattr(error, "history", run.history))
+                if not loop.step.as_keras:
+                    loop.model.history = run._as_keras_history()
+                if isinstance(
+                    history := getattr(loop.model, "history", None), keras.callbacks.History
+                ):
+                    history.run = run
+            raise
+        run = cls(loop, data, time.perf_counter() - started)
+        if run.stop.failed:
+            warnings.warn(f"The descent {run.stop.value}.", TFRegressWarning, stacklevel=3)
+        if loop.moved_nothing:
+            warnings.warn(
+                "The step changed none of the model's weights. It should pass their gradients to "
+                "optimizer.apply.",
+                TFRegressWarning,
+                stacklevel=3,
+            )
+        return run
+
     def __repr__(self) -> str:
-        step, epoch = self.history[["step", "epoch"]].iloc[-1]
         scores = ", ".join(f"{name} {value:.6g}" for name, value in self.scores.items())
-        return f"{epoch:,} epochs and {step:,} steps in {self.seconds:.2f} s: {scores}"
+        steps = self._last("step")
+        return (
+            f"{self._last('epoch'):,} epochs and {steps:,} steps in {self.seconds:.2f} s: {scores}"
+        )
 
     def evaluate(self, data: tf.data.Dataset | None = None) -> dict[str, float]:
         """Return the loss and the metrics of the model as it is now, by name.
@@ -58,7 +99,20 @@ class TrainingRun:
         Args:
             data: The batches to score. The default is the run's training data.
         """
-        return self._trainer.score(feed_of(self._data if data is None else data))
+        if data is not None:
+            check_dataset(data, "data", "call its take method")
+        feed = self._loop.feed.in_order() if data is None else feed_of(data)
+        with self._as_in_training(), self._step.unseen():
+            return as_numbers(self._trainer.score(feed))
+
+    def loss(self, x: Any, y: Any) -> tf.Tensor:
+        """Return the run's loss on one batch, regularizers included, for a tape to differentiate.
+
+        Args:
+            x, y: The batch's inputs and targets.
+        """
+        with self._as_in_training():
+            return self._step.loss_and_output((x, y), training=False)[0]
 
     def plot(self, optimum: float | None = None) -> "Figure":
         """Return a figure of the loss and each metric by epoch.
@@ -68,38 +122,46 @@ class TrainingRun:
         """
         from tfregress.reports.plots import history_curves  # Matplotlib is slow to import.
 
-        return history_curves(self.history, "epoch", list(self._trainer.step.results), optimum)
+        metrics = [name for name in self._loop.logged if not name.endswith("loss")]
+        return history_curves(self.history, "epoch", metrics, optimum)
 
     def compare_with_keras(self) -> Comparison:
         """Train again from the same start, by the loop and by Keras `fit`, on the same batches.
 
         It covers at most the first 1,000 epochs or 30,000 steps, without validation or callbacks.
-        `fit` takes its own step, with the run's loss and optimizer. The model keeps its weights.
+        Keras compiles and fits a copy of the model. The model itself keeps its weights.
 
         Returns:
             Both times, both loss curves, and the largest difference in any weight.
         """
-        epochs = int(self.history["epoch"].iloc[-1])
-        self.comparison = compare_with_keras(self._trainer, self._data, epochs)
+        with self._as_in_training():
+            self.comparison = compare_with_keras(self._loop, self._data)
         return self.comparison
 
     def export(
-        self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
+        self,
+        path: str | os.PathLike[str],
+        figures: Mapping[str, "Figure"] | None = None,
+        model: keras.Model | None = None,
     ) -> Path | None:
         """Write the next version of a run folder, with its SavedModel and its history.
 
         Args:
             path: The model's folder, which holds its numbered versions.
             figures: More Matplotlib figures to save, by name.
+            model: The model to serve, if that is a part of what was trained, such as a generator.
 
         Returns:
             The new version's folder. Of several workers only the chief writes, and the others
             return `None`.
         """
-        if not self._is_chief:
+        if self._loop.runtime.team.rank:
             return None
-        x, figures = self._data.element_spec[0], {"loss": self.plot(), **(figures or {})}
-        return export_network(self.model, x, self.history, self.record, Path(path), figures)
+        figures = {"loss": self.plot(), **(figures or {})}
+        examples = self._examples() if model in (None, self.model) else Examples()
+        served = self.model if model is None else model
+        with self._step.compiled.applied():
+            return export_network(served, examples, self.history, self.record, Path(path), figures)
 
     def write_tensorboard(self, folder: str | os.PathLike[str]) -> None:
         """Write the history and the graph of one step for TensorBoard, which must be installed.
@@ -107,8 +169,10 @@ class TrainingRun:
         Args:
             folder: TensorBoard's log folder for this run.
         """
+        with self._as_in_training():
+            graph = self._trainer.graph(self._loop.feed)
         with tf.summary.create_file_writer(str(folder)).as_default():
-            tf.summary.graph(self._trainer.graph(self._data.element_spec))
+            tf.summary.graph(graph)
             for step, row in thin(self.history).set_index("step").drop(columns="epoch").iterrows():
                 for name, value in row.dropna().items():
                     tf.summary.scalar(name, value, step)
@@ -116,17 +180,16 @@ class TrainingRun:
     @property
     def batch_size(self) -> int | None:
         """The rows in a full batch, or `None` if each step took all the rows."""
-        steps, epochs = self.history[["step", "epoch"]].iloc[-1]
-        return None if steps == epochs else int(rows_in(feed_of(self._data).sample()))
+        feed = self._loop.feed
+        return None if feed.steps == 1 else int(rows_in(feed.sample()))
 
     @property
     def record(self) -> dict[str, Any]:
         """What `run.json` says of the training."""
         settings = {
-            "loss": self.objective.name,
-            "optimizer": type(self.optimizer).__name__,
-            "learning_rate": float(self.optimizer.learning_rate),
-            "epochs": int(self.history["epoch"].iloc[-1]),
+            **self._loss_settings(),
+            **self._optimizer_settings(),
+            "epochs": self._last("epoch"),
             "mode": self.mode,
             "device": self.device,
         }
@@ -137,3 +200,43 @@ class TrainingRun:
             "seconds": {"train": self.seconds},
             **({"compare": self.comparison.to_json()} if self.comparison else {}),
         }
+
+    def _examples(self) -> Examples:
+        feed, arrays = self._loop.feed, arrays_of(self._data)
+        names = (arrays.columns, arrays.target) if arrays else ()
+        return Examples(unpack(feed.specs[0])[0], unpack(feed.sample())[0], *names)
+
+    def _loss_settings(self) -> dict[str, Any]:
+        compiled = self._step.compiled
+        if compiled.loss is None:
+            return {}
+        from_logits = {"from_logits": True} if getattr(compiled.loss, "from_logits", False) else {}
+        return {"loss": compiled.loss_name, **from_logits}
+
+    def _optimizer_settings(self) -> dict[str, Any]:
+        """Give the rate at the start or, for a schedule, its highest."""
+        if self.optimizer is None or not self.optimizer.built:  # Then the step has its own.
+            return {}
+        settings = {"optimizer": type(self.optimizer).__name__}
+        if (schedule := schedule_of(self.optimizer)) is None:
+            return settings | {"learning_rate": self._loop.first_rate}
+        steps = np.unique(np.linspace(0, self._last("step"), 50, dtype=int))
+        rate = max(float(schedule(tf.constant(step))) for step in steps)
+        saved: dict[str, Any] = {"class_name": type(schedule).__name__}
+        with contextlib.suppress(NotImplementedError):
+            saved["config"] = keras.saving.serialize_keras_object(schedule)["config"]
+        return settings | {"learning_rate": rate, "schedule": saved}
+
+    def _last(self, column: str) -> int:
+        return int(self.history[column].iloc[-1]) if len(self.history) else 0
+
+    def _as_keras_history(self) -> keras.callbacks.History:
+        history = keras.callbacks.History()
+        history.epoch = (self.history["epoch"] - 1).tolist()
+        history.history = self.history.drop(columns=["step", "epoch"]).to_dict("list")
+        return history
+
+    @contextlib.contextmanager
+    def _as_in_training(self) -> Iterator[None]:
+        with self._step.compiled.applied(), self._step.replicas.scope():
+            yield

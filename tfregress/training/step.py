@@ -1,149 +1,196 @@
 """One step of training: the tape, and what is measured beside it."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
+from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import SettingError
+from tfregress.training import internals
 from tfregress.training.batching import Batch, rows_in
-from tfregress.training.objective import Objective
+from tfregress.training.compiled import Compiled, overrides
+from tfregress.training.records import Logs, Names, as_scalars
+from tfregress.training.replicas import Replicas
+from tfregress.training.snapshots import preserved
 
 _MOST_TRACKED = 1000
 
 
 @dataclass(eq=False)
 class Step:
-    """What is done with each batch.
+    """What is done with each batch, while the compile settings are applied.
 
     Attributes:
-        own: The user's step, which takes the place of `default`.
+        own: The user's step. It comes before a model's own `train_step`, and that before `default`.
         tracked: The weights to record after each step.
+        as_keras: Whether the run stands in for `model.fit`, and so logs only what that would.
+        captured: The variables that the traced step uses, beside those that Keras knows of.
     """
 
-    model: keras.Model
-    objective: Objective
-    optimizer: keras.Optimizer
-    own: Callable[..., tf.Tensor] | None = None
-    metrics: Sequence[keras.Metric] = ()
+    compiled: Compiled
+    own: Callable[..., Any] | None = None
     tracked: Sequence[keras.Variable] = ()
-    strategy: tf.distribute.Strategy = field(default_factory=tf.distribute.get_strategy)
+    as_keras: bool = False
+    replicas: Replicas = field(default_factory=Replicas)
+    captured: Sequence[tf.Variable] = ()
 
     def __post_init__(self) -> None:
-        if not self.model.trainable_variables:
-            raise SettingError(
-                "The model has no trainable weights. Keras finds those that add_weight makes, "
-                "and not a plain tf.Variable."
-            )
-        if (count := self.width - 2) > _MOST_TRACKED:
+        self.model: keras.Model = self.compiled.model
+        self.optimizer: keras.Optimizer = self.compiled.optimizer
+        self.has_train_step = self.own is None and overrides(self.model, "train_step")
+        if (count := sum(math.prod(weight.shape) for weight in self.tracked)) > _MOST_TRACKED:
             raise SettingError(f"At most {_MOST_TRACKED:,} weights are tracked, not {count:,}.")
-        if not self.optimizer.built:
-            self.optimizer.build(self.model.trainable_variables)
 
-    def default(self, batch: Batch, share: float | tf.Tensor = 1.0) -> tuple[tf.Tensor, Any]:
+    def default(self, batch: Batch, share: Any) -> tuple[tf.Tensor, Any]:
         """Take one optimizer step, and return the loss and the outputs from before it."""
-        x, y, *weight = batch
-        variables = self.model.trainable_variables
         with tf.GradientTape() as tape:
-            output = self.model(x, training=True)
-            value = self.objective(y, output, *weight)
-            value *= tf.cast(share, value.dtype)
-            scaled = self.optimizer.scale_loss(value)  # Only float16 training changes it.
-        self.optimizer.apply(tape.gradient(scaled, variables), variables)
-        return value, output
+            loss, output = self.loss_and_output(batch, training=True)
+            shared = loss * tf.cast(share, loss.dtype)
+            scaled = self.optimizer.scale_loss(shared)  # Only float16 training changes it.
+        if weights := self.model.trainable_weights:
+            self.optimizer.apply_gradients(
+                zip(tape.gradient(scaled, weights), weights, strict=True)
+            )
+        else:
+            warnings.warn("The model does not have any trainable weights.", stacklevel=2)
+        return loss, output
 
-    def train(self, batch: Batch, measure: tf.Tensor) -> tf.Tensor:
-        """Train on a batch, and return `[rows, loss, *tracked weights]`.
+    def loss_and_output(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Any]:
+        x, y, weight = unpack(batch)
+        output = internals.call(self.model, x, training)
+        return internals.compute_loss(self.model, x, y, output, weight, training=training), output
+
+    def train(self, batch: Batch, measure: Any) -> tuple[Names, tf.Tensor]:
+        """Train on a batch, and return the step's record.
 
         Args:
-            measure: Whether to update the metrics.
+            measure: Whether to update the metrics. It is a bool or a tensor.
         """
 
-        def on_replica(part: Batch, share: float | tf.Tensor) -> tf.Tensor:
-            if self.own is None:
-                value, output = self.default(part, share)
-                self._measure(measure, part, lambda: output)
-                return value
-            self._measure(measure, part, lambda: self.model(part[0], training=False))
-            value = self.own(*part)
-            if not tf.is_tensor(value):
-                raise SettingError(f"step must return the batch's loss, not {value!r}.")
-            return tf.reduce_mean(value)
+        def on_replica(part: Batch, share: Any) -> tuple[Logs, Logs]:
+            if self.own is not None:
+                logs = _if(measure, lambda: self._measure_apart(part))
+                return self._own_logs(part), logs
+            if self.has_train_step:
+                return {}, self.model.train_step(part)
+            return self._report(part, *self.default(part, share), share, measure)
 
-        record = self._on_replicas(on_replica, batch)
+        names, record = self.replicas.run(on_replica, batch)
         weights = [tf.cast(tf.reshape(weight, [-1]), tf.float64) for weight in self.tracked]
-        return tf.concat([record, *weights], 0)
+        return names, tf.concat([record, *weights], 0)
 
-    def score(self, batch: Batch, measure: tf.Tensor) -> tf.Tensor:
-        """Return `[rows, loss]` for a batch, without training on it."""
+    def score(self, batch: Batch, measure: Any) -> tuple[Names, tf.Tensor]:
+        """Return the record of a batch, without training on it."""
 
-        def on_replica(part: Batch, share: float | tf.Tensor) -> tf.Tensor:
-            output = self.model(part[0], training=False)
-            self._measure(measure, part, lambda: output)
-            value = self.objective(part[1], output, *part[2:])
-            return value * tf.cast(share, value.dtype)
+        def on_replica(part: Batch, share: Any) -> tuple[Logs, Logs]:
+            if overrides(self.model, "test_step"):
+                return {}, self.model.test_step(part)
+            return self._report(part, *self.loss_and_output(part, training=False), share, measure)
 
-        return self._on_replicas(on_replica, batch)
+        return self.replicas.run(on_replica, batch)
 
-    @property
-    def width(self) -> int:
-        """The length of what `train` returns."""
-        return 2 + sum(math.prod(weight.shape) for weight in self.tracked)
-
-    @property
-    def results(self) -> dict[str, float]:
-        """The metrics' values, by name."""
-        results: dict[str, Any] = {}
-        for metric in self.metrics:
-            result = metric.result()
-            results |= result if isinstance(result, dict) else {metric.name: result}
-        return {name: float(np.mean(value)) for name, value in results.items()}
+    def build(self, batch: Batch) -> None:
+        """Make the variables ahead, where Keras can. The step's first trace makes any others."""
+        if self.has_loss:
+            with contextlib.suppress(Exception):  # If the cause is real, the step will report it.
+                internals.build(self.model, batch)
 
     @property
-    def is_finite(self) -> bool:
-        return all(np.isfinite(weight).all() for weight in read(self.model.trainable_variables))
+    def has_loss(self) -> bool:
+        """Whether `compute_loss` gives what the step lowers."""
+        return not self.has_train_step and (self.own is None or self.compiled.loss is not None)
 
     @property
-    def state(self) -> list[keras.Variable]:
-        """All the variables that a step reads or changes, the seeds of dropout among them."""
-        return [*self.model.variables, *self.optimizer.variables, *self.objective.variables]
+    def reads_batch_size(self) -> bool:
+        """Whether the step may go by the batch's static size, as Keras's several losses do."""
+        is_own = any(overrides(self.model, name) for name in ("train_step", "test_step"))
+        return is_own or internals.has_several_losses(self.model)
 
-    def _measure(self, wanted: tf.Tensor, batch: Batch, output: Callable[[], Any]) -> None:
-        def update() -> None:
-            predicted = output()
-            for metric in self.metrics:
-                metric.update_state(batch[1], predicted)
+    @property
+    def has_metrics(self) -> bool:
+        if self.own is not None:
+            return internals.compiled_metrics(self.model) is not None
+        tracker = internals.loss_tracker(self.model)
+        has_others = any(metric is not tracker for metric in self.model.metrics)
+        return has_others or self.has_train_step or overrides(self.model, "compute_metrics")
 
-        if self.metrics:
-            tf.cond(wanted, update, lambda: None)
+    def logs(self, means: Mapping[str, float], so_far: Logs) -> Logs:
+        """Join the loop's own means to Keras's logs, whose loss is rounded to float32."""
+        return dict(so_far) if self.as_keras else {**means, **so_far, **means}
 
-    def _on_replicas(self, on_replica: Callable[..., tf.Tensor], batch: Batch) -> tf.Tensor:
-        """Give each device its part of this worker's batch, and add up their losses.
+    def final_logs(self, so_far: Logs) -> Logs:
+        """Return the metrics at the end of an epoch, given the logs of its last step."""
+        metrics = internals.compiled_metrics(self.model)
+        if metrics is not None and metrics.built and set(so_far) == set(metrics.result()):
+            return metrics.result()
+        return internals.epoch_logs(self.model, so_far)
 
-        The optimizer adds up their gradients, so each loss is scaled by its share of all the rows.
-        """
-        if self.strategy.num_replicas_in_sync == 1:
-            return _record(rows_in(batch), on_replica(batch, 1.0))
-        devices = len(self.strategy.extended.worker_devices)
+    @property
+    def variables(self) -> list[keras.Variable]:
+        """The variables of the model and of its optimizers, the seeds of dropout among them."""
+        parts = [self.optimizer, *vars(self.model).values()]
+        optimizers = dict.fromkeys(part for part in parts if isinstance(part, keras.Optimizer))
+        own = [*self.model.trainable_variables, *internals.running_state(self.model)]
+        return [*own, *(variable for each in optimizers for variable in each.variables)]
 
-        def on_part(batch: Batch) -> tf.Tensor:
-            context = tf.distribute.get_replica_context()
-            device = context.replica_id_in_sync_group % devices
-            start, stop = (rows_in(batch) * edge // devices for edge in (device, device + 1))
-            rows = tf.cast(stop - start, tf.float64)
-            part = tf.nest.map_structure(lambda field: field[start:stop], batch)
-            value = on_replica(part, rows / context.all_reduce("SUM", rows))
-            return _record(rows, tf.where(rows > 0, value, 0))
+    @property
+    def state(self) -> list[Any]:
+        """All the variables that decide what the next step does."""
+        return [*self.variables, *self.captured]
 
-        return self.strategy.reduce("SUM", self.strategy.run(on_part, (batch,)), axis=None)
+    def unseen(self) -> contextlib.AbstractContextManager[None]:
+        """Let a block call the model, and then undo all that a call changes."""
+        running = internals.running_state(self.model)
+        return preserved([*running, *self.model.metrics_variables, *self.captured])
+
+    def _report(
+        self, batch: Batch, loss: tf.Tensor, output: Any, share: Any, measure: Any
+    ) -> tuple[Logs, Logs]:
+        def update() -> Logs:
+            x, y, weight = unpack(batch)
+            unshared = loss * self.replicas.count
+            internals.loss_tracker(self.model).update_state(unshared, rows_in(batch))
+            return self.model.compute_metrics(x, y, output, sample_weight=weight)
+
+        return {"loss": tf.cast(loss, tf.float64) * share}, _if(measure, update)
+
+    def _measure_apart(self, batch: Batch) -> Logs:
+        """The user's step does not show its outputs, so the model is called once more."""
+        if (metrics := internals.compiled_metrics(self.model)) is None:
+            return {}
+        x, y, weight = unpack(batch)
+        metrics.update_state(y, self.model(x, training=False), weight)
+        return metrics.result()
+
+    def _own_logs(self, batch: Batch) -> Logs:
+        assert self.own is not None
+        returned = self.own(*batch) if isinstance(batch, tuple) else self.own(batch)
+        if isinstance(returned, Mapping):
+            return dict(returned)
+        if not tf.is_tensor(returned):
+            raise SettingError(
+                f"step must return the batch's loss, or a dict of values, not {returned!r}."
+            )
+        return {"loss": returned}
 
 
-def _record(*values: tf.Tensor) -> tf.Tensor:
-    return tf.stack([tf.cast(value, tf.float64) for value in values])
+def _if(wanted: Any, measure: Callable[[], Logs]) -> Logs:
+    """Return some logs if they are wanted. In a graph that asks at each step, else zeros."""
+    if isinstance(wanted, bool):
+        return measure() if wanted else {}
+    logs: Logs = {}
+
+    def measured() -> Logs:
+        logs.update(as_scalars(measure()))
+        return logs
+
+    return tf.cond(wanted, measured, lambda: dict.fromkeys(logs, tf.zeros([], tf.float64)))
 
 
 def weight_names(weights: Sequence[keras.Variable]) -> list[str]:
@@ -157,12 +204,3 @@ def weight_names(weights: Sequence[keras.Variable]) -> list[str]:
         for name, size in zip(names, sizes, strict=True)
         for index in range(size)
     ]
-
-
-def read(variables: Sequence[keras.Variable]) -> list[np.ndarray]:
-    return [variable.numpy() for variable in variables]
-
-
-def write(variables: Sequence[keras.Variable], values: Iterable[Any]) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)

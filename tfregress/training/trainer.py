@@ -1,173 +1,139 @@
-"""Setting a run up: choose the device and the mode, and explain a divergence."""
+"""Setting a run up: trace the step, and choose its device and its mode."""
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
+import keras
 import tensorflow as tf
 
-from tfregress.errors import DataError, DivergenceError
-from tfregress.rows.runtime import Runtime
-from tfregress.training import placement
-from tfregress.training.batching import Batch
-from tfregress.training.divergence import (
-    Limits,
-    diverged,
-    gradients_on,
-    loss_of_zero,
-    loss_on,
-    stable_rate,
-)
-from tfregress.training.feeds import Data, Feed, feed_of
-from tfregress.training.loop import Loop, Outcome, Plan
+from tfregress.training import internals, placement
+from tfregress.training.feeds import Feed
+from tfregress.training.hooks import Epochs
 from tfregress.training.programs import Mode, Program
-from tfregress.training.recognition import arrays_of
+from tfregress.training.records import Logs
 from tfregress.training.settings import check_mode
-from tfregress.training.step import Step, read, write
+from tfregress.training.step import Step
 
 # The steps in an epoch of unknown length, for choosing the device and the mode.
 _PRESUMED_STEPS = 200
-_BATCHES_FOR_A_RATE = 8
 _BATCHES_WORTH_A_TRACE = 6
+_WORK_IN_A_GPUS_CALL = 1e12
 
 
 class Trainer:
     """A step and its traced programs, which serve again for other data of the same shapes.
 
     Attributes:
-        mode, device: As they were asked for, until the first run settles them.
-        start: The values of the step's state when the latest run began.
+        device: As it was asked for, until the first run settles it.
+        work: What one step does, once it has been traced.
     """
 
     def __init__(self, step: Step, mode: str = "auto", device: str = "auto") -> None:
         check_mode(mode)
         self.step, self.device = step, device
-        self.mode = "eager" if tf.config.functions_run_eagerly() else mode
-        self.start: list[np.ndarray] = []
+        is_eager = tf.config.functions_run_eagerly() or (mode == "auto" and step.model.run_eagerly)
+        self._mode = "eager" if is_eager else mode
         self.program: Program | None = None
+        self.work: placement.Work | None = None
         self._scoring: dict[tuple[bool, str], Program] = {}
         self._scored = 0
-        self._deterministic = False
 
-    def run(self, data: Data, feed: Feed, plan: Plan, runtime: Runtime) -> Outcome:
-        """Train on a feed of `data`. After a divergence, the model is as it was before."""
-        step, batch = self.step, feed.sample()
-        zero_loss = loss_of_zero(step, batch) if runtime.team.size == 1 else -math.inf
-        self.start = read(step.state)
-        steps = plan.epochs * (feed.steps or _PRESUMED_STEPS)
-        try:
-            with self._prepared(batch, steps, feed) as program:
-                outcome = Loop(step, program, feed, plan, runtime, zero_loss).run()
-            if plan.score is None and not tf.distribute.has_strategy():
-                self._check_the_end(data, batch, zero_loss, outcome)
-            return outcome
-        except DivergenceError as error:
-            rate = float(step.optimizer.learning_rate)
-            write(step.state, self.start)
-            raise self._explained(error, rate, data) from None
+    @property
+    def mode(self) -> str:
+        return self.program.mode if self.program else self._mode
 
-    def score(self, feed: Feed) -> dict[str, float]:
-        """Return the mean loss and the metrics over one epoch of a feed, without training."""
-        self._scored += feed.steps or _PRESUMED_STEPS
-        # A few batches take less time than tracing would.
-        is_brief = self._scored <= _BATCHES_WORTH_A_TRACE and not tf.distribute.has_strategy()
-        mode, key = "eager" if is_brief else self._traced_mode, (is_brief, repr(feed.spec))
-        if key not in self._scoring:
-            self._scoring[key] = Program(self.step.score, feed.spec, 2, mode)
-        for metric in self.step.metrics:
-            metric.reset_state()
-        calls = feed.run(self._scoring[key], 1, tf.constant(True))
-        rows, losses = np.concatenate([records for _, records in calls]).T
-        return {"loss": float(rows @ losses / rows.sum()), **self.step.results}
+    @contextlib.contextmanager
+    def prepared(
+        self, feed: Feed, epochs: int, measure: bool | None, may_move: bool
+    ) -> Iterator[Program]:
+        """Yield the program, with the variables on its device.
 
-    def graph(self, spec: Batch) -> tf.Graph:
+        Args:
+            measure: As for `Program`.
+            may_move: Whether `"auto"` may move the weights. A callback's `predict` would lose them.
+        """
+        step, steps = self.step, epochs * (feed.steps or _PRESUMED_STEPS)
+        program = self.program or self._program(step.train, feed, self._traced_mode, measure)
+        if tf.distribute.has_strategy():
+            # The strategy places the work, and XLA cannot compile the exchange of gradients.
+            self.program, self.device = program, "strategy"
+            yield program
+            return
+        if self.program is None:
+            if program.mode != "eager":
+                self.work = placement.Work.of(program.graph, feed.sample())
+            if self.device == "auto" and not may_move:
+                self.device = placement.device_of(step.model)
+            self.device = placement.choose_device(self.device, self.work, steps)
+        known = [*step.variables, *step.model.metrics_variables]
+        with internals.placed(known, self.device) as moved:
+            if moved:
+                program = self._program(step.train, feed, self._traced_mode, measure)
+                self._scoring = {}
+            if program is not self.program and program.mode != "eager":
+                self._choose_mode(program, feed, steps)
+                values = {id(variable.value) for variable in known}
+                step.captured = [v for v in program.graph.variables if id(v) not in values]
+            self.program = program
+            try:
+                yield program
+            finally:
+                if moved:
+                    self._scoring = {}  # It holds the variables' temporary copies.
+
+    def score(self, feed: Feed, callbacks: keras.callbacks.CallbackList | None = None) -> Logs:
+        """Return the mean loss and the metrics over one epoch of a feed, as `evaluate` would."""
+        step = self.step
+        feed.restart()
+        vars(step.model)["stop_evaluating"] = False
+        if callbacks:
+            callbacks.on_test_begin()
+        epoch = Epochs(step, self._scoring_program(feed), callbacks, "test")
+        step.model.reset_metrics()
+        for _ in epoch.run(feed):
+            pass
+        logs = epoch.logs
+        if callbacks:
+            callbacks.on_test_end(logs)
+        return logs
+
+    def graph(self, feed: Feed) -> tf.Graph:
         """Trace one step, whatever the mode."""
-        return Program(self.step.train, spec, self.step.width, "graph").graph
+        return Program(self.step.train, feed.specs, "graph", measure=True).graph
 
     @property
     def _traced_mode(self) -> Mode:
-        return "eager" if self.mode == "eager" else "graph"
+        return "eager" if self._mode == "eager" else "graph"
 
-    @contextlib.contextmanager
-    def _prepared(self, batch: Batch, steps: int, feed: Feed) -> Iterator[Program]:
-        """Choose the device and the mode, and yield the program with the variables placed."""
-        step, is_first = self.step, self.program is None
-        program = self.program or Program(step.train, feed.spec, step.width, self._traced_mode)
-        if tf.distribute.has_strategy():
-            # The strategy places the work, and XLA cannot compile the exchange of gradients.
-            self.program, self.mode, self.device = program, program.mode, "strategy"
-            yield program
-            return
-        if is_first:
-            self.device = placement.choose_device(self.device, program, batch, steps)
-            self._deterministic = placement.allows_determinism(self.device, program, feed)
-        variables = [*step.state, *(v for metric in step.metrics for v in metric.variables)]
-        with (
-            placement.placed(variables, self.device) as moved,
-            placement.deterministic(self._deterministic),
-        ):
-            if moved or (is_first and self._deterministic):
-                program = Program(step.train, feed.spec, step.width, self._traced_mode)
-                self._scoring = {}
-            if self.mode == "auto":
-                compiles = feed.fixed_shapes and placement.suits_xla(
-                    program, batch, steps, self.device
-                )
-                self.mode = "xla" if compiles else "graph"
-            if self.mode == "xla" and program.mode != "xla":
-                program.use("xla")
-            self.program = program
-            yield program
-        if moved:
-            self._scoring = {}  # It holds the variables' temporary copies.
+    def _program(self, step: Any, feed: Feed, mode: Mode, measure: bool | None) -> Program:
+        specs = feed.specs
+        program = Program(step, specs, mode, measure)
+        if self.step.reads_batch_size or program.has_random_state:
+            program.trace_again_for(specs[-1])
+        return program
 
-    def _check_the_end(self, data: Data, batch: Batch, zero_loss: float, outcome: Outcome) -> None:
-        """Catch a divergence that the history cannot show, as in a run of one epoch.
+    def _choose_mode(self, program: Program, feed: Feed, steps: int) -> None:
+        assert self.work is not None
+        # To draw the random numbers that Keras would, XLA must get the same batches as there.
+        draws, model = self.work.draws_random_numbers, self.step.model
+        program.compiles_every_shape = draws and model.jit_compile
+        # A GPU is twice as fast in a loop whose length it knows.
+        is_brief = self.work.arithmetic * (feed.steps or math.inf) <= _WORK_IN_A_GPUS_CALL
+        program.takes_whole_epochs = is_brief and not self.device.startswith("CPU")
+        suits_xla = self.work.suits_xla(model, steps, self.device)
+        if self._mode == "xla":
+            program.use("xla")
+        elif self._mode == "auto" and suits_xla and (feed.fixed_shapes or draws):
+            program.use("xla", is_trial=True)
 
-        It scores one batch first, and all the data only if that batch's loss has blown up.
-        """
-        if loss_on(self.step, batch) <= 10 * abs(zero_loss):
-            return
-        state, trained = self.step.state, read(self.step.state)
-
-        def before_and_after(score: Callable[[], float]) -> tuple[float, float]:
-            write(state, self.start)
-            before = score()
-            write(state, trained)
-            return max(before, zero_loss), score()
-
-        for score in (lambda: loss_on(self.step, batch), lambda: self.score(feed_of(data))["loss"]):
-            start, end = before_and_after(score)
-            if not Limits(start).ended_far_higher(end):
-                return
-        raise diverged(outcome.history["step"].iloc[-1], start, end, outcome.history)
-
-    def _explained(self, error: DivergenceError, rate: float, data: Data) -> Exception:
-        """Tell bad data from too high a learning rate, and suggest a stable rate."""
-        advice = rate / 3
-        if not tf.distribute.has_strategy():
-            self._scoring = {}
-            if not math.isfinite(self.score(feed_of(data))["loss"]):
-                return DataError(
-                    "The loss is not finite even before training. Look for NaN or infinities in "
-                    "the data, labels outside the model's classes, or a loss that takes log(0)."
-                )
-            parts = (p for batch in some_batches(data) for p in gradients_on(self.step, batch))
-            if not all(np.isfinite(part).all() for part in parts):
-                return DataError(
-                    "The loss is finite, but its gradient is not, even before training. Look for "
-                    "a square root, a power or a logarithm that is taken at 0."
-                )
-            advice = min(advice, stable_rate(self.step, some_batches(data)))
-        return DivergenceError(
-            f"{error} The learning rate {rate:.3g} is too high for this data; try {advice:.1g}, "
-            "or standardise the columns.",
-            error.history,
-        )
-
-
-def some_batches(data: Data) -> Iterator[Batch]:
-    arrays = arrays_of(data)
-    dataset: tf.data.Dataset = data
-    return arrays.spread(_BATCHES_FOR_A_RATE) if arrays else iter(dataset.take(_BATCHES_FOR_A_RATE))
+    def _scoring_program(self, feed: Feed) -> Program:
+        self._scored += feed.steps or _PRESUMED_STEPS
+        # A few batches take less time than tracing would, but eagerly they draw other numbers.
+        is_brief = self._scored <= _BATCHES_WORTH_A_TRACE
+        is_brief = is_brief and not (self.step.as_keras or tf.distribute.has_strategy())
+        mode, key = "eager" if is_brief else self._traced_mode, (is_brief, repr(feed.spec))
+        if key not in self._scoring:
+            self._scoring[key] = self._program(self.step.score, feed, mode, measure=True)
+        return self._scoring[key]

@@ -1,0 +1,193 @@
+"""The private names of Keras and TensorFlow with which the loop does just what `fit` does."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras.src.losses.loss import squeeze_or_expand_to_same_rank
+from keras.src.losses.losses import LossFunctionWrapper
+from keras.src.trainers.data_adapters import array_slicing, get_data_adapter
+from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+from keras.src.trainers.data_adapters.array_slicing import train_validation_split
+from keras.src.trainers.trainer import model_supports_jit
+from keras.src.utils.python_utils import is_default
+
+__all__ = [
+    "LossFunctionWrapper",
+    "get_data_adapter",
+    "is_default",
+    "model_supports_jit",
+    "squeeze_or_expand_to_same_rank",
+    "train_validation_split",
+]
+
+# What `compile` sets on a model, and what `compute_in_float64` and a callback add to that.
+_COMPILED = (
+    "compiled",
+    "loss",
+    "optimizer",
+    "predict_function",
+    "steps_per_execution",
+    "stop_training",
+    "test_function",
+    "train_function",
+    "_aggregate_additional_loss",
+    "_compile_config",
+    "_compile_loss",
+    "_compile_metrics",
+    "_compiled_trainable_state",
+    "_initial_epoch",
+    "_jit_compile",
+    "_loss_tracker",
+    "_run_eagerly",
+)
+
+
+# A step
+
+
+def call(model: keras.Model, x: Any, training: bool) -> Any:
+    """As in `fit`, a model is told whether it is training only if its `call` asks."""
+    return model(x, training=training) if model._call_has_training_arg else model(x)
+
+
+def compute_loss(model: keras.Model, *x_y_output_weight: Any, training: bool) -> tf.Tensor:
+    """Call `model.compute_loss`, whether or not it takes `training`."""
+    return model._compute_loss(*x_y_output_weight, training=training)
+
+
+def loss_tracker(model: keras.Model) -> keras.Metric:
+    return model._loss_tracker
+
+
+def compiled_metrics(model: keras.Model) -> keras.Metric | None:
+    """Return the metrics that were given to `compile`, as one."""
+    return model._compile_metrics
+
+
+def epoch_logs(model: keras.Model, last: dict[str, Any]) -> dict[str, Any]:
+    """Return the metrics' results if the last step logged just those, and else its own logs."""
+    return dict(model._get_metrics_result_or_logs(last))
+
+
+def build(model: keras.Model, batch: Any) -> None:
+    """Make the weights, metrics and optimizer state that are missing, without running anything."""
+    model._symbolic_build(data_batch=batch)
+
+
+def running_state(model: keras.Model) -> list[keras.Variable]:
+    """Return what a call can move: batch statistics, seeds, and the states of stateful RNNs."""
+    rnns = [layer for layer in model._flatten_layers() if isinstance(layer, keras.layers.RNN)]
+    states = keras.tree.flatten([rnn.states for rnn in rnns if rnn.stateful and rnn.built])
+    return [*model.non_trainable_variables, *states]
+
+
+def has_several_losses(model: keras.Model) -> bool:
+    return bool(model._compile_loss and model._compile_loss.metrics)
+
+
+def restored_epoch(model: keras.Model) -> int | None:
+    """Return the epoch from which `BackupAndRestore` wants training to go on."""
+    return model._initial_epoch
+
+
+# Compiling
+
+
+def shallow_copy(model: keras.Model) -> keras.Model:
+    """Return a model of the same class and layers, which can be compiled by itself."""
+    twin = object.__new__(type(model))
+    for name, value in vars(model).items():
+        # TensorFlow lists a model's parts, its optimizer among them, under these names.
+        vars(twin)[name] = copy.copy(value) if name.startswith("_self_") else value
+    vars(twin).pop("_aggregate_additional_loss", None)
+    vars(twin)["_initial_epoch"] = None
+    return twin
+
+
+def compile_arguments(model: keras.Model) -> dict[str, Any]:
+    if not model.compiled:
+        return {}
+    return model._compile_config.config | {"optimizer": model.optimizer, "auto_scale_loss": False}
+
+
+def compile_state(model: keras.Model) -> dict[str, Any]:
+    return {name: value for name, value in vars(model).items() if name in _COMPILED}
+
+
+def set_compile_state(model: keras.Model, state: Mapping[str, Any]) -> None:
+    for name in _COMPILED:
+        vars(model).pop(name, None)
+    vars(model).update(state)
+
+
+def save_compiled_as(model: keras.Model, settings: Any) -> None:
+    """Give `model.save` other compile settings to write: an object that has `serialize`."""
+    vars(model)["_compile_config"] = settings
+
+
+def give_all_outputs_to(model: keras.Model, loss: keras.Loss) -> None:
+    """Keep Keras from applying a loss to each output by itself."""
+    vars(loss).update(built=True, metrics=[])
+    vars(model)["_compile_loss"] = loss
+
+
+def compute_in_float64(model: keras.Model) -> None:
+    """Keep `compute_loss` from rounding its result to float32."""
+    aggregate = model._aggregate_additional_loss
+    vars(model)["_aggregate_additional_loss"] = lambda loss: tf.cast(aggregate(loss), tf.float64)
+    model._compile_loss._dtype = "float64"
+
+
+# Data, graphs and variables
+
+
+def dense_arrays(adapter: Any) -> Any:
+    """Return all the rows of one of Keras's adapters in `fit`'s types, if they are dense arrays."""
+    if not isinstance(adapter, ArrayDataAdapter):
+        return None
+    fields = array_slicing.convert_to_sliceable(adapter._inputs, target_backend="tensorflow")
+    wrapped = array_slicing.TensorflowSparseWrapper
+    if any(isinstance(part, wrapped) for part in _parts(fields)):
+        return None
+    if any(part is None or isinstance(part, tf.RaggedTensor) for part in tf.nest.flatten(fields)):
+        return None
+    return keras.tree.lists_to_tuples(fields)
+
+
+def _parts(structure: Any) -> Iterator[Any]:
+    """Yield a structure, and everything in it at any depth."""
+    yield structure
+    if isinstance(structure, dict | list | tuple):
+        for part in structure.values() if isinstance(structure, dict) else structure:
+            yield from _parts(part)
+
+
+def inner_graphs(operation: tf.Operation) -> list[tf.Graph]:
+    """Return the graphs that a loop, a condition or a call runs."""
+    names = [value.func.name for value in operation.node_def.attr.values() if value.func.name]
+    return [operation.graph._get_function(name).graph for name in names]
+
+
+@contextlib.contextmanager
+def placed(variables: Sequence[keras.Variable], device: str) -> Iterator[bool]:
+    """Run the block on a device, with copies of any variables that are elsewhere. Say if any are.
+
+    Keras makes variables on the first GPU, and has no public way to move them.
+    """
+    homes = {
+        id(own): (own, own.value) for own in variables if not own.value.device.endswith(device)
+    }
+    try:
+        with tf.device(device):
+            for variable, home in homes.values():
+                variable._value = tf.Variable(home.numpy(), trainable=home.trainable)
+                variable._value._unique_id = home._unique_id  # Optimizers know a variable by this.
+            yield bool(homes)
+    finally:
+        for variable, home in homes.values():
+            home.assign(variable.numpy())
+            variable._value = home

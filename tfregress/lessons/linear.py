@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfregress import layers
 from tfregress.estimators.settings import Settings
+from tfregress.lessons.affinity import is_affine
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Result
 from tfregress.rows.block import Block
@@ -78,6 +79,8 @@ def _coefficients(
     """Differentiate the layers that follow the basis, and check that they are linear."""
     sample = x[:: len(x) // _CHECKED_ROWS + 1].astype(np.float64)
     try:
+        if not is_affine(rest, basis.size - 1):
+            return None
         origin = tf.zeros([1, basis.size - 1], tf.float64)
         with tf.GradientTape(persistent=True) as tape:
             tape.watch(output := origin)
@@ -95,7 +98,7 @@ def _coefficients(
 
 
 def _chain(layer: keras.Layer) -> list[keras.Layer]:
-    if not isinstance(layer, keras.Sequential):
+    if not isinstance(layer, keras.Sequential) or type(layer).call is not keras.Sequential.call:
         return [layer]
     return [inner for part in layer.layers for inner in _chain(part)]
 

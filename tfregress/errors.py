@@ -1,5 +1,7 @@
 """The errors and warnings that a user can cause."""
 
+import bisect
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
@@ -11,6 +13,15 @@ def listing(items: Iterable[Any], spell: Callable[[Any], str] = repr, most: int 
     items = list(items)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(spell, items[:most])) + more
+
+
+def gist(error: Exception) -> str:
+    """Drop the node names and stack traces that TensorFlow puts around a message."""
+    text = str(getattr(error, "message", error))
+    if assertion := re.search(r"assertion failed: \[(.*?)\]", text):
+        return assertion[1]
+    text = text.rpartition("<stack traces unavailable>")[2]
+    return re.sub(r"\{\{.*?\}\}", "", text).strip().partition("\n")[0]
 
 
 class TFRegressError(Exception):
@@ -86,6 +97,20 @@ def as_data_errors(what: str) -> Iterator[None]:
             " Pass text columns in a DataFrame." if what == "X" and "string" in str(error) else ""
         )
         raise kind(f"Cannot use {what}: {error}{hint}") from error
+
+
+def first_failure(compute: Callable[[slice], object], rows: int) -> tuple[int, str]:
+    """Find by bisection the first row at which a `DataError` is raised, and what it says of it."""
+
+    def problem(some: slice) -> str:
+        try:
+            compute(some)
+        except DataError as error:
+            return str(error)
+        return ""
+
+    row = bisect.bisect(range(rows), False, key=lambda last: bool(problem(slice(last + 1))))
+    return row, problem(slice(row, row + 1))
 
 
 def check_counts(**counts: Any) -> None:

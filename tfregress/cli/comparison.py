@@ -13,7 +13,6 @@ from tfregress.families.saved import Saved
 from tfregress.reports import text
 from tfregress.reports.report import score_table
 from tfregress.rows.source import Source
-from tfregress.runs.run import Run
 from tfregress.solvers.null import best_constant
 from tfregress.statistics.paired import LEVEL, RowScores, paired_difference
 from tfregress.statistics.scores import NAMES, baseline_name, main_score, score, target_means
@@ -22,11 +21,11 @@ from tfregress.terms.basis import primed
 from tfregress.terms.predictor import Predictor
 
 
-def check_comparable(names: Sequence[str], runs: Sequence[Run]) -> None:
+def check_comparable(names: Sequence[str], predictors: Sequence[Predictor]) -> None:
     """Refuse models that do not predict the same target, or the same classes."""
-    first = runs[0].predictor.schema
-    for name, run in zip(names, runs, strict=True):
-        other = run.predictor.schema
+    first = predictors[0].schema
+    for name, predictor in zip(names, predictors, strict=True):
+        other = predictor.schema
         if loose(other.target) != loose(first.target):
             mine, theirs = repr(first.target), repr(other.target)
         elif set(other.labels) != set(first.labels):
@@ -53,18 +52,18 @@ class Comparison:
                     f"{first.rows:,} and {model.rows:,} rows. Fit both with the same --missing."
                 )
         self._names, self._models = primed(["baseline", *names])[1:], models
-        predictors = [model.run.predictor for model in models]
+        predictors = [model.predictor for model in models]
         family = predictors[0].family.to_json()
         self._one_family = all(each.family.to_json() == family for each in predictors)
         self._baseline, rows = _fit_baseline(predictors[0], first.source, self._one_family)
         self._score = main_score(self._baseline)
-        self._baseline_scores = score(self._baseline, rows, first.run.record.class_shares).values
+        self._baseline_scores = score(self._baseline, rows, first.class_shares).values
         if abs(self._baseline_scores.get("r2", 1)) < 1e-12:
             self._baseline_scores["r2"] = 0.0  # That of the mean, but for rounding.
 
         parts = {"baseline": RowScores(self._baseline, rows, self._score)}
         for name, model in zip(self._names, models, strict=True):
-            parts[name] = RowScores(model.run.predictor, model.source, self._score)
+            parts[name] = RowScores(model.predictor, model.source, self._score)
         pairs = [(name, "baseline") for name in self._names]
         pairs += [(name, self._names[0]) for name in self._names[1:]]
         self._differences = {(a, b): paired_difference(parts[a], parts[b]) for a, b in pairs}

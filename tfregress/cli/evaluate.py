@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from tfregress.cli.options import Json, reads_files
 from tfregress.reports.terminal import warn
@@ -20,19 +20,26 @@ def evaluate(
     models: Annotated[list[Path], Argument(help="Models' folders, or versions of them.")],
     file: Annotated[Path, Argument(help="Rows with their targets.")],
     reading: "ReadOptions",
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="The target column. Default: as in training.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Score a model on a file that holds the target, or compare several models."""
     from tfregress.cli.comparison import Comparison, check_comparable
-    from tfregress.cli.scored import score_file
+    from tfregress.cli.network_rows import open_model
+    from tfregress.cli.scored import score_file, scored_model
     from tfregress.reports.report import score_table
     from tfregress.runs.manifest import to_json
-    from tfregress.runs.run import read_run
 
-    names, runs = list(map(str, models)), list(map(read_run, models))
-    check_comparable(names, runs)
-    scored = [score_file(run, file, reading, _MEMORY / len(runs)) for run in runs]
-    first, schema = scored[0], runs[0].predictor.schema
+    names, opened = list(map(str, models)), list(map(open_model, models))
+    predictors = [scored_model(model, file, reading, target) for model in opened]
+    check_comparable(names, predictors)
+    scored = [
+        score_file(model, predictor, file, reading, _MEMORY / len(models))
+        for model, predictor in zip(opened, predictors, strict=True)
+    ]
+    first, schema = scored[0], predictors[0].schema
     if first.skipped:
         warn(f"Left out {first.skipped:,} row(s) with no {schema.target!r}.")
     if len(scored) > 1:

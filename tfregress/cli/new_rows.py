@@ -12,6 +12,7 @@ from tfregress.errors import DataError
 from tfregress.rows.ingest import Chunk
 from tfregress.runs.run import Run
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
+from tfregress.tables.schema import Schema
 from tfregress.tables.spelling import Spelling
 
 
@@ -26,17 +27,29 @@ def rows_for(run: Run, table: Table, target: Column | None = None) -> Iterator[t
     Beside each chunk is the number of rows that it leaves out because they have no target.
     """
     schema = run.predictor.schema
+    takes_sparse = run.predictor.basis.is_plain and not schema.offset_columns
+    return rows_of(schema, run.record.data, table, target, takes_sparse)
+
+
+def rows_of(
+    schema: Schema,
+    trained: dict[str, Any],
+    table: Table,
+    target: Column | None,
+    takes_sparse: bool = False,
+) -> Iterator[tuple[Chunk, int]]:
+    """Do the work of `rows_for`, given what `run.json` says of the training file."""
     wanted = [*schema.inputs, *filter(None, [target])]
     names = [column.name for column in wanted]
-    places = _places(run, table, names, table.readers[0].file.path)
-    Spelling(**run.record.data.get("spelling", {})).carry_over(table, wanted, places)
+    places = _places(schema, trained, table, names, table.readers[0].file.path)
+    Spelling(**trained.get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     for name, column in zip(names, asked, strict=True):
         if column.kind == Kind.CATEGORY:
             table.expect_levels(column.name, schema.levels.get(name) or schema.labels)
 
     matrix = None
-    if run.predictor.basis.is_plain and not schema.offset_columns:
+    if takes_sparse:
         matrix = table.sparse(asked[: len(schema.columns)])
     if matrix is not None and target is None:
         return iter([(Chunk(matrix, np.empty(0)), 0)])
@@ -69,9 +82,10 @@ def placer(table: Table, positions: pd.Index, **reading: Any) -> Callable[[int],
     return lambda row: table.place(positions[row], **reading)
 
 
-def _places(run: Run, table: Table, wanted: list[str], path: Path) -> list[str]:
+def _places(
+    schema: Schema, trained: dict[str, Any], table: Table, wanted: list[str], path: Path
+) -> list[str]:
     """Match by name, or by position if this file or the training file had no names."""
-    schema, trained = run.predictor.schema, run.record.data
     had_names = schema.named and trained.get("has_header", True)
     if table.has_header and (had_names or set(wanted) <= set(table.names)):
         return [table.find(name) for name in wanted]

@@ -16,6 +16,7 @@ from tfregress.process.drafts import write_whole
 from tfregress.reports.terminal import warn
 
 if TYPE_CHECKING:
+    from tfregress.runs.run import Run
     from tfregress.tables import ReadOptions
 
 
@@ -37,6 +38,34 @@ def predict(
     ] = None,
 ) -> None:
     """Write one row of CSV for each row of a file."""
+    from tfregress.cli.network_rows import network_csv, open_model
+    from tfregress.runs.network import Network
+    from tfregress.tables import open_table
+
+    opened = open_model(model)
+    if not isinstance(opened, Network):
+        pieces = _linear_csv(opened, file, reading, interval, explain, keep or [])
+    elif interval is not None:
+        raise SettingError("--interval does not apply: a network has no prediction intervals.")
+    elif explain:
+        raise SettingError("--explain does not apply: a network is not a sum of terms.")
+    else:
+        pieces = network_csv(opened, open_table([file], reading), keep or [])
+    if out is None:
+        sys.stdout.buffer.writelines(pieces)
+    else:
+        _check_destination(out, file)
+        _write(out, pieces)
+
+
+def _linear_csv(
+    run: "Run",
+    file: Path,
+    reading: "ReadOptions",
+    interval: float | None,
+    explain: bool,
+    keep: list[str],
+) -> Iterator[bytes]:
     import numpy as np
     import pandas as pd
 
@@ -45,14 +74,12 @@ def predict(
     from tfregress.rows import sizes
     from tfregress.rows.block import Block
     from tfregress.rows.source import Source
-    from tfregress.runs.run import read_run
     from tfregress.runs.spreadsheet import header, to_csv
     from tfregress.statistics.intervals import check_intervals, prediction_interval
     from tfregress.terms.basis import primed
     from tfregress.terms.explanation import Explanation
     from tfregress.terms.predictor import filled_notice, probabilities
 
-    run = read_run(model)
     predictor, names = run.predictor, [f"probability_{c}" for c in run.predictor.schema.labels]
     if interval is not None:
         check_intervals(run.estimates, predictor.family, interval)
@@ -62,7 +89,7 @@ def predict(
         labels = explanation.columns.to_frame().astype(str).agg(": ".join, axis=1)
         names = primed(["prediction", *names, *labels])[1:]
     table = table_for(run, file, reading)
-    kept, rows = Kept(table, keep or [], ["prediction", *names]), rows_for(run, table)
+    kept, rows = Kept(table, keep, ["prediction", *names]), rows_for(run, table)
 
     def answers(copied: pd.DataFrame, block: Block) -> bytes:
         eta = predictor.block_eta(block)
@@ -97,11 +124,7 @@ def predict(
         if missing.total():
             warn(filled_notice(missing))
 
-    if out is None:
-        sys.stdout.buffer.writelines(pieces())
-    else:
-        _check_destination(out, file)
-        _write(out, pieces())
+    return pieces()
 
 
 def _check_destination(out: Path, file: Path) -> None:

@@ -7,16 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tfregress.cli.network_rows import network_rows
+from tfregress.cli.network_scores import linear_predictor, pass_through, target_in
 from tfregress.cli.new_rows import rows_for, table_for
 from tfregress.errors import DataError, listing
 from tfregress.families.targets import row_check
 from tfregress.rows.cache import Cache
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
+from tfregress.runs.network import Network
 from tfregress.runs.run import Run
 from tfregress.statistics.scores import Scores, score
-from tfregress.tables import Column, Kind, ReadOptions
+from tfregress.tables import Column, Kind, ReadOptions, open_table
 from tfregress.tables.columns import level_name
+from tfregress.terms.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,8 @@ class Scored:
         targets: A hash of the targets in order, which tells whether two models read the same rows.
     """
 
-    run: Run
+    predictor: Predictor
+    class_shares: list[float] | None
     source: Source
     scores: Scores
     skipped: int
@@ -43,26 +48,47 @@ class Scored:
         return {"metrics": self.scores.values} | ({} if rare is None else {"rare_class": rare})
 
 
-def score_file(run: Run, file: Path, reading: ReadOptions, memory: float) -> Scored:
-    """Score a model. Rows beyond `memory` bytes wait on disk."""
-    predictor, schema = run.predictor, run.predictor.schema
+def scored_model(
+    model: Run | Network, file: Path, reading: ReadOptions, target: str | None
+) -> Predictor:
+    """Return the model as the scores see it, with the name of its target in a file."""
+    if isinstance(model, Network):
+        return pass_through(model, target or target_in(model, open_table([file], reading)))
+    schema = model.predictor.schema
+    return replace(model.predictor, schema=replace(schema, target=target or schema.target))
+
+
+def score_file(
+    model: Run | Network, predictor: Predictor, file: Path, reading: ReadOptions, memory: float
+) -> Scored:
+    """Score a model, given its `scored_model`. Rows beyond `memory` bytes wait on disk."""
+    schema = predictor.schema
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
     check, ranks = row_check(predictor.family, schema), np.argsort(np.argsort(schema.labels))
     cache, rows, skipped, targets = Cache(memory), 0, 0, hashlib.sha256()
-    for chunk, without_target in rows_for(run, table_for(run, file, reading), target):
+    if isinstance(model, Network):
+        chunks, shares = network_rows(model, open_table([file], reading), target), None
+    else:
+        chunks = rows_for(model, table_for(model, file, reading), target)
+        shares = model.record.class_shares
+    for chunk, without_target in chunks:
         rows, skipped = rows + len(chunk.target), skipped + without_target
         if len(chunk.target):
             answers = _encode_target(chunk.target, schema.labels, file)
             with chunk.blamed():
-                check(block := replace(predictor.encode(chunk.features), target=answers))
+                if isinstance(model, Network):
+                    block = linear_predictor(model, schema, chunk)
+                else:
+                    block = predictor.encode(chunk.features)
+                check(block := replace(block, target=answers))
             cache.add(block)
             targets.update((ranks[answers] if schema.labels else answers).tobytes())
     if not rows:
         raise DataError(f"{file} has no row with a {target.name!r}.")
     source = cache.source(schema.outputs, Runtime())
-    scores = score(predictor, source, run.record.class_shares)
-    return Scored(run, source, scores, skipped, targets.digest())
+    scores = score(predictor, source, shares)
+    return Scored(predictor, shares, source, scores, skipped, targets.digest())
 
 
 def _encode_target(cells: pd.Series, labels: list[object], file: Path) -> np.ndarray:

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +11,24 @@ import keras
 import pandas as pd
 import tensorflow as tf
 
-from tfregress.errors import TFRegressWarning
+from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
+from tfregress.export.live_model import reason
+from tfregress.export.network_check import check_export
+from tfregress.export.network_inputs import Examples, Inputs, identifiers, label, served_type
 from tfregress.export.writer import export_version, library_versions
 from tfregress.runs.manifest import write_json, write_manifest
 from tfregress.solvers.history import write_history
-from tfregress.tables.columns import Column, Kind
-from tfregress.tables.schema import Schema
+from tfregress.tables.columns import MAX_LEVELS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+__all__ = ["Examples", "export_network"]
+
 
 def export_network(
     model: keras.Model,
-    x: Any,
+    examples: Examples,
     history: pd.DataFrame,
     record: dict[str, Any],
     parent: Path,
@@ -31,38 +36,53 @@ def export_network(
 ) -> Path:
     """Write a Keras model's next version under `parent`, and return its folder.
 
-    Args:
-        x: What the SavedModel takes: the data's `tf.TensorSpec`, or a dict or tuple of them.
+    Raises:
+        SettingError: If the model has no `call`, or cannot take the examples.
+        RunFolderError: If the SavedModel, once reloaded, does not answer as the model does.
     """
-    write = functools.partial(_write, model, x, history, record | library_versions())
-    return export_version(parent, write, figures)
+    write = functools.partial(_write, model, examples, history, record | library_versions())
+    new_folders = [folder for folder in (parent, *parent.parents) if not folder.exists()]
+    try:
+        return export_version(parent, write, figures)
+    except TFRegressError:
+        for folder in new_folders:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
 
 
 def _write(
-    model: keras.Model, x: Any, history: pd.DataFrame, record: dict[str, Any], folder: Path
+    model: keras.Model,
+    examples: Examples,
+    history: pd.DataFrame,
+    record: dict[str, Any],
+    folder: Path,
 ) -> None:
-    inputs = _describe(_with_the_models_types(model, x), "features")
-    specs = {
-        part["name"]: tf.TensorSpec(part["shape"], part["dtype"], part["name"]) for part in inputs
-    }
-    outputs: list[dict[str, Any]] = []
+    inputs = Inputs(model, examples)
 
+    @tf.function(input_signature=[inputs.specs], autograph=False)
     def serve(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        output = model(
-            keras.tree.pack_sequence_as(x, [given[name] for name in specs]), training=False
-        )
-        outputs[:] = _describe(output, "prediction")
-        return {
-            part["name"]: tensor
-            for part, tensor in zip(outputs, keras.tree.flatten(output), strict=True)
-        }
+        return _named(model(inputs.nested(given), training=False))
 
+    output = inputs.live(inputs.nested(inputs.tensors(inputs.rows)))
+    try:
+        traced = serve.get_concrete_function()
+    except Exception as error:  # A user's layers may raise anything.
+        shapes = ", ".join(str(spec.shape) for spec in inputs.specs.values())
+        raise SettingError(
+            f"{type(model).__name__} cannot be exported for inputs of shape {shapes}. For the "
+            f"length of a free axis, use keras.ops.shape(x) and not x.shape. {reason(error)}"
+        ) from error
+    layout = {
+        "inputs": inputs.to_json(examples.columns),
+        "outputs": _describe_outputs(output, traced.structured_outputs),
+    }
     archive = keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint(
-        "serving_default", tf.function(serve, input_signature=[specs], autograph=False)
-    )
+    # With a signature it is traced again in saving, which makes mirrored variables plain.
+    archive.add_endpoint("serving_default", serve, [inputs.specs])
     archive.write_out(str(folder), verbose=False)
+    check_export(folder, inputs, _named, traced.graph)
     _save_for_training(model, folder)
 
     layers = [
@@ -71,43 +91,61 @@ def _write(
         if layer.built and not isinstance(layer, keras.layers.InputLayer)
     ]
     about = {"type": type(model).__name__, "weights": model.count_params(), "layers": layers}
-    write_json(folder / "network.json", about | {"inputs": inputs, "outputs": outputs})
+    if all("columns" in part and part["shape"][0] is None for part in layout["inputs"]):
+        about["table"] = {
+            "target": examples.target,
+            "levels": _levels(model),
+            "looks_for_gaps": _looks_for_gaps(traced.graph),
+        }
+    write_json(folder / "network.json", about | layout)
     write_history(history, folder)
     write_manifest(folder, {"format": 2, **record})
 
 
-def _with_the_models_types(model: keras.Model, x: Any) -> Any:
-    """A model that declares a float input takes fractions, even if its data had none."""
-    declared = keras.tree.flatten(
-        getattr(model, "_inputs_struct", None) or getattr(model, "inputs", [])
-    )
-    specs = keras.tree.flatten(x)
-    if len(declared) != len(specs):
-        return x
-    typed = [
-        tf.TensorSpec(spec.shape, own.dtype if spec.dtype.is_numeric else spec.dtype)
-        for spec, own in zip(specs, declared, strict=True)
+def _leaves(output: Any) -> dict[str, tuple[Any, Any]]:
+    """Give each output's path and tensor, by its name in the SavedModel."""
+    found = [
+        (path, leaf) for path, leaf in keras.tree.flatten_with_path(output) if leaf is not None
     ]
-    return keras.tree.pack_sequence_as(x, typed)
+    names = identifiers([label(path, "prediction") for path, _ in found])
+    return dict(zip(names, found, strict=True))
 
 
-def _describe(tensors: Any, stem: str) -> list[dict[str, Any]]:
-    """Name each tensor: by its key in a dict, by `stem` if it is alone, or else with a number."""
-    found = keras.tree.flatten_with_path(tensors)
-    labels = [
-        "_".join(key if isinstance(key, str) else f"{stem}_{key + 1}" for key in path) or stem
-        for path, _ in found
-    ]
-    names = Schema(tuple(Column(label, Kind.NUMBER) for label in labels)).input_names
-    return [
-        {
-            "name": names[label],
-            "path": list(path),
-            "dtype": tensor.dtype.name,
-            "shape": [None, *tensor.shape.as_list()[1:]],
-        }
-        for label, (path, tensor) in zip(labels, found, strict=True)
-    ]
+def _named(output: Any) -> dict[str, tf.Tensor]:
+    leaves = _leaves(output)
+    return {name: tf.cast(leaf, served_type(leaf.dtype)) for name, (_, leaf) in leaves.items()}
+
+
+def _describe_outputs(output: Any, traced: Mapping[str, tf.Tensor]) -> list[dict[str, Any]]:
+    described = []
+    for name, (path, example) in _leaves(output).items():
+        if not isinstance(example, tf.Tensor):
+            raise SettingError(f"Output {name!r} cannot be exported: it is not a dense tensor.")
+        shape = traced[name].shape
+        sizes = [None] * example.shape.rank if shape.rank is None else shape.as_list()
+        about = {"name": name, "path": path, "dtype": traced[name].dtype.name}
+        about["shape"] = [None, *sizes[1:]]
+        # Keras's losses look behind a sigmoid or a softmax, even if they are told of logits.
+        if hasattr(example, "_keras_logits"):
+            about["probabilities"] = True
+        described.append(about)
+    return described
+
+
+def _levels(model: keras.Model) -> list[str]:
+    """List the texts that the model looks up, by which a reader settles a cell's spelling."""
+    levels: set[str] = set()
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.StringLookup) and layer.vocabulary_size() <= MAX_LEVELS:
+            levels.update(map(str, layer.get_vocabulary(include_special_tokens=False)))
+    return sorted(levels)
+
+
+def _looks_for_gaps(graph: tf.Graph) -> bool:
+    """Tell whether a model tests for NaN. A finite answer is no proof: a ReLU may make it 0."""
+    whole = graph.as_graph_def()
+    nodes = [*whole.node, *(node for part in whole.library.function for node in part.node_def)]
+    return any(node.op in ("IsNan", "IsFinite") for node in nodes)
 
 
 def _save_for_training(model: keras.Model, folder: Path) -> None:

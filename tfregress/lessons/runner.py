@@ -12,7 +12,7 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 from tfregress.errors import DivergenceError, SettingError
-from tfregress.export.network_writer import export_network
+from tfregress.export.network_writer import Examples, export_network
 from tfregress.export.writer import export_run
 from tfregress.lessons.linear import linear_run
 from tfregress.lessons.options import Options
@@ -135,9 +135,9 @@ class Runner:
         parent = self.out / (lesson.name + "-standin" * origin["standin"])
         if linear := linear_run(result, options, record):
             return export_run(linear, parent, figures)
-        x = tf.TensorSpec.from_tensor(tf.constant(result.data.x[:1]))
-        model = result.served or run.model
-        return export_network(model, x, run.history, record.to_json(), parent, figures)
+        model, data = result.served or run.model, result.data
+        examples = Examples(batch=tf.constant(data.x[:32]), columns=data.names, target=data.target)
+        return export_network(model, examples, run.history, record.to_json(), parent, figures)
 
 
 def _as_line(weights: list[np.ndarray]) -> Line | None:

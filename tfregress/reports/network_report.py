@@ -26,19 +26,33 @@ def network_title(network: Network) -> str:
 
 def network_facts(network: Network) -> dict[str, str]:
     record, layout, settings = network.record, network.layout, network.record["settings"]
-    steps = int(network.history["step"].iloc[-1])
     scores = (
         f"{name} {value:.6g}" for name, value in record["metrics"].items() if value is not None
     )
-    return {
+    steps = network.history.get("step", pd.Series())
+    length = f"{settings['epochs']:,} epochs"
+    if len(steps):
+        length += f", {int(steps.max()):,} steps"
+    facts = {
         "Inputs": listing(layout["inputs"], _tensor),
+        "Columns": listing(network.table.schema.names, str) if network.table else None,
         "Outputs": listing(layout["outputs"], _tensor),
-        "Loss": settings["loss"],
-        "Optimizer": f"{settings['optimizer']}, last learning rate {settings['learning_rate']:.3g}",
-        "Training": f"{settings['epochs']:,} epochs, {steps:,} steps; {record['stop']} "
-        f"in {record['seconds']['train']:.2f} s",
+        "Loss": settings.get("loss"),
+        "Optimizer": _optimizer(settings),
+        "Training": f"{length}; {record['stop']} in {record['seconds']['train']:.2f} s",
         "Scores": ", ".join(scores),
     }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _optimizer(settings: dict[str, Any]) -> str:
+    rate = settings.get("learning_rate")
+    parts = [
+        settings.get("optimizer"),
+        None if rate is None else f"learning rate {rate:.3g}",
+        settings.get("schedule", {}).get("class_name"),
+    ]
+    return ", ".join(filter(None, parts))
 
 
 def _tensor(part: dict[str, Any]) -> str:

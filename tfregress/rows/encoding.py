@@ -163,7 +163,7 @@ def _numbers(frame: pd.DataFrame, places: list[tuple[Column, int]], schema: Sche
             cells = cells.astype(object).mask(text.isin(missing))
         if column.kind == Kind.DATE and types.infer_dtype(cells) == "string":
             cells = _written_dates(column.name, cells, schema.day_first.get(column.name))
-        numbers[:, index] = read = _column_numbers(column, cells)
+        numbers[:, index] = read = column_numbers(column, cells)
         if missing:
             numbers[np.isin(read, code_values(missing, column.kind)), index] = np.nan
     return numbers
@@ -183,7 +183,7 @@ def _written_dates(name: str, cells: pd.Series, day_first: bool | None) -> pd.Se
         ) from None
 
 
-def _column_numbers(column: Column, cells: pd.Series) -> np.ndarray:
+def column_numbers(column: Column, cells: pd.Series) -> np.ndarray:
     try:
         if cells.dtype.kind in "mMc" and column.kind == Kind.NUMBER:
             raise TypeError(f"it holds {cells.dtype}")

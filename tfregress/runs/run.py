@@ -120,8 +120,7 @@ def read_run(path: Path) -> Run:
     """Open a version folder, or the newest version under `path`."""
     if holds_network(folder := locate(path)):
         raise RunFolderError(
-            f"{folder} holds a Keras model from tfregress.train, and not a model of a table. "
-            "Use tfregress serve, or tfregress.load in Python."
+            f"{folder} holds a Keras model from tfregress.train, and not a linear model."
         )
     with checked_manifest(folder) as record:
         return _read(folder, record)

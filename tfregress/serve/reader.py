@@ -29,6 +29,7 @@ from tfregress.tables.columns import MISSING_LEVEL, code_values, days, level_nam
 from tfregress.tables.dates import ISO_FORMS
 from tfregress.tables.files import LoadedFile, Piece
 from tfregress.tables.levels import LevelStyle, respell
+from tfregress.tables.schema import Schema
 from tfregress.tables.spelling import Spelling
 
 _SLICE_ROWS = 4096
@@ -50,74 +51,14 @@ class Reading(NamedTuple):
     filled: dict[str, int]
 
 
-class RecordReader:
-    """Reads rows of JSON for one fitted model."""
+class ColumnReader:
+    """Matches the keys of rows of JSON with a model's columns, and reads numbers and dates."""
 
-    def __init__(self, run: Run) -> None:
-        self.predictor, self.schema = run.predictor, run.predictor.schema
-        self.estimates = run.estimates
-        self._spelling = spelling = Spelling(**run.record.data.get("spelling", {}))
+    def __init__(self, schema: Schema, spelling: Spelling) -> None:
+        self.schema, self._spelling = schema, spelling
         self._keys = Keys([column.name for column in self.schema.inputs])
         self._quantities = [c for c in self.schema.inputs if c.kind is not Kind.CATEGORY]
         self._percentages = set(spelling.percentages or ())
-        self._remembered: dict[tuple[str, str], str] = {}
-        # No request should wait for what a first prediction imports or compiles.
-        self.predictor.family.mean(np.zeros(1))
-        blank = Block.of(np.full((1, len(self.schema.number_names)), np.nan))
-        with suppress(DataError):
-            self.predictor.block_eta(
-                replace(blank, codes=np.zeros((1, len(self.schema.levels)), np.int32))
-            )
-
-    async def read(self, rows: list[Any], pace: Pace) -> Reading:
-        schema, columns, unknown = self.schema, await self._keys.columns(rows, pace), {}
-        codes = np.empty((len(rows), len(schema.levels)), np.int32)
-        for at, name in enumerate(schema.levels):
-            codes[:, at], levels = await self.levels(name, columns[name], pace)
-            if levels:
-                unknown[name] = levels
-
-        numbers, features = await self._numbers(columns, len(rows), pace), len(schema.number_names)
-        labels, offset = range(len(rows)), None
-        if schema.offset_columns:
-            offset = total_offset(numbers[:, features:], schema, labels)
-        block = replace(Block.of(numbers[:, :features]), codes=codes, offset=offset)
-        gaps = zip(schema.number_names, np.isnan(numbers).sum(axis=0).tolist(), strict=False)
-        filled = {name: count for name, count in gaps if count}
-        return Reading(self.predictor.checked(block, labels), unknown, filled)
-
-    # Categories
-
-    async def levels(
-        self, column: str, cells: Sequence[Any], pace: Pace
-    ) -> tuple[list[int], list[str]]:
-        """Return each cell's code, which is -1 for an unknown level, and list those levels."""
-        known = self.schema.level_codes[column]
-        with suppress(KeyError, TypeError):
-            return [known[cell] for cell in cells], []
-        levels: list[str] = []
-        for start in range(0, len(cells), _SLICE_ROWS):
-            some = enumerate(cells[start : start + _SLICE_ROWS], start)
-            texts = [_level_text(cell, known, row, column) for row, cell in some]
-            respelled = self._respelled(column, set(texts).difference(known))
-            levels += [respelled.get(text, text) for text in texts]
-            await pace.pause()
-        codes = [known.get(level, -1) for level in levels]
-        return codes, [level for level in levels if level not in known]
-
-    def _respelled(self, column: str, texts: set[str]) -> dict[str, str]:
-        schema, remembered = self.schema, self._remembered
-        found = {text: remembered[column, text] for text in texts if (column, text) in remembered}
-        if new := list(texts.difference(found)):
-            style = LevelStyle(schema.decimal, schema.missing, schema.levels[column])
-            levels = respell(pa.array(new, pa.string()), style).fill_null(MISSING_LEVEL)
-            found.update(zip(new, levels.to_pylist(), strict=True))
-            if len(remembered) > _REMEMBERED:
-                remembered.clear()
-            remembered.update(((column, text), found[text]) for text in new if len(text) < _SHORT)
-        return found
-
-    # Numbers and dates
 
     async def _numbers(self, columns: dict[str, list[Any]], rows: int, pace: Pace) -> np.ndarray:
         """Return the numbers and the days of all quantities, with NaN for a missing one."""
@@ -200,6 +141,68 @@ class RecordReader:
         return read
 
 
+class RecordReader(ColumnReader):
+    """Reads rows of JSON for one linear model."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.predictor.schema, Spelling(**run.record.data.get("spelling", {})))
+        self.predictor, self.estimates = run.predictor, run.estimates
+        self._remembered: dict[tuple[str, str], str] = {}
+        # No request should wait for what a first prediction imports or compiles.
+        self.predictor.family.mean(np.zeros(1))
+        blank = Block.of(np.full((1, len(self.schema.number_names)), np.nan))
+        with suppress(DataError):
+            self.predictor.block_eta(
+                replace(blank, codes=np.zeros((1, len(self.schema.levels)), np.int32))
+            )
+
+    async def read(self, rows: list[Any], pace: Pace) -> Reading:
+        schema, columns, unknown = self.schema, await self._keys.columns(rows, pace), {}
+        codes = np.empty((len(rows), len(schema.levels)), np.int32)
+        for at, name in enumerate(schema.levels):
+            codes[:, at], levels = await self.levels(name, columns[name], pace)
+            if levels:
+                unknown[name] = levels
+
+        numbers, features = await self._numbers(columns, len(rows), pace), len(schema.number_names)
+        labels, offset = range(len(rows)), None
+        if schema.offset_columns:
+            offset = total_offset(numbers[:, features:], schema, labels)
+        block = replace(Block.of(numbers[:, :features]), codes=codes, offset=offset)
+        gaps = zip(schema.number_names, np.isnan(numbers).sum(axis=0).tolist(), strict=False)
+        filled = {name: count for name, count in gaps if count}
+        return Reading(self.predictor.checked(block, labels), unknown, filled)
+
+    async def levels(
+        self, column: str, cells: Sequence[Any], pace: Pace
+    ) -> tuple[list[int], list[str]]:
+        """Return each cell's code, which is -1 for an unknown level, and list those levels."""
+        known = self.schema.level_codes[column]
+        with suppress(KeyError, TypeError):
+            return [known[cell] for cell in cells], []
+        levels: list[str] = []
+        for start in range(0, len(cells), _SLICE_ROWS):
+            some = enumerate(cells[start : start + _SLICE_ROWS], start)
+            texts = [level_text(cell, known, row, column) for row, cell in some]
+            respelled = self._respelled(column, set(texts).difference(known))
+            levels += [respelled.get(text, text) for text in texts]
+            await pace.pause()
+        codes = [known.get(level, -1) for level in levels]
+        return codes, [level for level in levels if level not in known]
+
+    def _respelled(self, column: str, texts: set[str]) -> dict[str, str]:
+        schema, remembered = self.schema, self._remembered
+        found = {text: remembered[column, text] for text in texts if (column, text) in remembered}
+        if new := list(texts.difference(found)):
+            style = LevelStyle(schema.decimal, schema.missing, schema.levels[column])
+            levels = respell(pa.array(new, pa.string()), style).fill_null(MISSING_LEVEL)
+            found.update(zip(new, levels.to_pylist(), strict=True))
+            if len(remembered) > _REMEMBERED:
+                remembered.clear()
+            remembered.update(((column, text), found[text]) for text in new if len(text) < _SHORT)
+        return found
+
+
 class _Body(LoadedFile):
     """A request's text, as the CSV file that would hold it."""
 
@@ -225,7 +228,7 @@ def _is_missing(cell: Any, row: int, column: str) -> bool:
     return cell is None or (type(cell) is float and math.isnan(cell))
 
 
-def _level_text(cell: Any, known: Container[str], row: int, column: str) -> str:
+def level_text(cell: Any, known: Container[str], row: int, column: str) -> str:
     if type(cell) is str:
         return cell
     if type(cell) is bool:  # JSON has one spelling for what files write in three.

@@ -1,12 +1,11 @@
 """The answer to a `:records` request: what `tfregress predict` gives for those rows."""
 
-import bisect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tfregress.errors import DataError, RowError
+from tfregress.errors import DataError, RowError, first_failure
 from tfregress.rows.block import Block
 from tfregress.serve.answer import (
     MAX_ANSWER_VALUES,
@@ -18,6 +17,7 @@ from tfregress.serve.answer import (
 )
 from tfregress.serve.budget import SMALL_BYTES, Pace, Share
 from tfregress.serve.metrics import Metrics
+from tfregress.serve.network_records import NetworkReader
 from tfregress.serve.reader import RecordReader
 from tfregress.serve.request import parse
 from tfregress.serve.tensors import show
@@ -46,23 +46,31 @@ async def answer_records(
     if (reader := version.reader) is None:
         raise DataError(f"This model does not answer :records. {version.no_records} Use :predict.")
     signature, width = version.signatures[DEFAULT_SIGNATURE], len(reader.schema.inputs)
-    values, most = width + reader.predictor.basis.made // 8, MAX_CELLS // width
-    if level is not None:
-        check_intervals(reader.estimates, reader.predictor.family, level)
-        assert reader.estimates.noise is not None
-        # A row's variance takes work that grows with the coefficients, and its answer is 3 values.
-        values += len(reader.estimates.noise.covariance.root) // 8
-        most = min(most, MAX_ANSWER_VALUES // 3)
+    values, most = width, MAX_CELLS // width
+    answer_to: Callable[[list[Any], int], Awaitable[bytes]]
+    if isinstance(reader, NetworkReader):
+        if level is not None:
+            raise DataError("A network has no prediction intervals, so leave out ?interval=.")
+        answer_to = partial(_network_answer, reader)
+    else:
+        values += reader.predictor.basis.made // 8
+        if level is not None:
+            check_intervals(reader.estimates, reader.predictor.family, level)
+            assert reader.estimates.noise is not None
+            # A row's variance takes work that grows with the coefficients. Its answer is 3 values.
+            values += len(reader.estimates.noise.covariance.root) // 8
+            most = min(most, MAX_ANSWER_VALUES // 3)
+        answer_to = partial(_answer, reader, metrics, level)
     step = slice_length(signature, values)
     if len(body) <= SMALL_BYTES:
         if len(rows := _rows(body)) <= step:
-            answer = await _answer(reader, rows, step, metrics, level)
+            answer = await answer_to(rows, step)
             share.grow(len(answer))
             return answer
         del rows
     async with share.turn():
         check_rows(len(rows := _rows(body)), signature, most)
-        return await _answer(reader, rows, step, metrics, level)
+        return await answer_to(rows, step)
 
 
 def _rows(body: bytearray) -> list[Any]:
@@ -74,8 +82,19 @@ def _rows(body: bytearray) -> list[Any]:
     return rows
 
 
+async def _network_answer(reader: NetworkReader, rows: list[Any], step: int) -> bytes:
+    pace, slices, length = Pace(), [], 0
+    cells = await reader.read(rows, pace)
+    for start in range(0, len(rows), step):
+        slices.append(encode(reader.predictions(cells, slice(start, start + step)))[1:-1])
+        length += len(slices[-1])
+        check_size(0, length)
+        await pace.pause()
+    return b"".join([b'{"predictions":', *bracketed(slices), b',"warnings":[]}'])
+
+
 async def _answer(
-    reader: RecordReader, rows: list[Any], step: int, metrics: Metrics, level: float | None
+    reader: RecordReader, metrics: Metrics, level: float | None, rows: list[Any], step: int
 ) -> bytes:
     lists = {"predictions": partial(_predictions, reader.predictor)}
     if level is not None:
@@ -123,14 +142,6 @@ def _intervals(reader: RecordReader, level: float, block: Block) -> list[Any]:
 
 
 def _first_failure(compute: Callable[[Block], object], block: Block, start: int) -> RowError:
-    """Find the first row whose answer overflows, by bisection."""
-
-    def problem(rows: slice) -> str:
-        try:
-            compute(block.take(rows))
-        except DataError as error:
-            return str(error)
-        return ""
-
-    row = bisect.bisect(range(len(block)), False, key=lambda last: bool(problem(slice(last + 1))))
-    return RowError(start + row, problem(slice(row, row + 1)))
+    """Find the first row whose answer overflows."""
+    row, problem = first_failure(lambda rows: compute(block.take(rows)), len(block))
+    return RowError(start + row, problem)

@@ -14,6 +14,7 @@ from tfregress.errors import DataError, SettingError
 from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
 from tfregress.serve.budget import SMALL_BYTES, Budget, Pace, Share
 from tfregress.serve.metrics import Metrics
+from tfregress.serve.reader import RecordReader
 from tfregress.serve.records import answer_records, interval_level
 from tfregress.serve.request import Query, read_query
 from tfregress.serve.tensors import decode
@@ -100,7 +101,8 @@ class Routes:
 
     async def _count_unknown_levels(self, version: Version, query: Query) -> None:
         """The SavedModel does not say which levels it did not know, so look them up again."""
-        if (reader := version.reader) is None or not reader.schema.levels:
+        reader = version.reader
+        if not isinstance(reader, RecordReader) or not reader.schema.levels:
             return
         inputs, pace = dict(zip(query.signature.inputs, query.values, strict=True)), Pace()
         for column in reader.schema.levels:

@@ -1,7 +1,6 @@
 """One version of a model, loaded into a session as TensorFlow Serving loads it."""
 
 import math
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,10 +10,13 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
-from tfregress.errors import DataError, RunFolderError, TFRegressError
+from tfregress.errors import DataError, RunFolderError, TFRegressError, gist
 from tfregress.runs.manifest import holds_network
+from tfregress.runs.network import Network
+from tfregress.runs.network_table import NO_COLUMNS, Arrays
 from tfregress.runs.run import read_run
 from tfregress.runs.versions import without_wildcards
+from tfregress.serve.network_records import NetworkReader
 from tfregress.serve.reader import RecordReader
 from tfregress.serve.tensors import FREE, Input, Shape
 
@@ -28,7 +30,7 @@ class Version:
     """The signatures of a SavedModel that JSON can express. The default must be one of them.
 
     Attributes:
-        reader: What reads rows for a model of a table. Any other model has none.
+        reader: What reads rows for a model with named columns. Any other model has none.
         no_records: Why `:records` cannot answer, if it cannot.
     """
 
@@ -37,14 +39,18 @@ class Version:
         try:
             self._load(folder)
         except Exception as error:  # Damaged files raise errors of many kinds.
-            raise RunFolderError(f"Cannot serve {folder}: {_gist(error)}") from error
-        self.reader: RecordReader | None = None
-        self.no_records = ""
-        if holds_network(folder) or not (folder / "run.json").exists():
-            self.no_records = "It was not fitted to a table, so it takes tensors and not columns."
+            raise RunFolderError(f"Cannot serve {folder}: {gist(error)}") from error
+        self.reader: RecordReader | NetworkReader | None = None
+        self.no_records = "It was not fitted to a table, so it takes tensors and not columns."
+        if not (folder / "run.json").exists():
             return
         try:
-            self.reader = RecordReader(read_run(folder))
+            if not holds_network(folder):
+                self.reader = RecordReader(read_run(folder))
+            elif table := Network(folder).table:
+                self.reader = NetworkReader(table, self.signatures[DEFAULT_SIGNATURE].run_by_name)
+            else:
+                self.no_records = NO_COLUMNS
         except TFRegressError as error:
             self.no_records = str(error)
 
@@ -108,8 +114,12 @@ class Signature:
         try:
             answers = self._call(*arrays)
         except tf.errors.InvalidArgumentError as error:
-            raise DataError(_gist(error)) from error
+            raise DataError(gist(error)) from error
         return [np.asarray(answer, object if type(answer) is bytes else None) for answer in answers]
+
+    def run_by_name(self, given: Arrays) -> Arrays:
+        answers = self.run([given[name] for name in self.inputs])
+        return dict(zip(self.outputs, answers, strict=True))
 
 
 def _check(name: str, info: TensorInfo) -> None:
@@ -121,11 +131,3 @@ def _check(name: str, info: TensorInfo) -> None:
 def _shape(info: TensorInfo) -> Shape | None:
     shape = info.tensor_shape
     return None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
-
-
-def _gist(error: Exception) -> str:
-    """Drop the node names and stack traces that TensorFlow puts around a message."""
-    text = str(getattr(error, "message", error))
-    if assertion := re.search(r"assertion failed: \[(.*?)\]", text):
-        return assertion[1]
-    return re.sub(r"\{\{.*?\}\}", "", text).strip().partition("\n")[0]

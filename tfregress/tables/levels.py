@@ -23,6 +23,8 @@ class LevelStyle:
     missing: tuple[str, ...] = ()
     #: The levels of a fitted model. A cell that is one of them is not respelled.
     known: Sequence[str] = ()
+    #: Whether no cell is respelled at all.
+    verbatim: bool = False
     #: Whether 18.00.00 is a time.
     dotted_times: bool = False
     #: Whether NA is a level. It is asked only when one turns up, since it may read the file.
@@ -52,6 +54,8 @@ def spell(distinct: pa.Array) -> pa.Array:
 
 def respell(names: pa.Array, style: LevelStyle) -> pa.Array:
     """Give each text its level, or null. `export.levels` does the same in TensorFlow."""
+    if style.verbatim:
+        return names
     tidied = pc.utf8_trim_whitespace(names)
     accented = pc.invert(pc.string_is_ascii(tidied)).fill_null(False)
     tidied = _replace(tidied, accented, list(map(tidy, tidied.filter(accented).to_pylist())))

@@ -90,9 +90,9 @@ class Table:
         return Column(name, kind)
 
     def expect_levels(self, name: str, levels: Sequence[str]) -> None:
-        """Read a category for a fitted model, which settles what its cells mean."""
+        """Read a category as a fitted model's levels settle it, or as written if there are none."""
         for reader, position in self._places(name):
-            reader.level_styles[position] = LevelStyle(known=levels)
+            reader.level_styles[position] = LevelStyle(known=levels, verbatim=not levels)
 
     def check_unchanged(self) -> None:
         for stamp in self._stamps:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 import tensorflow as tf
 
-from tfregress.export.network_writer import export_network
+from tfregress.export.network_writer import Examples, export_network
 from tfregress.rows.runtime import Team
 from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
@@ -98,8 +98,9 @@ class TrainingRun:
         """
         if not self._is_chief:
             return None
-        x, figures = self._data.element_spec[0], {"loss": self.plot(), **(figures or {})}
-        return export_network(self.model, x, self.history, self.record, Path(path), figures)
+        examples = Examples(self._data.element_spec[0], next(iter(self._data))[0])
+        figures = {"loss": self.plot(), **(figures or {})}
+        return export_network(self.model, examples, self.history, self.record, Path(path), figures)
 
     def write_tensorboard(self, folder: str | os.PathLike[str]) -> None:
         """Write the history and the graph of one step for TensorBoard, which must be installed.

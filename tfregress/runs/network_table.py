@@ -1,0 +1,132 @@
+"""A network with named columns: from a table's cells to its inputs, and on to its answers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tfregress.errors import DataError, RowError, first_failure
+from tfregress.rows.encoding import column_numbers
+from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, level_name
+from tfregress.tables.levels import LevelStyle, respell
+from tfregress.tables.schema import Schema
+
+Arrays = dict[str, np.ndarray]
+
+NO_COLUMNS = (
+    "It was not fitted to a table with named columns, and its inputs are not named single "
+    "values, so it takes tensors and not columns."
+)
+
+
+class NetworkTable:
+    """How a network reads the rows of a table.
+
+    Args:
+        layout: The contents of `network.json`, which must have a `table`.
+
+    Attributes:
+        schema: The columns. Those of text have no levels, so they are read as they were written.
+        target: The target column's name, if it is known.
+        levels: The texts that the network looks up.
+        is_ordered: Whether the columns have a known order, as those of one matrix do.
+    """
+
+    def __init__(self, layout: dict[str, Any]) -> None:
+        self._inputs, about = layout["inputs"], layout["table"]
+        self.target: str | None = about["target"]
+        self.levels = frozenset(about["levels"])
+        self.is_ordered = len(self._inputs) == 1
+        self._style = LevelStyle(known=about["levels"])
+        self._looks_for_gaps = about["looks_for_gaps"]
+        columns = [
+            Column(name, Kind.CATEGORY if part["dtype"] == "string" else Kind.NUMBER)
+            for part in self._inputs
+            for name in part["columns"]
+        ]
+        self.schema = Schema(tuple(columns), target=self.target or "y")
+
+    def cells(self, frame: pd.DataFrame) -> Arrays:
+        """Find the columns in a frame, whatever their order, letter case and padding."""
+        positions = self.schema.positions_in(frame.columns.tolist(), self.schema.names)
+        found = {}
+        for column, position in zip(self.schema.columns, positions, strict=True):
+            cells = frame.iloc[:, position]
+            if column.kind is Kind.CATEGORY:
+                found[column.name] = cells.to_numpy(object, na_value=MISSING_LEVEL)
+            elif cells.dtype.kind in "iu" and not cells.hasnans:
+                found[column.name] = cells.to_numpy()  # A float64 would round a long id.
+            else:
+                found[column.name] = column_numbers(column, cells)
+        return found
+
+    def answers(self, cells: Arrays, run: Callable[[Arrays], Arrays]) -> Arrays:
+        """Return the outputs by name, given what runs the SavedModel.
+
+        Raises:
+            RowError: For a cell that the network cannot take, or an answer that is NaN.
+        """
+        given = {}
+        for part in self._inputs:
+            columns = [self._column(name, cells[name], part["dtype"]) for name in part["columns"]]
+            given[part["name"]] = np.stack(columns, 1) if len(part["shape"]) > 1 else columns[0]
+        rows = len(cells[self.schema.names[0]])
+        try:
+            outputs = run(given)
+        except DataError as error:  # Such as an id past the end of an embedding.
+            row, problem = first_failure(lambda at: run({n: given[n][at] for n in given}), rows)
+            raise RowError(row, problem or str(error)) from None
+        for name, values in outputs.items():
+            if values.shape[:1] != (rows,):
+                raise DataError(f"The network's output {name!r} has no answer for each row.")
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                raise self._no_answer(cells, int(np.argwhere(np.isnan(values))[0, 0]))
+        return outputs
+
+    def _column(self, name: str, cells: np.ndarray, dtype: str) -> np.ndarray:
+        if dtype == "string":
+            return self._texts(cells)
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted = cells.astype(dtype)
+        if converted.dtype.kind == "f":
+            refused = np.isinf(converted) if self._looks_for_gaps else ~np.isfinite(converted)
+            wanted = f"a number that fits {dtype}"
+        elif converted.dtype.kind == "b":
+            refused, wanted = converted != cells, "true or false"
+        else:
+            # Past 2⁵³, a number that was read as a float may have lost its last digits.
+            most = 2**53 - 1 if cells.dtype.kind == "f" else np.inf
+            low, high = max(np.iinfo(dtype).min, -most), min(np.iinfo(dtype).max, most)
+            refused = (converted != cells) | (cells < low) | (cells > high)
+            wanted = f"a whole number from {low} to {high}"
+        if not refused.any():
+            return converted
+        row = int(refused.argmax())
+        if np.isnan(cells[row]):
+            raise _gap(row, name)
+        raise RowError(
+            row, f"column {name!r} is {cells[row]:.15g}, but the network needs {wanted}."
+        )
+
+    def _texts(self, cells: np.ndarray) -> np.ndarray:
+        """Keep each text, unless the network knows only another spelling, such as a trimmed one."""
+        texts = [c.decode(errors="replace") if type(c) is bytes else level_name(c) for c in cells]
+        unknown = list(set(texts) - self.levels)
+        if self.levels and unknown:
+            levels = respell(pa.array(unknown, pa.string()), self._style).fill_null(MISSING_LEVEL)
+            pairs = zip(unknown, levels.to_pylist(), strict=True)
+            closer = {text: level for text, level in pairs if level in self.levels}
+            texts = [closer.get(text, text) for text in texts]
+        return np.array(texts, object)
+
+    def _no_answer(self, cells: Arrays, row: int) -> RowError:
+        for name in self.schema.number_names:
+            if np.isnan(cells[name][row]):
+                return _gap(row, name)
+        return RowError(row, "the network answers NaN. Look for a number outside its range.")
+
+
+def _gap(row: int, column: str) -> RowError:
+    return RowError(row, f"column {column!r} is missing, and the network does not fill it in.")

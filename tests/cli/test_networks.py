@@ -13,7 +13,7 @@ from scipy import special
 from sklearn import metrics
 
 from tests.networks import by_name, dense, export, shop
-from tfregress import LinearRegressor, load
+from tfregress import LinearRegressor, TFRegressWarning, load
 from tfregress.errors import DataError
 from tfregress.layers import Standardize
 
@@ -36,7 +36,8 @@ def test_columns_are_matched_by_name_in_any_spelling(command, exported):
     folder, rows, expected = exported
     messy = rows.iloc[:, ::-1].rename(columns={"user": " USER "}).assign(id=list("abcd"))
     messy.loc[0, "region"] = "EU "
-    assert_allclose(load(folder).predict(messy), expected, atol=1e-6)
+    with pytest.warns(TFRegressWarning, match="'region' .* vocabulary: 'Mars'"):
+        assert_allclose(load(folder).predict(messy), expected, atol=1e-6)
     messy.to_csv("new.csv", index=False, sep=";", decimal=",")
     messy.to_parquet("new.parquet")
     for file in ("new.csv", "new.parquet"):

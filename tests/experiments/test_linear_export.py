@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
+from tfregress.experiments.kit.data import Data
 
 from tfregress import LinearRegressor, batches, load, train
-from tfregress.experiments.kit.data import Data
 from tfregress.lessons.recipe import Result, lesson
 from tfregress.lessons.runner import Runner
 

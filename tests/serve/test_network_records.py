@@ -23,7 +23,8 @@ def served(start, tmp_path_factory):
 def test_rows_get_the_networks_answers(served):
     server, rows, expected = served
     status, answer = server.send("POST", ":records", json.dumps(rows * 1000))
-    assert (status, answer["warnings"]) == (200, [])
+    (warning,) = answer["warnings"]
+    assert status == 200 and warning.endswith("vocabulary: 'Mars'.")
     assert_allclose(answer["predictions"], expected.tolist() * 1000, atol=1e-6)
     messy = {" Unit Price": "$1.50", "USER": "0", "member": "true", "region": " EU", "id": 7}
     _, answer = server.send("POST", "/versions/1:records", json.dumps([messy]))

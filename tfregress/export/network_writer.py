@@ -92,9 +92,11 @@ def _write(
     ]
     about = {"type": type(model).__name__, "weights": model.count_params(), "layers": layers}
     if all("columns" in part and part["shape"][0] is None for part in layout["inputs"]):
+        levels = _levels(model)
         about["table"] = {
             "target": examples.target,
-            "levels": _levels(model),
+            "levels": sorted(levels),
+            "looked_up": _looked_up(layout["inputs"], inputs, levels),
             "looks_for_gaps": _looks_for_gaps(traced.graph),
         }
     write_json(folder / "network.json", about | layout)
@@ -132,13 +134,24 @@ def _describe_outputs(output: Any, traced: Mapping[str, tf.Tensor]) -> list[dict
     return described
 
 
-def _levels(model: keras.Model) -> list[str]:
+def _levels(model: keras.Model) -> set[str]:
     """List the texts that the model looks up, by which a reader settles a cell's spelling."""
     levels: set[str] = set()
     for layer in model._flatten_layers():
         if isinstance(layer, keras.layers.StringLookup) and layer.vocabulary_size() <= MAX_LEVELS:
             levels.update(map(str, layer.get_vocabulary(include_special_tokens=False)))
-    return sorted(levels)
+    return levels
+
+
+def _looked_up(described: list[dict[str, Any]], inputs: Inputs, levels: set[str]) -> list[str]:
+    """List the columns that hold mostly such texts, and not free text or hashed ids."""
+    known, names = {level.encode() for level in levels}, []
+    for part in described:
+        rows = inputs.rows[part["name"]]
+        for name, cells in zip(part["columns"], rows.reshape(len(rows), -1).T, strict=True):
+            if 2 * sum(cell in known for cell in cells) > len(cells):
+                names.append(name)
+    return names
 
 
 def _looks_for_gaps(graph: tf.Graph) -> bool:

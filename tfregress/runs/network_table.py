@@ -1,15 +1,16 @@
 """A network with named columns: from a table's cells to its inputs, and on to its answers."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfregress.errors import DataError, RowError, first_failure
+from tfregress.errors import DataError, RowError, TFRegressWarning, first_failure, listing
 from tfregress.rows.encoding import column_numbers
-from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, level_name
+from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, level_name, shown_level
 from tfregress.tables.levels import LevelStyle, respell
 from tfregress.tables.schema import Schema
 
@@ -19,6 +20,11 @@ NO_COLUMNS = (
     "It was not fitted to a table with named columns, and its inputs are not named single "
     "values, so it takes tensors and not columns."
 )
+
+
+def unknown_notice(column: str, texts: Iterable[str]) -> str:
+    names = listing(dict.fromkeys(texts), lambda text: repr(shown_level(text)[:80]))
+    return f"Column {column!r} has levels that are not in the network's vocabulary: {names}."
 
 
 class NetworkTable:
@@ -40,7 +46,7 @@ class NetworkTable:
         self.levels = frozenset(about["levels"])
         self.is_ordered = len(self._inputs) == 1
         self._style = LevelStyle(known=about["levels"])
-        self._looks_for_gaps = about["looks_for_gaps"]
+        self._looked_up, self._looks_for_gaps = about["looked_up"], about["looks_for_gaps"]
         columns = [
             Column(name, Kind.CATEGORY if part["dtype"] == "string" else Kind.NUMBER)
             for part in self._inputs
@@ -49,7 +55,10 @@ class NetworkTable:
         self.schema = Schema(tuple(columns), target=self.target or "y")
 
     def cells(self, frame: pd.DataFrame) -> Arrays:
-        """Find the columns in a frame, whatever their order, letter case and padding."""
+        """Find the columns in a frame, whatever their order, letter case and padding.
+
+        A warning names any level that the network does not know.
+        """
         positions = self.schema.positions_in(frame.columns.tolist(), self.schema.names)
         found = {}
         for column, position in zip(self.schema.columns, positions, strict=True):
@@ -60,7 +69,17 @@ class NetworkTable:
                 found[column.name] = cells.to_numpy()  # A float64 would round a long id.
             else:
                 found[column.name] = column_numbers(column, cells)
+        for name, texts in self.unknown(found).items():
+            warnings.warn(unknown_notice(name, texts), TFRegressWarning, stacklevel=2)
         return found
+
+    def unknown(self, cells: Arrays) -> dict[str, list[str]]:
+        """List by column the texts that the network will look up and not find."""
+        found = {
+            name: [text for text in self._texts(cells[name]) if text not in self.levels]
+            for name in self._looked_up
+        }
+        return {name: texts for name, texts in found.items() if texts}
 
     def answers(self, cells: Arrays, run: Callable[[Arrays], Arrays]) -> Arrays:
         """Return the outputs by name, given what runs the SavedModel.

@@ -23,7 +23,7 @@ class NetworkReader(ColumnReader):
 
     def __init__(self, table: NetworkTable, run: Callable[[Arrays], Arrays]) -> None:
         super().__init__(table.schema, Spelling())
-        self._table, self._run = table, run
+        self.table, self._run = table, run
 
     async def read(self, rows: list[Any], pace: Pace) -> Arrays:
         columns = await self._keys.columns(rows, pace)
@@ -31,7 +31,7 @@ class NetworkReader(ColumnReader):
         cells = dict(zip(self.schema.number_names, numbers.T, strict=True))
         for column in self.schema.columns:
             if column.kind is Kind.CATEGORY:
-                name, known = column.name, self._table.levels
+                name, known = column.name, self.table.levels
                 texts = [level_text(c, known, row, name) for row, c in enumerate(columns[name])]
                 cells[name] = np.array(texts, object)
                 await pace.pause()
@@ -41,7 +41,7 @@ class NetworkReader(ColumnReader):
         """Give each of some rows' answers the form that it has in `:predict`."""
         try:
             some = {name: values[rows] for name, values in cells.items()}
-            outputs = self._table.answers(some, self._run)
+            outputs = self.table.answers(some, self._run)
         except RowError as error:
             raise RowError(rows.start + error.row, error.problem) from None
         columns = [output_values(name, values) for name, values in outputs.items()]

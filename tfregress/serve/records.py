@@ -7,6 +7,7 @@ from typing import Any
 
 from tfregress.errors import DataError, RowError, first_failure
 from tfregress.rows.block import Block
+from tfregress.runs.network_table import unknown_notice
 from tfregress.serve.answer import (
     MAX_ANSWER_VALUES,
     bracketed,
@@ -51,7 +52,7 @@ async def answer_records(
     if isinstance(reader, NetworkReader):
         if level is not None:
             raise DataError("A network has no prediction intervals, so leave out ?interval=.")
-        answer_to = partial(_network_answer, reader)
+        answer_to = partial(_network_answer, reader, metrics)
     else:
         values += reader.predictor.basis.made // 8
         if level is not None:
@@ -82,7 +83,9 @@ def _rows(body: bytearray) -> list[Any]:
     return rows
 
 
-async def _network_answer(reader: NetworkReader, rows: list[Any], step: int) -> bytes:
+async def _network_answer(
+    reader: NetworkReader, metrics: Metrics, rows: list[Any], step: int
+) -> bytes:
     pace, slices, length = Pace(), [], 0
     cells = await reader.read(rows, pace)
     for start in range(0, len(rows), step):
@@ -90,7 +93,12 @@ async def _network_answer(reader: NetworkReader, rows: list[Any], step: int) -> 
         length += len(slices[-1])
         check_size(0, length)
         await pace.pause()
-    return b"".join([b'{"predictions":', *bracketed(slices), b',"warnings":[]}'])
+    warnings = []
+    for column, texts in reader.table.unknown(cells).items():
+        warnings.append(unknown_notice(column, texts))
+        metrics.unknown_levels(column).inc(len(texts))
+    pieces = [b'{"predictions":', *bracketed(slices), b',"warnings":', encode(warnings), b"}"]
+    return b"".join(pieces)
 
 
 async def _answer(

@@ -115,7 +115,7 @@ def a_siamese_pair_with_a_loss_function():
     tower, pair = dense(2), [keras.Input((4,)), keras.Input((4,))]
     gap = ops.sum(ops.square(tower(pair[0]) - tower(pair[1])), axis=1, keepdims=True)
     model = compiled(keras.Model(pair, ops.sqrt(gap + 1e-7)), contrastive)
-    return model, dict(x=[X, X[::-1]], y=(LABELS == LABELS[::-1]).astype("float32"))
+    return model, dict(x=[X, X[::-1]], y=(LABELS[::-1] == LABELS).astype("float32"))
 
 
 @program

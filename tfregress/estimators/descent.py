@@ -23,9 +23,9 @@ from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.design import Design
 from tfregress.terms.scaling import Scaling
-from tfregress.training.feeds import feed_of
 from tfregress.training.linear import linear_trainer
 from tfregress.training.loop import Loop, Plan
+from tfregress.training.recognition import feed_of
 from tfregress.training.settings import GradientDescent
 from tfregress.training.sources import SourceBatches
 

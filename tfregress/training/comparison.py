@@ -13,9 +13,8 @@ from tfregress.errors import SettingError
 from tfregress.rows.runtime import Runtime
 from tfregress.training.batching import nbytes
 from tfregress.training.compiled import Compiled
-from tfregress.training.feeds import Data, feed_of
 from tfregress.training.loop import Loop, Plan
-from tfregress.training.recognition import arrays_of
+from tfregress.training.recognition import Data, arrays_of, feed_of
 from tfregress.training.snapshots import preserved, read
 from tfregress.training.trainer import Trainer
 

@@ -19,8 +19,10 @@ from tfregress.training import internals
 from tfregress.training.batches import dataset_of
 from tfregress.training.batching import InMemory
 from tfregress.training.compiled import Compiled, overrides
-from tfregress.training.feeds import Feed, check_dataset, feed_of
+from tfregress.training.dataset_feed import check_dataset
+from tfregress.training.feeds import Feed
 from tfregress.training.loop import Loop, Plan
+from tfregress.training.recognition import feed_of
 from tfregress.training.records import Logs
 from tfregress.training.replicas import KerasReplicas
 from tfregress.training.run import TrainingRun

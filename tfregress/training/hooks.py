@@ -77,7 +77,9 @@ class Epochs:
 
     @property
     def logs(self) -> Logs:
-        """The logs at the end of one measured epoch."""
+        """The logs at the end of one epoch."""
+        if not self.job.measure:
+            return self._means
         return self._step.logs(self._means, self._step.final_logs(self._calls[-1].so_far))
 
     @property

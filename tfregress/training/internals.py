@@ -166,6 +166,14 @@ def _parts(structure: Any) -> Iterator[Any]:
             yield from _parts(part)
 
 
+def has_stateful_stage(dataset: tf.data.Dataset) -> bool:
+    """Tell whether any function in a pipeline draws numbers, reads a variable or calls Python."""
+    graphs = [wrapper.function.graph for wrapper in dataset._functions()]
+    if any(op.op_def.is_stateful for graph in graphs for op in graph.get_operations()):
+        return True
+    return any(map(has_stateful_stage, dataset._inputs()))
+
+
 def inner_graphs(operation: tf.Operation) -> list[tf.Graph]:
     """Return the graphs that a loop, a condition or a call runs."""
     names = [value.func.name for value in operation.node_def.attr.values() if value.func.name]

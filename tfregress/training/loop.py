@@ -147,7 +147,7 @@ class Loop:
         step, plan = self.step, self.plan
         step.build(self.feed.sample())
         # The program must ask at each step only if some epochs are measured and others are not.
-        has_metrics = self._measures_all or step.has_metrics
+        has_metrics = step.has_metrics
         is_mixed = has_metrics and not self._measures_all and plan.validate_every > 1
         epochs, may_move = plan.epochs - plan.initial_epoch, plan.callbacks is None
         self._program = self._cleanup.enter_context(
@@ -161,7 +161,7 @@ class Loop:
     def _period(self) -> int:
         """The epochs between two checks."""
         plan = self.plan
-        is_checked = plan.validate or plan.patience or self.step.as_keras or self.step.has_metrics
+        is_checked = plan.validate or plan.patience or self.step.has_metrics
         return max(min(plan.validate_every, plan.epochs) if is_checked else plan.epochs, 1)
 
     def _train(self) -> None:
@@ -204,7 +204,7 @@ class Loop:
         """Run up to the next epoch that Python must see. Tell whether the loss has stalled."""
         plan, before = self.plan, self.logs
         due = min((self.epoch // self._period + 1) * self._period, plan.epochs)
-        has_metrics = self._measures_all or self.step.has_metrics
+        has_metrics = self.step.has_metrics
         measure = self._measures_all or (has_metrics and due == self.epoch + 1)
         if measure:
             self.model.reset_metrics()

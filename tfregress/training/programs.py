@@ -1,6 +1,7 @@
 """Many steps in one call: a `tf.while_loop` over arrays, and one over a Dataset's iterator."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -81,7 +82,7 @@ class Program:
         seconds: The time of one step in the latest call.
         compiles_every_shape: Whether XLA also gets the batches of a Dataset that are not of the
             usual size. It compiles anew for each shape.
-        takes_whole_epochs: Whether the loop over an epoch's arrays has a fixed length.
+        has_brief_epochs: Whether a call can afford to take a whole epoch.
     """
 
     def __init__(
@@ -93,7 +94,7 @@ class Program:
     ) -> None:
         self._python, self._measure = step, measure
         self.names, self.seconds = Names(), np.inf
-        self.compiles_every_shape = self.takes_whole_epochs = False
+        self.compiles_every_shape = self.has_brief_epochs = False
         self._traces = [] if mode == "eager" else [self._trace(specs)]
         self.use(mode)
 
@@ -108,7 +109,11 @@ class Program:
             "arrays": Traced(self._over_arrays, mode),
             "iterator": Traced(self._over_iterator, "eager" if mode == "eager" else "graph"),
         }
-        self._compiled_step = Traced(self._step, mode)
+        self._compiled_step = Traced(self._step_for_xla, mode)
+        self._xla_traces = self._traces
+        if mode == "xla" and any("While" in each.type for each in self.graph.get_operations()):
+            # XLA can compile the gradient of a loop only if that was traced for it.
+            self._xla_traces = [self._trace_for(trace.spec, for_xla=True) for trace in self._traces]
 
     @property
     def graph(self) -> tf.Graph:
@@ -155,13 +160,14 @@ class Program:
                 return self._trace_for(spec)
         return self._trace_for(specs[-1])
 
-    def _trace_for(self, spec: Batch) -> _Trace:
+    def _trace_for(self, spec: Batch, for_xla: bool = False) -> _Trace:
         arguments = spec, tf.TensorSpec([], tf.bool)
+        function = functools.partial(tf.function, self._record, jit_compile=for_xla or None)
         try:
-            traced = tf.function(self._record, autograph=False).get_concrete_function(*arguments)
+            traced = function(autograph=False).get_concrete_function(*arguments)
         except tf.errors.OperatorNotAllowedInGraphError:
             # The user's code has an `if` or a `for` on a tensor. AutoGraph converts that.
-            traced = tf.function(self._record).get_concrete_function(*arguments)
+            traced = function().get_concrete_function(*arguments)
         except AttributeError as error:
             if error.name == "numpy":
                 error.add_note('A traced tensor has no value yet. Train with mode="eager".')
@@ -175,14 +181,10 @@ class Program:
     def _step(self, batch: Batch, measure: Any) -> tf.Tensor:
         if not self._traces:
             return self._record(batch, bool(measure))
-        general, usual = self._traces[0], self._traces[-1]
-        if usual is general or not usual.may_take(batch):
-            return general(batch, measure)
-        return tf.cond(
-            usual.takes(batch),
-            lambda: usual(batch, measure, is_branch=True),
-            lambda: general(batch, measure),
-        )
+        return _dispatch(self._traces, batch, measure)
+
+    def _step_for_xla(self, batch: Batch, measure: Any) -> tf.Tensor:
+        return _dispatch(self._xla_traces, batch, measure)
 
     # Many steps
 
@@ -210,10 +212,12 @@ class Program:
             )
             return tf.stack([self._step(batch, measure) for batch in batches])
 
+        step_on = self._step_for_xla if self.mode == "xla" else self._step
+
         def take_epoch(epoch: tf.Tensor, records: tf.Tensor) -> tf.Tensor:
             def take(step: Any, batch: Batch, records: tf.Tensor) -> tf.Tensor:
                 at = epoch * (stop - first) + step - first
-                return tf.tensor_scatter_nd_update(records, [[at]], [self._step(batch, measure)])
+                return tf.tensor_scatter_nd_update(records, [[at]], [step_on(batch, measure)])
 
             def take_each(start: Any, end: Any, batch: Callable[[Any], Batch], records: Any) -> Any:
                 return _repeat(start, end, lambda at, done: take(at, batch(at), done), records)
@@ -280,6 +284,18 @@ class Program:
             lambda: self._compiled_step(batch, measure),
             lambda: self._step(batch, measure),
         )
+
+
+def _dispatch(traces: Sequence[_Trace], batch: Batch, measure: Any) -> tf.Tensor:
+    """Step by the trace for the usual shape, if there is one and the batch has that shape."""
+    general, usual = traces[0], traces[-1]
+    if usual is general or not usual.may_take(batch):
+        return general(batch, measure)
+    return tf.cond(
+        usual.takes(batch),
+        lambda: usual(batch, measure, is_branch=True),
+        lambda: general(batch, measure),
+    )
 
 
 def _kind_of(argument: Any) -> Any:

@@ -4,10 +4,16 @@ import contextlib
 import functools
 import weakref
 from dataclasses import replace
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from tfregress.training.array_feed import ArrayFeed
 from tfregress.training.batching import InMemory, orders_of
+from tfregress.training.dataset_feed import DatasetFeed
+from tfregress.training.feeds import Feed
+
+Data: TypeAlias = tf.data.Dataset | InMemory
 
 # These stages change no batch.
 _IDLE_STAGES = ("_PrefetchDataset", "_OptionsDataset")
@@ -19,7 +25,14 @@ def remember(dataset: tf.data.Dataset, arrays: InMemory) -> None:
     _known[dataset] = arrays
 
 
-def arrays_of(data: tf.data.Dataset | InMemory) -> InMemory | None:
+def feed_of(data: Data, steps: int | None = None, adapter: Any = None) -> Feed:
+    arrays = arrays_of(data)
+    if arrays is None or steps not in (None, arrays.steps):
+        return DatasetFeed(data, steps, adapter)
+    return ArrayFeed(arrays)
+
+
+def arrays_of(data: Data) -> InMemory | None:
     """Return the arrays behind `batches`, or behind `from_tensor_slices().shuffle().batch()`."""
     if isinstance(data, InMemory):
         return data

@@ -18,10 +18,10 @@ from tfregress.export.network_writer import Examples, export_network
 from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
 from tfregress.training.comparison import Comparison, compare_with_keras
-from tfregress.training.feeds import check_dataset, feed_of
+from tfregress.training.dataset_feed import check_dataset
 from tfregress.training.loop import Loop
 from tfregress.training.optimizers import schedule_of
-from tfregress.training.recognition import arrays_of
+from tfregress.training.recognition import arrays_of, feed_of
 from tfregress.training.records import as_numbers
 
 if TYPE_CHECKING:

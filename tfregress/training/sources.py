@@ -12,7 +12,7 @@ from tfregress.errors import SettingError
 from tfregress.rows.block import Block, dense
 from tfregress.rows.source import Source
 from tfregress.training.batching import Batch, InMemory, orders_from, shuffled, unconverted
-from tfregress.training.feeds import Data
+from tfregress.training.recognition import Data
 
 # Rows up to this size are copied into tensors once. Larger ones are read so many bytes at a time.
 _RESIDENT_BYTES = 2**30

@@ -116,9 +116,17 @@ class Step:
     def has_metrics(self) -> bool:
         if self.own is not None:
             return internals.compiled_metrics(self.model) is not None
-        tracker = internals.loss_tracker(self.model)
-        has_others = any(metric is not tracker for metric in self.model.metrics)
-        return has_others or self.has_train_step or overrides(self.model, "compute_metrics")
+        return self.has_train_step or self._logs_more_than_the_loss
+
+    @property
+    def has_test_metrics(self) -> bool:
+        return overrides(self.model, "test_step") or self._logs_more_than_the_loss
+
+    @property
+    def _logs_more_than_the_loss(self) -> bool:
+        if self.as_keras or overrides(self.model, "compute_metrics"):
+            return True
+        return any(each is not internals.loss_tracker(self.model) for each in self.model.metrics)
 
     def logs(self, means: Mapping[str, float], so_far: Logs) -> Logs:
         """Join the loop's own means to Keras's logs, whose loss is rounded to float32."""

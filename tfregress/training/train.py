@@ -23,11 +23,12 @@ from tfregress.rows.runtime import Journal, Runtime, Team
 from tfregress.training.batching import Batch
 from tfregress.training.cluster import current_team
 from tfregress.training.compiled import Compiled, broadcasts, overrides
-from tfregress.training.feeds import Feed, check_dataset, feed_of
+from tfregress.training.dataset_feed import check_dataset
+from tfregress.training.feeds import Feed
 from tfregress.training.internals import running_state
 from tfregress.training.loop import Loop, Plan
 from tfregress.training.optimizers import rate_of
-from tfregress.training.recognition import arrays_of
+from tfregress.training.recognition import arrays_of, feed_of
 from tfregress.training.records import Logs
 from tfregress.training.run import TrainingRun
 from tfregress.training.snapshots import preserved

@@ -19,7 +19,8 @@ from tfregress.training.step import Step
 # The steps in an epoch of unknown length, for choosing the device and the mode.
 _PRESUMED_STEPS = 200
 _BATCHES_WORTH_A_TRACE = 6
-_WORK_IN_A_GPUS_CALL = 1e12
+# A CPU needs about a second for so many operations.
+_BRIEF_WORK = 2e10
 
 
 class Trainer:
@@ -90,8 +91,9 @@ class Trainer:
         vars(step.model)["stop_evaluating"] = False
         if callbacks:
             callbacks.on_test_begin()
-        epoch = Epochs(step, self._scoring_program(feed), callbacks, "test")
-        step.model.reset_metrics()
+        epoch = Epochs(step, self._scoring_program(feed), callbacks, "test", step.has_test_metrics)
+        if step.has_test_metrics:
+            step.model.reset_metrics()
         for _ in epoch.run(feed):
             pass
         logs = epoch.logs
@@ -119,9 +121,7 @@ class Trainer:
         # To draw the random numbers that Keras would, XLA must get the same batches as there.
         draws, model = self.work.draws_random_numbers, self.step.model
         program.compiles_every_shape = draws and model.jit_compile
-        # A GPU is twice as fast in a loop whose length it knows.
-        is_brief = self.work.arithmetic * (feed.steps or math.inf) <= _WORK_IN_A_GPUS_CALL
-        program.takes_whole_epochs = is_brief and not self.device.startswith("CPU")
+        program.has_brief_epochs = self.work.arithmetic * (feed.steps or math.inf) <= _BRIEF_WORK
         suits_xla = self.work.suits_xla(model, steps, self.device)
         if self._mode == "xla":
             program.use("xla")
@@ -129,11 +129,12 @@ class Trainer:
             program.use("xla", is_trial=True)
 
     def _scoring_program(self, feed: Feed) -> Program:
+        step = self.step
         self._scored += feed.steps or _PRESUMED_STEPS
         # A few batches take less time than tracing would, but eagerly they draw other numbers.
         is_brief = self._scored <= _BATCHES_WORTH_A_TRACE
-        is_brief = is_brief and not (self.step.as_keras or tf.distribute.has_strategy())
+        is_brief = is_brief and not (step.as_keras or tf.distribute.has_strategy())
         mode, key = "eager" if is_brief else self._traced_mode, (is_brief, repr(feed.spec))
         if key not in self._scoring:
-            self._scoring[key] = self._program(self.step.score, feed, mode, measure=True)
+            self._scoring[key] = self._program(step.score, feed, mode, step.has_test_metrics)
         return self._scoring[key]

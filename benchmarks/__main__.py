@@ -23,6 +23,7 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 SUITES = {
     "accuracy": ["NIST"],
     "training_loop": ["5,000 x 400"],
+    "networks": ["an embedding"],
     "gpu": ["against Keras"],
     "estimators": ["ridge"],
     "conditioning": [

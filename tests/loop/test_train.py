@@ -47,6 +47,14 @@ def test_a_run_does_not_depend_on_how_it_is_cut_into_calls(rng, monkeypatch, mak
     assert_allclose([*flat(model), *run.history["loss"]], [*coef, *losses], rtol=1e-13)
 
 
+@pytest.mark.parametrize("callbacks", [[], [keras.callbacks.TerminateOnNaN()]])
+def test_a_long_compiled_epoch_ends_with_its_short_batch(rng, callbacks):
+    x, y = regression(rng, 503)
+    run = train(model := line(), batches(x, y, 2), "mse", sgd(), 2, mode="xla", callbacks=callbacks)
+    coef, losses = numpy_descent(batches(x, y, 2), 0.05, 2)
+    assert_allclose([*flat(model), *run.history["loss"]], [*coef, *losses], rtol=1e-12)
+
+
 @given(st.integers(1, 60), st.integers(1, 70), st.integers(0, 9))
 def test_each_epoch_of_batches_has_every_row_once(rows, size, seed):
     data = batches(np.arange(rows), -np.arange(rows), size, seed)

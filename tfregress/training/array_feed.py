@@ -1,5 +1,6 @@
 """Batches that the compiled step gathers from arrays."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -9,9 +10,11 @@ import tensorflow as tf
 
 from tfregress.training.batching import Batch, InMemory, gather, holds_nan
 from tfregress.training.feeds import MOST_STEPS_PER_CALL, Calls, Feed, Job
+from tfregress.training.programs import Program
 from tfregress.training.records import Records
 
 _MOST_POSITIONS = 2**22
+_STEPS_IN_A_LONG_EPOCH = 200
 
 
 class ArrayFeed(Feed):
@@ -38,7 +41,7 @@ class ArrayFeed(Feed):
             self._coming = itertools.chain.from_iterable(self._arrays.orders(epochs))
 
     def most_epochs(self, job: Job) -> int:
-        return max(min(job.steps // self.steps, self._capacity()), 1)
+        return max(min(job.steps // self.steps, self._capacity(job.program)), 1)
 
     def run(self, job: Job, epochs: int = 1) -> Calls:
         if self.steps > 1:
@@ -70,11 +73,16 @@ class ArrayFeed(Feed):
 
     def _run(self, job: Job, epochs: int, orders: np.ndarray) -> Calls:
         # Each call has buffers of the same shapes, so that it is compiled once.
-        program, capacity = job.program, self._capacity()
+        program, capacity = job.program, self._capacity(job.program)
         room = min(capacity * self.steps, max(MOST_STEPS_PER_CALL, job.stride or 0))
+        # Compiling a short last batch takes as long as the rest. In a long epoch it does not pay.
+        size, full = self._arrays.size, self._arrays.rows // self._arrays.size
+        looped = full if self._has_long_epochs(program) else self.steps
         padded = None
         if self.steps > 1:
-            padded = tf.constant(np.pad(orders, [(0, capacity - epochs), (0, 0)]))
+            padded = tf.constant(
+                np.pad(orders[:, : looped * size], [(0, capacity - epochs), (0, 0)])
+            )
         tensors = self._arrays.tensors
         if program.mode == "xla" or padded is None:  # Copy them to the device in scope, once.
             if self._on_device is None:
@@ -83,21 +91,34 @@ class ArrayFeed(Feed):
         # XLA is faster in a loop whose length it knows, so there a call is whole epochs if it can.
         is_whole = program.mode == "xla" and program.has_brief_epochs
         is_whole = is_whole and not job.stride and self.steps <= room
+        measure = tf.constant(job.measure)
 
         def call(first: int, stop: int) -> Records:
-            bounds = (first, stop) if is_whole else (tf.constant(first), tf.constant(stop))
-            span, measure = (tf.constant(epochs), *bounds), tf.constant(job.measure)
-            arguments = tensors, padded, self._arrays.size, span, room, measure
-            return job.timed(lambda: program.over_arrays(*arguments, steps=epochs * (stop - first)))
+            parts, end = [], min(stop, looped)
+            if first < end:
+                bounds = (first, end) if is_whole else (tf.constant(first), tf.constant(end))
+                arguments = tensors, padded, size, (tf.constant(epochs), *bounds), room, measure
+                parts.append(program.over_arrays(*arguments, steps=epochs * (end - first)))
+            if stop > looped:
+                last = gather(self._arrays.tensors, orders[0, looped * size :])
+                parts.append(program.on_batch(last, measure))
+            return Records.joined(parts)
 
         first = 0
         while first < self.steps:
             stop = self.steps if is_whole or epochs > 1 else min(first + job.steps, self.steps)
-            yield call(first, stop)
+            yield job.timed(functools.partial(call, first, stop))
             first = stop
 
-    def _capacity(self) -> int:
+    def _has_long_epochs(self, program: Program) -> bool:
+        """Tell whether each epoch is a call of its own, with its short batch outside XLA."""
+        is_compiled = program.mode == "xla" and not program.compiles_every_shape
+        return is_compiled and self.steps >= _STEPS_IN_A_LONG_EPOCH
+
+    def _capacity(self, program: Program) -> int:
         """Return how many epochs the buffers hold."""
+        if self._has_long_epochs(program):
+            return 1
         in_a_call = MOST_STEPS_PER_CALL // self.steps
         in_a_buffer = math.inf if self.steps == 1 else _MOST_POSITIONS // self._arrays.rows
         return int(max(min(in_a_call, in_a_buffer, self._at_once), 1))

@@ -43,16 +43,24 @@ def batches(
     fields = tuple(field for field in (x, y, weight) if field is not None)
     if y is None and not isinstance(x, tuple):
         fields = x
-    return dataset_of(InMemory.of(fields, size).named_after(x, y), shuffle, seed)
+    arrays = InMemory.of(fields, size).named_after(x, y)
+    return dataset_of(with_shuffles(arrays, seed) if shuffle else arrays)
 
 
-def dataset_of(arrays: InMemory, shuffle: bool, seed: int | None) -> tf.data.Dataset:
-    """Return a Dataset of some arrays' batches, which the loop will recognise."""
-    order = tf.data.Dataset.from_tensors(tf.range(arrays.rows))
-    if shuffle and arrays.steps > 1:
-        seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
-        order = seeds.map(unconverted(lambda seed: shuffled(arrays.rows, seed)))
-        arrays = replace(arrays, orders=functools.partial(orders_of, order, arrays.rows))
+def with_shuffles(arrays: InMemory, seed: int | None) -> InMemory:
+    """Give the arrays a new order for each epoch."""
+    if arrays.steps == 1:
+        return arrays
+    seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
+    order = seeds.map(unconverted(lambda seed: shuffled(arrays.rows, seed)))
+    return replace(arrays, order=order, orders=functools.partial(orders_of, order, arrays.rows))
+
+
+def dataset_of(arrays: InMemory) -> tf.data.Dataset:
+    """Return a Dataset of the arrays' batches, which the loop will recognise."""
+    order = arrays.order
+    if order is None:
+        order = tf.data.Dataset.from_tensors(tf.range(arrays.rows))
     dataset = arrays.dataset(order).apply(tf.data.experimental.assert_cardinality(arrays.steps))
     remember(dataset, arrays)
     return dataset

@@ -28,12 +28,14 @@ class InMemory:
     Attributes:
         orders: Gives the next so many epochs' orders of the rows, as `[epochs, rows]` blocks.
             Without it, the rows stay in order.
+        order: The Dataset of one order from which those come, if there is one.
         columns, target: The names that `x` and `y` had, if they came from a table.
     """
 
     tensors: Batch
     size: int
     orders: Callable[[int], Iterator[np.ndarray]] | None = None
+    order: tf.data.Dataset | None = None
     columns: tuple[str, ...] = ()
     target: str | None = None
 

@@ -70,7 +70,7 @@ class Comparison:
         return {name: value for name, value in vars(self).items() if not name.endswith("losses")}
 
 
-def compare_with_keras(loop: Loop, data: tf.data.Dataset) -> Comparison:
+def compare_with_keras(loop: Loop, data: Data) -> Comparison:
     """Repeat a loop's run on both sides, and leave the model as it was."""
     step, trainer, planned = replace(loop.step, tracked=()), loop.trainer, loop.epochs_run
     if step.replicas.count > 1:
@@ -116,9 +116,7 @@ def keras_fit(
     return pd.DataFrame(fitted.history, pd.RangeIndex(1, epochs + 1, name="epoch"))
 
 
-def _replay(
-    loop: Loop, data: tf.data.Dataset, planned: int
-) -> tuple[Data, tf.data.Dataset, int, int]:
+def _replay(loop: Loop, data: Data, planned: int) -> tuple[Data, tf.data.Dataset, int, int]:
     """Fix the batches of the first epochs, so that both sides get the same.
 
     Returns:
@@ -128,6 +126,7 @@ def _replay(
     epochs = min(planned, _MOST_EPOCHS, math.ceil(_MOST_STEPS / steps))
     if arrays is None or steps != arrays.steps:
         room = _MOST_RECORDED_BYTES // nbytes(loop.feed.sample()) + 1
+        assert isinstance(data, tf.data.Dataset)
         recorded = data.repeat().take(min(epochs * steps, room, _MOST_STEPS)).cache()
         count = sum(1 for _ in recorded)
         loop.feed.restart()  # This stops any workers of a `PyDataset`.

@@ -17,8 +17,10 @@ from tfregress.training.records import Records
 _BYTES_AHEAD = 2**27
 
 
-def check_dataset(dataset: tf.data.Dataset, name: str, cure: str | None) -> None:
+def check_dataset(dataset: Any, name: str, cure: str | None) -> None:
     """Refuse a Dataset of single rows. Refuse one that never ends too, if there is a `cure`."""
+    if not isinstance(dataset, tf.data.Dataset):
+        return
     specs = tf.nest.flatten(dataset.element_spec)
     if any(isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0 for spec in specs):
         raise DataError(f"{name} gives single rows. Call its batch method.")

@@ -52,8 +52,7 @@ class Guard:
         start: The state when the run began.
         latest: The state after the latest epoch.
         first_loss: The loss of the first step.
-        base: The loss of the first epoch, or that of predicting zero if it is higher. A model that
-            starts at its optimum is then not blamed for a small rise.
+        base: The loss of the first epoch.
     """
 
     def __init__(self, step: Step, feed: Feed) -> None:
@@ -61,7 +60,7 @@ class Guard:
         self.start = self.latest = Snapshot(step.state)
         #: Whether the loss can be computed apart from the run, to see how good some weights are.
         self.can_look = step.has_loss and not tf.distribute.has_strategy()
-        self._zero_loss = loss_of_zero(step, feed.sample()) if self.can_look else -math.inf
+        self._zero_loss: float | None = None if self.can_look else -math.inf
         self.first_loss = self.base = math.nan
         self._lowest = math.inf
         self._good: _GoodEpoch | None = None
@@ -70,7 +69,16 @@ class Guard:
         self._trusts_the_loss = not (step.as_keras or scales)
 
     def begin_at(self, loss: float) -> None:
-        self.first_loss, self.base = loss, max(loss, self._zero_loss)
+        self.first_loss = self.base = loss
+
+    @property
+    def zero_loss(self) -> float:
+        """The loss of predicting zero. A model that starts near its optimum may rise that far."""
+        if self._zero_loss is None:
+            with preserved(self._step.state):
+                self.start.restore()
+                self._zero_loss = loss_of_zero(self._step, self._feed.sample())
+        return self._zero_loss
 
     def is_lost(self, losses: np.ndarray) -> bool:
         """Tell whether steps with these losses have ended the run."""
@@ -110,8 +118,12 @@ class Guard:
 
     def ran_away(self, losses: np.ndarray, at_first: bool = False) -> np.ndarray:
         """Tell which losses are past the limit: that of epochs, or that from the first step."""
-        base = max(self.first_loss, self._zero_loss) if at_first else self.base
-        return ~(np.isfinite(losses) & (losses <= (_LIMIT_ON_THE_WAY * abs(base) or math.inf)))
+
+        def past(base: float) -> np.ndarray:
+            return ~(np.isfinite(losses) & (losses <= (_LIMIT_ON_THE_WAY * abs(base) or math.inf)))
+
+        base = self.first_loss if at_first else self.base
+        return past(max(base, self.zero_loss)) if past(base).any() else past(base)
 
     def first_bad(self, losses: np.ndarray) -> int:
         """Find the step at which an epoch went wrong."""
@@ -133,10 +145,10 @@ class Guard:
             looks_well = is_within(loss, _ROUNDING, start)
             if looks_well and not is_exact:
                 (first_batch,) = losses_on(self._step, [self._feed.sample()])
-                looks_well = is_within(first_batch, _LIMIT_AT_THE_END, self._zero_loss)
+                looks_well = is_within(first_batch, _LIMIT_AT_THE_END, self.zero_loss)
             if not looks_well:
                 end, start = self._losses_of([Snapshot(self._step.state), self.start])
-                start = max(start, self._zero_loss)
+                start = max(start, self.zero_loss)
         if not start or math.isnan(start) or is_within(end, _ROUNDING, start):
             return "lower", start, end
         # At a stable rate, plain descent on all the rows never climbs.

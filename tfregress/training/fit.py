@@ -16,13 +16,13 @@ from tfregress.errors import DataError, SettingError
 from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.runtime import Runtime
 from tfregress.training import internals
-from tfregress.training.batches import dataset_of
+from tfregress.training.batches import dataset_of, with_shuffles
 from tfregress.training.batching import InMemory
 from tfregress.training.compiled import Compiled, overrides
 from tfregress.training.dataset_feed import check_dataset
 from tfregress.training.feeds import Feed
 from tfregress.training.loop import Loop, Plan
-from tfregress.training.recognition import feed_of
+from tfregress.training.recognition import Data, feed_of
 from tfregress.training.records import Logs
 from tfregress.training.replicas import KerasReplicas
 from tfregress.training.run import TrainingRun
@@ -132,8 +132,8 @@ def _read(
     shuffle: Any = False,
     class_weight: Any = None,
     named_after: tuple[Any, Any] = (None, None),
-) -> tuple[tf.data.Dataset, Feed]:
-    """Let Keras read `(x, y, sample_weight)`. Return them as a Dataset, and its feed."""
+) -> tuple[Data, Feed]:
+    """Let Keras read `(x, y, sample_weight)`. Return them as arrays or a Dataset, with a feed."""
     x = rows[0]
     if isinstance(x, tf.distribute.DistributedDataset):
         raise DataError("tfregress.fit takes no DistributedDataset. Pass the Dataset itself.")
@@ -147,7 +147,9 @@ def _read(
         steps = math.ceil(steps / model.steps_per_execution) * model.steps_per_execution
     if (fields := internals.dense_arrays(adapter)) is not None:
         arrays = InMemory.of(fields, adapter.batch_size).named_after(*named_after)
-        data = dataset_of(arrays, shuffle and shuffle != "batch", seed=None)
+        if shuffle and shuffle != "batch":  # The order within a batch changes nothing.
+            arrays = with_shuffles(arrays, seed=None)
+        data = arrays if steps in (None, arrays.steps) else dataset_of(arrays)
         return data, feed_of(data, steps)
     data = adapter.get_tf_dataset()
     return data, feed_of(data, steps, None if is_dataset else adapter)

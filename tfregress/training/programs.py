@@ -105,15 +105,13 @@ class Program:
             is_trial: Whether to go back to a graph if XLA cannot compile the first call.
         """
         self.mode, self._is_trial = mode, is_trial
+        uncompiled: Mode = "eager" if mode == "eager" else "graph"
         self.loops = {
             "arrays": Traced(self._over_arrays, mode),
-            "iterator": Traced(self._over_iterator, "eager" if mode == "eager" else "graph"),
+            "iterator": Traced(self._over_iterator, uncompiled),
+            "single": Traced(self._step, uncompiled),
         }
         self._compiled_step = Traced(self._step_for_xla, mode)
-        self._xla_traces = self._traces
-        if mode == "xla" and any("While" in each.type for each in self.graph.get_operations()):
-            # XLA can compile the gradient of a loop only if that was traced for it.
-            self._xla_traces = [self._trace_for(trace.spec, for_xla=True) for trace in self._traces]
 
     @property
     def graph(self) -> tf.Graph:
@@ -128,6 +126,10 @@ class Program:
     def over_arrays(self, *arguments: Any, steps: int) -> Records:
         table = np.asarray(self._call("arrays", *arguments))
         return Records(self.names, table[:steps].copy())
+
+    def on_batch(self, batch: Batch, measure: tf.Tensor) -> Records:
+        """Take one step outside XLA."""
+        return Records(self.names, self.loops["single"](batch, measure).numpy()[None])
 
     def over_iterator(self, *arguments: Any) -> tuple[Records, np.ndarray]:
         table, has_nan = self._call("iterator", *arguments)
@@ -184,7 +186,11 @@ class Program:
         return _dispatch(self._traces, batch, measure)
 
     def _step_for_xla(self, batch: Batch, measure: Any) -> tf.Tensor:
-        return _dispatch(self._xla_traces, batch, measure)
+        """XLA can compile the gradient of a loop only if that is traced for it."""
+        if not any("While" in operation.type for operation in self.graph.get_operations()):
+            return self._step(batch, measure)
+        spec = tf.nest.map_structure(tf.type_spec_from_value, batch)
+        return self._trace_for(spec, for_xla=True)(batch, measure)
 
     # Many steps
 

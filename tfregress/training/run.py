@@ -21,7 +21,7 @@ from tfregress.training.comparison import Comparison, compare_with_keras
 from tfregress.training.dataset_feed import check_dataset
 from tfregress.training.loop import Loop
 from tfregress.training.optimizers import schedule_of
-from tfregress.training.recognition import arrays_of, feed_of
+from tfregress.training.recognition import Data, arrays_of, feed_of
 from tfregress.training.records import as_numbers
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class TrainingRun:
         comparison: The result of `compare_with_keras`, once that has been called.
     """
 
-    def __init__(self, loop: Loop, data: tf.data.Dataset, seconds: float) -> None:
+    def __init__(self, loop: Loop, data: Data, seconds: float) -> None:
         self._loop, self._trainer, self._step = loop, loop.trainer, loop.step
         self._data = data
         self.model: keras.Model = loop.model
@@ -53,7 +53,7 @@ class TrainingRun:
         self.comparison: Comparison | None = None
 
     @classmethod
-    def of(cls, loop: Loop, data: tf.data.Dataset, started: float) -> Self:
+    def of(cls, loop: Loop, data: Data, started: float) -> Self:
         """Run a loop, and return its run. If it is cut short, the error and the model get the run.
 
         Args:

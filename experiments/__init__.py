@@ -1,4 +1,4 @@
-"""A course in TensorFlow 2, in fourteen lessons. Each adds one idea to those before it."""
+"""A course in TensorFlow 2, in fifteen lessons. Each adds one idea to those before it."""
 
 from pathlib import Path
 
@@ -9,8 +9,8 @@ configure_tensorflow()  # `python -m experiments.NAME` comes here before its own
 
 _COURSE = [
     "noisy_line",
-    "population_profit",
     "quadratic_as_line",
+    "population_profit",
     "frameworks",
     "quadratic_feature",
     "feature_selection",
@@ -20,6 +20,7 @@ _COURSE = [
     "population_profit_sgd",
     "house_features",
     "sigmoid_boundary",
+    "overfitting",
     "digits_softmax",
     "mnist_softmax",
 ]

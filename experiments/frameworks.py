@@ -16,7 +16,7 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from tfregress.experiments.kit import Data, figures
+from tfregress.experiments.kit import Data, figures, half_mse
 
 import tfregress
 from tfregress.layers import Affine
@@ -87,21 +87,19 @@ def with_pytorch(x: np.ndarray, y: np.ndarray, rate: float, steps: int) -> Train
     return line.w.item(), line.b.item(), losses
 
 
-def half_mse(y: tf.Tensor, predicted: tf.Tensor) -> tf.Tensor:
-    return tf.square(predicted - y) / 2
-
-
-def keras_line() -> keras.Model:
-    return keras.Sequential([Affine(kernel_initializer="ones", bias_initializer="ones")])
-
-
 def with_keras_fit(x: np.ndarray, y: np.ndarray, rate: float, steps: int) -> Trained:
-    model = keras_line()
-    model.compile(keras.optimizers.SGD(rate), half_mse)
+    line = keras.layers.Dense(
+        1, kernel_initializer="ones", bias_initializer="ones", dtype="float64"
+    )
+    model = keras.Sequential([line])
+    model.compile(keras.optimizers.SGD(rate), "mse", loss_weights=0.5)
     rows = tf.data.Dataset.from_tensors((x[:, None], y)).repeat()
     fitted = model.fit(rows, epochs=steps, steps_per_epoch=1, shuffle=False, verbose=0)
     w, b = model.get_weights()
     return w.item(), b.item(), fitted.history["loss"]
+
+
+# From here tfregress takes the same steps, times them all, and exports the line.
 
 
 @lesson(learning_rate=0.1, epochs=500)
@@ -109,8 +107,8 @@ def run(options: Options) -> Result:
     x = np.linspace(-1, 1, 100)
     data = Data.curve(x, x + np.random.default_rng(0).normal(0, 0.1, 100))
 
-    model, rows = keras_line(), tfregress.batches(data.x, data.y)
-    optimizer = options.make_optimizer()
+    model = keras.Sequential([Affine(kernel_initializer="ones", bias_initializer="ones")])
+    rows, optimizer = tfregress.batches(data.x, data.y), options.make_optimizer()
     trained = tfregress.train(model, rows, half_mse, optimizer, options.epochs, **options.loop)
 
     others = {"NumPy": with_numpy, "TF1": with_tf1, "TF2": with_tf2, "Keras fit": with_keras_fit}
@@ -130,9 +128,12 @@ def run(options: Options) -> Result:
         loss = np.mean((w * x + b - data.y) ** 2) / 2
         notes.append(f"{name:10} {w:.8f} {b:.8f} {loss:.8f} {seconds:8.3f}")
     exact = exact_optimum(trained, data.x, data.y)
+    title = "Every framework takes the same steps"
+    if options.optimizer.lower() != "sgd":
+        title = f"tfregress with {options.optimizer}, and the others with plain descent"
     drawn = {
-        "fit": figures.curve("The line that every framework finds", data, model, exact),
-        "frameworks": tfregress.plot_runs(histories, "Every framework takes the same steps"),
+        "fit": figures.curve("A line through noisy points", data, model, exact),
+        "frameworks": tfregress.plot_runs(histories, title),
     }
     return Result(trained, data, drawn, exact, notes=notes)
 
@@ -140,5 +141,5 @@ def run(options: Options) -> Result:
 if __name__ == "__main__":
     run.main()
 
-# Exercise: take @tf.function off the TF2 step, and compare its time. Then add momentum to the NumPy
-# version, and check it against keras.optimizers.SGD(rate, momentum=0.9) in `with_keras_fit`.
+# Exercise: add momentum to the NumPy version: keep a velocity for w and one for b, and at each step
+# set it to 0.9·velocity − rate·slope. Check it against keras.optimizers.SGD(rate, momentum=0.9).

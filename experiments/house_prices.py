@@ -1,11 +1,14 @@
-"""Scaling: house prices from size and bedrooms.
+"""A subclassed model, and scaling: house prices from size and bedrooms.
 
     model   ŷ = w₁·z₁ + w₂·z₂ + b,   where z = (x − mean) / deviation, and y is scaled likewise
     loss    mean((ŷ − y)²) / 2
 
 Sizes are a thousand times the bedroom counts, so no one rate suits both weights: it is too high for
-one or too low for the other. A layer that standardises the columns cures that. Because the layer is
-part of the model, the exported model still takes square feet and answers in dollars.
+one or too low for the other. Standardising the columns cures that. It belongs inside the model, so
+that whoever uses the model later can still give it square feet.
+
+The third way to make a model is to subclass `keras.Model`: make the layers in `__init__`, and use
+them in `call`. Keras finds the variables of every layer that is an attribute.
 """
 
 from dataclasses import replace
@@ -13,37 +16,61 @@ from dataclasses import replace
 import keras
 import numpy as np
 import tensorflow as tf
-from tfregress.experiments.kit import figures, prices
+from tfregress.experiments.kit import figures, half_mse, prices
 
 import tfregress
 from tfregress.layers import Affine, Standardize
 from tfregress.lessons import Options, Result, exact_optimum, lesson
 
 
-def half_mse(y: tf.Tensor, predicted: tf.Tensor) -> tf.Tensor:
-    return tf.square(predicted - y) / 2
+class ScaledPlane(keras.Model):
+    def __init__(self, xs: np.ndarray) -> None:
+        super().__init__()
+        self.scale = keras.layers.Normalization(mean=xs.mean(0), variance=xs.var(0, ddof=1))
+        self.scale.build(xs.shape)
+        self.plane = keras.layers.Dense(1, kernel_initializer="zeros")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return self.plane(self.scale(x))
+
+
+def descend(
+    model: keras.Model, xs: np.ndarray, ys: np.ndarray, rate: float, steps: int
+) -> list[float]:
+    x, y = tf.constant(xs, tf.float32), tf.constant(ys[:, None], tf.float32)
+    optimizer = keras.optimizers.SGD(rate)
+
+    @tf.function
+    def train_step() -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(x) - y)) / 2
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
+        return loss
+
+    return [float(train_step()) for _ in range(steps)]
+
+
+# Everything above is plain TensorFlow. From here tfregress checks it, and tries it unscaled too.
 
 
 @lesson(learning_rate=0.01, epochs=1000)
 def run(options: Options) -> Result:
-    data = prices(options)
+    data, rate = prices(options), options.learning_rate
     y = (data.y - data.y.mean()) / data.y.std(ddof=1)
-    rows = tfregress.batches(data.x, y)
+    plain = descend(ScaledPlane(data.x), data.x, y, rate, min(options.epochs, 1000))
 
     scale = Standardize().adapt(data.x, ddof=1)
     model = keras.Sequential([scale, Affine(kernel_initializer="zeros")])
-    optimizer = options.make_optimizer()
+    rows, optimizer = tfregress.batches(data.x, y), options.make_optimizer()
     trained = tfregress.train(model, rows, half_mse, optimizer, options.epochs, **options.loop)
 
-    runs: dict[str, object] = {f"scaled, rate {options.learning_rate:g}": trained}
+    runs: dict[str, object] = {f"scaled, rate {rate:g}": trained}
     quietly = replace(options, verbose=False).loop
-    for rate in (options.learning_rate, 1e-7):
-        unscaled, label = (
-            keras.Sequential([Affine(kernel_initializer="zeros")]),
-            f"unscaled, rate {rate:g}",
-        )
+    for other in (rate, 1e-7):
+        unscaled = keras.Sequential([Affine(kernel_initializer="zeros")])
+        label, optimizer = f"unscaled, rate {other:g}", options.make_optimizer(other)
         try:
-            optimizer = options.make_optimizer(rate)
             runs[label] = tfregress.train(
                 unscaled, rows, half_mse, optimizer, options.epochs, **quietly
             )
@@ -55,18 +82,17 @@ def run(options: Options) -> Result:
     price = served(np.array([[1650.0, 3.0]]))[0, 0]
 
     exact = exact_optimum(trained, data.x, y)
+    lowest = exact.loss if exact else None
     drawn = {
         "fit": figures.plane("Price against size and bedrooms", data, served),
-        "scaling": tfregress.plot_runs(
-            runs, "Scaling on against off", exact.loss if exact else None
-        ),
+        "scaling": tfregress.plot_runs(runs, "Scaling on against off", lowest),
     }
     note = f"size 1650 with 3 bedrooms: {price:,.3f}"
-    return Result(trained, data, drawn, exact, served, notes=[note])
+    return Result(trained, data, drawn, exact, served, notes=[note], plain=plain)
 
 
 if __name__ == "__main__":
     run.main()
 
-# Exercise: with scaling on, how high can the rate go, and how few --epochs then reach the optimum?
-# Can --optimizer adam do without the scaling?
+# Exercise: write a subclass of ScaledPlane with a method `dollars(x)`, which undoes the scaling of
+# y. Train it for 30 steps at rate 1. What does a house of 1,650 square feet and 3 bedrooms cost?

@@ -30,30 +30,36 @@ from tfregress.layers import Affine
 from tfregress.lessons import Options, Result, exact_optimum, lesson
 
 
-def by_hand(x: tf.Tensor, y: tf.Tensor, start: float, rate: float, steps: int) -> list[float]:
-    w, b = tf.Variable(start, dtype=tf.float64), tf.Variable(0, dtype=tf.float64)
+def descend(xs: np.ndarray, ys: np.ndarray, start: float, rate: float, steps: int) -> list[float]:
+    x, y = tf.constant(xs, tf.float32), tf.constant(ys, tf.float32)
+    w, b = tf.Variable(start), tf.Variable(0.0)
+    losses = []
     for _ in range(steps):
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(w * x + b - y))
         slope_w, slope_b = tape.gradient(loss, [w, b])
         w.assign_sub(rate * slope_w)
         b.assign_sub(rate * slope_b)
-    return [w.numpy(), b.numpy()]
+        losses.append(float(loss))
+    print(f"  by hand: w {w.numpy():.5g}, b {b.numpy():.5g}")
+    return losses
+
+
+# Everything above is plain TensorFlow. From here tfregress checks it, draws it and exports it.
+
+
+def points() -> Data:
+    random = np.random.RandomState(28)
+    x = np.linspace(0, 6, 1000) + random.normal(0, 2, 1000)
+    return Data.curve(x, 14 * x - 7 + random.normal(0, 5, 1000))
 
 
 @lesson(learning_rate=0.05, epochs=100)
 def run(options: Options) -> Result:
-    random = np.random.RandomState(28)
-    x = np.linspace(0, 6, 1000) + random.normal(0, 2, 1000)
-    data = Data.curve(x, 14 * x - 7 + random.normal(0, 5, 1000))
-    start = np.random.default_rng(options.seed).uniform(-1, 1)
+    data, start = points(), np.random.default_rng(options.seed).uniform(-1, 1)
+    plain = descend(data.x[:, 0], data.y, start, options.learning_rate, min(options.epochs, 1000))
 
-    w, b = by_hand(
-        tf.constant(x), tf.constant(data.y), start, options.learning_rate, options.epochs
-    )
-
-    # Keras has these parts ready. A layer holds w and b, and an optimizer does the `assign_sub`.
-    # `tfregress.train` is the loop: it takes the same steps, and keeps their history.
+    # `Affine` holds w and b in float64, and `tfregress.train` takes the same steps.
     model = keras.Sequential([Affine(kernel_initializer=keras.initializers.Constant(start))])
     rows, optimizer = tfregress.batches(data.x, data.y), options.make_optimizer()
     trained = tfregress.train(
@@ -61,15 +67,15 @@ def run(options: Options) -> Result:
     )
 
     exact = exact_optimum(trained, data.x, data.y)
-    drawn = {
-        "fit": figures.curve("A line through noisy points", data, model, exact),
-        "path": figures.cost_surface("The path of w and b down the cost", data, trained.history),
-    }
-    return Result(trained, data, drawn, exact, notes=[f"by hand: w [{w:.8g}], b {b:.8g}"])
+    drawn = {"fit": figures.curve("A line through noisy points", data, model, exact)}
+    if {"w", "b"} <= set(trained.history):  # A model with more weights has no such map.
+        title = "The path of w and b down the cost"
+        drawn["path"] = figures.cost_surface(title, data, trained.history)
+    return Result(trained, data, drawn, exact, plain=plain)
 
 
 if __name__ == "__main__":
     run.main()
 
-# Exercise: run this with --learning-rate 0.005,0.05,0.07 and open runs.png. Then find, to two
-# digits, the highest rate that does not diverge. What does path.png look like just below it?
+# Exercise: run this with --learning-rate 0.005,0.05,0.07 and open runs.png. Then call `descend` to
+# find, to two digits, the highest rate at which the loss still falls.

@@ -1,11 +1,11 @@
-"""A layer of one's own: a straight line through a parabola.
+"""`Dense` and an optimizer: a straight line through a parabola.
 
     model   ŷ = w·x + b
     loss    mean((ŷ − y)²) / 2,   for y = 1 + x²
 
-A Keras layer keeps its variables together with the arithmetic that uses them. `build` makes the
-variables once the input's shape is known, and `call` computes. The `Affine` of the first two
-lessons is such a layer. Without `step=`, `tfregress.train` takes the last lesson's step itself.
+Keras has the last lesson's parts ready. A `Dense` layer holds w and b, and computes x·w + b for a
+whole matrix of rows. It makes its variables at its first call, when it sees how many columns there
+are. An optimizer does the `assign_sub`, for all of a model's `trainable_variables` at once.
 
 Descent does its job here and the fit is still poor. The fault is in the model, not in the training.
 """
@@ -13,42 +13,48 @@ Descent does its job here and the fit is still poor. The fault is in the model, 
 import keras
 import numpy as np
 import tensorflow as tf
-from tfregress.experiments.kit import Data, figures
+from tfregress.experiments.kit import Data, figures, half_mse
 
 import tfregress
+from tfregress.layers import Affine
 from tfregress.lessons import Options, Result, exact_optimum, lesson
 
 
-class Line(keras.layers.Layer):
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        self.w = self.add_weight(name="w", shape=(input_shape[-1], 1), initializer="zeros")
-        self.b = self.add_weight(name="b", shape=(1,), initializer="zeros")
+def descend(xs: np.ndarray, ys: np.ndarray, rate: float, steps: int) -> list[float]:
+    x = tf.constant(xs, tf.float32)  # [rows, columns]
+    y = tf.constant(ys[:, None], tf.float32)  # [rows, 1], which is the shape of the model's output
+    model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+    optimizer = keras.optimizers.SGD(rate)
+    losses = []
+    for _ in range(steps):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(x) - y)) / 2
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
+        losses.append(float(loss))
+    return losses
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        return x @ self.w + self.b
 
-
-def half_mse(y: tf.Tensor, predicted: tf.Tensor) -> tf.Tensor:
-    """Each row's loss. `train` gives `y` the shape of `predicted`, and takes the mean."""
-    return tf.square(predicted - y) / 2
+# Everything above is plain TensorFlow. From here tfregress checks it, and runs the whole job.
 
 
 @lesson(learning_rate=1e-2, epochs=1000)
 def run(options: Options) -> Result:
     x = np.arange(20.0)
     data = Data.curve(x, 1 + x**2)
+    plain = descend(data.x, data.y, options.learning_rate, min(options.epochs, 100))
 
-    model = keras.Sequential([Line(dtype="float64")])
+    model = keras.Sequential([Affine(kernel_initializer="zeros")])
     rows, optimizer = tfregress.batches(data.x, data.y), options.make_optimizer()
     trained = tfregress.train(model, rows, half_mse, optimizer, options.epochs, **options.loop)
 
     exact = exact_optimum(trained, data.x, data.y)
     drawn = {"fit": figures.curve("Even the best line misses a parabola", data, model, exact)}
-    return Result(trained, data, drawn, exact)
+    return Result(trained, data, drawn, exact, plain=plain)
 
 
 if __name__ == "__main__":
     run.main()
 
-# Exercise: give Line a third weight c, and have it return c·x² + w·x + b. It diverges at this
-# rate. Why? Try the rate that the error suggests, with more --epochs.
+# Exercise: in `descend`, leave y as [rows] by dropping [:, None]. Nothing fails. What shape has
+# model(x) - y now, and which line does descent find?

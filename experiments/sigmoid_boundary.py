@@ -6,6 +6,9 @@
 A loss is any function of the targets and the outputs: the tape differentiates it with the rest.
 Take it from the logit z, since p rounds to 0 or 1 and its logarithm is then infinite.
 
+Why not descend on the share of wrong answers? A comparison has no slope, so the tape cannot follow
+it, and gives a gradient of `None`. So it does for NumPy's work, and for work done outside the tape.
+
 The TensorFlow 1 tutorial had these lines. Its loss lacks the (1 − y) term, so it can be lowered
 just by raising both outputs:
 
@@ -24,54 +27,65 @@ import tensorflow as tf
 from tfregress.experiments.kit import Data, figures
 
 import tfregress
+from tfregress.layers import Affine
 from tfregress.lessons import Options, Result, lesson
-
-
-class Logit(keras.layers.Layer):
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        self.w = self.add_weight(name="w", shape=(input_shape[-1],), initializer="zeros")
-        self.b = self.add_weight(name="b", shape=(), initializer="zeros")
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.linalg.matvec(x, self.w) + self.b
 
 
 def log_loss(y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(tf.nn.softplus(z) - y * z)
 
 
+def share_wrong(y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.abs(tf.cast(z > 0, tf.float32) - y))
+
+
+def descend(xs: np.ndarray, ys: np.ndarray, rate: float, steps: int) -> list[float]:
+    x, y = tf.constant(xs, tf.float32), tf.constant(ys[:, None], tf.float32)
+    model = keras.Sequential([keras.layers.Dense(1, kernel_initializer="zeros")])
+    optimizer = keras.optimizers.SGD(rate)
+
+    with tf.GradientTape() as tape:
+        wrong = share_wrong(y, model(x))
+    print(f"  gradients of the share wrong: {tape.gradient(wrong, model.trainable_variables)}")
+
+    @tf.function
+    def train_step() -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            loss = log_loss(y, model(x))
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
+        return loss
+
+    return [float(train_step()) for _ in range(steps)]
+
+
+# Everything above is plain TensorFlow. From here tfregress checks it, draws it and exports it.
+
+
 @lesson(learning_rate=0.01, epochs=50)
 def run(options: Options) -> Result:
     x = np.random.RandomState(28).normal(0, 2, (500, 2))
     data = Data(x, (x @ [5, 3] > 0).astype(np.float64), ("x1", "x2"), "label")
-    pipeline = tf.data.Dataset.from_tensor_slices((data.x, data.y)).batch(500)
+    plain = descend(data.x, data.y, options.learning_rate, min(options.epochs, 1000))
 
-    model, optimizer = keras.Sequential([Logit(dtype="float64")]), options.make_optimizer()
-
-    def step(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            loss = log_loss(y, model(x, training=True))
-        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
-        return loss
-
+    model = keras.Sequential([Affine(kernel_initializer="zeros")])
     trained = tfregress.train(
         model,
-        pipeline,
+        tfregress.batches(data.x, data.y),
         log_loss,
-        optimizer,
+        options.make_optimizer(),
         options.epochs,
-        step=step,
         metrics=["accuracy"],
-        validate_every=25,
+        validate_every=25,  # The epochs between two measurements of the accuracy.
         **options.loop,
     )
 
     drawn = {"fit": figures.boundary("The boundary is right, but the model is unsure", data, model)}
-    return Result(trained, data, drawn, classes=[0, 1])
+    return Result(trained, data, drawn, classes=[0, 1], plain=plain)
 
 
 if __name__ == "__main__":
     run.main()
 
-# Exercise: run with --epochs 5000. What happens to w, and to the bands of probability? Then try the
-# hinge loss, the mean of tf.nn.relu(1 - (2 * y - 1) * z), in the place of the log loss.
+# Exercise: make three more gradients that are None: one of a tf.constant, one through .numpy(), and
+# one of a loss that is computed after the `with` block. Then mend each.

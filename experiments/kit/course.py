@@ -43,6 +43,18 @@ def houses(options: Options) -> Data:
     return _table("houses.txt", ("size", "bedrooms", "floors", "age", "price"), standin, options)
 
 
+def chips(options: Options) -> Data:
+    def standin(rng: np.random.Generator) -> list[np.ndarray]:
+        radius, angle = np.sqrt(rng.uniform(0, 0.95, 118)), rng.uniform(0, 2 * np.pi, 118)
+        passed = radius + rng.normal(0, 0.15, 118) < 0.68
+        return [0.1 + radius * np.cos(angle), 0.17 + radius * np.sin(angle), 1.0 * passed]
+
+    data = _table("ex2data2.txt", ("test1", "test2", "passed"), standin, options)
+    if not np.isin(data.y, [0, 1]).all():
+        raise DataError(f"The last column of {data.origin['source']} must hold only 0 and 1.")
+    return data
+
+
 def _table(
     name: str,
     columns: tuple[str, ...],

@@ -14,6 +14,7 @@ from .data import Data
 
 if TYPE_CHECKING:
     from tfregress.lessons.optimum import Optimum
+    from tfregress.training.run import TrainingRun
 
 #: Takes `[rows, columns]` and gives each row's output, as a Keras model does.
 Model: TypeAlias = Callable[[np.ndarray], Any]
@@ -99,6 +100,43 @@ def boundary(title: str, data: Data, model: Model) -> Figure:
             axes.plot(*data.x[data.y == label].T, ".", color=color, label=f"label {label}")
         axes.set(xlabel=data.names[0], ylabel=data.names[1], aspect="equal")
         axes.legend(frameon=True, loc="upper right")
+    return figure
+
+
+def boundaries(
+    title: str, training: Data, held_out: Data, runs: Mapping[str, "TrainingRun"]
+) -> Figure:
+    """Draw where each run's model gives label 1, with filled training points and open others."""
+    points = np.vstack([training.x, held_out.x])
+    grid = np.meshgrid(*np.linspace(points.min(axis=0) - 0.1, points.max(axis=0) + 0.1, 200).T)
+    with plots.slide(title, len(runs), sharey=True) as (figure, row):
+        for axes, (name, run) in zip(row, runs.items(), strict=True):
+            logits = _over(grid, run.model)
+            axes.contourf(*grid, logits > 0, [0.5, 1], colors="darkred", alpha=0.12)
+            axes.contour(*grid, logits, [0], colors="black", linewidths=1.5)
+            for label, color in enumerate(["navy", "darkred"]):
+                for rows, kind, fill in [
+                    (training, "training", color),
+                    (held_out, "held out", "w"),
+                ]:
+                    style = {"color": color, "markerfacecolor": fill, "label": f"{label}, {kind}"}
+                    axes.plot(*rows.x[rows.y == label].T, "o", **style)
+            axes.set(xlabel=training.names[0], title=name)
+        row[0].set_ylabel(training.names[1])
+        figure.legend(handles=row[0].lines, loc="outside lower center", ncols=4)
+    return figure
+
+
+def learning_curves(title: str, runs: Mapping[str, "TrainingRun"]) -> Figure:
+    """Draw each run's training and validation loss, on one scale."""
+    with plots.slide(title, len(runs), sharey=True) as (figure, row):
+        for axes, (name, run) in zip(row, runs.items(), strict=True):
+            history = run.history.set_index("epoch")
+            axes.plot(history["loss"], label="training")
+            axes.plot(history["val_loss"].dropna(), "--", label="validation")
+            axes.set(xlabel="epoch", title=name)
+        row[0].set(ylabel="loss, with any penalty", ylim=(0, None))
+        row[-1].legend()
     return figure
 
 

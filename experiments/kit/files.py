@@ -31,6 +31,10 @@ DOWNLOADS = {
         f"{_NOTES}/ex1-linear regression",
         "c19f8051a03d4b73be5bb9a60ace1c2f24adba2947cc0028e0f184d5680d4d21",
     ),
+    "ex2data2.txt": (
+        f"{_NOTES}/ex2-logistic regression",
+        "5d1fb3eca1b6328375375f5da8980f3458f1c727da4c1ca6e9163fc23b6ddcbc",
+    ),
     "ex3data1.mat": (f"{_NOTES}/ex3-neural network", "371bd0c099fe5f471d01cab15aec6cb2c458f567"),
     "houses.txt": (_LABS, "e95f64a0c312dcdaa77b21423d4afb2ab0af6da7e176e2c0736638fc283edeb6"),
 }

@@ -4,8 +4,9 @@ import difflib
 import importlib
 import importlib.util
 import math
-import runpy
+import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
@@ -74,9 +75,18 @@ def _find(name: str | Lesson) -> Lesson:
         return name
     if name in TITLES:
         return importlib.import_module(f"tfregress.experiments.{name}").run
-    if not isinstance(found := runpy.run_path(name).get("run"), Lesson):
+    if not isinstance(found := getattr(_import_file(name), "run", None), Lesson):
         raise SettingError(f"{name} has no function called run that is marked with @lesson.")
     return found
+
+
+def _import_file(path: str) -> ModuleType:
+    """Keep the file among the modules, where AutoGraph looks for a function's source."""
+    spec = importlib.util.spec_from_file_location(f"lesson_{Path(path).stem}", path)
+    assert spec is not None and spec.loader is not None
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _check_name(name: str | Lesson) -> None:

@@ -30,6 +30,8 @@ class Result:
         served: The model to export, if that is not the one that was trained.
         classes: The labels, if the model's outputs are their logits.
         notes: Lines to print under the result.
+        plain: The loss of each of the first epochs, from the lesson's plain TensorFlow. The runner
+            says whether they are those of `run`.
     """
 
     run: "TrainingRun"
@@ -39,6 +41,7 @@ class Result:
     served: "keras.Model | None" = None
     classes: Sequence[int] | None = None
     notes: Sequence[str] = ()
+    plain: Sequence[float] = ()
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,9 @@ from tfregress.runs.record import Line, Record
 from tfregress.solvers.history import StopReason
 from tfregress.training.snapshots import read
 
+#: Plain TensorFlow works in float32, so over many steps its loss strays this far.
+_FLOAT32_DRIFT = 1e-3
+
 
 @dataclass(frozen=True)
 class Runner:
@@ -29,7 +32,8 @@ class Runner:
 
     Attributes:
         changes: The `Options` that differ from the recipe's.
-        rates, optimizers: Each pair of them is tried, and the run with the lowest loss is exported.
+        rates, optimizers: Each pair of them is tried, and the best run is exported: that with the
+            lowest validation loss or, without validation, the lowest loss.
     """
 
     changes: dict[str, Any]
@@ -53,6 +57,7 @@ class Runner:
             raise SettingError(f"{lesson.name} generates its own data, so --data does not apply.")
         lines = [
             origin.get("note", f"data: {origin['source']}, {len(result.data.y):,} rows"),
+            *([_check_plain(result, options)] if result.plain else []),
             f"descent: {_describe(read(run.model.trainable_variables), run.scores)}",
             *([f"exact:   {_describe(exact.weights, {'loss': exact.loss})}"] if exact else []),
             *result.notes,
@@ -101,16 +106,18 @@ class Runner:
             try:
                 results[label] = lesson(**vars(options) | {"verbose": False})
                 runs[label] = results[label].run
-                print(f"  {label}: loss {runs[label].scores['loss']:.6g}", flush=True)
+                measure = "val_loss" if "val_loss" in runs[label].scores else "loss"
+                print(f"  {label}: {measure} {runs[label].scores[measure]:.6g}", flush=True)
             except DivergenceError as error:
                 runs[label] = error
                 print(f"  {label}: {error}", flush=True)
         if not results:
             raise DivergenceError("Every run diverged, so there is nothing to export.")
-        best = min(results, key=lambda label: results[label].run.scores["loss"])
-        print(f"  the lowest loss is that of {best}; runs.png shows them all")
-        exact, title = results[best].exact, f"{lesson.name}: the loss of each run"
-        curves = plots.plot_runs(runs, title, exact.loss if exact else None)
+        best = min(results, key=lambda label: results[label].run.scores[measure])
+        print(f"  the lowest {measure} is that of {best}; runs.png shows them all")
+        exact, name = results[best].exact, "loss" if measure == "loss" else "validation loss"
+        optimum = exact.loss if exact and measure == "loss" else None
+        curves = plots.plot_runs(runs, f"{lesson.name}: the {name} of each run", optimum, measure)
         return variants[best], results[best], {"runs": curves}
 
     def _export(
@@ -138,6 +145,21 @@ class Runner:
         model, data = result.served or run.model, result.data
         examples = Examples(batch=tf.constant(data.x[:32]), columns=data.names, target=data.target)
         return export_network(model, examples, run.history, record.to_json(), parent, figures)
+
+
+def _check_plain(result: Result, options: Options) -> str:
+    """Say whether the lesson's plain TensorFlow had the losses that the run had."""
+    # With one batch an epoch, the history has the loss of step k in the row of epoch k - 1.
+    history = result.run.history.set_index("epoch")["loss"]
+    is_early = result.run.batch_size is None and history.index[0] == 0
+    expected = history.loc[0 if is_early else 1 :].to_numpy()[: len(result.plain)]
+    plain = np.array(result.plain[: len(expected)])
+    text = f"plain:   loss {plain[-1]:.6g} in epoch {len(plain):,}"
+    if options.optimizer.lower() != "sgd":
+        return f"{text}, by plain descent and not by {options.optimizer}"
+    if np.allclose(plain, expected, rtol=_FLOAT32_DRIFT, atol=0):
+        return f"{text}; tfregress has the same losses"
+    return f"{text}; this DIFFERS from tfregress, which has {expected[-1]:.6g} there"
 
 
 def _as_line(weights: list[np.ndarray]) -> Line | None:

@@ -43,7 +43,8 @@ def pipeline(file: Path, seed: int) -> tf.data.Dataset:
 
 def descend(dataset: tf.data.Dataset, xs: np.ndarray, rate: float, epochs: int) -> list[float]:
     scale = keras.layers.Normalization(mean=xs.mean(0), variance=xs.var(0, ddof=1))
-    model = keras.Sequential([scale, keras.layers.Dense(1, kernel_initializer="zeros")])
+    dense = keras.layers.Dense(1, kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((2,)), scale, dense])
     mse, optimizer = keras.losses.MeanSquaredError(), keras.optimizers.SGD(rate)
 
     @tf.function

@@ -73,8 +73,7 @@ def run(options: Options) -> Result:
             options.make_optimizer(),
             options.epochs,
             validation=tfregress.batches(other.x, other.y),
-            metrics=["accuracy"],
-            validate_every=50,
+            validate_every=10,
             **options.loop,
         )
 

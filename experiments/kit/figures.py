@@ -122,6 +122,7 @@ def boundaries(
                     style = {"color": color, "markerfacecolor": fill, "label": f"{label}, {kind}"}
                     axes.plot(*rows.x[rows.y == label].T, "o", **style)
             axes.set(xlabel=training.names[0], title=name)
+            axes.locator_params(nbins=5)
         row[0].set_ylabel(training.names[1])
         figure.legend(handles=row[0].lines, loc="outside lower center", ncols=4)
     return figure
@@ -131,10 +132,11 @@ def learning_curves(title: str, runs: Mapping[str, "TrainingRun"]) -> Figure:
     """Draw each run's training and validation loss, on one scale."""
     with plots.slide(title, len(runs), sharey=True) as (figure, row):
         for axes, (name, run) in zip(row, runs.items(), strict=True):
-            history = run.history.set_index("epoch")
+            history = run.history.set_index("epoch").loc[1:].dropna(subset="val_loss")
             axes.plot(history["loss"], label="training")
-            axes.plot(history["val_loss"].dropna(), "--", label="validation")
-            axes.set(xlabel="epoch", title=name)
+            axes.plot(history["val_loss"], "--", label="validation")
+            axes.set(xlabel="epoch", xscale="log", title=name)
+            axes.xaxis.set_major_formatter("{x:,.0f}")
         row[0].set(ylabel="loss, with any penalty", ylim=(0, None))
         row[-1].legend()
     return figure

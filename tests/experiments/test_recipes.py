@@ -2,11 +2,15 @@
 
 import functools
 import importlib
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from tests.loop.models import numpy_descent
 from tfregress import batches
@@ -15,7 +19,11 @@ assert_close = functools.partial(assert_allclose, rtol=1e-6, atol=1e-8)
 
 
 def train(name, **options):
-    return importlib.import_module(f"tfregress.experiments.{name}").run(**options)
+    result = importlib.import_module(f"tfregress.experiments.{name}").run(**options)
+    first = 1 if result.run.batch_size else 0  # A full step's loss is from before its epoch.
+    epochs = range(first, first + len(result.plain))
+    assert_allclose(result.plain, result.run.history.set_index("epoch")["loss"][epochs], 1e-3)
+    return result
 
 
 def weights(result):
@@ -78,6 +86,24 @@ def test_frameworks():
     assert len(result.notes) >= 6
     for row in result.notes[1:]:
         assert "1.00727930 0.00810967 0.00461947" in row
+
+
+def test_frameworks_claims_the_same_steps_only_for_plain_descent():
+    figure = train("frameworks", optimizer="adam", epochs=3).figures["frameworks"]
+    assert figure.get_suptitle() == "tfregress with adam, and the others with plain descent"
+
+
+def test_overfitting_and_its_cure(data_dir):
+    result = train("overfitting", data_dir=data_dir)
+    steps = PolynomialFeatures(6, include_bias=False), StandardScaler()
+    penalised = LogisticRegression(C=1 / (0.03 * len(result.data.y)), tol=1e-10, max_iter=1000)
+    peer = make_pipeline(*steps, penalised).fit(result.data.x, result.data.y)
+    assert_allclose(
+        result.run.model(result.data.x)[:, 0], peer.decision_function(result.data.x), atol=1e-4
+    )
+    own, held_out = map(float, re.findall(r"loss ([\d.]+)", result.notes[0]))
+    assert own < result.run.scores["loss"]
+    assert held_out > 1.3 * result.run.scores["val_loss"]
 
 
 @pytest.mark.parametrize(

@@ -9,18 +9,19 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from tfregress.experiments import TITLES
 
 from tests.processes import ROOT, python, run
 from tfregress import LinearRegressor, load
+from tfregress.experiments import TITLES
 
 
-def test_all_fourteen_run_without_any_data(command):
+def test_all_fifteen_run_without_any_data(command):
     out = command("run", "--epochs", 2).out
     standins = {
         path.name.removesuffix("-standin") for path in Path("saved_models").glob("*-standin")
     }
-    assert len(standins) == out.count("STAND-IN") == out.count("--download") == 7
+    assert len(standins) == out.count("STAND-IN") == out.count("--download") == 8
+    assert out.count("tfregress has the same losses") == len(TITLES) - 1  # One has a table.
     for name in TITLES:
         folder = Path("saved_models", name + "-standin" * (name in standins), "1")
         record = json.loads((folder / "run.json").read_bytes())
@@ -129,6 +130,50 @@ def test_a_copy_with_a_hidden_layer_is_exported_as_it_is(command):
     command("run", "mine.py", "--epochs", 2)
     assert "Dense" in command("show", "saved_models/mine-standin").out
     assert load("saved_models/mine-standin").predict(np.zeros((2, 784))).shape == (2, 10)
+
+
+def test_a_regularizer_that_is_added_to_a_lesson_is_applied(command):
+    def kernel(regularizer):
+        changed_copy("mnist_softmax", 'dtype="float32")', f'dtype="float32", {regularizer})')
+        out = command("run", "mine.py", "--epochs", 3).out
+        return np.linalg.norm(load("saved_models/mine-standin").coef_), "DIFFERS" in out
+
+    (free, _), (held, differs) = kernel(""), kernel("kernel_regularizer=keras.regularizers.L2(5)")
+    assert held < free / 3
+    assert differs  # The plain TensorFlow above it has no such penalty.
+
+
+def test_a_hidden_layer_in_the_first_lesson(command):
+    changed_copy(
+        "noisy_line", "Sequential([Affine(", 'Sequential([keras.layers.Dense(4, "tanh"), Affine('
+    )
+    command("run", "mine.py", "--learning-rate", 0.001)
+    assert {path.name for path in Path("saved_models/mine/1").glob("*.png")} == {
+        "fit.png",
+        "loss.png",
+    }
+
+
+def test_with_validation_the_best_rate_is_the_best_there(command):
+    changed_copy("overfitting", "ALPHA = 0.03", "ALPHA = 0")
+    out = command("run", "mine.py", "--learning-rate", "0.02,2", "--epochs", 500).out
+    record = json.loads(Path("saved_models/mine-standin/1/run.json").read_bytes())
+    losses = [float(loss) for loss in re.findall(r"rate [\d.]+: val_loss (\S+)", out)]
+    assert record["metrics"]["val_loss"] == pytest.approx(losses[0], rel=1e-5) != losses[1]
+    assert record["settings"]["solver"]["learning_rate"] == 0.02
+
+
+def test_a_lesson_in_a_file_maps_in_silence_and_a_clone_needs_no_editable_install(tmp_path):
+    script = """
+        import sys
+        sys.meta_path[:] = [each for each in sys.meta_path if "editable" not in repr(each)]
+        import experiments.noisy_line, tfregress.cli
+        tfregress.cli.main()
+    """
+    lesson = tmp_path / "mine.py"
+    lesson.write_bytes((ROOT / "experiments/house_prices_sgd.py").read_bytes())
+    done = python(script, "run", lesson, "--epochs", 2, "--out", tmp_path, cwd=ROOT)
+    assert (done.stderr, "exported" in done.stdout) == ("", True)
 
 
 @pytest.mark.parametrize("name", TITLES)

@@ -77,7 +77,7 @@ def _processes(sides: dict[str, list[str]]) -> list[Row]:
 
 
 JOBS = {
-    "`tfregress run`, all fourteen on real data (target: 90 s, 2 GB)": lessons,
+    "`tfregress run`, all the lessons on real data (target: 90 s, 2 GB)": lessons,
     "commands": commands,
     "`load`": loading,
     "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 2,500/s)": server,

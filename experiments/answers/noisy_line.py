@@ -1,15 +1,15 @@
-"""The highest rate is 0.069.
+"""The highest rate is 0.060.
 
 Each step multiplies the error along the steepest direction by 1 − rate·L, where L is the loss's
 curvature there. Past a rate of 2 / L that factor is below −1, so each step overshoots by more than
-the last. Here L is about 29.
+the last. Here L is about 33.
 """
 
 from tfregress.experiments.noisy_line import descend, points
 
 
 def answer() -> float:
-    data, thousandths = points(), 60
+    data, thousandths = points(), 55
 
     def still_falls(rate: float) -> bool:
         losses = descend(data.x[:, 0], data.y, 0.0, rate, 100)

@@ -13,7 +13,7 @@ from tfregress.experiments import TITLES
 def check_noisy_line(rate):
     design = np.column_stack([points().x, np.ones(1000)])
     limit = 2 / np.linalg.eigvalsh(2 * design.T @ design / 1000).max()
-    assert limit - 0.001 < rate == 0.069 < limit
+    assert limit - 0.001 < rate == 0.060 < limit
 
 
 def check_quadratic_as_line(found):

@@ -1,4 +1,4 @@
-"""The committed run folders are format 1 as released. They must open in every later release."""
+"""The committed lessons open whole: today's, and some that the first release wrote."""
 
 import json
 
@@ -11,7 +11,8 @@ from tfregress.experiments import TITLES
 from tests.processes import ROOT, python
 from tfregress import load
 
-MODELS = ROOT / "saved_models"
+CURRENT, FIRST = ROOT / "saved_models", ROOT / "tests/export/format_1_lessons"
+FOLDERS = [*(CURRENT / name / "1" for name in TITLES), *sorted(FIRST.glob("*/1"))]
 TENSORFLOW_ALONE = """
     import json, sys
     import tensorflow as tf
@@ -29,24 +30,31 @@ TENSORFLOW_ALONE = """
 
 @pytest.fixture(scope="module")
 def served():
-    out = python(TENSORFLOW_ALONE, *(MODELS / name / "1" for name in TITLES)).stdout
-    return dict(zip(TITLES, json.loads(out), strict=True))
+    out = python(TENSORFLOW_ALONE, *FOLDERS).stdout
+    return dict(zip(FOLDERS, json.loads(out), strict=True))
 
 
-@pytest.mark.parametrize("name", TITLES)
-def test_each_opens_whole_and_answers_alike(served, name):
-    model = load(MODELS / name / "1")
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: "/".join(path.parts[-3:-1]))
+def test_each_opens_whole_and_answers_alike(served, folder):
+    model = load(folder)
     row = np.full((1, model.n_features_in_), 3.0)
-    logits = keras.saving.load_model(MODELS / name / "1/model.keras")(row)
+    logits = keras.saving.load_model(folder / "model.keras")(row)
     assert not model.run_.record.data["standin"]
     assert model.history_["step"].iloc[-1] == model.history_["step"].max() >= 50
-    assert_allclose(served[name], getattr(model, "predict_proba", model.predict)(row), atol=1e-12)
+    assert_allclose(served[folder], getattr(model, "predict_proba", model.predict)(row), atol=1e-12)
     assert_allclose(
         np.ravel(logits), getattr(model, "decision_function", model.predict)(row).ravel()
     )
 
 
-def test_they_answer_in_the_targets_own_units(served):
-    assert_allclose(load(MODELS / "house_prices/1").predict([[1650, 3]]), 293_251.858)
-    assert_allclose(served["population_profit"], 3 * 1.1930336 - 3.8957808, rtol=1e-6)
-    assert_allclose(served["quadratic_feature"], 9 * 1.002765 + 0.370147, rtol=1e-6)
+@pytest.mark.parametrize("models", [CURRENT, FIRST], ids=["current", "format 1"])
+def test_they_answer_in_the_targets_own_units(served, models):
+    assert_allclose(load(models / "house_prices/1").predict([[1650, 3]]), 293_251.858)
+    assert_allclose(served[models / "population_profit/1"], 3 * 1.1930336 - 3.8957808, rtol=1e-6)
+    assert_allclose(served[models / "quadratic_feature/1"], 9 * 1.002765 + 0.370147, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", TITLES)
+def test_the_current_ones_have_their_reports_and_figures(name):
+    files = {path.name for path in (CURRENT / name / "1").iterdir()}
+    assert {"report.html", "loss.png"} < files

@@ -6,10 +6,10 @@ import keras
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tfregress.experiments import TITLES
 
 from tests.processes import ROOT, python
 from tfregress import load
+from tfregress.experiments import TITLES
 
 CURRENT, FIRST = ROOT / "saved_models", ROOT / "tests/export/format_1_lessons"
 FOLDERS = [*(CURRENT / name / "1" for name in TITLES), *sorted(FIRST.glob("*/1"))]

@@ -72,12 +72,13 @@ class Comparison:
 
 def compare_with_keras(loop: Loop, data: Data) -> Comparison:
     """Repeat a loop's run on both sides, and leave the model as it was."""
-    step, trainer, planned = replace(loop.step, tracked=()), loop.trainer, loop.epochs_run
+    step, trainer = replace(loop.step, tracked=()), loop.trainer
+    planned = loop.epoch - loop.plan.initial_epoch
     if step.replicas.count > 1:
         raise SettingError("The comparison with Keras fit is for a run on one device.")
     if step.own is not None and (step.compiled.loss is None or step.optimizer is None):
         raise SettingError("To compare a step of your own with Keras fit, give train its loss too.")
-    if not (loop.guard and planned and loop.feed.steps):
+    if not (loop.has_begun and planned > 0 and loop.feed.steps):
         raise SettingError("The run has no whole epoch, so there is nothing to compare.")
     for_loop, for_keras, epochs, steps = _replay(loop, data, planned)
     # XLA draws other random numbers, so a model with dropout is compiled on both sides or neither.

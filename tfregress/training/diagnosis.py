@@ -24,57 +24,52 @@ class Failure:
 
     Attributes:
         step: How many steps came before it.
-        epoch, batch: Its place, counted from 1.
         first_loss, loss: The loss at the start, and there.
-        is_sudden: Whether numbers stopped being finite there, without the loss having run away.
+        place: Its batch and epoch, if numbers stopped being finite before the loss had run away.
         had_nan: Whether that batch held NaN or an infinity.
-        rate: The learning rate at the time, if the run has one optimizer.
     """
 
     step: int
-    epoch: int
-    batch: int
     first_loss: float
     loss: float
-    is_sudden: bool
-    had_nan: bool
-    rate: float | None
+    place: str | None = None
+    had_nan: bool = False
 
 
 def explain(
-    failure: Failure, step: Step, feed: Feed, score: Callable[[], float] | None
+    failure: Failure, rate: float | None, step: Step, feed: Feed, score: Callable[[], float] | None
 ) -> TFRegressError:
     """Return the error for a run whose model has its last good weights again.
 
     Args:
+        rate: The learning rate at the failure, if the run has one optimizer.
         score: Gives the loss on all the data, if the model's loss can be computed by itself.
     """
-    place = f"batch {failure.batch:,} of epoch {failure.epoch:,}"
-    kept = "The model has its last good weights."
-    if failure.is_sudden and failure.had_nan:
+    place, kept = failure.place, "The model has its last good weights."
+    if failure.had_nan:
         return DataError(f"There are NaN or infinities in the data, in {place}. {kept}")
-    advice = (failure.rate or 0) / 3
+    advice = (rate or 0) / 3
     if score is not None:
         batches = feed.spread(BATCHES_FOR_A_RATE)
-        if failure.is_sudden and not math.isfinite(score()):
+        if place and not math.isfinite(score()):
             return DataError(
                 f"The loss is not finite in {place}, and the learning rate is not the cause. Look "
                 f"for labels outside the model's classes, or a loss that takes log(0). {kept}"
             )
         gradients = (part for batch in batches for part in gradients_on(step, batch))
-        if failure.is_sudden and not all(np.isfinite(g).all() for g in gradients):
+        if place and not all(np.isfinite(part).all() for part in gradients):
             return DataError(
                 "The loss is finite, but its gradient is not. Look for a square root, a power or "
                 f"a logarithm that is taken at 0. {kept}"
             )
         advice = min(advice, stable_rate(step, batches))
     change = f"the loss went from {failure.first_loss:.4g} to {failure.loss:.4g}"
-    if failure.is_sudden and not (failure.first_loss and math.isinf(failure.loss)):
+    if place and not math.isinf(failure.loss):
         change = "its values are no longer finite"
     cure = "Lower the learning rate."
-    if failure.rate:
+    if rate:
         cure = (
-            f"The learning rate {failure.rate:.3g} is too high for this data; try {advice:.1g}, "
+            f"The learning rate {rate:.3g} is too high for this data; try {advice:.1g}, "
             "or standardise the columns."
         )
     return DivergenceError(f"Gradient descent diverged at step {failure.step:,}: {change}. {cure}")

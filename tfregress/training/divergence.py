@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.training.diagnosis import loss_of_zero, losses_on
+from tfregress.training.diagnosis import Failure, loss_of_zero, losses_on
 from tfregress.training.feeds import Feed
 from tfregress.training.optimizers import is_plain
 from tfregress.training.snapshots import Snapshot, preserved
@@ -90,6 +90,14 @@ class Guard:
     def has_finite_weights(self) -> bool:
         return Snapshot(self._step.model.trainable_variables).is_finite
 
+    @property
+    def moved_nothing(self) -> bool:
+        """Whether epochs have run, and have left every weight as it was."""
+        weights = self._step.model.trainable_weights
+        if not weights or self.latest is self.start:
+            return False
+        return self.start.still_holds(weights) and self.latest.still_holds(weights)
+
     def judge(
         self, losses: np.ndarray, means: np.ndarray, replay: Callable[[], Callable[[range], None]]
     ) -> int:
@@ -125,10 +133,26 @@ class Guard:
         base = self.first_loss if at_first else self.base
         return past(max(base, self.zero_loss)) if past(base).any() else past(base)
 
-    def first_bad(self, losses: np.ndarray) -> int:
-        """Find the step at which an epoch went wrong."""
-        bad = self.ran_away(losses, at_first=True)
-        return int(bad.argmax()) if bad.any() else len(losses) - 1
+    def failure_in(
+        self, losses: np.ndarray, length: int, sound: int, steps: int, epochs: int
+    ) -> Failure:
+        """Find the step at which the latest call went wrong.
+
+        Args:
+            losses: Those of its steps, which make up epochs of this `length`.
+            sound: How many of those epochs went well.
+            steps, epochs: How many came before the call.
+        """
+        bad = self.ran_away(losses[sound * length :][:length], at_first=True)
+        step = sound * length + (int(bad.argmax()) if bad.any() else length - 1)
+        loss = losses[step]
+        if math.isfinite(loss) and bad.any():
+            return Failure(steps + step, self.first_loss, loss)
+        # A NaN may reach the weights without showing in its own batch's loss.
+        spoiled = [near for near in (step - 1, step) if near >= 0 and self._feed.had_nan(near)]
+        step = spoiled[0] if spoiled else step
+        place = f"batch {step % length + 1:,} of epoch {epochs + step // length + 1:,}"
+        return Failure(steps + step, self.first_loss, loss, place, had_nan=bool(spoiled))
 
     def verdict(self, loss: float, is_exact: bool) -> tuple[str, float, float]:
         """Judge the final weights, which the history cannot always show, as in a run of one epoch.
@@ -155,6 +179,10 @@ class Guard:
         must_fall = is_exact and is_plain(self._step.optimizer)
         has_diverged = must_fall or not is_within(end, _LIMIT_AT_THE_END, start)
         return "diverged" if has_diverged else "higher", start, end
+
+    def keep_finite(self) -> None:
+        if not self.has_finite_weights:
+            self.go_back()
 
     def go_back(self) -> None:
         """Give the model and the optimizer the state after the last good epoch.

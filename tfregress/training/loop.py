@@ -13,22 +13,20 @@ import pandas as pd
 
 from tfregress.errors import DataError, SettingError, check_counts
 from tfregress.rows.runtime import Arrays, Runtime
-from tfregress.solvers.history import History, StopReason
+from tfregress.solvers.history import StopReason
 from tfregress.training import internals
 from tfregress.training.diagnosis import Failure, explain
 from tfregress.training.divergence import Guard
 from tfregress.training.feeds import Feed
 from tfregress.training.hooks import Epochs, end_epoch
+from tfregress.training.logbook import Logbook
 from tfregress.training.optimizers import rate_of
 from tfregress.training.programs import Program
-from tfregress.training.records import Logs, Records, as_numbers
+from tfregress.training.records import Logs, as_numbers
 from tfregress.training.settings import unwrap_numpy_scalars
 from tfregress.training.snapshots import Snapshot, read, write
-from tfregress.training.step import weight_names
 from tfregress.training.stopping import EarlyStopping
 from tfregress.training.trainer import Trainer
-
-_PRINTED_LINES = 10
 
 
 @dataclass(frozen=True)
@@ -69,23 +67,28 @@ class Outcome(NamedTuple):
 
 
 class Loop:
-    """One run: its epoch, its history, and the guard against divergence."""
+    """One run.
+
+    Attributes:
+        logs: The latest epoch's logs, with the metrics and the validation if it was a check.
+        first_rate: The learning rate at the first step.
+    """
+
+    #: These are there once the step has been traced.
+    guard: Guard
+    first_rate: float | None
 
     def __init__(self, trainer: Trainer, feed: Feed, plan: Plan, runtime: Runtime) -> None:
         self.trainer, self.feed, self.plan, self.runtime = trainer, feed, plan, runtime
         self.step, self.model = trainer.step, trainer.step.model
         self.stopping = EarlyStopping(self.model, plan.patience, plan.min_delta)
-        self.history, self.stop = History(), StopReason.INTERRUPTED
-        self.epoch = self.steps = 0
-        #: The latest epoch's logs, with the metrics and the validation if it was a check.
+        lag = int(plan.score is not None and feed.steps == 1)
+        say = plan.say if runtime.team.rank == 0 else None
+        self.logbook = Logbook(plan.epochs, self.step.tracked, lag, say)
+        self.epoch, self.steps, self.stop = 0, 0, StopReason.INTERRUPTED
         self.logs: Logs = {}
-        self._logged: dict[str, Any] = {}
-        self.guard: Guard | None = None
-        self.first_rate: float | None = None
         # Keras's logs come from metrics, which must start afresh in each epoch.
         self._measures_all = self.step.as_keras or self.step.has_train_step
-        # With one batch an epoch, a step's loss is that of the previous epoch's weights.
-        self._lag = int(plan.score is not None and feed.steps == 1)
         self._program: Program | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -101,11 +104,7 @@ class Loop:
         with self._cleanup:
             if not self.step.as_keras:  # `fit` traces the step only when callbacks have begun.
                 self._prepare()
-            try:
-                stop, names, values, *state = self.runtime.journal.remember(compute)
-            finally:
-                if self.guard and not self.guard.has_finite_weights:
-                    self.guard.go_back()
+            stop, names, values, *state = self.runtime.journal.remember(compute)
             if state and not self.epoch:
                 self._restore(state)
         self.stop = StopReason(stop)
@@ -115,30 +114,11 @@ class Loop:
     @property
     def outcome(self) -> Outcome:
         """The run so far."""
-        frame = self.history.to_frame() if self.history else pd.DataFrame(columns=["step", "epoch"])
-        frame = frame.astype({"step": np.int64, "epoch": np.int64})
-        first = [name for name in ("step", "epoch", "loss") if name in frame]
-        return Outcome(
-            frame[list(dict.fromkeys([*first, *frame]))], self.stop, as_numbers(self.logs)
-        )
+        return Outcome(self.logbook.frame, self.stop, as_numbers(self.logs))
 
     @property
-    def epochs_run(self) -> int:
-        return max(self.epoch - self.plan.initial_epoch, 0)
-
-    @property
-    def logged(self) -> list[str]:
-        """The names of what the steps report."""
-        return list(self._logged)
-
-    @property
-    def moved_nothing(self) -> bool:
-        """Whether a step that the user wrote has left every weight as it was."""
-        is_own = self.step.own is not None or self.step.has_train_step
-        weights = self.model.trainable_weights
-        if not (is_own and weights and self.guard and self.steps):
-            return False
-        return self.guard.start.still_holds(weights) and self.guard.latest.still_holds(weights)
+    def has_begun(self) -> bool:
+        return self._program is not None
 
     def _prepare(self) -> Program:
         """Trace the step and set the guard, unless that has been done."""
@@ -147,15 +127,15 @@ class Loop:
         step, plan = self.step, self.plan
         step.build(self.feed.sample())
         # The program must ask at each step only if some epochs are measured and others are not.
-        has_metrics = step.has_metrics
-        is_mixed = has_metrics and not self._measures_all and plan.validate_every > 1
+        is_mixed = step.has_metrics and not self._measures_all and plan.validate_every > 1
+        measure = None if is_mixed else step.has_metrics
         epochs, may_move = plan.epochs - plan.initial_epoch, plan.callbacks is None
-        self._program = self._cleanup.enter_context(
-            self.trainer.prepared(self.feed, epochs, None if is_mixed else has_metrics, may_move)
-        )
+        preparing = self.trainer.prepared(self.feed, epochs, measure, may_move)
+        program = self._cleanup.enter_context(preparing)
         self.guard, self.first_rate = Guard(step, self.feed), rate_of(step.optimizer)
-        self._train_function = self.model.train_function
-        return self._program
+        self._cleanup.callback(self.guard.keep_finite)
+        self._program, self._train_function = program, self.model.train_function
+        return program
 
     @property
     def _period(self) -> int:
@@ -171,7 +151,9 @@ class Loop:
             self._restore(kept)
             self.feed.skip(self.epoch)
         elif plan.score:
-            self._score_start(plan.score)
+            scores = self._apart(plan.score) | self._validate_apart()
+            self.guard.begin_at(float(scores.get("loss", math.nan)))
+            self.logbook.add_start(scores)
         vars(self.model)["stop_training"], is_over = False, False
         callbacks.on_train_begin()
         if first := internals.restored_epoch(self.model) or plan.initial_epoch:
@@ -183,28 +165,17 @@ class Loop:
             if not is_over and self.epoch < plan.epochs:
                 self.runtime.journal.keep(self._state)
         optimizer = self.step.optimizer
-        if self.guard and optimizer and optimizer.built:
+        if self.has_begun and optimizer and optimizer.built:
             optimizer.finalize_variable_values(self.model.trainable_weights)
         callbacks.on_train_end(self.logs or None)
         self.stop = StopReason.EARLY_STOP if is_over else StopReason.EPOCHS
-        if self.guard and self.logs:
-            self._finish(self.guard)
-
-    def _score_start(self, score: Callable[[], Logs]) -> None:
-        assert self.guard is not None
-        with self.step.unseen():
-            scores = as_numbers(score() | (self.plan.validate(None) if self.plan.validate else {}))
-        self.guard.begin_at(scores.get("loss", math.nan))
-        weights = np.concatenate([[], *map(np.ravel, read(self.step.tracked))])
-        self.history.record(0, epoch=0, **scores, **self._named(weights))
-        if not self._lag:
-            self._print(0, scores)
+        if self.has_begun and self.logs:
+            self._finish()
 
     def _advance(self, callbacks: keras.callbacks.Callback) -> bool:
         """Run up to the next epoch that Python must see. Tell whether the loss has stalled."""
-        plan, before = self.plan, self.logs
+        plan, before, has_metrics = self.plan, self.logs, self.step.has_metrics
         due = min((self.epoch // self._period + 1) * self._period, plan.epochs)
-        has_metrics = self.step.has_metrics
         measure = self._measures_all or (has_metrics and due == self.epoch + 1)
         if measure:
             self.model.reset_metrics()
@@ -213,25 +184,24 @@ class Loop:
         # The metrics cover the epoch before a check, so that epoch runs by itself.
         room = 1 if plan.callbacks or measure else due - self.epoch - has_metrics
         count = min(room, self.feed.most_epochs(epochs.job))
-        means = self._record(self._take_steps(epochs, count), epochs, count)
+        self._take_steps(epochs, count)
+        means = self._record(epochs, count)
 
         self.logs = {name: float(values[-1]) for name, values in means.items()}
         if measure:
             self.logs = self.runtime.team.watch(lambda: epochs.logs)
-            self.history.record(self.steps - self._lag, **as_numbers(self.logs))
+            self.logbook.add_from_steps(self.steps, as_numbers(self.logs))
         recorded = as_numbers(self.logs)
-        self._logged |= recorded
         if self.epoch == due:
             self.logs |= self._validate()
-        self._print_some(count, means, before)
+        self.logbook.print_some(self.epoch, means, self.logs, before, count)
         if plan.callbacks:
             self.logs = end_epoch(plan.callbacks, self.epoch - 1, self.logs)
-        later = as_numbers(self.logs).items()
-        self.history.record(self.steps, **{k: v for k, v in later if v != recorded.get(k)})
+        added = {k: value for k, value in as_numbers(self.logs).items() if value != recorded.get(k)}
+        self.logbook.add(self.steps, added)
         return self.epoch == due and self._has_stalled() and self.epoch < plan.epochs
 
-    def _take_steps(self, epochs: Epochs, count: int) -> Records:
-        assert self.guard is not None
+    def _take_steps(self, epochs: Epochs, count: int) -> None:
         if self.model.train_function is not self._train_function:
             raise SettingError(
                 "A callback made a new train_function, which tfregress cannot follow. Stop the "
@@ -244,32 +214,22 @@ class Loop:
                 self.runtime.progress.steps_done(self.steps + epochs.steps, total, latest)
                 if self.guard.is_lost(records.losses):
                     break
-        return epochs.records
 
-    def _record(self, records: Records, epochs: Epochs, count: int) -> dict[str, np.ndarray]:
+    def _record(self, epochs: Epochs, count: int) -> dict[str, np.ndarray]:
         """Put some epochs in the history, and return their means. Raise if one went wrong."""
-        assert self.guard is not None
+        records = epochs.records
         losses, length = records.losses, len(records) // count
         replay = functools.partial(self.feed.replay, epochs.job)
         sound = self.guard.judge(losses, records.means(losses, count), replay)
-        kept = min(sound + 1, count)
-        means = {name: records.means(v, count)[:kept] for name, v in records.of_batch.items()}
-        ends = length * np.arange(1, kept + 1)
-        weights = self._named(records.weights[ends - 1].T)
+        numbers = np.arange(1, min(sound + 1, count) + 1)
+        ends = self.steps + length * numbers
+        self.logbook.add_epochs(ends, self.epoch + numbers, records.weights[length * numbers - 1])
+        means = {k: records.means(each, count)[: len(ends)] for k, each in records.of_batch.items()}
         if not self.step.as_keras:
-            self.history.record(self.steps + ends - self._lag, **means)
-        self.history.record(self.steps + ends, epoch=self.epoch + ends // length, **weights)
+            self.logbook.add_from_steps(ends, means)
         # A callback that has stopped the run, such as `TerminateOnNaN`, has dealt with it.
         if sound < count and not self.model.stop_training:
-            at = self.guard.first_bad(losses[sound * length :][:length])
-            step, loss = sound * length + at, losses[sound * length + at]
-            is_sudden = not (math.isfinite(loss) and self.guard.ran_away(loss, at_first=True))
-            # A NaN may reach the weights without showing in its own batch's loss.
-            spoiled = [near for near in (step - 1, step) if near >= 0 and self.feed.had_nan(near)]
-            step = spoiled[0] if spoiled and is_sudden else step
-            self.epoch += step // length + 1
-            self.steps += step
-            self._fail(self.guard.first_loss, loss, step % length + 1, is_sudden, bool(spoiled))
+            self._fail(self.guard.failure_in(losses, length, sound, self.steps, self.epoch))
         self.epoch, self.steps = self.epoch + count, self.steps + len(records)
         return means
 
@@ -289,32 +249,31 @@ class Loop:
             raise SettingError("patience needs a value called loss, and the step returns none.")
         return self.stopping.should_stop(loss)
 
-    def _finish(self, guard: Guard) -> None:
-        plan = self.plan
-        if plan.score and self._lag:
+    def _finish(self) -> None:
+        """Settle the final weights, score them if they have changed, and judge them."""
+        plan, guard, lag = self.plan, self.guard, self.logbook.lag
+        if plan.score and lag:
             self.logs |= self._apart(plan.score)
-            self.history.record(self.steps, **as_numbers(self.logs))
-            self._print(self.epoch, self.logs)
+            self.logbook.add(self.steps, self.logs)
+            self.logbook.print(self.epoch, self.logs)
         if "val_loss" in self.logs:
             self.stopping.restore(self.logs["val_loss"])
-        if not guard.has_finite_weights:
-            guard.go_back()
+        guard.keep_finite()
         has_changed = not guard.latest.still_holds(self.model.trainable_weights)
-        if plan.validate and has_changed:
-            self.logs |= self._apart(functools.partial(plan.validate, None))
-        if plan.score and (has_changed or not self._lag):
+        if has_changed:
+            self.logs |= self._validate_apart()
+        if plan.score and (has_changed or not lag):
             self.logs |= self._apart(plan.score)
         if (loss := as_numbers(self.logs).get("loss")) is None:
             return
-        if self.step.as_keras:
-            # `fit` goes on through a spike, as Keras does, but does not end in one.
-            is_in_spike = math.isfinite(loss) and guard.ran_away(np.array(loss))
-            if is_in_spike and not has_changed and self.stop is StopReason.EPOCHS:
-                self._fail(guard.first_loss, loss)
-            return
-        verdict, start, end = guard.verdict(loss, is_exact=bool(self._lag))
+        if not self.step.as_keras:
+            verdict, start, loss = guard.verdict(loss, is_exact=bool(lag))
+        else:  # `fit` goes on through a spike, as Keras does, but does not end in one.
+            is_left_there = self.stop is StopReason.EPOCHS and not has_changed
+            is_in_spike = is_left_there and math.isfinite(loss) and guard.ran_away(np.array(loss))
+            verdict, start = "diverged" if is_in_spike else "lower", guard.first_loss
         if verdict == "diverged":
-            self._fail(start, end)
+            self._fail(Failure(self.steps, start, loss))
         if verdict == "higher":
             self.stop = StopReason.WORSE
 
@@ -323,55 +282,36 @@ class Loop:
         with self.step.unseen():
             return score()
 
-    def _fail(
-        self, start: float, end: float, batch: int = 0, is_sudden: bool = False, nan: bool = False
-    ) -> NoReturn:
-        assert self.guard is not None
-        rate = None if self.step.has_train_step else rate_of(self.step.optimizer)
-        failure = Failure(self.steps, self.epoch, batch, start, end, is_sudden, nan, rate)
-        self.guard.go_back()
-        self.stop, self.logs = StopReason.DIVERGED, {}
+    def _validate_apart(self) -> Logs:
+        validate = self.plan.validate
+        return self._apart(lambda: validate(None)) if validate else {}
 
+    def _fail(self, failure: Failure) -> NoReturn:
         def score() -> float:
+            if self.feed.steps is None:  # The data may never end.
+                return 0
             return float(
                 self._apart(lambda: self.trainer.score(self.feed.in_order())).get("loss", 0)
             )
 
-        error: Any = explain(failure, self.step, self.feed, score if self.guard.can_look else None)
-        history = self.outcome.history
-        error.history = history.dropna(subset=list(history)[2:3])
+        rate = None if self.step.has_train_step else rate_of(self.step.optimizer)
+        self.guard.go_back()
+        self.stop, self.logs = StopReason.DIVERGED, {}
+        error = explain(failure, rate, self.step, self.feed, score if self.guard.can_look else None)
+        history = self.logbook.frame
+        vars(error)["history"] = history.dropna(subset=list(history)[2:3])
         raise error
 
-    def _named(self, weights: np.ndarray) -> dict[str, Any]:
-        return dict(zip(weight_names(self.step.tracked), weights, strict=True))
-
-    def _print_some(self, count: int, means: dict[str, np.ndarray], before: Logs) -> None:
-        """Print those of the latest epochs that are a tenth of the run apart."""
-        epochs = np.arange(self.epoch - count, self.epoch) + 1 - self._lag
-        every = math.ceil(self.plan.epochs / _PRINTED_LINES)
-        scored = {self.epoch: self.logs, self.epoch - count: before}
-        for at in np.flatnonzero((epochs % every == 0) | (epochs == self.plan.epochs)):
-            own = {name: values[at] for name, values in means.items()}
-            self._print(epochs[at], scored.get(epochs[at], {}) | own)
-
-    def _print(self, epoch: int, logs: Logs) -> None:
-        if self.plan.say and self.runtime.team.rank == 0:
-            values = (f"{name} {value:.6g}" for name, value in as_numbers(logs).items())
-            width = len(f"{self.plan.epochs:,}")
-            self.plan.say(f"  epoch {epoch:{width},}: {', '.join(values)}")
-
     def _state(self) -> Arrays:
-        assert self.guard is not None
-        frame = self.outcome.history
+        frame = self.logbook.frame
         numbers = [self.epoch, self.steps, self.guard.first_loss, self.guard.base]
         table = list(frame), frame.to_numpy(np.float64)
         return numbers, *table, *read(self.step.state), *self.stopping.state
 
     def _restore(self, state: Sequence[Any]) -> None:
-        assert self.guard is not None
         (epoch, steps, self.guard.first_loss, self.guard.base), names, table, *values = state
         self.epoch, self.steps = int(epoch), int(steps)
-        self.history.record(table[:, 0], **dict(zip(names[1:], table[:, 1:].T, strict=True)))
+        self.logbook.restore(names, table)
         write(variables := self.step.state, values[: len(variables)])
         self.stopping.state = tuple(values[len(variables) :])
         self.guard.latest = Snapshot(variables)

@@ -64,7 +64,7 @@ class TrainingRun:
         try:
             loop.run()
         except (KeyboardInterrupt, TFRegressError, tf.errors.OpError) as error:
-            if loop.guard is not None:
+            if loop.has_begun:
                 run = cls(loop, data, time.perf_counter() - started)
                 vars(error).update(run=run, history=getattr(error, "history", run.history))
                 if not loop.step.as_keras:
@@ -77,7 +77,8 @@ class TrainingRun:
         run = cls(loop, data, time.perf_counter() - started)
         if run.stop.failed:
             warnings.warn(f"The descent {run.stop.value}.", TFRegressWarning, stacklevel=3)
-        if loop.moved_nothing:
+        is_own = loop.step.own is not None or loop.step.has_train_step
+        if is_own and loop.has_begun and loop.guard.moved_nothing:
             warnings.warn(
                 "The step changed none of the model's weights. It should pass their gradients to "
                 "optimizer.apply.",
@@ -122,7 +123,7 @@ class TrainingRun:
         """
         from tfregress.reports.plots import history_curves  # Matplotlib is slow to import.
 
-        metrics = [name for name in self._loop.logged if not name.endswith("loss")]
+        metrics = [name for name in self._loop.logbook.step_names if not name.endswith("loss")]
         return history_curves(self.history, "epoch", metrics, optimum)
 
     def compare_with_keras(self) -> Comparison:
@@ -215,7 +216,7 @@ class TrainingRun:
 
     def _optimizer_settings(self) -> dict[str, Any]:
         """Give the rate at the start or, for a schedule, its highest."""
-        if self.optimizer is None or not self.optimizer.built:  # Then the step has its own.
+        if not (self._loop.has_begun and self.optimizer and self.optimizer.built):
             return {}
         settings = {"optimizer": type(self.optimizer).__name__}
         if (schedule := schedule_of(self.optimizer)) is None:

@@ -199,16 +199,3 @@ def _if(wanted: Any, measure: Callable[[], Logs]) -> Logs:
         return logs
 
     return tf.cond(wanted, measured, lambda: dict.fromkeys(logs, tf.zeros([], tf.float64)))
-
-
-def weight_names(weights: Sequence[keras.Variable]) -> list[str]:
-    """Name each number: `w1`, `w2` and `b` for a kernel and a bias, or else by its variable."""
-    names = [{"kernel": "w", "bias": "b"}.get(weight.name, weight.name) for weight in weights]
-    if len(set(names)) < len(names):
-        names = [f"{weight.path}_" for weight in weights]
-    sizes = [math.prod(weight.shape) for weight in weights]
-    return [
-        name.removesuffix("_") if size == 1 else f"{name}{index + 1}"
-        for name, size in zip(names, sizes, strict=True)
-        for index in range(size)
-    ]

@@ -380,6 +380,19 @@ def tensorflows_random_numbers_and_a_short_last_batch():
     return compiled(model), dict(x=X, y=Y, validation_split=0.1)
 
 
+class Counting(keras.Sequential):
+    def train_step(self, data):
+        return super().train_step(data) | {"rate": self.optimizer.learning_rate}
+
+
+@program
+def a_step_that_adds_to_logs_with_a_value_for_each_class():
+    never = keras.initializers.Constant([0, 0, -np.inf])  # The third class is masked.
+    model = Counting([keras.Input((4,)), layers.Dense(3, "softmax", bias_initializer=never)])
+    metrics = [keras.metrics.F1Score(name="f1")]
+    return compiled(model, metrics=metrics), dict(x=X, y=np.eye(3)[LABELS % 2])
+
+
 # Other data
 
 

@@ -1,5 +1,7 @@
 """Callbacks get from `tfregress.fit` the calls that they get from `model.fit`."""
 
+import pickle
+
 import keras
 import pytest
 
@@ -117,6 +119,11 @@ class OwnFunction(keras.Sequential):
         return super().make_train_function(force)
 
 
+class OwnEvaluation(keras.Sequential):
+    def evaluate(self, *arguments, **options):
+        return super().evaluate(*arguments, **options) | {"more": 1}
+
+
 def test_what_cannot_match_keras_is_refused_by_name():
     with pytest.raises(TFRegressError, match="compile"):
         tfregress.fit(dense(1), X, Y)
@@ -127,3 +134,22 @@ def test_what_cannot_match_keras_is_refused_by_name():
     (model := OwnFunction([keras.layers.Dense(1)])).compile("sgd", "mse")
     with pytest.raises(TFRegressError, match="make_train_function"):
         tfregress.fit(model, X, Y)
+    (model := OwnEvaluation([keras.layers.Dense(1)])).compile("sgd", "mse")
+    with pytest.raises(TFRegressError, match="evaluate"):
+        tfregress.fit(model, X, Y, validation_split=0.1)
+
+
+def test_a_stop_at_the_start_of_an_epoch_takes_the_step_that_keras_takes():
+    def steps(fit):
+        model = compiled()
+        stop = lambda epoch, logs: setattr(model, "stop_training", epoch == 1)  # noqa: E731
+        fit(model, X, Y, 8, 3, 0, [keras.callbacks.LambdaCallback(on_epoch_begin=stop)])
+        return int(model.optimizer.iterations)
+
+    assert steps(tfregress.fit) == steps(keras.Model.fit)
+
+
+def test_the_history_can_be_pickled():
+    history = tfregress.fit(compiled(), X, Y, verbose=0)
+    copy = pickle.loads(pickle.dumps(history))
+    assert (copy.history, copy.run.scores) == (history.history, history.run.scores)

@@ -151,3 +151,24 @@ def test_a_gan_that_blows_up_keeps_finite_weights():
         by_fit(model, sliced(X), epochs=9)
     assert np.isfinite(flat(model)).all()
     assert len(model.history.history["d_loss"]) == 3
+
+
+def test_a_loss_that_a_callback_warms_up_has_not_diverged():
+    def fitted(fit):
+        model, share = compiled(), tf.Variable(1e-6)
+        model.compile(SGD(0.02), lambda y, output: share * (y - output) ** 2)
+        warm = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: share.assign(1.0))
+        fit(model, sliced(X, Y), epochs=2, callbacks=[warm], shuffle=False, verbose=0)
+        return flat(model)
+
+    assert_allclose(fitted(tfregress.fit), fitted(keras.Model.fit), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The step changed none")
+def test_runs_without_a_loss_or_a_whole_epoch_export(tmp_path):
+    model = compiled()
+    run = tfregress.train(model, sliced(X), epochs=2, step=lambda x: {"size": tf.norm(x)})
+    assert (run.export(tmp_path) / "loss.png").exists()
+    with pytest.raises(TFRegressError, match="NaN") as caught:
+        by_fit(model, sliced(X, np.nan * Y))
+    assert_allclose(tfregress.load(caught.value.run.export(tmp_path)).predict(X), model(X), 1e-5)

@@ -108,6 +108,14 @@ def gather(tensors: Batch, positions: tf.Tensor) -> Batch:
     return tf.nest.map_structure(lambda tensor: tf.gather(tensor, positions), tensors)
 
 
+def unpacked(optional: tf.experimental.Optional) -> Batch:
+    """Return an iterator's batch. Keras puts an empty `Optional` for an input of `None`."""
+    return tf.nest.map_structure(
+        lambda field: None if isinstance(field, tf.experimental.Optional) else field,
+        optional.get_value(),
+    )
+
+
 def rows_in(batch: Batch) -> tf.Tensor:
     first = next(field for field in tf.nest.flatten(batch) if field is not None)
     return tf.cast(tf.shape(first)[0], tf.int32)

@@ -4,12 +4,13 @@ import math
 import warnings
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from tfregress.errors import DataError, TFRegressWarning
 from tfregress.rows.threads import cores
-from tfregress.training.batching import Batch, lean_options, nbytes, repeated, rows_in
+from tfregress.training.batching import Batch, lean_options, nbytes, repeated, rows_in, unpacked
 from tfregress.training.feeds import Calls, Feed, Job
 from tfregress.training.internals import has_stateful_stage
 from tfregress.training.records import Records
@@ -21,8 +22,9 @@ def check_dataset(dataset: Any, name: str, cure: str | None) -> None:
     """Refuse a Dataset of single rows. Refuse one that never ends too, if there is a `cure`."""
     if not isinstance(dataset, tf.data.Dataset):
         return
-    specs = tf.nest.flatten(dataset.element_spec)
-    if any(isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0 for spec in specs):
+    x, y, _ = keras.utils.unpack_x_y_sample_weight(dataset.element_spec)
+    firsts = [tf.nest.flatten(part)[0] for part in (x, y)]
+    if any(isinstance(spec, tf.TensorSpec) and spec.shape.rank == 0 for spec in firsts):
         raise DataError(f"{name} gives single rows. Call its batch method.")
     if cure and dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise DataError(f"{name} never ends. Leave out repeat, or {cure}.")
@@ -55,7 +57,7 @@ class DatasetFeed(Feed):
 
     def sample(self) -> Batch:
         if self._sample is None:
-            self._sample = self._begin_epoch().get_value()
+            self._sample = unpacked(self._begin_epoch())
         return self._sample
 
     def spread(self, count: int) -> list[Batch]:

@@ -88,7 +88,12 @@ class Guard:
 
     @property
     def has_finite_weights(self) -> bool:
-        return Snapshot(self._step.model.trainable_variables).is_finite
+        return self._is_finite(Snapshot(self._step.model.trainable_variables))
+
+    def _is_finite(self, state: Snapshot) -> bool:
+        """A weight may be infinite from the start, to mask a logit."""
+        count = state.not_finite
+        return not count or count <= self.start.not_finite
 
     @property
     def moved_nothing(self) -> bool:
@@ -108,12 +113,12 @@ class Guard:
             self.begin_at(np.fmin(means[0], _LIMIT_ON_THE_WAY**2 * first_steps))
             self.first_loss = losses[0]
         before, self.latest = self.latest, Snapshot(self._step.state)
-        sound = np.ones(len(means), bool)
+        sound, is_finite = np.ones(len(means), bool), self._is_finite(self.latest)
         if self._trusts_the_loss:
             sound = ~self.ran_away(means)
-        elif not self.latest.is_finite:
+        elif not is_finite:
             sound = np.isfinite(means)
-        sound[-1] &= self.latest.is_finite
+        sound[-1] &= is_finite
         count = len(means) if sound.all() else int(sound.argmin())
 
         lowest = np.fmin.accumulate(np.append(self._lowest, means[:count]))
@@ -189,7 +194,7 @@ class Guard:
 
         That epoch's last step may be the one that went wrong, and then the state before it counts.
         """
-        states = [state for state in self._around_the_good_epoch() if state.is_finite]
+        states = [state for state in self._around_the_good_epoch() if self._is_finite(state)]
         states.append(self.start)
         if self.can_look and len(states) > 1:
             losses = self._losses_of(states)
@@ -215,7 +220,8 @@ class Guard:
         batches, losses = self._feed.spread(_BATCHES_TO_JUDGE), []
         with preserved(self._step.state):
             for state in states:
-                state.restore()
+                # Other variables may belong to the loss, which a callback can change as it goes.
+                state.restore(only=self._step.model.weights)
                 losses.append(losses_on(self._step, batches))
         usable = np.isfinite(losses[-1])
         with np.errstate(invalid="ignore", over="ignore"):

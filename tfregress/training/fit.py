@@ -87,6 +87,8 @@ def fit(
     trainer = Trainer(Step(Compiled.of(model), as_keras=True, replicas=replicas))
     validate = validate_at = None
     if validation_data is not None:
+        if overrides(model, "evaluate"):
+            raise SettingError("The model has its own evaluate, which only model.fit validates by.")
         size = validation_batch_size or batch_size
         held_data, held = _read(model, unpack(validation_data), size, validation_steps)
         check_dataset(held_data, "validation_data", None if held.steps else "pass validation_steps")

@@ -48,6 +48,8 @@ class Epochs:
         self._step, self._callbacks, self._phase = step, callbacks, phase
         listed = callbacks.callbacks if callbacks else []
         is_stepwise = any(_acts_on_batches(callback, phase) for callback in listed)
+        if phase == "train" and callbacks and step.model.stop_training:
+            is_stepwise = True  # Keras takes one more step, and then sees that it is to stop.
         stride = step.model.steps_per_execution if is_stepwise else None
         self.job = Job(program, measure, stride, lambda: self._hook("begin", self.steps))
         self.steps, self._calls = 0, list[Records]()

@@ -68,11 +68,6 @@ def compiled_metrics(model: keras.Model) -> keras.Metric | None:
     return model._compile_metrics
 
 
-def epoch_logs(model: keras.Model, last: dict[str, Any]) -> dict[str, Any]:
-    """Return the metrics' results if the last step logged just those, and else its own logs."""
-    return dict(model._get_metrics_result_or_logs(last))
-
-
 def build(model: keras.Model, batch: Any) -> None:
     """Make the weights, metrics and optimizer state that are missing, without running anything."""
     model._symbolic_build(data_batch=batch)

@@ -266,15 +266,15 @@ class Loop:
             self.logs |= self._apart(plan.score)
         if (loss := as_numbers(self.logs).get("loss")) is None:
             return
-        if not self.step.as_keras:
-            verdict, start, loss = guard.verdict(loss, is_exact=bool(lag))
-        else:  # `fit` goes on through a spike, as Keras does, but does not end in one.
+        if self.step.as_keras:  # `fit` goes on through a spike, but does not end in one.
             is_left_there = self.stop is StopReason.EPOCHS and not has_changed
-            is_in_spike = is_left_there and math.isfinite(loss) and guard.ran_away(np.array(loss))
-            verdict, start = "diverged" if is_in_spike else "lower", guard.first_loss
+            is_in_spike = math.isfinite(loss) and guard.ran_away(np.array(loss))
+            if not (is_left_there and is_in_spike and guard.can_look):
+                return
+        verdict, start, loss = guard.verdict(loss, is_exact=bool(lag))
         if verdict == "diverged":
             self._fail(Failure(self.steps, start, loss))
-        if verdict == "higher":
+        if verdict == "higher" and not self.step.as_keras:
             self.stop = StopReason.WORSE
 
     def _apart(self, score: Callable[[], Logs]) -> Logs:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfregress.training.batching import Batch, gather, holds_nan, rows_in
+from tfregress.training.batching import Batch, gather, holds_nan, rows_in, unpacked
 from tfregress.training.records import Names, Records
 
 Mode: TypeAlias = Literal["xla", "graph", "eager"]
@@ -264,7 +264,7 @@ class Program:
         nothing = tf.experimental.Optional.empty(iterator.element_spec)
 
         def take_step(step: Any, upcoming: Any, records: Any, flags: Any) -> tuple[Any, ...]:
-            batch = upcoming.get_value()
+            batch = unpacked(upcoming)
             record = self._step_of_any_size(batch, size, measure)
             upcoming = tf.cond(step + 1 < most, iterator.get_next_as_optional, lambda: nothing)
             with tf.device("CPU:0"):

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from keras.utils import unpack_x_y_sample_weight as unpack
 
-from tfregress.errors import TFRegressError, TFRegressWarning
+from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
 from tfregress.export.network_writer import Examples, export_network
 from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
@@ -87,6 +87,10 @@ class TrainingRun:
             )
         return run
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy has the attributes above, without the data and the compiled loop."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
     def __repr__(self) -> str:
         scores = ", ".join(f"{name} {value:.6g}" for name, value in self.scores.items())
         steps = self._last("step")
@@ -121,10 +125,17 @@ class TrainingRun:
         Args:
             optimum: The lowest possible loss, to mark on the figure.
         """
-        from tfregress.reports.plots import history_curves  # Matplotlib is slow to import.
+        # Matplotlib is slow to import.
+        from tfregress.reports.plots import history_curves, loss_curves
 
-        metrics = [name for name in self._loop.logbook.step_names if not name.endswith("loss")]
-        return history_curves(self.history, "epoch", metrics, optimum)
+        names = list(self._loop.logbook.step_names)
+        metrics = [name for name in names if not name.endswith("loss")]
+        if metrics != names:
+            return history_curves(self.history, "epoch", metrics, optimum)
+        if not names:
+            raise SettingError("The run has logged nothing, so there is nothing to draw.")
+        curves = {name: self.history.set_index("epoch")[name].dropna() for name in names}
+        return loss_curves(curves, "epoch", "What the step reports as training goes on")
 
     def compare_with_keras(self) -> Comparison:
         """Train again from the same start, by the loop and by Keras `fit`, on the same batches.
@@ -158,11 +169,14 @@ class TrainingRun:
         """
         if self._loop.runtime.team.rank:
             return None
-        figures = {"loss": self.plot(), **(figures or {})}
+        if np.isfinite(self.history[list(self._loop.logbook.step_names)]).any(axis=None):
+            figures = {"loss": self.plot(), **(figures or {})}
         examples = self._examples() if model in (None, self.model) else Examples()
         served = self.model if model is None else model
         with self._step.compiled.applied():
-            return export_network(served, examples, self.history, self.record, Path(path), figures)
+            return export_network(
+                served, examples, self.history, self.record, Path(path), figures or {}
+            )
 
     def write_tensorboard(self, folder: str | os.PathLike[str]) -> None:
         """Write the history and the graph of one step for TensorBoard, which must be installed.

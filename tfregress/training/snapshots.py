@@ -22,14 +22,17 @@ class Snapshot:
     def __init__(self, variables: Sequence[Any]) -> None:
         self._variables, self._values = variables, read(variables)
 
-    def restore(self) -> None:
-        write(self._variables, self._values)
+    def restore(self, only: Sequence[Any] | None = None) -> None:
+        chosen = set(map(id, self._variables if only is None else only))
+        for variable, value in zip(self._variables, self._values, strict=True):
+            if id(variable) in chosen:
+                variable.assign(value)
 
     @property
-    def is_finite(self) -> bool:
-        """Whether the trainable ones were finite."""
+    def not_finite(self) -> int:
+        """How many trainable numbers were NaN or infinite."""
         pairs = zip(self._variables, self._values, strict=True)
-        return all(np.isfinite(value).all() for variable, value in pairs if variable.trainable)
+        return sum(int((~np.isfinite(value)).sum()) for own, value in pairs if own.trainable)
 
     def still_holds(self, among: Sequence[Any]) -> bool:
         """Tell whether some of its variables still have those values."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras.utils import unpack_x_y_sample_weight as unpack
 
@@ -135,9 +136,13 @@ class Step:
     def final_logs(self, so_far: Logs) -> Logs:
         """Return the metrics at the end of an epoch, given the logs of its last step."""
         metrics = internals.compiled_metrics(self.model)
-        if metrics is not None and metrics.built and set(so_far) == set(metrics.result()):
+        if self.own is not None and metrics is not None and "loss" not in so_far:
             return metrics.result()
-        return internals.epoch_logs(self.model, so_far)
+        results = self.model.get_metrics_result()
+        if set(results) == set(so_far):  # Otherwise Keras keeps the last step's own logs.
+            return results
+        # A step's record holds only the mean of a metric that has several values.
+        return so_far | {k: value for k, value in results.items() if k in so_far and np.ndim(value)}
 
     @property
     def variables(self) -> list[keras.Variable]:

@@ -15,6 +15,7 @@ from tfregress.families.gamma import Gamma
 from tfregress.families.negative_binomial import NegativeBinomial
 from tfregress.families.poisson import Poisson
 from tfregress.families.tweedie import Tweedie
+from tfregress.reports import plots
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 
@@ -52,6 +53,23 @@ def test_calibration(rng):
     chance = model.predict_proba(X)[:, 1]
     expected = calibration.calibration_curve(y, chance, n_bins=10, strategy="quantile")
     assert_allclose([means["actual"], means["predicted"]], expected)
+
+
+@pytest.mark.parametrize("role", ["exposure", "offset"])
+@pytest.mark.parametrize("family", ["poisson", "tweedie:1.5"])
+def test_calibration_with_an_exposure_is_of_rates(rng, family, role):
+    x, years = rng.normal(size=1000), np.exp(rng.normal(0, 2, 1000))
+    frame = pd.DataFrame({"x": x, "years": years if role == "exposure" else np.log(years)})
+    claims = pd.Series(rng.poisson(years * np.exp(0.3 * x)), name="claims")
+    model = LinearRegressor(family=family, **{role: "years"}).fit(frame, claims)
+    rows = pd.DataFrame({"actual": claims, "predicted": model.predict(frame), "years": years})
+    sums, means = rows.groupby(pd.qcut(x, 10)).sum(), model.run_.census.checks.calibration
+    for side in "actual", "predicted":
+        assert_allclose(means[side], sums[side] / sums["years"])
+    unit = "years" if role == "exposure" else "exp(years)"
+    assert f"Rates are per unit of {unit}." in model._repr_html_()
+    (axes,) = plots.calibration(means, "claims").axes
+    assert axes.get_xlabel() == f"predicted claims per unit of {unit}"
 
 
 def test_a_regressions_scores_and_residuals(rng):

@@ -90,8 +90,24 @@ def _regression(
     return {
         "residuals": {"kind": kind, "log": is_log, "trend": trend} | density(along, values, weight),
         "quantiles": normal_quantiles(standardised, weight),
-        "calibration": {} if is_quantile else means_by_tenth(predicted, target, weight),
+        "calibration": {} if is_quantile else _calibration(predictor, rows, predicted),
     }
+
+
+def _calibration(predictor: Predictor, rows: Block, predicted: np.ndarray) -> Summary:
+    """Give `means_by_tenth` of the target, or of its rate `per` unit of an exposure.
+
+    Sorted by their predicted counts, rows would fall into groups by exposure and not by risk.
+    """
+    schema, family = predictor.schema, predictor.family
+    if rows.offset is None or family.link != "log":
+        return means_by_tenth(predicted, rows.target, rows.weight)
+    exposure, unexposed = np.exp(rows.offset), Source.of_block(replace(rows, offset=None))
+    eta = np.concatenate([*unexposed.cut_for(predictor.basis.made).each(predictor.block_eta)])
+    rate = np.asarray(family.mean(eta[:, 0]))
+    means = means_by_tenth(rate, rows.target / exposure, rows.weight * exposure)
+    factors = [schema.exposure, schema.offset and f"exp({schema.offset})"]
+    return means and means | {"per": " * ".join(filter(None, factors))}
 
 
 def _classification(

@@ -29,8 +29,10 @@ def regression_cards(checks: Checks, target: str) -> list[str]:
         ends = np.concatenate(
             [means["predicted"], means["actual"] - reach, means["actual"] + reach]
         )
-        x, y = (scales.around(ends, f"mean {side} {target}") for side in ("predicted", "actual"))
-        cards.append(_calibration([means], x, y))
+        what = "mean {} {}" if "per" not in means else "{} rate of {}"
+        x, y = (scales.around(ends, what.format(side, target)) for side in ("predicted", "actual"))
+        key = f"Rates are per unit of {text.cut(means['per'])}." if "per" in means else ""
+        cards.append(_calibration([means], x, y, markup.aside(key)))
     return cards
 
 

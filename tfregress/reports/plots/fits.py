@@ -52,14 +52,18 @@ def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
 def calibration(means: Summary, target: str) -> Figure:
     """Draw the mean target against the mean prediction, for each tenth of the predictions.
 
-    The bars reach two standard errors of the mean target to either side.
+    With an exposure both are rates. The bars reach two standard errors to either side.
     """
     expected, actual, errors = (np.array(means[name]) for name in ("predicted", "actual", "error"))
     with canvas() as (figure, axes):
         axes.plot(expected, expected, color="C1", label="actual = predicted")
         axes.errorbar(expected, actual, 2 * errors, fmt="o", label="a tenth of the rows")
         axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.set(xlabel=f"mean predicted {plain(target)}", ylabel="mean actual")
+        if "per" in means:
+            rate = f"{within(plain(target), 20)} per unit of {within(plain(means['per']), 20)}"
+            axes.set(xlabel=f"predicted {rate}", ylabel="actual rate")
+        else:
+            axes.set(xlabel=f"mean predicted {plain(target)}", ylabel="mean actual")
         axes.legend()
     return figure
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tfregress import LinearRegressor
+from tfregress import LinearClassifier, LinearRegressor
 from tfregress.reports import text
 from tfregress.reports.effects import Effects
 from tfregress.reports.report import report
@@ -33,6 +33,33 @@ def test_a_smooth_effect_is_summed_up_by_its_extremes(rng):
     ends = list(map(float, re.fullmatch("from (.*) to (.*)", curve.meaning).groups()))
     assert [*ends, curve.coef] == pytest.approx([np.pi / 2, 3 * np.pi / 2, -2], abs=0.06)
     assert (levels.meaning, levels.coef) == ("q against r", pytest.approx(1.5, abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("formula", "draw"),
+    [
+        ("s(x)", lambda rng: rng.choice(3, 3000, p=[0.994, 0.004, 0.002])),
+        ("s(x)", lambda rng: rng.choice(2, 3000, p=[0.005, 0.995])),
+        ("s(x)", lambda rng: rng.poisson(0.5, 3000)),
+        ("s(x)", lambda rng: 1e12 + rng.integers(0, 30, 3000)),
+        ("s(x) + (x == 0)", lambda rng: rng.uniform(0, 9, 3000) * (rng.random(3000) < 0.3)),
+    ],
+)
+def test_a_range_has_two_ends_and_the_effect_between_them(rng, formula, draw):
+    frame = pd.DataFrame({"x": draw(rng)})
+    y = 5 * (frame.x == frame.x.min()) + frame.x - frame.x.min() + rng.normal(0, 0.1, 3000)
+    model = LinearRegressor(formula=formula).fit(frame, y)
+    contrast = Effects(model.run_).plainest("x")
+    low, high = map(float, re.fullmatch("from (.*) to (.*)", contrast.meaning).groups())
+    assert frame.x.min() <= low < high <= frame.x.max()
+    first, last = model.predict(pd.DataFrame({"x": [low, high]}))
+    assert contrast.coef == pytest.approx(last - first)
+
+
+def test_a_column_of_lending_that_is_nearly_always_zero_has_a_range(data_dir):
+    loans = pd.read_csv(data_dir / "tables/lending.csv.gz")
+    model = LinearClassifier(formula="Class ~ int_rate + s(acc_now_delinq)").fit(loans)
+    assert Effects(model.run_).plainest("acc_now_delinq").meaning in ("from 0 to 1", "from 0 to 2")
 
 
 @pytest.mark.parametrize(

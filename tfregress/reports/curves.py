@@ -7,7 +7,7 @@ other column, and each fixed product with the other columns at their means.
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -117,6 +117,7 @@ class _Grid:
 
     curves: Curves
     panel: Panel
+    rounded: bool = False
 
     def effect(self, level: float) -> Effect:
         check_level("level", level)
@@ -155,8 +156,9 @@ class _Grid:
         )
 
     def profile(self) -> tuple[Axis, np.ndarray, np.ndarray, np.ndarray]:
-        """Give one column's axis, its values, their shares, and its effect without a band."""
-        return self._axes[0], self._axes[0].grid, self._weights, self._whole.estimates()
+        """Give one column's axis, round values on it, their shares, and the effect at each."""
+        grid = replace(self, rounded=True)
+        return grid._axes[0], grid._axes[0].grid, grid._weights, grid._whole.estimates()
 
     @property
     def lower(self) -> list["_Grid"]:
@@ -240,7 +242,8 @@ class _Grid:
     @functools.cached_property
     def _axes(self) -> list[Axis]:
         run = self.curves.run
-        return run.census.histograms.axes(run.predictor, self.panel)
+        axes = run.census.histograms.axes(run.predictor, self.panel)
+        return [replace(a, rounded=self.rounded) if isinstance(a, Line) else a for a in axes]
 
     @functools.cached_property
     def _points(self) -> dict[str, np.ndarray]:

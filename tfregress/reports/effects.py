@@ -4,7 +4,6 @@ A penalised fit has a coefficient for every level, and only their differences me
 level is always shown against a reference level, which is named with its number of rows.
 """
 
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -95,25 +94,32 @@ class Effects:
         return self._plainest[name]
 
     def _extremes(self, name: str) -> Contrast:
-        """Compare the ends of an effect, among the values that leave 1% of the rows beyond them."""
+        """Compare the ends of an effect, among the values that leave 1% of the rows beyond them.
+
+        If that leaves only one value, as in a column that is nearly always 0, all values count.
+        """
         for pair in self.curves.pairs.get(name, ()):
             if pair.cancels:  # Its own curve is then of rows that do not occur.
                 (other,) = set(pair.panel.columns) - {name}
                 return Contrast(f"only together with {text.cut(other, _LEVEL)}")
         axis, values, shares, effect = self.curves.singles[name].profile()
+        known = np.isfinite(values) & np.isfinite(effect).all(axis=1)
         if isinstance(axis, Names):
-            usual = shares >= min(_TAIL, shares.max() / 10)
+            usual = known & (shares >= min(_TAIL, shares.max() / 10))
         else:
             order = np.argsort(values)
-            values, shares, effect = values[order], shares[order], effect[order]
+            values, shares, effect, known = (a[order] for a in (values, shares, effect, known))
             below = np.cumsum(shares)
-            usual = (below >= _TAIL) & (below - shares <= 1 - _TAIL) & np.isfinite(values)
-        usual &= np.isfinite(effect).all(axis=1)
+            usual = known & (below >= _TAIL) & (below - shares <= 1 - _TAIL)
+        if np.count_nonzero(usual) < 2:
+            usual = known & (shares > 0)
         if np.count_nonzero(usual) < 2:
             return self.strongest(name)
         values, effect = values[usual], effect[usual]
         output = int(np.ptp(effect, axis=0).argmax())
         ends = [effect[:, output].argmax(), effect[:, output].argmin()]
+        if ends[0] == ends[1]:  # The effect is flat.
+            ends[1] = len(values) - 1
         if not isinstance(axis, Names):
             ends.sort(reverse=True)
         gap = effect[ends[0], output] - effect[ends[1], output]
@@ -339,10 +345,8 @@ def _spelled_value(axis: Axis, value: float) -> str:
         return text.cut(axis.shown(np.array([value]))[0], _LEVEL)
     assert isinstance(axis, Line)
     if axis.is_date:
-        return str(np.datetime_as_string(as_dates(np.array(value)), "D"))
-    # Two digits of the column's range are enough to find the place on its chart.
-    decimals = 2 - math.floor(math.log10(axis.extent.high - axis.extent.low or 1))
-    return f"{round(value, min(decimals, 0) if axis.extent.whole else decimals) + 0.0:.10g}"
+        return str(np.datetime_as_string(as_dates(np.array(value)), "auto"))
+    return f"{value + 0.0:.15g}"
 
 
 def _ratio(coef: np.ndarray | float) -> np.ndarray:

@@ -53,6 +53,7 @@ class Line:
     Attributes:
         apart: The values that are not on the line: spikes, and NaN for a missing number.
         coarse: Whether the grid has one point to a bin, as that of a surface has.
+        rounded: Whether the grid has only values that a sentence can name exactly.
     """
 
     column: str
@@ -60,6 +61,7 @@ class Line:
     is_date: bool = False
     apart: tuple[float, ...] = ()
     coarse: bool = False
+    rounded: bool = False
 
     @functools.cached_property
     def edges(self) -> np.ndarray:
@@ -88,9 +90,21 @@ class Line:
         if self.coarse:
             return np.clip((self.edges[1:] + self.edges[:-1]) / 2, low, high)
         line = np.unique(np.linspace(low, high, _POINTS))
+        if self.rounded:
+            line = np.setdiff1d(line.round(self._decimals), self.apart)
+            return np.append(line[(low <= line) & (line <= high)], self.apart)
         # The least step inwards keeps the line from landing on a spike.
         inwards = np.where(line > (low + high) / 2, -np.inf, np.inf)
         return np.append(np.nextafter(line, inwards), self.apart)
+
+    @property
+    def _decimals(self) -> int:
+        """Three digits of the column's range are enough to find a place on its chart."""
+        low, high, whole = self.extent
+        decimals = 2 - math.floor(math.log10(high - low or 1))
+        if self.is_date:
+            return 0 if whole else max(decimals, 0)
+        return min(decimals, 0) if whole else decimals
 
     def shown(self, values: np.ndarray) -> Any:
         """Convert values to what a reader knows them as."""

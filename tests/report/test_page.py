@@ -1,5 +1,6 @@
 """`report.html`, and the same page in a notebook."""
 
+import html
 import re
 from html.parser import HTMLParser
 from pathlib import Path
@@ -9,7 +10,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 
@@ -193,3 +197,18 @@ def test_ticks_never_overlap(low, span, make):
     ends = [float(at) + side * 3 * len(name) for at, name in found for side in (-1, 1)]
     assert ends
     assert ends == sorted(ends)
+
+
+@pytest.mark.parametrize("level", ["Summer", "mmmm WWWW", "W" * 40, "ЩЖШ щжш", "100% @home", "Q&A"])
+def test_a_levels_name_lies_within_its_panel(rng, level):
+    frame = pd.DataFrame({"season": rng.choice(["Fall", level], 60)})
+    model = LinearRegressor().fit(frame, rng.normal(size=60))
+    font = FontProperties("DejaVu Sans", size=10.5)
+    names = Chart(scales.numbers(0, 1, ""), scales.names(["Fall", level], "")).svg()
+    found = re.findall(r'<text x="([\d.]+)"[^>]*"end">([^<]*)', names)
+    assert len(found) == 2
+    for end, name in found:
+        width, *_ = text_to_path.get_text_width_height_descent(html.unescape(name), font, False)
+        assert width <= float(end)
+    FigureCanvasAgg(figure := model.plot_effects()).draw()
+    assert figure.axes[0].get_tightbbox().x0 >= 0

@@ -14,8 +14,9 @@ COLORS = ["#2a6fbb", "#d9822b", "#2f9464", "#c8445a", "#8660c4", "#8a6446", "#d2
 GREY, GUIDE, GRID = "#d3d8df", "#8792a1", "#eef1f4"
 # In the units of the view box, which are about pixels.
 _WIDTH, _HEIGHT, _TOP, _RIGHT, _BELOW = 340, 240, 8, 12, 36
-_LETTER, _CAPITAL = 6.3, 7.8
-_LONGEST_TICK, _LONGEST_UPRIGHT = 24, 11
+_LONGEST_TICK, _LONGEST_UPRIGHT = 160, 68
+# No common font is wider than DejaVu Sans, whose letters take at most so much.
+_NARROW, _LETTER, _CAPITAL, _WIDE = 4.4, 6.7, 8.8, 11.5
 
 
 class Chart:
@@ -96,7 +97,7 @@ class Chart:
         ticks = list(zip(self._left + self._across(list(self.x.ticks)), names, strict=True))
         if self._upright:
             for at, name in ticks:
-                name = text.cut(name, _LONGEST_UPRIGHT)
+                name = _fitted(name, _LONGEST_UPRIGHT)
                 yield _text(name, at + 3.5, foot + 4, "end", True, self._width / len(ticks))
             return
 
@@ -141,16 +142,29 @@ def _share(scale: Scale, values: ArrayLike) -> np.ndarray:
 
 def _with_ticks_inside(scale: Scale) -> Scale:
     inside = (at for at in scale.ticks if scale.low <= at <= scale.high)
-    return scale._replace(ticks={at: text.cut(scale.ticks[at], _LONGEST_TICK) for at in inside})
+    return scale._replace(ticks={at: _fitted(scale.ticks[at], _LONGEST_TICK) for at in inside})
 
 
 def _length(words: str) -> float:
-    """Estimate how far a text reaches in a wide font."""
-    return _LETTER * text.width(words) + (_CAPITAL - _LETTER) * sum(map(str.isupper, words))
+    """Return how far a text may reach, in whichever font the browser has."""
+    return sum(map(_advance, words))
+
+
+def _advance(char: str) -> float:
+    if char in " !'(),-./:;I[]fijlrt|":
+        return _NARROW
+    if char in "%@MWmw":
+        return _WIDE
+    if char.isascii():
+        return _LETTER if char.islower() or char.isdigit() or char == "_" else _CAPITAL
+    return _WIDE
 
 
 def _fitted(label: str, room: float) -> str:
-    return text.cut(label, int(room / 5.6))
+    most = int(room / _NARROW)
+    while _length(fitted := text.cut(label, most)) > room:
+        most -= 1
+    return fitted
 
 
 def _text(

@@ -9,6 +9,7 @@ import matplotlib as mpl
 from matplotlib import dates, font_manager
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
 
 # Matplotlib's own font, then those that hold Chinese, Japanese and Korean on each system.
 _FONTS = [
@@ -85,6 +86,12 @@ def within(label: str, most: int) -> str:
     if len(label) <= most:
         return label
     return f"{label[: most - end - 1]}…{label[-end:].lstrip('$')}"
+
+
+def inches(label: str, points: float) -> float:
+    """Measure the width of a label in type of some size."""
+    font = font_manager.FontProperties(_fonts(), size=points)
+    return text_to_path.get_text_width_height_descent(label, font, False)[0] / 72
 
 
 @functools.cache

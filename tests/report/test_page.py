@@ -1,9 +1,11 @@
 """`report.html`, and the same page in a notebook."""
 
+import base64
 import html
 import re
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -31,8 +33,9 @@ pytestmark = [
 ELEMENTS = {
     *("html", "head", "meta", "title", "body", "style", "div", "section", "h1", "h2", "p", "pre"),
     *("dl", "dt", "dd", "ul", "li", "table", "thead", "tbody", "tr", "th", "td", "span", "b", "i"),
-    *("figure", "figcaption", "details", "summary", "img", "svg", "path", "text"),
+    *("figure", "figcaption", "details", "summary", "img"),
 }
+DRAWN = {f"{{http://www.w3.org/2000/svg}}{name}" for name in ("svg", "rect", "path", "text")}
 
 
 class Read(HTMLParser):
@@ -40,17 +43,30 @@ class Read(HTMLParser):
 
     def __init__(self, page):
         super().__init__()
-        self.open, self.texts = [], []
+        self.open, self.texts, self.charts = [], [], []
         self.feed(page)
         assert not self.open
 
     def handle_starttag(self, tag, attributes):
         assert tag in ELEMENTS
+        self.check(attributes)
+        kind, _, content = dict(attributes).get("src", "").partition(",")
+        assert kind in ("", "data:image/png;base64", "data:image/svg+xml;base64")
+        if "svg" in kind:
+            self.read_chart(ElementTree.fromstring(base64.b64decode(content)))
+        self.open += [tag] * (tag not in ("meta", "img"))
+
+    def read_chart(self, chart):
+        for element in chart.iter():
+            assert element.tag in DRAWN
+            self.check(element.items())
+        self.charts.append(list(chart.itertext()))
+        self.texts += self.charts[-1]
+
+    def check(self, attributes):
         for name, value in attributes:
             assert not name.startswith(("on", "href"))
-            assert name != "src" or value.startswith("data:image/png;base64,")
             assert name not in ("d", "x", "y", "style") or not re.search("nan|inf|url", value)
-        self.open += [tag] * (tag not in ("meta", "img"))
 
     def handle_endtag(self, tag):
         assert self.open.pop() == tag
@@ -75,6 +91,16 @@ def test_export_load_and_the_notebook_show_one_page(rng, tmp_path):
     assert f"Scores on the {len(frame)} training rows" in page
     (folder / "report.html").unlink()
     assert load(folder).coef_.tolist() == model.coef_.tolist()
+
+
+def test_charts_and_their_keys_need_nothing_that_an_untrusted_notebook_strips(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=200), "g": rng.choice(["<b>", "a\x00&"], 200)})
+    page = LinearRegressor(formula="x * g").fit(frame, rng.normal(size=200))._repr_html_()
+    stripped = re.sub("<(style|svg).*?</\\1>", "", page, flags=re.S)
+    charts = Read(stripped).charts
+    assert len(charts) == stripped.count("<figure>") == 6
+    assert any({"<b>", "a\\x00&"} <= set(texts) for texts in charts)
+    assert re.search('<i style="display: inline-block;[^"]*color: #[^"]*"></i> &lt;b&gt;', stripped)
 
 
 def test_a_users_figure_is_inside_the_page(rng, tmp_path):
@@ -184,7 +210,7 @@ def test_the_command_names_the_page_and_draws_no_loss_for_least_squares(command,
     assert f"Report: {Path('m/1/report.html')}\n" in output
     page = Path("m/1/report.html").read_text("utf-8")
     assert any("Drawn from the 60 held-out rows" in text for text in Read(page).texts)
-    assert re.findall('<img alt="(.*?)"', page) == ["path"]
+    assert re.findall('<img alt="([^"]*)" src="data:image/png', page) == ["path"]
     assert not Path("m/1/loss.png").exists()
 
 

@@ -1,4 +1,4 @@
-"""One chart, written as SVG."""
+"""One chart, as an SVG image. An untrusted notebook strips inline SVG, but shows images."""
 
 from collections.abc import Iterable, Iterator
 from itertools import cycle, pairwise
@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tfregress.reports import text
-from tfregress.reports.html.markup import escape, wrap
+from tfregress.reports.html.markup import escape, image, swatch, wrap
 from tfregress.reports.html.scales import Scale
 
 COLORS = ["#2a6fbb", "#d9822b", "#2f9464", "#c8445a", "#8660c4", "#8a6446", "#d268b4", "#27a5b5"]
 GREY, GUIDE, GRID = "#d3d8df", "#8792a1", "#eef1f4"
 # In the units of the view box, which are about pixels.
 _WIDTH, _HEIGHT, _TOP, _RIGHT, _BELOW = 340, 240, 8, 12, 36
+_FONT = 'font-family="system-ui, sans-serif" font-size="10.5" fill="#465160"'
 _LONGEST_TICK, _LONGEST_UPRIGHT = 160, 68
 # No common font is wider than DejaVu Sans, whose letters take at most so much.
 _NARROW, _LETTER, _CAPITAL, _WIDE = 4.4, 6.7, 8.8, 11.5
@@ -67,16 +68,22 @@ class Chart:
         path = "".join(f"M{a} {b}H{c}V{d}H{a}Z" for a, b, c, d in self._points(x, y, to_x, to_y))
         self._marks.append(f'<path d="{path}" fill="{color}" shape-rendering="crispEdges"/>')
 
+    def image(self) -> str:
+        """Return the markup of an image that holds the chart."""
+        labels = (text.cut(scale.label) for scale in (self.y, self.x) if scale.label)
+        return image(", ".join(labels), "svg+xml", self.svg().encode())
+
     def svg(self) -> str:
-        """Return the markup. The inner `svg` clips the marks, and needs no id to do so."""
+        """Return a whole SVG file. The inner `svg` clips the marks, and needs no id to do so."""
         width, height, middle = self._width, self._height, _TOP + self._height / 2
         levels = self._up(list(self.y.ticks))
         grid = "".join(f"M0 {at}h{width}" for at in levels)
         room = 2 * min(self._left + width / 2, _RIGHT + width / 2)
         return "".join(
             [
-                f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" ',
-                f'aria-label="{escape(text.cut(self.y.label))}, {escape(text.cut(self.x.label))}">',
+                f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {_HEIGHT}" ',
+                f'width="{_WIDTH}" height="{_HEIGHT}" {_FONT}>',
+                '<rect width="100%" height="100%" fill="#fff"/>',  # A notebook may be dark.
                 f'<svg x="{self._left}" y="{_TOP}" width="{width}" height="{height}">',
                 f'<path d="{grid}" stroke="{GRID}"/>{"".join(self._marks)}</svg>',
                 f'<path d="M{self._left} {_TOP + height}h{width}" stroke="{GUIDE}"/>',
@@ -129,7 +136,7 @@ class Chart:
 def legend(names: Iterable[str]) -> str:
     """Say which of `COLORS` is which."""
     keys = (
-        f'<span><i style="background: {color}"></i>{escape(text.cut(name, 40))}</span>'
+        f"<span>{swatch(color)} {escape(text.cut(name, 40))}</span> "
         for name, color in zip(names, COLORS, strict=False)
     )
     return wrap("div", keys, "legend")
@@ -170,7 +177,7 @@ def _fitted(label: str, room: float) -> str:
 def _text(
     words: str, x: float, y: float, anchor: str = "middle", turned: bool = False, size: float = 11
 ) -> str:
-    """Write in the page's own font, or smaller if only `size` is free."""
+    """Write in the chart's own font, or smaller if only `size` is free."""
     look = f' transform="rotate(-90 {x:.1f} {y:.1f})"' * turned
     look += f' style="font-size: {0.9 * size:.1f}px"' * (size < 11)
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"{look}>{escape(words)}</text>'

@@ -59,13 +59,13 @@ def classification_cards(checks: Checks) -> list[str]:
         _calibration(means, x, y, named) if any(means) else "",
         markup.card(
             "ROC curve",
-            roc.svg(),
+            roc.image(),
             key("auc", "AUC"),
             subtitle="Nearer the top left is better. Dashed is chance.",
         ),
         markup.card(
             "Precision and recall",
-            precise.svg(),
+            precise.image(),
             key("average_precision", "AP"),
             subtitle="Higher is better. AP is the average precision.",
         ),
@@ -99,7 +99,7 @@ def loss_card(history: pd.DataFrame) -> str:
     for color, curve in zip(COLORS, curves.values(), strict=False):
         curve = curve.iloc[:: len(curve) // _MOST_STEPS + 1]
         chart.line(curve.index, np.log10(curve) if is_log else curve, color)
-    return markup.card("The loss", chart.svg(), legend(curves) if len(curves) > 1 else "")
+    return markup.card("The loss", chart.image(), legend(curves) if len(curves) > 1 else "")
 
 
 def _residuals(cells: Summary, target: str) -> str:
@@ -115,7 +115,7 @@ def _residuals(cells: Summary, target: str) -> str:
         chart.line(trend["predicted"], trend["actual"], _ORANGE, 2.2)
     advice = "Look for a level cloud of even height."
     key = legend(["rows, darker where dense", "their mean"][: 1 + bool(trend)])
-    return markup.card("Residuals", chart.svg(), key, subtitle=advice)
+    return markup.card("Residuals", chart.image(), key, subtitle=advice)
 
 
 def _quantiles(points: Summary, cells: Summary) -> str:
@@ -125,7 +125,7 @@ def _quantiles(points: Summary, cells: Summary) -> str:
     chart.guide([x.low, x.high], [x.low, x.high])
     chart.dots(points["normal"], points["observed"], _BLUE, 2)
     advice = "Ends steeper than the line mean heavy tails."
-    return markup.card("QQ plot", chart.svg(), subtitle=advice)
+    return markup.card("QQ plot", chart.image(), subtitle=advice)
 
 
 def _calibration(groups: list[Summary], x: Scale, y: Scale, key: str = "") -> str:
@@ -138,7 +138,7 @@ def _calibration(groups: list[Summary], x: Scale, y: Scale, key: str = "") -> st
         chart.segments(at, actual - 2 * error, at, actual + 2 * error, color)
         chart.dots(at, actual, color)
     advice = "Each group of rows should be on the line."
-    return markup.card("Calibration", chart.svg(), key, subtitle=advice)
+    return markup.card("Calibration", chart.image(), key, subtitle=advice)
 
 
 def _shares(label: str, top: float = 1) -> Scale:

@@ -25,7 +25,7 @@ def _card(effect: Effect, limits: Limits, unit: str) -> str:
     else:
         groups = gallery.groups(effect)
         draw = _levels if isinstance(effect.axes[0], Names) else _curves
-        drawn = draw(effect, groups, scales.numbers(*limits, unit)).svg()
+        drawn = draw(effect, groups, scales.numbers(*limits, unit)).image()
         drawn += legend(str(name) for name, _ in groups) if len(groups) > 1 else ""
     title, note = gallery.heading(effect, text.cut)
     return markup.card(title, drawn, subtitle=note)
@@ -93,11 +93,10 @@ def _surface(effect: Effect, unit: str) -> str:
     for shade in np.unique(shades[np.isfinite(shades)]):
         row, column = np.nonzero(shades == shade)
         chart.boxes(across[column], up[row], across[column + 1], up[row + 1], _color(shade))
-    ramp = ", ".join(map(_color, (-_SHADES, 0, _SHADES)))
+    ramp = "".join(markup.swatch(_color(shade), 5) for shade in range(-_SHADES, _SHADES + 1))
     size = text.short(float(f"{reach:.2g}"))
-    key = f'−{size}<i class="ramp" style="background: linear-gradient(90deg, {ramp})"></i>{size}'
-    keys = [markup.tag("span", text.cut(unit, 40)), markup.wrap("span", [key])]
-    return chart.svg() + markup.wrap("div", keys, "legend")
+    keys = [markup.tag("span", text.cut(unit, 40)), f" <span>−{size} {ramp} {size}</span>"]
+    return chart.image() + markup.wrap("div", keys, "legend")
 
 
 def _color(shade: float) -> str:

@@ -58,7 +58,7 @@ def framed(headings: Iterable[str], rows: Sequence[str], kind: str = "") -> str:
 
 
 def card(title: str, *markup: str, subtitle: str = "") -> str:
-    caption = wrap("figcaption", [tag("b", text.cut(title, _LONGEST_CELL)), tag("span", subtitle)])
+    caption = wrap("figcaption", [tag("b", text.cut(title, _LONGEST_CELL)), tag("div", subtitle)])
     return wrap("figure", [caption, *markup]) + "\n"
 
 
@@ -73,10 +73,18 @@ def folded(summary: str, markup: str) -> str:
 
 def pictures(images: Mapping[str, bytes]) -> str:
     """Show PNG files, by name, from within the page."""
-    return "".join(
-        f'<img alt="{escape(name)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-        for name, png in images.items()
-    )
+    return "".join(image(name, "png", png) for name, png in images.items())
+
+
+def image(name: str, kind: str, content: bytes) -> str:
+    encoded = base64.b64encode(content).decode()
+    return f'<img alt="{escape(name)}" src="data:image/{kind};base64,{encoded}">'
+
+
+def swatch(color: str, width: float = 10) -> str:
+    """Draw a patch of colour, which needs no style sheet: an untrusted notebook strips that."""
+    look = f"display: inline-block; width: {width:.0f}px; height: 10px; background-color: {color}"
+    return f'<i style="{look}"></i>'
 
 
 def fragment(markup: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ import numpy as np
 from tfregress.reports import text
 from tfregress.reports.effects import Effects
 from tfregress.reports.html import markup
+from tfregress.reports.html.chart import COLORS
 from tfregress.reports.html.markup import tag, wrap
 from tfregress.reports.smooths import smooth_key, smooth_rows
 
@@ -25,8 +26,8 @@ def columns_table(effects: Effects) -> str:
         return ""
     rows, longest, ratio = [], leading.abs().max() or 1, effects.ratio_name
     for name, share in leading.items():
-        contrast, kind = effects.plainest(name), "bar negative" if share < 0 else "bar"
-        bar = f'<span class="{kind}" style="width: {_BAR * abs(share) / longest:.0f}px"></span>'
+        contrast = effects.plainest(name)
+        bar = markup.swatch(COLORS[share < 0], _BAR * abs(share) / longest)
         cells = [
             tag("th", text.cut(name, 40)),
             tag("td", f"{share:z.1%}"),

@@ -229,7 +229,7 @@ def test_ticks_never_overlap(low, span, make):
 def test_a_levels_name_lies_within_its_panel(rng, level):
     frame = pd.DataFrame({"season": rng.choice(["Fall", level], 60)})
     model = LinearRegressor().fit(frame, rng.normal(size=60))
-    font = FontProperties("DejaVu Sans", size=10.5)
+    font = FontProperties(family="DejaVu Sans", size=10.5)
     names = Chart(scales.numbers(0, 1, ""), scales.names(["Fall", level], "")).svg()
     found = re.findall(r'<text x="([\d.]+)"[^>]*"end">([^<]*)', names)
     assert len(found) == 2

@@ -42,7 +42,7 @@ def test_a_smooth_effect_is_summed_up_by_its_extremes(rng):
         ("s(x)", lambda rng: rng.choice(2, 3000, p=[0.005, 0.995])),
         ("s(x)", lambda rng: rng.poisson(0.5, 3000)),
         ("s(x)", lambda rng: 1e12 + rng.integers(0, 30, 3000)),
-        ("s(x) + (x == 0)", lambda rng: rng.uniform(0, 9, 3000) * (rng.random(3000) < 0.3)),
+        ("s(x) + equals(x, 0)", lambda rng: rng.uniform(0, 9, 3000) * (rng.random(3000) < 0.3)),
     ],
 )
 def test_a_range_has_two_ends_and_the_effect_between_them(rng, formula, draw):

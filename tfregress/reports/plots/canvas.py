@@ -90,7 +90,7 @@ def within(label: str, most: int) -> str:
 
 def inches(label: str, points: float) -> float:
     """Measure the width of a label in type of some size."""
-    font = font_manager.FontProperties(_fonts(), size=points)
+    font = font_manager.FontProperties(family=_fonts(), size=points)
     return text_to_path.get_text_width_height_descent(label, font, False)[0] / 72
 
 

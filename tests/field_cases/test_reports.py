@@ -87,7 +87,7 @@ def test_a_sound_model_has_no_warning(fit, curve):
 
 
 def test_ames_ranks_whole_columns(fit, data_dir):
-    report, record = fit(data_dir / "tables/ames.csv.gz")
+    report, _ = fit(data_dir / "tables/ames.csv.gz")
     ranked = re.findall(r"^(\S+) +-?[\d.]+% ", report, re.M)
     assert {"area", "Overall.Qual"} <= set(ranked[:4])
     assert "Roof.Matl" not in ranked
@@ -96,7 +96,7 @@ def test_ames_ranks_whole_columns(fit, data_dir):
     assert reference in report
     assert len(report.splitlines()) <= 40
 
-    figure = effects_figure(Effects(read_run(Path("model")), record["importances"]))
+    figure = effects_figure(Effects(read_run(Path("model"))))
     FigureCanvasAgg(figure).draw()
     axes = figure.axes[0]
     boxes = [tick.get_window_extent() for tick in axes.get_xticklabels()]
@@ -106,21 +106,21 @@ def test_ames_ranks_whole_columns(fit, data_dir):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-standardize", "--alpha", "0.1"]])
-def test_a_share_is_a_columns_covariance_with_the_predictions(fit, rng, options):
+def test_a_share_is_that_of_the_variance_of_a_columns_effect(fit, rng, options):
     frame, price = houses(rng)
     frame["rooms"] += frame["area"] // 30
     _, record = fit(frame.join(price), *options)
     model = load("model")
     whole = model.predict(frame)
-    for name in frame:
-        part = whole - model.predict(frame.assign(**{name: frame[name][0]}))
-        assert_allclose(record["importances"][name], np.cov(part, whole)[0, 1] / whole.var(ddof=1))
+    parts = [whole - model.predict(frame.assign(**{name: frame[name][0]})) for name in frame]
+    variances = np.var(parts, axis=1)
+    assert_allclose([record["importances"][name] for name in frame], variances / variances.sum())
 
 
 def test_a_polynomial_ranks_its_columns(fit, rng):
     frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
     report, record = fit(frame.eval("y = c * c + a * b * 2 ** 0.5"), "--degree", 3)
-    assert list(record["importances"].values()) == pytest.approx([0.25, 0.25, 0.5, 0], abs=0.05)
+    assert list(record["importances"].values()) == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0], abs=0.05)
     assert re.search(r"^c .* 1 .* of c\^2", report, re.M)
 
 

@@ -16,7 +16,6 @@ from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.runs.run import Run
 from tfregress.statistics.checks import Checks
-from tfregress.statistics.importance import importances
 from tfregress.statistics.scores import Scores, baseline_scores, score, target_means
 
 _FEWEST_HELD = 4
@@ -67,7 +66,7 @@ def assess(
     record.metrics |= scores.values
     record.baseline = baseline_scores(predictor, split.train, split.held, shares).values
     record.class_shares, record.rare_class = shares, scores.rare_class
-    record.importances = importances(run.predictor, source)
+    record.importances = run.census.histograms.importances
     record.warnings = concerns(run, source)
     rows = min(max(_CHECKED_CELLS // max(len(schema.columns), 1), _FEWEST_CHECKED), _MOST_CHECKED)
     run.census.checks = Checks.of(predictor, judged.estimates, sample(split.held, rows), scores)

@@ -80,8 +80,7 @@ class EffectTable:
         ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
         if others := len(ranking) - len(leading):
             ranked.append(f"and {others:,} more {1 - leading.sum():z.0%}")
-        title = f"Shares of the variance of {effects.unit}{effects.offsets(_MOST_LINES)}"
-        return text.wrap(f"{title}: {', '.join(ranked)}.")
+        return text.wrap(f"Shares of {effects.unit}: {', '.join(ranked)}.")
 
 
 def _explained(line: str, meaning: str) -> str:

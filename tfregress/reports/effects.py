@@ -20,7 +20,7 @@ from tfregress.reports.curves import Curves
 from tfregress.reports.smooths import edf_of
 from tfregress.runs.run import Run
 from tfregress.statistics.axes import Axis, Line, Names, as_dates
-from tfregress.statistics.importance import importances_if_uncorrelated
+from tfregress.statistics.importance import estimated_importances
 from tfregress.tables.columns import MISSING_LEVEL, Kind
 from tfregress.terms.term import Levels
 
@@ -50,14 +50,9 @@ class Contrast(NamedTuple):
 
 @dataclass(frozen=True)
 class Effects:
-    """The effects of a run's columns.
-
-    Attributes:
-        measured: Each column's importance, if it was measured on the rows of the fit.
-    """
+    """The effects of a run's columns."""
 
     run: Run
-    measured: dict[str, float] | None = None
     _plainest: dict[str, Contrast] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -66,13 +61,15 @@ class Effects:
 
     @cached_property
     def ranking(self) -> pd.Series:
-        run = self.run
-        shares = pd.Series(self.measured or importances_if_uncorrelated(run.predictor, run.swings))
-        return shares.sort_values(ascending=False, kind="stable", key=abs)
+        run, measured = self.run, self.run.census.histograms.importances
+        shares = pd.Series(measured or estimated_importances(run.predictor, run.swings))
+        return shares.sort_values(ascending=False, kind="stable")
 
     @property
     def unit(self) -> str:
-        return self.scale + ", taking the columns as uncorrelated" * (not self.measured)
+        """Say what the shares are of. An older run folder has only its coefficients to go by."""
+        how = "" if self.run.census.histograms.importances else ", estimated from the coefficients"
+        return f"the effects on {self.scale}{how}"
 
     @property
     def scale(self) -> str:
@@ -179,11 +176,7 @@ class Effects:
         """Say what the shares of the first few columns are."""
         count = len(self.ranking)
         which = f"Top {shown} of {count:,} columns" if count > shown else "Columns"
-        return f"{which} by share of the variance of {self.unit}{self.offsets(shown)}."
-
-    def offsets(self, shown: int) -> str:
-        negative = self.ranking.iloc[:shown].min() < -0.005
-        return " (negative ones offset others)" if negative else ""
+        return f"{which} by share of {self.unit}."
 
     # The table of coefficients.
 

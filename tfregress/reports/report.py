@@ -31,7 +31,7 @@ def _screens(run: Run) -> Iterator[str]:
     """Lay the report out ever more briefly: its notes, then its columns, then its overview."""
     warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in run.record.warnings or [])
     facts, scores = overview.facts(run), _scores(run)
-    table = EffectTable(Effects(run, run.record.importances))
+    table = EffectTable(Effects(run))
 
     def laid_out(facts: dict[str, str], columns: str, notes: list[str]) -> str:
         noted = "\n".join(text.paragraph(f"Note: {note}") for note in notes)

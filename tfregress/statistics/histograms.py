@@ -9,7 +9,7 @@ import numpy as np
 
 from tfregress.rows.block import Block, dense
 from tfregress.statistics.axes import Axis, Cycle, Extent, Line, Names
-from tfregress.statistics.importance import Swing, swings
+from tfregress.statistics.importance import Swing, importances, swings
 from tfregress.statistics.panels import Panel, panels_of
 from tfregress.tables.columns import Column, Kind
 from tfregress.terms.polynomial import Polynomial
@@ -29,12 +29,14 @@ class Histograms:
         levels: By column, the positions of its commonest levels, in that order.
         shares: By panel, each bin's share of the weight.
         swings: By smooth term, the size of its effect on the same rows.
+        importances: By column, its share of the effects on those rows.
     """
 
     extents: dict[str, Extent] = field(default_factory=dict)
     levels: dict[str, list[int]] = field(default_factory=dict)
     shares: dict[str, np.ndarray] = field(default_factory=dict)
     swings: dict[str, Swing] = field(default_factory=dict)
+    importances: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Block) -> Self:
@@ -42,6 +44,7 @@ class Histograms:
             return cls()
         schema, weight = predictor.schema, rows.weight
         counted = cls(swings=swings(predictor, rows))
+        counted.importances.update(importances(predictor, counted.swings, rows))
         panels = panels_of(predictor, counted.swings)[:_MOST_PANELS]
         wanted = {name for panel in panels for name in panel.columns}
         numeric = {name: at for at, name in enumerate(schema.number_names) if name in wanted}
@@ -86,7 +89,7 @@ class Histograms:
 
     def to_arrays(self) -> dict[str, Any]:
         index = {"extents": self.extents, "levels": self.levels, "swings": self.swings}
-        index |= {"panels": list(self.shares)}
+        index |= {"panels": list(self.shares), "importances": self.importances}
         arrays = {f"histogram_{at}": shares for at, shares in enumerate(self.shares.values())}
         return arrays | {"histograms": np.array(json.dumps(index).encode())}
 
@@ -98,7 +101,7 @@ class Histograms:
         extents = {name: Extent(*extent) for name, extent in index["extents"].items()}
         shares = {key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])}
         sizes = {label: Swing(*swing) for label, swing in index["swings"].items()}
-        return cls(extents, index["levels"], shares, sizes)
+        return cls(extents, index["levels"], shares, sizes, index.get("importances", {}))
 
 
 def level_shares(predictor: Predictor, name: str) -> np.ndarray | None:

@@ -1,22 +1,27 @@
 """How much each column moves a model's predictions.
 
-A column's importance is Pratt's measure: the covariance of its part of the linear predictor with
-the whole, as a share of the whole's variance. The shares add up to one. Unlike the size of a
-coefficient, a share is small for a rare level, and for columns whose large effects cancel.
+A column's importance is half the mean squared change in the linear predictor when that column is
+shuffled among the rows. Without interactions that is the variance of the column's effect. It is
+never negative, and unlike the size of a coefficient it is small for a rare level.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from tfregress.rows.block import Block
-from tfregress.rows.runtime import Arrays
-from tfregress.rows.sample import sample
+from tfregress.rows.sample import ROWS
 from tfregress.rows.source import Source
 from tfregress.statistics.purification import involvement, transfers
+from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
+
+# Columns are shuffled, the leading ones first, until so many numbers have been computed.
+_MOST_CELLS = 2**27
 
 
 class Swing(NamedTuple):
@@ -51,42 +56,34 @@ def swings(predictor: Predictor, rows: Block) -> dict[str, Swing]:
     return found
 
 
-def importances(predictor: Predictor, source: Source) -> dict[str, float]:
-    """Measure each column's share on some rows, in one pass."""
+def importances(predictor: Predictor, smooths: Mapping[str, Swing], rows: Block) -> dict[str, float]:
+    """Measure each column's share. That of a plain slope or category needs no rows."""
     basis, slopes = predictor.basis, _slopes(predictor)
-
-    def step(block: Block) -> Arrays:
-        matrix = basis.matrix(block)
-        weights = np.column_stack([np.ones(len(block)), matrix @ slopes]) * block.weight[:, None]
-        return (matrix.weighted_sums(weights),)
-
-    (sums,) = source.cut_for(basis.made).fold(step)
-    means = sums / sums[0, 0]
-    covariances = means[:, 1:] - means[:, :1] * means[:1, 1:]
-    parts = np.sum(slopes * covariances, axis=1)
-    if basis.has_smooths:
-        for own, moved in transfers(basis, slopes, sample(source)):
-            parts += (given := np.sum(moved * covariances, axis=1))
-            parts[own[0]] -= given.sum()
-    return _shares(predictor, parts)
+    sizes = _column_variances(basis, slopes, smooths)
+    needs_rows = ~(basis.is_slope | basis.is_level) @ basis.powers > 0
+    names, cells = list(basis.columns), 0
+    for at in np.argsort(-sizes, kind="stable"):
+        if needs_rows[at]:
+            own, coef = _terms_with(names[at], basis, slopes)
+            cells += ROWS * (own.made + rows.numbers.shape[1])
+            if cells > _MOST_CELLS:
+                break
+            sizes[at] = _change_if_shuffled(names[at], predictor.schema, own, coef, rows)
+    return _shares(basis, sizes)
 
 
-def importances_if_uncorrelated(
-    predictor: Predictor, smooths: Mapping[str, Swing]
-) -> dict[str, float]:
+def estimated_importances(predictor: Predictor, smooths: Mapping[str, Swing]) -> dict[str, float]:
     """Estimate the shares without rows, from the standardised coefficients and levels' shares."""
-    return _shares(predictor, variances(predictor.basis, _slopes(predictor), smooths))
+    basis = predictor.basis
+    return _shares(basis, _column_variances(basis, _slopes(predictor), smooths))
 
 
 def column_deviations(
     predictor: Predictor, columns: list[str], smooths: Mapping[str, Swing]
 ) -> np.ndarray:
-    """Return the root of the summed variances of all that involves each column.
-
-    Unlike a share, it is never negative, which scikit-learn's feature selectors need.
-    """
+    """Return the root of the summed variances of all that involves each column."""
     basis = predictor.basis
-    summed = variances(basis, predictor.coef, smooths) @ involvement(basis).sign()
+    summed = _column_variances(basis, predictor.coef, smooths)
     by_name = dict(zip(basis.columns, summed, strict=True))
     return np.sqrt([by_name.get(column, 0.0) for column in columns])
 
@@ -110,9 +107,40 @@ def _slopes(predictor: Predictor) -> np.ndarray:
     return slopes
 
 
-def _shares(predictor: Predictor, by_coefficient: np.ndarray) -> dict[str, float]:
-    """Add up by column. A product is shared equally among its factors."""
-    powers = involvement(predictor.basis)
-    totals = by_coefficient / np.maximum(powers.sum(axis=1), 1) @ powers
-    shares = totals / totals.sum() if totals.sum() > 0 else np.zeros(len(totals))
-    return dict(zip(predictor.basis.columns, shares.tolist(), strict=True))
+def _column_variances(basis: Basis, coef: np.ndarray, smooths: Mapping[str, Swing]) -> np.ndarray:
+    return variances(basis, coef, smooths) @ involvement(basis).sign()
+
+
+def _terms_with(name: str, basis: Basis, coef: np.ndarray) -> tuple[Basis, np.ndarray]:
+    """Keep the terms that read a column, and their coefficients."""
+    spans, terms = zip(*(one for one in basis.placed() if name in one[1].columns), strict=True)
+    return replace(basis, terms=terms), np.vstack([coef[:1], *(coef[span] for span in spans)])
+
+
+def _change_if_shuffled(
+    name: str, schema: Schema, basis: Basis, coef: np.ndarray, rows: Block
+) -> float:
+    """Give each row another's value of a column. Few rows are used many times over."""
+
+    def effect(block: Block) -> np.ndarray:
+        source = Source.of_block(block).cut_for(basis.made)
+        return np.concatenate([*source.each(lambda part: basis.matrix(part) @ coef)])
+
+    own = np.arange(ROWS) % len(rows)
+    other = np.random.default_rng(0).permutation(own)
+    mixed = rows.take(own)
+    if name in schema.levels:
+        codes, at = mixed.codes.copy(), list(schema.levels).index(name)
+        codes[:, at] = rows.codes[other, at]
+        mixed = replace(mixed, codes=codes)
+    else:
+        numbers, at = mixed.numbers, schema.number_names.index(name)
+        parts = [numbers[:, :at], rows.numbers[:, [at]][other], numbers[:, at + 1 :]]
+        stacked = sparse.hstack(parts, "csr") if sparse.issparse(numbers) else np.hstack(parts)
+        mixed = replace(mixed, numbers=stacked)
+    squares = np.square(effect(mixed) - effect(rows)[own]).sum(axis=1)
+    return float(np.average(squares, weights=rows.weight[own] * rows.weight[other]) / 2)
+
+
+def _shares(basis: Basis, sizes: np.ndarray) -> dict[str, float]:
+    return dict(zip(basis.columns, (sizes / (sizes.sum() or 1)).tolist(), strict=True))

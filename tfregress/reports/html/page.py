@@ -34,7 +34,7 @@ class Page:
 
     def __init__(self, run: Run, redrawn: Collection[str] = ()) -> None:
         self._run, self._redrawn = run.as_reported(), redrawn
-        self.effects = Effects(self._run, run.record.importances)
+        self.effects = Effects(self._run)
         self.gallery = Gallery.of(self.effects.curves, most=_MOST_CHARTS)
 
     def document(self, images: Mapping[str, bytes]) -> str:

@@ -24,10 +24,10 @@ def columns_table(effects: Effects) -> str:
     leading = effects.ranking.iloc[:_MOST_COLUMNS]
     if len(leading) < 2:
         return ""
-    rows, longest, ratio = [], leading.abs().max() or 1, effects.ratio_name
+    rows, longest, ratio = [], leading.max() or 1, effects.ratio_name
     for name, share in leading.items():
         contrast = effects.plainest(name)
-        bar = markup.swatch(COLORS[share < 0], _BAR * abs(share) / longest)
+        bar = markup.swatch(COLORS[0], _BAR * share / longest)
         cells = [
             tag("th", text.cut(name, 40)),
             tag("td", f"{share:z.1%}"),
@@ -56,7 +56,7 @@ def coefficients_table(effects: Effects) -> str:
         return ""
     terms = every[~_rare_levels(effects)[every]]
     if len(terms) >= _RANKED_FROM:
-        shares = effects.ranking.abs().reindex(list(predictor.basis.columns), fill_value=0)
+        shares = effects.ranking.reindex(list(predictor.basis.columns), fill_value=0)
         weight = predictor.basis.powers.sign() @ shares.to_numpy()
         weight[0] = np.inf
         terms = terms[np.argsort(-weight[terms], kind="stable")]

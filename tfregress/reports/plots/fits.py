@@ -72,12 +72,11 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
     """Draw a bar for as many of the first columns as there are captions to put beside them."""
     shown, places = shares.iloc[: len(captions)], range(len(captions))
     with canvas(size=(11, 1.4 + 0.26 * len(shown))) as (figure, axes):
-        axes.barh(places, shown, color=np.where(shown < 0, "C1", "C0"))
-        axes.axvline(0, color="black", linewidth=0.8)
+        axes.barh(places, shown)
         axes.set_yticks(places, [within(plain(name), 26) for name in shown.index])
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
-        axes.set_xlabel(f"share of the variance of {plain(unit)}")
+        axes.set_xlabel(f"share of {unit}")
         beside = axes.secondary_yaxis("right")
         beside.set_yticks(places, [within(" ".join(map(plain, c.split())), 84) for c in captions])
         beside.tick_params(length=0, labelsize="small")

@@ -20,14 +20,14 @@ class EffectTable:
     effects: Effects
 
     def whole(self) -> str | None:
-        """Tabulate every term, unless they are too many."""
+        """Tabulate every term but for a panel's groups, unless they are too many."""
         effects, run = self.effects, self.effects.run
         outputs = run.predictor.schema.outputs
         abreast = 1 < outputs <= _MOST_CLASSES_ABREAST and run.estimates.std_err is None
-        lines = len(effects.listed_terms) * (1 if abreast else len(effects.listed_outputs))
+        lines = len(effects.other_terms) * (1 if abreast else len(effects.listed_outputs))
         if lines > _MOST_LINES or len(run.swings) > _MOST_SMOOTHS:
             return None
-        terms = [self._terms(abreast), text.wrap(effects.references(_MOST_LINES))]
+        terms = [self._terms(abreast), text.wrap(effects.references(_MOST_LINES, effects.groups))]
         terms = [*terms, effects.reference_class] if lines else []
         if not run.predictor.basis.has_smooths:
             return "\n".join(filter(None, [*terms, self._shares()]))
@@ -41,24 +41,27 @@ class EffectTable:
         if not len(leading):
             return ""
         contrasts = [effects.plainest(name) for name in leading.index]
-        rows = [["", "share", "effect", effects.ratio_name, "p_value"]] + [
+        rows = [["", "share", "effect", "std_err", effects.ratio_name, "p_value"]] + [
             [
                 text.cut(name, _COLUMN),
                 f"{share:z.1%}",
                 text.number(contrast.coef, 4),
+                text.number(contrast.std_err, 4),
                 text.ratio(contrast.ratio),
                 text.p_value(contrast.p_value),
             ]
             for (name, share), contrast in zip(leading.items(), contrasts, strict=True)
         ]
-        shown = [True, True, True, bool(effects.ratio_name), any(r[-1] != "-" for r in rows[1:])]
+        is_tested = any(row[-1] != "-" for row in rows[1:])
+        has_errors = is_tested and bool(effects.groups)
+        shown = [True, True, True, has_errors, bool(effects.ratio_name), is_tested]
         heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
         lines = list(map(_explained, lines, (contrast.meaning for contrast in contrasts)))
         key = text.wrap(effects.ranking_key(len(leading)))
         return "\n".join(filter(None, [heading, *lines, key, effects.reference_class]))
 
     def _terms(self, classes_abreast: bool) -> str:
-        effects, terms = self.effects, self.effects.listed_terms
+        effects, terms = self.effects, self.effects.other_terms
         if classes_abreast:
             return text.table(effects.by_class(terms, _TERM))
         schema, outputs = effects.run.predictor.schema, effects.listed_outputs
@@ -76,11 +79,11 @@ class EffectTable:
         effects, ranking = self.effects, self.effects.ranking
         if len(ranking) < 2:
             return ""
-        leading = ranking.iloc[:_MOST_LINES]
+        leading = ranking.drop(effects.groups).iloc[:_MOST_LINES]
         ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
-        if others := len(ranking) - len(leading):
-            ranked.append(f"and {others:,} more {1 - leading.sum():z.0%}")
-        return text.wrap(f"Shares of {effects.unit}: {', '.join(ranked)}.")
+        if len(others := ranking.drop([*leading.index, *effects.groups])):
+            ranked.append(f"and {len(others):,} more {others.sum():z.0%}")
+        return text.wrap(f"Shares of {effects.unit}: {', '.join(ranked)}. {effects.groups_key}")
 
 
 def _explained(line: str, meaning: str) -> str:

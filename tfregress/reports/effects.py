@@ -4,6 +4,7 @@ A penalised fit has a coefficient for every level, and only their differences me
 level is always shown against a reference level, which is named with its number of rows.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -35,6 +36,9 @@ _SCALES = {
 _RATIOS = {"log": "rate ratio", "logit": "odds ratio"}
 # The share of the rows at either end of a curve that is too rare to sum it up.
 _TAIL = 0.01
+# A category is of groups, such as people or firms, if it has more levels than this, or if no level
+# has more than this share of the rows.
+_MANY_LEVELS, _SMALL_LEVEL = 100, 1 / 16
 # The widths to which a level and a class's label are cut.
 _LEVEL, _LABEL = 26, 12
 
@@ -46,6 +50,7 @@ class Contrast(NamedTuple):
     coef: float = np.nan
     ratio: Any = np.nan
     p_value: float = np.nan
+    std_err: float = np.nan
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,40 @@ class Effects:
 
     @cached_property
     def ranking(self) -> pd.Series:
+        """The columns' shares, the largest first, but those of `groups` after all the others."""
         run, measured = self.run, self.run.census.histograms.importances
         shares = pd.Series(measured or estimated_importances(run.predictor, run.swings))
-        return shares.sort_values(ascending=False, kind="stable")
+        shares = shares.sort_values(ascending=False, kind="stable")
+        return shares.iloc[np.argsort(shares.index.isin(self.groups), kind="stable")]
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """The categories with an effect for each of many small groups, as a panel has.
+
+        They are there to be held still, and no two of their levels sum them up.
+        """
+        predictor = self.run.predictor
+        found = [
+            name
+            for name, levels in predictor.schema.levels.items()
+            if name in predictor.basis.columns
+            and (len(levels) > _MANY_LEVELS or self._largest_level(name) <= _SMALL_LEVEL)
+        ]
+        return found if len(found) < len(predictor.basis.columns) else []
+
+    def _largest_level(self, name: str) -> float:
+        return self._levels[name].shares.max() if name in self._levels else 1
+
+    @property
+    def groups_key(self) -> str:
+        """Say which categories are put last."""
+        levels = self.run.predictor.schema.levels
+
+        def spell(name: str) -> str:
+            return f"{len(levels[name]):,} levels of {text.cut(name)} (share {self.ranking[name]:.0%})"
+
+        named = listing(self.groups, spell)
+        return named and f"The model also has an effect for each of the {named}."
 
     @property
     def unit(self) -> str:
@@ -84,6 +120,8 @@ class Effects:
 
     def plainest(self, name: str) -> Contrast:
         """Return the strongest contrast, or for a smooth effect its highest against its lowest."""
+        if name in self.groups:
+            return Contrast(f"one for each of {len(self.run.predictor.schema.levels[name]):,} levels")
         if name not in self._plainest:
             is_smooth = name not in self._levels and self._largest_smooth(name)
             is_curve = is_smooth and name in self.curves.singles
@@ -149,11 +187,11 @@ class Effects:
         pull[reference] = -2
         level, output = divmod(int(pull.argmax()), pull.shape[1])
         gap, is_tested = gaps[level, output], reference == self._references.get(name)
-        p_value = self._p_values[terms[level], output] if is_tested else np.nan
+        test = self._test(terms[level], output) if is_tested else ()
         meaning = f"{self._level(name, level)} against {against}"
         if len(self.run.predictor.basis.coefficients_of(name)) > len(terms):
             meaning += ", before its interactions"
-        return Contrast(meaning, gap, _ratio(gap), p_value), output
+        return Contrast(meaning, gap, _ratio(gap), *test), output
 
     def _strongest_term(self, name: str) -> tuple[Contrast, int]:
         """Of the coefficients that involve a column, find the largest in standardised units."""
@@ -161,22 +199,22 @@ class Effects:
         terms = predictor.basis.coefficients_of(name)
         row, output = divmod(int(abs(predictor.coef[terms]).argmax()), schema.outputs)
         term = terms[row]
-        coef, p_value = self._coef[term, output], self._p_values[term, output]
+        coef, test = self._coef[term, output], self._test(term, output)
         if not self._is_lone_slope[term]:
             meaning = (
                 f"of {text.cut(predictor.term_names[term], _LEVEL)}, one of {len(terms)} terms"
             )
-            return Contrast(meaning, coef, np.nan, p_value), output
+            return Contrast(meaning, coef, np.nan, *test), output
         if np.isnan(coef):
             return Contrast("not identified"), output
         is_date = schema.columns[schema.names.index(name)].kind == Kind.DATE
-        return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), p_value), output
+        return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), *test), output
 
     def ranking_key(self, shown: int) -> str:
         """Say what the shares of the first few columns are."""
         count = len(self.ranking)
         which = f"Top {shown} of {count:,} columns" if count > shown else "Columns"
-        return f"{which} by share of {self.unit}."
+        return f"{which} by share of {self.unit}. {self.groups_key}".strip()
 
     # The table of coefficients.
 
@@ -191,6 +229,12 @@ class Effects:
         for name, span, shares in basis.levels:
             hidden[span] |= (shares == 0) | (np.arange(len(shares)) == self._references.get(name))
         return np.flatnonzero(~hidden)
+
+    @cached_property
+    def other_terms(self) -> np.ndarray:
+        """The `listed_terms` but for the levels of `groups`, and the intercept, which is one's."""
+        own = [self._terms_of(name) for name in self.groups if name in self._levels]
+        return np.setdiff1d(self.listed_terms, np.concatenate([[0], *own]) if own else [])
 
     @property
     def listed_outputs(self) -> range:
@@ -226,13 +270,13 @@ class Effects:
         named = zip(self.term_names(terms, most), self._columns["coef"][terms], strict=True)
         return [["", *labels], *([name, *map(text.number, coef)] for name, coef in named)]
 
-    def references(self, most: int) -> str:
+    def references(self, most: int, but: Collection[str] = ()) -> str:
         """Name the reference levels of the first few categories."""
 
         def spell(name: str) -> str:
             return f"{text.cut(name)}={self._level(name, self._references[name])}"
 
-        named = listing(self._references, spell, most)
+        named = listing([name for name in self._references if name not in but], spell, most)
         return named and f"Levels are against {named}."
 
     @property
@@ -285,11 +329,10 @@ class Effects:
             if heading in summary
         }
 
-    @property
-    def _p_values(self) -> np.ndarray:
-        return self._statistics.get(
-            "p_value", np.broadcast_to(np.nan, self.run.estimates.coef.shape)
-        )
+    def _test(self, term: int, output: int) -> tuple[float, ...]:
+        """Give a coefficient's p-value and standard error, if the fit has them."""
+        known = self._statistics
+        return tuple(known[name][term, output] for name in ("p_value", "std_err") if name in known)
 
     def _level(self, name: str, level: int) -> str:
         """Name a level with its number of rows, or its share of the weight if rows differ in it."""

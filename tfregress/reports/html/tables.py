@@ -25,19 +25,22 @@ def columns_table(effects: Effects) -> str:
     if len(leading) < 2:
         return ""
     rows, longest, ratio = [], leading.max() or 1, effects.ratio_name
-    for name, share in leading.items():
-        contrast = effects.plainest(name)
+    contrasts = [effects.plainest(name) for name in leading.index]
+    has_errors = bool(effects.groups) and any(np.isfinite(one.std_err) for one in contrasts)
+    for (name, share), contrast in zip(leading.items(), contrasts, strict=True):
         bar = markup.swatch(COLORS[0], _BAR * share / longest)
         cells = [
             tag("th", text.cut(name, 40)),
             tag("td", f"{share:z.1%}"),
             wrap("td", [bar], "words"),
             tag("td", text.number(contrast.coef, 4)),
+            tag("td", text.number(contrast.std_err, 4)) if has_errors else "",
             tag("td", text.ratio(contrast.ratio)) if ratio else "",
             tag("td", contrast.meaning, "words"),
         ]
         rows.append(wrap("tr", cells))
-    headings = ["", "share", "", "effect", *filter(None, [ratio]), ""]
+    optional = [_HEADINGS["std_err"] if has_errors else "", ratio]
+    headings = ["", "share", "", "effect", *filter(None, optional), ""]
     table = markup.framed((tag("th", heading) for heading in headings), rows)
     return table + markup.aside(effects.ranking_key(len(leading)))
 
@@ -60,6 +63,7 @@ def coefficients_table(effects: Effects) -> str:
         weight = predictor.basis.powers.sign() @ shares.to_numpy()
         weight[0] = np.inf
         terms = terms[np.argsort(-weight[terms], kind="stable")]
+    terms = terms[np.argsort(~np.isin(terms, effects.other_terms), kind="stable")]
     is_abreast = effects.headings == ["coef"] and 1 < len(outputs) <= _MOST_CLASSES_ABREAST
     lines = 1 if is_abreast else len(outputs := outputs[: _MOST_ROWS // 4])
     terms = terms[: _MOST_ROWS // lines]

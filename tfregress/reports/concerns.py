@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from tfregress.errors import listing
 from tfregress.reports import text
+from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.runs.run import Run
+from tfregress.statistics.leaks import leaks
 from tfregress.statistics.scores import NAMES, count_impossible, main_score
 
 # Two scores this close are equal but for rounding, as those of an empty model and the baseline are.
@@ -12,8 +15,27 @@ _ROUNDING = 1e-6
 
 
 def concerns(run: Run, source: Source) -> list[str]:
-    found = [_worse_than_baseline(run), _below_zero(run, source)]
+    leaking = leaks(run.predictor, sample(source))
+    found = [_given_away(run, leaking), _worse_than_baseline(run), _below_zero(run, source)]
     return list(filter(None, found))
+
+
+def warnings_of(run: Run) -> list[str]:
+    """Return the `concerns` of `tfregress fit`, or for a fit in Python those of its checks."""
+    return run.record.warnings or list(filter(None, [_given_away(run, run.census.checks.leaks)]))
+
+
+def _given_away(run: Run, columns: list[str]) -> str | None:
+    if not columns:
+        return None
+    schema = run.predictor.schema
+    which = listing(columns) if len(columns) == 1 else f"each of {listing(columns)}"
+    what = repr(schema.target) if schema.labels else f"{schema.target!r}, or whether it is zero,"
+    return (
+        f"One column may give the target away: {which} alone tells {what} almost without error. "
+        "If it is not known at the time of a prediction, the scores are too good: leave it out "
+        "(--drop)."
+    )
 
 
 def _worse_than_baseline(run: Run) -> str | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfregress.reports import overview, text
+from tfregress.reports.concerns import warnings_of
 from tfregress.reports.effect_table import EffectTable
 from tfregress.reports.effects import Effects
 from tfregress.reports.scoring import Scoring, score_key, score_rows
@@ -29,7 +30,7 @@ def report(run: Run) -> str:
 
 def _screens(run: Run) -> Iterator[str]:
     """Lay the report out ever more briefly: its notes, then its columns, then its overview."""
-    warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in run.record.warnings or [])
+    warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in warnings_of(run))
     facts, scores = overview.facts(run), _scores(run)
     table = EffectTable(Effects(run))
 

@@ -12,6 +12,7 @@ from tfregress.families.logged import Logged
 from tfregress.rows.block import Block, are_ones
 from tfregress.rows.source import Source
 from tfregress.statistics.estimates import Estimates
+from tfregress.statistics.leaks import leaks
 from tfregress.statistics.residuals import residuals
 from tfregress.statistics.scores import Scores, baseline_scores, score
 from tfregress.terms.predictor import Predictor, probabilities
@@ -33,7 +34,7 @@ class Checks:
 
     Attributes:
         rows: How many rows were summarised. An older run folder has none.
-        scores, baseline, rare_class: On those rows, unless the run's record has its own.
+        scores, baseline, rare_class, leaks: On those rows, unless the run's record has its own.
         by_class: For each of the leading classes its `label`, `calibration` and ranking curves.
     """
 
@@ -41,6 +42,7 @@ class Checks:
     scores: dict[str, float] = field(default_factory=dict)
     baseline: dict[str, float] = field(default_factory=dict)
     rare_class: Any = None
+    leaks: list[str] = field(default_factory=list)
     residuals: Summary = field(default_factory=dict)
     quantiles: Summary = field(default_factory=dict)
     calibration: Summary = field(default_factory=dict)
@@ -59,6 +61,7 @@ class Checks:
         if scores is None:
             scores, baseline = score(predictor, source), baseline_scores(predictor, source, source)
             checks = cls(len(rows), scores.values, baseline.values, scores.rare_class)
+            checks = replace(checks, leaks=leaks(predictor, rows))
         if predictor.schema.labels:
             return replace(checks, **_classification(predictor, rows, eta, scores))
         # Under weights the fit's dispersion is that of a row of weight 1.
@@ -68,7 +71,8 @@ class Checks:
             return replace(checks, **_regression(predictor, rows, eta[:, 0], dispersion))
 
     def to_arrays(self) -> dict[str, Any]:
-        return {"checks": np.array(json.dumps(vars(self)).encode())} if self.rows else {}
+        filled = {name: value for name, value in vars(self).items() if value != []}
+        return {"checks": np.array(json.dumps(filled).encode())} if self.rows else {}
 
     @classmethod
     def from_arrays(cls, saved: Mapping[str, Any]) -> Self:

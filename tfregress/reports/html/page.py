@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from tfregress.reports import overview, text
+from tfregress.reports.concerns import warnings_of
 from tfregress.reports.curves import MOST_EFFECTS
 from tfregress.reports.effects import Effects
 from tfregress.reports.gallery import Gallery
@@ -53,7 +54,7 @@ class Page:
                 tag("p", scoring.verdict if scoring else "", "lead"),
                 *(
                     tag("p", text.quoted_briefly(warning), "warning")
-                    for warning in run.record.warnings or []
+                    for warning in warnings_of(run)
                 ),
                 markup.facts({n: text.quoted_briefly(v) for n, v in overview.facts(run).items()}),
                 tag("pre", formula) if formula else "",

@@ -3,9 +3,9 @@
 from typing import Any
 
 import tensorflow as tf
-from tfregress.experiments import TITLES
 
 from tfregress import LinearClassifier
+from tfregress.experiments import TITLES
 
 from .contest import Contest
 from .harness import CORES, NOT_MEASURED, Row, duration, each

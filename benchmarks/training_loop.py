@@ -11,9 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 from scipy import special
-from tfregress.experiments import kit
 
 import tfregress
+from tfregress.experiments import kit
 from tfregress.lessons import Options
 
 from .harness import DATA, Row, Timing, timed, versus

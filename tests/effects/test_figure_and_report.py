@@ -109,7 +109,7 @@ def test_importances_go_to_the_columns_that_have_the_effect(command, rng):
     frame.assign(y=sum(parts) + rng.normal(0, 0.05, 3000)).to_csv("rows.csv", index=False)
     command("fit", "rows.csv", "--formula", "s(a, by=g) + s(b) + s(a, b)", "--out", "model")
     shares = json.loads(Path("model/1/run.json").read_bytes())["importances"]
-    expected = np.var(parts, axis=1) / np.var(parts, axis=1).sum()
+    expected = [part.cov(sum(parts)) / sum(parts).var() for part in parts]
     assert_allclose([shares[name] for name in "abg"], expected, atol=0.01)
     model = LinearRegressor(formula="s(a) + s(b) + shrunk(g)").fit(frame, sum(parts))
     assert_allclose(model.feature_importances_, [part.std() for part in parts], atol=0.01)

@@ -6,10 +6,10 @@ import keras
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tfregress.experiments import TITLES
 
 from tests.processes import ROOT, python
 from tfregress import load
+from tfregress.experiments import TITLES
 
 MODELS = ROOT / "saved_models"
 TENSORFLOW_ALONE = """

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from tfregress.experiments import TITLES
 
 from tests.processes import ROOT, python, run
 from tfregress import LinearRegressor, load
+from tfregress.experiments import TITLES
 
 
 def test_all_fourteen_run_without_any_data(command):

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.testing import assert_allclose
+from scipy import linalg
 from sklearn import metrics
 
 from tests.problems import houses
@@ -106,21 +107,21 @@ def test_ames_ranks_whole_columns(fit, data_dir):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-standardize", "--alpha", "0.1"]])
-def test_a_share_is_that_of_the_variance_of_a_columns_effect(fit, rng, options):
+def test_a_share_is_the_variance_of_a_columns_whitened_effect(fit, rng, options):
     frame, price = houses(rng)
     frame["rooms"] += frame["area"] // 30
     _, record = fit(frame.join(price), *options)
     model = load("model")
     whole = model.predict(frame)
     parts = [whole - model.predict(frame.assign(**{name: frame[name][0]})) for name in frame]
-    variances = np.var(parts, axis=1)
-    assert_allclose([record["importances"][name] for name in frame], variances / variances.sum())
+    variances = linalg.sqrtm(np.cov(parts)).sum(axis=1) ** 2
+    assert_allclose([record["importances"][name] for name in frame], variances / whole.var(ddof=1))
 
 
 def test_a_polynomial_ranks_its_columns(fit, rng):
     frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
     report, record = fit(frame.eval("y = c * c + a * b * 2 ** 0.5"), "--degree", 3)
-    assert list(record["importances"].values()) == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0], abs=0.05)
+    assert list(record["importances"].values()) == pytest.approx([0.25, 0.25, 0.5, 0], abs=0.05)
     assert re.search(r"^c .* 1 .* of c\^2", report, re.M)
 
 

@@ -8,7 +8,6 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.inspection import permutation_importance
 
 from tfregress import LinearRegressor
 from tfregress.reports.effects import Effects
@@ -21,25 +20,33 @@ def test_clarity_ranks_high_though_clear_diamonds_are_small(data_dir):
     diamonds = pd.read_csv(data_dir / "tables/diamonds.csv.gz")
     ranking = Effects(LinearRegressor().fit(diamonds, diamonds.pop("price")).run_).ranking
     assert ranking.min() >= 0
-    assert "clarity" in ranking.index[:3]
+    assert list(ranking.index[:2]) == ["carat", "clarity"]
 
 
-@pytest.mark.parametrize("formula", ["year * g + a + b", "poly(year, 2) + a * b + g", "s(a) + b + g"])
-def test_the_shares_are_those_of_permutation_importance(rng, formula):
-    frame = pd.DataFrame({"year": rng.uniform(2000, 2004, 2000), "a": rng.normal(50, 1, 2000)})
-    frame["b"], frame["g"] = frame.a + rng.normal(size=2000), rng.choice(["p", "q"], 2000)
-    y = (frame.year - 2002) * (frame.g == "p") + frame.a - frame.b / 2 + rng.normal(size=2000)
-    model = LinearRegressor(formula=formula).fit(frame, y)
-    found = permutation_importance(model, frame, model.predict(frame), random_state=0)
-    shares = Effects(model.run_).ranking.reindex(frame.columns, fill_value=0)
-    assert_allclose(shares, found.importances_mean / found.importances_mean.sum(), atol=0.02)
+def test_the_cancelling_terms_of_an_uncentred_product_do_not_swamp_the_others(rng):
+    frame = pd.DataFrame({"year": rng.uniform(2000, 2004, 4000), "a": rng.normal(size=4000)})
+    frame["g"] = rng.choice(["p", "q"], 4000)
+    y = (frame.year - 2002) * (frame.g == "p") + 2 * frame.a
+    ranking = Effects(LinearRegressor(formula="year * g + a").fit(frame, y).run_).ranking
+    assert ranking["a"] == pytest.approx(4 * frame.a.var() / y.var(), abs=0.02)
+
+
+def test_a_wide_models_shares_say_that_they_are_estimates(rng):
+    X = rng.normal(size=(300, 101))
+    effects = Effects(LinearRegressor().fit(X, X @ np.arange(101)).run_)
+    variances = np.var(X * np.arange(101), axis=0)
+    assert_allclose(list(effects.shares.values()), variances / variances.sum(), atol=1e-9)
+    assert "taking the columns as uncorrelated" in effects.ranking_key(5)
 
 
 def test_sparse_columns_have_the_shares_of_dense_ones(rng):
     X = rng.normal(size=(300, 3)) * (rng.random((300, 3)) < 0.5)
-    model = LinearRegressor(degree=2).fit(sparse.csr_array(X), X[:, 0] + 2 * X[:, 2])
+    model = LinearRegressor(formula="x1 + x2 + s(x3)")
+    model.fit(sparse.csr_array(X), X[:, 0] + 2 * X[:, 2])
     variances = np.var(X * [1, 0, 2], axis=0)
-    assert_allclose(Effects(model.run_).ranking.sort_index(), variances / variances.sum(), atol=0.02)
+    assert_allclose(
+        Effects(model.run_).ranking.sort_index(), variances / variances.sum(), atol=0.02
+    )
 
 
 @pytest.mark.parametrize(("people", "others"), [(150, 0), (30, 0), (30, 20)])
@@ -48,7 +55,10 @@ def test_a_panel_leads_with_the_other_terms_and_their_errors(rng, people, others
     frame["person"] = [f"p{row // 6}" for row in range(len(frame))]
     formula = "y ~ " + " + ".join(frame)
     frame["y"] = frame.x0 + rng.normal(0, 5, people).repeat(6) + rng.normal(size=len(frame))
-    model, peer = LinearRegressor(formula=formula).fit(frame), sm.OLS.from_formula(formula, frame).fit()
+    model, peer = (
+        LinearRegressor(formula=formula).fit(frame),
+        sm.OLS.from_formula(formula, frame).fit(),
+    )
     shown, page = report(model.run_), model._repr_html_()
     error = f"{peer.bse['x0']:.4g}"
     assert re.search(rf"std_err.*\nx0 .* {error} ", shown)

@@ -12,6 +12,7 @@ from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping
 from tfregress.reports.concerns import concerns
+from tfregress.reports.effects import Effects
 from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.runs.run import Run
@@ -66,9 +67,9 @@ def assess(
     record.metrics |= scores.values
     record.baseline = baseline_scores(predictor, split.train, split.held, shares).values
     record.class_shares, record.rare_class = shares, scores.rare_class
-    record.importances = run.census.histograms.importances
-    record.warnings = concerns(run, source)
+    record.importances = Effects(run).shares
     rows = min(max(_CHECKED_CELLS // max(len(schema.columns), 1), _FEWEST_CHECKED), _MOST_CHECKED)
+    record.warnings = concerns(run, source, sample(source, rows))
     run.census.checks = Checks.of(predictor, judged.estimates, sample(split.held, rows), scores)
     return Assessment(scores, losses)
 

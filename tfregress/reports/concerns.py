@@ -4,7 +4,7 @@ from typing import Any
 
 from tfregress.errors import listing
 from tfregress.reports import text
-from tfregress.rows.sample import sample
+from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.runs.run import Run
 from tfregress.statistics.leaks import leaks
@@ -14,8 +14,8 @@ from tfregress.statistics.scores import NAMES, count_impossible, main_score
 _ROUNDING = 1e-6
 
 
-def concerns(run: Run, source: Source) -> list[str]:
-    leaking = leaks(run.predictor, sample(source))
+def concerns(run: Run, source: Source, sampled: Block) -> list[str]:
+    leaking = leaks(run.predictor, sampled)
     found = [_given_away(run, leaking), _worse_than_baseline(run), _below_zero(run, source)]
     return list(filter(None, found))
 

@@ -83,7 +83,8 @@ class EffectTable:
         ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
         if len(others := ranking.drop([*leading.index, *effects.groups])):
             ranked.append(f"and {len(others):,} more {others.sum():z.0%}")
-        return text.wrap(f"Shares of {effects.unit}: {', '.join(ranked)}. {effects.groups_key}")
+        title = f"Shares of the variance of {effects.unit}"
+        return text.wrap(f"{title}: {', '.join(ranked)}. {effects.groups_key}")
 
 
 def _explained(line: str, meaning: str) -> str:

@@ -21,7 +21,7 @@ from tfregress.reports.curves import Curves
 from tfregress.reports.smooths import edf_of
 from tfregress.runs.run import Run
 from tfregress.statistics.axes import Axis, Line, Names, as_dates
-from tfregress.statistics.importance import estimated_importances
+from tfregress.statistics.importance import importances_if_uncorrelated
 from tfregress.tables.columns import MISSING_LEVEL, Kind
 from tfregress.terms.term import Levels
 
@@ -64,12 +64,16 @@ class Effects:
     def curves(self) -> Curves:
         return Curves(self.run)
 
+    @property
+    def shares(self) -> dict[str, float]:
+        run = self.run
+        measured = run.census.histograms.importances
+        return measured or importances_if_uncorrelated(run.predictor, run.swings)
+
     @cached_property
     def ranking(self) -> pd.Series:
         """The columns' shares, the largest first, but those of `groups` after all the others."""
-        run, measured = self.run, self.run.census.histograms.importances
-        shares = pd.Series(measured or estimated_importances(run.predictor, run.swings))
-        shares = shares.sort_values(ascending=False, kind="stable")
+        shares = pd.Series(self.shares).sort_values(ascending=False, kind="stable")
         return shares.iloc[np.argsort(shares.index.isin(self.groups), kind="stable")]
 
     @cached_property
@@ -96,16 +100,18 @@ class Effects:
         levels = self.run.predictor.schema.levels
 
         def spell(name: str) -> str:
-            return f"{len(levels[name]):,} levels of {text.cut(name)} (share {self.ranking[name]:.0%})"
+            return (
+                f"{len(levels[name]):,} levels of {text.cut(name)} (share {self.ranking[name]:.0%})"
+            )
 
         named = listing(self.groups, spell)
         return named and f"The model also has an effect for each of the {named}."
 
     @property
     def unit(self) -> str:
-        """Say what the shares are of. An older run folder has only its coefficients to go by."""
-        how = "" if self.run.census.histograms.importances else ", estimated from the coefficients"
-        return f"the effects on {self.scale}{how}"
+        if self.run.census.histograms.importances:
+            return self.scale
+        return f"{self.scale}, taking the columns as uncorrelated"
 
     @property
     def scale(self) -> str:
@@ -121,7 +127,9 @@ class Effects:
     def plainest(self, name: str) -> Contrast:
         """Return the strongest contrast, or for a smooth effect its highest against its lowest."""
         if name in self.groups:
-            return Contrast(f"one for each of {len(self.run.predictor.schema.levels[name]):,} levels")
+            return Contrast(
+                f"one for each of {len(self.run.predictor.schema.levels[name]):,} levels"
+            )
         if name not in self._plainest:
             is_smooth = name not in self._levels and self._largest_smooth(name)
             is_curve = is_smooth and name in self.curves.singles
@@ -214,7 +222,7 @@ class Effects:
         """Say what the shares of the first few columns are."""
         count = len(self.ranking)
         which = f"Top {shown} of {count:,} columns" if count > shown else "Columns"
-        return f"{which} by share of {self.unit}. {self.groups_key}".strip()
+        return f"{which} by share of the variance of {self.unit}. {self.groups_key}".strip()
 
     # The table of coefficients.
 

@@ -29,7 +29,7 @@ class Histograms:
         levels: By column, the positions of its commonest levels, in that order.
         shares: By panel, each bin's share of the weight.
         swings: By smooth term, the size of its effect on the same rows.
-        importances: By column, its share of the effects on those rows.
+        importances: By column, its share of the variance on those rows, unless they are too many.
     """
 
     extents: dict[str, Extent] = field(default_factory=dict)
@@ -43,8 +43,7 @@ class Histograms:
         if not len(rows := rows.weighted_rows()):
             return cls()
         schema, weight = predictor.schema, rows.weight
-        counted = cls(swings=swings(predictor, rows))
-        counted.importances.update(importances(predictor, counted.swings, rows))
+        counted = cls(swings=swings(predictor, rows), importances=importances(predictor, rows))
         panels = panels_of(predictor, counted.swings)[:_MOST_PANELS]
         wanted = {name for panel in panels for name in panel.columns}
         numeric = {name: at for at, name in enumerate(schema.number_names) if name in wanted}

@@ -1,27 +1,25 @@
 """How much each column moves a model's predictions.
 
-A column's importance is half the mean squared change in the linear predictor when that column is
-shuffled among the rows. Without interactions that is the variance of the column's effect. It is
-never negative, and unlike the size of a coefficient it is small for a rare level.
+The variance of the linear predictor is shared among the columns' effects. Effects are correlated,
+so they are first replaced by the nearest uncorrelated ones that have the same sum (ZCA whitening).
+With `S` their covariance matrix, the variances of those are the squares of `sqrt(S) @ 1`. So no
+share is negative. One is small for a rare level, and for columns whose large effects cancel.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Block
-from tfregress.rows.sample import ROWS
 from tfregress.rows.source import Source
 from tfregress.statistics.purification import involvement, transfers
-from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
 
-# Columns are shuffled, the leading ones first, until so many numbers have been computed.
-_MOST_CELLS = 2**27
+# A sample of rows cannot tell how more columns than this are correlated.
+_MOST_MEASURED = 100
 
 
 class Swing(NamedTuple):
@@ -56,26 +54,32 @@ def swings(predictor: Predictor, rows: Block) -> dict[str, Swing]:
     return found
 
 
-def importances(predictor: Predictor, smooths: Mapping[str, Swing], rows: Block) -> dict[str, float]:
-    """Measure each column's share. That of a plain slope or category needs no rows."""
-    basis, slopes = predictor.basis, _slopes(predictor)
-    sizes = _column_variances(basis, slopes, smooths)
-    needs_rows = ~(basis.is_slope | basis.is_level) @ basis.powers > 0
-    names, cells = list(basis.columns), 0
-    for at in np.argsort(-sizes, kind="stable"):
-        if needs_rows[at]:
-            own, coef = _terms_with(names[at], basis, slopes)
-            cells += ROWS * (own.made + rows.numbers.shape[1])
-            if cells > _MOST_CELLS:
-                break
-            sizes[at] = _change_if_shuffled(names[at], predictor.schema, own, coef, rows)
-    return _shares(basis, sizes)
+def importances(predictor: Predictor, rows: Block) -> dict[str, float]:
+    """Measure each column's share on some rows. A model that is too wide for that gets none."""
+    basis = predictor.basis
+    if not 0 < len(basis.columns) <= _MOST_MEASURED:
+        return {}
+    by_column = list(_column_coefficients(basis, _slopes(predictor), rows))
+
+    def effects_in(block: Block) -> np.ndarray:
+        matrix = basis.matrix(block)
+        return np.stack([matrix.select(used) @ coef for used, coef in by_column], axis=2)
+
+    effects = np.concatenate([*Source.of_block(rows).cut_for(basis.made).each(effects_in)])
+    effects -= np.average(effects, 0, rows.weight)
+    effects *= np.sqrt(rows.weight / rows.weight.sum())[:, None, None]
+    effects = effects.reshape(-1, len(by_column))  # A softmax's classes add up in the variance.
+    values, vectors = np.linalg.eigh(effects.T @ effects)
+    root = vectors * np.sqrt(values.clip(0)) @ vectors.T
+    return _shares(basis, root.sum(axis=1) ** 2 * effects.any(axis=0))
 
 
-def estimated_importances(predictor: Predictor, smooths: Mapping[str, Swing]) -> dict[str, float]:
+def importances_if_uncorrelated(
+    predictor: Predictor, smooths: Mapping[str, Swing]
+) -> dict[str, float]:
     """Estimate the shares without rows, from the standardised coefficients and levels' shares."""
     basis = predictor.basis
-    return _shares(basis, _column_variances(basis, _slopes(predictor), smooths))
+    return _shares(basis, variances(basis, _slopes(predictor), smooths) @ _portions(basis))
 
 
 def column_deviations(
@@ -83,7 +87,7 @@ def column_deviations(
 ) -> np.ndarray:
     """Return the root of the summed variances of all that involves each column."""
     basis = predictor.basis
-    summed = _column_variances(basis, predictor.coef, smooths)
+    summed = variances(basis, predictor.coef, smooths) @ involvement(basis).sign()
     by_name = dict(zip(basis.columns, summed, strict=True))
     return np.sqrt([by_name.get(column, 0.0) for column in columns])
 
@@ -107,39 +111,23 @@ def _slopes(predictor: Predictor) -> np.ndarray:
     return slopes
 
 
-def _column_variances(basis: Basis, coef: np.ndarray, smooths: Mapping[str, Swing]) -> np.ndarray:
-    return variances(basis, coef, smooths) @ involvement(basis).sign()
+def _portions(basis: Basis) -> sparse.csc_array:
+    """`[size, columns]`: each column's part of each coefficient. A product's factors share it."""
+    powers = involvement(basis)
+    return sparse.csc_array(powers.multiply(1 / np.maximum(powers.sum(axis=1), 1)[:, None]))
 
 
-def _terms_with(name: str, basis: Basis, coef: np.ndarray) -> tuple[Basis, np.ndarray]:
-    """Keep the terms that read a column, and their coefficients."""
-    spans, terms = zip(*(one for one in basis.placed() if name in one[1].columns), strict=True)
-    return replace(basis, terms=terms), np.vstack([coef[:1], *(coef[span] for span in spans)])
-
-
-def _change_if_shuffled(
-    name: str, schema: Schema, basis: Basis, coef: np.ndarray, rows: Block
-) -> float:
-    """Give each row another's value of a column. Few rows are used many times over."""
-
-    def effect(block: Block) -> np.ndarray:
-        source = Source.of_block(block).cut_for(basis.made)
-        return np.concatenate([*source.each(lambda part: basis.matrix(part) @ coef)])
-
-    own = np.arange(ROWS) % len(rows)
-    other = np.random.default_rng(0).permutation(own)
-    mixed = rows.take(own)
-    if name in schema.levels:
-        codes, at = mixed.codes.copy(), list(schema.levels).index(name)
-        codes[:, at] = rows.codes[other, at]
-        mixed = replace(mixed, codes=codes)
-    else:
-        numbers, at = mixed.numbers, schema.number_names.index(name)
-        parts = [numbers[:, :at], rows.numbers[:, [at]][other], numbers[:, at + 1 :]]
-        stacked = sparse.hstack(parts, "csr") if sparse.issparse(numbers) else np.hstack(parts)
-        mixed = replace(mixed, numbers=stacked)
-    squares = np.square(effect(mixed) - effect(rows)[own]).sum(axis=1)
-    return float(np.average(squares, weights=rows.weight[own] * rows.weight[other]) / 2)
+def _column_coefficients(
+    basis: Basis, slopes: np.ndarray, rows: Block
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the positions and the values of the coefficients that make each column's effect."""
+    taken = list(transfers(basis, slopes, rows)) if basis.has_smooths else []
+    portions, given = _portions(basis), slopes + sum(moved for _, moved in taken)
+    for at in range(len(basis.columns)):
+        portion = portions[:, [at]].toarray()
+        coef = given * portion - sum(moved * portion[own[0]] for own, moved in taken)
+        used = np.union1d(0, np.flatnonzero(coef.any(axis=1)))
+        yield used, coef[used]
 
 
 def _shares(basis: Basis, sizes: np.ndarray) -> dict[str, float]:

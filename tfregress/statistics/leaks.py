@@ -13,7 +13,7 @@ from tfregress.tables.columns import Kind
 from tfregress.terms.predictor import Predictor
 
 # A leak leaves under this share of the error of guessing by a random row. A diamond's carat, which
-# is as strong as honest columns come, leaves 0.07 of its price's.
+# is as strong as honest columns come, leaves 0.06 of its price's.
 _MOST_ERROR = 0.02
 _FEWEST_ROWS, _MOST_COLUMNS = 30, 100
 
@@ -24,14 +24,14 @@ def leaks(predictor: Predictor, rows: Block) -> list[str]:
     if len(rows) < _FEWEST_ROWS or len(schema.columns) < 2:
         return []
     # The file's order may follow the target, and must not decide among equal values.
-    rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
+    shuffled = np.random.default_rng(0).permutation(len(rows))
     # A date is known beforehand, however closely a series follows it.
     names = [column.name for column in schema.columns if column.kind != Kind.DATE]
     sizes = column_deviations(predictor, names, {})
     leading = [names[at] for at in np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS] if sizes[at]]
-    _, target, counts = np.unique(rows.target, return_inverse=True, return_counts=True)
+    _, target, counts = np.unique(rows.target[shuffled], return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2)[target]
-    classes = target if schema.labels else (rows.target == 0).astype(np.intp)
+    classes = target if schema.labels else (rows.target[shuffled] == 0).astype(np.intp)
     classes_differ = 1 - np.square(np.bincount(classes) / len(rows)).sum()
     found = []
     for name in leading:
@@ -39,7 +39,7 @@ def leaks(predictor: Predictor, rows: Block) -> list[str]:
             values = rows.codes[:, list(schema.levels).index(name)]
         else:
             values = dense(rows.numbers[:, [schema.number_names.index(name)]])[:, 0]
-        neighbour = _neighbours(values)
+        neighbour = _neighbours(values[shuffled])
         tells_class = np.mean(classes != classes[neighbour]) < _MOST_ERROR * classes_differ
         tells_rank = np.mean(np.square(ranks - ranks[neighbour])) < _MOST_ERROR * 2 * ranks.var()
         if tells_class or (tells_rank and not schema.labels):

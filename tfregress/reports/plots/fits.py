@@ -76,7 +76,7 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
         axes.set_yticks(places, [within(plain(name), 26) for name in shown.index])
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
-        axes.set_xlabel(f"share of {unit}")
+        axes.set_xlabel(f"share of the variance of {unit}")
         beside = axes.secondary_yaxis("right")
         beside.set_yticks(places, [within(" ".join(map(plain, c.split())), 84) for c in captions])
         beside.tick_params(length=0, labelsize="small")

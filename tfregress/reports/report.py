@@ -56,10 +56,13 @@ def location(folder: Path) -> str:
 
 
 def score_table(
-    rows: dict[str, dict[str, Any]], rare_class: Any = None, positive: Any = None
+    rows: dict[str, dict[str, Any]],
+    rare_class: Any = None,
+    positive: Any = None,
+    is_network: bool = False,
 ) -> str:
     """Tabulate the scores of some models, and say whose recall and precision they are."""
-    key = text.paragraph(score_key(rows, rare_class, positive))
+    key = text.paragraph(score_key(rows, rare_class, positive, is_network))
     return "\n".join(filter(None, [text.table(score_rows(rows)), key]))
 
 

@@ -71,8 +71,14 @@ def score_rows(rows: dict[str, dict[str, Any]]) -> list[list[str]]:
     return [["", *(NAMES[name] for name in shown)], *lines]
 
 
-def score_key(rows: dict[str, dict[str, Any]], rare_class: Any, positive: Any) -> str:
-    """Say whose recall and precision a table has, and whether the first model misses that class."""
+def score_key(
+    rows: dict[str, dict[str, Any]], rare_class: Any, positive: Any, is_network: bool = False
+) -> str:
+    """Say whose recall and precision a table has, and whether the first model misses that class.
+
+    Args:
+        is_network: Whether that is a Keras model, which no option of `tfregress fit` can help.
+    """
     if rare_class is None:
         return ""
     which = "rarest" if positive is None else "positive"
@@ -81,7 +87,8 @@ def score_key(rows: dict[str, dict[str, Any]], rare_class: Any, positive: Any) -
     recall = 1 if model["recall"] is None else model["recall"]
     if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
         remedy = "a lower --threshold" if positive is not None else "--balanced"
-        key += f" The model misses nearly all of it; a fit with {remedy} catches more."
+        advice = "" if is_network else f"; a fit with {remedy} catches more"
+        key += f" The model misses nearly all of it{advice}."
     return key
 
 

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.testing import assert_allclose
+from scipy import linalg
 from sklearn import metrics
 
 from tests.problems import houses
@@ -87,7 +88,7 @@ def test_a_sound_model_has_no_warning(fit, curve):
 
 
 def test_ames_ranks_whole_columns(fit, data_dir):
-    report, record = fit(data_dir / "tables/ames.csv.gz")
+    report, _ = fit(data_dir / "tables/ames.csv.gz")
     ranked = re.findall(r"^(\S+) +-?[\d.]+% ", report, re.M)
     assert {"area", "Overall.Qual"} <= set(ranked[:4])
     assert "Roof.Matl" not in ranked
@@ -96,7 +97,7 @@ def test_ames_ranks_whole_columns(fit, data_dir):
     assert reference in report
     assert len(report.splitlines()) <= 40
 
-    figure = effects_figure(Effects(read_run(Path("model")), record["importances"]))
+    figure = effects_figure(Effects(read_run(Path("model"))))
     FigureCanvasAgg(figure).draw()
     axes = figure.axes[0]
     boxes = [tick.get_window_extent() for tick in axes.get_xticklabels()]
@@ -106,15 +107,15 @@ def test_ames_ranks_whole_columns(fit, data_dir):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-standardize", "--alpha", "0.1"]])
-def test_a_share_is_a_columns_covariance_with_the_predictions(fit, rng, options):
+def test_a_share_is_the_variance_of_a_columns_whitened_effect(fit, rng, options):
     frame, price = houses(rng)
     frame["rooms"] += frame["area"] // 30
     _, record = fit(frame.join(price), *options)
     model = load("model")
     whole = model.predict(frame)
-    for name in frame:
-        part = whole - model.predict(frame.assign(**{name: frame[name][0]}))
-        assert_allclose(record["importances"][name], np.cov(part, whole)[0, 1] / whole.var(ddof=1))
+    parts = [whole - model.predict(frame.assign(**{name: frame[name][0]})) for name in frame]
+    variances = linalg.sqrtm(np.cov(parts)).sum(axis=1) ** 2
+    assert_allclose([record["importances"][name] for name in frame], variances / whole.var(ddof=1))
 
 
 def test_a_polynomial_ranks_its_columns(fit, rng):

@@ -4,7 +4,7 @@ A penalised fit has a coefficient for every level, and only their differences me
 level is always shown against a reference level, which is named with its number of rows.
 """
 
-import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,6 +36,9 @@ _SCALES = {
 _RATIOS = {"log": "rate ratio", "logit": "odds ratio"}
 # The share of the rows at either end of a curve that is too rare to sum it up.
 _TAIL = 0.01
+# A category is of groups, such as people or firms, if it has more levels than this, or if no level
+# has more than this share of the rows.
+_MANY_LEVELS, _SMALL_LEVEL = 100, 1 / 16
 # The widths to which a level and a class's label are cut.
 _LEVEL, _LABEL = 26, 12
 
@@ -47,33 +50,68 @@ class Contrast(NamedTuple):
     coef: float = np.nan
     ratio: Any = np.nan
     p_value: float = np.nan
+    std_err: float = np.nan
 
 
 @dataclass(frozen=True)
 class Effects:
-    """The effects of a run's columns.
-
-    Attributes:
-        measured: Each column's importance, if it was measured on the rows of the fit.
-    """
+    """The effects of a run's columns."""
 
     run: Run
-    measured: dict[str, float] | None = None
     _plainest: dict[str, Contrast] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def curves(self) -> Curves:
         return Curves(self.run)
 
+    @property
+    def shares(self) -> dict[str, float]:
+        run = self.run
+        measured = run.census.histograms.importances
+        return measured or importances_if_uncorrelated(run.predictor, run.swings)
+
     @cached_property
     def ranking(self) -> pd.Series:
-        run = self.run
-        shares = pd.Series(self.measured or importances_if_uncorrelated(run.predictor, run.swings))
-        return shares.sort_values(ascending=False, kind="stable", key=abs)
+        """The columns' shares, the largest first, but those of `groups` after all the others."""
+        shares = pd.Series(self.shares).sort_values(ascending=False, kind="stable")
+        return shares.iloc[np.argsort(shares.index.isin(self.groups), kind="stable")]
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """The categories with an effect for each of many small groups, as a panel has.
+
+        They are there to be held still, and no two of their levels sum them up.
+        """
+        predictor = self.run.predictor
+        found = [
+            name
+            for name, levels in predictor.schema.levels.items()
+            if name in predictor.basis.columns
+            and (len(levels) > _MANY_LEVELS or self._largest_level(name) <= _SMALL_LEVEL)
+        ]
+        return found if len(found) < len(predictor.basis.columns) else []
+
+    def _largest_level(self, name: str) -> float:
+        return self._levels[name].shares.max() if name in self._levels else 1
+
+    @property
+    def groups_key(self) -> str:
+        """Say which categories are put last."""
+        levels = self.run.predictor.schema.levels
+
+        def spell(name: str) -> str:
+            return (
+                f"{len(levels[name]):,} levels of {text.cut(name)} (share {self.ranking[name]:.0%})"
+            )
+
+        named = listing(self.groups, spell)
+        return named and f"The model also has an effect for each of the {named}."
 
     @property
     def unit(self) -> str:
-        return self.scale + ", taking the columns as uncorrelated" * (not self.measured)
+        if self.run.census.histograms.importances:
+            return self.scale
+        return f"{self.scale}, taking the columns as uncorrelated"
 
     @property
     def scale(self) -> str:
@@ -88,6 +126,10 @@ class Effects:
 
     def plainest(self, name: str) -> Contrast:
         """Return the strongest contrast, or for a smooth effect its highest against its lowest."""
+        if name in self.groups:
+            return Contrast(
+                f"one for each of {len(self.run.predictor.schema.levels[name]):,} levels"
+            )
         if name not in self._plainest:
             is_smooth = name not in self._levels and self._largest_smooth(name)
             is_curve = is_smooth and name in self.curves.singles
@@ -95,25 +137,32 @@ class Effects:
         return self._plainest[name]
 
     def _extremes(self, name: str) -> Contrast:
-        """Compare the ends of an effect, among the values that leave 1% of the rows beyond them."""
+        """Compare the ends of an effect, among the values that leave 1% of the rows beyond them.
+
+        If that leaves only one value, as in a column that is nearly always 0, all values count.
+        """
         for pair in self.curves.pairs.get(name, ()):
             if pair.cancels:  # Its own curve is then of rows that do not occur.
                 (other,) = set(pair.panel.columns) - {name}
                 return Contrast(f"only together with {text.cut(other, _LEVEL)}")
         axis, values, shares, effect = self.curves.singles[name].profile()
+        known = np.isfinite(values) & np.isfinite(effect).all(axis=1)
         if isinstance(axis, Names):
-            usual = shares >= min(_TAIL, shares.max() / 10)
+            usual = known & (shares >= min(_TAIL, shares.max() / 10))
         else:
             order = np.argsort(values)
-            values, shares, effect = values[order], shares[order], effect[order]
+            values, shares, effect, known = (a[order] for a in (values, shares, effect, known))
             below = np.cumsum(shares)
-            usual = (below >= _TAIL) & (below - shares <= 1 - _TAIL) & np.isfinite(values)
-        usual &= np.isfinite(effect).all(axis=1)
+            usual = known & (below >= _TAIL) & (below - shares <= 1 - _TAIL)
+        if np.count_nonzero(usual) < 2:
+            usual = known & (shares > 0)
         if np.count_nonzero(usual) < 2:
             return self.strongest(name)
         values, effect = values[usual], effect[usual]
         output = int(np.ptp(effect, axis=0).argmax())
         ends = [effect[:, output].argmax(), effect[:, output].argmin()]
+        if ends[0] == ends[1]:  # The effect is flat.
+            ends[1] = len(values) - 1
         if not isinstance(axis, Names):
             ends.sort(reverse=True)
         gap = effect[ends[0], output] - effect[ends[1], output]
@@ -146,11 +195,11 @@ class Effects:
         pull[reference] = -2
         level, output = divmod(int(pull.argmax()), pull.shape[1])
         gap, is_tested = gaps[level, output], reference == self._references.get(name)
-        p_value = self._p_values[terms[level], output] if is_tested else np.nan
+        test = self._test(terms[level], output) if is_tested else ()
         meaning = f"{self._level(name, level)} against {against}"
         if len(self.run.predictor.basis.coefficients_of(name)) > len(terms):
             meaning += ", before its interactions"
-        return Contrast(meaning, gap, _ratio(gap), p_value), output
+        return Contrast(meaning, gap, _ratio(gap), *test), output
 
     def _strongest_term(self, name: str) -> tuple[Contrast, int]:
         """Of the coefficients that involve a column, find the largest in standardised units."""
@@ -158,26 +207,22 @@ class Effects:
         terms = predictor.basis.coefficients_of(name)
         row, output = divmod(int(abs(predictor.coef[terms]).argmax()), schema.outputs)
         term = terms[row]
-        coef, p_value = self._coef[term, output], self._p_values[term, output]
+        coef, test = self._coef[term, output], self._test(term, output)
         if not self._is_lone_slope[term]:
             meaning = (
                 f"of {text.cut(predictor.term_names[term], _LEVEL)}, one of {len(terms)} terms"
             )
-            return Contrast(meaning, coef, np.nan, p_value), output
+            return Contrast(meaning, coef, np.nan, *test), output
         if np.isnan(coef):
             return Contrast("not identified"), output
         is_date = schema.columns[schema.names.index(name)].kind == Kind.DATE
-        return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), p_value), output
+        return Contrast("per day" if is_date else "per unit", coef, _ratio(coef), *test), output
 
     def ranking_key(self, shown: int) -> str:
         """Say what the shares of the first few columns are."""
         count = len(self.ranking)
         which = f"Top {shown} of {count:,} columns" if count > shown else "Columns"
-        return f"{which} by share of the variance of {self.unit}{self.offsets(shown)}."
-
-    def offsets(self, shown: int) -> str:
-        negative = self.ranking.iloc[:shown].min() < -0.005
-        return " (negative ones offset others)" if negative else ""
+        return f"{which} by share of the variance of {self.unit}. {self.groups_key}".strip()
 
     # The table of coefficients.
 
@@ -192,6 +237,12 @@ class Effects:
         for name, span, shares in basis.levels:
             hidden[span] |= (shares == 0) | (np.arange(len(shares)) == self._references.get(name))
         return np.flatnonzero(~hidden)
+
+    @cached_property
+    def other_terms(self) -> np.ndarray:
+        """The `listed_terms` but for the levels of `groups`, and the intercept, which is one's."""
+        own = [self._terms_of(name) for name in self.groups if name in self._levels]
+        return np.setdiff1d(self.listed_terms, np.concatenate([[0], *own]) if own else [])
 
     @property
     def listed_outputs(self) -> range:
@@ -227,13 +278,13 @@ class Effects:
         named = zip(self.term_names(terms, most), self._columns["coef"][terms], strict=True)
         return [["", *labels], *([name, *map(text.number, coef)] for name, coef in named)]
 
-    def references(self, most: int) -> str:
+    def references(self, most: int, but: Collection[str] = ()) -> str:
         """Name the reference levels of the first few categories."""
 
         def spell(name: str) -> str:
             return f"{text.cut(name)}={self._level(name, self._references[name])}"
 
-        named = listing(self._references, spell, most)
+        named = listing([name for name in self._references if name not in but], spell, most)
         return named and f"Levels are against {named}."
 
     @property
@@ -286,11 +337,10 @@ class Effects:
             if heading in summary
         }
 
-    @property
-    def _p_values(self) -> np.ndarray:
-        return self._statistics.get(
-            "p_value", np.broadcast_to(np.nan, self.run.estimates.coef.shape)
-        )
+    def _test(self, term: int, output: int) -> tuple[float, ...]:
+        """Give a coefficient's p-value and standard error, if the fit has them."""
+        known = self._statistics
+        return tuple(known[name][term, output] for name in ("p_value", "std_err") if name in known)
 
     def _level(self, name: str, level: int) -> str:
         """Name a level with its number of rows, or its share of the weight if rows differ in it."""
@@ -339,10 +389,8 @@ def _spelled_value(axis: Axis, value: float) -> str:
         return text.cut(axis.shown(np.array([value]))[0], _LEVEL)
     assert isinstance(axis, Line)
     if axis.is_date:
-        return str(np.datetime_as_string(as_dates(np.array(value)), "D"))
-    # Two digits of the column's range are enough to find the place on its chart.
-    decimals = 2 - math.floor(math.log10(axis.extent.high - axis.extent.low or 1))
-    return f"{round(value, min(decimals, 0) if axis.extent.whole else decimals) + 0.0:.10g}"
+        return str(np.datetime_as_string(as_dates(np.array(value)), "auto"))
+    return f"{value + 0.0:.15g}"
 
 
 def _ratio(coef: np.ndarray | float) -> np.ndarray:

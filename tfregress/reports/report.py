@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfregress.reports import overview, text
+from tfregress.reports.concerns import warnings_of
 from tfregress.reports.effect_table import EffectTable
 from tfregress.reports.effects import Effects
 from tfregress.reports.scoring import Scoring, score_key, score_rows
@@ -29,9 +30,9 @@ def report(run: Run) -> str:
 
 def _screens(run: Run) -> Iterator[str]:
     """Lay the report out ever more briefly: its notes, then its columns, then its overview."""
-    warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in run.record.warnings or [])
+    warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in warnings_of(run))
     facts, scores = overview.facts(run), _scores(run)
-    table = EffectTable(Effects(run, run.record.importances))
+    table = EffectTable(Effects(run))
 
     def laid_out(facts: dict[str, str], columns: str, notes: list[str]) -> str:
         noted = "\n".join(text.paragraph(f"Note: {note}") for note in notes)
@@ -55,10 +56,13 @@ def location(folder: Path) -> str:
 
 
 def score_table(
-    rows: dict[str, dict[str, Any]], rare_class: Any = None, positive: Any = None
+    rows: dict[str, dict[str, Any]],
+    rare_class: Any = None,
+    positive: Any = None,
+    is_network: bool = False,
 ) -> str:
     """Tabulate the scores of some models, and say whose recall and precision they are."""
-    key = text.paragraph(score_key(rows, rare_class, positive))
+    key = text.paragraph(score_key(rows, rare_class, positive, is_network))
     return "\n".join(filter(None, [text.table(score_rows(rows)), key]))
 
 

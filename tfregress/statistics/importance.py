@@ -1,22 +1,25 @@
 """How much each column moves a model's predictions.
 
-A column's importance is Pratt's measure: the covariance of its part of the linear predictor with
-the whole, as a share of the whole's variance. The shares add up to one. Unlike the size of a
-coefficient, a share is small for a rare level, and for columns whose large effects cancel.
+The variance of the linear predictor is shared among the columns' effects. Effects are correlated,
+so they are first replaced by the nearest uncorrelated ones that have the same sum (ZCA whitening).
+With `S` their covariance matrix, the variances of those are the squares of `sqrt(S) @ 1`. So no
+share is negative. One is small for a rare level, and for columns whose large effects cancel.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from tfregress.rows.block import Block
-from tfregress.rows.runtime import Arrays
-from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.statistics.purification import involvement, transfers
 from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
+
+# A sample of rows cannot tell how more columns than this are correlated.
+_MOST_MEASURED = 100
 
 
 class Swing(NamedTuple):
@@ -51,40 +54,38 @@ def swings(predictor: Predictor, rows: Block) -> dict[str, Swing]:
     return found
 
 
-def importances(predictor: Predictor, source: Source) -> dict[str, float]:
-    """Measure each column's share on some rows, in one pass."""
-    basis, slopes = predictor.basis, _slopes(predictor)
+def importances(predictor: Predictor, rows: Block) -> dict[str, float]:
+    """Measure each column's share on some rows. A model that is too wide for that gets none."""
+    basis = predictor.basis
+    if not 0 < len(basis.columns) <= _MOST_MEASURED:
+        return {}
+    by_column = list(_column_coefficients(basis, _slopes(predictor), rows))
 
-    def step(block: Block) -> Arrays:
+    def effects_in(block: Block) -> np.ndarray:
         matrix = basis.matrix(block)
-        weights = np.column_stack([np.ones(len(block)), matrix @ slopes]) * block.weight[:, None]
-        return (matrix.weighted_sums(weights),)
+        return np.stack([matrix.select(used) @ coef for used, coef in by_column], axis=2)
 
-    (sums,) = source.cut_for(basis.made).fold(step)
-    means = sums / sums[0, 0]
-    covariances = means[:, 1:] - means[:, :1] * means[:1, 1:]
-    parts = np.sum(slopes * covariances, axis=1)
-    if basis.has_smooths:
-        for own, moved in transfers(basis, slopes, sample(source)):
-            parts += (given := np.sum(moved * covariances, axis=1))
-            parts[own[0]] -= given.sum()
-    return _shares(predictor, parts)
+    effects = np.concatenate([*Source.of_block(rows).cut_for(basis.made).each(effects_in)])
+    effects -= np.average(effects, 0, rows.weight)
+    effects *= np.sqrt(rows.weight / rows.weight.sum())[:, None, None]
+    effects = effects.reshape(-1, len(by_column))  # A softmax's classes add up in the variance.
+    values, vectors = np.linalg.eigh(effects.T @ effects)
+    root = vectors * np.sqrt(values.clip(0)) @ vectors.T
+    return _shares(basis, root.sum(axis=1) ** 2 * effects.any(axis=0))
 
 
 def importances_if_uncorrelated(
     predictor: Predictor, smooths: Mapping[str, Swing]
 ) -> dict[str, float]:
     """Estimate the shares without rows, from the standardised coefficients and levels' shares."""
-    return _shares(predictor, variances(predictor.basis, _slopes(predictor), smooths))
+    basis = predictor.basis
+    return _shares(basis, variances(basis, _slopes(predictor), smooths) @ _portions(basis))
 
 
 def column_deviations(
     predictor: Predictor, columns: list[str], smooths: Mapping[str, Swing]
 ) -> np.ndarray:
-    """Return the root of the summed variances of all that involves each column.
-
-    Unlike a share, it is never negative, which scikit-learn's feature selectors need.
-    """
+    """Return the root of the summed variances of all that involves each column."""
     basis = predictor.basis
     summed = variances(basis, predictor.coef, smooths) @ involvement(basis).sign()
     by_name = dict(zip(basis.columns, summed, strict=True))
@@ -110,9 +111,24 @@ def _slopes(predictor: Predictor) -> np.ndarray:
     return slopes
 
 
-def _shares(predictor: Predictor, by_coefficient: np.ndarray) -> dict[str, float]:
-    """Add up by column. A product is shared equally among its factors."""
-    powers = involvement(predictor.basis)
-    totals = by_coefficient / np.maximum(powers.sum(axis=1), 1) @ powers
-    shares = totals / totals.sum() if totals.sum() > 0 else np.zeros(len(totals))
-    return dict(zip(predictor.basis.columns, shares.tolist(), strict=True))
+def _portions(basis: Basis) -> sparse.csc_array:
+    """`[size, columns]`: each column's part of each coefficient. A product's factors share it."""
+    powers = involvement(basis)
+    return sparse.csc_array(powers.multiply(1 / np.maximum(powers.sum(axis=1), 1)[:, None]))
+
+
+def _column_coefficients(
+    basis: Basis, slopes: np.ndarray, rows: Block
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the positions and the values of the coefficients that make each column's effect."""
+    taken = list(transfers(basis, slopes, rows)) if basis.has_smooths else []
+    portions, given = _portions(basis), slopes + sum(moved for _, moved in taken)
+    for at in range(len(basis.columns)):
+        portion = portions[:, [at]].toarray()
+        coef = given * portion - sum(moved * portion[own[0]] for own, moved in taken)
+        used = np.union1d(0, np.flatnonzero(coef.any(axis=1)))
+        yield used, coef[used]
+
+
+def _shares(basis: Basis, sizes: np.ndarray) -> dict[str, float]:
+    return dict(zip(basis.columns, (sizes / (sizes.sum() or 1)).tolist(), strict=True))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from tfregress.reports import overview, text
+from tfregress.reports.concerns import warnings_of
 from tfregress.reports.curves import MOST_EFFECTS
 from tfregress.reports.effects import Effects
 from tfregress.reports.gallery import Gallery
@@ -34,7 +35,7 @@ class Page:
 
     def __init__(self, run: Run, redrawn: Collection[str] = ()) -> None:
         self._run, self._redrawn = run.as_reported(), redrawn
-        self.effects = Effects(self._run, run.record.importances)
+        self.effects = Effects(self._run)
         self.gallery = Gallery.of(self.effects.curves, most=_MOST_CHARTS)
 
     def document(self, images: Mapping[str, bytes]) -> str:
@@ -53,7 +54,7 @@ class Page:
                 tag("p", scoring.verdict if scoring else "", "lead"),
                 *(
                     tag("p", text.quoted_briefly(warning), "warning")
-                    for warning in run.record.warnings or []
+                    for warning in warnings_of(run)
                 ),
                 markup.facts({n: text.quoted_briefly(v) for n, v in overview.facts(run).items()}),
                 tag("pre", formula) if formula else "",

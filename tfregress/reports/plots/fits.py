@@ -52,14 +52,18 @@ def residuals(y: np.ndarray, predicted: np.ndarray, target: str) -> Figure:
 def calibration(means: Summary, target: str) -> Figure:
     """Draw the mean target against the mean prediction, for each tenth of the predictions.
 
-    The bars reach two standard errors of the mean target to either side.
+    With an exposure both are rates. The bars reach two standard errors to either side.
     """
     expected, actual, errors = (np.array(means[name]) for name in ("predicted", "actual", "error"))
     with canvas() as (figure, axes):
         axes.plot(expected, expected, color="C1", label="actual = predicted")
         axes.errorbar(expected, actual, 2 * errors, fmt="o", label="a tenth of the rows")
         axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.set(xlabel=f"mean predicted {plain(target)}", ylabel="mean actual")
+        if "per" in means:
+            rate = f"{within(plain(target), 20)} per unit of {within(plain(means['per']), 20)}"
+            axes.set(xlabel=f"predicted {rate}", ylabel="actual rate")
+        else:
+            axes.set(xlabel=f"mean predicted {plain(target)}", ylabel="mean actual")
         axes.legend()
     return figure
 
@@ -68,12 +72,11 @@ def importances(shares: pd.Series, captions: Sequence[str], unit: str) -> Figure
     """Draw a bar for as many of the first columns as there are captions to put beside them."""
     shown, places = shares.iloc[: len(captions)], range(len(captions))
     with canvas(size=(11, 1.4 + 0.26 * len(shown))) as (figure, axes):
-        axes.barh(places, shown, color=np.where(shown < 0, "C1", "C0"))
-        axes.axvline(0, color="black", linewidth=0.8)
+        axes.barh(places, shown)
         axes.set_yticks(places, [within(plain(name), 26) for name in shown.index])
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=PercentFormatter(1))
-        axes.set_xlabel(f"share of the variance of {plain(unit)}")
+        axes.set_xlabel(f"share of the variance of {unit}")
         beside = axes.secondary_yaxis("right")
         beside.set_yticks(places, [within(" ".join(map(plain, c.split())), 84) for c in captions])
         beside.tick_params(length=0, labelsize="small")

@@ -117,8 +117,8 @@ class LinearEstimator(BaseEstimator):
             X: An array, a sparse matrix, a DataFrame, or a `tf.data.Dataset` of batches. A missing
                 number is filled with the training mean.
             y: The target. Leave it out if `X` is a Dataset, or if the formula names it in `X`.
-            sample_weight: A weight for each row. If all are whole numbers, they count copies of
-                their rows. Otherwise they are relative.
+            sample_weight: A weight for each row. They are relative, unless `weight_kind` says that
+                they count copies of their rows.
             groups: A label for each row. The rows of one label stay together in the folds of
                 `alpha="cv"`, and in the validation rows of gradient descent.
         """

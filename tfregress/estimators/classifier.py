@@ -7,8 +7,8 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.settings import Seed, Splitter
-from tfregress.rows.weights import ClassWeight
+from tfregress.estimators.settings import Cluster, Seed, Splitter
+from tfregress.rows.weights import ClassWeight, WeightKind
 from tfregress.terms.predictor import probabilities
 from tfregress.training.settings import GradientDescent
 
@@ -29,7 +29,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         offset: For two classes, a column of X that is added to the log odds of the second.
         formula: The terms, as in `"s(age) + town"`, or `"auto"` to have them chosen.
         fit_intercept, standardize, solver, folds, random_state: As for `LinearRegressor`.
-        cov_type, cluster, n_jobs, device: As for `LinearRegressor`.
+        cov_type, cluster, weight_kind, n_jobs, device: As for `LinearRegressor`.
     """
 
     def __init__(
@@ -47,7 +47,8 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         positive: Any = None,
         threshold: float = 0.5,
         cov_type: str | None = None,
-        cluster: str | int | None = None,
+        cluster: Cluster = None,
+        weight_kind: WeightKind = "relative",
         offset: str | int | None = None,
         formula: str | None = None,
         n_jobs: int | None = None,
@@ -59,6 +60,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.folds, self.random_state = folds, random_state
         self.positive, self.threshold = positive, threshold
         self.cov_type, self.cluster, self.offset = cov_type, cluster, offset
+        self.weight_kind = weight_kind
         self.formula = formula
         self.n_jobs = n_jobs
         self.device = device

@@ -11,12 +11,13 @@ from sklearn.utils import Tags
 from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.inputs import as_pandas, checked_chunk, prediction_features
-from tfregress.estimators.settings import Seed, Splitter
+from tfregress.estimators.settings import Cluster, Seed, Splitter
 from tfregress.families import Family, as_family
 from tfregress.families.targets import row_check
 from tfregress.rows.ingest import numeric_target
 from tfregress.rows.source import Source
 from tfregress.rows.threads import using_cores
+from tfregress.rows.weights import WeightKind
 from tfregress.statistics.intervals import prediction_interval
 from tfregress.statistics.scores import baseline_scores, score
 from tfregress.training.settings import GradientDescent
@@ -40,8 +41,10 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         exposure: A column of X, such as the years at risk, that multiplies the prediction.
         offset: A column of X that is added to the linear predictor.
         cov_type: The standard errors: `"classic"`, or the robust `"HC0"` to `"HC3"`.
-        cluster: A column of X within whose values the rows' errors may be correlated. Like
-            `exposure` and `offset`, it is a name, or for an array a position.
+        cluster: A column of X within whose values the rows' errors may be correlated, or a list
+            of two. Like `exposure` and `offset`, a column is a name, or for an array a position.
+        weight_kind: `"relative"` if only the ratios of the sample weights matter, or `"counts"`
+            if a row stands for as many observations as its weight.
         formula: The terms, as in `"log(y) ~ s(area) + town"`, or `"auto"` to have them chosen.
             By default, every column of X as it is.
         n_jobs: How many threads fit and predict. By default, one for each available core.
@@ -64,7 +67,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         exposure: str | int | None = None,
         offset: str | int | None = None,
         cov_type: str | None = None,
-        cluster: str | int | None = None,
+        cluster: Cluster = None,
+        weight_kind: WeightKind = "relative",
         formula: str | None = None,
         n_jobs: int | None = None,
         device: str = "auto",
@@ -82,6 +86,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.offset = offset
         self.cov_type = cov_type
         self.cluster = cluster
+        self.weight_kind = weight_kind
         self.formula = formula
         self.n_jobs = n_jobs
         self.device = device

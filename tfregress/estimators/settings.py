@@ -15,7 +15,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
-from tfregress.rows.weights import ClassWeight
+from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import level_name, loose
@@ -44,6 +44,8 @@ _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
 #: A number of folds, a scikit-learn splitter, or pairs of training and held-out positions.
 Splitter: TypeAlias = Any
+#: A column's name or position, or a list of them.
+Cluster: TypeAlias = str | int | Sequence[str | int] | None
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class Settings:
     exposure: str | int | None = None
     offset: str | int | None = None
     cov_type: str | None = None
-    cluster: str | int | None = None
+    cluster: Cluster = None
+    weight_kind: WeightKind = "relative"
     positive: Any = None
     threshold: float = 0.5
     formula: str | None = None
@@ -94,6 +97,7 @@ class Settings:
             ("formula", "text", isinstance(self.formula, str | None)),
             ("device", "'auto', 'cpu', 'gpu' or a name such as 'GPU:1'", is_device),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
+            ("weight_kind", "'relative' or 'counts'", self.weight_kind in WEIGHT_KINDS),
             *((role, "a column's name or position", is_column[role]) for role in ROLES),
         ]:
             if not holds:

@@ -13,6 +13,9 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 
 ClassWeight: TypeAlias = Mapping[Any, float] | Literal["balanced"] | None
+WeightKind: TypeAlias = Literal["relative", "counts"]
+
+WEIGHT_KINDS = ("relative", "counts")
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,11 @@ class CovType(enum.StrEnum):
     HC3 = "HC3"
 
 
+class WeightKind(enum.StrEnum):
+    RELATIVE = "relative"
+    COUNTS = "counts"
+
+
 Columns = list[str] | None
 
 
@@ -46,6 +51,9 @@ def fit(
     keep: Annotated[Columns, Option(help="Use this column, even if it looks like an ID.")] = None,
     missing: Annotated[Columns, Option(help="A code for a missing value, such as -999.")] = None,
     weights: Annotated[str | None, Option(help="The column of row weights.")] = None,
+    weight_kind: Annotated[
+        WeightKind, Option(help="Whether only their ratios matter, or they count rows.")
+    ] = WeightKind.RELATIVE,
     family: Annotated[
         str | None,
         Option(help="poisson, gamma, tweedie:1.5, negative-binomial, huber, quantile:0.9"),
@@ -108,6 +116,7 @@ def fit(
         "fit_intercept": intercept,
         "standardize": standardize,
         "random_state": seed,
+        "weight_kind": weight_kind.value,
         **({} if alpha is None else {"alpha": _alpha(alpha)}),
         **({"class_weight": "balanced"} if balanced else {}),
     }
@@ -115,6 +124,8 @@ def fit(
     settings |= _given(
         family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
     )
+    if weight_kind is WeightKind.COUNTS and weights is None:
+        raise SettingError("--weight-kind counts needs --weights, the column of the counts.")
     if auto and formula not in (None, AUTO):
         raise SettingError("--auto chooses a formula, so it does not go with --formula.")
     settings |= _given(formula=AUTO if auto else formula)
@@ -142,6 +153,7 @@ def fit(
         roles,
         parsed,
     )
+    plan = replace(plan, counts=weight_kind is WeightKind.COUNTS)
     settings |= {role: getattr(plan.schema, role) for role in roles}
     job = Job(
         plan,

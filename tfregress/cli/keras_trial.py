@@ -32,6 +32,7 @@ def with_keras(
     alpha, formula = record.alpha or settings.alpha, record.settings.get("formula")
     settings = replace(settings, alpha=alpha, formula=formula).for_errors()
     train = log_targets(train) if settings.logs_target else train
+    train = replace(train, counts=settings.weight_kind == "counts")
     train = Weights.of(train, schema.labels, settings.class_weight).apply(train)
     job, descent = Descent(settings, train, schema), settings.solver
     if not isinstance(descent, GradientDescent):

@@ -41,6 +41,7 @@ class TrainingFiles:
         row_numbers: The numeric columns that are left out as IDs.
         kept: The columns that `--keep` names.
         presumed_text: The columns to leave out if they prove to be text identifiers.
+        counts: Whether the weights count copies of their rows.
     """
 
     paths: list[Path]
@@ -54,6 +55,7 @@ class TrainingFiles:
     presumed_text: frozenset[str]
     task: str | None
     formula: Formula | None = None
+    counts: bool = False
 
     @classmethod
     def open(
@@ -234,7 +236,7 @@ class TrainingFiles:
             positions = start + frame.index
             features = frame if matrix is None else matrix[positions.to_numpy()]
             place = placer(self.table, positions, share=share)
-            yield Chunk(features, frame[self.target.name].array.copy(), weight, place)
+            yield Chunk(features, frame[self.target.name].array.copy(), weight, place, self.counts)
             start += len(rows)
         search.refuse(self.table.readers[0].file.path)
 

@@ -76,7 +76,10 @@ def training_chunks(
     chunks = itertools.chain([first], rest)
     is_frame = isinstance(first.features, pd.DataFrame)
     names = column_names(first.features) if is_frame else list(schema.names)
-    return _own_share(chunks, team) if _same_everywhere(first, team) else chunks, schema, names
+    if _same_everywhere(first, team):
+        chunks = _own_share(chunks, team)
+    counts = settings.weight_kind == "counts"
+    return (replace(chunk, counts=counts) for chunk in chunks), schema, names
 
 
 def droppable_text(X: Any, schema: Schema) -> set[str]:

@@ -14,7 +14,6 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.rows.splits import hold_out, hold_out_groups
-from tfregress.rows.weights import Weights
 from tfregress.solvers.exact import with_fitted_family
 from tfregress.solvers.history import FitResult, History
 from tfregress.solvers.problem import Problem
@@ -67,7 +66,7 @@ class Descent:
         family, self._classifies = family_for(schema, settings.family), schema.classes is not None
         problem = Problem.of(design, family, self.penalty, settings.standardize)
         if basis.has_smooths:
-            count = design.weight if Weights.of(source, [], None).counts else design.rows
+            count = problem.count
             problem = solve_smoothed(problem, count)[0]
             basis, ridges = _preconditioned(basis, problem)
             self.penalty = replace(self.penalty, ridges=ridges)

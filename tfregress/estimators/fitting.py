@@ -61,6 +61,7 @@ def fit_run(
     settings = settings.for_errors()
     settings.check_size(schema)
     settings = settings.seeded(source.runtime.team)
+    source = replace(source, counts=settings.weight_kind == "counts")
     weights = Weights.of(source, schema.labels, settings.class_weight)
     if settings.formula == AUTO:
         settings = _with_chosen_formula(settings, source, schema, weights)
@@ -107,7 +108,7 @@ def _with_chosen_formula(
     free_link = settings.family is None and not (schema.labels or schema.offset_columns)
     family = family_for(schema, settings.family)
     with blas_threads(1):
-        chosen = choose_formula(weights.apply(source), schema, family, weights.counts, free_link)
+        chosen = choose_formula(weights.apply(source), schema, family, weights, free_link)
     return replace(settings, formula=chosen)
 
 
@@ -131,7 +132,7 @@ def _solve_smoothed(
 ) -> _Solution:
     """The smooth terms keep their strengths while `alpha` is chosen, and then adapt to it."""
     design, validation = posed.design, None
-    count = design.weight if weights.counts else design.rows
+    count = weights.count
     problem, result = solve_smoothed(posed, count)
     if settings.alpha == "cv" and posed.penalty.alpha:
         chosen, validation = _cross_validate(settings, problem, posed.family, grouping)

@@ -73,12 +73,10 @@ def _missed_total(run: Run, design: Design) -> list[str]:
 def weight_notices(weights: Weights) -> list[str]:
     """Say how the weights that the user gave were read. That is no cause for a warning."""
     notices = []
-    if weights.given and weights.counts:
-        notices.append("The weights are whole numbers, so each was read as a count of rows.")
-    elif weights.given:
+    if weights.uneven:
         notices.append(
-            "The weights are not all whole numbers, so they were read as relative weights, not as "
-            "counts of rows."
+            "The weights are relative, so each row is one observation. If they count copies of "
+            "their rows, set weight_kind='counts' (--weight-kind counts)."
         )
     if weights.class_factors is not None:
         notices.append(

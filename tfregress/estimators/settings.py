@@ -17,7 +17,7 @@ from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
 from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind
 from tfregress.solvers.penalty import Penalty
-from tfregress.solvers.problem import Problem
+from tfregress.solvers.problem import Problem, observations
 from tfregress.tables.columns import level_name, loose
 from tfregress.tables.schema import ROLES, Schema
 from tfregress.terms.design import Design, learn_design
@@ -50,7 +50,7 @@ Cluster: TypeAlias = str | int | Sequence[str | int] | None
 
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's arguments, checked. An `alpha` of `None` is one over the total weight."""
+    """An estimator's arguments, checked. An `alpha` of `None` is the classifier's slight ridge."""
 
     degree: int = 1
     alpha: float | Literal["cv"] | None = 0.0
@@ -214,8 +214,12 @@ class Settings:
     def penalty(self, design: Design) -> Penalty:
         if all(term.is_smooth for term in design.basis.terms):  # `alpha` has nothing to act on.
             return Penalty()
-        alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
-        return Penalty(float(alpha), float(self.l1_ratio))
+        if self.alpha not in (None, "cv"):
+            return Penalty(float(self.alpha), float(self.l1_ratio))
+        # scikit-learn's `C=1` changes with the scale of the weights, so only its own models get it.
+        as_sklearn = self.alpha is None and not self.formula
+        total = design.weight if as_sklearn else observations(design)
+        return Penalty(1 / total, float(self.l1_ratio))
 
     def pose(self, source: Source, schema: Schema, family: Family) -> Problem:
         """Learn the design from some rows, and state the problem that a solver minimises."""

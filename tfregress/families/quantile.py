@@ -64,8 +64,7 @@ class Quantile(Family):
 
     def estimate(self, rows: Source) -> float:
         """Hall and Sheather's (1988) bandwidth, times the errors' spread, as in R's quantreg."""
-        counted = Weights.of(rows, [], None).counts
-        count = rows.fold(lambda block: (block.weight.sum(),))[0] if counted else rows.count_rows()
+        count = Weights.of(rows, [], None).count
         z = special.ndtri(self.share)
         width = np.cbrt(1.5 * (special.ndtri(0.975) * _density(z)) ** 2 / (2 * z**2 + 1) / count)
         while width >= min(self.share, 1 - self.share):

@@ -29,12 +29,14 @@ class Chunk:
 
     Attributes:
         place: Tells the user where a row of this chunk is, given its position.
+        counts: Whether the weights count copies of their rows.
     """
 
     features: pd.DataFrame | Matrix
     target: np.ndarray
     weight: np.ndarray | None = None
     place: Callable[[int], str] = "Row {}".format
+    counts: bool = False
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -101,8 +103,7 @@ class _Encoder:
         if not isinstance(chunk.features, pd.DataFrame):
             return replace(Block.of(chunk.features, target), weight=weight)
         numbers, codes = encode(chunk.features, self.schema, self._code)
-        counts = chunk.weight is not None and codes.size and (weight % 1 == 0).all()
-        copies = np.maximum(weight, 1) if counts else None
+        copies = np.maximum(weight, 1) if chunk.counts else None
         for (name, levels), column in zip(self.levels.items(), codes.T, strict=True):
             filled = column != levels.get(MISSING_LEVEL, -1)
             self.filled[name] += float(

@@ -29,7 +29,11 @@ def add(left: Arrays, right: Arrays) -> Arrays:
 
 @dataclass(frozen=True)
 class Source:
-    """This worker's rows, cut into blocks of at most `rows_per_block`."""
+    """This worker's rows, cut into blocks of at most `rows_per_block`.
+
+    Attributes:
+        counts: Whether the weights count observations. Otherwise each row is one observation.
+    """
 
     parts: Sequence[Part]
     sizes: Sequence[int]
@@ -37,6 +41,7 @@ class Source:
     runtime: Runtime = field(default_factory=Runtime)
     on_disk: bool = False
     accelerator: Accelerator = field(default_factory=Accelerator)
+    counts: bool = False
 
     @classmethod
     def of(cls, numbers: Matrix, target: np.ndarray) -> Self:
@@ -154,7 +159,8 @@ class Source:
         if not kept:
             return self
         block = Block.concatenate(kept)
-        return Source([block.take], [len(block)], sizes.ordinary(width), self.runtime)
+        rows = sizes.ordinary(width)
+        return Source([block.take], [len(block)], rows, self.runtime, counts=self.counts)
 
     def sparse_if_cheaper(self) -> "Source":
         """Drop the zeros of wide rows that hold little else, such as counts of words."""

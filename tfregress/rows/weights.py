@@ -8,7 +8,7 @@ import numpy as np
 
 from tfregress.errors import SettingError, listing
 from tfregress.rows import sizes
-from tfregress.rows.block import Block, are_ones
+from tfregress.rows.block import Block, are_ones, ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 
@@ -20,33 +20,42 @@ WEIGHT_KINDS = ("relative", "counts")
 
 @dataclass(frozen=True)
 class Weights:
-    """Sample weights that are all whole numbers count rows. Any others are relative.
+    """The sample weights of a fit, and what else a row's weight is multiplied by.
 
     Attributes:
-        given: Whether any row has a sample weight other than 0 or 1.
-        counts: Whether the sample weights are all whole numbers.
-        class_factors: What each class's sample weights are multiplied by, if anything.
+        counts: Whether the sample weights count observations. Otherwise they are relative.
+        count: The number of observations.
+        total: The sum of the sample weights.
+        uneven: Whether they are relative, and those above zero are not all equal.
         log_sum: The sum of the logarithms of relative weights, which a likelihood includes.
+        class_factors: What each class's sample weights are multiplied by, if anything.
     """
 
-    given: bool
     counts: bool
+    count: float
+    total: float
+    uneven: bool
+    log_sum: float
     class_factors: np.ndarray | None
-    log_sum: float = 0.0
 
     @classmethod
     def of(cls, source: Source, labels: list[Any], class_weight: ClassWeight) -> Self:
         def step(block: Block) -> Arrays:
             if are_ones(block.weight):
-                return 0, 0, 0.0
-            other = block.weight[block.weight != 1]
-            fractions = np.abs(other - other.round()) > 1e-12 * other
-            logs = np.log(other[other > 0]).sum() if other.size else 0.0
-            return np.count_nonzero(other), np.count_nonzero(fractions), logs
+                return np.array([len(block), len(block), 0.0]), 1.0, 1.0
+            weight = block.weight[block.weight > 0]
+            sums = np.array([len(weight), weight.sum(), np.log(weight).sum()])
+            return sums, weight.min(initial=np.inf), weight.max(initial=0)
 
-        given, fractions, logs = source.cut(sizes.NARROW).fold(step)
+        def merge(left: Arrays, right: Arrays) -> Arrays:
+            return left[0] + right[0], min(left[1], right[1]), max(left[2], right[2])
+
+        sums, least, most = source.cut(sizes.NARROW).fold(step, merge)
+        rows, total, logs = sums.tolist()
         factors = None if class_weight is None else _class_factors(source, labels, class_weight)
-        return cls(bool(given), not fractions, factors, float(logs) if fractions else 0.0)
+        if source.counts:
+            return cls(True, total, total, False, 0.0, factors)
+        return cls(False, rows, total, bool(most > least * (1 + 1e-12)), logs, factors)
 
     def apply(self, source: Source) -> Source:
         """Return the rows with their classes' factors in their weights."""
@@ -54,12 +63,13 @@ class Weights:
             return source
         return source.map(lambda block: block.reweighted(factors[block.target]))
 
-    def squares(self, block: Block) -> np.ndarray:
-        """Sum the squared weights of the observations that each row from `apply` stands for."""
+    def each(self, block: Block) -> np.ndarray:
+        """Return the weight of one of the observations that each row from `apply` stands for."""
         if not self.counts:
-            return block.weight**2
-        factors = self.class_factors
-        return block.weight if factors is None else block.weight * factors[block.target]
+            return block.weight
+        if self.class_factors is not None:
+            return self.class_factors[block.target]
+        return ones(len(block))
 
 
 def _class_factors(source: Source, labels: list[Any], class_weight: ClassWeight) -> np.ndarray:

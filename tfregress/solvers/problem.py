@@ -81,6 +81,11 @@ class Problem:
         return ridge + smoothing[:, None]
 
     @property
+    def count(self) -> float:
+        """The number of observations."""
+        return observations(self.design)
+
+    @property
     def is_penalised(self) -> bool:
         return self.penalty.alpha > 0 or self.strengths is not None
 
@@ -252,6 +257,10 @@ class Problem:
     def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
         equations, shifted = self.design.normal_equations, coef - self.start()
         return equations.squared_errors(shifted)[0] / 2, equations.gram @ shifted - equations.moment
+
+
+def observations(design: Design) -> float:
+    return design.weight if design.source.counts else design.rows
 
 
 def flat(coef: np.ndarray) -> np.ndarray:

@@ -38,6 +38,11 @@ class Fitted:
         return self.residuals.count - self.used
 
     @property
+    def mean_weight(self) -> float:
+        """The average sample weight of an observation, which is 1 if the weights are counts."""
+        return self.weights.total / self.weights.count
+
+    @property
     def freedom(self) -> float:
         """The degrees of freedom of a t statistic, or infinity if the scale is known."""
         family = self.problem.family
@@ -51,17 +56,18 @@ class Fitted:
         residuals = self.residuals
         if self.problem.family.has_dispersion or not residuals.excess > _NOTABLE_EXCESS:
             return False
-        per_row = residuals.pearson * residuals.count / self.problem.design.weight
+        per_row = residuals.pearson / self.mean_weight
         return bool(special.chdtrc(self.df_residual, per_row) < _SIGNIFICANCE)
 
     def noise(self, inverse: Covariance) -> Noise | None:
         """Describe a new observation, which has the average weight if weights are relative."""
-        problem, count, freedom = self.problem, self.residuals.count, self.df_residual
+        problem, freedom = self.problem, self.df_residual
         if not has_intervals(problem.family):
             return None
         if problem.family.has_dispersion or self.is_overdispersed:
-            dispersion = self.residuals.pearson / freedom * count / problem.design.weight
+            dispersion = self.residuals.pearson / freedom / self.mean_weight
             dispersion = matching_zeros(problem, self.result.coef, self.weights, dispersion)
         else:
             dispersion, freedom = 1.0, np.inf
-        return Noise(float(dispersion), float(freedom), inverse.scaled(dispersion / count))
+        covariance = inverse.scaled(dispersion * self.mean_weight / problem.design.weight)
+        return Noise(float(dispersion), float(freedom), covariance)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tfregress.rows.block import Block
+from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.weights import Weights
 from tfregress.solvers.absorbed import AbsorbedResult
@@ -35,7 +35,7 @@ class ResidualSums:
     def of(cls, problem: Problem, result: FitResult, weights: Weights) -> Self:
         """Add them up in one fold, which least squares and classifiers seldom need."""
         design, family, coef = problem.design, problem.family, result.coef
-        count = design.weight if weights.counts else design.rows
+        count = weights.count
         loss = result.loss - (perfect := family.perfect_loss(design.source))
         loss -= problem.penalty_at(coef) if problem.is_penalised else 0
         deviance, null = max(2 * design.weight * float(loss), 0), problem.start()
@@ -99,23 +99,29 @@ def fit_statistics(
 def _likelihood(
     problem: Problem, coef: np.ndarray, weights: Weights, residuals: ResidualSums, dispersion: float
 ) -> float:
-    """Least squares takes the variance that maximises it. Relative weights divide a dispersion."""
+    """Least squares takes the variance that maximises it.
+
+    Relative weights divide a dispersion. In a family that has none, they are scaled to average 1.
+    """
     design, family, count = problem.design, problem.family, residuals.count
     if design.schema.classes is not None:
-        return -residuals.deviance / 2
+        return -residuals.deviance / 2 * count / weights.total
     if not (residuals.deviance if family.quadratic else dispersion) > 0:
         return np.nan
     if family.quadratic:
         return (weights.log_sum - count * (np.log(2 * np.pi * residuals.deviance / count) + 1)) / 2
     if family.log_likelihood(np.ones(1), np.zeros(1), 1.0) is None:
         return np.nan
-    precisions = family.has_dispersion and not weights.counts
+    scale = 1.0 if family.has_dispersion else count / weights.total
 
     def step(block: Block) -> Arrays:
         block = block.weighted_rows()
         eta = design.basis.eta(block, coef)[:, 0]
-        own = dispersion / block.weight if precisions else dispersion
-        logs = np.asarray(family.log_likelihood(block.target, eta, own))
-        return (logs.sum() if precisions else np.dot(block.weight, logs),)
+        each = weights.each(block)
+        if family.has_dispersion and not are_ones(each):
+            logs = np.asarray(family.log_likelihood(block.target, eta, dispersion / each))
+            return (np.dot(block.weight / each, logs),)
+        logs = np.asarray(family.log_likelihood(block.target, eta, dispersion))
+        return (np.dot(block.weight, logs) * scale,)
 
     return float(design.source.fold(step)[0])

@@ -32,12 +32,12 @@ def robust(
     design, inverse, absorbed = problem.design, bread.inverse, bread.absorbed
 
     def scores(block: Block, matrix: DesignMatrix) -> np.ndarray:
-        eta, squares = problem.eta(block, matrix, coef), weights.squares(block)
+        eta, each = problem.eta(block, matrix, coef), weights.each(block)
         slopes = steepness(problem.family, problem.slopes(block, eta))
         if power := POWERS.get(cov_type):
-            share = squares / np.maximum(block.weight, 1e-300) / design.weight
+            share = each / design.weight
             slopes = Leverage(problem, bread, block, eta, share).enlarged(slopes, power)
-        return slopes * np.sqrt(squares)[:, None]
+        return slopes * np.sqrt(block.weight * each)[:, None]
 
     if design.basis.has_smooths:  # Their meat is singular as a rule, and has no factor.
         meat = inverse.root.T @ mean_products(problem, scores) @ inverse.root

@@ -73,7 +73,7 @@ def candidate_alphas(problem: Problem) -> np.ndarray:
     squares = design.mean_square[terms] / problem.unit[terms, 0] ** 2 if terms.any() else np.ones(1)
     if not design.schema.labels:  # Unlike that of a class, the curvature has the target's units.
         squares = squares * problem.null.curvature[0]
-    low = np.median(squares) * min(1e-4, 0.01 / design.weight)
+    low = np.median(squares) * min(1e-4, 0.01 / problem.count)
     return np.geomspace(100 * squares.max(), low, 50 if problem.has_normal_equations else 20)
 
 

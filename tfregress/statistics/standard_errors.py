@@ -24,7 +24,10 @@ def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> E
     """Give the errors of a fit without a penalty, whose `coef` is in the data's own units."""
     problem, family, kind = fit.problem, fit.problem.family, kind_of_errors(fit, cov_type)
     curvature: Curvature | None = None
-    scale = fit.residuals.pearson / fit.df_residual if family.has_dispersion else 1.0
+    quasi = cov_type is None and kind == "classic" and _has_fixed_variance(fit)
+    scale = fit.mean_weight
+    if family.has_dispersion or quasi:
+        scale = fit.residuals.pearson / fit.df_residual
     if kind == "classic" and not family.is_likelihood and family.link == "identity":
         curvature, scale = _homoscedastic(fit)
     elif kind == "classic" and not family.canonical:
@@ -33,7 +36,8 @@ def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> E
         return Estimates.without_errors(coef, _SINGULAR)
     estimates = Estimates(coef, freedom=fit.freedom, noise=fit.noise(bread.inverse))
     if kind == "classic":
-        estimates = _classic(estimates, fit, bread.inverse.scaled(scale / problem.design.weight))
+        covariance = bread.inverse.scaled(scale / problem.design.weight)
+        estimates = (_quasi if quasi else _classic)(estimates, fit, covariance)
     else:
         estimates = with_sandwich(estimates, fit, bread, kind)
     return with_standard_errors(estimates, fit, bread)
@@ -42,15 +46,17 @@ def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> E
 def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
     """Choose the errors. The Hessian is a precision only if the weighted loss is a log-likelihood.
 
-    Relative weights are precisions only for a family that estimates its dispersion. A smooth loss
-    that estimates one scale for all rows takes their noise as alike, as least squares does.
+    Relative weights may be precisions, or only say how much a row matters. A sandwich holds either
+    way, and HC3 holds even if a few rows have most of the weight. A smooth loss that estimates one
+    scale for all rows takes their noise as alike, as least squares does.
     """
     if cov_type or fit.problem.design.schema.cluster is not None:
         return cov_type or "HC1"
     family, weights = fit.problem.family, fit.weights
-    precisions = weights.class_factors is None and (weights.counts or family.has_dispersion)
+    if weights.uneven and not family.kink:
+        return "HC3"
     modelled = family.is_likelihood or (family.nuisance and not family.kink)
-    return "classic" if precisions and modelled else "HC0"
+    return "classic" if modelled and weights.class_factors is None else "HC0"
 
 
 def with_standard_errors(estimates: Estimates, fit: Fitted, bread: Bread) -> Estimates:
@@ -90,19 +96,39 @@ def with_sandwich(estimates: Estimates, fit: Fitted, bread: Bread, kind: str) ->
     )
 
 
+def _has_fixed_variance(fit: Fitted) -> bool:
+    """Tell whether the family ties a numeric target's variance to its mean, as Poisson's does."""
+    family = fit.problem.family
+    estimates_it = family.has_dispersion or family.nuisance
+    return family.is_likelihood and not (estimates_it or fit.problem.design.schema.labels)
+
+
+def _quasi(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estimates:
+    """Adopt a covariance that is scaled by Pearson's dispersion (Wedderburn, 1974)."""
+    estimates = replace(estimates, covariance=covariance, freedom=float(fit.df_residual))
+    if not fit.is_overdispersed:
+        return estimates
+    dispersion = fit.residuals.pearson / fit.df_residual / fit.mean_weight
+    notice = (
+        "The target varies more than its family allows, so the standard errors are scaled by "
+        f"Pearson's dispersion, which is {dispersion:.3g}."
+    )
+    return replace(estimates, notices=(notice,))
+
+
 def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estimates:
     estimates, residuals = replace(estimates, covariance=covariance), fit.residuals
-    if not fit.weights.counts and fit.problem.family.quadratic:
+    if fit.weights.uneven and fit.problem.family.quadratic:
         notice = "The standard errors are those of weighted least squares."
         estimates = replace(estimates, notices=(notice,))
     if fit.is_overdispersed:
+        dispersion = residuals.pearson / fit.df_residual / fit.mean_weight
         warning = (
             "The target varies more than its family allows. The Pearson dispersion is "
-            f"{residuals.pearson / fit.df_residual:.3g} where it should be 1. With each row "
+            f"{dispersion:.3g} where it should be 1. With each row "
             f"weighted by its part in the fit it is {residuals.excess:.3g}, so the classic "
             f"standard errors are about {residuals.excess**0.5:.2g} times too small, and the "
-            "p-values too low. Use cov_type='HC1' (--cov-type HC1), or for counts the family "
-            "'negative-binomial'."
+            "p-values too low. Leave cov_type unset, or use 'HC1' (--cov-type HC1)."
         )
         return replace(estimates, warnings=(warning,))
     noise = estimates.noise and replace(estimates.noise, covariance=covariance)  # One copy will do.

@@ -35,7 +35,7 @@ def matching_zeros(problem: Problem, coef: np.ndarray, weights: Weights, pearson
     rows = design.source.collect(sampled, 16)
 
     def counted(block: Block) -> np.ndarray:
-        return block.weight if weights.counts else np.ones(len(block))
+        return block.weight / weights.each(block)
 
     zeros, total = rows.fold(lambda b: (np.dot(counted(b), b.target == 0), counted(b).sum()))
     if not max(_FEWEST_ZEROS, _LEAST_SHARE * total) <= zeros < total:
@@ -43,7 +43,7 @@ def matching_zeros(problem: Problem, coef: np.ndarray, weights: Weights, pearson
 
     def surplus(log_dispersion: float) -> float:
         def step(block: Block) -> Arrays:
-            precision = 1 if weights.counts else block.weight * design.rows / design.weight
+            precision = weights.each(block) * weights.count / weights.total
             assert block.offset is not None
             chances = family.chance_of_zero(block.offset, np.exp(log_dispersion) / precision)
             return (np.dot(counted(block), np.asarray(chances)),)

@@ -15,6 +15,7 @@ from tfregress.rows.block import Block, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
+from tfregress.rows.weights import Weights
 from tfregress.statistics.search.columns import Feature, features_of
 from tfregress.statistics.search.pairs import best_pairs
 from tfregress.statistics.search.residuals import WorkingResiduals
@@ -42,12 +43,12 @@ _LEAST_EDF = 0.05
 
 
 def choose_formula(
-    source: Source, schema: Schema, family: Family, counts: bool, free_link: bool
+    source: Source, schema: Schema, family: Family, weights: Weights, free_link: bool
 ) -> str:
     """Return a formula. The chief searches, and every worker gets its result.
 
     Args:
-        counts: Whether the weights count rows.
+        source: The rows, with `weights` applied.
         free_link: Whether the formula may give a numeric target a log link.
     """
     if len(schema.number_names) * family.outputs > _MOST_CURVES:
@@ -55,7 +56,7 @@ def choose_formula(
     rows = sample(source, _MOST_ROWS // (5 if family.kink else family.outputs)).weighted_rows()
     rows = replace(rows, numbers=dense(rows.numbers).astype(np.float64))
     free_link = free_link and _allows_log_link(source, rows)
-    search = _Search(rows, rows.weight.sum() if counts else len(rows), schema, family)
+    search = _Search(rows, np.sum(rows.weight / weights.each(rows)), schema, family)
 
     def formula() -> Arrays:
         return () if source.runtime.team.rank else (search.formula(free_link),)

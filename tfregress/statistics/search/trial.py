@@ -54,7 +54,7 @@ class Trial:
 
     @classmethod
     def _solved(cls, rows: Block, count: float, left: str, design: Design, family: Family) -> Self:
-        posed = Problem.of(design, family, Penalty(1 / design.weight), standardized=True)
+        posed = Problem.of(design, family, Penalty(1 / count), standardized=True)
         return cls(rows, count, left, *solve_smoothed(posed, count, tolerance=1e-4))
 
     @functools.cached_property

@@ -53,8 +53,7 @@ class Comparison:
                 )
         self._names, self._models = primed(["baseline", *names])[1:], models
         predictors = [model.predictor for model in models]
-        family = predictors[0].family.to_json()
-        self._one_family = all(each.family.to_json() == family for each in predictors)
+        self._one_family = all(_loss(each) == _loss(predictors[0]) for each in predictors)
         self._baseline, rows = _fit_baseline(predictors[0], first.source, self._one_family)
         self._score = main_score(self._baseline)
         self._baseline_scores = score(self._baseline, rows, first.class_shares).values
@@ -94,7 +93,7 @@ class Comparison:
             pair = f"{labels[model]} - {labels[against]}"
             lines.append([pair, text.number(difference, 4), interval, verdict])
         return (
-            f"Scores on {self._models[0].rows:,} rows\n{self._table(short[1:])}\n"
+            f"{self._table(short[1:])}\n"
             f"The baseline is {baseline_name(self._baseline)}, fitted to these rows.\n\n"
             f"Differences in {NAMES[self._score]}, where lower is better\n{text.table(lines)}"
         )
@@ -113,6 +112,11 @@ class Comparison:
         return score_table(rows, rare, self._baseline.schema.positive)
 
 
+def _loss(model: Predictor) -> tuple[dict[str, Any], str | None]:
+    """Tell what a model's own score depends on: its family, and any exposure that weights it."""
+    return model.family.to_json(), model.schema.exposure if model.family.fits_rates else None
+
+
 def _fit_baseline(like: Predictor, rows: Source, one_family: bool) -> tuple[Predictor, Source]:
     """Fit an intercept alone, in the models' family or else by least squares.
 
@@ -124,10 +128,11 @@ def _fit_baseline(like: Predictor, rows: Source, one_family: bool) -> tuple[Pred
     if not one_family or isinstance(family, Saved):
         schema = replace(schema, exposure=None, offset=None)
         family, rows = family_for(schema), rows.map(lambda block: replace(block, offset=None))
-    coef, mean = np.zeros_like(like.coef), target_means(rows, schema)
+    fitted = rows.map(family.as_fitted)
+    coef, mean = np.zeros_like(like.coef), target_means(fitted, schema)
     # A file without some class, or without any event, would have an infinite intercept.
     mean = mean.clip(1e-12, 1 - 1e-12) if schema.labels else mean
     with np.errstate(divide="ignore"):
-        constant = best_constant(family, rows, mean, bool(schema.offset_columns))
+        constant = best_constant(family, fitted, mean, bool(schema.offset_columns))
     coef[0] = np.nan_to_num(constant, neginf=-100)
     return Predictor(schema, like.basis, coef, family), rows

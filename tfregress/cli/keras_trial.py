@@ -12,7 +12,6 @@ from tfregress.estimators.fitting import answering_family
 from tfregress.estimators.settings import Settings
 from tfregress.families.logged import log_targets
 from tfregress.rows.source import Source
-from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
 from tfregress.statistics.scores import score
 from tfregress.terms.predictor import Predictor
@@ -32,8 +31,7 @@ def with_keras(
     alpha, formula = record.alpha or settings.alpha, record.settings.get("formula")
     settings = replace(settings, alpha=alpha, formula=formula).for_errors()
     train = log_targets(train) if settings.logs_target else train
-    train = replace(train, counts=settings.weight_kind == "counts")
-    train = Weights.of(train, schema.labels, settings.class_weight).apply(train)
+    train = settings.weights(train, schema).apply(train)
     job, descent = Descent(settings, train, schema), settings.solver
     if not isinstance(descent, GradientDescent):
         size = int(np.clip(job.design.rows // 200, 32, 1024))

@@ -10,6 +10,7 @@ import pandas as pd
 from tfregress.cli.network_rows import network_rows
 from tfregress.cli.network_scores import linear_predictor, pass_through, target_in
 from tfregress.cli.new_rows import rows_for, table_for
+from tfregress.cli.weighting import Weighting
 from tfregress.errors import DataError, listing
 from tfregress.families.targets import row_check
 from tfregress.rows.cache import Cache
@@ -59,7 +60,12 @@ def scored_model(
 
 
 def score_file(
-    model: Run | Network, predictor: Predictor, file: Path, reading: ReadOptions, memory: float
+    model: Run | Network,
+    predictor: Predictor,
+    file: Path,
+    reading: ReadOptions,
+    memory: float,
+    weighting: Weighting | None = None,
 ) -> Scored:
     """Score a model, given its `scored_model`. Rows beyond `memory` bytes wait on disk."""
     schema = predictor.schema
@@ -72,6 +78,7 @@ def score_file(
     else:
         chunks = rows_for(model, table_for(model, file, reading), target)
         shares = model.record.class_shares
+    weights = None if weighting is None else weighting.read(file, reading, target)
     for chunk, without_target in chunks:
         rows, skipped = rows + len(chunk.target), skipped + without_target
         if len(chunk.target):
@@ -82,11 +89,20 @@ def score_file(
                 else:
                     block = predictor.encode(chunk.features)
                 check(block := replace(block, target=answers))
+            if weights is not None:
+                block = replace(block, weight=weights[rows - len(block) : rows])
             cache.add(block)
             targets.update((ranks[answers] if schema.labels else answers).tobytes())
     if not rows:
         raise DataError(f"{file} has no row with a {target.name!r}.")
     source = cache.source(schema.outputs, Runtime())
+    if weighting and weights is not None:
+        if len(weights) != rows:
+            raise DataError(
+                f"The models read different targets from {file}, in {len(weights):,} and "
+                f"{rows:,} rows. Fit them with the same --missing."
+            )
+        source = replace(source, counts=weighting.counts)
     scores = score(predictor, source, shares)
     return Scored(predictor, shares, source, scores, skipped, targets.digest())
 

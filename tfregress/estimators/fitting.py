@@ -61,8 +61,7 @@ def fit_run(
     settings = settings.for_errors()
     settings.check_size(schema)
     settings = settings.seeded(source.runtime.team)
-    source = replace(source, counts=settings.weight_kind == "counts")
-    weights = Weights.of(source, schema.labels, settings.class_weight)
+    weights = settings.weights(source, schema)
     if settings.formula == AUTO:
         settings = _with_chosen_formula(settings, source, schema, weights)
     family = family_for(schema, settings.family)

@@ -3,20 +3,15 @@
 import numpy as np
 
 from tfregress.errors import listing
-from tfregress.rows.block import Block
-from tfregress.rows.runtime import Arrays
 from tfregress.rows.weights import Weights
 from tfregress.runs.run import Run
 from tfregress.solvers.history import StopReason
 from tfregress.terms.design import Design
 from tfregress.terms.predictor import filled_notice
 
-#: The share by which a predicted total may miss the actual one without a warning.
-_TOTAL_TOLERANCE = 0.1
-
 
 def fit_warnings(run: Run, design: Design) -> list[str]:
-    """List imputed values, constant and dependent columns, a solver's failure, a missed total."""
+    """List imputed values, constant and dependent columns, and a solver's failure."""
     predictor, dependent, notices = run.predictor, run.estimates.dependent, []
 
     def terms(mask: np.ndarray) -> str:
@@ -41,33 +36,7 @@ def fit_warnings(run: Run, design: Design) -> list[str]:
         )
     if (stop := StopReason(run.record.stop)).failed:
         notices.append(f"The solver {stop.value}.")
-    return notices + _missed_total(run, design)
-
-
-def _missed_total(run: Run, design: Design) -> list[str]:
-    """Warn if amounts with an exposure do not add up to the actual total.
-
-    An offset weighs each row's rate by `exposure ** (2 - power)`, and only Poisson's power of 1
-    makes that the exposure itself.
-    """
-    predictor, exposure = run.predictor, design.schema.exposure
-    if exposure is None or not predictor.family.has_dispersion:
-        return []
-
-    def totals(block: Block) -> Arrays:
-        block = block.weighted_rows()
-        predicted = predictor.family.mean(design.basis.eta(block, predictor.coef)[:, 0])
-        return np.dot(block.weight, predicted), np.dot(block.weight, block.target)
-
-    predicted, actual = design.source.fold(totals)
-    if not actual or abs(predicted / actual - 1) <= _TOTAL_TOLERANCE:
-        return []
-    return [
-        f"On the training rows, the predicted total is {predicted / actual:.2f} times the actual "
-        f"one. In this family, rows with a small {exposure!r} have much weight. To match the "
-        f"total, fit the target divided by {exposure!r}, with {exposure!r} as the weights and "
-        "not as the exposure."
-    ]
+    return notices
 
 
 def weight_notices(weights: Weights) -> list[str]:

@@ -15,7 +15,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
-from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind
+from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind, Weights
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem, observations
 from tfregress.tables.columns import level_name, loose
@@ -192,6 +192,11 @@ class Settings:
         """Refuse a model that is too large, as far as the columns, levels and classes are known."""
         terms = Monomials(len(schema.number_names), self.degree).count
         _check_size(terms + sum(map(len, schema.levels.values())), schema)
+
+    def weights(self, source: Source, schema: Schema) -> Weights:
+        source = replace(source, counts=self.weight_kind == "counts")
+        rates = schema.exposure is not None and as_family(self.family).fits_rates
+        return replace(Weights.of(source, schema.labels, self.class_weight), rates=rates)
 
     def design(self, source: Source, schema: Schema, for_gram: bool = False) -> Design:
         if self.degree > 1 and source.is_sparse:

@@ -35,6 +35,8 @@ class Family(abc.ABC):
         is_likelihood: Whether the loss is a negative log-likelihood, so that its Hessian is a
             precision. Otherwise only sandwich errors are valid.
         has_dispersion: Whether a factor on the variance is estimated from the residuals.
+        fits_rates: Whether a row with an exposure is fitted as a rate, weighted by the exposure.
+            For Poisson counts that is the same as an offset, and for amounts it is not.
         nuisance: The name of an attribute that `estimate` finds along with the coefficients.
         score: The key of `scores` that ranks models, if the RMSE does not.
         baseline: What the best constant prediction is, in words.
@@ -45,6 +47,7 @@ class Family(abc.ABC):
     fits_mean: ClassVar[bool] = False
     is_likelihood: ClassVar[bool] = False
     has_dispersion: ClassVar[bool] = False
+    fits_rates: ClassVar[bool] = False
     nuisance: ClassVar[str | None] = None
     score: ClassVar[str | None] = "mean_loss"
 
@@ -85,6 +88,10 @@ class Family(abc.ABC):
     def eta(self, columns: np.ndarray) -> np.ndarray:
         """Give `[rows, outputs]` linear predictors the shape that the other methods take."""
         return columns if self.outputs > 1 else columns[:, 0]
+
+    def as_fitted(self, block: Block) -> Block:
+        """Return some rows as the loss takes them."""
+        return block.as_rates() if self.fits_rates else block
 
     @property
     def targets(self) -> str:
@@ -280,5 +287,5 @@ _ABOUT_THE_LOSS = {
     *("quadratic", "strictly_convex", "kink", "fits_mean", "is_likelihood", "has_dispersion"),
     *("slope", "loss_and_slope", "curvature", "information", "best_shift", "baseline"),
     *("log_likelihood", "interval", "chance_of_zero", "score", "scores", "name", "canonical"),
-    "cumulative",
+    *("cumulative", "fits_rates"),
 }

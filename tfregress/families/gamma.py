@@ -20,7 +20,7 @@ class Gamma(LogLinear):
 
     name = "gamma"
     targets = "above 0"
-    has_dispersion = True
+    has_dispersion = fits_rates = True
 
     def allows(self, target: np.ndarray) -> np.ndarray:
         return target > 0

@@ -27,7 +27,7 @@ class Tweedie(LogLinear):
     power: float = 1.5
 
     name = "tweedie"
-    has_dispersion = True
+    has_dispersion = fits_rates = True
 
     def __post_init__(self) -> None:
         if not (1 < self.power < np.inf and self.power != 2):

@@ -86,6 +86,7 @@ class Block:
         target: `[rows]`, a number or a class's position.
         weight: `[rows]`. A row of weight zero takes no part in a fit.
         offset: `[rows]`, added to the linear predictor. It includes the log of any exposure.
+        log_exposure: `[rows]`, that part of the offset.
         group: `[rows]`, the number of each row's cluster, which is the same on every worker.
     """
 
@@ -94,6 +95,7 @@ class Block:
     target: np.ndarray
     weight: np.ndarray
     offset: np.ndarray | None = None
+    log_exposure: np.ndarray | None = None
     group: np.ndarray | None = None
 
     @classmethod
@@ -146,6 +148,13 @@ class Block:
 
     def reweighted(self, factor: np.ndarray) -> Self:
         return replace(self, weight=self.weight * factor)
+
+    def as_rates(self) -> Self:
+        """Divide each target by its exposure, if it has one, and weight the row by that instead."""
+        if self.offset is None or self.log_exposure is None:
+            return self
+        exposure, offset = np.exp(self.log_exposure), self.offset - self.log_exposure
+        return replace(self.reweighted(exposure), target=self.target / exposure, offset=offset)
 
     def weighted_rows(self) -> "Block":
         """Leave out the rows of weight zero."""

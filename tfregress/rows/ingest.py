@@ -96,7 +96,7 @@ class _Encoder:
         self.rows = 0
 
     def encode(self, chunk: Chunk) -> Block:
-        weight = ones(len(chunk.target)) if chunk.weight is None else _checked_weights(chunk.weight)
+        weight = ones(len(chunk.target)) if chunk.weight is None else checked_weights(chunk.weight)
         given = chunk.target
         target = self._classes(given, weight) if self.classify else numeric_target(given)
         self.rows += len(weight)
@@ -115,7 +115,8 @@ class _Encoder:
                 levels.clear()
             _check_levels(name, len(levels))
         offset, group = offsets(chunk.features, self.schema), self._groups(chunk.features)
-        return Block(numbers, codes, target, weight, offset, group)
+        log_exposure = offsets(chunk.features, replace(self.schema, offset=None))
+        return Block(numbers, codes, target, weight, offset, log_exposure, group)
 
     def findings(self) -> dict[str, Any]:
         return {
@@ -269,7 +270,7 @@ def numeric_target(target: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _checked_weights(weight: np.ndarray) -> np.ndarray:
+def checked_weights(weight: np.ndarray) -> np.ndarray:
     if not np.isfinite(weight).all():
         raise DataError("The sample weights hold a missing value or an infinity.")
     if weight.min() < 0:

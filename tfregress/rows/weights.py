@@ -1,7 +1,7 @@
 """What the rows' weights mean."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -29,6 +29,7 @@ class Weights:
         uneven: Whether they are relative, and those above zero are not all equal.
         log_sum: The sum of the logarithms of relative weights, which a likelihood includes.
         class_factors: What each class's sample weights are multiplied by, if anything.
+        rates: Whether the targets are divided by their exposures, and weighted by them.
     """
 
     counts: bool
@@ -37,6 +38,7 @@ class Weights:
     uneven: bool
     log_sum: float
     class_factors: np.ndarray | None
+    rates: bool = False
 
     @classmethod
     def of(cls, source: Source, labels: list[Any], class_weight: ClassWeight) -> Self:
@@ -58,7 +60,10 @@ class Weights:
         return cls(False, rows, total, bool(most > least * (1 + 1e-12)), logs, factors)
 
     def apply(self, source: Source) -> Source:
-        """Return the rows with their classes' factors in their weights."""
+        """Return the rows with their classes' factors, or their exposures, in their weights."""
+        source = replace(source, counts=self.counts)
+        if self.rates:
+            return source.map(Block.as_rates)
         if (factors := self.class_factors) is None:
             return source
         return source.map(lambda block: block.reweighted(factors[block.target]))
@@ -69,6 +74,8 @@ class Weights:
             return block.weight
         if self.class_factors is not None:
             return self.class_factors[block.target]
+        if self.rates:
+            return np.exp(np.asarray(block.log_exposure))
         return ones(len(block))
 
 

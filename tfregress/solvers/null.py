@@ -24,7 +24,7 @@ def predicted_block(design: Design, coef: np.ndarray, block: Block) -> Block:
     block = block.weighted_rows()
     nothing = np.empty((len(block), 0))
     eta = design.basis.eta(block, coef)[:, 0]
-    return Block(nothing, nothing, block.target, block.weight, eta)
+    return Block(nothing, nothing, block.target, block.weight, eta, block.log_exposure)
 
 
 def predicted_rows(design: Design, coef: np.ndarray) -> Source:

@@ -33,12 +33,14 @@ class Noise:
         covariance: The one that the family's distribution implies, as the interval assumes that.
         prior: With smooth terms, `[2, terms]`: each coefficient's variance before any row is seen,
             and as much of its variance afterwards as `covariance` leaves out.
+        rates: Whether the dispersion is that of a rate over an exposure of 1.
     """
 
     dispersion: float
     freedom: float
     covariance: Covariance
     prior: np.ndarray | None = None
+    rates: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class Estimates:
             arrays |= self.posterior.to_arrays("posterior")
         if noise := self.noise:
             arrays["noise"] = [noise.dispersion, noise.freedom]
+        if noise and noise.rates:
+            arrays["rates"] = True
         if noise and noise.prior is not None:
             arrays["prior"] = noise.prior
         if noise and noise.covariance is not self.covariance:
@@ -96,7 +100,7 @@ class Estimates:
         covariance, noise = Covariance.from_arrays(saved, "covariance"), None
         if "noise" in saved and (implied := Covariance.from_arrays(saved, "noise") or covariance):
             dispersion, freedom = saved["noise"].tolist()
-            noise = Noise(dispersion, freedom, implied, saved.get("prior"))
+            noise = Noise(dispersion, freedom, implied, saved.get("prior"), "rates" in saved)
         edf = json.loads(str(saved.get("edf", "{}")))
         return cls(
             saved["coef"],

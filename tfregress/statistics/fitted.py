@@ -70,4 +70,4 @@ class Fitted:
         else:
             dispersion, freedom = 1.0, np.inf
         covariance = inverse.scaled(dispersion * self.mean_weight / problem.design.weight)
-        return Noise(float(dispersion), float(freedom), covariance)
+        return Noise(float(dispersion), float(freedom), covariance, rates=self.weights.rates)

@@ -7,9 +7,9 @@ from scipy import sparse, special
 
 from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
-from tfregress.rows.block import Block, Matrix
+from tfregress.rows.block import Block, Matrix, Rows
 from tfregress.rows.source import Source
-from tfregress.statistics.estimates import Estimates, Noise, check_level
+from tfregress.statistics.estimates import Estimates, check_level
 from tfregress.terms.axes import Axis, Codes
 from tfregress.terms.basis import Basis
 from tfregress.terms.predictor import Predictor
@@ -59,8 +59,11 @@ def prediction_interval(
         variance = noise.covariance.eta_variance(basis, block) + _unseen_variance(predictor, block)
         if noise.prior is not None:
             variance += _unlearnt_variance(basis, noise.prior, block)
+        exposure = np.exp(np.asarray(block.log_exposure)) if noise.rates else np.ones(len(block))
         with np.errstate(all="ignore"):
-            ends = _ends(family, noise, level, eta, variance)
+            rate, dispersion = eta - np.log(exposure), noise.dispersion / exposure
+            ends = _ends(family, level, rate, variance, dispersion, noise.freedom)
+            ends = ends * exposure[:, None]
         if not np.isfinite(ends).all():
             raise DataError("A row is so far from the training rows that its interval overflows.")
         return ends
@@ -70,11 +73,18 @@ def prediction_interval(
 
 
 def _ends(
-    family: Family, noise: Noise, level: float, eta: np.ndarray, variance: np.ndarray
+    family: Family,
+    level: float,
+    eta: np.ndarray,
+    variance: np.ndarray,
+    dispersion: np.ndarray,
+    freedom: float,
 ) -> np.ndarray:
-    def around(eta: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
-        dispersion = noise.dispersion + family.information(family.mean(eta), eta) * variance
-        return np.asarray(family.interval(level, eta, dispersion, noise.freedom))
+    def around(
+        eta: np.ndarray, variance: np.ndarray | float, rows: Rows = slice(None)
+    ) -> np.ndarray:
+        raised = dispersion[rows] + family.information(family.mean(eta), eta) * variance
+        return np.asarray(family.interval(level, eta, raised, freedom))
 
     if family.link == "identity":
         return around(eta, variance)
@@ -83,7 +93,7 @@ def _ends(
     margin = special.ndtri((1 + level) / 2) * np.sqrt(variance[vague])
     ends = around(np.maximum(eta, _LOWEST_ETA), np.where(vague, 0, variance) + floor)
     for side, end in enumerate([eta[vague] - margin, eta[vague] + margin]):
-        ends[vague, side] = around(np.maximum(end, _LOWEST_ETA), floor)[:, side]
+        ends[vague, side] = around(np.maximum(end, _LOWEST_ETA), floor, vague)[:, side]
     return ends
 
 

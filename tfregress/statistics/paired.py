@@ -4,6 +4,7 @@ import math
 import tempfile
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from tfregress.rows.source import Source
 from tfregress.terms.predictor import Predictor, probabilities
 
 LEVEL = 0.95
-_READ_BYTES = 2**23
+_READ_BYTES = 3 * 2**21  # A row has three numbers.
 
 
 class Difference(NamedTuple):
@@ -28,45 +29,64 @@ class RowScores:
 
     Args:
         name: The score: `log_loss`, `rmse`, or one of the family's own.
+
+    Attributes:
+        count: The number of observations.
+        weight: The sum of the weights by which the score averages.
     """
 
     def __init__(self, predictor: Predictor, source: Source, name: str) -> None:
         self._file = tempfile.TemporaryFile(prefix="tfregress-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._is_root, self.rows, total = name == "rmse", 0, 0.0
-        for losses in source.cut_for(predictor.basis.made).each(
-            lambda block: _losses(predictor, block, name)
-        ):
-            self._file.write(losses.astype(np.float64).tobytes())
-            self.rows, total = self.rows + len(losses), total + float(losses.sum())
-        self.score = math.sqrt(total / self.rows) if self._is_root else total / self.rows
+
+        def step(block: Block) -> np.ndarray:
+            block = block.weighted_rows()
+            copies = block.weight if source.counts else np.ones(len(block))
+            return np.column_stack([*_losses(predictor, block, name), copies])
+
+        self._is_root, self.count, self.weight, total = name == "rmse", 0.0, 0.0, 0.0
+        for table in source.cut_for(predictor.basis.made).each(step):
+            self._file.write(table.tobytes())
+            losses, weights, copies = table.T
+            self.count += float(copies.sum())
+            self.weight += float(weights.sum())
+            total += float(weights @ losses)
+        self.score = math.sqrt(total / self.weight) if self._is_root else total / self.weight
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """Yield values whose mean is the score.
+        """Yield what the rows add to the score's error, each over the root of its observations.
 
         RMSE is no mean, so the delta method gives its values: `(error² / RMSE + RMSE) / 2`.
         """
         self._file.seek(0)
-        while len(losses := np.frombuffer(self._file.read(_READ_BYTES))):
-            yield (losses / self.score + self.score) / 2 if self._is_root and self.score else losses
+        while len(table := np.frombuffer(self._file.read(_READ_BYTES))):
+            losses, weights, copies = table.reshape(-1, 3).T
+            if self._is_root and self.score:
+                losses = (losses / self.score + self.score) / 2
+            yield (losses - self.score) * weights / self.weight / np.sqrt(copies)
 
 
 def paired_difference(one: RowScores, other: RowScores) -> Difference:
-    """Return Student's paired interval, `mean(d) ± t(n - 1) sd(d) / √n`, for `d = one - other`."""
-    mean, rows = one.score - other.score, one.rows
-    if rows < 2 or not math.isfinite(mean):
+    """Return Student's paired interval, `mean(d) ± t(n - 1) sd(d) / √n`, for `d = one - other`.
+
+    Under relative weights, the error of the mean is the sandwich's.
+    """
+    mean, count = one.score - other.score, one.count
+    if count < 2 or not math.isfinite(mean):
         return Difference(mean, math.nan, math.nan)
-    squares = sum(np.square(a - b - mean).sum() for a, b in zip(one, other, strict=True))
-    half = special.stdtrit(rows - 1, (1 + LEVEL) / 2) * math.sqrt(squares / (rows - 1) / rows)
+    squares = sum(np.square(a - b).sum() for a, b in zip(one, other, strict=True))
+    half = special.stdtrit(count - 1, (1 + LEVEL) / 2) * math.sqrt(squares * count / (count - 1))
     return Difference(mean, float(mean - half), float(mean + half))
 
 
-def _losses(predictor: Predictor, block: Block, name: str) -> np.ndarray:
+def _losses(predictor: Predictor, block: Block, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's loss, and its weight in the score."""
     eta = predictor.block_eta(block)
     if name == "log_loss":
         chances = probabilities(eta)[np.arange(len(block)), block.target]
-        return -np.log(np.maximum(chances, np.finfo(float).tiny))
+        return -np.log(np.maximum(chances, np.finfo(float).tiny)), block.weight
     with np.errstate(over="ignore", invalid="ignore"):
         if name == "rmse":
-            return np.square(predictor.family.mean(eta[:, 0]) - block.target)
-        return predictor.family.scores(block.target, eta[:, 0])[name]
+            return np.square(predictor.family.mean(eta[:, 0]) - block.target), block.weight
+        rows = predictor.family.as_fitted(replace(block, offset=eta[:, 0]))
+        return predictor.family.scores(rows.target, np.asarray(rows.offset))[name], rows.weight

@@ -78,6 +78,7 @@ def baseline_scores(
     """Fit the model that has only an intercept to `train`, and score it."""
     coef = np.zeros_like(predictor.coef)
     schema, train = predictor.schema, train.map(_without_numbers).map(Block.weighted_rows)
+    train = train.map(predictor.family.as_fitted)
     mean = target_means(train, schema)
     coef[0] = best_constant(predictor.family, train, mean, bool(schema.offset_columns))
     return score(replace(predictor, coef=coef), scored.map(_without_numbers), shares)
@@ -128,16 +129,19 @@ def _regression_scores(predictor: Predictor, source: Source) -> Scores:
         eta = predictor.block_eta(block)[:, 0]
         with np.errstate(over="ignore", invalid="ignore"):
             error = family.mean(eta) - block.target
-            parts = error**2, np.abs(error), *family.scores(block.target, eta).values()
-            sums = [np.dot(block.weight, part) for part in parts]
+            rows = family.as_fitted(replace(block, offset=eta))
+            own = family.scores(rows.target, np.asarray(rows.offset)).values()
+            sums = [np.dot(block.weight, part) for part in (error**2, np.abs(error))]
+            sums += [rows.weight.sum(), *(np.dot(rows.weight, part) for part in own)]
         return *Moments.of(block.target[:, None], block.weight), *sums
 
     def merge(left: Arrays, right: Arrays) -> Arrays:
         return *Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:])
 
     totals = source.fold(step, merge)
-    ((weight,), _, (variation,), *_), (squared, absolute, *own) = totals[:split], totals[split:]
-    values = {name: float(total / weight) for name, total in zip(names, own, strict=True)} | {
+    (weight,), _, (variation,), *_ = totals[:split]
+    squared, absolute, own_weight, *own = totals[split:]
+    values = {name: float(total / own_weight) for name, total in zip(names, own, strict=True)} | {
         "rmse": math.sqrt(squared / weight),
         "mae": float(absolute / weight),
         "r2": float(1 - squared / variation) if variation else math.nan,

@@ -63,7 +63,9 @@ def fit(
     cov_type: Annotated[
         CovType | None, Option(case_sensitive=False, help="The standard errors.")
     ] = None,
-    cluster: Annotated[str | None, Option(help="The column to cluster the errors by.")] = None,
+    cluster: Annotated[
+        Columns, Option(help="Cluster the errors by this column, or by two.")
+    ] = None,
     positive: Annotated[
         str | None, Option(help="The class to report on. Default: the second.")
     ] = None,
@@ -108,6 +110,7 @@ def fit(
         from tfregress.cli.training import Job, train
         from tfregress.cli.training_files import TrainingFiles
         from tfregress.rows.threads import using_cores
+        from tfregress.tables.schema import CLUSTER_ROLES
         from tfregress.terms.formula import AUTO, Formula
 
     settings = {
@@ -120,7 +123,10 @@ def fit(
         **({} if alpha is None else {"alpha": _alpha(alpha)}),
         **({"class_weight": "balanced"} if balanced else {}),
     }
-    roles = _given(exposure=exposure, offset=offset, cluster=cluster)
+    ways = list(dict.fromkeys(cluster or ()))
+    if len(ways) > len(CLUSTER_ROLES):
+        raise SettingError(f"--cluster takes one column or two, and not {len(ways)}.")
+    roles = _given(exposure=exposure, offset=offset) | dict(zip(CLUSTER_ROLES, ways, strict=False))
     settings |= _given(
         family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
     )
@@ -154,7 +160,9 @@ def fit(
         parsed,
     )
     plan = replace(plan, counts=weight_kind is WeightKind.COUNTS)
-    settings |= {role: getattr(plan.schema, role) for role in roles}
+    schema = plan.schema
+    clusters = schema.cluster_names if len(ways) > 1 else schema.cluster
+    settings |= _given(exposure=schema.exposure, offset=schema.offset, cluster=clusters)
     job = Job(
         plan,
         out or Path("saved_models") / Path(files[0].absolute().name.removesuffix(".gz")).stem,

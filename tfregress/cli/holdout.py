@@ -72,7 +72,7 @@ class HoldOut:
             if latest := self._latest_if_in_order(source, schema):
                 return latest
             if (name := schema.cluster) is not None:
-                groups = source.column(lambda block: block.group)
+                groups = source.column(lambda block: np.asarray(block.group)[:, 0])
         draw = self.fraction, len(schema.labels), seed
         if groups is None:
             return Split(*hold_out(source, *draw), {"method": "random"})

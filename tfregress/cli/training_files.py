@@ -19,7 +19,7 @@ from tfregress.rows.ingest import Chunk, ingest
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
-from tfregress.tables.schema import Schema
+from tfregress.tables.schema import CLUSTER_ROLES, Schema
 from tfregress.tables.spelling import Spelling
 from tfregress.tables.table import ARRAY_FORMATS
 from tfregress.terms.formula import Formula
@@ -80,7 +80,9 @@ class TrainingFiles:
         roles = {role: table.find(name) for role, name in (roles or {}).items()}
         # A cluster's column is a feature as well if the user says how to read it as one.
         apart = {
-            name for role, name in roles.items() if role != "cluster" or name not in kept | forced
+            name
+            for role, name in roles.items()
+            if role not in CLUSTER_ROLES or name not in kept | forced
         }
         apart |= dropped | ({weight.name} if weight else set())
         names = [name for name in table.names if name not in apart]
@@ -88,7 +90,7 @@ class TrainingFiles:
             target = None if formula.target == "y" and "y" not in names else formula.target
         target = names[-1] if target is None and names else table.find(target or table.names[-1])
         if target not in names or target in roles.values():
-            others = "".join(f" or the {role}" for role in roles)
+            others = "".join(f" or the {role.replace('_', ' ')}" for role in roles)
             raise SettingError(
                 f"The target {target!r} cannot be dropped or be the weights{others}."
             )
@@ -222,10 +224,8 @@ class TrainingFiles:
         search = MissingCodeSearch(
             [c.name for c in columns if c.kind == Kind.NUMBER and c.name not in self.kept]
         )
-        cluster = (
-            None if self.schema.cluster is None else Column(self.schema.cluster, Kind.CATEGORY)
-        )
-        for extra in filter(None, [self.weights, cluster]):
+        clusters = [Column(name, Kind.CATEGORY) for name in self.schema.cluster_names]
+        for extra in filter(None, [self.weights, *clusters]):
             columns = columns if extra.name in (c.name for c in columns) else [*columns, extra]
         start = 0
         for rows in self.table.frames(columns, share):

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind, Weight
 from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.problem import Problem, observations
 from tfregress.tables.columns import level_name, loose
-from tfregress.tables.schema import ROLES, Schema
+from tfregress.tables.schema import CLUSTER_ROLES, Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.formula import AUTO, Formula
 from tfregress.terms.monomials import Monomials
@@ -85,7 +86,10 @@ class Settings:
         are_folds = 2 <= folds <= 100 if isinstance(folds, int) else splits
         is_seed = seed >= 0 if isinstance(seed, int) else isinstance(seed, _RandomSource)
         is_device = isinstance(self.device, str) and _DEVICE.fullmatch(self.device)
-        is_column = {role: isinstance(getattr(self, role), str | int | None) for role in ROLES}
+        ways = self._cluster_columns
+        are_clusters = len(ways) <= 2 and all(isinstance(one, str | Integral) for one in ways)
+        are_clusters = are_clusters and len(set(map(str, ways))) == len(ways)
+        column = "a column's name or position"
         for name, rule, holds in [
             ("degree", "a whole number", isinstance(self.degree, int)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
@@ -98,10 +102,15 @@ class Settings:
             ("device", "'auto', 'cpu', 'gpu' or a name such as 'GPU:1'", is_device),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
             ("weight_kind", "'relative' or 'counts'", self.weight_kind in WEIGHT_KINDS),
-            *((role, "a column's name or position", is_column[role]) for role in ROLES),
+            ("exposure", column, isinstance(self.exposure, str | int | None)),
+            ("offset", column, isinstance(self.offset, str | int | None)),
+            ("cluster", f"{column}, or a list of two different ones", are_clusters),
         ]:
             if not holds:
                 raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
+        if isinstance(self.cluster, list | tuple):
+            plain = [one if isinstance(one, str) else int(one) for one in ways]
+            object.__setattr__(self, "cluster", plain or None)
         if ratio and alpha == 0:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
         if descends and alpha == "cv":
@@ -142,7 +151,15 @@ class Settings:
     @property
     def roles(self) -> dict[str, str]:
         """Name the column of each role that is set."""
-        return {role: str(name) for role in ROLES if (name := getattr(self, role)) is not None}
+        named = {"exposure": self.exposure, "offset": self.offset}
+        named |= zip(CLUSTER_ROLES, self._cluster_columns, strict=False)
+        return {role: str(name) for role, name in named.items() if name is not None}
+
+    @property
+    def _cluster_columns(self) -> list[Any]:
+        if isinstance(self.cluster, list | tuple):
+            return list(self.cluster)
+        return [] if self.cluster is None else [self.cluster]
 
     def for_errors(self) -> Self:
         """Drop a classifier's default penalty if standard errors are asked for."""

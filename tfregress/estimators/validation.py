@@ -42,9 +42,9 @@ class Grouping:
         return cls(table[met], X, groups if whole else None)
 
     def together(self, source: Source, schema: Schema) -> np.ndarray | None:
-        """Number the groups that a split keeps whole. The clusters are those by default."""
+        """Number the groups that a split keeps whole. By default, the first way's clusters."""
         if self.numbers is None and schema.cluster is not None:
-            return source.column(lambda block: block.group)
+            return source.column(lambda block: np.asarray(block.group)[:, 0])
         return self.numbers
 
     def folds(self, asked: Any, source: Source, schema: Schema, seed: int) -> Folds:

@@ -87,7 +87,8 @@ class Block:
         weight: `[rows]`. A row of weight zero takes no part in a fit.
         offset: `[rows]`, added to the linear predictor. It includes the log of any exposure.
         log_exposure: `[rows]`, that part of the offset.
-        group: `[rows]`, the number of each row's cluster, which is the same on every worker.
+        group: `[rows, ways]`, the number of each row's cluster, which is the same on every worker.
+            If there are two ways to cluster, a third column numbers their pairs.
     """
 
     numbers: Matrix

@@ -30,6 +30,15 @@ class Clusters:
         return np.searchsorted(keys, own)[table], len(keys)
 
 
+def pair_keys(first: pd.Series, second: pd.Series) -> np.ndarray:
+    """Return a key for each row's pair of clusters. No cell may be missing."""
+    keys = {}
+    for way, cells in enumerate([first, second]):
+        local, distinct = pd.factorize(cells)
+        keys[way] = _keys(np.asarray(distinct))[local]
+    return pd.util.hash_pandas_object(pd.DataFrame(keys), index=False).to_numpy()
+
+
 def _keys(values: np.ndarray) -> np.ndarray:
     """A whole number is its own key, and anything else is hashed."""
     if values.dtype.kind in "biu":

@@ -12,7 +12,7 @@ import pandas as pd
 from tfregress.errors import DataError, RowError
 from tfregress.rows.block import Block, Matrix, are_ones, ones
 from tfregress.rows.cache import Cache
-from tfregress.rows.clusters import Clusters
+from tfregress.rows.clusters import Clusters, pair_keys
 from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.runtime import Arrays, Runtime
 from tfregress.rows.source import Source
@@ -92,7 +92,7 @@ class _Encoder:
         self.filled = dict.fromkeys(categorical, 0.0)
         self.abandoned: set[str] = set()
         self.labels: dict[Any, int] = {}
-        self.clusters = Clusters()
+        self.clusters = [Clusters() for _ in range(2 ** len(schema.cluster_names) - 1)]
         self.rows = 0
 
     def encode(self, chunk: Chunk) -> Block:
@@ -149,21 +149,30 @@ class _Encoder:
             return source
         return source.map(lambda block: replace(block, codes=block.codes[:, kept]))
 
-    def renumber_clusters(self, source: Source) -> int:
-        """Number the clusters from 0, and count them."""
-        if self.schema.cluster is None:
-            return 0
-        table, count = self.clusters.agree(source.runtime.team)
-        _without_progress(source).gather(lambda block: np.copyto(block.group, table[block.group]))  # type: ignore[arg-type]
-        return count
+    def renumber_clusters(self, source: Source) -> tuple[int, ...]:
+        """Number the clusters of each way from 0, and count them."""
+        if not self.clusters:
+            return ()
+        agreed = [clusters.agree(source.runtime.team) for clusters in self.clusters]
+
+        def in_place(block: Block) -> None:
+            for numbers, (table, _) in zip(np.asarray(block.group).T, agreed, strict=True):
+                numbers[:] = table[numbers]
+
+        _without_progress(source).gather(in_place)
+        return tuple(count for _, count in agreed)
 
     def _groups(self, frame: pd.DataFrame) -> np.ndarray | None:
-        if (name := self.schema.cluster) is None:
+        if not (names := self.schema.cluster_names):
             return None
-        (position,) = self.schema.positions_in(frame.columns.tolist(), [name])
-        if (groups := self.clusters.add(frame.iloc[:, position])).min() < 0:
-            raise RowError(int(groups.argmin()), f"the cluster {name!r} is missing.")
-        return groups
+        positions, ways = self.schema.positions_in(frame.columns.tolist(), names), []
+        for name, position, clusters in zip(names, positions, self.clusters, strict=False):
+            ways.append(numbers := clusters.add(frame.iloc[:, position]))
+            if numbers.min() < 0:
+                raise RowError(int(numbers.argmin()), f"the cluster {name!r} is missing.")
+        if len(names) == 2:
+            ways.append(self.clusters[2].add(pair_keys(*(frame.iloc[:, at] for at in positions))))
+        return np.column_stack(ways)
 
     def _code(self, column: str, level: str) -> int:
         levels = self.levels[column]

@@ -65,13 +65,18 @@ class Covariance:
 
     def eta_variance(self, basis: Basis, block: Block) -> np.ndarray:
         """Return the variance of each row's linear predictor, for a model with one output."""
+        others, own = self.whitened(basis, block)
+        return np.square(others).sum(axis=1) + own
+
+    def whitened(self, basis: Basis, block: Block) -> tuple[np.ndarray, np.ndarray | float]:
+        """Return the rows times the root, and the variance of each row's absorbed level."""
         if self.levels is None:
             root = self.root_at(used := np.union1d(0, self.positions))
-            return np.square(basis.matrix(block).select(used) @ root).sum(axis=1)
+            return basis.matrix(block).select(used) @ root, 0.0
         columns, codes = Split(basis, self.levels.which), self.levels.codes(basis, block)
         rows = self.levels.within(columns, block).dense()
-        others = np.square(rows[:, np.isin(columns.positions, self.positions)] @ self.root)
-        return others.sum(axis=1) + self.levels.inverse[codes]
+        others = rows[:, np.isin(columns.positions, self.positions)] @ self.root
+        return others, self.levels.inverse[codes]
 
     def to_arrays(self, name: str) -> dict[str, Any]:
         """Of a triangular root, as every inverse Hessian has, keep only the triangle."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
 from tfregress.solvers.problem import Problem
-from tfregress.statistics.covariance import Bread, column_runs
+from tfregress.statistics.covariance import Bread, Covariance, column_runs
 
 #: The power of `1 - leverage` by which a row's slope is divided (MacKinnon and White, 1985).
 POWERS = {"HC2": 0.5, "HC3": 1.0}
@@ -55,6 +56,39 @@ class Leverage:
         leverages = np.maximum(leverages, 1e-12)
         gains = ((_enlargement(leverages, power) - 1) / leverages)[:, :, None]
         return slopes + (root.mT @ axes @ (gains * (axes.mT @ lever @ slopes[:, :, None])))[..., 0]
+
+
+def rests_on_lone_rows(problem: Problem, coef: np.ndarray, bread: Bread) -> np.ndarray:
+    """Mask the coefficients that a row of leverage 1 moves, such as the only row of a level.
+
+    Such a row has no residual, so a sandwich holds none of its noise. It would separate classes.
+    """
+    design, basis, inverse = problem.design, problem.design.basis, bread.inverse
+    if design.schema.labels:
+        return np.zeros(problem.free.shape, bool)
+
+    def step(block: Block) -> Arrays:
+        block = block.weighted_rows()
+        eta = problem.single_eta(block, coef)
+        size = np.abs(block.target).max(initial=0)
+        is_exact = np.abs(problem.family.mean(eta) - block.target) <= 1e-4 * size
+        if not is_exact.any():
+            return (np.empty((0, len(inverse.root))),)
+        block, eta = block.take(np.flatnonzero(is_exact)), eta[is_exact]
+        curvatures = np.maximum(problem.family.curvature(block.target, eta), 0)
+        share = curvatures * block.weight / design.weight
+        others, own = inverse.whitened(basis, block)
+        leverage = share * np.square(others).sum(axis=1)
+        is_lone = (leverage + share * own > 1 - 1e-6) & (leverage > 1e-6)
+        return (others[is_lone] * np.sqrt(share[is_lone, None]),)
+
+    (lone,) = design.source.cut_for(basis.made + len(inverse.root)).fold(
+        step, lambda left, right: (np.vstack([*left, *right]),)
+    )
+    if not len(lone):
+        return np.zeros(problem.free.shape, bool)
+    moved = bread.standard_errors(problem, Covariance(inverse.positions, inverse.root @ lone.T))
+    return moved > 1e-3 * bread.standard_errors(problem, inverse)
 
 
 def _enlargement(leverage: np.ndarray, power: float) -> np.ndarray:

@@ -16,8 +16,7 @@ from tfregress.statistics.covariance import Bread, Covariance, inverse_root
 from tfregress.statistics.estimates import BIASED, FEW_ROWS, INEXACT, Estimates, Noise
 from tfregress.statistics.fitted import Fitted
 from tfregress.statistics.intervals import has_intervals
-from tfregress.statistics.sandwich import with_prior
-from tfregress.statistics.standard_errors import kind_of_errors, with_sandwich, with_standard_errors
+from tfregress.statistics.standard_errors import kind_of_errors, with_sandwich
 
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
 _MOST_PENALISED = 1024
@@ -45,15 +44,11 @@ def smooth_errors(
         estimates = Estimates.without_errors(coef, reason)
         return replace(estimates, noise=noise, edf=edf, posterior=posterior)
     estimates = Estimates(coef, freedom=fit.freedom, noise=noise, edf=edf)
-    kind = kind_of_errors(fit, cov_type)
-    if kind == "classic" and problem.design.schema.cluster is None:
-        covariance = posterior
-    else:
-        estimates = with_sandwich(estimates, fit, bread, kind)
-        prior = problem.flat_l2 * result.noise
-        covariance = with_prior(estimates.checked_covariance(), bread.inverse, prior)
-    estimates = replace(estimates, covariance=covariance, posterior=covariance)
-    return with_standard_errors(estimates, fit, bread)
+    if kind_of_errors(fit, cov_type) == "classic":
+        std_err = bread.standard_errors(problem, posterior)
+        return replace(estimates, std_err=std_err, covariance=posterior, posterior=posterior)
+    estimates = with_sandwich(estimates, fit, bread, cov_type, problem.flat_l2 * result.noise)
+    return replace(estimates, posterior=estimates.covariance)
 
 
 def _why_no_errors(problem: Problem, result: SmoothResult) -> str:

@@ -7,16 +7,23 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
+from tfregress.statistics.clustered import Clustering, clustered
 from tfregress.statistics.covariance import Bread, Covariance, Curvature
 from tfregress.statistics.estimates import Estimates
 from tfregress.statistics.fitted import Fitted
-from tfregress.statistics.sandwich import clustered, count_clusters, lone_levels, robust, steepness
+from tfregress.statistics.leverage import rests_on_lone_rows
+from tfregress.statistics.sandwich import robust, steepness, with_prior
 
 _FEW_CLUSTERS = 20
 _LONE = (
     "A level that lies within one cluster has no clustered error or p-value, since one cluster "
     "cannot show how clusters differ. Nor has anything that is measured against such a level."
 )
+_LONE_ROW = (
+    "A coefficient that rests on a single row, such as the only row of a level, has no robust "
+    "error or p-value. That row is fitted exactly, so it shows nothing of its noise."
+)
+_NEGATIVE = "Some two-way clustered variances are below zero, so those terms have no error."
 _SINGULAR = "the loss has no curvature in some direction at the optimum"
 
 
@@ -35,12 +42,11 @@ def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> E
     if not (bread := Bread.of(problem, fit.result, curvature)):
         return Estimates.without_errors(coef, _SINGULAR)
     estimates = Estimates(coef, freedom=fit.freedom, noise=fit.noise(bread.inverse))
-    if kind == "classic":
-        covariance = bread.inverse.scaled(scale / problem.design.weight)
-        estimates = (_quasi if quasi else _classic)(estimates, fit, covariance)
-    else:
-        estimates = with_sandwich(estimates, fit, bread, kind)
-    return with_standard_errors(estimates, fit, bread)
+    if kind != "classic":
+        return with_sandwich(estimates, fit, bread, cov_type)
+    covariance = bread.inverse.scaled(scale / problem.design.weight)
+    estimates = (_quasi if quasi else _classic)(estimates, fit, covariance)
+    return replace(estimates, std_err=bread.standard_errors(problem, covariance))
 
 
 def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
@@ -59,41 +65,71 @@ def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
     return "classic" if modelled and weights.class_factors is None else "HC0"
 
 
-def with_standard_errors(estimates: Estimates, fit: Fitted, bread: Bread) -> Estimates:
-    std_err = bread.standard_errors(fit.problem, estimates.checked_covariance())
-    if fit.problem.design.schema.cluster is not None:
-        lone = lone_levels(fit.problem) & np.isfinite(std_err).any(axis=1)
-        std_err[lone] = np.nan
-        estimates = replace(estimates, notices=estimates.notices + (_LONE,) * bool(lone.any()))
-    return replace(estimates, std_err=std_err)
+def with_sandwich(
+    estimates: Estimates,
+    fit: Fitted,
+    bread: Bread,
+    cov_type: str | None,
+    prior: np.ndarray | None = None,
+) -> Estimates:
+    """Add robust or clustered errors, for the coefficients whose noise the residuals show.
 
-
-def with_sandwich(estimates: Estimates, fit: Fitted, bread: Bread, kind: str) -> Estimates:
-    problem, coef, count = fit.problem, fit.result.coef, fit.residuals.count
-    if (column := problem.design.schema.cluster) is None:
+    Args:
+        prior: With smooth terms, the argument of `with_prior`.
+    """
+    problem, coef, kind = fit.problem, fit.result.coef, kind_of_errors(fit, cov_type)
+    if problem.design.schema.cluster is None:
         covariance = robust(problem, coef, bread, fit.weights, kind)
-        return replace(
-            estimates,
-            covariance=covariance.scaled(count / fit.df_residual) if kind == "HC1" else covariance,
-            notices=(f"The standard errors are robust (sandwich, {kind}).",),
-        )
-    if (groups := count_clusters(problem)) < 2:
+        factor = fit.residuals.count / fit.df_residual if kind == "HC1" else 1
+        notice = f"The standard errors are robust (sandwich, {kind})."
+        estimates = replace(estimates, covariance=covariance.scaled(factor), notices=(notice,))
+        lacking = {}
+    else:
+        estimates, lacking = _with_clusters(estimates, fit, bread, cov_type)
+    lacking[_LONE_ROW] = rests_on_lone_rows(problem, coef, bread)
+
+    covariance = estimates.checked_covariance()
+    if prior is not None:
+        covariance = with_prior(covariance, bread.inverse, prior)
+    std_err, notices = bread.standard_errors(problem, covariance), list(estimates.notices)
+    for notice, mask in lacking.items():
+        if np.isfinite(std_err[mask]).any():
+            std_err[mask] = np.nan
+            notices.append(notice)
+    return replace(estimates, covariance=covariance, std_err=std_err, notices=tuple(notices))
+
+
+def _with_clusters(
+    estimates: Estimates, fit: Fitted, bread: Bread, cov_type: str | None
+) -> tuple[Estimates, dict[str, np.ndarray]]:
+    """Add the covariance. Return too the reasons for having no error, each with a mask."""
+    problem, clustering = fit.problem, Clustering.of(fit.problem)
+    counts = dict(zip(problem.design.schema.cluster_names, clustering.counts, strict=True))
+    if (groups := min(clustering.counts)) < 2:
         raise DataError("Clustered errors need at least two clusters, but there is only one.")
-    covariance = clustered(problem, coef, bread)
-    if kind != "HC0":
-        covariance = covariance.scaled(groups / (groups - 1) * (count - 1) / fit.df_residual)
-    few = (
-        f"Column {column!r} has only {groups} clusters. With fewer than {_FEW_CLUSTERS}, "
+    covariance, is_lacking = clustered(problem, fit.result.coef, bread, clustering.lone)
+    if cov_type != "HC0":
+        # Effects that are nested in the clusters take nothing from the number of clusters.
+        freedom = fit.df_residual + (clustering.nested if cov_type is None else 0)
+        covariance = covariance.scaled(groups / (groups - 1) * (fit.residuals.count - 1) / freedom)
+    ways = ", and ".join(f"by {name!r}, in {count:,} clusters" for name, count in counts.items())
+    few = [
+        f"Column {name!r} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, "
         "clustered standard errors tend to be too small."
-    )
-    return replace(
+        for name, count in counts.items()
+        if count < _FEW_CLUSTERS
+    ]
+    estimates = replace(
         estimates,
         freedom=groups - 1.0,
         covariance=covariance,
         statistics={"clusters": groups},
-        notices=(f"The standard errors are clustered by {column!r}, in {groups:,} clusters.",),
-        warnings=(few,) * (groups < _FEW_CLUSTERS),
+        notices=(f"The standard errors are clustered {ways}.",),
+        warnings=tuple(few),
     )
+    negative = np.zeros(problem.free.size, bool)
+    negative[covariance.positions[is_lacking]] = True
+    return estimates, {_LONE: clustering.lone, _NEGATIVE: problem.unflat(negative)}
 
 
 def _has_fixed_variance(fit: Fitted) -> bool:

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from tfregress.estimators.acceleration import accelerated
+from tfregress.estimators.eventless import Eventless
 from tfregress.estimators.notices import fit_warnings, weight_notices
 from tfregress.estimators.settings import Settings
 from tfregress.estimators.validation import Grouping
@@ -66,7 +67,10 @@ def fit_run(
         settings = _with_chosen_formula(settings, source, schema, weights)
     family = family_for(schema, settings.family)
     source = weights.apply(log_targets(source) if settings.logs_target else source)
-    source = accelerated(settings, source, schema, family)
+    eventless = _eventless(settings, source, schema, family)
+    if eventless.masks:
+        weights = settings.weights(eventless.without(given), schema)
+    source = accelerated(settings, eventless.without(source), schema, family)
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
             solution = _descend(settings, settings.solver, source, schema, grouping)
@@ -80,6 +84,10 @@ def fit_run(
     design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
     coef = basis.with_unseen_averaged(result.coef.astype(float))
+    if eventless.masks:
+        coef = eventless.with_effects(basis, coef, weights)
+        aside = basis.is_level & (design.mean_square == 0)
+        estimates = replace(estimates, coef=np.where(aside[:, None], coef, estimates.coef))
     family = answering_family(settings, solution.family, design, coef)
     if basis.has_smooths and family.link == "log":
         basis = replace(basis, limits=design.range_of_smooths(coef))
@@ -97,7 +105,13 @@ def fit_run(
     run = Run(predictor, estimates, result.history, record, Census.of(predictor, estimates, given))
     fallbacks, places = source.accelerator.report()
     warnings = [*fit_warnings(run, design), *estimates.warnings, *fallbacks]
-    record.notices = [*warnings, *weight_notices(weights), *estimates.notices, *places]
+    record.notices = [
+        *warnings,
+        *eventless.notices,
+        *weight_notices(weights),
+        *estimates.notices,
+        *places,
+    ]
     return Fit(run, warnings, solution.validation)
 
 
@@ -109,6 +123,14 @@ def _with_chosen_formula(
     with blas_threads(1):
         chosen = choose_formula(weights.apply(source), schema, family, weights, free_link)
     return replace(settings, formula=chosen)
+
+
+def _eventless(settings: Settings, source: Source, schema: Schema, family: Family) -> Eventless:
+    """Only an exact fit without a penalty has to set levels aside."""
+    is_free = settings.alpha == 0 and settings.solver == "auto"
+    if not (is_free and schema.levels and family.link == "log" and family.allows(np.zeros(1))[0]):
+        return Eventless(source, schema, {})
+    return Eventless.of(source, schema, settings.terms(schema))
 
 
 def answering_family(

@@ -53,6 +53,7 @@ class Estimates:
         note: Why there are no standard errors.
         dependent: Masks the terms that are not identified. They predict with coefficient 0.
         edf: The effective degrees of freedom of each smooth term, by its label.
+        reference_df: The degrees of freedom of each smooth term's test, if the run has kept them.
         posterior: With smooth terms, the covariance that reads the penalties as a prior.
         statistics: The deviance, the likelihood and so on, as far as the fit has them.
         notices, warnings: What the fit should say of its errors. The run's record saves these.
@@ -70,6 +71,7 @@ class Estimates:
     statistics: dict[str, float] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    reference_df: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def without_errors(cls, coef: np.ndarray, reason: str = INEXACT) -> Self:
@@ -83,6 +85,8 @@ class Estimates:
             arrays |= self.covariance.to_arrays("covariance")
         if self.edf:
             arrays["edf"] = json.dumps(self.edf)
+        if self.reference_df:
+            arrays["reference_df"] = json.dumps(self.reference_df)
         if self.posterior and self.posterior is not self.covariance:
             arrays |= self.posterior.to_arrays("posterior")
         if noise := self.noise:
@@ -113,6 +117,7 @@ class Estimates:
             edf,
             Covariance.from_arrays(saved, "posterior") or (covariance if edf else None),
             json.loads(str(saved.get("statistics", "{}"))),
+            reference_df=json.loads(str(saved.get("reference_df", "{}"))),
         )
 
     def checked_covariance(self) -> Covariance:

@@ -17,6 +17,7 @@ from tfregress.statistics.estimates import BIASED, FEW_ROWS, INEXACT, Estimates,
 from tfregress.statistics.fitted import Fitted
 from tfregress.statistics.intervals import has_intervals
 from tfregress.statistics.standard_errors import kind_of_errors, with_sandwich
+from tfregress.terms.basis import Basis
 
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
 _MOST_PENALISED = 1024
@@ -29,11 +30,7 @@ def smooth_errors(
 ) -> Estimates:
     """Give the errors of a fit with smooth terms, whose `coef` is in the data's own units."""
     problem, basis = fit.problem, fit.problem.design.basis
-    edf = {
-        label: float(result.edf[span].sum())
-        for label, span in basis.parts.items()
-        if basis.is_smooth[span].any()
-    }
+    edf = _by_smooth_term(basis, result.edf)
     reason = _why_no_errors(problem, result)
     if result.inverse is None or fit.df_residual <= 0:
         return replace(Estimates.without_errors(coef, reason or FEW_ROWS), edf=edf)
@@ -43,12 +40,32 @@ def smooth_errors(
     if reason:
         estimates = Estimates.without_errors(coef, reason)
         return replace(estimates, noise=noise, edf=edf, posterior=posterior)
-    estimates = Estimates(coef, freedom=fit.freedom, noise=noise, edf=edf)
+    tested = _by_smooth_term(basis, _reference_df(problem, bread.inverse))
+    estimates = Estimates(coef, freedom=fit.freedom, noise=noise, edf=edf, reference_df=tested)
     if kind_of_errors(fit, cov_type) == "classic":
         std_err = bread.standard_errors(problem, posterior)
         return replace(estimates, std_err=std_err, covariance=posterior, posterior=posterior)
     estimates = with_sandwich(estimates, fit, bread, cov_type, problem.flat_l2 * result.noise)
     return replace(estimates, posterior=estimates.covariance)
+
+
+def _by_smooth_term(basis: Basis, values: np.ndarray) -> dict[str, float]:
+    return {
+        label: float(values[span].sum())
+        for label, span in basis.parts.items()
+        if basis.is_smooth[span].any()
+    }
+
+
+def _reference_df(problem: Problem, inverse: Covariance) -> np.ndarray:
+    """Return the diagonal of `2F - F²`, where that of `F` is the edf (Wood, 2013).
+
+    A test on the edf alone rejects too often, since the same rows chose the penalties' strengths.
+    """
+    root = inverse.root * np.sqrt(problem.flat_l2[inverse.positions, None])
+    shrinkage, df = root @ root.T, np.zeros(problem.free.size)
+    df[inverse.positions] = 1 - np.einsum("ij,ij->i", shrinkage, shrinkage)
+    return problem.unflat(df)
 
 
 def _why_no_errors(problem: Problem, result: SmoothResult) -> str:

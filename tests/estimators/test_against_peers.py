@@ -50,7 +50,8 @@ def test_softmax_statistics_equal_statsmodels():
 def test_categories_powers_and_weights_equal_statsmodels(rng):
     frame, price = houses(rng)
     weight = rng.integers(1, 4, len(frame))
-    model = LinearRegressor(degree=2).fit(frame[["area", "rooms", "town"]], price, weight)
+    model = LinearRegressor(degree=2, weight_kind="counts")
+    model.fit(frame[["area", "rooms", "town"]], price, weight)
     repeated = frame.assign(price=price).loc[frame.index.repeat(weight)]
     formula = "price ~ town + area + rooms + I(area**2) + I(area*rooms) + I(rooms**2)"
     peer = smf.ols(formula, repeated).fit(method="qr")

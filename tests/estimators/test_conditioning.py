@@ -49,7 +49,8 @@ def test_least_squares(rng, size, condition):
     Z, X, unmix = mixed(rng, condition)
     y, weight = target_for(rng, Z), rng.uniform(0.5, 2, len(X))
     peer = sm.WLS(y, sm.add_constant(Z), weight).fit()
-    assert_matches(LinearRegressor().fit(X, y, weight), peer, unmix, condition, size)
+    model = LinearRegressor(cov_type="classic").fit(X, y, weight)
+    assert_matches(model, peer, unmix, condition, size)
 
 
 @pytest.mark.parametrize("condition", [1e3, 1e6, 1e8, 1e11])

@@ -40,7 +40,8 @@ def test_one_pass_gives_the_scaling_and_the_fit(
     monkeypatch.delattr(Design, "sums_over")
     X, y = layout(rows[0]), rows[1]
     weight = rng.uniform(0.5, 2, len(y)) if weighted else np.ones(len(y))
-    model = LinearRegressor(fit_intercept=intercept).fit(X, y, weight if weighted else None)
+    model = LinearRegressor(fit_intercept=intercept, cov_type="classic")
+    model.fit(X, y, weight if weighted else None)
     assert_is_least_squares(model, X.astype(float), y, weight)
 
 

@@ -1,5 +1,7 @@
 """Each family's optimum against statsmodels, glum and scikit-learn."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +48,8 @@ def cars(data_dir):
 def test_car_claims_equal_statsmodels_and_glum(cars, family):
     y = cars[0]["numclaims" if family == "poisson" else "claimcst0"]
     y, X, dummies = (part[(y > 0) | (family != "gamma")] for part in (y, *cars[1:]))
-    ours = coefficients(LinearRegressor(family=family, exposure="exposure").fit(X, y))
+    logged = X.assign(exposure=np.log(X["exposure"]))
+    ours = coefficients(LinearRegressor(family=family, offset="exposure").fit(logged, y))
     peer = sm.GLM(y, sm.add_constant(dummies), PEERS[family], exposure=X["exposure"])
     assert_allclose(ours, peer.fit(ours.round(1), method="newton", tol=1e-11).params, 1e-6)
     name = family.replace(":1.5", " (1.5)")
@@ -199,8 +202,8 @@ def test_levels_whose_means_are_far_apart(rng, family):
 def test_rows_without_events_that_have_no_optimum_are_named(rng, family):
     frame = pd.DataFrame({"x": rng.normal(size=90), "town": ["Ayr", "Ely", "Rye"] * 30})
     y = rng.poisson(2, 90) * (frame["town"] != "Ely")
-    with pytest.raises(SeparationError, match=r"'town'.*'Ely'"):
-        LinearRegressor(family=family).fit(frame, y)
+    (notice,) = LinearRegressor(family=family).fit(frame, y).notices_
+    assert re.search(r"Set aside.*'town'.*'Ely'", notice)
     with pytest.raises(SeparationError, match="'in_ely'"):
         LinearRegressor(family=family).fit(frame[["x"]].assign(in_ely=np.arange(90) % 3 == 1), y)
     assert LinearRegressor(family=family, alpha=0.01).fit(frame, y).predict(frame)[1] < 0.2

@@ -38,9 +38,9 @@ def test_scikit_learns_own_checks(family):
 
 @each_family
 @pytest.mark.parametrize("alpha", [0, 0.01])
-def test_whole_weights_count_rows(rng, family, alpha):
+def test_counts_are_repeated_rows(rng, family, alpha):
     (frame, y), counts = claims(rng), rng.integers(0, 4, 300)
-    model = LinearRegressor(2, alpha, family=family, offset="o")
+    model = LinearRegressor(2, alpha, family=family, offset="o", weight_kind="counts")
     repeated = model.fit(frame.loc[frame.index.repeat(counts)], y.repeat(counts)).summary()
     frame.loc[counts == 0, "a"] = 1e4
     pd.testing.assert_frame_equal(model.fit(frame, y, counts).summary(), repeated, atol=1e-6)

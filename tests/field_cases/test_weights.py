@@ -31,7 +31,9 @@ def test_class_weights_get_the_sandwich(rng, weights):
     y = target_for(rng, X, 2)
     counts = rng.integers(0, 4, 400) if weights == "counts" else np.ones(400, int)
     relative = rng.uniform(0.1, 2, 400) if weights == "fractions" else np.ones(400)
-    model = LinearClassifier(alpha=0, class_weight={1: 5}).fit(X, y, counts * relative)
+    settings = {"counts": {"weight_kind": "counts"}, "fractions": {"cov_type": "HC0"}}
+    model = LinearClassifier(alpha=0, class_weight={1: 5}, **settings.get(weights, {}))
+    model.fit(X, y, counts * relative)
     rows = np.arange(400).repeat(counts)
     peer = robust_logit(X[rows], y[rows], (relative * np.where(y, 5, 1))[rows])
     assert_allclose(model.summary()[["coef", "std_err"]].T, [peer.params, peer.bse], rtol=1e-6)
@@ -40,7 +42,7 @@ def test_class_weights_get_the_sandwich(rng, weights):
 def test_the_sandwich_of_a_softmax(rng):
     X = correlated(rng, 500, 2)
     y, counts = target_for(rng, X, 3), rng.integers(1, 4, 500)
-    table = LinearClassifier(alpha=0).fit(X, y, counts * 0.37).summary()
+    table = LinearClassifier(cov_type="HC0").fit(X, y, counts * 0.37).summary()
     # A row of weight w is a cluster of w copies.
     rows = np.arange(500).repeat(counts)
     clusters = {"groups": rows, "use_correction": False}
@@ -53,7 +55,7 @@ def test_the_sandwich_of_a_softmax(rng):
 def test_the_sandwich_of_nearly_equal_columns(rng):
     u, v = rng.normal(size=(2, 500))
     y, weight = u + v + rng.logistic(size=500) > 0, rng.uniform(0.1, 2, 500)
-    table = LinearClassifier(alpha=0).fit(np.c_[u, u + 1e-7 * v], y, weight).summary()
+    table = LinearClassifier(cov_type="HC0").fit(np.c_[u, u + 1e-7 * v], y, weight).summary()
     peer = robust_logit(np.c_[u, v], y, weight)
     assert_allclose(table["statistic"].iloc[[0, 2]], peer.tvalues[[0, 2]], rtol=1e-5)
 
@@ -63,9 +65,9 @@ def test_fractional_weights_are_relative(rng, factor):
     X, exposure = correlated(rng, 200, 3), rng.uniform(0, 1, 200) * (np.arange(200) > 9)
     y, label = target_for(rng, X), target_for(rng, X, 2)
     peer = sm.WLS(y[10:], sm.add_constant(X[10:]), exposure[10:]).fit()
-    table = LinearRegressor().fit(X, y, factor * exposure).summary()
+    table = LinearRegressor(cov_type="classic").fit(X, y, factor * exposure).summary()
     assert_allclose(table[["std_err", "p_value"]].T, [peer.bse, peer.pvalues], rtol=1e-6)
-    table = LinearClassifier(alpha=0).fit(X, label, factor * exposure).summary()
+    table = LinearClassifier(cov_type="HC0").fit(X, label, factor * exposure).summary()
     assert_allclose(table["std_err"], robust_logit(X[10:], label[10:], exposure[10:]).bse, 1e-6)
 
 

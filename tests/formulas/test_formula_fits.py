@@ -159,7 +159,8 @@ def test_cross_validation_equals_the_fit_at_its_alpha(table, formula):
 
 def test_a_log_target_is_smeared_and_its_interval_is_not(table):
     weights = np.resize([1, 2, 3], len(table))
-    model = LinearRegressor(formula="log(price) ~ a * g").fit(table, sample_weight=weights)
+    model = LinearRegressor(formula="log(price) ~ a * g", weight_kind="counts")
+    model.fit(table, sample_weight=weights)
     peer = smf.ols("np.log(price) ~ a * g", table.loc[table.index.repeat(weights)]).fit()
     smeared = np.exp(peer.predict(table)) * np.exp(peer.resid).mean()
     assert_allclose(model.predict(table), smeared, 1e-10)

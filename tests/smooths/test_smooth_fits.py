@@ -95,7 +95,7 @@ def test_counts_equal_repeated_rows(rng, kind):
     frame, eta = rows(rng, 300)
     y, counts = target(rng, eta, kind), rng.integers(0, 4, 300)
     model = LinearClassifier(alpha=0) if kind == "softmax" else LinearRegressor(family=kind)
-    model.set_params(formula=EVERY_KIND)
+    model.set_params(formula=EVERY_KIND, weight_kind="counts")
     weighted, repeats = model.fit(frame, y, counts).summary(), np.arange(300).repeat(counts)
     assert_allclose(
         model.fit(frame.iloc[repeats], y[repeats]).summary().iloc[:, :2],

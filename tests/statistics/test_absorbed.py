@@ -44,8 +44,8 @@ def test_absorbing_changes_no_number(rng, monkeypatch, family, errors):
 
     def fit():
         if family == "logistic":
-            return LinearClassifier(alpha=0, **errors).fit(X, y, weight)
-        return LinearRegressor(family=family, **errors).fit(X, y, weight)
+            return LinearClassifier(alpha=0, weight_kind="counts", **errors).fit(X, y, weight)
+        return LinearRegressor(family=family, weight_kind="counts", **errors).fit(X, y, weight)
 
     whole = fit()
     absorb_from(monkeypatch, 10)

@@ -78,9 +78,11 @@ def test_claims(claims, family, kind):
     target, theirs = GLMS[family]
     rows = claims[claims["clm"] == 1] if family == "gamma" else claims[::3]
     X, groups = rows[["veh_value", "agecat", "area", "exposure"]], np.arange(len(rows)) // 40
-    settings = {"HC0": {"cov_type": "HC0"}, "cluster": {"cluster": "agent"}}.get(kind, {})
+    settings = {"HC0": {"cov_type": "HC0"}, "cluster": {"cluster": "agent"}}
+    settings = settings.get(kind, {"cov_type": "classic"})
     given = X.assign(agent=groups) if kind == "cluster" else X
-    model = LinearRegressor(family=family, exposure="exposure", **settings).fit(given, rows[target])
+    model = LinearRegressor(family=family, offset="exposure", **settings)
+    model.fit(given.assign(exposure=np.log(X["exposure"])), rows[target])
     columns = dummies(X.drop(columns="exposure"))
     peer = sm.GLM(rows[target], columns, theirs, exposure=X["exposure"]).fit(
         tol=1e-12,
@@ -139,10 +141,11 @@ def test_a_clustered_softmax(rng):
 
 @pytest.mark.parametrize("family", ["gaussian", "gamma", "huber", "quantile:0.7"])
 @pytest.mark.parametrize("errors", [{}, {"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "g"}])
-def test_whole_weights_are_repeated_rows(rng, family, errors):
+def test_counts_are_repeated_rows(rng, family, errors):
     X = pd.DataFrame({"a": rng.normal(size=150), "g": rng.integers(0, 30, 150)})
     y, counts = np.exp(X["a"] / 2) * rng.gamma(3, size=150), rng.integers(0, 4, 150)
-    rows, model = np.arange(150).repeat(counts), LinearRegressor(family=family, **errors)
+    rows = np.arange(150).repeat(counts)
+    model = LinearRegressor(family=family, weight_kind="counts", **errors)
     weighted = model.fit(X, y, counts).summary(), model.statistics_ | {"rows": len(rows)}
     model.fit(X.iloc[rows], y[rows])
     assert_allclose(weighted[0], model.summary(), 1e-6)
@@ -205,12 +208,12 @@ def test_a_polynomial_is_tested_by_column(rng):
     assert_allclose(model.test_terms().loc["b"], [statistic, df, p_value], 1e-8)
 
 
-def test_overdispersed_counts_are_a_warning(rng):
+def test_overdispersed_counts_with_classic_errors_are_a_warning(rng):
     X = rng.normal(size=(2000, 1))
     y = rng.poisson(np.exp(1 + X[:, 0] / 2) * rng.gamma(1, size=2000))
     peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit()
     with pytest.warns(TFRegressWarning, match=f"is {peer.pearson_chi2 / 1998:.3g} .*HC1"):
-        LinearRegressor(family="poisson").fit(X, y)
+        LinearRegressor(family="poisson", cov_type="classic").fit(X, y)
     robust = LinearRegressor(family="poisson", cov_type="HC1").fit(X, y)
     assert robust.notices_ == ["The standard errors are robust (sandwich, HC1)."]
     assert LinearRegressor(family="poisson").fit(X, rng.poisson(np.exp(X[:, 0]))).notices_ == []

@@ -65,7 +65,7 @@ def test_least_squares(intercept, weighted):
 )
 def test_statsmodels_own_sets(name, family, theirs):
     data = getattr(sm.datasets, name).load()
-    model = LinearRegressor(family=family).fit(data.exog, data.endog)
+    model = LinearRegressor(family=family, cov_type="classic").fit(data.exog, data.endog)
     peer = sm.GLM(data.endog, sm.add_constant(data.exog), theirs).fit(**TIGHT)
     assert_like_glm(model, peer)
     assert_allclose(model.summary()["std_err"], peer.bse, 1e-6)
@@ -91,7 +91,7 @@ def test_gamma_with_relative_weights(rng):
     X, weight = rng.normal(size=(200, 2)), rng.uniform(0.5, 3, 200)
     y = np.exp(X[:, 0]) * rng.gamma(weight) / weight
     peer = sm.GLM(y, sm.add_constant(X), sm.families.Gamma(LOG), var_weights=weight).fit(**TIGHT)
-    model = LinearRegressor(family="gamma").fit(X, y, weight)
+    model = LinearRegressor(family="gamma", cov_type="classic").fit(X, y, weight)
     assert_like_glm(model, peer)
     assert_allclose(model.summary()["std_err"], peer.bse, 1e-6)
 

@@ -44,8 +44,8 @@ def weight_notices(weights: Weights) -> list[str]:
     notices = []
     if weights.uneven:
         notices.append(
-            "The weights are relative, so each row is one observation. If they count copies of "
-            "their rows, set weight_kind='counts' (--weight-kind counts)."
+            "The weights were read as relative weights, so each row is one observation. If each "
+            "is a count of rows, set weight_kind='counts' (--weight-kind counts)."
         )
     if weights.class_factors is not None:
         notices.append(

@@ -39,6 +39,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         family: A `Family`, or a name such as `"poisson"`, `"tweedie:1.5"` or `"quantile:0.9"`.
             By default it is `"gaussian"`, and `formula="auto"` may take the target's log.
         exposure: A column of X, such as the years at risk, that multiplies the prediction.
+            Gamma and Tweedie then fit the rate, weighted by the exposure.
         offset: A column of X that is added to the linear predictor.
         cov_type: The standard errors: `"classic"`, or the robust `"HC0"` to `"HC3"`.
         cluster: A column of X within whose values the rows' errors may be correlated, or a list

@@ -10,6 +10,8 @@ import pandas as pd
 from scipy import special
 
 from tfregress.errors import SettingError
+from tfregress.families import Family
+from tfregress.rows.block import Block
 from tfregress.solvers.problem import flat
 from tfregress.statistics.covariance import Covariance
 from tfregress.terms.predictor import Predictor
@@ -41,6 +43,12 @@ class Noise:
     covariance: Covariance
     prior: np.ndarray | None = None
     rates: bool = False
+
+    def of_amounts(self, family: Family, rows: Block) -> np.ndarray:
+        """Turn the dispersion of `rates` into that of each row's amount over its own exposure."""
+        log_exposure = np.asarray(rows.log_exposure)
+        exposure = np.exp(log_exposure)
+        return self.dispersion / exposure * family.information(exposure, log_exposure)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def test_fractional_weights_are_relative(rng, factor):
 def test_how_weights_were_read_is_a_notice_but_no_warning(rng):
     X = rng.normal(size=(40, 1))
     with warnings.catch_warnings(action="error"):
-        (notice,) = LinearRegressor().fit(X, X[:, 0] ** 2, np.arange(40)).notices_
+        notice, _ = LinearRegressor().fit(X, X[:, 0] ** 2, np.arange(40)).notices_
     assert "count of rows" in notice
     assert LinearRegressor().fit(X, X[:, 0] ** 2, np.ones(40)).notices_ == []
 

@@ -86,7 +86,8 @@ def test_a_hundred_thousand_levels(rng):
     bread = np.linalg.inv(rows.T @ rows)
     coef = bread @ (rows.T @ within["y"])
     scores = rows.mul(within["y"] - rows @ coef, axis=0).groupby(X["team"]).sum()
-    expected = bread @ (scores.T @ scores) @ bread * 50_000 / 49_999 * 299_999 / 199_998
+    # The persons are nested in the teams, so k is 3.
+    expected = bread @ (scores.T @ scores) @ bread * 50_000 / 49_999 * 299_999 / 299_997
     assert_allclose(model.coef_[:2], coef, 1e-9)
     assert_allclose(model.covariance_, expected, 1e-8)
 

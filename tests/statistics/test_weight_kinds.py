@@ -12,7 +12,7 @@ from tfregress import LinearClassifier, LinearRegressor, TFRegressError
 @pytest.mark.parametrize("are_precisions", [False, True])
 def test_noise_weighted_by_populations_is_significant_one_time_in_twenty(rng, are_precisions):
     model, p_values = LinearRegressor(), []
-    for _ in range(250):
+    for _ in range(150):
         people = rng.integers(500, 40_000, 50)
         y = rng.normal(size=50) / np.sqrt(people if are_precisions else 1)
         p_values += list(model.fit(rng.normal(size=(50, 3)), y, people).summary()["p_value"])

@@ -15,7 +15,7 @@ from tfregress.rows.source import Source
 from tfregress.terms.predictor import Predictor, probabilities
 
 LEVEL = 0.95
-_READ_BYTES = 3 * 2**21  # A row has three numbers.
+_READ_BYTES = 2**21  # For each of a row's three numbers.
 
 
 class Difference(NamedTuple):
@@ -59,7 +59,7 @@ class RowScores:
         RMSE is no mean, so the delta method gives its values: `(error² / RMSE + RMSE) / 2`.
         """
         self._file.seek(0)
-        while len(table := np.frombuffer(self._file.read(_READ_BYTES))):
+        while len(table := np.frombuffer(self._file.read(3 * _READ_BYTES))):
             losses, weights, copies = table.reshape(-1, 3).T
             if self._is_root and self.score:
                 losses = (losses / self.score + self.score) / 2

@@ -83,7 +83,7 @@ def with_sandwich(
         factor = fit.residuals.count / fit.df_residual if kind == "HC1" else 1
         notice = f"The standard errors are robust (sandwich, {kind})."
         estimates = replace(estimates, covariance=covariance.scaled(factor), notices=(notice,))
-        lacking = {}
+        lacking: dict[str, np.ndarray] = {}
     else:
         estimates, lacking = _with_clusters(estimates, fit, bread, cov_type)
     lacking[_LONE_ROW] = rests_on_lone_rows(problem, coef, bread)

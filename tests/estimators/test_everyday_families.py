@@ -108,10 +108,10 @@ def test_the_command_gives_a_classifier_and_its_baseline_the_offset(loans, comma
     assert record["baseline"]["log_loss"] == pytest.approx(log_loss(y, null.predict()))
 
 
-def test_the_hold_out_survives_taking_a_levels_only_event(rng, command):
-    table = pd.DataFrame({"day": pd.date_range("2020", periods=300), "body": "saloon"})
+def test_the_hold_out_survives_taking_an_indicators_only_event(rng, command):
+    table = pd.DataFrame({"day": pd.date_range("2020", periods=300), "bus": 0})
     table["claims"] = rng.poisson(2, 300)
-    table.loc[[5, 50, 100, 295], ["body", "claims"]] = [["bus", 0]] * 3 + [["bus", 1]]
+    table.loc[[5, 50, 100, 295], ["bus", "claims"]] = [[1, 0]] * 3 + [[1, 1]]
     table.to_csv("cars.csv", index=False)
     report = command("fit", "cars.csv", "--family", "poisson", "--cov-type", "HC1").out
     assert "Scores on 60 held-out rows" in report

@@ -101,8 +101,7 @@ def test_an_own_poisson_equals_the_built_in_one(rng, settings):
 def test_an_own_log_link_names_what_has_no_optimum(rng):
     frame = pd.DataFrame({"x": rng.normal(size=90), "town": ["Ayr", "Ely", "Rye"] * 30})
     y = rng.poisson(2, 90) * (frame["town"] != "Ely")
-    with pytest.raises(SeparationError, match="'Ely'"):
-        LinearRegressor(family=Counts()).fit(frame, y)
+    assert "all zero" in LinearRegressor(family=Counts()).fit(frame, y).notices_[0]
     with pytest.raises(SeparationError, match="'in_ely'"):
         LinearRegressor(family=Counts()).fit(frame[["x"]].assign(in_ely=np.arange(90) % 3 == 1), y)
 

@@ -117,8 +117,12 @@ def test_three_copies_cross_validate_as_weight_three(rng, l1_ratio, repeat):
     X = rng.normal(size=(2060, 50))
     y = X[:, :5].sum(axis=1) + 2 * rng.normal(size=2060)
     rows = repeat(np.arange(60), 3)
-    copied = LinearRegressor(alpha="cv", l1_ratio=l1_ratio).fit(X[rows], y[rows])
-    weighted = LinearRegressor(alpha="cv", l1_ratio=l1_ratio).fit(X[:60], y[:60], np.full(60, 3))
+    copied = LinearRegressor(alpha="cv", weight_kind="counts", l1_ratio=l1_ratio).fit(
+        X[rows], y[rows]
+    )
+    weighted = LinearRegressor(alpha="cv", weight_kind="counts", l1_ratio=l1_ratio).fit(
+        X[:60], y[:60], np.full(60, 3)
+    )
     assert_allclose(copied.coef_, weighted.coef_, atol=1e-6)
     assert copied.score(X[60:], y[60:]) > 0.1
 

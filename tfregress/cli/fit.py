@@ -31,6 +31,11 @@ class CovType(enum.StrEnum):
     HC3 = "HC3"
 
 
+class WeightKind(enum.StrEnum):
+    RELATIVE = "relative"
+    COUNTS = "counts"
+
+
 Columns = list[str] | None
 
 
@@ -46,6 +51,9 @@ def fit(
     keep: Annotated[Columns, Option(help="Use this column, even if it looks like an ID.")] = None,
     missing: Annotated[Columns, Option(help="A code for a missing value, such as -999.")] = None,
     weights: Annotated[str | None, Option(help="The column of row weights.")] = None,
+    weight_kind: Annotated[
+        WeightKind, Option(help="Whether only their ratios matter, or they count rows.")
+    ] = WeightKind.RELATIVE,
     family: Annotated[
         str | None,
         Option(help="poisson, gamma, tweedie:1.5, negative-binomial, huber, quantile:0.9"),
@@ -55,7 +63,9 @@ def fit(
     cov_type: Annotated[
         CovType | None, Option(case_sensitive=False, help="The standard errors.")
     ] = None,
-    cluster: Annotated[str | None, Option(help="The column to cluster the errors by.")] = None,
+    cluster: Annotated[
+        Columns, Option(help="Cluster the errors by this column, or by two.")
+    ] = None,
     positive: Annotated[
         str | None, Option(help="The class to report on. Default: the second.")
     ] = None,
@@ -100,6 +110,7 @@ def fit(
         from tfregress.cli.training import Job, train
         from tfregress.cli.training_files import TrainingFiles
         from tfregress.rows.threads import using_cores
+        from tfregress.tables.schema import CLUSTER_ROLES
         from tfregress.terms.formula import AUTO, Formula
 
     settings = {
@@ -108,13 +119,19 @@ def fit(
         "fit_intercept": intercept,
         "standardize": standardize,
         "random_state": seed,
+        "weight_kind": weight_kind.value,
         **({} if alpha is None else {"alpha": _alpha(alpha)}),
         **({"class_weight": "balanced"} if balanced else {}),
     }
-    roles = _given(exposure=exposure, offset=offset, cluster=cluster)
+    ways = list(dict.fromkeys(cluster or ()))
+    if len(ways) > len(CLUSTER_ROLES):
+        raise SettingError(f"--cluster takes one column or two, and not {len(ways)}.")
+    roles = _given(exposure=exposure, offset=offset) | dict(zip(CLUSTER_ROLES, ways, strict=False))
     settings |= _given(
         family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
     )
+    if weight_kind is WeightKind.COUNTS and weights is None:
+        raise SettingError("--weight-kind counts needs --weights, the column of the counts.")
     if auto and formula not in (None, AUTO):
         raise SettingError("--auto chooses a formula, so it does not go with --formula.")
     settings |= _given(formula=AUTO if auto else formula)
@@ -142,7 +159,10 @@ def fit(
         roles,
         parsed,
     )
-    settings |= {role: getattr(plan.schema, role) for role in roles}
+    plan = replace(plan, counts=weight_kind is WeightKind.COUNTS)
+    schema = plan.schema
+    clusters = schema.cluster_names if len(ways) > 1 else schema.cluster
+    settings |= _given(exposure=schema.exposure, offset=schema.offset, cluster=clusters)
     job = Job(
         plan,
         out or Path("saved_models") / Path(files[0].absolute().name.removesuffix(".gz")).stem,

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -15,11 +16,11 @@ from tfregress.rows.block import Block
 from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.source import Source
-from tfregress.rows.weights import ClassWeight
+from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind, Weights
 from tfregress.solvers.penalty import Penalty
-from tfregress.solvers.problem import Problem
+from tfregress.solvers.problem import Problem, observations
 from tfregress.tables.columns import level_name, loose
-from tfregress.tables.schema import ROLES, Schema
+from tfregress.tables.schema import CLUSTER_ROLES, Schema
 from tfregress.terms.design import Design, learn_design
 from tfregress.terms.formula import AUTO, Formula
 from tfregress.terms.monomials import Monomials
@@ -44,11 +45,13 @@ _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
 #: A number of folds, a scikit-learn splitter, or pairs of training and held-out positions.
 Splitter: TypeAlias = Any
+#: A column's name or position, or a list of them.
+Cluster: TypeAlias = str | int | Sequence[str | int] | None
 
 
 @dataclass(frozen=True)
 class Settings:
-    """An estimator's arguments, checked. An `alpha` of `None` is one over the total weight."""
+    """An estimator's arguments, checked. An `alpha` of `None` is the classifier's slight ridge."""
 
     degree: int = 1
     alpha: float | Literal["cv"] | None = 0.0
@@ -63,7 +66,8 @@ class Settings:
     exposure: str | int | None = None
     offset: str | int | None = None
     cov_type: str | None = None
-    cluster: str | int | None = None
+    cluster: Cluster = None
+    weight_kind: WeightKind = "relative"
     positive: Any = None
     threshold: float = 0.5
     formula: str | None = None
@@ -82,7 +86,10 @@ class Settings:
         are_folds = 2 <= folds <= 100 if isinstance(folds, int) else splits
         is_seed = seed >= 0 if isinstance(seed, int) else isinstance(seed, _RandomSource)
         is_device = isinstance(self.device, str) and _DEVICE.fullmatch(self.device)
-        is_column = {role: isinstance(getattr(self, role), str | int | None) for role in ROLES}
+        ways = self._cluster_columns
+        are_clusters = len(ways) <= 2 and all(isinstance(one, str | Integral) for one in ways)
+        are_clusters = are_clusters and len(set(map(str, ways))) == len(ways)
+        column = "a column's name or position"
         for name, rule, holds in [
             ("degree", "a whole number", isinstance(self.degree, int)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
@@ -94,10 +101,16 @@ class Settings:
             ("formula", "text", isinstance(self.formula, str | None)),
             ("device", "'auto', 'cpu', 'gpu' or a name such as 'GPU:1'", is_device),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
-            *((role, "a column's name or position", is_column[role]) for role in ROLES),
+            ("weight_kind", "'relative' or 'counts'", self.weight_kind in WEIGHT_KINDS),
+            ("exposure", column, isinstance(self.exposure, str | int | None)),
+            ("offset", column, isinstance(self.offset, str | int | None)),
+            ("cluster", f"{column}, or a list of two different ones", are_clusters),
         ]:
             if not holds:
                 raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
+        if isinstance(self.cluster, list | tuple):
+            plain = [one if isinstance(one, str) else int(one) for one in ways]
+            object.__setattr__(self, "cluster", plain or None)
         if ratio and alpha == 0:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
         if descends and alpha == "cv":
@@ -138,7 +151,15 @@ class Settings:
     @property
     def roles(self) -> dict[str, str]:
         """Name the column of each role that is set."""
-        return {role: str(name) for role in ROLES if (name := getattr(self, role)) is not None}
+        named = {"exposure": self.exposure, "offset": self.offset}
+        named |= zip(CLUSTER_ROLES, self._cluster_columns, strict=False)
+        return {role: str(name) for role, name in named.items() if name is not None}
+
+    @property
+    def _cluster_columns(self) -> list[Any]:
+        if isinstance(self.cluster, list | tuple):
+            return list(self.cluster)
+        return [] if self.cluster is None else [self.cluster]
 
     def for_errors(self) -> Self:
         """Drop a classifier's default penalty if standard errors are asked for."""
@@ -189,6 +210,11 @@ class Settings:
         terms = Monomials(len(schema.number_names), self.degree).count
         _check_size(terms + sum(map(len, schema.levels.values())), schema)
 
+    def weights(self, source: Source, schema: Schema) -> Weights:
+        source = replace(source, counts=self.weight_kind == "counts")
+        rates = schema.exposure is not None and as_family(self.family).fits_rates
+        return replace(Weights.of(source, schema.labels, self.class_weight), rates=rates)
+
     def design(self, source: Source, schema: Schema, for_gram: bool = False) -> Design:
         if self.degree > 1 and source.is_sparse:
             raise DataError(
@@ -210,8 +236,12 @@ class Settings:
     def penalty(self, design: Design) -> Penalty:
         if all(term.is_smooth for term in design.basis.terms):  # `alpha` has nothing to act on.
             return Penalty()
-        alpha = 1 / design.weight if self.alpha in (None, "cv") else self.alpha
-        return Penalty(float(alpha), float(self.l1_ratio))
+        if self.alpha not in (None, "cv"):
+            return Penalty(float(self.alpha), float(self.l1_ratio))
+        # scikit-learn's `C=1` changes with the scale of the weights, so only its own models get it.
+        as_sklearn = self.alpha is None and not self.formula
+        total = design.weight if as_sklearn else observations(design)
+        return Penalty(1 / total, float(self.l1_ratio))
 
     def pose(self, source: Source, schema: Schema, family: Family) -> Problem:
         """Learn the design from some rows, and state the problem that a solver minimises."""

@@ -10,6 +10,8 @@ import pandas as pd
 from scipy import special
 
 from tfregress.errors import SettingError
+from tfregress.families import Family
+from tfregress.rows.block import Block
 from tfregress.solvers.problem import flat
 from tfregress.statistics.covariance import Covariance
 from tfregress.terms.predictor import Predictor
@@ -33,12 +35,20 @@ class Noise:
         covariance: The one that the family's distribution implies, as the interval assumes that.
         prior: With smooth terms, `[2, terms]`: each coefficient's variance before any row is seen,
             and as much of its variance afterwards as `covariance` leaves out.
+        rates: Whether the dispersion is that of a rate over an exposure of 1.
     """
 
     dispersion: float
     freedom: float
     covariance: Covariance
     prior: np.ndarray | None = None
+    rates: bool = False
+
+    def of_amounts(self, family: Family, rows: Block) -> np.ndarray:
+        """Turn the dispersion of `rates` into that of each row's amount over its own exposure."""
+        log_exposure = np.asarray(rows.log_exposure)
+        exposure = np.exp(log_exposure)
+        return self.dispersion / exposure * family.information(exposure, log_exposure)
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,7 @@ class Estimates:
         note: Why there are no standard errors.
         dependent: Masks the terms that are not identified. They predict with coefficient 0.
         edf: The effective degrees of freedom of each smooth term, by its label.
+        reference_df: The degrees of freedom of each smooth term's test, if the run has kept them.
         posterior: With smooth terms, the covariance that reads the penalties as a prior.
         statistics: The deviance, the likelihood and so on, as far as the fit has them.
         notices, warnings: What the fit should say of its errors. The run's record saves these.
@@ -68,6 +79,7 @@ class Estimates:
     statistics: dict[str, float] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    reference_df: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def without_errors(cls, coef: np.ndarray, reason: str = INEXACT) -> Self:
@@ -81,10 +93,14 @@ class Estimates:
             arrays |= self.covariance.to_arrays("covariance")
         if self.edf:
             arrays["edf"] = json.dumps(self.edf)
+        if self.reference_df:
+            arrays["reference_df"] = json.dumps(self.reference_df)
         if self.posterior and self.posterior is not self.covariance:
             arrays |= self.posterior.to_arrays("posterior")
         if noise := self.noise:
             arrays["noise"] = [noise.dispersion, noise.freedom]
+        if noise and noise.rates:
+            arrays["rates"] = True
         if noise and noise.prior is not None:
             arrays["prior"] = noise.prior
         if noise and noise.covariance is not self.covariance:
@@ -96,7 +112,7 @@ class Estimates:
         covariance, noise = Covariance.from_arrays(saved, "covariance"), None
         if "noise" in saved and (implied := Covariance.from_arrays(saved, "noise") or covariance):
             dispersion, freedom = saved["noise"].tolist()
-            noise = Noise(dispersion, freedom, implied, saved.get("prior"))
+            noise = Noise(dispersion, freedom, implied, saved.get("prior"), "rates" in saved)
         edf = json.loads(str(saved.get("edf", "{}")))
         return cls(
             saved["coef"],
@@ -109,6 +125,7 @@ class Estimates:
             edf,
             Covariance.from_arrays(saved, "posterior") or (covariance if edf else None),
             json.loads(str(saved.get("statistics", "{}"))),
+            reference_df=json.loads(str(saved.get("reference_df", "{}"))),
         )
 
     def checked_covariance(self) -> Covariance:

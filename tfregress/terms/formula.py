@@ -17,6 +17,7 @@ from tfregress.terms.crossing import Crossing
 from tfregress.terms.functions import OF_NUMBERS, as_call, check_usage, kinds
 from tfregress.terms.grammar import Factor, Factors, columns_of, distinct, parse, text_of
 from tfregress.terms.product import TRANSFORMS
+from tfregress.terms.size_limits import check_size
 from tfregress.terms.term import Term
 
 #: In place of a formula, this asks for one to be chosen.
@@ -44,9 +45,10 @@ class Formula:
         self.target, self.logged = left.columns[0], left.function == "log"
         self.family = "poisson" if left.function == "poisson" else None
         self.named = columns_of(self._mentioned)
-        for factor in self._mentioned:
+        for factor in {factor.signature: factor for factor in self._mentioned}.values():
             if factor.function:
                 check_usage(factor)
+        check_size(self._explicit)
 
     @property
     def has_smooths(self) -> bool:
@@ -146,6 +148,7 @@ class Formula:
                 raise SettingError(
                     f"{text_of(term)} has a function that cannot be in an interaction."
                 )
+        check_size(terms)
         return terms
 
     def _terms_on(self, schema: Schema) -> list[Factors]:

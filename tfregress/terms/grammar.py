@@ -1,11 +1,12 @@
 """Wilkinson notation, as in R, read by recursive descent. Nothing in it is evaluated.
 
 formula     = [factor "~"] sum
-sum         = ["+" | "-"] summand {("+" | "-") summand}
+sum         = [signs] summand {signs summand}
+signs       = ("+" | "-") {"+" | "-"}
 summand     = "0" | "1" | crossing
 crossing    = interaction {("*" | "/") interaction}
 interaction = group {":" group}
-group       = ("." | "(" sum ")") ["^" number] | factor
+group       = ("." | "(" sum ")") [("^" | "**") number] | factor
 factor      = name ["(" argument {"," argument} ")"]
 argument    = [name "="] (name | number | text)
 """
@@ -22,9 +23,11 @@ MAX_INTERACTIONS = 2_000
 MAX_FACTORS = 10
 _DEEPEST = 50
 
+# A report prints an invisible character, such as a zero-width joiner, as Python would escape it.
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 # Any character outside ASCII may be part of a name, as the vowel signs of many scripts must be.
-_NAME = r"(?:[\w.]|[^\x00-\x7f\s])+"
-_TOKEN = re.compile(rf"""`(?:[^`]|``)+`|"[^"]*"|'[^']*'|{_NAME}|\S""")
+_NAME = rf"(?:[\w.]|[^\x00-\x7f\s]|{_ESCAPE.pattern})+"
+_TOKEN = re.compile(rf"""`(?:[^`]|``)+`|"[^"]*"|'[^']*'|{_NAME}|\*\*|\S""")
 _NUMBER = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+")
 
 
@@ -114,7 +117,7 @@ class _Parser:
         if depth > _DEEPEST:
             raise SettingError(f"The formula has brackets more than {_DEEPEST} deep.")
         terms: dict[frozenset[Factor], Factors] = {}
-        sign = self.accept("+", "-") or "+"
+        sign = self.sign() or "+"
         while sign:
             if not depth and (constant := self.accept("0", "1")):
                 self.intercept = (constant == "1") == (sign == "+")
@@ -124,8 +127,15 @@ class _Parser:
                         terms.setdefault(frozenset(term), term)
                     else:
                         terms.pop(frozenset(term), None)
-            sign = self.accept("+", "-")
+            sign = self.sign()
         return list(terms.values())
+
+    def sign(self) -> str:
+        """Read any run of signs as one, so that `+ -1` is `- 1`."""
+        sign = self.accept("+", "-")
+        while following := self.accept("+", "-"):
+            sign = "+" if following == sign else "-"
+        return sign
 
     def crossing(self, depth: int) -> list[Factors]:
         terms = self.interaction(depth)
@@ -156,7 +166,7 @@ class _Parser:
 
     def power(self, terms: list[Factors]) -> list[Factors]:
         """Read any `^n`, which crosses some terms with themselves up to order n."""
-        if not self.accept("^"):
+        if not self.accept("^", "**"):
             return terms
         if not (order := self.accept(*map(str, range(1, MAX_FACTORS + 1)))):
             raise self.error(f"a whole number from 1 to {MAX_FACTORS}")
@@ -182,7 +192,7 @@ class _Parser:
 
     def argument(self) -> Argument:
         if len(self.next) > 1 and self.next[0] in "\"'":
-            return self.take()[1:-1]
+            return _unescaped(self.take()[1:-1])
         sign = self.accept("-")
         if _NUMBER.fullmatch(self.next):
             return float(sign + self.take())
@@ -192,10 +202,10 @@ class _Parser:
 
     def name(self) -> Name:
         if len(self.next) > 1 and self.next[0] == "`":
-            return Name(self.take()[1:-1].replace("``", "`"))
+            return Name(_unescaped(self.take()[1:-1].replace("``", "`")))
         if not _is_bare(self.next):
             raise self.error("a column")
-        return Name(self.take())
+        return Name(_unescaped(self.take()))
 
     @property
     def next(self) -> str:
@@ -217,10 +227,15 @@ class _Parser:
         place = f"after {before!r}" if before else "at its start"
         found = f"has {self.next!r}" if self.next else "ends"
         hint = " Put a column's name in backticks if it has spaces or signs, or is a number."
-        if self.next == "^" or (self.next == "*" and before.endswith("*")):
+        if self.next in ("^", "**"):
             hint = " For powers, write poly(a, 2)."
         elif "|" in self.tokens:
             hint = " For a random effect of each level, write shrunk(c)."
+        elif wanted == "a column" and self.next in ("0", "1"):
+            hint = (
+                " Add or remove the intercept outside any brackets, as in (a + b) * c - 1."
+                " Put a column's name in backticks if it is a number."
+            )
         elif wanted == "')'" and self.next in ("+", "-", "*", "/", "("):
             hint = " A function takes a column, and not another call or arithmetic."
         elif not self.next or before.endswith("("):
@@ -250,6 +265,25 @@ def _is_bare(name: str) -> bool:
 
 
 def _spelled(value: Argument) -> str:
+    if not isinstance(value, str):
+        return np.format_float_positional(value, trim="-")
+    text = _escaped(value)
     if isinstance(value, Name):
-        return str(value) if _is_bare(value) else f"`{value.replace('`', '``')}`"
-    return f'"{value}"' if isinstance(value, str) else np.format_float_positional(value, trim="-")
+        return text if _is_bare(value) else f"`{text.replace('`', '``')}`"
+    return f"'{text}'" if '"' in text else f'"{text}"'
+
+
+def _escaped(text: str) -> str:
+    """Escape what could not be read back from a report: a tab, a return, or a seeming escape."""
+    text = _ESCAPE.sub(lambda found: r"\x5c" + found[0][1:], text)
+    return text.replace("\t", r"\x09").replace("\r", r"\x0d")
+
+
+def _unescaped(text: str) -> str:
+    """Read the escapes of backslashes and invisible characters. Any other backslash is itself."""
+
+    def character(found: re.Match[str]) -> str:
+        meant = chr(int(found[0][2:], 16))
+        return meant if meant == "\\" or not meant.isprintable() else found[0]
+
+    return _ESCAPE.sub(character, text)

@@ -24,6 +24,11 @@ def knots_of(call: Factor, default: int, most: int) -> int:
     return int(knots)
 
 
+def _knots_on_axis(call: Factor) -> int:
+    shape = "surface" if len(call.arguments) == 2 else "by" if len(call.columns) == 2 else "curve"
+    return knots_of(call, *KNOTS[shape])
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Spline(Smooth):
     """A cubic spline of one number, one for each level of another column, or a surface of two.
@@ -49,9 +54,11 @@ class Spline(Smooth):
                     f"{call} needs numbers, but {name!r} is a category. Write s(a, by=c) for a "
                     "curve for each level, or shrunk(c) for the levels alone."
                 )
-        shape = "surface" if curves == 2 else "by" if len(columns) == 2 else "curve"
-        knots = knots_of(call, *KNOTS[shape])
-        return cls.on(schema, columns, text=str(call), knots=knots, curves=curves)
+        return cls.on(schema, columns, text=str(call), knots=_knots_on_axis(call), curves=curves)
+
+    @classmethod
+    def knots_in(cls, call: Factor) -> int:
+        return _knots_on_axis(call) ** len(call.arguments)
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1

@@ -125,6 +125,11 @@ class Term(abc.ABC):
         """Make the term that a formula asks for. The call has the form of one of `usages`."""
         return cls.on(schema, call.columns)
 
+    @classmethod
+    def knots_in(cls, call: Factor) -> int:
+        """Count the knots that a call asks for. A surface has one for each point of its grid."""
+        return 0
+
     def beside(self, others: Sequence["Term"]) -> Self:
         """Leave out whatever a formula's other terms provide."""
         return self

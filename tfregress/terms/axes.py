@@ -5,13 +5,13 @@ Its `modes` mix those into shapes for which the penalties are diagonal. Mode 0 i
 """
 
 import abc
-import functools
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix
 
 #: Positions and values, each `[rows, cells in a row]`.
@@ -139,7 +139,7 @@ class Curve(Axis):
     def _argument(self, column: Any) -> Any:
         return column
 
-    @functools.cached_property
+    @cached_property
     def _pieces(self) -> np.ndarray:
         """Return each interval's B-splines as cubics in `t` from 0 to 1 (Cox-de Boor recursion)."""
         padded = _padded(self.knots, self.degree)
@@ -193,7 +193,7 @@ class Codes(Axis):
 
     count: int
 
-    @functools.cached_property
+    @cached_property
     def modes(self) -> Matrix:
         if self.count <= 64:  # A sparse matrix would spend longer on its checks.
             return np.column_stack([np.ones(self.count + 1), np.eye(self.count + 1, self.count)])

@@ -1,6 +1,5 @@
 """A model's terms, side by side: everything that is learnt before the coefficients."""
 
-import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
@@ -41,7 +41,7 @@ class Basis:
 
     # Where the coefficients are.
 
-    @functools.cached_property
+    @cached_property
     def spans(self) -> list[slice]:
         """The positions of each term's coefficients."""
         stop = 1
@@ -71,13 +71,13 @@ class Basis:
             for label, size in zip(primed(labels), sizes, strict=True)
         }
 
-    @functools.cached_property
+    @cached_property
     def columns(self) -> dict[str, int]:
         """Number the columns that the terms read."""
         names = dict.fromkeys(name for term in self.terms for name in term.columns)
         return {name: position for position, name in enumerate(names)}
 
-    @functools.cached_property
+    @cached_property
     def powers(self) -> sparse.csc_array:
         """`[size, columns]`: how many times each of `columns` enters each coefficient's values."""
         each = sparse.eye_array(len(self.columns), format="csr")
@@ -107,7 +107,7 @@ class Basis:
     def is_level(self) -> np.ndarray:
         return self._mask([levels.span for levels in self.levels])
 
-    @functools.cached_property
+    @cached_property
     def is_smooth(self) -> np.ndarray:
         return self._mask([span for span, term in self.placed() if term.is_smooth])
 
@@ -155,7 +155,7 @@ class Basis:
         """How many numbers are computed for each row."""
         return sum(term.made for term in self.terms)
 
-    @functools.cached_property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether columns enter only as they are, so that sparse ones stay sparse."""
         return all(term.plain for term in self.terms if len(term.numbers) or term.made)
@@ -177,7 +177,7 @@ class Basis:
 
     # Units and penalties.
 
-    @functools.cached_property
+    @cached_property
     def scaling(self) -> Scaling:
         """The scaling of all columns of the matrix that follow the ones."""
         each = [term.scaling_or_identity for term in self.terms]
@@ -194,7 +194,7 @@ class Basis:
             raw[lower] += spilled
         return raw
 
-    @functools.cached_property
+    @cached_property
     def _spills(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
         """The positions of each centred table, those of a lower one in that order, and a factor."""
         if not any(term.spills for term in self.terms):
@@ -235,7 +235,7 @@ class Basis:
         """By what factor leaving the columns uncentred may magnify rounding in a Gram matrix."""
         return 1.0 if self._far_from_zero else 1 + self._distance_from_zero**2
 
-    @functools.cached_property
+    @cached_property
     def _distance_from_zero(self) -> float:
         return float(self.scaling.distances.max(initial=0))
 
@@ -253,7 +253,7 @@ class Basis:
         unit = np.append(0, 1 / self.scaling.scale)
         return np.where(self.follows_standardize & standardize, 1, unit * ~self.is_smooth)[:, None]
 
-    @functools.cached_property
+    @cached_property
     def penalties(self) -> sparse.csr_array:
         """`[penalties, size]`: the diagonal of each of the smooth terms' own penalties."""
         blocks = [np.empty((0, 1)), *(term.penalties for term in self.terms)]
@@ -271,7 +271,7 @@ class Basis:
 
     # Levels.
 
-    @functools.cached_property
+    @cached_property
     def levels(self) -> list[Levels]:
         """Every set of indicators, with positions among all the coefficients."""
         return [

@@ -1,6 +1,5 @@
 """Categorical columns, with an indicator for each level."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.tables.columns import shown_level
 from tfregress.tables.schema import Schema
@@ -97,6 +97,6 @@ class Category(Term):
 
         return [Categorical([levels.shares for levels in self.levels], name="levels", **weights)]
 
-    @functools.cached_property
+    @cached_property
     def _starts(self) -> np.ndarray:
         return np.cumsum([0, *self.counts[:-1]], dtype=np.int32)

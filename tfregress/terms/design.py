@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfregress.process.caching import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
@@ -68,7 +69,7 @@ class Design:
         """The matrix on an accelerator. It is false, and takes over no pass, if there is none."""
         return self.copy if self.copy.holds(self) else Resident()
 
-    @functools.cached_property
+    @cached_property
     def normal_equations(self) -> NormalEquations:
         """Means over all rows. A pass computes them when they are first needed."""
         sums = self.known_sums or self.sums_over(self.source)
@@ -155,7 +156,7 @@ class Design:
         """How many cells a row stores in the sparse columns."""
         return sum(self._nonzeros(term) or 0 for term in self.basis.terms)
 
-    @functools.cached_property
+    @cached_property
     def cells(self) -> int:
         """How many numbers a row of the matrix stores. A category takes only one."""
         return 1 + self.dense_columns + round(self.scattered)

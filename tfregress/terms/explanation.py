@@ -1,6 +1,5 @@
 """Each term's part in each row's linear predictor."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from tfregress.families.logged import Logged
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.terms.basis import primed
 from tfregress.terms.predictor import Predictor
@@ -24,7 +24,7 @@ class Explanation:
 
     predictor: Predictor
 
-    @functools.cached_property
+    @cached_property
     def columns(self) -> pd.Index:
         """Label the effects by term, or by class and term for a softmax."""
         schema = self.predictor.schema
@@ -65,7 +65,7 @@ class Explanation:
             effects[:, smooth] *= np.divide(held, total, np.ones_like(total), where=held != total)
         return effects
 
-    @functools.cached_property
+    @cached_property
     def _centred(self) -> np.ndarray:
         """Move each category's average effect to the intercept, so that an unseen level has 0."""
         coef = self.predictor.coef.copy()

@@ -1,7 +1,6 @@
 """What a formula asks of a table: which columns to read, and how, and then which terms to fit."""
 
 import difflib
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
 from tfregress.families.logged import Logged
 from tfregress.families.targets import row_check
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.tables.columns import Column, Kind, level_name, loose
 from tfregress.tables.schema import Schema
@@ -115,7 +115,7 @@ class Formula:
         self._check_references(schema)
         return Crossing(schema, **settings).terms(self._terms_on(schema))
 
-    @functools.cached_property
+    @cached_property
     def categorical(self) -> dict[str, str | None]:
         """The columns in `C()`, each with any reference level."""
         references: dict[str, str | None] = {}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.category import level_names
@@ -142,7 +143,7 @@ class Interaction(Product):
     def _shares(self) -> list[np.ndarray]:
         return np.split(self.shares, np.cumsum(self.counts)[:-1])
 
-    @functools.cached_property
+    @cached_property
     def _lookups(self) -> list[np.ndarray]:
         """By category, map -1 and each level without rows to one more level: the average."""
         return [
@@ -150,7 +151,7 @@ class Interaction(Product):
             for shares, count in zip(self._shares, self.counts, strict=True)
         ]
 
-    @functools.cached_property
+    @cached_property
     def _averaging(self) -> sparse.csr_array:
         """The matrix that takes the table to one with the average level added on each axis."""
         axes = [

@@ -1,6 +1,5 @@
 """Polynomial terms, with interactions."""
 
-import functools
 import itertools
 import math
 from collections import Counter, defaultdict
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.process.caching import cached_property
 from tfregress.terms.compensated import Numbers
 from tfregress.terms.scaling import Scaling
 
@@ -50,7 +50,7 @@ class Monomials:
         high, low = (math.comb(self.columns + degree, degree) for degree in up_to)
         return high - low
 
-    @functools.cached_property
+    @cached_property
     def products(self) -> list[tuple[int, ...]]:
         """List each term's columns: `(0, 0, 1)` is x0² x1."""
         return [
@@ -59,7 +59,7 @@ class Monomials:
             for product in itertools.combinations_with_replacement(range(self.columns), degree)
         ]
 
-    @functools.cached_property
+    @cached_property
     def factors(self) -> np.ndarray:
         """`[degree, terms]` positions in `[columns, 1]`, whose product down a column is a term."""
         ones = (self.columns,) * self.degree
@@ -96,7 +96,7 @@ class Monomials:
                     raw[lowered] -= raw[terms] * scaling.center[column]
         return raw
 
-    @functools.cached_property
+    @cached_property
     def _lowerings(self) -> dict[tuple[int, int], np.ndarray]:
         """By column and power, the positions of such terms and of those with one power less."""
         position = {product: row for row, product in enumerate([(), *self.products])}

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import SettingError
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.compensated import Doubled, Numbers
@@ -49,7 +50,7 @@ class Polynomial(Term):
         scaling = None if standardize else Scaling.identity(1)
         return cls.on(schema, call.columns, degree=degree_of(call), column_scaling=scaling)
 
-    @functools.cached_property
+    @cached_property
     def monomials(self) -> Monomials:
         return Monomials(len(self.numbers), self.degree, self.min_degree)
 

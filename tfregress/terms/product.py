@@ -1,6 +1,5 @@
 """Products of numeric columns and of their fixed transforms, such as `log(a)` and `a:b`."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import RowError
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.tables.schema import Schema
 from tfregress.terms.survey import Survey
@@ -60,7 +60,7 @@ class Product(Term):
     def size(self) -> int:
         return math.prod(self.degrees)
 
-    @functools.cached_property
+    @cached_property
     def exponents(self) -> list[tuple[int, ...]]:
         """For each product, the power of each numeric column."""
         return list(itertools.product(*(range(1, degree + 1) for degree in self.degrees)))

@@ -1,12 +1,12 @@
 """Means and deviations, learnt in one pass."""
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix, are_ones, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.terms.compensated import Doubled, Numbers
@@ -45,7 +45,7 @@ class Scaling:
         """Scale `[columns, rows]` numbers in double-double precision."""
         return (by_column - self.center[:, None]) / self.scale[:, None]
 
-    @functools.cached_property
+    @cached_property
     def distances(self) -> np.ndarray:
         """How far each center is from zero, in units of its scale."""
         return np.abs(self.center) / self.scale

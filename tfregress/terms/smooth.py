@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError, SettingError
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import add
@@ -89,12 +90,12 @@ class Smooth(Term):
 
     # Its columns of the design matrix.
 
-    @functools.cached_property
+    @cached_property
     def rotation(self) -> Rotation:
         kept = np.flatnonzero(np.any(self._components, axis=0))
         return Rotation([axis.modes for axis in self.axes], kept)
 
-    @functools.cached_property
+    @cached_property
     def penalties(self) -> np.ndarray:
         """An interaction has the product of its axes' first penalties, and each later one too."""
         rows = []

@@ -1,7 +1,6 @@
 """What the solvers, the statistics, the reports and the Keras model ask of a term."""
 
 import abc
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -11,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.tables.schema import Schema
@@ -230,7 +230,7 @@ class Term(abc.ABC):
         numbers = filled(numbers, None if fill is None or self.sees_gaps else fill[own])
         return numbers if self.plain else dense(numbers), block.codes[:, categories]
 
-    @functools.cached_property
+    @cached_property
     def _selections(self) -> tuple[slice | np.ndarray, slice | np.ndarray]:
         return run_or_positions(self.numbers), run_or_positions(self.categories)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.rows.block import Matrix
@@ -53,7 +54,7 @@ def formula_schema(
         formula.features(schema.names, {})
         if formula.categorical:
             raise DataError("C() makes a column a category, so X must be a DataFrame.")
-        return schema
+        return replace(schema, booleans=frozenset(schema.names if features.dtype == bool else ()))
     _check_roles(present := column_names(features), roles)
     names = formula.features(present, roles if target is None else {**roles, "target": target})
     described = {c.name: c for c in describe(features, set(names) - set(formula.categorical))}
@@ -63,7 +64,17 @@ def formula_schema(
 
     columns = tuple(formula.column(name, infer) for name in names)
     orders = _declared_levels(features, columns)
-    return formula.ordered(Schema(columns, target=target or "y", levels=orders, **roles))
+    schema = Schema(columns, target=target or "y", levels=orders, **roles)
+    return formula.ordered(replace(schema, booleans=_booleans(features, schema.number_names)))
+
+
+def _booleans(frame: pd.DataFrame, numeric: Collection[str]) -> frozenset[str]:
+    """Find the columns of true and false. One with gaps may have the type `object`."""
+    return frozenset(
+        name
+        for at, (name, dtype) in enumerate(zip(column_names(frame), frame.dtypes, strict=True))
+        if dtype.kind in "bO" and name in numeric and infer_dtype(frame.iloc[:, at]) == "boolean"
+    )
 
 
 def _check_roles(names: Collection[str], roles: Mapping[str, Any]) -> None:

@@ -1,7 +1,8 @@
 """From a formula's factors to its terms, each of which is told what the others cover."""
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,43 @@ import numpy as np
 from tfregress.tables.schema import Schema
 from tfregress.terms.category import Category
 from tfregress.terms.functions import kinds
-from tfregress.terms.grammar import Factors, columns_of, text_of
+from tfregress.terms.grammar import Factor, Factors, columns_of, text_of
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
 from tfregress.terms.polynomial import degree_of
-from tfregress.terms.product import TRANSFORMS, Product
-from tfregress.terms.term import Monomial, Term
+from tfregress.terms.product import FLAG, TRANSFORMS, Product
+from tfregress.terms.term import Monomial, Term, monomial_of
+
+
+class _Earlier:
+    """For each product of numbers, the sets of categories by which it varies in the terms so far.
+
+    Attributes:
+        tables: Those that have coefficients of their own.
+        spanned: Those that the terms can fit. The two slopes of `x:flag` can fit `x` as well.
+    """
+
+    def __init__(self, intercept: bool) -> None:
+        self.tables: dict[Monomial, list[set[str]]] = defaultdict(list)
+        self.spanned: dict[Monomial, list[set[str]]] = defaultdict(list)
+        if intercept:
+            self._add(frozenset(), set())
+
+    def add(self, term: Term) -> None:
+        for monomial, by in term.tables:
+            self._add(monomial, set(by))
+
+    def _add(self, monomial: Monomial, by: set[str]) -> None:
+        self.tables[monomial].append(by)
+        self.spanned[_as_numbers(monomial)].append(by)
+
+
+def _as_numbers(monomial: Monomial) -> Monomial:
+    """Replace a flag's false by 1, and its true by the number. Together they span the same."""
+    return monomial_of(
+        (column, "", power - 1) if transform == FLAG else (column, transform, power)
+        for column, transform, power in monomial
+    )
 
 
 @dataclass(frozen=True)
@@ -41,6 +73,10 @@ class Crossing:
         bare = columns_of(factor for factor in alone if not factor.function)
         numbers = [name for name in bare if name not in schema.levels and name not in powered]
         categories = [name for name in bare if name in schema.levels]
+        # Without an intercept or a category, the two levels of the first boolean take its place.
+        has_constant = self.intercept or categories
+        leading = [] if has_constant else [name for name in numbers if name in schema.booleans][:1]
+        numbers = [name for name in numbers if name not in leading]
 
         terms: list[Term] = [Number.on(schema, numbers)] if numbers else []
         for factor in (factor for factor in alone if factor.function):
@@ -51,56 +87,80 @@ class Crossing:
         counts = [len(schema.levels[name]) for name in categories]
         levels = [Category.on(schema, categories, counts=counts)] if categories else []
 
-        # For each product of numbers, the sets of categories by which it varies in some term.
-        covered: dict[Monomial, list[set[str]]] = {frozenset(): [set()] * self.intercept}
-        interactions: list[Term] = []
-
-        def cover(term: Term) -> Term:
-            for monomial, by in term.tables:
-                covered.setdefault(monomial, []).append(set(by))
-            return term
-
+        earlier = _Earlier(self.intercept)
         for term in terms + levels:
-            cover(term)
-        for factors in sorted(asked[len(alone) :], key=lambda one: bool(self._categories(one))):
-            made = cover(self._crossed(factors, covered))
+            earlier.add(term)
+        interactions: list[Term] = []
+        crossed = [(Factor.bare(name),) for name in leading] + asked[len(alone) :]
+        for factors in sorted(crossed, key=lambda one: bool(self._categories(one))):
+            made = self._crossed(factors, earlier)
+            earlier.add(made)
             (interactions if len(made.categories) else terms).append(made)
         terms = [*terms, *levels, *interactions]
         return [term.beside(terms) for term in sorted(terms, key=lambda term: term.is_smooth)]
 
-    def product(self, factors: Factors, kind: type[Product] = Product, **more: Any) -> Product:
+    def product(
+        self,
+        factors: Factors,
+        kind: type[Product] = Product,
+        flags: Collection[Factor] = (),
+        **more: Any,
+    ) -> Product:
         categories = self._categories(factors)
         numeric = [factor for factor in factors if factor.columns[0] not in categories]
+
+        def transform(factor: Factor) -> str:
+            if factor in flags:
+                return FLAG
+            return factor.function if factor.function in TRANSFORMS else ""
+
+        def degree(factor: Factor) -> int:
+            if factor in flags:
+                return 2
+            return degree_of(factor) if factor.function == "poly" else 1
+
         return kind.on(
             self.schema,
             [factor.columns[0] for factor in numeric] + categories,
             text=text_of(factors),
-            transforms=[f.function if f.function in TRANSFORMS else "" for f in numeric],
-            degrees=[degree_of(f) if f.function == "poly" else 1 for f in numeric],
+            transforms=list(map(transform, numeric)),
+            degrees=list(map(degree, numeric)),
             **more,
         )
 
-    def _crossed(self, factors: Factors, covered: dict[Monomial, list[set[str]]]) -> Product:
-        product, by = self.product(factors), self._categories(factors)
+    def _crossed(self, factors: Factors, earlier: _Earlier) -> Product:
+        flags = [factor for factor in factors if self._needs_both_levels(factor, factors, earlier)]
+        product, by = self.product(factors, flags=flags), self._categories(factors)
         own = [product.monomial(powers) for powers in product.exponents]
         lower = itertools.product(*(range(degree + 1) for degree in product.degrees))
         others = set(map(product.monomial, lower)).difference(own)
-        centred = self.centre and all(set(by) in covered.get(one, ()) for one in others)
+        centred = self.centre and all(set(by) in earlier.tables[one] for one in others)
+        margins = {
+            (position, *(axis for axis, name in enumerate(by) if name in categories))
+            for position, monomial in enumerate(own)
+            for categories in earlier.spanned[_as_numbers(monomial)]
+        }
         settings: dict[str, Any] = {"centers": None} if centred else {}
+        settings |= {"flags": flags, "margins": list(map(list, sorted(margins)))}
         if not by:
             return self.product(factors, **settings)
-        margins = {
-            (position, *(axis for axis, name in enumerate(by) if name in earlier))
-            for position, monomial in enumerate(own)
-            for earlier in covered.get(monomial, ())
-        }
         return self.product(
             factors,
             Interaction,
             counts=[len(self.schema.levels[name]) for name in by],
-            margins=list(map(list, sorted(margins))),
             units=None if self.standardize else np.ones(product.size),
             **settings,
+        )
+
+    def _needs_both_levels(self, factor: Factor, factors: Factors, earlier: _Earlier) -> bool:
+        """R's rule: true is a contrast with false only if the model has the rest of the term."""
+        if factor.function or factor.columns[0] not in self.schema.booleans:
+            return False
+        others = tuple(other for other in factors if other != factor)
+        rest, by = self.product(others), set(self._categories(others))
+        return not all(
+            any(by <= categories for categories in earlier.spanned[rest.monomial(powers)])
+            for powers in rest.exponents
         )
 
     def _categories(self, factors: Factors) -> list[str]:

@@ -30,15 +30,12 @@ class Interaction(Product):
 
     Attributes:
         counts: How many levels each category has.
-        margins: What the earlier terms span, each as a product's position and then those of the
-            categories by which it varies there.
         shares: Each level's share of the training weight, category after category.
         units: What each product is divided by. If they are not given, they are its root mean
             square over all cells, so that a penalty shrinks a rare cell as it does a rare level.
     """
 
     counts: Sequence[int]
-    margins: Sequence[Sequence[int]] = ()
     shares: np.ndarray = field(default_factory=lambda: np.empty(0))
     units: np.ndarray | None = None
 
@@ -59,7 +56,7 @@ class Interaction(Product):
 
     @property
     def powers(self) -> sparse.csr_array:
-        powers = [[*row, *[1] * len(self.counts)] for row in self.exponents]
+        powers = [[*row, *[1] * len(self.counts)] for row in super().powers.toarray()]
         return sparse.csr_array(np.repeat(powers, self._cells, axis=0), dtype=np.float64)
 
     @property

@@ -30,6 +30,10 @@ TRANSFORMS = {
     "sqrt": Range("at least 0", lambda x: x < 0),
 }
 
+#: In place of a transform, this makes a column of true and false a factor with those two levels.
+#: Its degree is 2, and its two "powers" are `1 - x` and `x`.
+FLAG = "flag"
+
 
 def _transformed(library: Any, name: str, x: Any) -> Any:
     return getattr(library, name)(x) if name else x
@@ -41,16 +45,19 @@ class Product(Term):
 
     Attributes:
         text: The term as the formula spells it.
-        transforms: For each numeric column, a key of `TRANSFORMS`, or `""` for none.
+        transforms: For each numeric column, a key of `TRANSFORMS`, `FLAG`, or `""` for none.
         degrees: For each numeric column, its highest power.
         centers: What is taken from each transform first, or none if this is empty. `None` asks
             for the transforms of the columns' means.
+        margins: What the earlier terms span, each as a product's position and then those of any
+            categories by which it varies there.
     """
 
     text: str
     transforms: Sequence[str]
     degrees: Sequence[int]
     centers: Sequence[float] | None = ()
+    margins: Sequence[Sequence[int]] = ()
 
     @property
     def label(self) -> str:
@@ -67,13 +74,20 @@ class Product(Term):
 
     def names(self, schema: Schema) -> list[str]:
         def name(column: str, transform: str, power: int) -> str:
+            if transform == FLAG:
+                return f"{column}={power == 2}"
             return (f"{transform}({column})" if transform else column) + f"^{power}" * (power > 1)
 
         return [":".join(map(name, self.columns, self.transforms, row)) for row in self.exponents]
 
     @property
     def powers(self) -> sparse.csr_array:
-        return sparse.csr_array(np.array(self.exponents, np.float64))
+        is_flag = np.array([name == FLAG for name in self.transforms], bool)
+        return sparse.csr_array(np.where(is_flag, 1.0, self.exponents))
+
+    @property
+    def redundant(self) -> list[int]:
+        return [product for (product,) in self.margins]
 
     def monomial(self, powers: Sequence[int]) -> Monomial:
         return monomial_of(zip(self.columns, self.transforms, powers, strict=False))
@@ -115,7 +129,7 @@ class Product(Term):
         for column, position, name in zip(
             self.columns, self.numbers, self.transforms, strict=False
         ):
-            if name:
+            if name in TRANSFORMS:
                 cells = dense(block.numbers[:, position : position + 1])[:, 0]
                 if (outside := TRANSFORMS[name].excludes(cells)).any():
                     row, rule = int(outside.argmax()), TRANSFORMS[name].rule
@@ -132,7 +146,7 @@ class Product(Term):
         from tfregress.layers import checked
 
         for position, name in enumerate(self.transforms):
-            if name:
+            if name in TRANSFORMS:
                 rule, excludes = TRANSFORMS[name]
                 problem = (
                     f"For {name}, column {self.columns[position]} must be {rule} in every row."
@@ -144,8 +158,12 @@ class Product(Term):
     def _products(self, numbers: Any, library: Any, ones: Any) -> list[Any]:
         products = [ones]
         for position, (name, degree) in enumerate(zip(self.transforms, self.degrees, strict=True)):
-            x = _transformed(library, name, numbers[:, position])
-            x = x - np.float64(self.centers[position]) if self.centers else x
-            powers = list(itertools.accumulate([x] * degree, library.multiply))
+            x = numbers[:, position]
+            if name == FLAG:
+                powers = [1 - x, x]
+            else:
+                x = _transformed(library, name, x)
+                x = x - np.float64(self.centers[position]) if self.centers else x
+                powers = list(itertools.accumulate([x] * degree, library.multiply))
             products = [product * power for product in products for power in powers]
         return products

@@ -78,19 +78,22 @@ class LinearModel(keras.Model):
         basis: Basis,
         coef: np.ndarray,
         intercept: bool = True,
-        penalty: ElasticNet | None = None,
+        penalties: Sequence[ElasticNet | None] = (),
     ) -> Self:
         """Build the layers that compute `basis.matrix(rows) @ coef`.
 
         Their names are fixed, since TensorFlow keeps some memory for each new name of a variable.
+
+        Args:
+            penalties: If any are given, one for each term.
         """
-        weights = {"kernel_initializer": "zeros", "kernel_regularizer": penalty}
         chains = [
             term.layers(
                 basis.fill[term.numbers],
                 units=coef.shape[1],
                 use_bias=bool(intercept) and not position,
-                **weights,
+                kernel_initializer="zeros",
+                kernel_regularizer=penalties[position] if penalties else None,
             )
             for position, term in enumerate(basis.terms)
         ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import tfregress.process.backend  # noqa: F401
 
+import numpy as np
 import tensorflow as tf
 
 from tfregress.errors import RunFolderError
@@ -20,6 +21,8 @@ from tfregress.reports.report import PAGE
 from tfregress.runs.network import Network
 from tfregress.runs.run import Run, save_run
 from tfregress.runs.versions import publish
+from tfregress.terms.smooth import Smooth
+from tfregress.terms.term import Term
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,8 +77,20 @@ def library_versions() -> dict[str, dict[str, str]]:
 
 
 def keras_model(run: Run) -> LinearModel:
-    settings, predictor = run.record.settings, run.predictor
-    penalty = ElasticNet(run.record.alpha, settings["l1_ratio"]) if run.record.alpha else None
-    return LinearModel.from_basis(
-        predictor.basis, predictor.coef, settings["fit_intercept"], penalty
-    )
+    """Return the layers, whose `losses` add up to the penalty that the fit had."""
+    settings, basis, alpha = run.record.settings, run.predictor.basis, run.record.alpha
+    if settings["solver"] == "auto":
+        units = basis.penalty_unit(settings["standardize"])[:, 0]
+    else:  # Gradient descent penalises the kernels as they are.
+        units = np.ones(basis.size)
+
+    def penalty(term: Term, unit: np.ndarray) -> ElasticNet | None:
+        if isinstance(term, Smooth):
+            return (
+                None if term.ridge is None else ElasticNet(1.0, 0.0, np.sqrt(term.ridge).tolist())
+            )
+        scales = None if (unit == 1).all() else unit.tolist()
+        return ElasticNet(alpha, settings["l1_ratio"], scales) if alpha else None
+
+    penalties = [penalty(term, units[span]) for span, term in basis.placed()]
+    return LinearModel.from_basis(basis, run.predictor.coef, settings["fit_intercept"], penalties)

@@ -1,6 +1,7 @@
 """The penalty on a layer's kernel."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -17,12 +18,16 @@ class ElasticNet(keras.regularizers.Regularizer):
     Args:
         alpha: The strength.
         l1_ratio: The lasso's share of it.
+        scales: If given, `w` is the kernel times these, with one for each input of an `Affine`.
     """
 
     alpha: float = 0.0
     l1_ratio: float = 0.0
+    scales: Sequence[float] | None = None
 
     def __call__(self, kernel: tf.Tensor) -> tf.Tensor:
+        if self.scales is not None:
+            kernel = kernel * tf.constant(self.scales, kernel.dtype)
         penalty = (1 - self.l1_ratio) / 2 * tf.reduce_sum(tf.square(kernel))
         if self.l1_ratio:
             penalty += self.l1_ratio * tf.reduce_sum(tf.abs(kernel))
@@ -30,4 +35,4 @@ class ElasticNet(keras.regularizers.Regularizer):
         return tf.cast(self.alpha * penalty, keras.config.floatx())
 
     def get_config(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in vars(self).items() if value is not None}

@@ -15,6 +15,7 @@ from tfregress.terms.compensated import Doubled, Numbers
 from tfregress.terms.matrix import Columns, DesignMatrix, run_or_positions
 from tfregress.terms.rotated import Rotated
 from tfregress.terms.scaling import Scaling
+from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Levels, Term
 
 # A product with uncentred columns loses log10(mean / deviation) digits, and a Gram matrix twice
@@ -258,6 +259,14 @@ class Basis:
         """`[penalties, size]`: the diagonal of each of the smooth terms' own penalties."""
         blocks = [np.empty((0, 1)), *(term.penalties for term in self.terms)]
         return sparse.block_diag(list(map(sparse.csr_array, blocks)), format="csr")
+
+    def with_ridges(self, ridge: np.ndarray) -> "Basis":
+        """Have each smooth term keep its part of a fit's ridge, which is `[size]`."""
+        terms = (
+            replace(term, ridge=ridge[span]) if isinstance(term, Smooth) else term
+            for span, term in self.placed()
+        )
+        return replace(self, terms=tuple(terms))
 
     def as_penalised(self, standardize: bool) -> "Basis":
         """Drop each scaling that a penalty does not see, so that it acts on `coef` itself."""

@@ -39,11 +39,14 @@ class Smooth(Term):
         text: The term as the formula spells it.
         axes: One for each of `columns`, once they are learnt.
         covered: The columns whose effect alone is left to another term.
+        ridge: Once it is fitted, its penalties add up to `ridge / 2 * coef²`. Older run folders
+            do not have this.
     """
 
     text: str
     axes: Sequence[Axis] = ()
     covered: Sequence[str] = ()
+    ridge: np.ndarray | None = None
 
     follows_standardize = False
     is_smooth = True

@@ -37,7 +37,6 @@ def paired_t(one, other):
     return pytest.approx([np.mean(one - other), *stats.ttest_rel(one, other).confidence_interval()])
 
 
-@pytest.mark.filterwarnings("ignore:classes_ has the order")
 def test_classifiers_differ_by_scipys_paired_interval(command, table):
     losses, is_many = {}, table.kind == "many"
     reordered = table.kind.astype(pd.CategoricalDtype(["many", "few"], ordered=True))

@@ -50,9 +50,38 @@ def test_scorers_of_probabilities_ignore_the_decision(loans, scoring):
 def test_a_clone_keeps_the_class_that_a_declared_order_makes_positive(loans):
     X, y = loans
     y = y.astype(pd.CategoricalDtype(["good", "bad"]))
-    with pytest.warns(match="order"):
-        model = LinearClassifier(threshold=0.2).fit(X, y)
-    assert_array_equal(clone(model).fit(X, y).predict(X), model.predict(X))
+    peer = sm.Logit(y == "bad", sm.add_constant(X)).fit(disp=0)
+    for threshold in (0.5, 0.2):
+        model = LinearClassifier(alpha=0, threshold=threshold).fit(X, y)
+        for fitted in (model, clone(model).fit(X, y)):
+            assert fitted.classes_.tolist() == ["bad", "good"]
+            assert_allclose(fitted.coef_[0], -peer.params[1:])
+            assert_allclose(fitted.summary()["coef"], peer.params)
+            assert_array_equal(fitted.predict(X) == "bad", peer.predict() > threshold)
+
+
+def test_three_ordered_classes_are_sorted(loans):
+    y = pd.cut(loans[0]["debt"], [-9, -0.5, 0.5, 9], labels=["low", "mid", "high"])
+    assert LinearClassifier().fit(loans[0], y).classes_.tolist() == ["high", "low", "mid"]
+
+
+def test_a_files_declared_order_sets_the_positive_class_of_the_explanations(loans, command):
+    X, y = loans
+    X.assign(y=y.astype(pd.CategoricalDtype(["good", "bad"], True))).to_parquet("loans.parquet")
+    command("fit", "loans.parquet", "--alpha", 0, "--holdout", 0, "--out", "model")
+    assert load("model").classes_.tolist() == ["bad", "good"]
+    parts = pd.read_csv(io.StringIO(command("predict", "model", "loans.parquet", "--explain").out))
+    peer = sm.Logit(y == "bad", sm.add_constant(X)).fit(disp=0)
+    assert_allclose(parts[["intercept", "debt", "age"]].sum(axis=1), peer.fittedvalues, 1e-6)
+
+
+@pytest.mark.parametrize("positive", ["bad", "good"])
+def test_explanations_are_of_the_positive_class(loans, positive):
+    X, y = loans
+    parts = LinearClassifier(alpha=0, positive=positive).fit(X, y).explain(X)
+    peer = sm.Logit(y == positive, sm.add_constant(X)).fit(disp=0)
+    assert_allclose(parts[X.columns], (X - X.mean()) * peer.params[1:], 1e-6)
+    assert_allclose(parts.sum(axis=1), peer.fittedvalues, 1e-6)
 
 
 @pytest.mark.parametrize(

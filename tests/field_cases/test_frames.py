@@ -11,7 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.model_selection import cross_val_score
 
-from tfregress import LinearClassifier, LinearRegressor, TFRegressError, TFRegressWarning, load
+from tfregress import LinearClassifier, LinearRegressor, TFRegressError, load
 
 LIBRARIES = {
     "polars": pl.from_pandas,
@@ -53,14 +53,13 @@ def test_columns_are_matched_by_name_with_text_and_dates(rng, convert):
         pa.array,
     ],
 )
-def test_a_target_keeps_the_order_of_its_type(trial, convert):
+def test_the_last_class_in_the_order_of_a_targets_type_is_positive(trial, convert):
     X, y = trial
-    with pytest.warns(TFRegressWarning, match="assume sorted labels"):
-        model = LinearClassifier(alpha=0).fit(X, convert(y))
+    model = LinearClassifier(alpha=0).fit(X, convert(y))
     peer = sm.Logit(y == "case", sm.add_constant(X)).fit(disp=0)
-    assert model.classes_.tolist() == ["control", "case"]
-    assert_allclose(model.coef_[0], peer.params["x"])
-    assert_allclose(model.predict_proba(X)[:, 1], peer.predict())
+    assert model.classes_.tolist() == ["case", "control"]
+    assert_allclose(model.summary()["coef"], peer.params)
+    assert_allclose(model.predict_proba(X)[:, 0], peer.predict())
     assert (model.predict(X) == np.where(peer.predict() > 0.5, "case", "control")).all()
 
 
@@ -85,7 +84,7 @@ def test_parquet_keeps_the_order_too(trial, command):
     X.join(y).to_parquet("trial.parquet")
     record = json.loads(command("fit", "trial.parquet", "--alpha", "0", "--json").out)
     peer = sm.Logit(y == "case", sm.add_constant(X)).fit(disp=0)
-    assert load("saved_models/trial").classes_.tolist() == ["control", "case"]
+    assert load("saved_models/trial").classes_.tolist() == ["case", "control"]
     assert record["coefficients"]["x"] == pytest.approx(peer.params["x"])
     scores = json.loads(command("evaluate", "saved_models/trial", "trial.parquet", "--json").out)
     assert scores["metrics"]["log_loss"] == pytest.approx(-peer.llf / 200)

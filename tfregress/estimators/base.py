@@ -50,6 +50,10 @@ class NoCovarianceError(SettingError, AttributeError):
     """The fit has no standard errors, and so no `covariance_`."""
 
 
+class ReadOnlyError(SettingError, AttributeError):
+    """A fitted coefficient was assigned to, which would not have changed the predictions."""
+
+
 class LinearEstimator(BaseEstimator):
     """A linear model, fitted to its exact optimum unless `solver` says otherwise.
 
@@ -57,14 +61,14 @@ class LinearEstimator(BaseEstimator):
     `alpha * (l1_ratio * |w|₁ + (1 - l1_ratio) / 2 * |w|²)`.
 
     Attributes:
-        coef_, intercept_: In the data's own units, shaped as in scikit-learn.
+        coef_, intercept_: In the data's own units, shaped as in scikit-learn. They are read-only.
         terms_: The name of each coefficient in `coef_`.
         alpha_: The penalty that was used.
         history_: The loss at each step of the solver.
         converged_: Whether an exact solver reached the optimum.
         formula_: The formula, if the model has one.
         edf_: The effective degrees of freedom of each smooth term, as a Series.
-        notices_: What the fit warned about, and how it read any weights.
+        notices_: What the fit warned about, and its other notes.
         covariance_: The covariance of the estimated coefficients, as a DataFrame by term.
         statistics_: The deviance, log-likelihood, AIC, R² and so on, by name.
         feature_importances_: How much each column's terms move the predictions.
@@ -73,17 +77,27 @@ class LinearEstimator(BaseEstimator):
 
     n_jobs: int | None = None
     device: str = "auto"
-    _sorts_classes = False
 
     @property
     def coef_(self) -> np.ndarray:
-        # scikit-learn's selectors take `coef_` for one number a column, and use
-        # `feature_importances_` only if there is no `coef_`. No tag says otherwise.
-        predictor, caller = self._fitted().predictor, sys._getframe(1).f_globals.get("__name__", "")
-        selects = caller.startswith("sklearn.feature_selection")
-        if selects and predictor.basis.names(predictor.schema) != self._given:
+        predictor = self._fitted().predictor
+        if _is_read_by_selector() and predictor.basis.names(predictor.schema) != self._given:
             raise AttributeError("coef_ has an entry for each term, not for each column.")
-        return self._coef
+        slopes = self._read_only_coef()[1:]
+        return slopes[:, 0] if predictor.schema.classes is None else slopes.T
+
+    @coef_.setter
+    def coef_(self, value: Any) -> None:
+        raise _read_only("coef_")
+
+    @property
+    def intercept_(self) -> float | np.ndarray:
+        intercept = self._read_only_coef()[0]
+        return float(intercept[0]) if self.run_.predictor.schema.classes is None else intercept
+
+    @intercept_.setter
+    def intercept_(self, value: Any) -> None:
+        raise _read_only("intercept_")
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -129,16 +143,13 @@ class LinearEstimator(BaseEstimator):
         chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
         if is_dataset(X) and runtime.team.size > 1:
             refuse_positions(settings.folds, groups)
-        declared = given.labels
-        if self._sorts_classes:
-            given = replace(given, classes=None)
         settings.check_size(given)
         cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
         droppable -= set(settings.parsed.named if settings.parsed else ())
         check = settings.row_check(given)
         with using_cores(self.n_jobs):
             source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
-            schema = settings.decided(schema, declared)
+            schema = settings.decided(schema, given.labels)
             fit = fit_run(settings, source, schema, Grouping.of(source, X, as_pandas(groups)))
         self._adopt(fit.run, fit.validation, names)
         reading = reading_notices(given, schema)
@@ -170,6 +181,7 @@ class LinearEstimator(BaseEstimator):
 
         Returns:
             A DataFrame with the columns `intercept` and the terms. A softmax has them by class.
+            Of two classes, they add up to the log odds of the positive one.
         """
         predictor = self._fitted().predictor
         features = prediction_features(X, predictor.schema, type(self).__name__)
@@ -227,7 +239,10 @@ class LinearEstimator(BaseEstimator):
         return export_run(run, Path(path), figures) if self._is_chief else None
 
     def to_keras(self) -> "LinearModel":
-        """Return the fitted model as Keras layers. They give the linear predictor, less offsets."""
+        """Return the fitted model as Keras layers. They give the linear predictor, less offsets.
+
+        The model's `losses` add up to the fit's penalty.
+        """
         from tfregress.export.writer import keras_model
 
         return keras_model(self._fitted())
@@ -295,6 +310,12 @@ class LinearEstimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.run_
 
+    def _read_only_coef(self) -> np.ndarray:
+        """Make the view on each use, since a pickle or a copy would be writeable again."""
+        coef = self._fitted().estimates.coef.view()
+        coef.flags.writeable = False
+        return coef
+
     def _eta(self, X: Any) -> np.ndarray:
         predictor = self._fitted().predictor
         with using_cores(self.n_jobs):
@@ -307,7 +328,7 @@ class LinearEstimator(BaseEstimator):
         for stale in ("feature_names_in_", "cv_results_", "path_", "formula_"):
             if hasattr(self, stale):
                 delattr(self, stale)
-        schema, coef = run.predictor.schema, run.estimates.coef
+        schema = run.predictor.schema
         self.run_, self._is_chief = run, current_team().rank == 0
         self.alpha_, self.notices_ = run.record.alpha, run.record.notices
         self.converged_ = run.record.stop == "converged"
@@ -318,13 +339,30 @@ class LinearEstimator(BaseEstimator):
             self.formula_ = run.record.settings["formula"]
         if schema.named:
             self.feature_names_in_ = np.array(self._given, dtype=object)
-        if schema.classes is None:
-            self.intercept_, self._coef = float(coef[0, 0]), coef[1:, 0].copy()
-        else:
-            self.intercept_, self._coef = coef[0].copy(), coef[1:].T.copy()
+        if schema.classes is not None:
             self.classes_ = schema.classes
         if validation is not None:
             self.cv_results_ = validation.scores()
             self.path_ = validation.path_table(run.predictor, own_units=True)
             self._scaled_path = validation.path_table(run.predictor, own_units=False)
         return self
+
+
+def _read_only(name: str) -> ReadOnlyError:
+    return ReadOnlyError(
+        f"{name} is read-only: predictions and exports come from the fit. To change the weights, "
+        "use the Keras model from to_keras()."
+    )
+
+
+def _is_read_by_selector() -> bool:
+    """Tell whether the property that calls this is read by one of scikit-learn's selectors.
+
+    They take `coef_` for one number a column, and use `feature_importances_` only if there is no
+    `coef_`. No tag or hook says otherwise. Wrappers such as `FrozenEstimator` only pass it on.
+    """
+    frame = sys._getframe(1).f_back
+    while frame and frame.f_code.co_name in ("__getattr__", "__getattribute__", "coef_"):
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__", "") if frame else ""
+    return module.startswith("sklearn.feature_selection")

@@ -1,6 +1,6 @@
 """Logistic and softmax regression."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -22,9 +22,10 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             weights, which is scikit-learn's `C=1`, or 0 if `cov_type` or `cluster` asks for errors.
         l1_ratio: 0 is ridge, 1 is the lasso, and between is the elastic net.
         class_weight: `"balanced"`, or a factor for the rows of each label.
-        positive: Which of two classes `threshold` and `summary` are about. The default is the
-            second. `classes_`, `predict_proba`, `decision_function` and `coef_` keep the order
-            and the signs that scikit-learn's scorers assume, whichever it is.
+        positive: Which of two classes `threshold`, `summary` and `explain` are about. The default
+            is the last in the order of a categorical target, and otherwise the second.
+            `classes_`, `predict_proba`, `decision_function` and `coef_` keep the sorted order and
+            the signs that scikit-learn's scorers assume, whichever it is.
         threshold: `predict` gives the positive class where its probability is above this.
         offset: For two classes, a column of X that is added to the log odds of the second.
         formula: The terms, as in `"s(age) + town"`, or `"auto"` to have them chosen.
@@ -92,9 +93,3 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         """
         eta = self._eta(X)
         return eta[:, 0] if eta.shape[1] == 1 else eta
-
-    def __sklearn_clone__(self) -> Self:
-        """Make a copy that sorts its classes, as scikit-learn's scorers assume in a search."""
-        twin = super().__sklearn_clone__()
-        twin._sorts_classes = True
-        return twin

@@ -19,7 +19,8 @@ class Explanation:
     """Splits the linear predictor into the intercept, the terms, any offset and any smearing.
 
     The terms are centred, as they were for the fit, and the intercept has the constants. So no
-    digits cancel in a row's sum, however far from zero a column is.
+    digits cancel in a row's sum, however far from zero a column is. Of two classes, the parts are
+    those of the positive one's log odds, as in the report.
     """
 
     predictor: Predictor
@@ -38,7 +39,7 @@ class Explanation:
             effects = self._within_limits(self._unlimited(block))
             if not np.isfinite(effects.sum()):
                 self.predictor.block_eta(block)  # It names the column that overflows.
-        return effects
+        return 0 - effects if self.predictor.schema.positive_is_first else effects
 
     def _unlimited(self, block: Block) -> np.ndarray:
         basis, rows = self.predictor.basis, len(block)

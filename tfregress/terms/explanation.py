@@ -1,6 +1,5 @@
 """Each term's part in each row's linear predictor."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from tfregress.families.logged import Logged
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.terms.basis import primed
 from tfregress.terms.predictor import Predictor
@@ -19,12 +19,13 @@ class Explanation:
     """Splits the linear predictor into the intercept, the terms, any offset and any smearing.
 
     The terms are centred, as they were for the fit, and the intercept has the constants. So no
-    digits cancel in a row's sum, however far from zero a column is.
+    digits cancel in a row's sum, however far from zero a column is. Of two classes, the parts are
+    those of the positive one's log odds, as in the report.
     """
 
     predictor: Predictor
 
-    @functools.cached_property
+    @cached_property
     def columns(self) -> pd.Index:
         """Label the effects by term, or by class and term for a softmax."""
         schema = self.predictor.schema
@@ -38,7 +39,7 @@ class Explanation:
             effects = self._within_limits(self._unlimited(block))
             if not np.isfinite(effects.sum()):
                 self.predictor.block_eta(block)  # It names the column that overflows.
-        return effects
+        return 0 - effects if self.predictor.schema.positive_is_first else effects
 
     def _unlimited(self, block: Block) -> np.ndarray:
         basis, rows = self.predictor.basis, len(block)
@@ -65,7 +66,7 @@ class Explanation:
             effects[:, smooth] *= np.divide(held, total, np.ones_like(total), where=held != total)
         return effects
 
-    @functools.cached_property
+    @cached_property
     def _centred(self) -> np.ndarray:
         """Move each category's average effect to the intercept, so that an unseen level has 0."""
         coef = self.predictor.coef.copy()

@@ -1,7 +1,6 @@
 """What a formula asks of a table: which columns to read, and how, and then which terms to fit."""
 
 import difflib
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
 from tfregress.families.logged import Logged
 from tfregress.families.targets import row_check
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.tables.columns import Column, Kind, level_name, loose
 from tfregress.tables.schema import Schema
@@ -17,6 +17,7 @@ from tfregress.terms.crossing import Crossing
 from tfregress.terms.functions import OF_NUMBERS, as_call, check_usage, kinds
 from tfregress.terms.grammar import Factor, Factors, columns_of, distinct, parse, text_of
 from tfregress.terms.product import TRANSFORMS
+from tfregress.terms.size_limits import check_size
 from tfregress.terms.term import Term
 
 #: In place of a formula, this asks for one to be chosen.
@@ -44,9 +45,10 @@ class Formula:
         self.target, self.logged = left.columns[0], left.function == "log"
         self.family = "poisson" if left.function == "poisson" else None
         self.named = columns_of(self._mentioned)
-        for factor in self._mentioned:
+        for factor in {factor.signature: factor for factor in self._mentioned}.values():
             if factor.function:
                 check_usage(factor)
+        check_size(self._explicit)
 
     @property
     def has_smooths(self) -> bool:
@@ -113,7 +115,7 @@ class Formula:
         self._check_references(schema)
         return Crossing(schema, **settings).terms(self._terms_on(schema))
 
-    @functools.cached_property
+    @cached_property
     def categorical(self) -> dict[str, str | None]:
         """The columns in `C()`, each with any reference level."""
         references: dict[str, str | None] = {}
@@ -146,6 +148,7 @@ class Formula:
                 raise SettingError(
                     f"{text_of(term)} has a function that cannot be in an interaction."
                 )
+        check_size(terms)
         return terms
 
     def _terms_on(self, schema: Schema) -> list[Factors]:

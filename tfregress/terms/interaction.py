@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.tables.schema import Schema
 from tfregress.terms.category import level_names
@@ -29,15 +30,12 @@ class Interaction(Product):
 
     Attributes:
         counts: How many levels each category has.
-        margins: What the earlier terms span, each as a product's position and then those of the
-            categories by which it varies there.
         shares: Each level's share of the training weight, category after category.
         units: What each product is divided by. If they are not given, they are its root mean
             square over all cells, so that a penalty shrinks a rare cell as it does a rare level.
     """
 
     counts: Sequence[int]
-    margins: Sequence[Sequence[int]] = ()
     shares: np.ndarray = field(default_factory=lambda: np.empty(0))
     units: np.ndarray | None = None
 
@@ -58,7 +56,7 @@ class Interaction(Product):
 
     @property
     def powers(self) -> sparse.csr_array:
-        powers = [[*row, *[1] * len(self.counts)] for row in self.exponents]
+        powers = [[*row, *[1] * len(self.counts)] for row in super().powers.toarray()]
         return sparse.csr_array(np.repeat(powers, self._cells, axis=0), dtype=np.float64)
 
     @property
@@ -142,7 +140,7 @@ class Interaction(Product):
     def _shares(self) -> list[np.ndarray]:
         return np.split(self.shares, np.cumsum(self.counts)[:-1])
 
-    @functools.cached_property
+    @cached_property
     def _lookups(self) -> list[np.ndarray]:
         """By category, map -1 and each level without rows to one more level: the average."""
         return [
@@ -150,7 +148,7 @@ class Interaction(Product):
             for shares, count in zip(self._shares, self.counts, strict=True)
         ]
 
-    @functools.cached_property
+    @cached_property
     def _averaging(self) -> sparse.csr_array:
         """The matrix that takes the table to one with the average level added on each axis."""
         axes = [

@@ -78,19 +78,28 @@ def missing_codes(cells: np.ndarray) -> list[str]:
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     fewest, codes = max(3, counts.sum() / 500), []
     for size in range(1, min(4, len(values) - 2)):
-        if counts[:size].max() >= fewest and _are_low_codes(values[:size], values[size:]):
-            codes += values[:size].tolist()
+        low = values[:size]
+        if counts[:size].max() >= fewest and _are_low_codes(low, values[size:], counts[size:]):
+            codes += low.tolist()
         if counts[-size:].max() >= fewest and _are_high_codes(values[-size:], values[:-size]):
             codes += values[-size:].tolist()
     return list(dict.fromkeys(map(level_name, codes)))
 
 
-def _are_low_codes(codes: np.ndarray, rest: np.ndarray) -> bool:
+def _are_low_codes(codes: np.ndarray, rest: np.ndarray, counts: np.ndarray) -> bool:
     gap = rest[0] - codes[-1]
     if codes[-1] >= 0 or not all(code % 1 == 0 or _is_nines(-code) for code in codes):
         return False
-    alone_below_zero = rest[0] >= 0 and len(rest) > 20 and gap > 10 * np.median(np.diff(rest))
-    return bool(alone_below_zero or gap > 3 * np.ptp(rest))
+    if gap > 3 * np.ptp(rest):
+        return True
+    if gap <= 10 * np.median(np.diff(rest)):
+        return False
+    if rest[0] >= 0 and len(rest) > 20:
+        return True
+    # A few high values widen the range, and must not hide a code far below most of the rows.
+    middle = np.quantile(rest, [0.1, 0.9], weights=counts, method="inverted_cdf")
+    looks_like_a_code = rest[0] >= 0 or _is_nines(-codes[-1])
+    return bool(looks_like_a_code and gap > 3 * np.ptp(middle))
 
 
 def _are_high_codes(codes: np.ndarray, rest: np.ndarray) -> bool:

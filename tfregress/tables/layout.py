@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, RowError
 from tfregress.tables.cells import values
 from tfregress.tables.dates import look_like_dates
 from tfregress.tables.files import Cells, check_width
@@ -34,7 +34,11 @@ class Layout:
 
 
 def find_layout(path: Path, rows: Sequence[Row], header: bool | None) -> Layout:
-    """Lay out rows of stripped cells. `header` is `None` unless the user has said."""
+    """Lay out rows of stripped cells. `header` is `None` unless the user has said.
+
+    Raises:
+        RowError: For a row that is shorter than those above the data.
+    """
     numbered = [index for index, row in enumerate(rows) if any(row)]
     if not numbered:
         raise DataError(f"{path} is empty.")
@@ -43,6 +47,11 @@ def find_layout(path: Path, rows: Sequence[Row], header: bool | None) -> Layout:
     filled, words, numbers = _classify(top)
 
     first = _first_row(top, filled, words, numbers)
+    if _is_data(top[first:], words[first:], numbers[first:]):
+        above = [row for row in top[:first] if not row[0].startswith(_NOTES)]
+        if header is False:  # Then only a row that has the data's numbers is not a title.
+            above = [top[at] for at in range(first) if (numbers[at] >= numbers[first]).all()]
+        _refuse_short_rows(rows, numbered[first:], above)
     if header is None:
         header = _is_header(path, top[first:], words[first:], numbers[first:])
         if not header and not all(row[0].startswith(_NOTES) for row in top[:first]):
@@ -117,21 +126,54 @@ def _first_row(
     return index
 
 
+def _refuse_short_rows(rows: Sequence[Row], data: Sequence[int], above: Sequence[Row]) -> None:
+    """Where most rows leave off their last cells, the longer rows above them look like titles.
+
+    Args:
+        data: The positions of the rows from the first that is sure to be data.
+    """
+    longest = max(above, key=extent, default=())
+    width = extent(longest)
+    if width <= usual([len(rows[at]) for at in data]):
+        return
+    short = next(at for at in data if len(rows[at]) < width)
+    cells = len(rows[short])
+    problem = (
+        f"{_show(rows[short])} has {cells} cell{'s' * (cells > 1)}, and {_show(longest)} has "
+        f"{width}. Keep the separator before an empty last cell."
+    )
+    if sum(extent(row) >= width for row in rows) == 1:
+        problem += (
+            " If the longer row is a title, which does not have one name for each cell, use "
+            "--no-header. Otherwise correct the rows, or use --separator."
+        )
+    raise RowError(short, problem)
+
+
+def _is_data(rows: Sequence[Row], words: np.ndarray, numbers: np.ndarray) -> bool:
+    """Tell whether nothing suggests that the first row holds names."""
+    first = rows[0]
+    if not numbers[0].any():
+        return not words[0].any()
+    # pandas writes 0,1,2 above columns that have no names.
+    counts_up = len(first) > 2 and list(first) == [str(n) for n in range(len(first))]
+    numbered = counts_up and any("." in "".join(row) for row in rows[1:])
+    return not (_names_numbers(words, numbers) or numbered or _names_periods(rows, numbers))
+
+
+def _names_numbers(words: np.ndarray, numbers: np.ndarray) -> bool:
+    """Tell whether the first row has a word above a column of numbers."""
+    return bool((words[0] & (numbers[1:].sum(axis=0) > words[1:].sum(axis=0))).any())
+
+
 def _is_header(path: Path, rows: Sequence[Row], words: np.ndarray, numbers: np.ndarray) -> bool:
-    first, below = rows[0], rows[1:]
-    over_numbers = numbers[1:].sum(axis=0) > words[1:].sum(axis=0)
-    names_numbers = (words[0] & over_numbers).any()
-    if numbers[0].any():
-        # pandas writes 0,1,2 above columns that have no names.
-        counts_up = len(first) > 2 and list(first) == [str(n) for n in range(len(first))]
-        numbered = counts_up and any("." in "".join(row) for row in below)
-        if not (names_numbers or numbered or _names_periods(rows, numbers)):
-            return False
-    elif not words[0].any():
+    if _is_data(rows, words, numbers):
         return False
-    elif names_numbers or not any(
-        cell and cell == name for row in below for cell, name in zip(row, first, strict=False)
-    ):
+    first = rows[0]
+    recurs = any(
+        cell and cell == name for row in rows[1:] for cell, name in zip(row, first, strict=False)
+    )
+    if not numbers[0].any() and (_names_numbers(words, numbers) or not recurs):
         return True
     raise DataError(
         f"{path}: the first row, {_show(first)}, may be column names or data. "

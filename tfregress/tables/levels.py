@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from tfregress.tables.cells import MISSING, NULL_TEXT, count, is_text, matches
 from tfregress.tables.columns import Kind, code_values, level_name, tidy
+from tfregress.tables.countries import PLACES, WORDS
 from tfregress.tables.dates import with_colons
 from tfregress.tables.files import Cells
 
@@ -87,8 +88,11 @@ def missing_levels(codes: tuple[str, ...]) -> list[str]:
 
 def na_is_a_code(distinct: pa.Array) -> bool:
     """Tell North America or Namibia from "not available", by the column's other values."""
-    two_letters = count(matches(distinct, "[A-Z]{2}")) - count(pc.equal(distinct, "NO"))
-    return two_letters > 0 and 2 * count(matches(distinct, "[A-Z]{2,}")) >= len(distinct)
+    if 2 * count(matches(distinct, "[A-Z]{2,}")) < len(distinct):
+        return False
+    codes = set(distinct.filter(matches(distinct, "[A-Z]{2}")).to_pylist())
+    # A long list of countries often has a few codes of its own, such as XX for an unknown one.
+    return bool(codes & PLACES - WORDS) and 10 * len(codes - PLACES) <= len(codes)
 
 
 def _replace(names: pa.Array, marks: pa.Array, new: list[str]) -> pa.Array:

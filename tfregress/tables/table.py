@@ -182,9 +182,10 @@ class Table:
 
         @cache
         def keeps_na() -> bool:
-            # The head of a sorted file may hold APAC alone, with EU and NA far below.
+            # The head of a sorted file may hold APAC alone, with EU and NA far below. Or it
+            # may hold AL and AZ, which are countries too, and not yet NY and TX.
             undecided = count(matches(head, "[A-Z]{3,}")) == len(head)
-            return na_is_a_code(distinct(whole=True) if undecided else head)
+            return (undecided or na_is_a_code(head)) and na_is_a_code(distinct(whole=True))
 
         head = distinct(whole=False)
         for reader, position in places:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, RowError
 from tfregress.tables.cells import MISSING
 from tfregress.tables.files import HEAD_ROWS, Cells, Piece, Span, TableFile, reading
 from tfregress.tables.layout import Row, extent, find_layout, usual
@@ -48,7 +48,10 @@ class SeparatedFile(TableFile):
         rows = [[cell.strip() for cell in row] for _, row in found]
         if self.separator == " " and len(rows) > 1 and rows[0][: -len(rows[1])] == ["#"]:
             del rows[0][0]  # NumPy writes a header as "# x y"
-        layout = find_layout(path, rows, options.header)
+        try:
+            layout = find_layout(path, rows, options.header)
+        except RowError as error:
+            raise DataError(f"{path}, line {found[error.row][0] + 1}: {error.problem}") from None
         self.names, self.has_header = layout.names, layout.has_header
 
         lines = top.splitlines(keepends=True)

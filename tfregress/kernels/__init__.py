@@ -4,20 +4,24 @@ Numba takes a third of a second to import, so other packages import a kernel onl
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+import numpy as np
+
+from tfregress.kernels.cache import OptionalCache
 
 
 def kernel(function: Callable[..., Any], *liberties: str) -> Callable[..., Any]:
     """Compile a function at its first call, to run without the GIL, and keep the result on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", *liberties})(
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", *liberties})(
         function
     )
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # No folder is writable, as in a read-only container.
-        return compiled
+    if compiled is function:  # NUMBA_DISABLE_JIT is set.
+        return np.errstate(all="ignore")(function)
+    with suppress(RuntimeError):  # No folder is writable, as in a read-only container.
+        compiled._cache = OptionalCache(function)  # `enable_caching` takes no class.
     return compiled
 
 

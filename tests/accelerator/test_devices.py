@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from tensorflow.python.framework import kernels, op_callbacks
 
 from tests.accelerator.test_equal_to_numpy import TARGETS, table
@@ -152,6 +153,55 @@ def test_running_out_of_memory_at_any_point_loses_nothing(data, monkeypatch, cop
     assert_allclose(model.coef_, LinearClassifier(alpha=0).fit(*data).coef_, rtol=1e-9)
 
 
+@pytest.fixture
+def _auto_takes_the_device(_worth_a_gpu, monkeypatch):
+    monkeypatch.setattr(choice, "find_device", lambda device: "CPU:0")
+    monkeypatch.setattr(choice, "first_gpu_is_fast_in_float64", lambda: True)
+
+
+@pytest.mark.usefixtures("_auto_takes_the_device")
+@pytest.mark.parametrize(
+    ("owner", "name", "error", "message"),
+    [
+        (choice, "find_device", tf.errors.InternalError, "device is busy or unavailable"),
+        (rows.DeviceRows, "has_room", tf.errors.FailedPreconditionError, "no context"),
+        (Device, "copy", tf.errors.InternalError, "stream did not block host until done"),
+        (matrix, "curvature", tf.errors.UnknownError, "libdevice not found at ./libdevice.10.bc"),
+    ],
+)
+def test_any_error_of_the_device_sends_the_fit_to_the_cpu(
+    data, monkeypatch, owner, name, error, message
+):
+    def fail(*_):
+        raise error(None, None, message)
+
+    monkeypatch.setattr(owner, name, fail)
+    with pytest.warns(TFRegressWarning, match=message) as caught:
+        model = LinearClassifier(alpha=0).fit(*data)
+    assert "memory" not in str(caught[0].message)
+    expected = LogisticRegression(C=1e12, tol=1e-10).fit(*data)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+
+
+@pytest.mark.usefixtures("_auto_takes_the_device")
+@pytest.mark.parametrize(
+    ("owner", "name", "family"),
+    [
+        (rows, "_moments", "gaussian"),
+        (matrix, "_gram", "gaussian"),
+        (matrix.DeviceMatrix, "_eta", "poisson"),
+        (matrix.DeviceMatrix, "_transposed_times", "poisson"),
+    ],
+)
+def test_so_does_a_device_that_computes_wrongly(data, monkeypatch, owner, name, family):
+    right = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: right(*arguments) * 1.0001)
+    with pytest.warns(TFRegressWarning, match="differ from the CPU's"):
+        model = LinearRegressor(family=family).fit(*data)
+    peer = LinearRegression() if family == "gaussian" else PoissonRegressor(alpha=0, tol=1e-10)
+    assert_allclose(model.coef_, peer.fit(*data).coef_, atol=1e-6)
+
+
 def test_the_numbers_are_copied_once_and_freed_with_the_fit(data, monkeypatch):
     cells, copy = [], Device.copy
 
@@ -208,5 +258,7 @@ def test_each_operation_has_a_gpu_kernel_for_its_types(rng):
         Device("CPU:0").copy(np.ones(9000)[1:])
     finally:
         op_callbacks.remove_op_callback(note)
-    assert {"MatMul", "ScatterNd", "SoftplusGrad"} <= {name for name, _ in seen}
+    names = {name for name, _ in seen}
+    assert {"MatMul", "ScatterNd"} <= names
+    assert names & {"SoftplusGrad", "SigmoidGrad", b"SigmoidGrad"}  # By the version of TensorFlow.
     assert [one for one in seen if not has_a_gpu_kernel(one[0], json.loads(one[1]))] == []

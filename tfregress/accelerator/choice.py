@@ -73,14 +73,28 @@ def choose_accelerator(device: str, source: Source, work: Work, obstacle: str = 
         obstacle: Why this kind of model stays on the CPU, if it does.
     """
     obstacle = obstacle or _obstacle(source, work.family)
-    if device != "auto":
+    if device == "auto":
+        start = 0 if "tensorflow" in sys.modules else _IMPORT
+        if obstacle or work.gpu_saves(cores()) <= start:
+            return Accelerator()
+    import tensorflow as tf
+
+    from tfregress.accelerator.device import failure_of
+
+    try:
+        if device == "auto":
+            return _fast_gpu(source, work)
         return _accelerator(_started(device), source, work, obstacle)
-    if not obstacle and work.gpu_saves(cores()) > _IMPORT * ("tensorflow" not in sys.modules):
-        # TensorFlow may see no GPU after all, or fail to start one that is full.
-        with contextlib.suppress(SettingError, RuntimeError):
-            name = _started("gpu")
-            if first_gpu_is_fast_in_float64():
-                return _accelerator(name, source, work) or Accelerator()
+    except tf.errors.OpError as error:
+        return Accelerator(f"The fit ran on the CPU, since the device {failure_of(error)}.")
+
+
+def _fast_gpu(source: Source, work: Work) -> Accelerator:
+    # TensorFlow may see no GPU after all, or fail to start one that is full.
+    with contextlib.suppress(SettingError, RuntimeError):
+        name = _started("gpu")
+        if first_gpu_is_fast_in_float64():
+            return _accelerator(name, source, work) or Accelerator()
     return Accelerator()
 
 
@@ -101,7 +115,7 @@ def _accelerator(name: str, source: Source, work: Work, obstacle: str = "") -> A
     from tfregress.accelerator.device import Device
     from tfregress.accelerator.rows import DeviceRows
 
-    rows = DeviceRows(Device(name), source, max(work.columns, work.width))
+    rows = DeviceRows(Device(name), source, max(work.columns, work.width), work.family)
     if not obstacle and rows.has_room(work.columns + work.width, work.family.outputs):
         return rows
     reason = obstacle or "its rows do not fit in that device's memory"

@@ -1,4 +1,4 @@
-"""A TensorFlow device: copying to it, its free memory, and what happens when that runs out."""
+"""A TensorFlow device: copying to it, its free memory, and what happens when it fails."""
 
 import functools
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import tensorflow as tf
 
+from tfregress.errors import gist
 from tfregress.rows.block import Matrix
 from tfregress.rows.runtime import Arrays
 
@@ -19,11 +20,11 @@ class Device:
     """A device, for the length of one fit.
 
     Attributes:
-        has_failed: Whether it has run out of memory. The CPU then makes all further passes.
+        failure: What went wrong on it, if anything has. The CPU then makes all further passes.
     """
 
     def __init__(self, name: str) -> None:
-        self.name, self.has_failed = name, False
+        self.name, self.failure = name, ""
 
     def copy(self, values: Matrix) -> tf.Tensor:
         """Return numbers as a dense float64 tensor on the device."""
@@ -53,20 +54,25 @@ class Device:
 
 
 def on_device(method: Callable[..., Arrays]) -> Callable[..., Arrays]:
-    """Run a method on its object's `device`. Once memory runs out, return `()` instead."""
+    """Run a method on its object's `device`. Once the device has failed, return `()` instead."""
 
     @functools.wraps(method)
     def attempt(self: Any, *arguments: Any) -> Arrays:
-        if not self.device.has_failed:
+        if not self.device.failure:
             try:
                 with tf.device(self.device.name):
                     return method(self, *arguments)
-            # cuBLAS reports a lack of working memory as an internal error.
-            except (tf.errors.ResourceExhaustedError, tf.errors.InternalError):
-                self.device.has_failed = True
+            except tf.errors.OpError as error:
+                self.device.failure = failure_of(error)
         return ()
 
     return attempt
+
+
+def failure_of(error: Exception) -> str:
+    """Say what a device did, in TensorFlow's words."""
+    is_full = isinstance(error, tf.errors.ResourceExhaustedError)
+    return f"{'ran out of memory' if is_full else 'failed'} ({gist(error).rstrip('.')})"
 
 
 @functools.cache

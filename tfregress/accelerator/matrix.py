@@ -37,7 +37,7 @@ class DeviceMatrix(Resident):
 
     def holds(self, design: Design) -> bool:
         is_same = design.source.parts is self._source.parts and design.basis is self._basis
-        return is_same and not self.device.has_failed
+        return is_same and not self.device.failure
 
     @on_device
     def normal_equations(self, design: Design, rows: Source) -> Arrays:

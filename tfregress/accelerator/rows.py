@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from tfregress.accelerator.device import Device, on_device
 from tfregress.accelerator.matrix import DeviceMatrix, by_block
+from tfregress.accelerator.trial import DIFFERS, moments_agree, passes_agree, sampled
+from tfregress.families import Family
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Accelerator, Arrays
@@ -25,8 +27,8 @@ class DeviceRows(Accelerator):
         width: About how many columns a design matrix will have.
     """
 
-    def __init__(self, device: Device, source: Source, width: int) -> None:
-        self.device, self._is_used = device, False
+    def __init__(self, device: Device, source: Source, width: int, family: Family) -> None:
+        self.device, self._family, self._is_used = device, family, False
         self._source = source.cut(sizes.to_copy(width))
         self._rows_per_block = sizes.on_device(width)
 
@@ -34,10 +36,12 @@ class DeviceRows(Accelerator):
         return True
 
     def report(self) -> tuple[list[str], list[str]]:
-        name = self.device.name
-        if self._is_used and not self.device.has_failed:
+        name, failure = self.device.name, self.device.failure
+        if self._is_used and not failure:
             return [], [f"The passes over the rows ran on the device {name}."]
-        return [f"The device {name} ran out of memory, so the CPU finished the fit."], []
+        return [
+            f"The device {name} {failure or 'ran out of memory'}, so the CPU finished the fit."
+        ], []
 
     def has_room(self, width: int, outputs: int) -> bool:
         """Tell whether so many more columns fit, with the temporaries of a block and of a loss."""
@@ -47,6 +51,12 @@ class DeviceRows(Accelerator):
 
     @on_device
     def moments(self, rows: Source) -> Arrays:
+        if not self._is_used:
+            some, copied = sampled(rows, self._numbers)
+            found = _moments(copied, self.device.copy(some.weight[:, None])).numpy()
+            if not moments_agree(Moments(*found), some):
+                self.device.failure = DIFFERS
+                return ()
         weight = self.device.copy(rows.column(lambda block: block.weight)[:, None])
         each = list(map(_moments, self._numbers, by_block(weight, self._numbers)))
         merged = Moments(*functools.reduce(Moments.merge, tf.stack(each).numpy()))
@@ -66,6 +76,9 @@ class DeviceRows(Accelerator):
         ones = (tf.ones((len(numbers), 1), tf.float64) for numbers in self._numbers)
         terms = (self._columns(basis, term) for term in basis.terms if term.size)
         blocks = [tf.concat(list(parts), 1) for parts in zip(ones, *terms, strict=True)]
+        if not (self._is_used or passes_agree(self.device, design, blocks, self._family)):
+            self.device.failure = DIFFERS
+            return ()
         return (DeviceMatrix(self.device, design, blocks),)
 
     def _columns(self, basis: Basis, term: Term) -> Iterator[tf.Tensor]:

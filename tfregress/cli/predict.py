@@ -79,6 +79,7 @@ def _linear_csv(
     from tfregress.terms.basis import primed
     from tfregress.terms.explanation import Explanation
     from tfregress.terms.predictor import filled_notice, probabilities
+    from tfregress.terms.ranges import Outside
 
     predictor, names = run.predictor, [f"probability_{c}" for c in run.predictor.schema.labels]
     if interval is not None:
@@ -107,15 +108,21 @@ def _linear_csv(
 
     def pieces() -> Iterator[bytes]:
         missing: Counter[str] = Counter()
+        outside: dict[str, Outside] = {}
+        numbers = [name for name in predictor.schema.number_names if name not in predictor.unused]
         top = header([*kept.names, "prediction", *names])
         for chunk, _ in rows:
             if isinstance(features := chunk.features, pd.DataFrame):
-                missing.update(features.isna().sum()[predictor.schema.number_names].to_dict())
+                missing.update(features.isna().sum()[numbers].to_dict())
             with chunk.blamed():
-                block, step = predictor.encode(features), sizes.for_answers(len(names) + 1)
+                block = predictor.encode_any_numbers(features)
+            for name, found in predictor.outside(block).items():
+                earlier = outside.get(name, Outside(0, found.first))
+                outside[name] = Outside(earlier.cells + found.cells, earlier.first)
             # A block's target is free here, and tells each row's place among the copied cells.
             block = replace(block, target=np.arange(len(block)))
             write = partial(answers, kept.take(len(block)))
+            step = sizes.for_answers(len(names) + 1)
             for start in range(0, len(block), step):
                 part = Source.of_block(block.take(slice(start, start + step)))
                 yield top
@@ -123,6 +130,8 @@ def _linear_csv(
                 top = b""
         if missing.total():
             warn(filled_notice(missing))
+        if outside:
+            warn(predictor.outside_notice(outside))
 
     return pieces()
 

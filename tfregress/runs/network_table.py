@@ -37,6 +37,7 @@ class NetworkTable:
         schema: The columns. Those of text have no levels, so they are read as they were written.
         target: The target column's name, if it is known.
         levels: The texts that the network looks up.
+        looked_up: The columns in which it does.
         is_ordered: Whether the columns have a known order, as those of one matrix do.
     """
 
@@ -46,7 +47,7 @@ class NetworkTable:
         self.levels = frozenset(about["levels"])
         self.is_ordered = len(self._inputs) == 1
         self._style = LevelStyle(known=about["levels"])
-        self._looked_up, self._looks_for_gaps = about["looked_up"], about["looks_for_gaps"]
+        self.looked_up, self._looks_for_gaps = about["looked_up"], about["looks_for_gaps"]
         columns = [
             Column(name, Kind.CATEGORY if part["dtype"] == "string" else Kind.NUMBER)
             for part in self._inputs
@@ -77,7 +78,7 @@ class NetworkTable:
         """List by column the texts that the network will look up and not find."""
         found = {
             name: [text for text in self._texts(cells[name]) if text not in self.levels]
-            for name in self._looked_up
+            for name in self.looked_up
         }
         return {name: texts for name, texts in found.items() if texts}
 

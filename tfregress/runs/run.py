@@ -30,6 +30,7 @@ from tfregress.statistics.histograms import Histograms
 from tfregress.statistics.importance import Swing
 from tfregress.tables.schema import Schema
 from tfregress.terms.predictor import Predictor
+from tfregress.terms.ranges import Ranges
 from tfregress.terms.saving import from_arrays, to_arrays
 
 
@@ -87,6 +88,7 @@ def save_run(run: Run, folder: Path, **more: Any) -> None:
         allow_pickle=False,
         **to_arrays(basis),
         scaled_coef=predictor.coef,
+        **(predictor.ranges.to_arrays() if predictor.ranges else {}),
         **run.estimates.to_arrays(),
         **run.census.histograms.to_arrays(),
         **run.census.checks.to_arrays(),
@@ -138,7 +140,9 @@ def _read(folder: Path, record: dict[str, Any]) -> Run:
     family = _family(record["family"]) if is_saved else family_for(schema)
     with np.load(folder / "parameters.npz") as saved:
         basis = from_arrays(saved, schema)
-        predictor = Predictor(schema, basis, saved["scaled_coef"], family)
+        predictor = Predictor(
+            schema, basis, saved["scaled_coef"], family, Ranges.from_arrays(saved)
+        )
         estimates = Estimates.from_arrays(saved)
         census = Census(Histograms.from_arrays(saved), Checks.from_arrays(saved))
     steps = History.of(pd.read_csv(folder / "history.csv"))

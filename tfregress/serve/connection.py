@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import socket
 import time
+from contextlib import suppress
 
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -26,6 +28,10 @@ class Connection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        # Or an answer's body waits until its headers are acknowledged, which takes 40 ms.
+        with suppress(OSError):  # The client may have left already.
+            connected = transport.get_extra_info("socket")
+            connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._seconds_left: float = REQUEST_SECONDS
         self._heard_at = time.monotonic()
         self._timer = self.loop.call_later(1, self._count_down)

@@ -1,10 +1,12 @@
 """What the server counts for Prometheus. No label holds text that a client chose."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.responses import Response
+
+from tfregress.terms.ranges import Outside
 
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -30,6 +32,9 @@ class Metrics:
         self.unknown_levels = counter(
             "unknown_levels", "Cells with a level that training did not have.", "column"
         )
+        self._outside = counter(
+            "out_of_range", "Cells with a number far outside the training range.", "column"
+        )
         seconds = Histogram(
             "tfregress_request_duration_seconds",
             "The time from a request's headers until its answer is ready.",
@@ -44,6 +49,17 @@ class Metrics:
             self._requests(route, 200)
             self._errors(route)
             self._seconds(route)
+
+    def start_at_zero(self, categories: Iterable[str], numbers: Iterable[str]) -> None:
+        """Give some columns their series, so that a first event shows as a rise."""
+        for column in categories:
+            self.unknown_levels(column)
+        for column in numbers:
+            self._outside(column)
+
+    def count_outside(self, found: Mapping[str, Outside]) -> None:
+        for column, outside in found.items():
+            self._outside(column).inc(outside.cells)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._requests(route, status).inc()

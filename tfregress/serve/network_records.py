@@ -24,6 +24,7 @@ class NetworkReader(ColumnReader):
     def __init__(self, table: NetworkTable, run: Callable[[Arrays], Arrays]) -> None:
         super().__init__(table.schema, Spelling())
         self.table, self._run = table, run
+        self.watched: tuple[list[str], list[str]] = list(table.looked_up), []
 
     async def read(self, rows: list[Any], pace: Pace) -> Arrays:
         columns = await self._keys.columns(rows, pace)

@@ -8,7 +8,7 @@ milliseconds for each column.
 import asyncio
 import math
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -52,11 +52,15 @@ class Reading(NamedTuple):
 
 
 class ColumnReader:
-    """Matches the keys of rows of JSON with a model's columns, and reads numbers and dates."""
+    """Matches the keys of rows of JSON with a model's columns, and reads numbers and dates.
 
-    def __init__(self, schema: Schema, spelling: Spelling) -> None:
-        self.schema, self._spelling = schema, spelling
-        self._keys = Keys([column.name for column in self.schema.inputs])
+    Args:
+        unused: The columns that no prediction depends on. They are not read.
+    """
+
+    def __init__(self, schema: Schema, spelling: Spelling, unused: Collection[str] = ()) -> None:
+        self.schema, self._spelling, self._unused = schema, spelling, unused
+        self._keys = Keys([column.name for column in schema.inputs if column.name not in unused])
         self._quantities = [c for c in self.schema.inputs if c.kind is not Kind.CATEGORY]
         self._percentages = set(spelling.percentages or ())
 
@@ -64,6 +68,8 @@ class ColumnReader:
         """Return the numbers and the days of all quantities, with NaN for a missing one."""
         numbers, texts = np.full((rows, len(self._quantities)), np.nan, order="F"), {}
         for at, column in enumerate(self._quantities):
+            if column.name in self._unused:
+                continue
             if rows > 1:
                 await pace.pause()
             cells = columns[column.name]
@@ -142,11 +148,19 @@ class ColumnReader:
 
 
 class RecordReader(ColumnReader):
-    """Reads rows of JSON for one linear model."""
+    """Reads rows of JSON for one linear model.
+
+    Attributes:
+        categories: The categorical columns that it uses.
+        watched: Those, and the numeric columns whose range it knows.
+    """
 
     def __init__(self, run: Run) -> None:
-        super().__init__(run.predictor.schema, Spelling(**run.record.data.get("spelling", {})))
+        schema, unused, ranges = run.predictor.schema, run.predictor.unused, run.predictor.ranges
+        super().__init__(schema, Spelling(**run.record.data.get("spelling", {})), unused)
         self.predictor, self.estimates = run.predictor, run.estimates
+        self.categories = [name for name in schema.levels if name not in unused]
+        self.watched = self.categories, ranges.watched(schema) if ranges else []
         self._remembered: dict[tuple[str, str], str] = {}
         # No request should wait for what a first prediction imports or compiles.
         self.predictor.family.mean(np.zeros(1))
@@ -158,8 +172,10 @@ class RecordReader(ColumnReader):
 
     async def read(self, rows: list[Any], pace: Pace) -> Reading:
         schema, columns, unknown = self.schema, await self._keys.columns(rows, pace), {}
-        codes = np.empty((len(rows), len(schema.levels)), np.int32)
+        codes = np.zeros((len(rows), len(schema.levels)), np.int32)
         for at, name in enumerate(schema.levels):
+            if name in self._unused:
+                continue
             codes[:, at], levels = await self.levels(name, columns[name], pace)
             if levels:
                 unknown[name] = levels
@@ -170,8 +186,28 @@ class RecordReader(ColumnReader):
             offset = total_offset(numbers[:, features:], schema, labels)
         block = replace(Block.of(numbers[:, :features]), codes=codes, offset=offset)
         gaps = zip(schema.number_names, np.isnan(numbers).sum(axis=0).tolist(), strict=False)
-        filled = {name: count for name, count in gaps if count}
+        filled = {name: count for name, count in gaps if count and name not in self._unused}
         return Reading(self.predictor.checked(block, labels), unknown, filled)
+
+    async def numbers_of_inputs(self, inputs: dict[str, Any], rows: int, pace: Pace) -> np.ndarray:
+        """Return the numbers of a `:predict` request that was answered, with NaN for its dates."""
+        schema = self.schema
+        numbers = np.full((rows, len(schema.number_names)), np.nan)
+        if not schema.named:
+            (matrix,) = inputs.values()
+            for start in range(0, rows, _SLICE_ROWS):
+                numbers[start : start + _SLICE_ROWS] = matrix[start : start + _SLICE_ROWS]
+                if rows > _SLICE_ROWS:
+                    await pace.pause()
+        else:
+            for at, column in enumerate(self._quantities[: numbers.shape[1]]):
+                if column.kind is Kind.NUMBER:
+                    numbers[:, at] = inputs[schema.input_names[column.name]]
+                if rows > 1:
+                    await pace.pause()
+        if schema.missing:
+            numbers[np.isin(numbers, code_values(schema.missing, Kind.NUMBER))] = np.nan
+        return numbers
 
     async def levels(
         self, column: str, cells: Sequence[Any], pace: Pace

@@ -125,6 +125,9 @@ async def _answer(
     warnings = [unseen_notice(column, dict.fromkeys(cells)) for column, cells in unknown.items()]
     if filled:
         warnings.append(filled_notice(filled))
+    if outside := reader.predictor.outside(block):
+        warnings.append(reader.predictor.outside_notice(outside))
+    metrics.count_outside(outside)
     for column, cells in unknown.items():
         metrics.unknown_levels(column).inc(len(cells))
     pieces = [b"{"]

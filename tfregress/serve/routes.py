@@ -10,14 +10,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from tfregress.errors import DataError, SettingError
+from tfregress.errors import DataError, SettingError, listing
+from tfregress.rows.block import Block
 from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
 from tfregress.serve.budget import SMALL_BYTES, Budget, Pace, Share
 from tfregress.serve.metrics import Metrics
 from tfregress.serve.reader import RecordReader
 from tfregress.serve.records import answer_records, interval_level
 from tfregress.serve.request import Query, read_query
-from tfregress.serve.tensors import decode
+from tfregress.serve.tensors import decode, show
 from tfregress.serve.version import Version
 from tfregress.serve.watcher import Watcher
 
@@ -41,6 +42,8 @@ class Routes:
     async def respond(self, request: Request) -> Response:
         start, path = time.perf_counter(), request.scope["path"]
         if path in _METRICS_PATHS and request.method == "GET":
+            if reader := self._watcher.current.reader:
+                self._metrics.start_at_zero(*reader.watched)
             return self._metrics.page()
         response: Response
         match = _PATH.fullmatch(path)
@@ -72,6 +75,7 @@ class Routes:
             return _metadata(name, await watcher.version(number))
         with self._budget.share() as share:
             body = await _body(request, share)
+            _check_options(request, route)
             version = await watcher.version(number)
             if route == "records":
                 level = interval_level(request.query_params)
@@ -90,22 +94,25 @@ class Routes:
             if query.rows == 1 or query.rows <= rows_per_slice(query):
                 answer = answer_at_once(query)
                 share.grow(len(answer))
-                await self._count_unknown_levels(version, query)
+                await self._count_unusual_cells(version, query)
                 return answer
             del query
         async with share.turn():
             query = read_query(body, version.signatures)
             answer = await answer_in_slices(query)
-            await self._count_unknown_levels(version, query)
+            await self._count_unusual_cells(version, query)
             return answer
 
-    async def _count_unknown_levels(self, version: Version, query: Query) -> None:
-        """The SavedModel does not say which levels it did not know, so look them up again."""
+    async def _count_unusual_cells(self, version: Version, query: Query) -> None:
+        """The SavedModel does not say which cells are unlike training's, so read them again."""
         reader = version.reader
-        if not isinstance(reader, RecordReader) or not reader.schema.levels:
+        if not isinstance(reader, RecordReader):
             return
         inputs, pace = dict(zip(query.signature.inputs, query.values, strict=True)), Pace()
-        for column in reader.schema.levels:
+        if reader.predictor.ranges:
+            block = Block.of(await reader.numbers_of_inputs(inputs, query.rows, pace))
+            self._metrics.count_outside(reader.predictor.outside(block))
+        for column in reader.categories:
             cells = inputs[reader.schema.input_names[column]]
             texts = [c if type(c) is str else decode(c).decode(errors="replace") for c in cells]
             if unknown := (await reader.levels(column, texts, pace))[1]:
@@ -154,6 +161,19 @@ def _metadata(name: str, version: Version) -> bytes:
     return encode(
         {"model_spec": spec, "metadata": {"signature_def": {"signature_def": signatures}}}
     )
+
+
+def _check_options(request: Request, route: str) -> None:
+    """Refuse an option that would be ignored, such as a misspelt one."""
+    known = ["interval"] if route == "records" else []
+    names = [name for name, _ in request.query_params.multi_items()]
+    if unknown := [name for name in names if name not in known]:
+        raise DataError(
+            f":{route} has no option {listing(unknown, show)}. "
+            "The only option is ?interval=, at :records."
+        )
+    if len(names) > len(set(names)):
+        raise DataError("?interval= is given more than once.")
 
 
 async def _body(request: Request, share: Share) -> bytearray:

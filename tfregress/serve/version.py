@@ -11,7 +11,7 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
 from tfregress.errors import DataError, RunFolderError, TFRegressError, gist
-from tfregress.runs.manifest import holds_network
+from tfregress.runs.manifest import checked_manifest, holds_network
 from tfregress.runs.network import Network
 from tfregress.runs.network_table import NO_COLUMNS, Arrays
 from tfregress.runs.run import read_run
@@ -44,14 +44,16 @@ class Version:
         self.no_records = "It was not fitted to a table, so it takes tensors and not columns."
         if not (folder / "run.json").exists():
             return
+        with checked_manifest(folder):  # A damaged folder is not served at all.
+            is_network = holds_network(folder)
         try:
-            if not holds_network(folder):
+            if not is_network:
                 self.reader = RecordReader(read_run(folder))
             elif table := Network(folder).table:
                 self.reader = NetworkReader(table, self.signatures[DEFAULT_SIGNATURE].run_by_name)
             else:
                 self.no_records = NO_COLUMNS
-        except TFRegressError as error:
+        except TFRegressError as error:  # Such as a user's own term, which `:predict` can serve.
             self.no_records = str(error)
 
     def _load(self, folder: Path) -> None:

@@ -18,6 +18,7 @@ from tfregress.rows.source import Source
 from tfregress.tables.columns import shown_level
 from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis, primed
+from tfregress.terms.ranges import Outside, Ranges
 
 _BY_TARGET: Any = None
 
@@ -51,12 +52,14 @@ class Predictor:
 
     Attributes:
         family: By default, the one that the schema's target gets.
+        ranges: Those of the training rows' numbers. An older run folder has none.
     """
 
     schema: Schema
     basis: Basis
     coef: np.ndarray
     family: Family = _BY_TARGET
+    ranges: Ranges | None = None
 
     def __post_init__(self) -> None:
         if self.family is _BY_TARGET:
@@ -65,6 +68,11 @@ class Predictor:
     @property
     def term_names(self) -> list[str]:
         return primed(["intercept", *self.basis.names(self.schema)])
+
+    @functools.cached_property
+    def unused(self) -> frozenset[str]:
+        """The columns that no term reads, such as those that `auto` left out."""
+        return frozenset(self.schema.names).difference(self.basis.columns)
 
     def index(self, intercept: bool) -> pd.Index:
         """Label the coefficients by term, or by class and term for a softmax."""
@@ -117,6 +125,21 @@ class Predictor:
         return DataError(f"Column {name!r} holds an infinity, or a number that overflows.")
 
     def encode(self, features: pd.DataFrame | Matrix) -> Block:
+        """Encode new rows, with a warning for levels and numbers unlike those of training."""
+        block = self.encode_any_numbers(features)
+        if found := self.outside(block, quickly=not isinstance(features, pd.DataFrame)):
+            warnings.warn(self.outside_notice(found), TFRegressWarning, stacklevel=2)
+        return block
+
+    def outside(self, block: Block, quickly: bool = False) -> dict[str, Outside]:
+        """Find the columns that have values far outside their range in training."""
+        return self.ranges.outside(block.numbers, self.schema, quickly) if self.ranges else {}
+
+    def outside_notice(self, found: Mapping[str, Outside]) -> str:
+        assert self.ranges is not None
+        return self.ranges.notice(found, self.schema)
+
+    def encode_any_numbers(self, features: pd.DataFrame | Matrix) -> Block:
         """Encode new rows, with a warning that names any level that training did not have."""
         if not isinstance(features, pd.DataFrame):
             return self.checked(Block.of(features), range(features.shape[0]))
@@ -129,7 +152,8 @@ class Predictor:
 
         numbers, codes = encode(features, self.schema, code_of)
         for column, levels in unseen.items():
-            warnings.warn(unseen_notice(column, levels), TFRegressWarning, stacklevel=2)
+            if column not in self.unused:
+                warnings.warn(unseen_notice(column, levels), TFRegressWarning, stacklevel=2)
         block = replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
         return self.checked(block, features.index)
 

@@ -156,3 +156,14 @@ def test_what_cannot_be_scored_is_refused(command, units, loss, problem):
     export(dense(2, units), X, Path("model"), ROWS.columns, loss=loss)
     (100 * ROWS).assign(y=1).to_csv("rows.csv", index=False)
     assert problem in command("evaluate", "model", "rows.csv", fails=True).err
+
+
+@pytest.mark.parametrize("others", [[], ["network"]])
+def test_a_network_that_misses_a_class_gets_no_advice_on_options(command, others):
+    model = dense(2, 1, "sigmoid")
+    model.layers[-1].bias.assign([-30.0])
+    export(model, X, Path("network"), ROWS.columns, loss="binary_crossentropy")
+    ROWS.assign(y=1 * (np.arange(60) % 10 == 0)).to_csv("rows.csv", index=False)
+    shown = " ".join(command("evaluate", "network", *others, "rows.csv").out.split())
+    assert "The model misses nearly all of it." in shown
+    assert "--balanced" not in shown

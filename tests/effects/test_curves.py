@@ -184,3 +184,10 @@ def test_the_largest_effects_come_first_and_empty_ones_not_at_all(rng):
 def test_a_mistake_names_its_cause(rows, arguments, message):
     with pytest.raises(TFRegressError, match=message):
         LinearRegressor(formula="y ~ a").fit(rows).plot_effects(**arguments)
+
+
+def test_a_column_with_a_level_of_one_row_has_no_robust_band(rng):
+    X = pd.DataFrame({"x": rng.normal(size=61), "kind": [*"ab" * 30, "z"]})
+    model = LinearRegressor(cov_type="HC1").fit(X, rng.normal(size=61))
+    assert table_of(model, "kind")["low"].isna().all()
+    assert table_of(model, "x")["low"].notna().all()

@@ -109,7 +109,7 @@ class Comparison:
             label: {name: value for name, value in row.items() if name in shown}
             for label, row in zip([*labels, "baseline"], values, strict=True)
         }
-        return score_table(rows, rare, self._baseline.schema.positive)
+        return score_table(rows, rare, self._baseline.schema.positive, self._models[0].is_network)
 
 
 def _loss(model: Predictor) -> tuple[dict[str, Any], str | None]:

@@ -57,6 +57,9 @@ def evaluate(
         print(to_json({"rows": first.rows, **first.to_json(), **named}))
     else:
         table = score_table(
-            {"model": first.scores.values}, first.scores.rare_class, schema.positive
+            {"model": first.scores.values},
+            first.scores.rare_class,
+            schema.positive,
+            first.is_network,
         )
         print(f"{title}\n{table}")

@@ -39,6 +39,7 @@ class Scored:
     scores: Scores
     skipped: int
     targets: bytes
+    is_network: bool
 
     @property
     def rows(self) -> int:
@@ -104,7 +105,9 @@ def score_file(
             )
         source = replace(source, counts=weighting.counts)
     scores = score(predictor, source, shares)
-    return Scored(predictor, shares, source, scores, skipped, targets.digest())
+    return Scored(
+        predictor, shares, source, scores, skipped, targets.digest(), isinstance(model, Network)
+    )
 
 
 def _encode_target(cells: pd.Series, labels: list[object], file: Path) -> np.ndarray:

@@ -107,7 +107,8 @@ def train(job: Job, json: bool) -> None:
                     warn("There is no checkpoint to resume, so the fit starts from the beginning.")
                 source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
                 groups, settings = job.holdout.groups(source), _settings(job, rows)
-                fit = fit_run(settings, source, settings.decided(rows.schema), Grouping(groups))
+                schema = settings.decided(rows.schema, job.files.schema.labels)
+                fit = fit_run(settings, source, schema, Grouping(groups))
                 assessment = assess(settings, fit.run, source, job.holdout, groups, job.compare)
                 if team.rank:
                     return

@@ -128,7 +128,10 @@ class TrainingFiles:
         named = bool(roles) or not arrays or any(c.kind != Kind.NUMBER for c in columns.values())
         schema = replace(_schema(table, list(columns.values()), named, answer, reading), **roles)  # type: ignore[arg-type]
         presumed_text = frozenset(columns) - forced - kept - named_in_formula
-        schema = formula.ordered(schema) if formula else schema
+        if formula:
+            reader, positions = table.readers[0], table.positions[0]
+            booleans = [n for n in schema.number_names if reader.holds_booleans(positions[n])]
+            schema = replace(formula.ordered(schema), booleans=frozenset(booleans))
         return cls(
             table.files,
             reading,

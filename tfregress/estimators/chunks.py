@@ -90,19 +90,13 @@ def droppable_text(X: Any, schema: Schema) -> set[str]:
 
 
 def reading_notices(given: Schema, read: Schema) -> list[str]:
-    """Say what `ingest` made of the columns and the classes, where that may surprise."""
+    """Say what `ingest` made of the columns, where that may surprise."""
     notices = []
     if len(read.columns) < len(given.columns):
         left_out = [name for name in given.names if name not in read.input_names]
         notices.append(
             f"Left out as text that is mostly distinct, like an identifier: {listing(left_out)}. "
             "A categorical type, as from .astype('category'), keeps a column."
-        )
-    if read.labels != sorted(read.labels):
-        notices.append(
-            f"classes_ has the order of the target's categorical type: {listing(read.labels)}. "
-            "scikit-learn's roc_auc_score and log_loss assume sorted labels, so for those, "
-            "fit y.astype(str)."
         )
     return notices
 

@@ -22,6 +22,7 @@ from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.design import Design
 from tfregress.terms.scaling import Scaling
+from tfregress.terms.smooth import Smooth
 from tfregress.training.linear import linear_trainer
 from tfregress.training.loop import Loop, Plan
 from tfregress.training.recognition import feed_of
@@ -150,9 +151,10 @@ def _preconditioned(basis: Basis, smoothed: Problem) -> tuple[Basis, dict[int, n
     """
     terms, ridges = list(basis.terms), {}
     for position, (span, term) in enumerate(basis.placed()):
-        if term.is_smooth:
+        if isinstance(term, Smooth):
             ridge = smoothed.l2[span, 0]
             scale = np.sqrt(1 + ridge / smoothed.null.curvature.mean())
-            terms[position] = replace(term, scaling=Scaling(term.scaling_or_identity.center, scale))
+            scaling = Scaling(term.scaling_or_identity.center, scale)
             ridges[position] = ridge / scale**2
+            terms[position] = replace(term, scaling=scaling, ridge=ridges[position])
     return replace(basis, terms=tuple(terms)), ridges

@@ -32,6 +32,7 @@ from tfregress.tables.schema import Schema
 from tfregress.terms.design import Design
 from tfregress.terms.formula import AUTO
 from tfregress.terms.predictor import Predictor
+from tfregress.terms.ranges import Ranges
 from tfregress.training.settings import GradientDescent
 
 
@@ -91,7 +92,7 @@ def fit_run(
     family = answering_family(settings, solution.family, design, coef)
     if basis.has_smooths and family.link == "log":
         basis = replace(basis, limits=design.range_of_smooths(coef))
-    predictor = Predictor(schema, basis, coef, family)
+    predictor = Predictor(schema, basis, coef, family, Ranges.of(given, schema, basis))
     record = Record(
         rows=design.rows,
         settings=settings.to_json(),
@@ -159,6 +160,7 @@ def _solve_smoothed(
         chosen, validation = _cross_validate(settings, problem, posed.family, grouping)
         problem, result = solve_smoothed(posed.with_alpha(chosen.penalty.alpha), count)
     estimates = infer(problem, result, weights, settings.cov_type, posed)
+    design = replace(design, basis=design.basis.with_ridges(problem.l2[:, 0]))
     return _Solution(design, problem.family, problem.penalty.alpha, result, estimates, validation)
 
 

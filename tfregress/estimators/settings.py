@@ -184,7 +184,11 @@ class Settings:
             order: The classes as the user declared them. The later of two is positive by default.
         """
         labels = schema.labels
-        decides = self.positive is not None or self.threshold != Schema.threshold
+        positive = self.positive
+        if positive is None and len(labels) == 2:
+            declared = [label for label in order if label in labels]
+            positive = labels[0] if declared == labels[::-1] else None
+        decides = positive is not None or self.threshold != Schema.threshold
         if not (decides or (labels and schema.offset is not None)):
             return schema
         if len(labels) != 2:
@@ -192,10 +196,7 @@ class Settings:
             raise SettingError(
                 f"{what} two classes, and {schema.target!r} has {len(labels)}: {listing(labels)}."
             )
-        positive = self.positive
-        if positive is None:
-            positive = [label for label in order or labels if label in labels][-1]
-        positive = _label(positive, labels)
+        positive = labels[1] if positive is None else _label(positive, labels)
         if schema.offset is not None and positive != labels[1]:
             raise SettingError(
                 f"The offset is added to the log odds of the second class, {labels[1]!r}, so "

@@ -125,7 +125,7 @@ class _Grid:
         contrasts = self._interaction if is_lost else self._whole
         effect, (covariance, freedom) = contrasts.estimates(), _covariance(run)
         reach = np.full_like(effect, np.nan)
-        if covariance:
+        if covariance and not _lacks_errors(run, covariance, contrasts.positions):
             reach = (
                 special.stdtrit(freedom, (1 + level) / 2) * contrasts.variances(covariance) ** 0.5
             )
@@ -272,6 +272,14 @@ class _Grid:
         """The points' shares as a table that adds up to 1. If they are unknown, all count alike."""
         shares = self._point_shares.reshape([len(axis.grid) for axis in self._axes])
         return shares / shares.sum() if shares.sum() > 0 else np.full(shares.shape, 1 / shares.size)
+
+
+def _lacks_errors(run: Run, covariance: Covariance, terms: np.ndarray) -> bool:
+    """Tell whether the fit withheld the error of some coefficient, as for a level with one row."""
+    if (std_err := run.estimates.std_err) is None:
+        return False
+    withheld = covariance.positions[np.isnan(std_err.T.ravel()[covariance.positions])]
+    return bool(np.isin(withheld % len(std_err), terms).any())
 
 
 def _covariance(run: Run) -> tuple[Covariance | None, float]:

@@ -58,7 +58,8 @@ def facts(run: Run) -> dict[str, str]:
     kinds = [column.kind for column in schema.columns]
     counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in Kind if kind in kinds)
     degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
-    roles = [f"; {role} {name!r}" for role in ROLES if (name := getattr(schema, role)) is not None]
+    named = {role.replace("_", " "): getattr(schema, role) for role in ROLES}
+    roles = [f"; {role} {name!r}" for role, name in named.items() if name is not None]
     classes = ""
     if shares := record.class_shares:
         rare = rarest(shares)

@@ -59,8 +59,8 @@ def ingest(
     """Encode this worker's rows, and agree with the other workers on the levels and classes.
 
     Args:
-        schema: The columns. Levels and classes that it lists come first, in its order; the
-            rest are sorted.
+        schema: The columns. Levels that it lists come first, in its order. The other levels
+            and all classes are sorted.
         droppable: The text columns to leave out if they prove to be identifiers.
         check: Raises a `RowError` for a row that the model cannot take.
     """
@@ -232,8 +232,7 @@ def _agree(
         raise DataError(f"A classifier needs at least two classes, but the target has {found}.")
     if len({isinstance(label, str) for label in labels}) > 1:
         raise DataError("The labels mix text and numbers. Make them all one or the other.")
-    rank = {label: place for place, label in enumerate(schema.labels)}
-    labels.sort(key=lambda label: (rank.get(label, len(rank)), label))
+    labels.sort()
     return replace(schema, columns=columns, levels=levels, classes=np.array(labels))
 
 

@@ -185,6 +185,8 @@ class RecordReader(ColumnReader):
         if schema.offset_columns:
             offset = total_offset(numbers[:, features:], schema, labels)
         block = replace(Block.of(numbers[:, :features]), codes=codes, offset=offset)
+        if schema.exposure is not None:
+            block = replace(block, log_exposure=np.log(numbers[:, features]))
         gaps = zip(schema.number_names, np.isnan(numbers).sum(axis=0).tolist(), strict=False)
         filled = {name: count for name, count in gaps if count and name not in self._unused}
         return Reading(self.predictor.checked(block, labels), unknown, filled)

@@ -66,7 +66,9 @@ class Checks:
             return replace(checks, **_classification(predictor, rows, eta, scores))
         # Under weights the fit's dispersion is that of a row of weight 1.
         noise = estimates.noise if predictor.family.has_dispersion else None
-        dispersion = noise.dispersion if noise and are_ones(rows.weight) else None
+        dispersion: Any = noise.dispersion if noise and are_ones(rows.weight) else None
+        if noise and noise.rates and dispersion:
+            dispersion = noise.of_amounts(predictor.family, rows)
         with np.errstate(all="ignore"):
             return replace(checks, **_regression(predictor, rows, eta[:, 0], dispersion))
 
@@ -80,7 +82,7 @@ class Checks:
 
 
 def _regression(
-    predictor: Predictor, rows: Block, eta: np.ndarray, dispersion: float | None
+    predictor: Predictor, rows: Block, eta: np.ndarray, dispersion: np.ndarray | float | None
 ) -> dict[str, Any]:
     family, target, weight = predictor.family, rows.target.astype(np.float64), rows.weight
     predicted = np.asarray(family.mean(eta))

@@ -1,6 +1,6 @@
 """Residuals that are standard normal if the model is right, whatever its family."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -29,7 +29,7 @@ def residuals(
     target: np.ndarray,
     eta: np.ndarray,
     weight: np.ndarray,
-    dispersion: float | None = None,
+    dispersion: Any = None,
 ) -> Residuals:
     """Return the residuals that suit a family.
 
@@ -37,7 +37,8 @@ def residuals(
     drawn evenly between `P(Y < target)` and `P(Y <= target)`.
 
     Args:
-        dispersion: By default 1, or Pearson's estimate if the family has a dispersion.
+        dispersion: One for all rows, or one for each. By default it is 1, or Pearson's estimate if
+            the family has a dispersion.
     """
     if isinstance(family, Logged):
         return _scaled("log", np.log(target) - eta, weight)
@@ -46,7 +47,8 @@ def residuals(
     if dispersion is None and family.has_dispersion:
         pearson = family.slope(target, eta) ** 2 / family.information(target, eta)
         dispersion = float(np.average(pearson, weights=weight))
-    if (chances := family.cumulative(target, eta, dispersion or 1.0)) is None:
+    dispersion = dispersion if np.any(dispersion) else 1.0
+    if (chances := family.cumulative(target, eta, dispersion)) is None:
         losses = family.numpy_loss(target, eta)
         perfect = np.fmin(family.numpy_loss(target, family.start(target + _LEAST_CHANCE)), losses)
         roots = np.sign(target - family.mean(eta)) * np.sqrt(2 * (losses - perfect))

@@ -14,8 +14,10 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.tables.columns import Column, Kind, loose
 
+#: The two ways in which rows may be clustered.
+CLUSTER_ROLES = ("cluster", "second_cluster")
 #: What a column may be, other than a feature, the target or the weights.
-ROLES = ("exposure", "offset", "cluster")
+ROLES = ("exposure", "offset", *CLUSTER_ROLES)
 # The fields that a schema's file lists only if they are set.
 _OPTIONAL = (*ROLES, "positive", "threshold")
 
@@ -28,13 +30,14 @@ class Schema:
         columns: The features.
         named: Whether columns are matched by name. If not, they come as one matrix.
         levels: The levels of each categorical column, in the order of the columns.
-        classes: The labels of a classifier, in their declared order or else sorted.
+        classes: The labels of a classifier. A fit sorts them, but an older folder's may not be.
         missing: The user's codes for a missing value, in every column.
+        booleans: The numeric columns that hold true and false. Only a formula's fit reads this.
         decimal: A comma, if the training files wrote the level 1.5 as 1,5.
         day_first: The order of day and month, for the columns in which the files showed one.
         exposure, offset: Columns that are added to the linear predictor, the first as its log.
-        cluster: The column that tells which rows belong together. Only a fit reads it.
-        clusters: How many values that column has in the rows of a fit.
+        cluster, second_cluster: Columns that tell which rows belong together, for a fit alone.
+        clusters: How many clusters each column of `Block.group` numbers in the rows of a fit.
         positive: The one of two classes that the user asks about, if they set it or a threshold.
         threshold: The probability above which that class is predicted.
     """
@@ -50,9 +53,11 @@ class Schema:
     exposure: str | None = None
     offset: str | None = None
     cluster: str | None = None
-    clusters: int = 0
+    second_cluster: str | None = None
+    clusters: tuple[int, ...] = ()
     positive: Any = None
     threshold: float = 0.5
+    booleans: frozenset[str] = frozenset()
 
     @classmethod
     def of_matrix(cls, width: int, **fields: Any) -> Self:
@@ -67,6 +72,10 @@ class Schema:
     def offset_columns(self) -> tuple[Column, ...]:
         names = self.exposure, self.offset
         return tuple(Column(name, Kind.NUMBER) for name in names if name is not None)
+
+    @property
+    def cluster_names(self) -> list[str]:
+        return [name for name in (self.cluster, self.second_cluster) if name is not None]
 
     @functools.cached_property
     def inputs(self) -> tuple[Column, ...]:

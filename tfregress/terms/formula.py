@@ -12,7 +12,7 @@ from tfregress.families.targets import row_check
 from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.tables.columns import Column, Kind, level_name, loose
-from tfregress.tables.schema import Schema
+from tfregress.tables.schema import CLUSTER_ROLES, Schema
 from tfregress.terms.crossing import Crossing
 from tfregress.terms.functions import OF_NUMBERS, as_call, check_usage, kinds
 from tfregress.terms.grammar import Factor, Factors, columns_of, distinct, parse, text_of
@@ -65,13 +65,13 @@ class Formula:
         """Choose among a table's columns.
 
         Args:
-            roles: The columns that `.` leaves out, by their role. Only the cluster may be named.
+            roles: The columns that `.` leaves out, by their role. Only a cluster may be named.
         """
         require(self.named, names)
         terms = self._expanded([name for name in names if name not in roles.values()])
         used = set(columns_of(itertools.chain(*terms)))
         for role, name in roles.items():
-            if name in used and role != "cluster":
+            if name in used and role not in CLUSTER_ROLES:
                 raise SettingError(f"{name!r} is the {role}, so it cannot be in a term as well.")
         return [name for name in names if name in used]
 
@@ -152,7 +152,7 @@ class Formula:
         return terms
 
     def _terms_on(self, schema: Schema) -> list[Factors]:
-        terms = self._expanded([name for name in schema.names if name != schema.cluster])
+        terms = self._expanded([name for name in schema.names if name not in schema.cluster_names])
         numeric = set(schema.number_names)
         for factor in itertools.chain(*terms):
             if factor.function in OF_NUMBERS and factor.columns[0] not in numeric:

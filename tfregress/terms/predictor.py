@@ -155,6 +155,9 @@ class Predictor:
             if column not in self.unused:
                 warnings.warn(unseen_notice(column, levels), TFRegressWarning, stacklevel=2)
         block = replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
+        if self.schema.exposure is not None:
+            alone = replace(self.schema, offset=None)
+            block = replace(block, log_exposure=offsets(features, alone))
         return self.checked(block, features.index)
 
     def checked(self, block: Block, labels: pd.Index | range) -> Block:

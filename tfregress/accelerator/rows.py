@@ -10,6 +10,7 @@ from tfregress.accelerator.device import Device, on_device
 from tfregress.accelerator.matrix import DeviceMatrix, by_block
 from tfregress.accelerator.trial import DIFFERS, moments_agree, passes_agree, sampled
 from tfregress.families import Family
+from tfregress.process.caching import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Accelerator, Arrays
@@ -97,7 +98,7 @@ class DeviceRows(Accelerator):
             scaling = term.scaling
             yield (values - copy(scaling.center)) / copy(scaling.scale) if scaling else values
 
-    @functools.cached_property
+    @cached_property
     def _numbers(self) -> list[tf.Tensor]:
         return list(self._copied(lambda block: block.numbers))
 

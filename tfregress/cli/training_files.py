@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from tfregress.cli.task import check_labels, decide_task, lookalikes
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import as_family
 from tfregress.families.targets import row_check
+from tfregress.process.caching import cached_property
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import Chunk, ingest
 from tfregress.rows.runtime import Runtime

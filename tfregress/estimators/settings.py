@@ -1,6 +1,5 @@
 """An estimator's arguments, checked, and the design and the penalty that they ask for."""
 
-import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -12,6 +11,7 @@ import numpy as np
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family, as_family
 from tfregress.families.targets import row_check
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.ingest import plain_label
 from tfregress.rows.runtime import Team
@@ -136,7 +136,7 @@ class Settings:
         if self.parsed and not self.parsed.intercept:
             object.__setattr__(self, "fit_intercept", False)
 
-    @functools.cached_property
+    @cached_property
     def parsed(self) -> Formula | None:
         return None if self.formula in (None, AUTO) else Formula(str(self.formula))
 

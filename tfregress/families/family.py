@@ -3,7 +3,6 @@
 import abc
 import copy
 import dataclasses
-import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from tfregress.families.arrays import Array, functions_for
 from tfregress.families.links import LINKS
 from tfregress.families.summaries import find_root, spread, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 
@@ -278,7 +278,7 @@ class Family(abc.ABC):
     def _is_taped(self) -> bool:
         return type(self).slope is Family.slope
 
-    @functools.cached_property
+    @cached_property
     def _tape(self) -> Tape:
         return Tape(self.loss, self.name)
 

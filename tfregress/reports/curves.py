@@ -5,7 +5,6 @@ is a partial dependence (Friedman, 2001): it includes each smooth interaction's 
 other column, and each fixed product with the other columns at their means.
 """
 
-import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -14,6 +13,7 @@ import pandas as pd
 from scipy import special
 
 from tfregress.errors import SettingError, listing
+from tfregress.process.caching import cached_property
 from tfregress.runs.run import Run
 from tfregress.statistics.axes import Axis, Line, Names
 from tfregress.statistics.contrasts import Contrasts
@@ -166,14 +166,14 @@ class _Grid:
         columns, singles = self.panel.columns, self.curves.singles
         return [singles[name] for name in columns if name in singles and len(columns) > 1]
 
-    @functools.cached_property
+    @cached_property
     def size(self) -> float:
         """The standard deviation of what it adds to the other panels."""
         return self._deviation(
             self._interaction if self.lower and not self.cancels else self._whole
         )
 
-    @functools.cached_property
+    @cached_property
     def cancels(self) -> bool:
         if self.panel.is_product or not self.lower:
             return False
@@ -191,7 +191,7 @@ class _Grid:
 
     # Its contrasts.
 
-    @functools.cached_property
+    @cached_property
     def _whole(self) -> Contrasts:
         """All that its columns do together."""
         predictor = self.curves.run.predictor
@@ -208,7 +208,7 @@ class _Grid:
                     whole += pair._margin(name, values)
         return whole
 
-    @functools.cached_property
+    @cached_property
     def _own(self) -> Contrasts:
         return Contrasts.at(self.curves.run.predictor, np.array(self.panel.positions), self._points)
 
@@ -239,18 +239,18 @@ class _Grid:
 
     # Its points.
 
-    @functools.cached_property
+    @cached_property
     def _axes(self) -> list[Axis]:
         run = self.curves.run
         axes = run.census.histograms.axes(run.predictor, self.panel)
         return [replace(a, rounded=self.rounded) if isinstance(a, Line) else a for a in axes]
 
-    @functools.cached_property
+    @cached_property
     def _points(self) -> dict[str, np.ndarray]:
         grids = np.meshgrid(*(axis.grid for axis in self._axes), indexing="ij")
         return dict(zip(self.panel.columns, map(np.ravel, grids), strict=True))
 
-    @functools.cached_property
+    @cached_property
     def _shares(self) -> np.ndarray | None:
         run, (axis, *second) = self.curves.run, self._axes
         counted = level_shares(run.predictor, axis.column)
@@ -258,7 +258,7 @@ class _Grid:
             return counted[axis.grid]
         return run.census.histograms.shares.get(self.panel.key)
 
-    @functools.cached_property
+    @cached_property
     def _point_shares(self) -> np.ndarray:
         """Divide each bin's share among the points that are in it."""
         located = [axis.locate(self._points[axis.column]) for axis in self._axes]
@@ -267,7 +267,7 @@ class _Grid:
         bins = np.ravel_multi_index(located, self._shares.shape, mode="clip")
         return self._shares.ravel()[bins] / np.bincount(bins)[bins]
 
-    @functools.cached_property
+    @cached_property
     def _weights(self) -> np.ndarray:
         """The points' shares as a table that adds up to 1. If they are unknown, all count alike."""
         shares = self._point_shares.reshape([len(axis.grid) for axis in self._axes])

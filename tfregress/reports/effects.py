@@ -6,7 +6,6 @@ level is always shown against a reference level, which is named with its number 
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from tfregress.errors import listing
 from tfregress.families.gamma import Gamma
 from tfregress.families.logged import Logged
 from tfregress.families.tweedie import Tweedie
+from tfregress.process.caching import cached_property
 from tfregress.reports import text
 from tfregress.reports.curves import Curves
 from tfregress.reports.smooths import edf_of

@@ -13,7 +13,6 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +20,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import RunFolderError, TFRegressWarning
+from tfregress.process.caching import cached_property
 from tfregress.process.drafts import draft_in, write_whole
 from tfregress.rows.runtime import Arrays, Journal, Team, unpack
 

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix, Rows, without_zeros
 from tfregress.rows.runtime import Accelerator, Arrays, Runtime
@@ -194,7 +195,7 @@ class Source:
     def is_sparse(self) -> bool:
         return bool(self.parts) and sparse.issparse(self._empty_numbers)
 
-    @functools.cached_property
+    @cached_property
     def _empty_numbers(self) -> Matrix:
         """An empty slice of the numbers, which has their type, width and sparsity."""
         return self.parts[0](slice(0)).numbers

@@ -21,6 +21,7 @@ import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controlle
 from threadpoolctl import ThreadpoolController
 
 from tfregress.errors import SettingError
+from tfregress.process.caching import cached_property
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -101,7 +102,7 @@ class _Pool:
         self._n_jobs = n_jobs or -1
         self.stack = ExitStack()
 
-    @functools.cached_property
+    @cached_property
     def size(self) -> int:
         return self._n_jobs if self._n_jobs > 0 else max(_available_cores() + 1 + self._n_jobs, 1)
 
@@ -120,7 +121,7 @@ class _Pool:
         finally:  # After an error, no block may outlive the call.
             futures.wait([future for future in pending if not future.cancel()])
 
-    @functools.cached_property
+    @cached_property
     def _executor(self) -> futures.Executor:
         return self.stack.enter_context(futures.ThreadPoolExecutor(self.size, _THREAD_NAME))
 

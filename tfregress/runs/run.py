@@ -1,6 +1,5 @@
 """A finished run, and the files that hold it."""
 
-import functools
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import pandas as pd
 from tfregress.errors import RunFolderError
 from tfregress.families import Family, family_for, family_from_json
 from tfregress.families.logged import Logged
+from tfregress.process.caching import cached_property
 from tfregress.runs.manifest import (
     FORMAT,
     checked_manifest,
@@ -49,7 +49,7 @@ class Run:
     record: Record
     census: Census = field(default_factory=Census)
 
-    @functools.cached_property
+    @cached_property
     def history(self) -> pd.DataFrame:
         return self.steps.to_frame()
 

@@ -1,6 +1,5 @@
 """A copy of the design matrix that coordinate descent can read one column at a time."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Matrix, dense
 from tfregress.solvers.problem import Problem
 from tfregress.terms.matrix import DesignMatrix
@@ -73,7 +73,7 @@ class ByColumns:
         means, squares = self._powers(terms, weight / weight.sum())
         return means - self.centers[terms], np.maximum(squares - means**2, 0)
 
-    @functools.cached_property
+    @cached_property
     def norms(self) -> np.ndarray:
         means, variances = self.moments(np.arange(len(self.centers)), np.ones(self.rows))
         return np.sqrt(self.rows * (variances + means**2))

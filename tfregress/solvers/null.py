@@ -7,6 +7,7 @@ import numpy as np
 
 from tfregress.families import Family
 from tfregress.families.summaries import spread, weighted_mean, weighted_quantile
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.terms.design import Design
@@ -41,7 +42,7 @@ class Null:
     design: Design
     family: Family
 
-    @functools.cached_property
+    @cached_property
     def coef(self) -> np.ndarray:
         design, family = self.design, self.family
         coef = np.zeros((design.basis.size, family.outputs))
@@ -53,11 +54,11 @@ class Null:
             coef[0] = best_constant(family, rows, design.target_mean, has_offset)
         return coef
 
-    @functools.cached_property
+    @cached_property
     def loss(self) -> float:
         return weighted_mean(self._rows, self.family.numpy_loss)
 
-    @functools.cached_property
+    @cached_property
     def curvature(self) -> np.ndarray:
         """A typical curvature of the loss in each output."""
         family, mean = self.family, self.design.target_mean
@@ -65,7 +66,7 @@ class Null:
             return family.curvature(mean[:1], family.eta(family.start(mean)[None])).ravel()
         return np.array([self._steepness / self.distance])
 
-    @functools.cached_property
+    @cached_property
     def distance(self) -> float:
         """How far a typical row's `eta` is from its best value. Outliers do not change it."""
         if self.family.link != "identity":
@@ -77,7 +78,7 @@ class Null:
         """A scale of the loss: slope times distance. Outliers and constants do not change it."""
         return self._steepness * self.distance
 
-    @functools.cached_property
+    @cached_property
     def _steepness(self) -> float:
         return weighted_mean(self._rows, lambda y, eta: np.abs(self.family.slope(y, eta))) or 1.0
 

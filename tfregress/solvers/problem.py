@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tfregress.families import Family
+from tfregress.process.caching import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
@@ -67,11 +68,11 @@ class Problem:
         damping = float(not family.strictly_convex)
         return cls(design, family, penalty, unit, free, standardized, Null(design, family), damping)
 
-    @functools.cached_property
+    @cached_property
     def l1(self) -> np.ndarray:
         return self.penalty.l1 * self.unit
 
-    @functools.cached_property
+    @cached_property
     def l2(self) -> np.ndarray:
         """`[terms, 1]`. The objective has `l2 / 2 * coef²`."""
         ridge, basis = self.penalty.l2 * self.unit**2, self.design.basis

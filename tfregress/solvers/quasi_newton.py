@@ -4,11 +4,11 @@ On a small problem that is the whole Hessian at every step, which is Newton's me
 """
 
 import enum
-import functools
 from dataclasses import replace
 
 import numpy as np
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.runtime import Journal
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
@@ -207,6 +207,6 @@ class _QuasiNewton:
         share = rows / (design.rows if sample is design.source else drawn)
         return ByGroups(problem, coef, groups, sample, share)
 
-    @functools.cached_property
+    @cached_property
     def _by_rows(self) -> ByRows:
         return ByRows(self.problem)

@@ -11,7 +11,6 @@ Each `Sⱼ` is diagonal, so the traces follow from each coefficient's effective 
 """
 
 import abc
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.threads import threads_to_factor
 from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
 
@@ -108,7 +108,7 @@ class QuadraticModel(abc.ABC):
     def _gradient_at(self, coef: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         return self.gradient + self.times(coef - self.coef) + ridge * coef
 
-    @functools.cached_property
+    @cached_property
     def _scaled(self) -> list[np.ndarray]:
         """Each block in float32, with ones on its diagonal."""
         blocks = []

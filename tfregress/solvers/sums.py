@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Rows
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
@@ -55,11 +56,11 @@ class Split:
     basis: Basis
     without: int | None = None
 
-    @functools.cached_property
+    @cached_property
     def numeric(self) -> np.ndarray:
         return np.flatnonzero(~self.basis.is_level & ~self.basis.is_smooth)
 
-    @functools.cached_property
+    @cached_property
     def positions(self) -> np.ndarray:
         """Each column's position among the coefficients."""
         spans = [self.basis.levels[which].span for which in self._categories]

@@ -4,7 +4,6 @@ An axis puts rows into bins, to count them, and gives a grid of values at which 
 """
 
 import calendar
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from tfregress.process.caching import cached_property
 from tfregress.tables.columns import shown_level
 
 _BINS = 40
@@ -63,7 +63,7 @@ class Line:
     coarse: bool = False
     rounded: bool = False
 
-    @functools.cached_property
+    @cached_property
     def edges(self) -> np.ndarray:
         """Every bin of whole numbers has as many of them, so that the histogram is no comb."""
         low, high, whole = self.extent
@@ -84,7 +84,7 @@ class Line:
             bins[np.isnan(values) if math.isnan(value) else values == value] = at
         return bins
 
-    @functools.cached_property
+    @cached_property
     def grid(self) -> np.ndarray:
         low, high, _ = self.extent
         if self.coarse:
@@ -119,7 +119,7 @@ class Cycle:
     cycle: str
     whole_days: bool
 
-    @functools.cached_property
+    @cached_property
     def edges(self) -> np.ndarray:
         start, days, bins, _ = _CYCLES[self.cycle]
         if self.by_weekday:
@@ -139,7 +139,7 @@ class Cycle:
         bins = np.searchsorted(self.edges[1:-1], first + (values - first) % (last - first), "right")
         return np.where(np.isnan(values), -1, bins)
 
-    @functools.cached_property
+    @cached_property
     def grid(self) -> np.ndarray:
         if self.by_weekday:
             return self.edges[:-1] + 0.5

@@ -1,8 +1,8 @@
 """What a run keeps of its rows: where they lie, and how well the model fits them."""
 
-import functools
 from typing import Any, Self
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.sample import ROWS, sample
 from tfregress.rows.source import Source
@@ -40,16 +40,16 @@ class Census:
         census._rows = dict.fromkeys(["histograms", "checks"], sample(source, min(rows, ROWS)))
         return census
 
-    @functools.cached_property
+    @cached_property
     def histograms(self) -> Histograms:
         counted = Histograms.of(self._predictor, self._rows["histograms"])
-        del self._rows["histograms"]
+        self._rows.pop("histograms", None)
         return counted
 
-    @functools.cached_property
+    @cached_property
     def checks(self) -> Checks:
         checked = Checks.of(self._predictor, self._estimates, self._rows["checks"])
-        del self._rows["checks"]
+        self._rows.pop("checks", None)
         return checked
 
     def __getstate__(self) -> dict[str, Any]:

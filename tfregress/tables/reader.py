@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pandas.api.internals import create_dataframe_from_blocks
 
 from tfregress.errors import DataError
+from tfregress.process.caching import cached_property
 from tfregress.tables import dates, numbers
 from tfregress.tables.cells import NULL_TEXT, CellError, count, is_text, matches, refuse, values
 from tfregress.tables.columns import Column, Kind, code_values, days

@@ -1,6 +1,5 @@
 """What a model takes and what it predicts."""
 
-import functools
 import keyword
 import math
 import re
@@ -12,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
+from tfregress.process.caching import cached_property
 from tfregress.tables.columns import Column, Kind, loose
 
 #: The two ways in which rows may be clustered.
@@ -64,11 +64,11 @@ class Schema:
         columns = tuple(Column(f"x{i + 1}", Kind.NUMBER) for i in range(width))
         return cls(columns, named=False, **fields)
 
-    @functools.cached_property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    @functools.cached_property
+    @cached_property
     def offset_columns(self) -> tuple[Column, ...]:
         names = self.exposure, self.offset
         return tuple(Column(name, Kind.NUMBER) for name in names if name is not None)
@@ -77,17 +77,17 @@ class Schema:
     def cluster_names(self) -> list[str]:
         return [name for name in (self.cluster, self.second_cluster) if name is not None]
 
-    @functools.cached_property
+    @cached_property
     def inputs(self) -> tuple[Column, ...]:
         """The columns that a prediction needs: the features, and any exposure and offset."""
         return *self.columns, *self.offset_columns
 
-    @functools.cached_property
+    @cached_property
     def number_names(self) -> list[str]:
         """The columns that reach the model as numbers, dates among them."""
         return [column.name for column in self.columns if column.kind != Kind.CATEGORY]
 
-    @functools.cached_property
+    @cached_property
     def level_codes(self) -> dict[str, dict[str, int]]:
         return {
             name: {level: code for code, level in enumerate(levels)}
@@ -122,7 +122,7 @@ class Schema:
         second = np.greater_equal if self.positive_is_first else np.greater
         return second(eta[:, 0], self.boundary).astype(np.intp)
 
-    @functools.cached_property
+    @cached_property
     def input_names(self) -> dict[str, str]:
         """Map each column to its input in a SavedModel, which allows only ASCII identifiers."""
         spelled = {c.name: _identifier(c.name, i + 1) for i, c in enumerate(self.inputs)}

@@ -1,6 +1,5 @@
 """A fitted model as plain arrays. It predicts without TensorFlow."""
 
-import functools
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from scipy import special
 
 from tfregress.errors import DataError, RowError, TFRegressWarning, listing
 from tfregress.families import Family, family_for
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.source import Source
@@ -69,7 +69,7 @@ class Predictor:
     def term_names(self) -> list[str]:
         return primed(["intercept", *self.basis.names(self.schema)])
 
-    @functools.cached_property
+    @cached_property
     def unused(self) -> frozenset[str]:
         """The columns that no term reads, such as those that `auto` left out."""
         return frozenset(self.schema.names).difference(self.basis.columns)
@@ -115,7 +115,7 @@ class Predictor:
                 eta[codes < 0] += levels.shares @ self.coef[levels.span]
         return eta
 
-    @functools.cached_property
+    @cached_property
     def _bases(self) -> list[Basis]:
         """Looking for gaps costs as much as a plain product, in which any gap shows as NaN."""
         return [replace(self.basis, complete=True)] * self.basis.is_plain + [self.basis]

@@ -1,6 +1,5 @@
 """The range of each numeric column in training, and the new values that lie far outside it."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -8,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tfregress.errors import listing
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
@@ -93,7 +93,7 @@ class Ranges:
                 found[name] = Outside(int(wild.sum()), float(cells[wild.argmax()]))
         return found
 
-    @functools.cached_property
+    @cached_property
     def _fences(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """A value is far outside below `low`, above `high`, and between `floor` and `small`.
 

@@ -1,11 +1,11 @@
 """What the search knows of each column, and how it writes that column's terms."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.tables.columns import Kind
 from tfregress.tables.schema import Schema
@@ -34,7 +34,7 @@ class Feature:
     cells: np.ndarray
     weight: np.ndarray
 
-    @functools.cached_property
+    @cached_property
     def tally(self) -> Tally:
         return Tally.of(self.cells.astype(np.float64), self.weight, len(self.cells) + 1)
 
@@ -46,11 +46,11 @@ class Feature:
     def is_curve(self) -> bool:
         return self.kind != Kind.CATEGORY and self.distinct > 2
 
-    @functools.cached_property
+    @cached_property
     def is_missing(self) -> np.ndarray:
         return np.isnan(self.cells)
 
-    @functools.cached_property
+    @cached_property
     def ranks(self) -> np.ndarray:
         """Number each row by its value. A missing one counts as the mean, as it does in a fit."""
         values, weights = self.tally[:2]
@@ -62,7 +62,7 @@ class Feature:
         """How many of its bins are in use."""
         return min(self.distinct, BINS)
 
-    @functools.cached_property
+    @cached_property
     def bins(self) -> np.ndarray:
         """A number's bins hold equal shares. The rarest levels of a category share the last."""
         weights = self.tally.weights

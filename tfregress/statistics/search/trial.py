@@ -1,6 +1,5 @@
 """One fit of the search's sample."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +8,7 @@ import numpy as np
 
 from tfregress.families import Family, Poisson
 from tfregress.families.logged import log_targets
+from tfregress.process.caching import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers.penalty import Penalty
@@ -57,12 +57,12 @@ class Trial:
         posed = Problem.of(design, family, Penalty(1 / count), standardized=True)
         return cls(rows, count, left, *solve_smoothed(posed, count, tolerance=1e-4))
 
-    @functools.cached_property
+    @cached_property
     def eta(self) -> np.ndarray:
         basis, coef = self.problem.design.basis, self.result.coef
         return np.concatenate(self.problem.design.source.gather(lambda b: basis.eta(b, coef)))
 
-    @functools.cached_property
+    @cached_property
     def residuals(self) -> WorkingResiduals:
         rows = self.problem.design.source.take(slice(None))
         return WorkingResiduals.of(self.problem, self.result, rows, self.eta, self.count)
@@ -109,6 +109,6 @@ class Trial:
         wald = coef @ np.linalg.solve(root @ root.T, coef) / self.result.noise
         return float(wald - 2 * self.result.edf[chosen].sum())
 
-    @functools.cached_property
+    @cached_property
     def _spans(self) -> dict[str, slice]:
         return self.problem.design.basis.parts

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.losses.loss import squeeze_or_expand_to_same_rank
+from keras.src.losses.loss import scale_loss_for_distribution, squeeze_or_expand_to_same_rank
 from keras.src.losses.losses import LossFunctionWrapper
 from keras.src.trainers.data_adapters import array_slicing, get_data_adapter
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
@@ -20,6 +20,7 @@ __all__ = [
     "get_data_adapter",
     "is_default",
     "model_supports_jit",
+    "scale_loss_for_distribution",
     "squeeze_or_expand_to_same_rank",
     "train_validation_split",
 ]

@@ -20,6 +20,7 @@ from tfregress.families import Family
 from tfregress.model import LinearModel
 from tfregress.solvers.penalty import Penalty
 from tfregress.training.compiled import Compiled
+from tfregress.training.internals import scale_loss_for_distribution
 from tfregress.training.optimizers import ProximalSGD, as_optimizer
 from tfregress.training.settings import GradientDescent
 from tfregress.training.snapshots import read, write
@@ -63,7 +64,7 @@ class Penalised(keras.Model):
                 value += self.l2 / 2 * tf.reduce_sum(tf.square(kernel))
             if penalty.l1:  # `ProximalSGD` applies this part.
                 value += tf.stop_gradient(self.l1 * tf.reduce_sum(tf.abs(kernel)))
-        return tf.nn.scale_regularization_loss(value)  # Keras wants each device's share.
+        return scale_loss_for_distribution(value)  # Keras wants each device's share.
 
 
 def linear_step(

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tfregress.training.batching import Batch, rows_in
+from tfregress.training.internals import scale_loss_for_distribution
 from tfregress.training.records import Logs, Names, as_row
 
 #: Takes a device's rows and the factor for their loss. Returns its values and Keras's logs.
@@ -56,7 +57,8 @@ class Replicas:
 
     def share(self, rows: tf.Tensor) -> Any:
         """Return the factor that corrects Keras's equal weight for each device's mean loss."""
-        return self.count * rows / tf.distribute.get_replica_context().all_reduce("SUM", rows)
+        equal = scale_loss_for_distribution(tf.ones([], tf.float64))  # It is rounded to float32.
+        return rows / tf.distribute.get_replica_context().all_reduce("SUM", rows) / equal
 
 
 class KerasReplicas(Replicas):

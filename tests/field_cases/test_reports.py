@@ -218,9 +218,11 @@ def test_a_cut_name_is_one_short_line(name, most):
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(ROOT.glob("saved_models/*/1")), ids=lambda p: p.parent.name
+    "folder",
+    sorted([*ROOT.glob("saved_models/*/1"), *ROOT.glob("tests/export/format_1_lessons/*/1")]),
+    ids=lambda path: "/".join(path.parts[-3:-1]),
 )
-def test_folders_of_format_1_are_shown(command, folder):
+def test_the_committed_lessons_are_shown(command, folder):
     report, record = command("show", folder).out, json.loads((folder / "run.json").read_bytes())
     assert widest(report.rpartition("Model:")[0]) <= 100
     assert f"loss {record['metrics']['loss']:.6g}" in report

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.polynomial import Polynomial
 from sklearn.linear_model import LinearRegression
 
-from tests.estimators.test_certified import SETS, digits, read_nist
+from tests.solvers.test_certified import SETS, digits, read_nist
 from tfregress import LinearRegressor
 
 from .harness import DATA, Row

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfregress.lessons.recipe import title_of
-from tfregress.process.flags import configure_tensorflow
+from tfregress.process.startup import configure_tensorflow
 
 configure_tensorflow()  # `python -m experiments.NAME` comes here before its own imports.
 

@@ -21,7 +21,7 @@ from tfregress.experiments.kit import chips, figures
 import tfregress
 from tfregress.layers import Affine, ElasticNet, Polynomial, Standardize
 from tfregress.lessons import Options, Result, lesson
-from tfregress.training.run import TrainingRun
+from tfregress.training.training_run import TrainingRun
 
 ALPHA = 0.03
 

@@ -4,8 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from tfregress.estimators.fitting import fit_run
-from tfregress.estimators.validation import Grouping
+from tfregress.fitting.fit import fit_run
+from tfregress.fitting.validation import Grouping
 from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
 

@@ -7,7 +7,7 @@ import pytest
 
 import tfregress
 from tfregress.runs.network import Network
-from tfregress.training.run import TrainingRun
+from tfregress.training.training_run import TrainingRun
 
 
 def own_methods(kind):

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from tfregress.reports.plots import plot_runs
     from tfregress.training.batches import batches
     from tfregress.training.fit import fit
+    from tfregress.training.gradient_descent import GradientDescent
     from tfregress.training.optimizers import InverseScaling
-    from tfregress.training.settings import GradientDescent
     from tfregress.training.train import train
 
 __all__ = [
@@ -41,7 +41,7 @@ __all__ = [
 
 # Importing TensorFlow takes seconds, so these names load when they are first used.
 _HOMES = {
-    "GradientDescent": "training.settings",
+    "GradientDescent": "training.gradient_descent",
     "InverseScaling": "training.optimizers",
     "LinearClassifier": "estimators.classifier",
     "LinearModel": "model",

@@ -14,7 +14,7 @@ from .data import Data
 
 if TYPE_CHECKING:
     from tfregress.lessons.optimum import Optimum
-    from tfregress.training.run import TrainingRun
+    from tfregress.training.training_run import TrainingRun
 
 #: Takes `[rows, columns]` and gives each row's output, as a Keras model does.
 Model: TypeAlias = Callable[[np.ndarray], Any]

@@ -15,14 +15,16 @@ from tensorflow.python.framework import kernels, op_callbacks
 from tests.accelerator.test_equal_to_numpy import TARGETS, table
 from tests.processes import python
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressWarning
-from tfregress.accelerator import choice, matrix, rows
-from tfregress.accelerator.choice import Work
+from tfregress.accelerator import device_matrix as matrix
+from tfregress.accelerator import gpu_choice as choice
+from tfregress.accelerator import rows
 from tfregress.accelerator.device import Device
+from tfregress.accelerator.gpu_choice import FitWork
 from tfregress.errors import SettingError
 from tfregress.families.binomial import Binomial
 from tfregress.families.gaussian import Gaussian
 from tfregress.families.multinomial import Multinomial
-from tfregress.terms.matrix import DesignMatrix
+from tfregress.linalg.design_matrix import DesignMatrix
 
 pytestmark = pytest.mark.filterwarnings("ignore:Missing numbers")
 without_a_gpu = pytest.mark.skipif(bool(tf.config.list_physical_devices("GPU")), reason="a GPU")
@@ -51,7 +53,7 @@ def test_an_unknown_device_is_an_error(data, device):
 
 def test_the_command_passes_its_device_on(command, tmp_path, monkeypatch):
     asked = []
-    monkeypatch.setattr("tfregress.estimators.acceleration.may_use_a_device", asked.append)
+    monkeypatch.setattr("tfregress.fitting.fit.may_use_a_device", asked.append)
     monkeypatch.setattr(tf.config, "set_visible_devices", lambda *_: None)
     (tmp_path / "rows.csv").write_text("x,y\n1,2.5\n2,4.1\n3,6.2\n4,7.7\n")
     command("fit", "rows.csv", "--device", "cpu")
@@ -76,18 +78,18 @@ def test_a_run_folder_names_no_device(data):
     ],
 )
 def test_only_large_fits_repay_the_copy_and_the_import(family, rows, columns, cores, warm, cold):
-    saved = Work(family, rows, columns, columns + 1, 0, columns + 1).gpu_saves(cores)
+    saved = FitWork(family, rows, columns, columns + 1, 0, columns + 1).gpu_saves(cores)
     assert (saved > 0, saved > choice._IMPORT) == (warm, cold)
 
 
 def test_many_levels_stay_on_the_cpu():
-    assert Work(Binomial(), 10**6, 8, 9, 3, 3000).gpu_saves(2) < 0
+    assert FitWork(Binomial(), 10**6, 8, 9, 3, 3000).gpu_saves(2) < 0
 
 
 def test_auto_does_not_import_tensorflow_for_a_fit_that_would_not_repay_it():
     script = """
         import sys, numpy as np, tfregress
-        from tfregress.accelerator import choice
+        from tfregress.accelerator import gpu_choice as choice
         choice._has_cuda_driver = lambda: True
         choice.Work.gpu_saves = lambda self, cores: 1e9
         X = np.random.default_rng(0).normal(size=(500, 3))
@@ -102,7 +104,7 @@ def test_auto_does_not_import_tensorflow_for_a_fit_that_would_not_repay_it():
 def _worth_a_gpu(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(choice, "_has_cuda_driver", lambda: True)
-    monkeypatch.setattr(Work, "gpu_saves", lambda self, cores: 1e9)
+    monkeypatch.setattr(FitWork, "gpu_saves", lambda self, cores: 1e9)
 
 
 @without_a_gpu

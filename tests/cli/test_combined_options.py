@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 from tfregress import load
-from tfregress.estimators import fitting
+from tfregress.fitting import fit as fitting
 
 
 @pytest.fixture

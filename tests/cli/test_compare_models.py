@@ -9,14 +9,14 @@ import pytest
 from scipy import stats
 
 from tfregress import LinearClassifier, LinearRegressor
+from tfregress.diagnostics.paired import RowScores, paired_difference
 from tfregress.rows.source import Source
-from tfregress.statistics.paired import RowScores, paired_difference
 
 
 @pytest.fixture
 def table(command, rng, monkeypatch):
     monkeypatch.setattr("tfregress.export.writer.write_saved_model", lambda *_: None)
-    monkeypatch.setattr("tfregress.statistics.paired._READ_BYTES", 800)
+    monkeypatch.setattr("tfregress.diagnostics.paired._READ_BYTES", 800)
     frame = pd.DataFrame({"a": rng.normal(size=600), "b": rng.normal(size=600)})
     frame["years"] = rng.uniform(1, 2, 600)
     frame["count"] = rng.poisson(frame.years * np.exp(0.5 * frame.a + 0.3 * frame.b))

@@ -14,9 +14,9 @@ from sklearn.metrics import d2_pinball_score, d2_tweedie_score, log_loss, r2_sco
 from sklearn.model_selection import GridSearchCV
 
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
+from tfregress.diagnostics.checks import means_by_tenth
 from tfregress.families import Family
 from tfregress.reports import plots
-from tfregress.statistics.checks import means_by_tenth
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from tests.loop.models import numpy_descent
+from tests.training.models import numpy_descent
 from tfregress import batches
 
 assert_close = functools.partial(assert_allclose, rtol=1e-6, atol=1e-8)

@@ -12,10 +12,10 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.teams import coef_on_workers
 from tfregress import GradientDescent, LinearRegressor, load
+from tfregress.diagnostics.scores import baseline_scores, score
 from tfregress.rows.source import Source
+from tfregress.solvers.design import Design
 from tfregress.solvers.null import Null
-from tfregress.statistics.scores import baseline_scores, score
-from tfregress.terms.design import Design
 
 FAMILIES = ["poisson", "gamma", "tweedie:1.5", "negative-binomial", "huber", "quantile:0.8"]
 each_family = pytest.mark.parametrize("family", FAMILIES)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tfregress import LinearRegressor
 from tfregress.errors import SeparationError
 from tfregress.families import as_family
-from tfregress.terms.matmul import column_products
-from tfregress.terms.matrix import indicators
+from tfregress.linalg.design_matrix import indicators
+from tfregress.linalg.matmul import column_products
 
 
 @pytest.mark.parametrize("lowest", [0, -1])

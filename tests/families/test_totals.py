@@ -9,7 +9,7 @@ from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import d2_tweedie_score
 
 from tfregress import LinearRegressor
-from tfregress.statistics.estimates import Estimates
+from tfregress.inference.estimates import Estimates
 
 FAMILIES = pytest.mark.parametrize(("family", "power"), [("tweedie:1.5", 1.5), ("gamma", 2)])
 

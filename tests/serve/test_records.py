@@ -13,10 +13,10 @@ from numpy.testing import assert_allclose
 from starlette.exceptions import HTTPException
 
 from tfregress.errors import DataError
-from tfregress.runs.run import read_run
+from tfregress.runs.model import read_run
 from tfregress.serve.budget import Budget
 from tfregress.serve.metrics import Metrics
-from tfregress.serve.reader import RecordReader
+from tfregress.serve.record_reader import RecordReader
 from tfregress.serve.records import answer_records
 
 ROW = {"area": 80, "built": "2001-02-03", "town": "Ayr"}

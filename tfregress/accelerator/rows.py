@@ -7,17 +7,17 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tfregress.accelerator.device import Device, on_device
-from tfregress.accelerator.matrix import DeviceMatrix, by_block
+from tfregress.accelerator.device_matrix import DeviceMatrix, by_block
 from tfregress.accelerator.trial import DIFFERS, moments_agree, passes_agree, sampled
 from tfregress.families import Family
-from tfregress.process.caching import cached_property
+from tfregress.linalg.scaling import Moments
+from tfregress.process.forks import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Accelerator, Arrays
 from tfregress.rows.source import Source
+from tfregress.solvers.design import Design
 from tfregress.terms.basis import Basis
-from tfregress.terms.design import Design
-from tfregress.terms.scaling import Moments
 from tfregress.terms.term import Term
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.accelerator.device import Device
-from tfregress.accelerator.matrix import DeviceMatrix
+from tfregress.accelerator.device_matrix import DeviceMatrix
 from tfregress.families import Family
+from tfregress.linalg.scaling import Moments
 from tfregress.rows.block import Block, dense
 from tfregress.rows.source import Source
+from tfregress.solvers.design import Design
 from tfregress.terms.basis import Basis
-from tfregress.terms.design import Design
-from tfregress.terms.scaling import Moments
 
 DIFFERS = "failed (its sums over a sample of the rows differ from the CPU's)"
 

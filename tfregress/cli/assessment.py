@@ -7,17 +7,17 @@ import pandas as pd
 
 from tfregress.cli.holdout import HoldOut, Split
 from tfregress.cli.keras_trial import with_keras
+from tfregress.diagnostics.checks import Checks
+from tfregress.diagnostics.scores import Scores, baseline_scores, score, target_means
 from tfregress.errors import DataError, SeparationError
-from tfregress.estimators.fitting import fit_run
-from tfregress.estimators.settings import Settings
-from tfregress.estimators.validation import Grouping
+from tfregress.fitting.fit import fit_run
+from tfregress.fitting.spec import Spec
+from tfregress.fitting.validation import Grouping
 from tfregress.reports.concerns import concerns
 from tfregress.reports.effects import Effects
 from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
-from tfregress.runs.run import Run
-from tfregress.statistics.checks import Checks
-from tfregress.statistics.scores import Scores, baseline_scores, score, target_means
+from tfregress.runs.model import Model
 
 _FEWEST_HELD = 4
 # The report's checks are of the held-out rows in a sample of all rows, which fills so many cells.
@@ -37,8 +37,8 @@ class Assessment:
 
 
 def assess(
-    settings: Settings,
-    run: Run,
+    settings: Spec,
+    run: Model,
     source: Source,
     holdout: HoldOut,
     groups: np.ndarray | None,
@@ -75,7 +75,7 @@ def assess(
 
 
 def _split(
-    run: Run, source: Source, holdout: HoldOut, groups: np.ndarray | None
+    run: Model, source: Source, holdout: HoldOut, groups: np.ndarray | None
 ) -> tuple[Split, int]:
     split = holdout.split(source, run.predictor.schema, run.record.seed, groups)
     if (count := split.held.count_rows()) < _FEWEST_HELD:
@@ -85,7 +85,7 @@ def _split(
     return split, count
 
 
-def _refit(settings: Settings, run: Run, rows: Source, grouping: Grouping) -> tuple[Settings, Run]:
+def _refit(settings: Spec, run: Model, rows: Source, grouping: Grouping) -> tuple[Spec, Model]:
     """Fit a run's model to some of its rows. Return too the settings that this took."""
     schema = run.predictor.schema
     try:

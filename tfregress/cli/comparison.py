@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from tfregress.cli.scored import Scored
+from tfregress.diagnostics.paired import LEVEL, RowScores, paired_difference
+from tfregress.diagnostics.scores import NAMES, baseline_name, main_score, score, target_means
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import family_for
 from tfregress.families.saved import Saved
+from tfregress.prediction.predictor import Predictor
 from tfregress.reports import text
 from tfregress.reports.report import score_table
 from tfregress.rows.source import Source
 from tfregress.solvers.null import best_constant
-from tfregress.statistics.paired import LEVEL, RowScores, paired_difference
-from tfregress.statistics.scores import NAMES, baseline_name, main_score, score, target_means
 from tfregress.tables.columns import loose
 from tfregress.terms.basis import primed
-from tfregress.terms.predictor import Predictor
 
 
 def check_comparable(names: Sequence[str], predictors: Sequence[Predictor]) -> None:

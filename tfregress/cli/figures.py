@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tfregress.cli.assessment import Assessment
-from tfregress.estimators.fitting import Fit
 from tfregress.families.logged import Logged
+from tfregress.fitting.fit import Fit
+from tfregress.prediction.predictor import Predictor
 from tfregress.reports import plots
 from tfregress.reports.effects import Effects
 from tfregress.reports.html.page import Page
@@ -13,7 +14,6 @@ from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.tables.columns import Kind
-from tfregress.terms.predictor import Predictor
 
 _MOST_BARS = 20
 _PLOTTED_ROWS = 2000

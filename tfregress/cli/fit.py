@@ -11,8 +11,8 @@ from typer import Argument, Option
 
 from tfregress.cli.options import Json, reads_files
 from tfregress.errors import SettingError
-from tfregress.process.devices import Device
-from tfregress.process.imports import uncollected
+from tfregress.process.devices import DeviceOption
+from tfregress.process.startup import uncollected
 
 if TYPE_CHECKING:
     from tfregress.tables import ReadOptions
@@ -98,7 +98,7 @@ def fit(
     compare: Annotated[bool, Option("--compare", help="Train with Keras fit too.")] = False,
     json: Json = False,
     data_memory: Annotated[str | None, Option(help="Such as 256MB. Default: half of free.")] = None,
-    device: Annotated[Device, Option(help="Where the fit runs.")] = Device.AUTO,
+    device: Annotated[DeviceOption, Option(help="Where the fit runs.")] = DeviceOption.AUTO,
     jobs: Annotated[int | None, Option(min=1, help="Threads. Default: one a core.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
     checkpoint_every: Annotated[float, Option(min=0, help="In seconds.")] = 10.0,
@@ -109,9 +109,9 @@ def fit(
         from tfregress.cli.holdout import HoldOut
         from tfregress.cli.training import Job, train
         from tfregress.cli.training_files import TrainingFiles
+        from tfregress.formula.formula import AUTO, Formula
+        from tfregress.rows.schema import CLUSTER_ROLES
         from tfregress.rows.threads import using_cores
-        from tfregress.tables.schema import CLUSTER_ROLES
-        from tfregress.terms.formula import AUTO, Formula
 
     settings = {
         "degree": degree,

@@ -14,11 +14,11 @@ from tfregress.errors import DataError, SettingError
 from tfregress.rows.block import Block
 from tfregress.rows.clusters import Clusters
 from tfregress.rows.periods import first_in_order, period_starts
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.rows.splits import hold_out, hold_out_groups, period_numbers
 from tfregress.tables import Column, Kind
 from tfregress.tables.columns import days
-from tfregress.tables.schema import Schema
 
 
 class Split(NamedTuple):

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfregress.estimators.fitting import answering_family
-from tfregress.estimators.settings import Settings
+from tfregress.diagnostics.scores import score
 from tfregress.families.logged import log_targets
+from tfregress.fitting.fit import answering_family
+from tfregress.fitting.spec import Spec
+from tfregress.prediction.predictor import Predictor
 from tfregress.rows.source import Source
-from tfregress.runs.run import Run
-from tfregress.statistics.scores import score
-from tfregress.terms.predictor import Predictor
-from tfregress.training.settings import GradientDescent
+from tfregress.runs.model import Model
+from tfregress.training.gradient_descent import GradientDescent
 
 
 def with_keras(
-    settings: Settings, judged: Run, train: Source, scored: Source, shares: list[float] | None
+    settings: Spec, judged: Model, train: Source, scored: Source, shares: list[float] | None
 ) -> tuple[dict[str, Any], pd.Series]:
     """Train the same layers and penalty in `fit`, by the user's descent or at a stable rate."""
-    from tfregress.estimators.descent import Descent
+    from tfregress.fitting.descent import Descent
     from tfregress.training.comparison import keras_fit
     from tfregress.training.diagnosis import BATCHES_FOR_A_RATE, stable_rate
     from tfregress.training.linear import linear_step

@@ -11,15 +11,15 @@ from tfregress.cli.new_rows import rows_of
 from tfregress.errors import DataError, RunFolderError, SettingError, listing
 from tfregress.rows.ingest import Chunk
 from tfregress.runs.manifest import holds_network
+from tfregress.runs.model import Model, read_run
 from tfregress.runs.network import Network
 from tfregress.runs.network_table import NO_COLUMNS, Arrays, NetworkTable
-from tfregress.runs.run import Run, read_run
 from tfregress.runs.spreadsheet import header, to_csv
 from tfregress.runs.versions import locate
 from tfregress.tables import Column, Table
 
 
-def open_model(path: Path) -> Run | Network:
+def open_model(path: Path) -> Model | Network:
     folder = locate(path)
     return Network(folder) if holds_network(folder) else read_run(folder)
 

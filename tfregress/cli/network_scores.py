@@ -5,14 +5,14 @@ from scipy import special
 
 from tfregress.cli.network_rows import columns_of, outputs_for
 from tfregress.errors import DataError, RowError, SettingError, listing
+from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
 from tfregress.rows.ingest import Chunk
+from tfregress.rows.schema import Schema
 from tfregress.runs.network import Network
 from tfregress.tables import Table
-from tfregress.tables.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.number import Number
-from tfregress.terms.predictor import Predictor
 
 # Keras's losses, in lower case and without underscores.
 _OF_NUMBERS = {

@@ -10,18 +10,18 @@ import pandas as pd
 
 from tfregress.errors import DataError
 from tfregress.rows.ingest import Chunk
-from tfregress.runs.run import Run
+from tfregress.rows.schema import Schema
+from tfregress.runs.model import Model
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
-from tfregress.tables.schema import Schema
 from tfregress.tables.spelling import Spelling
 
 
-def table_for(run: Run, path: Path, reading: ReadOptions) -> Table:
+def table_for(run: Model, path: Path, reading: ReadOptions) -> Table:
     """Open a file, with the model's codes for a missing value."""
     return open_table([path], replace(reading, missing=run.predictor.schema.missing))
 
 
-def rows_for(run: Run, table: Table, target: Column | None = None) -> Iterator[tuple[Chunk, int]]:
+def rows_for(run: Model, table: Table, target: Column | None = None) -> Iterator[tuple[Chunk, int]]:
     """Yield the model's inputs under their own names, with any target that is asked for.
 
     Beside each chunk is the number of rows that it leaves out because they have no target.

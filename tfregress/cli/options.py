@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Model = Annotated[Path, Argument(help="A model's folder, or one version of it.")]
+ModelArgument = Annotated[Path, Argument(help="A model's folder, or one version of it.")]
 Json = Annotated[bool, Option("--json", help="Print JSON alone.")]
 
 _READING = {

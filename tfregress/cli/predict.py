@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tfregress.cli.options import Model, reads_files
+from tfregress.cli.options import ModelArgument, reads_files
 from tfregress.errors import SettingError
 from tfregress.process.drafts import write_whole
 from tfregress.reports.terminal import warn
 
 if TYPE_CHECKING:
-    from tfregress.runs.run import Run
+    from tfregress.runs.model import ModelArgument
     from tfregress.tables import ReadOptions
 
 
 @reads_files
 def predict(
-    model: Model,
+    model: ModelArgument,
     file: Annotated[Path, Argument(help="The rows to predict.")],
     reading: "ReadOptions",
     out: Annotated[Path | None, Option(help="A CSV file. Default: standard output.")] = None,
@@ -59,7 +59,7 @@ def predict(
 
 
 def _linear_csv(
-    run: "Run",
+    run: "ModelArgument",
     file: Path,
     reading: "ReadOptions",
     interval: float | None,
@@ -71,15 +71,15 @@ def _linear_csv(
 
     from tfregress.cli.kept import Kept
     from tfregress.cli.new_rows import rows_for, table_for
+    from tfregress.inference.intervals import check_intervals, prediction_interval
+    from tfregress.prediction.explanation import Explanation
+    from tfregress.prediction.predictor import filled_notice, probabilities
+    from tfregress.prediction.ranges import Outside
     from tfregress.rows import sizes
     from tfregress.rows.block import Block
     from tfregress.rows.source import Source
     from tfregress.runs.spreadsheet import header, to_csv
-    from tfregress.statistics.intervals import check_intervals, prediction_interval
     from tfregress.terms.basis import primed
-    from tfregress.terms.explanation import Explanation
-    from tfregress.terms.predictor import filled_notice, probabilities
-    from tfregress.terms.ranges import Outside
 
     predictor, names = run.predictor, [f"probability_{c}" for c in run.predictor.schema.labels]
     if interval is not None:

@@ -11,17 +11,17 @@ from tfregress.cli.network_rows import network_rows
 from tfregress.cli.network_scores import linear_predictor, pass_through, target_in
 from tfregress.cli.new_rows import rows_for, table_for
 from tfregress.cli.weighting import Weighting
+from tfregress.diagnostics.scores import Scores, score
 from tfregress.errors import DataError, listing
 from tfregress.families.targets import row_check
+from tfregress.prediction.predictor import Predictor
 from tfregress.rows.cache import Cache
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
+from tfregress.runs.model import Model
 from tfregress.runs.network import Network
-from tfregress.runs.run import Run
-from tfregress.statistics.scores import Scores, score
 from tfregress.tables import Column, Kind, ReadOptions, open_table
 from tfregress.tables.columns import level_name
-from tfregress.terms.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Scored:
 
 
 def scored_model(
-    model: Run | Network, file: Path, reading: ReadOptions, target: str | None
+    model: Model | Network, file: Path, reading: ReadOptions, target: str | None
 ) -> Predictor:
     """Return the model as the scores see it, with the name of its target in a file."""
     if isinstance(model, Network):
@@ -61,7 +61,7 @@ def scored_model(
 
 
 def score_file(
-    model: Run | Network,
+    model: Model | Network,
     predictor: Predictor,
     file: Path,
     reading: ReadOptions,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tfregress.cli.options import Model
+from tfregress.cli.options import ModelArgument
 from tfregress.errors import SettingError
 from tfregress.runs.versions import locate
 
@@ -13,7 +13,7 @@ _EXTRA = ("prometheus_client", "pydantic_core", "starlette", "uvicorn")
 
 
 def serve(
-    model: Model,
+    model: ModelArgument,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8501,
 ) -> None:

@@ -2,16 +2,16 @@
 
 import sys
 
-from tfregress.cli.options import Json, Model
+from tfregress.cli.options import Json, ModelArgument
 from tfregress.runs.versions import locate
 
 
-def show(model: Model, json: Json = False) -> None:
+def show(model: ModelArgument, json: Json = False) -> None:
     """Print a model's report."""
     from tfregress.reports import network_report, report
     from tfregress.runs.manifest import holds_network
+    from tfregress.runs.model import read_run
     from tfregress.runs.network import Network
-    from tfregress.runs.run import read_run
 
     if holds_network(folder := locate(model)):
         text = network_report.report(Network(folder))

@@ -10,10 +10,10 @@ import pandas as pd
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.tables.columns import MAX_CLASSES, loose
 from tfregress.tables.kinds import is_identifier
-from tfregress.tables.schema import Schema
 
 # Up to this many repeated whole numbers may be labels or amounts.
 _FEW_VALUES = 20

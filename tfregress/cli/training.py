@@ -13,11 +13,11 @@ from tfregress.cli.holdout import HoldOut
 from tfregress.cli.show import show
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.errors import RunFolderError, SettingError
-from tfregress.estimators.fitting import Fit, fit_run
-from tfregress.estimators.settings import Settings
-from tfregress.estimators.validation import Grouping
-from tfregress.process.devices import Device
-from tfregress.process.imports import meanwhile, uncollected
+from tfregress.fitting.fit import Fit, fit_run
+from tfregress.fitting.spec import Spec
+from tfregress.fitting.validation import Grouping
+from tfregress.process.devices import DeviceOption
+from tfregress.process.startup import meanwhile, uncollected
 from tfregress.reports.progress import ProgressBar
 from tfregress.reports.report import location, report
 from tfregress.reports.terminal import warn
@@ -27,8 +27,8 @@ from tfregress.rows.runtime import Runtime, in_background
 from tfregress.rows.source import Source
 from tfregress.runs.manifest import sha256
 from tfregress.runs.versions import check_parent
-from tfregress.terms.monomials import Monomials
-from tfregress.training.settings import GradientDescent
+from tfregress.terms.polynomial import Monomials
+from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
 
 # Files of so many bytes take long enough to parse for TensorFlow to be imported meanwhile.
@@ -56,7 +56,7 @@ class Job:
     holdout: HoldOut
     compare: bool
     memory: float | None
-    device: Device
+    device: DeviceOption
     resume: bool
     checkpoint_every: float
     worker_timeout: float
@@ -79,7 +79,7 @@ class Job:
     def starts_tensorflow(self) -> bool:
         """Whether TensorFlow is imported before the fit, and not only for the export."""
         is_large = sum(path.stat().st_size for path in self.files.paths) > _LARGE
-        is_asked = self.descent or self.compare or self.device is Device.GPU
+        is_asked = self.descent or self.compare or self.device is DeviceOption.GPU
         return bool(is_large or is_asked or self.has_workers)
 
 
@@ -156,17 +156,17 @@ def _strategy_scope(job: Job) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def _settings(job: Job, rows: TrainingRows) -> Settings:
+def _settings(job: Job, rows: TrainingRows) -> Spec:
     given: dict[str, Any] = {**job.settings, "device": job.device.value}
     if job.descent:
         given["solver"] = GradientDescent(**job.descent, seed=given["random_state"])
     if rows.schema.classes is not None:
         given.setdefault("alpha", None)
-        return Settings(**given)
+        return Spec(**given)
     for name, option in _CLASSIFIER_OPTIONS.items():
         if name in given:
             raise SettingError(f"{option} is for classification, and this is a regression.")
-    return Settings(**given)
+    return Spec(**given)
 
 
 def _hash(files: TrainingFiles) -> tuple[str, ...]:

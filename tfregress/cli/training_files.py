@@ -13,16 +13,16 @@ from tfregress.cli.task import check_labels, decide_task, lookalikes
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import as_family
 from tfregress.families.targets import row_check
-from tfregress.process.caching import cached_property
+from tfregress.formula.formula import Formula
+from tfregress.process.forks import cached_property
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import Chunk, ingest
 from tfregress.rows.runtime import Runtime
+from tfregress.rows.schema import CLUSTER_ROLES, Schema
 from tfregress.rows.source import Source
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
-from tfregress.tables.schema import CLUSTER_ROLES, Schema
 from tfregress.tables.spelling import Spelling
 from tfregress.tables.table import ARRAY_FORMATS
-from tfregress.terms.formula import Formula
 
 
 @dataclass(frozen=True)

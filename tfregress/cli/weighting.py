@@ -11,11 +11,11 @@ from tfregress.cli.new_rows import rows_of, table_for
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.reports.terminal import warn
 from tfregress.rows.ingest import checked_weights
+from tfregress.rows.schema import Schema
+from tfregress.runs.model import Model
 from tfregress.runs.network import Network
-from tfregress.runs.run import Run
 from tfregress.tables import Column, Kind, ReadOptions, open_table
 from tfregress.tables.columns import loose
-from tfregress.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Weighting:
     """
 
     column: str
-    run: Run | None
+    run: Model | None
 
     @classmethod
     def of(
-        cls, models: Sequence[Run | Network], file: Path, reading: ReadOptions, asked: str | None
+        cls, models: Sequence[Model | Network], file: Path, reading: ReadOptions, asked: str | None
     ) -> Self | None:
         """Take the column that was asked for, or else the one that the models were fitted with."""
-        runs = [one for one in models if isinstance(one, Run) and one.record.data.get("weights")]
+        runs = [one for one in models if isinstance(one, Model) and one.record.data.get("weights")]
         by_column = {run.record.data["weights"]: run for run in runs}
         if asked is not None:
             return cls(asked, by_column.get(asked))
@@ -70,7 +70,7 @@ class Weighting:
         return weights
 
 
-def _has_column(run: Run, column: str, file: Path, reading: ReadOptions) -> bool:
+def _has_column(run: Model, column: str, file: Path, reading: ReadOptions) -> bool:
     """Without names on either side, only a file that is laid out as in training has it."""
     table, trained = table_for(run, file, reading), run.record.data
     if table.has_header and trained["has_header"]:

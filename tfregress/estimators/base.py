@@ -15,23 +15,23 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, estimator_html_repr
 
+from tfregress.diagnostics.importance import column_deviations
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
-from tfregress.estimators.fitting import fit_run
 from tfregress.estimators.inputs import as_pandas, prediction_features
-from tfregress.estimators.settings import Settings
-from tfregress.estimators.validation import Grouping, refuse_positions
+from tfregress.fitting.fit import fit_run
+from tfregress.fitting.spec import Spec
+from tfregress.fitting.validation import Grouping, refuse_positions
+from tfregress.inference.wald import wald_tests
+from tfregress.prediction.explanation import Explanation
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
 from tfregress.rows.threads import using_cores
-from tfregress.runs.run import Run
-from tfregress.statistics.importance import column_deviations
-from tfregress.statistics.selection import CrossValidation
-from tfregress.statistics.wald import wald_tests
-from tfregress.terms.explanation import Explanation
-from tfregress.training.settings import GradientDescent
+from tfregress.runs.model import Model
+from tfregress.selection.cross_validation import CrossValidation
+from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
     from tfregress.model import LinearModel
 
-_SETTINGS = frozenset(field.name for field in fields(Settings))
+_SETTINGS = frozenset(field.name for field in fields(Spec))
 
 
 class NotFittedError(TFRegressError, exceptions.NotFittedError):
@@ -287,9 +287,9 @@ class LinearEstimator(BaseEstimator):
             super().set_params(solver=replace(solver, **inner))
         return self
 
-    def settings(self) -> Settings:
+    def settings(self) -> Spec:
         """Return the arguments that a fit needs, which are all but `n_jobs`."""
-        return Settings(**{name: value for name, value in vars(self).items() if name in _SETTINGS})
+        return Spec(**{name: value for name, value in vars(self).items() if name in _SETTINGS})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -305,7 +305,7 @@ class LinearEstimator(BaseEstimator):
 
         return Page(self.run_).fragment()
 
-    def _fitted(self) -> Run:
+    def _fitted(self) -> Model:
         if not hasattr(self, "run_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.run_
@@ -322,7 +322,7 @@ class LinearEstimator(BaseEstimator):
             return predictor.eta(prediction_features(X, predictor.schema, type(self).__name__))
 
     def _adopt(
-        self, run: Run, validation: CrossValidation | None = None, given: list[str] | None = None
+        self, run: Model, validation: CrossValidation | None = None, given: list[str] | None = None
     ) -> Self:
         """Take on a run. `given` names the columns of X, if the run has left some out."""
         for stale in ("feature_names_in_", "cv_results_", "path_", "formula_"):

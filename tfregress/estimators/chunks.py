@@ -14,14 +14,14 @@ from scipy import sparse
 from tfregress.errors import DataError, SettingError, as_data_errors, listing
 from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
 from tfregress.estimators.schemas import declared_classes, formula_schema, plain_schema
-from tfregress.estimators.settings import Settings
+from tfregress.fitting.spec import Spec
+from tfregress.formula.formula import require
 from tfregress.rows import sizes
 from tfregress.rows.encoding import column_names
 from tfregress.rows.ingest import Chunk
 from tfregress.rows.runtime import Team
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Kind
-from tfregress.tables.schema import Schema
-from tfregress.terms.formula import require
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -37,7 +37,7 @@ def is_dataset(X: Any) -> bool:
 
 
 def training_chunks(
-    X: Any, y: Any, weight: Any, team: Team, settings: Settings
+    X: Any, y: Any, weight: Any, team: Team, settings: Spec
 ) -> tuple[Iterator[Chunk], Schema, list[str]]:
     """Return this worker's chunks, their schema, and the names of all their columns."""
     roles, formula = settings.roles, settings.parsed

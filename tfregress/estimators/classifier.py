@@ -7,10 +7,10 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.settings import Cluster, Seed, Splitter
+from tfregress.fitting.spec import Cluster, Seed, Splitter
+from tfregress.prediction.predictor import probabilities
 from tfregress.rows.weights import ClassWeight, WeightKind
-from tfregress.terms.predictor import probabilities
-from tfregress.training.settings import GradientDescent
+from tfregress.training.gradient_descent import GradientDescent
 
 
 class LinearClassifier(ClassifierMixin, LinearEstimator):

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_array, column_or_1d
 from tfregress.errors import DataError, as_data_errors
 from tfregress.rows.block import Matrix, dense
 from tfregress.rows.ingest import Chunk
+from tfregress.rows.schema import ROLES, Schema
 from tfregress.tables.columns import Kind, code_values
-from tfregress.tables.schema import ROLES, Schema
 
 
 def as_pandas(data: Any) -> Any:

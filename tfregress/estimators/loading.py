@@ -7,10 +7,10 @@ from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
 from tfregress.families import family_from_json
 from tfregress.runs.manifest import holds_network
+from tfregress.runs.model import read_run
 from tfregress.runs.network import Network
-from tfregress.runs.run import read_run
 from tfregress.runs.versions import locate
-from tfregress.training.settings import GradientDescent
+from tfregress.training.gradient_descent import GradientDescent
 
 
 def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | Network:

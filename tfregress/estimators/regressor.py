@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from tfregress.diagnostics.scores import baseline_scores, score
 from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.inputs import as_pandas, checked_chunk, prediction_features
-from tfregress.estimators.settings import Cluster, Seed, Splitter
 from tfregress.families import Family, as_family
 from tfregress.families.targets import row_check
+from tfregress.fitting.spec import Cluster, Seed, Splitter
+from tfregress.inference.intervals import prediction_interval
 from tfregress.rows.ingest import numeric_target
 from tfregress.rows.source import Source
 from tfregress.rows.threads import using_cores
 from tfregress.rows.weights import WeightKind
-from tfregress.statistics.intervals import prediction_interval
-from tfregress.statistics.scores import baseline_scores, score
-from tfregress.training.settings import GradientDescent
+from tfregress.training.gradient_descent import GradientDescent
 
 
 class LinearRegressor(RegressorMixin, LinearEstimator):

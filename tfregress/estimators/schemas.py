@@ -9,12 +9,12 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from tfregress.errors import DataError, SettingError, listing
+from tfregress.formula.formula import Formula
 from tfregress.rows.block import Matrix
 from tfregress.rows.encoding import column_names, describe
 from tfregress.rows.ingest import plain_label
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind, level_name
-from tfregress.tables.schema import Schema
-from tfregress.terms.formula import Formula
 
 
 def declared_classes(y: Any) -> np.ndarray | None:

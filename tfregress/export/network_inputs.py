@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from tfregress.errors import SettingError
 from tfregress.export.live_model import PASS_A_PART, LiveModel
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
-from tfregress.tables.schema import Schema
 
 TreePath = tuple[str | int, ...]
 

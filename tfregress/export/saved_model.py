@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfregress.export.dates import iso_days
-from tfregress.export.levels import LevelLookup
+from tfregress.export.text_ops import LevelLookup, iso_days
 from tfregress.families import Family
 from tfregress.layers import checked
 from tfregress.model import LinearModel
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Kind, code_values
-from tfregress.tables.schema import Schema
 
 
 def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder: Path) -> None:

@@ -18,8 +18,8 @@ from tfregress.model import LinearModel
 from tfregress.process.forks import refuse_after_fork
 from tfregress.reports.html.page import Page, network_document
 from tfregress.reports.report import PAGE
+from tfregress.runs.model import Model, save_run
 from tfregress.runs.network import Network
-from tfregress.runs.run import Run, save_run
 from tfregress.runs.versions import publish
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Term
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 def export_run(
-    run: Run, parent: Path, figures: Mapping[str, "Figure"] | None = None, page: Page | None = None
+    run: Model,
+    parent: Path,
+    figures: Mapping[str, "Figure"] | None = None,
+    page: Page | None = None,
 ) -> Path:
     """Write a linear model's next version under `parent`, and return its folder."""
 
@@ -76,7 +79,7 @@ def library_versions() -> dict[str, dict[str, str]]:
     return {"versions": libraries | {"tensorflow": tf.__version__}}
 
 
-def keras_model(run: Run) -> LinearModel:
+def keras_model(run: Model) -> LinearModel:
     """Return the layers, whose `losses` add up to the penalty that the fit had."""
     settings, basis, alpha = run.record.settings, run.predictor.basis, run.record.alpha
     if settings["solver"] == "auto":

@@ -16,7 +16,7 @@ from tfregress.families.gaussian import Gaussian
 from tfregress.families.links import LINKS
 from tfregress.families.multinomial import Multinomial
 from tfregress.families.saved import Saved
-from tfregress.tables.schema import Schema
+from tfregress.rows.schema import Schema
 
 _BY_NAME: dict[Any, Any] = {
     kind.name: kind

@@ -12,7 +12,7 @@ from tfregress.families.arrays import Array, functions_for
 from tfregress.families.links import LINKS
 from tfregress.families.summaries import find_root, spread, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 

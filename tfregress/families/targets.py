@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tfregress.errors import RowError, SettingError
 from tfregress.families.family import Family
 from tfregress.rows.block import Block
-from tfregress.tables.schema import Schema
+from tfregress.rows.schema import Schema
 
 
 def row_check(family: Family, schema: Schema) -> Callable[[Block], None]:

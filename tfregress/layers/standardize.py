@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfregress.errors import DataError
-from tfregress.terms.scaling import Moments, Scaling
+from tfregress.linalg.scaling import Moments, Scaling
 
 
 @keras.saving.register_keras_serializable("tfregress")

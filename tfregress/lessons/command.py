@@ -14,7 +14,7 @@ from typer import Argument, Context, Option
 from tfregress.errors import DataError, SettingError
 from tfregress.experiments import TITLES
 from tfregress.lessons.recipe import Lesson
-from tfregress.process.devices import Device
+from tfregress.process.devices import DeviceOption
 from tfregress.reports.terminal import new_app, run_app
 
 Several = list[str] | None
@@ -38,7 +38,7 @@ def run(
     seed: Annotated[int, Option(min=0, max=2**31 - 1, help="For shuffles and random starts.")] = 0,
     compare: Annotated[bool, Option("--compare", help="Train with Keras fit too.")] = False,
     eager: Annotated[bool, Option("--eager", help="Run step by step, for debugging.")] = False,
-    device: Annotated[Device, Option(help="Where to train.")] = Device.AUTO,
+    device: Annotated[DeviceOption, Option(help="Where to train.")] = DeviceOption.AUTO,
     tensorboard: Annotated[
         bool, Option("--tensorboard", help="Log the history and graph.")
     ] = False,

@@ -12,8 +12,8 @@ import tensorflow as tf
 from tfregress.errors import TFRegressWarning
 from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
-from tfregress.training.run import TrainingRun
 from tfregress.training.snapshots import read, write
+from tfregress.training.training_run import TrainingRun
 
 
 @dataclass

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from tfregress.experiments.kit.data import Data
     from tfregress.lessons.optimum import Optimum
-    from tfregress.training.run import TrainingRun
+    from tfregress.training.training_run import TrainingRun
 
 
 @dataclass(frozen=True)

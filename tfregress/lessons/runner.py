@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from tfregress.errors import DivergenceError, SettingError
 from tfregress.export.network_writer import Examples, export_network
 from tfregress.export.writer import export_run
-from tfregress.lessons.linear import linear_run
+from tfregress.lessons.linear_export import linear_run
 from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Lesson, Result
 from tfregress.reports import plots
 from tfregress.runs.record import Line, Record
-from tfregress.solvers.history import StopReason
+from tfregress.solvers.solution import StopReason
 from tfregress.training.snapshots import read
 
 #: Plain TensorFlow works in float32, so over many steps its loss strays this far.

@@ -9,7 +9,7 @@ from tfregress.errors import SettingError
 _FAST_IN_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
 
 
-class Device(enum.StrEnum):
+class DeviceOption(enum.StrEnum):
     AUTO = "auto"
     CPU = "cpu"
     GPU = "gpu"
@@ -19,12 +19,12 @@ class Device(enum.StrEnum):
         import tensorflow as tf
 
         gpus = tf.config.list_physical_devices("GPU")
-        if self is Device.GPU and not gpus:
+        if self is DeviceOption.GPU and not gpus:
             raise SettingError(
                 "--device gpu was asked for, but TensorFlow sees no GPU. Install the cuda extra "
                 "and a driver, or use --device cpu."
             )
-        if self is Device.CPU and gpus:
+        if self is DeviceOption.CPU and gpus:
             tf.config.set_visible_devices([], "GPU")
 
 

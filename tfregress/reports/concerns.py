@@ -2,30 +2,30 @@
 
 from typing import Any
 
+from tfregress.diagnostics.leaks import leaks
+from tfregress.diagnostics.scores import NAMES, count_impossible, main_score
 from tfregress.errors import listing
 from tfregress.reports import text
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
-from tfregress.runs.run import Run
-from tfregress.statistics.leaks import leaks
-from tfregress.statistics.scores import NAMES, count_impossible, main_score
+from tfregress.runs.model import Model
 
 # Two scores this close are equal but for rounding, as those of an empty model and the baseline are.
 _ROUNDING = 1e-6
 
 
-def concerns(run: Run, source: Source, sampled: Block) -> list[str]:
+def concerns(run: Model, source: Source, sampled: Block) -> list[str]:
     leaking = leaks(run.predictor, sampled)
     found = [_given_away(run, leaking), _worse_than_baseline(run), _below_zero(run, source)]
     return list(filter(None, found))
 
 
-def warnings_of(run: Run) -> list[str]:
+def warnings_of(run: Model) -> list[str]:
     """Return the `concerns` of `tfregress fit`, or for a fit in Python those of its checks."""
     return run.record.warnings or list(filter(None, [_given_away(run, run.census.checks.leaks)]))
 
 
-def _given_away(run: Run, columns: list[str]) -> str | None:
+def _given_away(run: Model, columns: list[str]) -> str | None:
     if not columns:
         return None
     schema = run.predictor.schema
@@ -38,7 +38,7 @@ def _given_away(run: Run, columns: list[str]) -> str | None:
     )
 
 
-def _worse_than_baseline(run: Run) -> str | None:
+def _worse_than_baseline(run: Model) -> str | None:
     name = main_score(run.predictor)
     ours, baseline = run.record.metrics[name], run.record.baseline[name]
     if ours <= baseline * (1 + _ROUNDING):
@@ -51,7 +51,7 @@ def _worse_than_baseline(run: Run) -> str | None:
     )
 
 
-def _remedies(run: Run, holdout: dict[str, Any]) -> list[str]:
+def _remedies(run: Model, holdout: dict[str, Any]) -> list[str]:
     settings, column = run.record.settings, holdout.get("column")
     if "class_weight" in settings:
         return ["leaving out --balanced, which gives up true probabilities to catch the rare class"]
@@ -71,7 +71,7 @@ def _remedies(run: Run, holdout: dict[str, Any]) -> list[str]:
     return fitting or ["more rows or other columns: these say little about the target"]
 
 
-def _below_zero(run: Run, source: Source) -> str | None:
+def _below_zero(run: Model, source: Source) -> str | None:
     if not (count := count_impossible(run.predictor, source)):
         return None
     schema, degree = run.predictor.schema, run.record.settings["degree"]

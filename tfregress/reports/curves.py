@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from tfregress.diagnostics.grids import Axis, LevelGrid, LineGrid
+from tfregress.diagnostics.histograms import level_shares
+from tfregress.diagnostics.panels import Panel, borrowed, panels_of
 from tfregress.errors import SettingError, listing
-from tfregress.process.caching import cached_property
-from tfregress.runs.run import Run
-from tfregress.statistics.axes import Axis, Line, Names
-from tfregress.statistics.contrasts import Contrasts
-from tfregress.statistics.covariance import Covariance
-from tfregress.statistics.estimates import check_level
-from tfregress.statistics.histograms import level_shares
-from tfregress.statistics.panels import Panel, borrowed, panels_of
+from tfregress.inference.contrasts import Contrasts
+from tfregress.inference.covariance import Covariance
+from tfregress.inference.estimates import check_level
+from tfregress.process.forks import cached_property
+from tfregress.runs.model import Model
 
 MOST_EFFECTS = 12
 # Of a wide model, only so many panels are measured to find the largest effects.
@@ -55,7 +55,7 @@ class Effect:
     identified: bool
 
 
-def effect_unit(run: Run) -> str:
+def effect_unit(run: Model) -> str:
     """Name the scale of the linear predictor."""
     schema, link = run.as_reported().predictor.schema, run.predictor.family.link
     if schema.labels:
@@ -66,7 +66,7 @@ def effect_unit(run: Run) -> str:
 class Curves:
     """The effects of a run, each of which is worked out when it is asked for."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Model) -> None:
         self.run = run = run.as_reported()
         self.grids = [_Grid(self, panel) for panel in panels_of(run.predictor, run.swings)]
         #: By column, the grid of its own terms, and those of its smooth interactions.
@@ -133,7 +133,7 @@ class _Grid:
         values = zip(("x", "by"), self._axes, self._points.values(), strict=False)
         points = {name: axis.shown(grid) for name, axis, grid in values}
         share, apart = self._point_shares, np.zeros(len(effect), bool)
-        if isinstance(line := self._axes[0], Line) and line.apart:
+        if isinstance(line := self._axes[0], LineGrid) and line.apart:
             apart[-len(line.apart) :] = True
         kept = np.isfinite(effect).all(axis=1) & (pd.notna(points["x"]) | (share > 0))
         classes = run.predictor.schema.labels if effect.shape[1] > 1 else [None]
@@ -243,7 +243,7 @@ class _Grid:
     def _axes(self) -> list[Axis]:
         run = self.curves.run
         axes = run.census.histograms.axes(run.predictor, self.panel)
-        return [replace(a, rounded=self.rounded) if isinstance(a, Line) else a for a in axes]
+        return [replace(a, rounded=self.rounded) if isinstance(a, LineGrid) else a for a in axes]
 
     @cached_property
     def _points(self) -> dict[str, np.ndarray]:
@@ -254,7 +254,7 @@ class _Grid:
     def _shares(self) -> np.ndarray | None:
         run, (axis, *second) = self.curves.run, self._axes
         counted = level_shares(run.predictor, axis.column)
-        if isinstance(axis, Names) and not second and counted is not None:
+        if isinstance(axis, LevelGrid) and not second and counted is not None:
             return counted[axis.grid]
         return run.census.histograms.shares.get(self.panel.key)
 
@@ -274,7 +274,7 @@ class _Grid:
         return shares / shares.sum() if shares.sum() > 0 else np.full(shares.shape, 1 / shares.size)
 
 
-def _lacks_errors(run: Run, covariance: Covariance, terms: np.ndarray) -> bool:
+def _lacks_errors(run: Model, covariance: Covariance, terms: np.ndarray) -> bool:
     """Tell whether the fit withheld the error of some coefficient, as for a level with one row."""
     if (std_err := run.estimates.std_err) is None:
         return False
@@ -282,7 +282,7 @@ def _lacks_errors(run: Run, covariance: Covariance, terms: np.ndarray) -> bool:
     return bool(np.isin(withheld % len(std_err), terms).any())
 
 
-def _covariance(run: Run) -> tuple[Covariance | None, float]:
+def _covariance(run: Model) -> tuple[Covariance | None, float]:
     """Return that of the standard errors, or else a penalised fit's posterior, and its freedom."""
     estimates = run.estimates
     if known := estimates.covariance or estimates.posterior:

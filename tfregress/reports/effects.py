@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tfregress.diagnostics.grids import Axis, LevelGrid, LineGrid, as_dates
+from tfregress.diagnostics.importance import importances_if_uncorrelated
 from tfregress.errors import listing
 from tfregress.families.gamma import Gamma
 from tfregress.families.logged import Logged
 from tfregress.families.tweedie import Tweedie
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.reports import text
 from tfregress.reports.curves import Curves
 from tfregress.reports.smooths import edf_of
-from tfregress.runs.run import Run
-from tfregress.statistics.axes import Axis, Line, Names, as_dates
-from tfregress.statistics.importance import importances_if_uncorrelated
+from tfregress.runs.model import Model
 from tfregress.tables.columns import MISSING_LEVEL, Kind
 from tfregress.terms.term import Levels
 
@@ -57,7 +57,7 @@ class Contrast(NamedTuple):
 class Effects:
     """The effects of a run's columns."""
 
-    run: Run
+    run: Model
     _plainest: dict[str, Contrast] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -147,7 +147,7 @@ class Effects:
                 return Contrast(f"only together with {text.cut(other, _LEVEL)}")
         axis, values, shares, effect = self.curves.singles[name].profile()
         known = np.isfinite(values) & np.isfinite(effect).all(axis=1)
-        if isinstance(axis, Names):
+        if isinstance(axis, LevelGrid):
             usual = known & (shares >= min(_TAIL, shares.max() / 10))
         else:
             order = np.argsort(values)
@@ -163,11 +163,13 @@ class Effects:
         ends = [effect[:, output].argmax(), effect[:, output].argmin()]
         if ends[0] == ends[1]:  # The effect is flat.
             ends[1] = len(values) - 1
-        if not isinstance(axis, Names):
+        if not isinstance(axis, LevelGrid):
             ends.sort(reverse=True)
         gap = effect[ends[0], output] - effect[ends[1], output]
         one, other = (_spelled_value(axis, value) for value in values[ends])
-        meaning = f"{one} against {other}" if isinstance(axis, Names) else f"from {other} to {one}"
+        meaning = (
+            f"{one} against {other}" if isinstance(axis, LevelGrid) else f"from {other} to {one}"
+        )
         if any(grid.panel.cycle and name in grid.panel.columns for grid in self.curves.grids):
             meaning += ", besides its seasons"
         return self._for_class(Contrast(meaning, gap, _ratio(gap)), output)
@@ -385,9 +387,9 @@ def _spelled(level: str, most: int) -> str:
 
 
 def _spelled_value(axis: Axis, value: float) -> str:
-    if isinstance(axis, Names):
+    if isinstance(axis, LevelGrid):
         return text.cut(axis.shown(np.array([value]))[0], _LEVEL)
-    assert isinstance(axis, Line)
+    assert isinstance(axis, LineGrid)
     if axis.is_date:
         return str(np.datetime_as_string(as_dates(np.array(value)), "auto"))
     return f"{value + 0.0:.15g}"

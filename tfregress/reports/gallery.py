@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from tfregress.diagnostics.grids import LevelGrid, LineGrid
 from tfregress.reports.curves import MOST_EFFECTS, Curves, Effect, effect_unit
-from tfregress.statistics.axes import Line, Names
 
 Limits = tuple[float, float]
 Groups = list[tuple[Any, pd.DataFrame]]
@@ -87,25 +87,25 @@ def heading(effect: Effect, cut: Callable[[Any, int], str]) -> tuple[str, str]:
 
 def is_surface(effect: Effect) -> bool:
     first, *second = effect.axes
-    return bool(second) and isinstance(first, Names) == isinstance(second[0], Names)
+    return bool(second) and isinstance(first, LevelGrid) == isinstance(second[0], LevelGrid)
 
 
 def groups(effect: Effect) -> Groups:
     """Split into a curve for each level of a second column, or for each class."""
     table, by = effect.table, effect.axes[-1]
-    if "by" in table and isinstance(by, Names):
+    if "by" in table and isinstance(by, LevelGrid):
         return sorted(table.groupby("by"), key=lambda group: level_order(by)[group[0]])
     if table["class"].iat[0] is None:
         return [(None, table)]
     return list(table.groupby("class", sort=False))
 
 
-def level_order(axis: Names) -> dict[str, Any]:
+def level_order(axis: LevelGrid) -> dict[str, Any]:
     """Give what to sort levels by: their order in the schema, or their value."""
     return dict(zip(axis.shown(axis.grid), axis.grid, strict=True))
 
 
-def level_ranks(axis: Names, table: pd.DataFrame) -> np.ndarray:
+def level_ranks(axis: LevelGrid, table: pd.DataFrame) -> np.ndarray:
     """Place a category's levels in the order of their effects, and a number's in its own."""
     order = table["effect"] if axis.levels else table["x"].map(level_order(axis))
     return order.rank(method="first").to_numpy() - 1
@@ -137,7 +137,7 @@ def surface(effect: Effect) -> tuple[list[Any], np.ndarray, float]:
     cells = pd.MultiIndex.from_frame(table[["x", "by"]])
     order = [
         sorted(table[name].unique(), key=level_order(axis).__getitem__)
-        if isinstance(axis, Names)
+        if isinstance(axis, LevelGrid)
         else axis.shown(axis.grid)
         for name, axis in (("x", first), ("by", second))
     ]
@@ -145,7 +145,7 @@ def surface(effect: Effect) -> tuple[list[Any], np.ndarray, float]:
     values, shares = (whole[n].to_numpy().reshape(len(order[0]), -1) for n in ("effect", "share"))
     if np.nansum(shares) > 0:
         near = shares > 0
-        if isinstance(first, Line):  # The shares are a sample's, which has holes.
+        if isinstance(first, LineGrid):  # The shares are a sample's, which has holes.
             near |= ndimage.binary_closing(near, np.ones((3, 3)))
         values = np.where(near, values, np.nan)
     reach = np.nanquantile(np.abs(values), 0.98) or 1
@@ -165,7 +165,7 @@ def _thinned(effect: Effect) -> Effect:
     if table["class"].nunique() > (most := _MOST_CURVES if len(effect.axes) == 1 else 4):
         reach = table["effect"].abs().groupby(table["class"]).mean()
         table = table[table["class"].isin(reach.nlargest(most).index)]
-    if "by" not in table and isinstance(effect.axes[0], Names):
+    if "by" not in table and isinstance(effect.axes[0], LevelGrid):
         pull = (table["share"].fillna(1) * table["effect"] ** 2).groupby(table["x"]).sum()
         table = table[table["x"].isin(pull.nlargest(_MOST_LEVELS).index)]
     elif "by" in table and not is_surface(effect):

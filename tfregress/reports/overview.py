@@ -2,14 +2,14 @@
 
 import re
 
+from tfregress.diagnostics.scores import rarest
 from tfregress.errors import listing
 from tfregress.families import Family
 from tfregress.families.logged import Logged
 from tfregress.reports import text
-from tfregress.runs.run import Run
-from tfregress.statistics.scores import rarest
+from tfregress.rows.schema import ROLES
+from tfregress.runs.model import Model
 from tfregress.tables import Kind
-from tfregress.tables.schema import ROLES
 
 # A quoted name or level, whose spaces count, or else some spaces that do not.
 _SPACE = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|\s+""")
@@ -21,7 +21,7 @@ _STATISTICS = {
 }
 
 
-def title(run: Run) -> str:
+def title(run: Model) -> str:
     target, labels = run.predictor.schema.target, run.predictor.schema.labels
     if len(labels) == 2:
         return f"Logistic regression of {target!r}: {labels[1]!r} against {labels[0]!r}"
@@ -30,13 +30,13 @@ def title(run: Run) -> str:
     return f"Regression of {target!r}"
 
 
-def formula(run: Run) -> str:
+def formula(run: Model) -> str:
     """Give it whole and on one line, however long, so that it can be pasted into `--formula`."""
     given = run.record.settings.get("formula", "")
     return _SPACE.sub(lambda found: found[1] or " ", given.strip())
 
 
-def notes(run: Run, serving: bool = True) -> list[str]:
+def notes(run: Model, serving: bool = True) -> list[str]:
     """List what the fit had to say, and with `serving` the inputs that are served by new names."""
     found = [*run.record.notices, *filter(None, [run.estimates.note])]
     inputs = run.predictor.schema.input_names.items() if serving else ()
@@ -45,14 +45,14 @@ def notes(run: Run, serving: bool = True) -> list[str]:
     return found
 
 
-def checked_rows(run: Run) -> str:
+def checked_rows(run: Model) -> str:
     """Say which rows the run's checks summarise."""
     count, held = run.census.checks.rows, run.record.holdout.get("rows")
     every = f"the {held:,} held-out rows" if held else f"the {run.record.rows:,} training rows"
     return every if count >= (held or run.record.rows) else f"{count:,} of {every}"
 
 
-def facts(run: Run) -> dict[str, str]:
+def facts(run: Model) -> dict[str, str]:
     record, schema = run.record, run.predictor.schema
     settings, labels = record.settings, schema.labels
     kinds = [column.kind for column in schema.columns]
@@ -79,19 +79,19 @@ def facts(run: Run) -> dict[str, str]:
     }
 
 
-def _target(run: Run) -> dict[str, str]:
+def _target(run: Model) -> dict[str, str]:
     if not isinstance(family := run.predictor.family, Logged):
         return {}
     factor = f", times {family.smearing:.5g} to correct for bias" * (family.smearing != 1)
     return {"Target": f"fitted as its log; predictions are the exponential{factor}"}
 
 
-def _fitted_family(run: Run) -> Family:
+def _fitted_family(run: Model) -> Family:
     family = run.predictor.family
     return family.base if isinstance(family, Logged) else family
 
 
-def _family(run: Run) -> dict[str, str]:
+def _family(run: Model) -> dict[str, str]:
     """Say what the user chose of the family or the decision, and what the fit made of it."""
     family, schema = _fitted_family(run), run.predictor.schema
     if schema.positive is not None:
@@ -107,7 +107,7 @@ def _family(run: Run) -> dict[str, str]:
     return {"Family": f"{family.name}, {', '.join(parts)}"}
 
 
-def _statistics(run: Run) -> dict[str, str]:
+def _statistics(run: Model) -> dict[str, str]:
     statistics, squares = run.estimates.statistics, _fitted_family(run).quadratic
     explained = {"adjusted_r2": "adjusted R²"} if squares else {"r2": "pseudo-R²"}
     shown = [
@@ -118,7 +118,7 @@ def _statistics(run: Run) -> dict[str, str]:
     return {"Fit": ", ".join(shown)} if shown else {}
 
 
-def _penalty(run: Run) -> str:
+def _penalty(run: Model) -> str:
     alpha, settings = run.record.alpha, run.record.settings
     smoothing, has_smooths = "by REML for each smooth term", run.predictor.basis.has_smooths
     if not alpha:

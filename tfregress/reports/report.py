@@ -10,7 +10,7 @@ from tfregress.reports.effect_table import EffectTable
 from tfregress.reports.effects import Effects
 from tfregress.reports.scoring import Scoring, score_key, score_rows
 from tfregress.reports.terminal import printable
-from tfregress.runs.run import Run
+from tfregress.runs.model import Model
 
 #: The name of the report's page in a run folder.
 PAGE = "report.html"
@@ -20,7 +20,7 @@ _FEWEST_COLUMNS, _ENOUGH_COLUMNS, _MOST_COLUMNS = 5, 8, 12
 _DETAILS = {"Penalty", "Solver", "Fit"}
 
 
-def report(run: Run) -> str:
+def report(run: Model) -> str:
     """Say as much as fits on a screen. The page has the rest."""
     for screen in _screens(run.as_reported()):
         if text.height(screen) <= _LINES:
@@ -28,7 +28,7 @@ def report(run: Run) -> str:
     return screen
 
 
-def _screens(run: Run) -> Iterator[str]:
+def _screens(run: Model) -> Iterator[str]:
     """Lay the report out ever more briefly: its notes, then its columns, then its overview."""
     warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in warnings_of(run))
     facts, scores = overview.facts(run), _scores(run)
@@ -66,7 +66,7 @@ def score_table(
     return "\n".join(filter(None, [text.table(score_rows(rows)), key]))
 
 
-def _overview(run: Run, facts: dict[str, str]) -> str:
+def _overview(run: Model, facts: dict[str, str]) -> str:
     lines = [overview.title(run), *(f"{n + ':':10}{v}" for n, v in facts.items())]
     lines = [text.paragraph(line, indent=10) for line in lines]
     if formula := overview.formula(run):
@@ -74,7 +74,7 @@ def _overview(run: Run, facts: dict[str, str]) -> str:
     return "\n".join(lines)
 
 
-def _scores(run: Run) -> str:
+def _scores(run: Model) -> str:
     if not (scoring := Scoring.of(run)):
         scores = (f"{name} {text.number(value)}" for name, value in run.record.metrics.items())
         return text.paragraph(", ".join(scores))

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tfregress.diagnostics.scores import NAMES, baseline_name, main_score
 from tfregress.reports import text
 from tfregress.reports.overview import checked_rows
-from tfregress.runs.run import Run
-from tfregress.statistics.scores import NAMES, baseline_name, main_score
+from tfregress.runs.model import Model
 
 # Scores at which accuracy hides that the rare class is missed.
 _POOR_RECALL, _GOOD_ACCURACY = 0.1, 0.75
@@ -33,7 +33,7 @@ class Scoring:
     comparison: str
 
     @classmethod
-    def of(cls, run: Run) -> Self | None:
+    def of(cls, run: Model) -> Self | None:
         """Take the hold-out's scores, or else those of a sample of the training rows, if any."""
         record, comparison = run.record, ""
         if record.baseline:
@@ -92,7 +92,7 @@ def score_key(
     return key
 
 
-def _verdict(run: Run, ours: dict[str, float], theirs: dict[str, float]) -> str:
+def _verdict(run: Model, ours: dict[str, float], theirs: dict[str, float]) -> str:
     name = main_score(run.predictor)
     name = name if name in ours else "rmse"  # A run folder does not keep a user's own loss.
     model, baseline = ours.get(name), theirs.get(name)

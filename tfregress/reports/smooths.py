@@ -1,10 +1,10 @@
 """The smooth terms of a model as text. Their coefficients mean nothing one by one."""
 
 from tfregress.reports import text
-from tfregress.runs.run import Run
+from tfregress.runs.model import Model
 
 
-def smooth_rows(run: Run, most: int) -> list[list[str]]:
+def smooth_rows(run: Model, most: int) -> list[list[str]]:
     """Tabulate the largest, with their degrees of freedom and the size of their effects."""
     swings = run.swings
     rows = (
@@ -14,7 +14,7 @@ def smooth_rows(run: Run, most: int) -> list[list[str]]:
     return [["", "edf", "sd", "range"], *rows]
 
 
-def smooth_key(run: Run, scale: str, most: int) -> str:
+def smooth_key(run: Model, scale: str, most: int) -> str:
     count = len(run.swings)
     key = f"The {most} largest of {count:,} smooth terms. " * (count > most) + (
         "edf is the effective degrees of freedom: 1 is about a straight line."
@@ -25,6 +25,6 @@ def smooth_key(run: Run, scale: str, most: int) -> str:
     return key
 
 
-def edf_of(run: Run, label: str) -> str:
+def edf_of(run: Model, label: str) -> str:
     """Spell a term's effective degrees of freedom, which gradient descent does not give."""
     return f"{run.estimates.edf[label]:.1f}" if label in run.estimates.edf else "-"

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import typer
 
 from tfregress.errors import ClusterError, TFRegressError
-from tfregress.process.flags import configure_tensorflow
+from tfregress.process.startup import configure_tensorflow
 
 
 def new_app() -> typer.Typer:

@@ -20,8 +20,8 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import RunFolderError, TFRegressWarning
-from tfregress.process.caching import cached_property
 from tfregress.process.drafts import draft_in, write_whole
+from tfregress.process.forks import cached_property
 from tfregress.rows.runtime import Arrays, Journal, Team, unpack
 
 

@@ -9,13 +9,13 @@ import pyarrow as pa
 from pandas.api import types
 
 from tfregress.errors import DataError, DataTypeError, RowError, TFRegressWarning
+from tfregress.rows.schema import Schema
 from tfregress.tables.cells import CellError, count, matches, values
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, code_values, days, level_name
 from tfregress.tables.dates import parse_dates
 from tfregress.tables.kinds import text_kind
 from tfregress.tables.levels import LevelStyle, respell
 from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
-from tfregress.tables.schema import Schema
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = {"datetime", "datetime64", "date"}

@@ -8,10 +8,10 @@ import numpy as np
 
 from tfregress.errors import SettingError
 from tfregress.rows.runtime import Arrays
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.rows.splits import fold_numbers, group_folds
 from tfregress.tables.columns import Kind
-from tfregress.tables.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from tfregress.rows.cache import Cache
 from tfregress.rows.clusters import Clusters, pair_keys
 from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.runtime import Arrays, Runtime
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
 from tfregress.tables.kinds import is_identifier
-from tfregress.tables.schema import Schema
 
 _NO_TARGET = "the target y holds a missing value (NaN) or an infinity."
 

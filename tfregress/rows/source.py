@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix, Rows, without_zeros
 from tfregress.rows.runtime import Accelerator, Arrays, Runtime

@@ -21,7 +21,7 @@ import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the controlle
 from threadpoolctl import ThreadpoolController
 
 from tfregress.errors import SettingError
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

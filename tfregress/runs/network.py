@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from tfregress.errors import DataError, RowError, RunFolderError, TFRegressWarning, gist, listing
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.runs.manifest import checked_manifest
 from tfregress.runs.network_table import Arrays, NetworkTable
 from tfregress.runs.versions import without_wildcards

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from tfregress.errors import DataError, RowError, TFRegressWarning, first_failure, listing
 from tfregress.rows.encoding import column_numbers
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, level_name, shown_level
 from tfregress.tables.levels import LevelStyle, respell
-from tfregress.tables.schema import Schema
 
 Arrays = dict[str, np.ndarray]
 

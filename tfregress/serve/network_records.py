@@ -8,7 +8,7 @@ import numpy as np
 from tfregress.errors import RowError
 from tfregress.runs.network_table import Arrays, NetworkTable
 from tfregress.serve.budget import Pace
-from tfregress.serve.reader import ColumnReader, level_text
+from tfregress.serve.record_reader import ColumnReader, level_text
 from tfregress.serve.tensors import output_values
 from tfregress.tables import Kind
 from tfregress.tables.spelling import Spelling

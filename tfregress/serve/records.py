@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from tfregress.errors import DataError, RowError, first_failure
+from tfregress.inference.intervals import check_intervals, prediction_interval
+from tfregress.prediction.predictor import Predictor, filled_notice, probabilities, unseen_notice
 from tfregress.rows.block import Block
 from tfregress.runs.network_table import unknown_notice
 from tfregress.serve.answer import (
@@ -19,12 +21,10 @@ from tfregress.serve.answer import (
 from tfregress.serve.budget import SMALL_BYTES, Pace, Share
 from tfregress.serve.metrics import Metrics
 from tfregress.serve.network_records import NetworkReader
-from tfregress.serve.reader import RecordReader
+from tfregress.serve.record_reader import RecordReader
 from tfregress.serve.request import parse
 from tfregress.serve.tensors import show
 from tfregress.serve.version import DEFAULT_SIGNATURE, Version
-from tfregress.statistics.intervals import check_intervals, prediction_interval
-from tfregress.terms.predictor import Predictor, filled_notice, probabilities, unseen_notice
 
 #: A row that leaves its keys out is three bytes long, but takes a cell for each column.
 MAX_CELLS = 2_000_000

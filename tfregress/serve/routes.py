@@ -15,7 +15,7 @@ from tfregress.rows.block import Block
 from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
 from tfregress.serve.budget import SMALL_BYTES, Budget, Pace, Share
 from tfregress.serve.metrics import Metrics
-from tfregress.serve.reader import RecordReader
+from tfregress.serve.record_reader import RecordReader
 from tfregress.serve.records import answer_records, interval_level
 from tfregress.serve.request import Query, read_query
 from tfregress.serve.tensors import decode, show

@@ -17,7 +17,7 @@ _JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {
 _REFUSALS = (TypeError, OverflowError, FloatingPointError)
 
 
-class Input:
+class SignatureInput:
     """An input of a signature.
 
     Args:

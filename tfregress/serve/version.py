@@ -12,13 +12,13 @@ from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
 from tfregress.errors import DataError, RunFolderError, TFRegressError, gist
 from tfregress.runs.manifest import checked_manifest, holds_network
+from tfregress.runs.model import read_run
 from tfregress.runs.network import Network
 from tfregress.runs.network_table import NO_COLUMNS, Arrays
-from tfregress.runs.run import read_run
 from tfregress.runs.versions import without_wildcards
 from tfregress.serve.network_records import NetworkReader
-from tfregress.serve.reader import RecordReader
-from tfregress.serve.tensors import FREE, Input, Shape
+from tfregress.serve.record_reader import RecordReader
+from tfregress.serve.tensors import FREE, Shape, SignatureInput
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -84,7 +84,9 @@ class Signature:
         for name, info in [*inputs.items(), *outputs.items()]:
             _check(name, info)
         self.inputs = {
-            name: Input(name, _shape(info), np.dtype(tf.as_dtype(info.dtype).as_numpy_dtype))
+            name: SignatureInput(
+                name, _shape(info), np.dtype(tf.as_dtype(info.dtype).as_numpy_dtype)
+            )
             for name, info in inputs.items()
         }
         self.outputs = list(outputs)

@@ -17,12 +17,12 @@ from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.design import Design
 from tfregress.solvers.factor import cholesky, cholesky_solve, submatrix
-from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.sums import Parts, Split, sums_by
+from tfregress.solvers.solution import History, Solution, StopReason
+from tfregress.solvers.sums import Parts, SplitTerms, sums_by
 from tfregress.terms.basis import Basis
-from tfregress.terms.design import Design
 
 _MANY_LEVELS = 1000
 # A term is dependent if the earlier ones leave less than this share of its square.
@@ -46,7 +46,7 @@ class LevelMeans:
     def codes(self, basis: Basis, block: Block) -> np.ndarray:
         return basis.level_codes(block)[self.which]
 
-    def centred(self, columns: Split, block: Block) -> Parts:
+    def centred(self, columns: SplitTerms, block: Block) -> Parts:
         """Return the other terms. The numbers are less their means, and the indicators not yet."""
         parts = columns.of(block)
         np.subtract(
@@ -54,7 +54,7 @@ class LevelMeans:
         )
         return parts
 
-    def within(self, columns: Split, block: Block) -> Parts:
+    def within(self, columns: SplitTerms, block: Block) -> Parts:
         """Return the other terms, all less their means."""
         numbers, levels = self.centred(columns, block)
         if levels.shape[1]:
@@ -72,7 +72,7 @@ class Absorbed:
     """
 
     design: Design
-    columns: Split
+    columns: SplitTerms
     levels: LevelMeans
     kept: np.ndarray
     r: np.ndarray
@@ -82,7 +82,7 @@ class Absorbed:
         """Factor in two passes. Each row counts by its weight, or by its weighted `curvature`."""
         design, which = problem.design, _largest(problem.design.basis)
         basis, weigh = design.basis, curvature or (lambda block: block.weight)
-        columns, category = Split(basis, which), basis.levels[which]
+        columns, category = SplitTerms(basis, which), basis.levels[which]
 
         def keyed(block: Block) -> tuple[np.ndarray, np.ndarray, Parts]:
             codes = basis.level_codes(block)[which]
@@ -157,7 +157,7 @@ class Absorbed:
 
 
 @dataclass(frozen=True)
-class AbsorbedResult(FitResult):
+class AbsorbedResult(Solution):
     hessian: Absorbed = field(kw_only=True)
 
 
@@ -175,7 +175,7 @@ def identified(problem: Problem, hessian: Absorbed) -> Problem:
     return replace(problem, free=free)
 
 
-def least_squares_within(problem: Problem) -> tuple[Problem, FitResult]:
+def least_squares_within(problem: Problem) -> tuple[Problem, Solution]:
     """Minimise a squared loss by one Newton step, and refine that with the same factor."""
     hessian, history = Absorbed.of(problem), History()
     problem = identified(problem, hessian)
@@ -190,7 +190,7 @@ def least_squares_within(problem: Problem) -> tuple[Problem, FitResult]:
     return problem, AbsorbedResult(coef, loss, history, StopReason.CONVERGED, hessian=hessian)
 
 
-def finished_within(problem: Problem, rough: FitResult) -> FitResult:
+def finished_within(problem: Problem, rough: Solution) -> Solution:
     """Take a result that is near a smooth optimum the rest of the way, by Newton's method."""
     coef = rough.coef
 

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.rows.block import Block
 from tfregress.rows.threads import threads_to_factor
+from tfregress.solvers.design import Design
 from tfregress.solvers.qr import (
     EPSILON,
     Roots,
@@ -17,8 +19,6 @@ from tfregress.solvers.qr import (
     independent_columns,
     triangle,
 )
-from tfregress.terms.design import Design
-from tfregress.terms.matrix import DesignMatrix
 
 #: Where Cholesky's factor of a Hessian may be further off than this, QR gives the factor.
 MOST_CHOLESKY_ERROR = 1e-6
@@ -34,7 +34,7 @@ JITTERS = 1e-12, 1e-9, 1e-6, 1e-3, 1.0
 
 
 @dataclass(frozen=True)
-class Factor:
+class GramFactor:
     """An upper triangular `r`, with `r.T @ r` the Gram matrix of the `kept` terms plus a ridge.
 
     Attributes:
@@ -145,28 +145,28 @@ def factor_gram(design: Design, chosen: np.ndarray, roots: Roots, gram: np.ndarr
     return factor_rows(design, chosen, roots, gram) if r is None else r
 
 
-def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> Factor:
+def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> GramFactor:
     """Factor the terms in a mask. Without a ridge, leave out each that depends on others."""
     gram = submatrix(design.normal_equations.gram, terms)
     add_to_diagonal(gram, ridge[terms])
     if design.basis.has_smooths:  # QR would make their columns dense.
-        return Factor(positive_factor(gram), terms, _REFINABLE)
+        return GramFactor(positive_factor(gram), terms, _REFINABLE)
     r, error = accurate_cholesky(design, gram, _REFINABLE if ridge.any() else 1e-8)
     if r is not None:
-        return Factor(r, terms, error)
+        return GramFactor(r, terms, error)
     r = factor_rows(
         design, terms[:, None], _weights, submatrix(design.normal_equations.gram, terms)
     )
     if ridge.any():
         r = triangle(np.vstack([r, np.diag(np.sqrt(ridge[terms]))]))
-        return Factor(np.asfortranarray(r), terms, _REFINABLE)
+        return GramFactor(np.asfortranarray(r), terms, _REFINABLE)
     order = np.argsort(design.precedence[terms], kind="stable")
     ordered = triangle(r[:, order]) if design.basis.levels else r
     independent = independent_columns(ordered, design.rounding[terms][order])[np.argsort(order)]
     kept = terms.copy()
     kept[terms] = independent
     r = r if independent.all() else triangle(r[:, independent])
-    return Factor(np.asfortranarray(r), kept, _REFINABLE)
+    return GramFactor(np.asfortranarray(r), kept, _REFINABLE)
 
 
 def _weights(block: Block, _: DesignMatrix) -> np.ndarray:

@@ -7,14 +7,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.threads import parallel_map
+from tfregress.solvers.design import Design
 from tfregress.solvers.factor import add_to_diagonal, condition_of, factor_gram, submatrix
 from tfregress.solvers.problem import Problem, draw_by
-from tfregress.terms.design import Design
-from tfregress.terms.matrix import DesignMatrix
 
 #: Gives, for two outputs, each row's weighted second derivative in both.
 PairWeights: TypeAlias = Callable[[int, int], np.ndarray]

@@ -18,8 +18,8 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import add
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.factor import add_to_diagonal, cholesky_solve, positive_factor, submatrix
-from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.solution import History, Solution, StopReason
 
 _MOST_STEPS = 500
 # A step goes this share of the way to the nearest bound, so that the point stays interior.
@@ -38,7 +38,7 @@ class Pooled(NamedTuple):
     weight: np.ndarray
 
 
-class Program:
+class LinearProgram:
     """The rows of the linear programme: this worker's blocks, pooled rows, and the lasso.
 
     The lasso on a coefficient is one more row, with that term alone, target 0 and slopes ±1.
@@ -99,7 +99,7 @@ class Program:
 _SIDES = np.array([[1.0], [-1.0]])
 
 
-def interior_point(program: Program, start: np.ndarray, tolerance: float = 1e-12) -> FitResult:
+def interior_point(program: LinearProgram, start: np.ndarray, tolerance: float = 1e-12) -> Solution:
     """Minimise until the duality gap is below `tolerance` of the objective."""
     problem, history = program.problem, History()
     free, ridge, typical = problem.free[:, 0], problem.l2[:, 0], problem.null.typical_loss
@@ -136,7 +136,7 @@ def interior_point(program: Program, start: np.ndarray, tolerance: float = 1e-12
     # An interior point is next to the lasso's zeros, but never on them.
     sizes = np.abs(coef) * np.sqrt(problem.design.mean_square)
     coef[program.lasso[sizes[program.lasso] < 1e3 * tolerance * size]] = 0
-    return FitResult(coef[:, None], value, history, stop)
+    return Solution(coef[:, None], value, history, stop)
 
 
 class _Newton:
@@ -144,7 +144,7 @@ class _Newton:
 
     def __init__(
         self,
-        program: Program,
+        program: LinearProgram,
         coef: np.ndarray,
         error: np.ndarray,
         parts: np.ndarray,

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfregress.linalg.double_double import Doubled
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.solvers.factor import Factor, cholesky_solve
-from tfregress.solvers.history import FitResult, History, StopReason
+from tfregress.solvers.factor import GramFactor, cholesky_solve
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.qr import EPSILON
+from tfregress.solvers.solution import History, Solution, StopReason
 from tfregress.terms.basis import Basis
-from tfregress.terms.compensated import Doubled
 
 # Up to this many numbers a solution is always refined, if need be in double-double arithmetic.
 _SMALL = 200_000
@@ -22,20 +22,20 @@ _MOST_REFINEMENTS = 10
 
 
 @dataclass(frozen=True)
-class _Refined(FitResult):
+class _Refined(Solution):
     """A result in double-double precision, since converting to the data's units cancels digits."""
 
     doubled: Doubled = field(kw_only=True)
 
 
-def in_own_units(result: FitResult, basis: Basis) -> np.ndarray:
+def in_own_units(result: Solution, basis: Basis) -> np.ndarray:
     """Convert a result's coefficients, with all the digits that it has."""
     if isinstance(result, _Refined):
         return basis.in_own_units(result.doubled).high
     return basis.in_own_units(result.coef)
 
 
-def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitResult:
+def least_squares(problem: Problem, factor: GramFactor, exact: bool = True) -> Solution:
     """Minimise a squared loss.
 
     Args:
@@ -80,7 +80,7 @@ def least_squares(problem: Problem, factor: Factor, exact: bool = True) -> FitRe
             stop = StopReason.ITERATION_LIMIT
     history.record(step, epoch=step, loss=value)
     result = refined.high, value, history, stop, None if problem.is_penalised else factor.r
-    return _Refined(*result, doubled=refined) if doubled else FitResult(*result)
+    return _Refined(*result, doubled=refined) if doubled else Solution(*result)
 
 
 def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:

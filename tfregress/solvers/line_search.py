@@ -5,8 +5,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tfregress.rows.runtime import Arrays
-from tfregress.solvers.history import FitResult, History, StopReason
 from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.solution import History, Solution, StopReason
 
 _MOST_TRIALS = 40
 # Objectives this close are equal to within the rounding of a long sum.
@@ -44,7 +44,7 @@ class Rule(Protocol):
 
 def minimize(
     problem: Problem, rule: Rule, start: np.ndarray, tolerance: float = 0.0, limit: int = 3000
-) -> FitResult:
+) -> Solution:
     """Follow a rule until its expected gain is negligible.
 
     That gain comes from the gradient on all rows, and does not depend on the columns' units.
@@ -88,7 +88,7 @@ def minimize(
     coef, value, epochs, losses, stop = journal.remember(iterate)
     history = History()
     history.record(np.arange(len(losses)), epoch=epochs, loss=losses)
-    return FitResult(coef.copy(), float(value), history, StopReason(str(stop)))
+    return Solution(coef.copy(), float(value), history, StopReason(str(stop)))
 
 
 def _unless_overflowing(problem: Problem, point: Point) -> Point:

@@ -7,12 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from tfregress.families.summaries import find_root
-from tfregress.solvers.history import FitResult, StopReason
 from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.solution import Solution, StopReason
 
 #: Minimises from an optional start, and returns the problem on the result's basis.
-Solver: TypeAlias = Callable[[Problem, np.ndarray | None], tuple[Problem, FitResult]]
+Solver: TypeAlias = Callable[[Problem, np.ndarray | None], tuple[Problem, Solution]]
 
 _TOLERANCE = 1e-8
 
@@ -25,14 +25,14 @@ def estimated_at(problem: Problem, coef: np.ndarray) -> Problem:
 
 def with_nuisance(
     problem: Problem, solver: Solver, start: np.ndarray | None = None
-) -> tuple[Problem, FitResult]:
+) -> tuple[Problem, Solution]:
     """Solve for the coefficients and the nuisance together, as a fixed point.
 
     Brent's method, in `log v`, finds `v = estimate(coef(v))`, where `coef(v)` is the fit at `v`.
     """
     if not (name := problem.family.nuisance):
         return solver(problem, start)
-    fits: dict[float, tuple[float, Problem, FitResult]] = {}
+    fits: dict[float, tuple[float, Problem, Solution]] = {}
 
     def excess(log_value: float) -> float:
         nonlocal problem, start

@@ -7,10 +7,10 @@ import numpy as np
 
 from tfregress.families import Family
 from tfregress.families.summaries import spread, weighted_mean, weighted_quantile
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
-from tfregress.terms.design import Design
+from tfregress.solvers.design import Design
 
 
 def best_constant(family: Family, rows: Source, mean: np.ndarray, has_offset: bool) -> np.ndarray:

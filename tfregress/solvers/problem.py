@@ -1,23 +1,44 @@
 """An objective bound to its rows: what every exact solver minimises."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tfregress.families import Family
-from tfregress.process.caching import cached_property
+from tfregress.linalg.design_matrix import DesignMatrix
+from tfregress.process.forks import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.design import Design
 from tfregress.solvers.null import Null
-from tfregress.solvers.penalty import Penalty
 from tfregress.solvers.qr import Roots
-from tfregress.terms.design import Design
-from tfregress.terms.matrix import DesignMatrix
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """`alpha * (l1_ratio * |w|₁ + (1 - l1_ratio) / 2 * |w|²)`: ridge by default, lasso at 1.
+
+    Attributes:
+        ridges: For gradient descent, what takes its place on each smooth term, by the term's
+            position: `ridge / 2 * w²`, with a ridge for each coefficient.
+    """
+
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    ridges: dict[int, np.ndarray] = field(default_factory=dict, compare=False)
+
+    @property
+    def l1(self) -> float:
+        return self.alpha * self.l1_ratio
+
+    @property
+    def l2(self) -> float:
+        return self.alpha * (1 - self.l1_ratio)
 
 
 class Point(NamedTuple):

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from tfregress.linalg.design_matrix import DesignMatrix
+from tfregress.linalg.matmul import column_products
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.terms.design import Design
-from tfregress.terms.matmul import column_products
-from tfregress.terms.matrix import DesignMatrix
+from tfregress.solvers.design import Design
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Telling a pivot below this from zero takes a third pass.

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.rows.threads import threads_to_factor
 from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
 
@@ -32,7 +32,7 @@ _STIFF = 6.0
 _DAMPING, _FEW = 1e-5, 200
 
 
-class Optimum(NamedTuple):
+class RemlOptimum(NamedTuple):
     """The minimum of a `QuadraticModel` plus a ridge.
 
     Attributes:
@@ -61,7 +61,7 @@ class QuadraticModel(abc.ABC):
     blocks: list[tuple[np.ndarray, np.ndarray]]
 
     @abc.abstractmethod
-    def noise(self, optimum: Optimum) -> float:
+    def noise(self, optimum: RemlOptimum) -> float:
         """Return the factor that turns the inverse penalised Hessian into a covariance."""
 
     def times(self, vector: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ class QuadraticModel(abc.ABC):
             product[positions] = hessian @ vector[positions]
         return product
 
-    def optimum(self, ridge: np.ndarray) -> Optimum:
+    def optimum(self, ridge: np.ndarray) -> RemlOptimum:
         """Minimise, to full precision."""
         roots, gradient = [], self._gradient_at(self.coef, ridge)
         total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
@@ -81,9 +81,9 @@ class QuadraticModel(abc.ABC):
             coef[own] = self.coef[own] - root @ (gradient[own] @ root)
             edf[own] = _edf(root, ridge[own])
             roots.append((own, root))
-        return Optimum(coef, edf, roots)
+        return RemlOptimum(coef, edf, roots)
 
-    def rough_optimum(self, ridge: np.ndarray, start: np.ndarray) -> Optimum:
+    def rough_optimum(self, ridge: np.ndarray, start: np.ndarray) -> RemlOptimum:
         """Come close to the optimum from a start nearby, in about a fifth of the time.
 
         Stiff coefficients move alone. The others are factored in float32, with a slight damping.
@@ -103,7 +103,7 @@ class QuadraticModel(abc.ABC):
             root = _inverse_root(submatrix(scaled, chosen), damped)
             coef[own] -= scale * (root @ ((scale * gradient[own]).astype(root.dtype) @ root))
             edf[own] = _edf(root, damped)
-        return Optimum(coef, edf, [])
+        return RemlOptimum(coef, edf, [])
 
     def _gradient_at(self, coef: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         return self.gradient + self.times(coef - self.coef) + ridge * coef

@@ -4,12 +4,12 @@ import numpy as np
 
 from tfregress.errors import DataError, SeparationError, SettingError, listing
 from tfregress.families import Family
+from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
+from tfregress.solvers.design import Design
 from tfregress.solvers.problem import Problem
 from tfregress.tables.columns import shown_level
-from tfregress.terms.design import Design
-from tfregress.terms.predictor import Predictor
 
 
 def check_start(problem: Problem) -> None:

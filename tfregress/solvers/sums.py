@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tfregress.process.caching import cached_property
+from tfregress.linalg.rotated import Rotated
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Rows
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.terms.basis import Basis
-from tfregress.terms.rotated import Rotated
 from tfregress.terms.smooth import Smooth
 
 
@@ -44,7 +44,7 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitTerms:
     """The design matrix as `Parts`: the intercept and the numeric terms, and then the indicators.
 
     The cells of any smooth terms come last, and `dense` turns their sums into those of columns.

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from pandas.api.internals import create_dataframe_from_blocks
 
 from tfregress.errors import DataError
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.tables import dates, numbers
 from tfregress.tables.cells import NULL_TEXT, CellError, count, is_text, matches, refuse, values
 from tfregress.tables.columns import Column, Kind, code_values, days
 from tfregress.tables.files import HEAD_ROWS, Cells, Piece, Span, TableFile
 from tfregress.tables.kinds import are_serial_codes, stored_kind, text_kind
 from tfregress.tables.levels import LevelStyle, parse_levels, respell, spell
-from tfregress.tables.options import ReadOptions
+from tfregress.tables.read_options import ReadOptions
 from tfregress.tables.totals import refuse_sums
 
 

@@ -12,7 +12,7 @@ from tfregress.errors import DataError
 from tfregress.tables.columns import level_name
 from tfregress.tables.files import Cells, LoadedFile, Piece, reading
 from tfregress.tables.layout import Layout, extent, find_layout
-from tfregress.tables.options import ReadOptions
+from tfregress.tables.read_options import ReadOptions
 from tfregress.tables.totals import total_label, totals_error
 
 

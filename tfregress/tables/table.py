@@ -15,13 +15,13 @@ import pyarrow as pa
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.tables import parquet
-from tfregress.tables.arrays import SparseFile, open_arrays
 from tfregress.tables.cells import count, matches
 from tfregress.tables.columns import Column, Kind, code_values, loose, tidy
 from tfregress.tables.dates import are_dotted_times
 from tfregress.tables.files import Span, TableFile
+from tfregress.tables.frames import SparseFile, open_arrays
 from tfregress.tables.levels import LevelStyle, na_is_a_code
-from tfregress.tables.options import ReadOptions
+from tfregress.tables.read_options import ReadOptions
 from tfregress.tables.reader import Reader
 from tfregress.tables.stamps import Stamps
 from tfregress.tables.text import SeparatedFile

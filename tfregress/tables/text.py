@@ -17,7 +17,7 @@ from tfregress.tables.cells import MISSING
 from tfregress.tables.files import HEAD_ROWS, Cells, Piece, Span, TableFile, reading
 from tfregress.tables.layout import Row, extent, find_layout, usual
 from tfregress.tables.lines import TextFile, read_lines, records
-from tfregress.tables.options import ReadOptions
+from tfregress.tables.read_options import ReadOptions
 from tfregress.tables.separators import find_separator
 from tfregress.tables.totals import total_label, totals_error
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import linalg, sparse
 
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 
 #: Positions and values, each `[rows, cells in a row]`.
@@ -114,7 +114,7 @@ class Curve(Axis):
         return self.degree + 1
 
     def cells(self, column: np.ndarray) -> Cells:
-        from tfregress.kernels.splines import cubic_cells
+        from tfregress.linalg.kernels import cubic_cells
 
         shape = len(column), self.nonzeros
         cells = np.empty(shape, np.int32), np.empty(shape)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tfregress.process.caching import cached_property
+from tfregress.linalg.design_matrix import Columns, DesignMatrix, run_or_positions
+from tfregress.linalg.double_double import Doubled, Numbers
+from tfregress.linalg.rotated import Rotated
+from tfregress.linalg.scaling import Scaling
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
-from tfregress.tables.schema import Schema
-from tfregress.terms.compensated import Doubled, Numbers
-from tfregress.terms.matrix import Columns, DesignMatrix, run_or_positions
-from tfregress.terms.rotated import Rotated
-from tfregress.terms.scaling import Scaling
+from tfregress.rows.schema import Schema
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Levels, Term
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from tfregress.process.caching import cached_property
+from tfregress.linalg.design_matrix import indicators
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
-from tfregress.tables.schema import Schema
-from tfregress.terms.matrix import indicators
-from tfregress.terms.survey import Survey
+from tfregress.terms.learning import Survey
 from tfregress.terms.term import Learning, Levels, Monomial, Term
 
 if TYPE_CHECKING:

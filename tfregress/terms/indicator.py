@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
+from tfregress.formula.grammar import Factor
 from tfregress.rows.block import Matrix
-from tfregress.tables.schema import Schema
-from tfregress.terms.grammar import Factor
+from tfregress.rows.schema import Schema
 from tfregress.terms.term import Term
 
 

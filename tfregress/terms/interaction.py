@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tfregress.process.caching import cached_property
+from tfregress.linalg.double_double import Numbers
+from tfregress.linalg.scaling import Moments
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
-from tfregress.tables.schema import Schema
+from tfregress.rows.schema import Schema
 from tfregress.terms.category import level_names
-from tfregress.terms.compensated import Numbers
+from tfregress.terms.learning import Survey
 from tfregress.terms.product import Product
-from tfregress.terms.scaling import Moments
-from tfregress.terms.survey import Survey
 from tfregress.terms.term import Learning, Monomial
 
 

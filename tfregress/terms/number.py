@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.rows.block import Matrix
-from tfregress.tables.schema import Schema
-from tfregress.terms.survey import Survey
+from tfregress.rows.schema import Schema
+from tfregress.terms.learning import Survey
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 if TYPE_CHECKING:

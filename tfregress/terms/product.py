@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import RowError
-from tfregress.process.caching import cached_property
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
-from tfregress.tables.schema import Schema
-from tfregress.terms.survey import Survey
+from tfregress.rows.schema import Schema
+from tfregress.terms.learning import Survey
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 

@@ -11,12 +11,12 @@ import numpy as np
 
 import tfregress.terms
 from tfregress.errors import RunFolderError
-from tfregress.tables.schema import Schema
+from tfregress.linalg.scaling import Scaling
+from tfregress.rows.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
 from tfregress.terms.number import Number
 from tfregress.terms.polynomial import Polynomial
-from tfregress.terms.scaling import Scaling
 from tfregress.terms.term import Term
 
 

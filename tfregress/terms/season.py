@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError, SettingError, listing
+from tfregress.formula.grammar import Factor
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
-from tfregress.tables.schema import Schema
 from tfregress.terms.axes import Axis, Cycle
-from tfregress.terms.grammar import Factor
+from tfregress.terms.learning import Survey, Tally
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.spline import knots_of
-from tfregress.terms.survey import Survey
-from tfregress.terms.tally import Tally
 
 #: Each cycle's length in days, and its default number of knots.
 CYCLES = {"year": (365.2425, 52), "week": (7.0, 7), "day": (1.0, 24)}

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError
-from tfregress.tables.schema import Schema
+from tfregress.formula.grammar import Factor
+from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis
-from tfregress.terms.grammar import Factor
+from tfregress.terms.learning import Survey, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
-from tfregress.terms.survey import Survey
-from tfregress.terms.tally import Tally
 
 _MOST_CELLS = 1_000_000
 

@@ -12,18 +12,17 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError, SettingError
-from tfregress.process.caching import cached_property
+from tfregress.formula.grammar import Factor
+from tfregress.linalg.rotated import Rotated, Rotation
+from tfregress.linalg.scaling import Scaling
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
-from tfregress.tables.schema import Schema
 from tfregress.terms.axes import Axis, Codes, Values
 from tfregress.terms.category import level_names
-from tfregress.terms.grammar import Factor
-from tfregress.terms.rotated import Rotated, Rotation
-from tfregress.terms.scaling import Scaling
-from tfregress.terms.survey import Pass, Survey
-from tfregress.terms.tally import Tally
+from tfregress.terms.learning import Pass, Survey, Tally
 from tfregress.terms.term import Learning, ScalingOf, Term
 
 
@@ -143,7 +142,7 @@ class Smooth(Term):
         )
         widths, shape = [axis.modes.shape[0] for axis in self.axes], (len(codes), self.nonzeros)
         if others:
-            from tfregress.kernels.splines import crossed_cells
+            from tfregress.linalg.kernels import crossed_cells
 
             first, positions, cells = (positions, cells), np.empty(shape, np.int32), np.empty(shape)
             crossed_cells(first, others[0], widths[1], positions, cells)

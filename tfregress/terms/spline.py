@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError, SettingError
-from tfregress.tables.schema import Schema
+from tfregress.formula.grammar import Factor
+from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
-from tfregress.terms.grammar import Factor
+from tfregress.terms.learning import Survey, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
-from tfregress.terms.survey import Survey
-from tfregress.terms.tally import Tally
 
 #: The knots on each axis, by default and at most, of a curve, of curves by level and of a surface.
 KNOTS = {"curve": (20, 200), "by": (12, 200), "surface": (12, 50)}

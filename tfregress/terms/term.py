@@ -10,16 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError
-from tfregress.process.caching import cached_property
+from tfregress.formula.grammar import Factor
+from tfregress.linalg.design_matrix import run_or_positions
+from tfregress.linalg.double_double import Doubled, Numbers
+from tfregress.linalg.rotated import Rotated
+from tfregress.linalg.scaling import Moments, Scaling, filled
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
-from tfregress.tables.schema import Schema
-from tfregress.terms.compensated import Doubled, Numbers
-from tfregress.terms.grammar import Factor
-from tfregress.terms.matrix import run_or_positions
-from tfregress.terms.rotated import Rotated
-from tfregress.terms.scaling import Moments, Scaling, filled
-from tfregress.terms.survey import Pass, Survey, check_finite
+from tfregress.rows.schema import Schema
+from tfregress.terms.learning import Pass, Survey, check_finite
 
 if TYPE_CHECKING:
     import keras

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfregress.training.batching import Batch, InMemory, gather, holds_nan
 from tfregress.training.feeds import MOST_STEPS_PER_CALL, Calls, Feed, Job
 from tfregress.training.programs import Program
-from tfregress.training.records import Records
+from tfregress.training.step_logs import Records
 
 _MOST_POSITIONS = 2**22
 _STEPS_IN_A_LONG_EPOCH = 200

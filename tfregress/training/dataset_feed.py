@@ -13,7 +13,7 @@ from tfregress.rows.threads import cores
 from tfregress.training.batching import Batch, lean_options, nbytes, repeated, rows_in, unpacked
 from tfregress.training.feeds import Calls, Feed, Job
 from tfregress.training.internals import has_stateful_stage
-from tfregress.training.records import Records
+from tfregress.training.step_logs import Records
 
 _BYTES_AHEAD = 2**27
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfregress.training.batching import Batch
 from tfregress.training.programs import Program
-from tfregress.training.records import Records
+from tfregress.training.step_logs import Records
 
 #: The records of one call after another.
 Calls: TypeAlias = Generator[Records, None, None]

@@ -23,11 +23,11 @@ from tfregress.training.dataset_feed import check_dataset
 from tfregress.training.feeds import Feed
 from tfregress.training.loop import Loop, Plan
 from tfregress.training.recognition import Data, feed_of
-from tfregress.training.records import Logs
 from tfregress.training.replicas import KerasReplicas
-from tfregress.training.run import TrainingRun
 from tfregress.training.step import Step
+from tfregress.training.step_logs import Logs
 from tfregress.training.trainer import Trainer
+from tfregress.training.training_run import TrainingRun
 
 
 def fit(

@@ -10,8 +10,8 @@ import numpy as np
 from tfregress.training.feeds import Calls, Feed, Job
 from tfregress.training.internals import is_default
 from tfregress.training.programs import Program
-from tfregress.training.records import Logs, Records
 from tfregress.training.step import Step
+from tfregress.training.step_logs import Logs, Records
 
 _BATCH_HOOKS = {
     "train": ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end"),

@@ -8,9 +8,9 @@ import keras
 import numpy as np
 import pandas as pd
 
-from tfregress.solvers.history import History
-from tfregress.training.records import Logs, as_numbers
+from tfregress.solvers.solution import History
 from tfregress.training.snapshots import read
+from tfregress.training.step_logs import Logs, as_numbers
 
 _PRINTED_LINES = 10
 

@@ -13,18 +13,18 @@ import pandas as pd
 
 from tfregress.errors import DataError, SettingError, check_counts
 from tfregress.rows.runtime import Arrays, Runtime
-from tfregress.solvers.history import StopReason
+from tfregress.solvers.solution import StopReason
 from tfregress.training import internals
 from tfregress.training.diagnosis import Failure, explain
 from tfregress.training.divergence import Guard
 from tfregress.training.feeds import Feed
+from tfregress.training.gradient_descent import unwrap_numpy_scalars
 from tfregress.training.hooks import Epochs, end_epoch
 from tfregress.training.logbook import Logbook
 from tfregress.training.optimizers import rate_of
 from tfregress.training.programs import Program
-from tfregress.training.records import Logs, as_numbers
-from tfregress.training.settings import unwrap_numpy_scalars
 from tfregress.training.snapshots import Snapshot, read, write
+from tfregress.training.step_logs import Logs, as_numbers
 from tfregress.training.stopping import EarlyStopping
 from tfregress.training.trainer import Trainer
 

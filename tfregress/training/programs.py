@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.training.batching import Batch, gather, holds_nan, rows_in, unpacked
-from tfregress.training.records import Names, Records
+from tfregress.training.step_logs import Names, Records
 
 Mode: TypeAlias = Literal["xla", "graph", "eager"]
 

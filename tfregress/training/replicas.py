@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfregress.training.batching import Batch, rows_in
 from tfregress.training.internals import scale_loss_for_distribution
-from tfregress.training.records import Logs, Names, as_row
+from tfregress.training.step_logs import Logs, Names, as_row
 
 #: Takes a device's rows and the factor for their loss. Returns its values and Keras's logs.
 OnReplica: TypeAlias = Callable[[Batch, Any], tuple[Logs, Logs]]

@@ -16,9 +16,9 @@ from tfregress.errors import SettingError
 from tfregress.training import internals
 from tfregress.training.batching import Batch, rows_in
 from tfregress.training.compiled import Compiled, overrides
-from tfregress.training.records import Logs, Names, as_scalars
 from tfregress.training.replicas import Replicas
 from tfregress.training.snapshots import preserved
+from tfregress.training.step_logs import Logs, Names, as_scalars
 
 _MOST_TRACKED = 1000
 

@@ -29,11 +29,11 @@ from tfregress.training.internals import running_state
 from tfregress.training.loop import Loop, Plan
 from tfregress.training.optimizers import rate_of
 from tfregress.training.recognition import arrays_of, feed_of
-from tfregress.training.records import Logs
-from tfregress.training.run import TrainingRun
 from tfregress.training.snapshots import preserved
 from tfregress.training.step import Step
+from tfregress.training.step_logs import Logs
 from tfregress.training.trainer import Trainer
+from tfregress.training.training_run import TrainingRun
 
 
 def train(

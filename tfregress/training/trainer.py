@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from tfregress.training import internals, placement
 from tfregress.training.feeds import Feed
+from tfregress.training.gradient_descent import check_mode
 from tfregress.training.hooks import Epochs
 from tfregress.training.programs import Mode, Program
-from tfregress.training.records import Logs
-from tfregress.training.settings import check_mode
 from tfregress.training.step import Step
+from tfregress.training.step_logs import Logs
 
 # The steps in an epoch of unknown length, for choosing the device and the mode.
 _PRESUMED_STEPS = 200

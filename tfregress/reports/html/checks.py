@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from tfregress.diagnostics.checks import Checks, Summary
 from tfregress.reports import text
 from tfregress.reports.html import markup, scales
 from tfregress.reports.html.chart import COLORS, Chart, legend
 from tfregress.reports.html.scales import Scale
-from tfregress.statistics.checks import Checks, Summary
 
 _BLUE, _ORANGE = COLORS[:2]
 _RESIDUALS = {

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from tfregress.diagnostics.grids import Axis, CycleGrid, LevelGrid, LineGrid
 from tfregress.reports import gallery, text
 from tfregress.reports.curves import Effect
 from tfregress.reports.gallery import STRIP, Gallery, Limits
 from tfregress.reports.html import markup, scales
 from tfregress.reports.html.chart import COLORS, GREY, Chart, legend
 from tfregress.reports.html.scales import Scale, days
-from tfregress.statistics.axes import Axis, Cycle, Line, Names
 
 # A heat map has so many shades on either side of zero, between these colours.
 _SHADES = 10
@@ -24,7 +24,7 @@ def _card(effect: Effect, limits: Limits, unit: str) -> str:
         drawn = _surface(effect, unit)
     else:
         groups = gallery.groups(effect)
-        draw = _levels if isinstance(effect.axes[0], Names) else _curves
+        draw = _levels if isinstance(effect.axes[0], LevelGrid) else _curves
         drawn = draw(effect, groups, scales.numbers(*limits, unit)).image()
         drawn += legend(str(name) for name, _ in groups) if len(groups) > 1 else ""
     title, note = gallery.heading(effect, text.cut)
@@ -33,7 +33,7 @@ def _card(effect: Effect, limits: Limits, unit: str) -> str:
 
 def _curves(effect: Effect, groups: gallery.Groups, y: Scale) -> Chart:
     axis = effect.axes[0]
-    assert not isinstance(axis, Names)
+    assert not isinstance(axis, LevelGrid)
     x, edges = _column_scale(axis), days(axis.shown(axis.edges))
     gap = edges[-1] + 0.12 * (edges[-1] - edges[0])  # Where a missing number is drawn.
     if effect.table["x"].isna().any():
@@ -48,7 +48,7 @@ def _curves(effect: Effect, groups: gallery.Groups, y: Scale) -> Chart:
     for color, (_, table) in zip(COLORS, groups, strict=False):
         at, apart = np.nan_to_num(days(table["x"]), nan=gap), table["apart"].to_numpy()
         value, low, high = (table[name].to_numpy() for name in ("effect", "low", "high"))
-        if isinstance(axis, Cycle) and axis.by_weekday:
+        if isinstance(axis, CycleGrid) and axis.by_weekday:
             chart.line(at, value, color, 1)
             apart = np.ones_like(apart)
         chart.band(at[~apart], low[~apart], high[~apart], color, 0.12 if groups[1:] else 0.2)
@@ -61,7 +61,7 @@ def _curves(effect: Effect, groups: gallery.Groups, y: Scale) -> Chart:
 
 def _levels(effect: Effect, groups: gallery.Groups, x: Scale) -> Chart:
     axis, first = effect.axes[0], groups[0][1]
-    assert isinstance(axis, Names)
+    assert isinstance(axis, LevelGrid)
     rank, strip = gallery.level_ranks(axis, first), STRIP * (x.high - x.low)
     y = _level_scale(axis, first["x"].iloc[np.argsort(rank)].tolist())
     is_whole = len(rank) == axis.count  # Then the card's title is label enough.
@@ -80,11 +80,11 @@ def _levels(effect: Effect, groups: gallery.Groups, x: Scale) -> Chart:
 
 def _surface(effect: Effect, unit: str) -> str:
     (first, second), (order, values, reach) = effect.axes, gallery.surface(effect)
-    if isinstance(first, Line) and isinstance(second, Line):
+    if isinstance(first, LineGrid) and isinstance(second, LineGrid):
         chart, values = Chart(_column_scale(first), _column_scale(second)), values.T
         across, up = first.edges, second.edges
     else:
-        assert isinstance(first, Names) and isinstance(second, Names)
+        assert isinstance(first, LevelGrid) and isinstance(second, LevelGrid)
         x, y = _level_scale(second, order[1]), _level_scale(first, order[0])
         chart = Chart(x, y, upright=len(order[1]) * max(map(text.width, order[1])) > 26)
         across, up = (np.arange(len(names) + 1) - 0.5 for names in order[::-1])
@@ -106,15 +106,15 @@ def _color(shade: float) -> str:
 
 
 def _column_scale(axis: Axis) -> Scale:
-    assert not isinstance(axis, Names)
+    assert not isinstance(axis, LevelGrid)
     low, high = days(axis.shown(axis.edges))[[0, -1]].tolist()
-    if isinstance(axis, Cycle):
+    if isinstance(axis, CycleGrid):
         return Scale(low, high, axis.ticks, f"{axis.column}, through the {axis.cycle}")
     if axis.is_date:
         return scales.dates(low, high, axis.column)
     return scales.numbers(low, high, axis.column, axis.extent.whole)
 
 
-def _level_scale(axis: Names, names: list[str]) -> Scale:
+def _level_scale(axis: LevelGrid, names: list[str]) -> Scale:
     some = f": {len(names)} of {axis.count:,}" * (len(names) < axis.count)
     return scales.names(names, text.cut(axis.column, 22 if some else 36) + some)

@@ -12,8 +12,8 @@ from tfregress.reports.html.effects import effect_cards
 from tfregress.reports.html.markup import aside, section, tag, wrap
 from tfregress.reports.network_report import network_facts, network_title
 from tfregress.reports.scoring import Scoring, score_key, score_rows
+from tfregress.runs.model import Model
 from tfregress.runs.network import Network
-from tfregress.runs.run import Run
 
 _MOST_CHARTS = 24
 _MOST_LAYERS = 200
@@ -33,7 +33,7 @@ class Page:
         effects, gallery: What it shows of the columns, which a figure can draw too.
     """
 
-    def __init__(self, run: Run, redrawn: Collection[str] = ()) -> None:
+    def __init__(self, run: Model, redrawn: Collection[str] = ()) -> None:
         self._run, self._redrawn = run.as_reported(), redrawn
         self.effects = Effects(self._run)
         self.gallery = Gallery.of(self.effects.curves, most=_MOST_CHARTS)

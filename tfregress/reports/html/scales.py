@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfregress.diagnostics.grids import as_dates
 from tfregress.reports import text
-from tfregress.statistics.axes import as_dates
 
 _MOST_TICKS = 7
 #: The steps between ticks on a line of dates, by NumPy's unit, from the finest.

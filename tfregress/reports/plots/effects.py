@@ -8,20 +8,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tfregress.diagnostics.grids import LevelGrid
 from tfregress.reports.curves import Curves, Effect
 from tfregress.reports.gallery import Gallery, heading, is_surface
 from tfregress.reports.plots.canvas import inches, plain, style, within
 from tfregress.reports.plots.panels import draw_panel, is_crowded
 from tfregress.reports.plots.ticks import level_label
-from tfregress.runs.run import Run
-from tfregress.statistics.axes import Names
+from tfregress.runs.model import Model
 
 # In inches. The margins are set here, since a layout engine would double the time to draw.
 _WIDTH, _HEIGHT, _FOOT = 4.4, 3.3, 0.13
 _LEFT, _RIGHT, _BELOW, _ABOVE = 0.85, 0.2, 0.6, 0.46
 
 
-def plot_effects(run: Run, terms: Iterable[str] | None = None, level: float = 0.95) -> Figure:
+def plot_effects(run: Model, terms: Iterable[str] | None = None, level: float = 0.95) -> Figure:
     """Draw the effects of some terms or columns, or else the largest."""
     return plot_gallery(Gallery.of(Curves(run), terms, level))
 
@@ -57,7 +57,7 @@ def _head(axes: Axes, effect: Effect, start: float) -> None:
 def _margins(effect: Effect) -> tuple[float, float, float]:
     """Return the inches to the left of a panel, to its right and below it."""
     left = _LEFT
-    if isinstance(effect.axes[0], Names):
+    if isinstance(effect.axes[0], LevelGrid):
         longest = max(inches(level_label(name), 8) for name in effect.table["x"].unique())
         left = max(left, 0.5 + longest)
     return left, 1.0 if is_surface(effect) else _RIGHT, 1.15 if is_crowded(effect) else _BELOW

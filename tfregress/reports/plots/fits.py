@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from tfregress.diagnostics.checks import Summary
+from tfregress.diagnostics.grids import as_dates
 from tfregress.reports.plots.canvas import canvas, mark_dates, plain, within
-from tfregress.statistics.axes import as_dates
-from tfregress.statistics.checks import Summary
 
 _MOST_LABELLED_CLASSES = 25
 

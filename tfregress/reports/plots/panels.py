@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from tfregress.diagnostics.grids import CycleGrid, LevelGrid, LineGrid
 from tfregress.reports import gallery
 from tfregress.reports.curves import Effect
 from tfregress.reports.gallery import MOST_APART, STRIP, Limits, is_surface
@@ -16,7 +17,6 @@ from tfregress.reports.plots.ticks import (
     mark_levels,
     mark_missing,
 )
-from tfregress.statistics.axes import Cycle, Line, Names
 
 _GREY = "0.8"
 
@@ -24,7 +24,7 @@ _GREY = "0.8"
 def draw_panel(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
     if is_surface(effect):
         _surface(axes, effect, unit)
-    elif isinstance(effect.axes[0], Names):
+    elif isinstance(effect.axes[0], LevelGrid):
         _levels(axes, effect, limits, unit)
     else:
         _curves(axes, effect, limits, unit)
@@ -32,7 +32,7 @@ def draw_panel(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
 
 def is_crowded(effect: Effect) -> bool:
     """Tell a table of levels whose names must stand upright along its foot."""
-    if not (is_surface(effect) and isinstance(effect.axes[1], Names)):
+    if not (is_surface(effect) and isinstance(effect.axes[1], LevelGrid)):
         return False
     names = effect.table["by"].unique()
     return len(names) * max(map(len, names)) > 30
@@ -40,14 +40,14 @@ def is_crowded(effect: Effect) -> bool:
 
 def _curves(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
     axis, groups = effect.axes[0], gallery.groups(effect)
-    assert not isinstance(axis, Names)
+    assert not isinstance(axis, LevelGrid)
     edges = coordinates(axis.shown(axis.edges))
     gap = edges[-1] + 0.12 * (edges[-1] - edges[0])  # Where a missing number is drawn.
     handles = []
     for at, (_, table) in enumerate(groups):
         color, x, apart = f"C{at}", coordinates(table["x"]), table["apart"].to_numpy()
         x = np.where(np.isnan(x), gap, x)
-        if isinstance(axis, Cycle) and axis.by_weekday:
+        if isinstance(axis, CycleGrid) and axis.by_weekday:
             handles += axes.plot(x, table["effect"], color=color, linewidth=1)
             apart = np.ones_like(apart)
         else:
@@ -91,7 +91,7 @@ def _histogram(axes: Axes, effect: Effect, edges: np.ndarray, gap: float) -> Non
 
 def _levels(axes: Axes, effect: Effect, limits: Limits, unit: str) -> None:
     axis, groups = effect.axes[0], gallery.groups(effect)
-    assert isinstance(axis, Names)
+    assert isinstance(axis, LevelGrid)
     rank = gallery.level_ranks(axis, first := groups[0][1])
     handles = []
     for at, (_, table) in enumerate(groups):
@@ -117,12 +117,12 @@ def _surface(axes: Axes, effect: Effect, unit: str) -> None:
     """Draw a heat map, which is blank where there are no rows."""
     (first, second), (order, values, reach) = effect.axes, gallery.surface(effect)
     colors: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
-    if isinstance(first, Line) and isinstance(second, Line):
+    if isinstance(first, LineGrid) and isinstance(second, LineGrid):
         x, y = (coordinates(axis.shown(axis.edges)) for axis in (first, second))
         mesh = axes.pcolormesh(x, y, values.T, **colors)
         mark_column(axes.xaxis, first)
         mark_column(axes.yaxis, second)
-    elif isinstance(first, Names) and isinstance(second, Names):
+    elif isinstance(first, LevelGrid) and isinstance(second, LevelGrid):
         mesh = axes.pcolormesh(range(len(order[1])), range(len(order[0])), values, **colors)
         mark_levels(axes.yaxis, first, order[0])
         mark_levels(axes.xaxis, second, order[1])

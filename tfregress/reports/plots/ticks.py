@@ -9,10 +9,10 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from tfregress.diagnostics.grids import Axis, CycleGrid, LevelGrid, LineGrid
 from tfregress.reports import text
 from tfregress.reports.gallery import Limits
 from tfregress.reports.plots.canvas import mark_dates, plain, within
-from tfregress.statistics.axes import Axis, Cycle, Line, Names
 
 _LONGEST_LEVEL = 22
 
@@ -20,12 +20,12 @@ _LONGEST_LEVEL = 22
 def mark_column(side: Any, axis: Axis) -> None:
     """Label a side of a panel in a column's own units."""
     side.set_label_text(plain(axis.column))
-    if isinstance(axis, Cycle):
+    if isinstance(axis, CycleGrid):
         side.set_ticks(list(axis.ticks), list(axis.ticks.values()), size=8)
         side.set_label_text(f"{plain(axis.column)}, through the {axis.cycle}")
-    elif isinstance(axis, Line) and axis.is_date:
+    elif isinstance(axis, LineGrid) and axis.is_date:
         mark_dates(side)
-    elif isinstance(axis, Line):
+    elif isinstance(axis, LineGrid):
         side.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=axis.extent.whole))
         is_long = axis.extent.high - axis.extent.low >= 10_000
         side.set_major_formatter(lambda at, _: (text.short if is_long else text.tick)(at))
@@ -37,7 +37,7 @@ def mark_effects(side: Any, limits: Limits, bins: int = 8) -> None:
     side.set_major_formatter(lambda at, _: text.short(at))
 
 
-def mark_levels(side: Any, axis: Names, names: Sequence[str] | pd.Series) -> None:
+def mark_levels(side: Any, axis: LevelGrid, names: Sequence[str] | pd.Series) -> None:
     side.set_ticks(
         range(len(names)), list(map(level_label, names)), size=8 if len(names) < 16 else 7
     )

@@ -1,0 +1,1 @@
+"""How a fitted model does on some rows: its scores, its checks and what its columns do."""

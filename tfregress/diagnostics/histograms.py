@@ -1,0 +1,135 @@
+"""Where the training rows lie in each panel of the effects."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tfregress.diagnostics.grids import Axis, CycleGrid, Extent, LevelGrid, LineGrid
+from tfregress.diagnostics.importance import Swing, importances, swings
+from tfregress.diagnostics.panels import Panel, panels_of
+from tfregress.prediction.predictor import Predictor
+from tfregress.rows.block import Block, dense
+from tfregress.tables.columns import Column, Kind
+from tfregress.terms.polynomial import Polynomial
+
+_MOST_PANELS = 200
+# The most levels that an axis has, alone and beside another.
+_MOST_LEVELS, _MOST_PAIRED_LEVELS = 200, 20
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """Those of the leading panels. An older run folder has none.
+
+    Attributes:
+        extents: By numeric column.
+        levels: By column, the positions of its commonest levels, in that order.
+        shares: By panel, each bin's share of the weight.
+        swings: By smooth term, the size of its effect on the same rows.
+        importances: By column, its share of the variance on those rows, unless they are too many.
+    """
+
+    extents: dict[str, Extent] = field(default_factory=dict)
+    levels: dict[str, list[int]] = field(default_factory=dict)
+    shares: dict[str, np.ndarray] = field(default_factory=dict)
+    swings: dict[str, Swing] = field(default_factory=dict)
+    importances: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, predictor: Predictor, rows: Block) -> Self:
+        if not len(rows := rows.weighted_rows()):
+            return cls()
+        schema, weight = predictor.schema, rows.weight
+        counted = cls(swings=swings(predictor, rows), importances=importances(predictor, rows))
+        panels = panels_of(predictor, counted.swings)[:_MOST_PANELS]
+        wanted = {name for panel in panels for name in panel.columns}
+        numeric = {name: at for at, name in enumerate(schema.number_names) if name in wanted}
+        numbers = dense(rows.numbers[:, list(numeric.values())]).astype(np.float64)
+        values = dict(zip(numeric, numbers.T, strict=True))
+        counted.extents.update({name: Extent.of(cells) for name, cells in values.items()})
+        values |= dict(zip(schema.levels, rows.codes.T, strict=True))
+        for panel in panels:
+            for name in set(panel.columns) - set(counted.levels):
+                every = _every_level(predictor, panel, name)
+                if every and level_shares(predictor, name) is None:
+                    weights = np.bincount(every.locate(values[name]) + 1, weight, every.bins + 1)
+                    counted.levels[name] = _commonest(weights[1:])[:_MOST_LEVELS].tolist()
+            axes = counted.axes(predictor, panel)
+            bins = np.array([axis.locate(values[axis.column]) for axis in axes])
+            shares, inside = np.zeros([axis.bins for axis in axes]), (bins >= 0).all(axis=0)
+            np.add.at(shares, tuple(bins[:, inside]), weight[inside] / weight.sum())
+            counted.shares[panel.key] = shares.astype(np.float32)
+        return counted
+
+    def axes(self, predictor: Predictor, panel: Panel) -> list[Axis]:
+        schema, is_pair = predictor.schema, len(panel.columns) > 1
+
+        def axis(name: str) -> Axis:
+            if every := _every_level(predictor, panel, name):
+                most = _MOST_PAIRED_LEVELS if is_pair else _MOST_LEVELS
+                return replace(every, grid=every.grid[self._commonest(predictor, every)[:most]])
+            extent = self.extents.get(name) or _likely_extent(predictor, name)
+            if panel.cycle:
+                return CycleGrid(name, panel.cycle, extent.whole)
+            line = LineGrid(name, extent, Column(name, Kind.DATE) in schema.columns)
+            if is_pair:
+                return replace(line, coarse=not _every_level(predictor, panel, panel.columns[1]))
+            return replace(line, apart=(*panel.spikes(extent.low, extent.high), np.nan))
+
+        return list(map(axis, panel.columns))
+
+    def _commonest(self, predictor: Predictor, every: LevelGrid) -> np.ndarray:
+        if (shares := level_shares(predictor, every.column)) is not None:
+            return _commonest(shares)
+        return np.array(self.levels.get(every.column) or range(every.bins))
+
+    def to_arrays(self) -> dict[str, Any]:
+        index = {"extents": self.extents, "levels": self.levels, "swings": self.swings}
+        index |= {"panels": list(self.shares), "importances": self.importances}
+        arrays = {f"histogram_{at}": shares for at, shares in enumerate(self.shares.values())}
+        return arrays | {"histograms": np.array(json.dumps(index).encode())}
+
+    @classmethod
+    def from_arrays(cls, saved: Mapping[str, Any]) -> Self:
+        if "histograms" not in saved:
+            return cls()
+        index = json.loads(saved["histograms"].item())
+        extents = {name: Extent(*extent) for name, extent in index["extents"].items()}
+        shares = {key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])}
+        sizes = {label: Swing(*swing) for label, swing in index["swings"].items()}
+        return cls(extents, index["levels"], shares, sizes, index.get("importances", {}))
+
+
+def level_shares(predictor: Predictor, name: str) -> np.ndarray | None:
+    """Return the shares of a category's levels in all the rows, if some term has counted them."""
+    return next((one.shares for one in predictor.basis.levels if one.column == name), None)
+
+
+def _every_level(predictor: Predictor, panel: Panel, name: str) -> LevelGrid | None:
+    """Lay out all of a column's levels, if it has levels in this panel."""
+    schema = predictor.schema
+    if levels := schema.levels.get(name):
+        return LevelGrid(name, np.arange(len(levels)), len(levels), levels)
+    if (values := panel.level_values(name)) is not None:
+        return LevelGrid(
+            name, values, len(values), is_date=Column(name, Kind.DATE) in schema.columns
+        )
+    return None
+
+
+def _commonest(weights: np.ndarray) -> np.ndarray:
+    return np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+
+
+def _likely_extent(predictor: Predictor, name: str) -> Extent:
+    """Without a histogram, reach two deviations from the mean, or else half the mean."""
+    mean = predictor.basis.fill[predictor.schema.number_names.index(name)]
+    reach = abs(mean) / 2 or 1
+    for term in predictor.basis.terms:
+        scaling = term.column_scaling if isinstance(term, Polynomial) else term.scaling
+        if scaling and name in term.columns and (term.plain or isinstance(term, Polynomial)):
+            reach = 2 * scaling.scale[list(term.columns).index(name)]
+    return Extent(float(mean - reach), float(mean + reach))

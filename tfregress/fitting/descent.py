@@ -1,0 +1,160 @@
+"""Fitting by gradient descent. This needs TensorFlow, so the estimators import it on use."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from tfregress.errors import DataError
+from tfregress.families import Family, family_for
+from tfregress.fitting.spec import Spec
+from tfregress.linalg.scaling import Scaling
+from tfregress.model import LinearModel
+from tfregress.process.forks import refuse_after_fork
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.schema import Schema
+from tfregress.rows.source import Source
+from tfregress.rows.splits import hold_out, hold_out_groups
+from tfregress.solvers.choice import with_fitted_family
+from tfregress.solvers.design import Design
+from tfregress.solvers.problem import Problem
+from tfregress.solvers.smoothing import solve_smoothed
+from tfregress.solvers.solution import History, Solution
+from tfregress.terms.basis import Basis
+from tfregress.terms.smooth import Smooth
+from tfregress.training.gradient_descent import GradientDescent
+from tfregress.training.linear import linear_trainer
+from tfregress.training.loop import Loop, Plan
+from tfregress.training.recognition import feed_of
+from tfregress.training.sources import SourceBatches
+
+
+def fit_by_descent(
+    settings: Spec,
+    descent: GradientDescent,
+    source: Source,
+    schema: Schema,
+    groups: np.ndarray | None,
+) -> tuple[Design, Family, Solution]:
+    refuse_after_fork("run gradient descent")
+    held = None
+    if descent.validation_fraction:
+        draw = descent.validation_fraction, len(schema.labels), descent.seed
+        source, held = (
+            hold_out(source, *draw) if groups is None else hold_out_groups(source, groups, *draw)
+        )
+        if not held.count_rows():
+            raise DataError(
+                f"The rows are too few to hold out {descent.validation_fraction:.0%} of them. "
+                "Raise validation_fraction, or set it to 0."
+            )
+    job = Descent(settings, source, schema)
+    return job.design, job.family, job.run(descent, held)
+
+
+class Descent:
+    """An estimator's rows, and the Keras model that gradient descent trains on them.
+
+    Only the columns are scaled, and only if the settings ask for it. Other parameters, such as a
+    family's scale or the penalties of smooth terms, come from the exact fit.
+    """
+
+    def __init__(self, settings: Spec, source: Source, schema: Schema) -> None:
+        design, self._device = settings.design(source, schema), settings.device
+        basis = design.basis.as_penalised(settings.standardize)
+        self.penalty = settings.penalty(design)
+        family, self._classifies = family_for(schema, settings.family), schema.classes is not None
+        problem = Problem.of(design, family, self.penalty, settings.standardize)
+        if basis.has_smooths:
+            count = problem.count
+            problem = solve_smoothed(problem, count)[0]
+            basis, ridges = _preconditioned(basis, problem)
+            self.penalty = replace(self.penalty, ridges=ridges)
+        else:
+            problem = with_fitted_family(problem)
+        self.design, self.family = replace(design, basis=basis), problem.family
+        # From zero, a bounded gradient (Huber) is slow and an exponential one (Poisson) overflows.
+        from_zero = self._classifies or family.quadratic
+        start = np.zeros(problem.free.shape) if from_zero else problem.start()
+        self.model = LinearModel.from_basis(basis, start, design.intercept)
+
+    def batches(self, descent: GradientDescent) -> SourceBatches:
+        widths = self.model.columns, self.model.categories
+        seed = descent.seed if descent.shuffle else None
+        has_offset = bool(self.design.schema.offset_columns)
+        return SourceBatches(self.design.source, widths, descent.batch_size, seed, has_offset)
+
+    def run(self, descent: GradientDescent, held: Source | None) -> Solution:
+        data, design = self.batches(descent).data(), self.design
+        shape = design.rows, bool(design.schema.offset_columns)
+        job = self.model, self.family, self.penalty, descent, shape
+        with linear_trainer(*job, self._device) as trainer:
+            model = trainer.step.model.linear
+            plan = Plan(
+                descent.epochs,
+                (lambda _: self._validate(model, held)) if held else None,
+                functools.partial(self.score, model),
+                descent.validate_every,
+                descent.patience,
+                descent.min_delta,
+            )
+            frame, stop, scores = Loop(trainer, feed_of(data), plan, design.source.runtime).run()
+            coef = model.coef
+        history = History()
+        history.record(frame.pop("step").to_numpy(), **{name: frame[name] for name in frame})
+        return Solution(
+            coef if self.penalty.alpha else self._from_references(coef),
+            scores["loss"],
+            history,
+            stop,
+        )
+
+    def score(self, model: LinearModel) -> dict[str, float]:
+        """Return the objective, and any accuracy, on all the training rows."""
+        scores, penalty = self._score(model, self.design.source), self.penalty
+        for position, layer in enumerate(model.layout.effects):
+            ridge = penalty.ridges.get(position, penalty.l2)
+            lasso = 0 if position in penalty.ridges else penalty.l1
+            scores["loss"] += np.sum(lasso * np.abs(layer.coef.T) + ridge / 2 * layer.coef.T**2)
+        return scores
+
+    def _validate(self, model: LinearModel, held: Source) -> dict[str, float]:
+        scores = {f"val_{name}": value for name, value in self._score(model, held).items()}
+        return {"accuracy": self.score(model)["accuracy"], **scores} if self._classifies else scores
+
+    def _score(self, model: LinearModel, source: Source) -> dict[str, float]:
+        coef = model.coef
+
+        def step(block: Block) -> Arrays:
+            with np.errstate(over="ignore", invalid="ignore"):
+                eta = self.design.basis.eta(block, coef)
+                total = block.weight @ self.family.numpy_loss(block.target, self.family.eta(eta))
+            chosen = self.design.schema.choose(eta)
+            return total, block.weight @ (chosen == block.target), block.weight.sum()
+
+        total, correct, weight = source.fold(step)
+        accuracy = {"accuracy": float(correct / weight)} if self._classifies else {}
+        return {"loss": float(total / weight), **accuracy}
+
+    def _from_references(self, coef: np.ndarray) -> np.ndarray:
+        """Restate the same predictions with the first class and each first level at zero."""
+        coef = coef - coef[:, :1] if coef.shape[1] > 1 else coef
+        return self.design.basis.against_references(coef, self.design.intercept)
+
+
+def _preconditioned(basis: Basis, smoothed: Problem) -> tuple[Basis, dict[int, np.ndarray]]:
+    """Rescale the smooth terms so that no ridge has more curvature than the loss.
+
+    Otherwise the huge penalty of a term that REML has removed would make every learning rate
+    diverge. The ridges on the new scale are returned too, by the position of their term.
+    """
+    terms, ridges = list(basis.terms), {}
+    for position, (span, term) in enumerate(basis.placed()):
+        if isinstance(term, Smooth):
+            ridge = smoothed.l2[span, 0]
+            scale = np.sqrt(1 + ridge / smoothed.null.curvature.mean())
+            scaling = Scaling(term.scaling_or_identity.center, scale)
+            ridges[position] = ridge / scale**2
+            terms[position] = replace(term, scaling=scaling, ridge=ridges[position])
+    return replace(basis, terms=tuple(terms)), ridges

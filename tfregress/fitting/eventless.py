@@ -1,0 +1,101 @@
+"""Setting aside the levels that have no events, whose effects under a log link are not finite."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tfregress.errors import listing
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.schema import Schema
+from tfregress.rows.source import Source
+from tfregress.rows.weights import Weights
+from tfregress.tables.columns import shown_level
+from tfregress.terms.basis import Basis
+from tfregress.terms.category import Category
+from tfregress.terms.term import Term
+
+
+@dataclass(frozen=True)
+class Eventless:
+    """The levels all of whose targets are zero. Their rows say nothing of the other terms.
+
+    Attributes:
+        source: All the rows, with those of these levels.
+        masks: The levels, for each column that has some.
+    """
+
+    source: Source
+    schema: Schema
+    masks: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, source: Source, schema: Schema, terms: list[Term]) -> Self:
+        names = [name for term in terms if isinstance(term, Category) for name in term.columns]
+        if not names:
+            return cls(source, schema, {})
+
+        def step(block: Block) -> Arrays:
+            weights = block.weight, block.weight * (block.target != 0)
+            return tuple(
+                np.array([_by_level(block, schema, name, one) for one in weights]) for name in names
+            )
+
+        sums = zip(names, source.fold(step), strict=True)
+        masks = {name: (rows > 0) & (events == 0) for name, (rows, events) in sums if events.any()}
+        return cls(source, schema, {name: mask for name, mask in masks.items() if mask.any()})
+
+    def without(self, source: Source) -> Source:
+        """Return the rows, with weight zero for those of these levels."""
+
+        def masked(block: Block) -> Block:
+            aside = [mask[_codes(block, self.schema, name)] for name, mask in self.masks.items()]
+            return block.reweighted(~np.any(aside, axis=0))
+
+        return source.map(masked) if self.masks else source
+
+    def with_effects(self, basis: Basis, coef: np.ndarray, weights: Weights) -> np.ndarray:
+        """Lower these levels' effects from the average, until each expects at most half an event.
+
+        An event is an observation above zero. For rare counts, this is Firth's (1993) estimate.
+        """
+        coef = coef.copy()
+        for levels in basis.levels:
+            if (mask := self.masks.get(levels.column)) is not None:
+                events = self._expected_events(basis, coef, levels.column, weights)
+                coef[levels.span][mask] -= np.log(np.maximum(2 * events[mask], 1))[:, None]
+        return coef
+
+    def _expected_events(
+        self, basis: Basis, coef: np.ndarray, name: str, weights: Weights
+    ) -> np.ndarray:
+        """Return each level's predicted total, over that of an average observation with events."""
+
+        def step(block: Block) -> Arrays:
+            block = block.weighted_rows()
+            means, copies = np.exp(basis.eta(block, coef)[:, 0]), block.weight / weights.each(block)
+            predicted = _by_level(block, self.schema, name, block.weight * means)
+            return predicted, block.weight @ block.target, copies @ (block.target != 0)
+
+        predicted, total, events = self.source.fold(step)
+        return predicted * events / total
+
+    @property
+    def notices(self) -> list[str]:
+        notices = []
+        for name, mask in self.masks.items():
+            levels = [shown_level(self.schema.levels[name][at]) for at in np.flatnonzero(mask)]
+            notices.append(
+                f"Set aside {len(levels):,} level(s) of {name!r} whose targets are all zero, since "
+                f"their effects have no finite estimate: {listing(levels)}."
+            )
+        return notices
+
+
+def _codes(block: Block, schema: Schema, name: str) -> np.ndarray:
+    return block.codes[:, list(schema.levels).index(name)]
+
+
+def _by_level(block: Block, schema: Schema, name: str, values: np.ndarray) -> np.ndarray:
+    return np.bincount(_codes(block, schema, name), values, len(schema.levels[name]))

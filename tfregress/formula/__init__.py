@@ -1,0 +1,1 @@
+"""A formula's grammar, and its expansion into terms."""

@@ -1,0 +1,176 @@
+"""What a formula asks of a table: which columns to read, and how, and then which terms to fit."""
+
+import difflib
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from tfregress.errors import DataError, SettingError, listing
+from tfregress.families import Family
+from tfregress.families.logged import Logged
+from tfregress.families.targets import row_check
+from tfregress.formula.expansion import Crossing
+from tfregress.formula.grammar import Factor, Factors, columns_of, distinct, parse, text_of
+from tfregress.formula.validity import OF_NUMBERS, as_call, check_size, check_usage, kinds
+from tfregress.process.forks import cached_property
+from tfregress.rows.block import Block
+from tfregress.rows.schema import CLUSTER_ROLES, Schema
+from tfregress.tables.columns import Column, Kind, level_name, loose
+from tfregress.terms.product import TRANSFORMS
+from tfregress.terms.term import Term
+
+#: In place of a formula, this asks for one to be chosen.
+AUTO = "auto"
+
+
+class Formula:
+    """A formula whose syntax and functions have been checked.
+
+    Attributes:
+        target: The name on the left side. `y` stands for the target, whatever that is called.
+        logged: Whether the left side is a log.
+        family: The one that the left side asks for, if any.
+        named: The columns that the right side spells out.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        left, self._explicit, self.intercept, self._mentioned = parse(text)
+        self.has_left, left = left is not None, left or Factor.bare("y")
+        if left.signature not in [as_call(one).signature for one in ("y", "log(y)", "poisson(y)")]:
+            raise SettingError(
+                f"The left side of a formula is y or log(y), or poisson(y) for counts, not {left}."
+            )
+        self.target, self.logged = left.columns[0], left.function == "log"
+        self.family = "poisson" if left.function == "poisson" else None
+        self.named = columns_of(self._mentioned)
+        for factor in {factor.signature: factor for factor in self._mentioned}.values():
+            if factor.function:
+                check_usage(factor)
+        check_size(self._explicit)
+
+    @property
+    def has_smooths(self) -> bool:
+        called = (kinds().get(f.function) for term in self._explicit for f in term)
+        return any(kind and kind.is_smooth for kind in called)
+
+    # Before the rows are read.
+
+    def check_target(self, name: str) -> None:
+        if self.target not in ("y", name):
+            raise SettingError(f"The formula predicts {self.target!r}, but the target is {name!r}.")
+
+    def features(self, names: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        """Choose among a table's columns.
+
+        Args:
+            roles: The columns that `.` leaves out, by their role. Only a cluster may be named.
+        """
+        require(self.named, names)
+        terms = self._expanded([name for name in names if name not in roles.values()])
+        used = set(columns_of(itertools.chain(*terms)))
+        for role, name in roles.items():
+            if name in used and role not in CLUSTER_ROLES:
+                raise SettingError(f"{name!r} is the {role}, so it cannot be in a term as well.")
+        return [name for name in names if name in used]
+
+    def column(self, name: str, infer: Callable[[str], Column]) -> Column:
+        """Tell a feature's kind, given what its cells would make of it."""
+        if name not in self.categorical:
+            return infer(name)
+        is_bare = any(Factor.bare(name) in term for term in self._explicit)
+        if is_bare and infer(name).kind != Kind.CATEGORY:
+            raise SettingError(
+                f"The formula has {name!r} both as a number and in C(). A column has one kind."
+            )
+        return Column(name, Kind.CATEGORY)
+
+    def ordered(self, schema: Schema) -> Schema:
+        """Put each reference level first, where a fit looks for it."""
+        levels = {
+            name: tuple(dict.fromkeys([level, *schema.levels.get(name, ())]))
+            for name, level in self.categorical.items()
+            if level is not None and name in schema.names
+        }
+        return replace(schema, levels=schema.levels | levels)
+
+    def row_check(self, family: Family, schema: Schema) -> Callable[[Block], None]:
+        """Return what raises a `RowError` for a value outside a transform's or family's range."""
+        terms = self._terms_on(schema)
+        transforms = dict.fromkeys(f for term in terms for f in term if f.function in TRANSFORMS)
+        checks = [row_check(Logged(family) if self.logged else family, schema)]
+        checks += [Crossing(schema).product((factor,)).check for factor in transforms]
+
+        def check(block: Block) -> None:
+            for one in checks:
+                one(block)
+
+        return check
+
+    # Afterwards.
+
+    def terms(self, schema: Schema, **settings: bool) -> list[Term]:
+        """Make the terms, with the settings of `Crossing`."""
+        self._check_references(schema)
+        return Crossing(schema, **settings).terms(self._terms_on(schema))
+
+    @cached_property
+    def categorical(self) -> dict[str, str | None]:
+        """The columns in `C()`, each with any reference level."""
+        references: dict[str, str | None] = {}
+        for factor in (factor for factor in self._mentioned if factor.function == "C"):
+            references.setdefault(name := factor.columns[0], None)
+            for level in map(level_name, dict(factor.options).values()):
+                if references[name] not in (None, level):
+                    raise SettingError(f"The formula gives {name!r} two reference levels.")
+                references[name] = level
+        return references
+
+    def _check_references(self, schema: Schema) -> None:
+        for name, level in self.categorical.items():
+            if level is not None and level not in (levels := schema.levels.get(name, (level,))):
+                raise DataError(
+                    f"Column {name!r} has no level {level!r} to be its reference."
+                    f"{_suggestion(level, levels)} Its levels are {listing(levels)}."
+                )
+
+    def _expanded(self, dot: Sequence[str]) -> list[Factors]:
+        """List the terms. `C()` has done its work once its column is read as a category."""
+        terms = distinct(
+            tuple(dict.fromkeys(Factor.bare(*f.columns) if f.function == "C" else f for f in term))
+            for term in (parse(self.text, dot).terms if "." in self.text else self._explicit)
+        )
+        if not terms:
+            raise SettingError("The formula has no term, and so no column to predict from.")
+        for term in terms:
+            if len(term) > 1 and any(f.function not in ("", *OF_NUMBERS) for f in term):
+                raise SettingError(
+                    f"{text_of(term)} has a function that cannot be in an interaction."
+                )
+        check_size(terms)
+        return terms
+
+    def _terms_on(self, schema: Schema) -> list[Factors]:
+        terms = self._expanded([name for name in schema.names if name not in schema.cluster_names])
+        numeric = set(schema.number_names)
+        for factor in itertools.chain(*terms):
+            if factor.function in OF_NUMBERS and factor.columns[0] not in numeric:
+                raise DataError(f"{factor} needs numbers, but {factor.columns[0]!r} is a category.")
+        return terms
+
+
+def require(named: Iterable[str], names: Sequence[str]) -> None:
+    """Refuse a formula's column that is not among a table's."""
+    known = set(names)
+    for name in named:
+        if name not in known:
+            raise DataError(
+                f"The formula names {name!r}, but there is no such column."
+                f"{_suggestion(name, names)} The columns are {listing(names)}."
+            )
+
+
+def _suggestion(name: str, known: Sequence[str]) -> str:
+    spellings = {loose(one): one for one in known}
+    close = difflib.get_close_matches(loose(name), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""

@@ -1,0 +1,120 @@
+"""Linear combinations of a model's coefficients, with their variances."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tfregress.inference.covariance import Covariance
+from tfregress.prediction.predictor import Predictor
+from tfregress.rows.block import Block
+from tfregress.rows.source import Source
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.sums import SplitTerms
+from tfregress.terms.basis import Basis
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """Each of `rows` multiplies the coefficients at some ascending `positions`.
+
+    A softmax's contrasts are measured from the average class, since what all classes share moves
+    no probability.
+
+    Attributes:
+        positions: More coefficients than a covariance can hold are multiplied out at once. The
+            product then takes their place in `rows`, at position -1.
+        coef: `[positions, outputs]`, the values that `rows` multiply.
+    """
+
+    predictor: Predictor
+    positions: np.ndarray
+    coef: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def at(
+        cls, predictor: Predictor, positions: np.ndarray, given: Mapping[str, np.ndarray]
+    ) -> Self:
+        """Take rows of the design matrix, centred as `explain` centres them.
+
+        Args:
+            given: Some columns' values or codes. Any other number is at its mean, and any other
+                category at an unseen level, which stands for the average one.
+        """
+        schema, basis = predictor.schema, predictor.basis
+        count = max(map(len, given.values()), default=1)
+        coef = predictor.coef[positions := np.sort(positions)]
+        if not len(positions):
+            return cls(predictor, positions, coef, np.empty((count, 0)))
+        numbers = np.tile(basis.fill, (count, 1))
+        codes = np.full((count, len(schema.levels)), -1, np.int32)
+        for name, values in given.items():
+            if name in schema.levels:
+                codes[:, list(schema.levels).index(name)] = values
+            else:
+                numbers[:, schema.number_names.index(name)] = values
+        needed, chosen = _restricted(basis, positions)
+        source = Source.of_block(replace(Block.of(numbers), codes=codes)).cut_for(needed.made)
+        average = np.zeros(basis.size)
+        for levels in basis.levels:
+            average[levels.span] = levels.shares
+        if np.count_nonzero(~basis.is_level[positions]) <= MAX_MATRIX_SIDE:
+            parts = source.each(lambda block: needed.matrix(block).select(chosen).to_array()[:, 1:])
+            return cls(predictor, positions, coef, np.vstack(list(parts)) - average[positions])
+        centred, outputs = np.vstack([-average[positions] @ coef, coef]), coef.shape[1]
+        parts = source.each(lambda block: needed.matrix(block).select(chosen) @ centred)
+        return cls(predictor, np.full(outputs, -1), np.eye(outputs), np.vstack(list(parts)))
+
+    def with_rows(self, rows: np.ndarray) -> Self:
+        return replace(self, rows=rows)
+
+    def __add__(self, other: Self) -> Self:
+        """Add contrasts of other coefficients, row by row."""
+        if not len(other.positions):
+            return self
+        order = np.argsort(positions := np.append(self.positions, other.positions))
+        rows = np.hstack([self.rows, other.rows])[:, order]
+        coef = np.vstack([self.coef, other.coef])[order]
+        return replace(self, positions=positions[order], coef=coef, rows=rows)
+
+    def estimates(self) -> np.ndarray:
+        """Return `[rows, outputs]`."""
+        return _against_average(self.rows @ self.coef)
+
+    def variances(self, covariance: Covariance) -> np.ndarray:
+        """Return `[rows, outputs]`, with NaN if the covariance lacks an estimated coefficient."""
+        basis, outputs = self.predictor.basis, self.predictor.schema.outputs
+        output, position = np.divmod(covariance.positions, basis.size)
+        absorbed = covariance.levels
+        span = basis.levels[absorbed.which].span if absorbed else slice(0, 0)
+        is_absorbed = (span.start <= self.positions) & (self.positions < span.stop)
+        if self.coef[~(np.isin(self.positions, position) | is_absorbed)].any():
+            return np.full((len(self.rows), outputs), np.nan)
+        used = np.isin(position, self.positions)
+        root = np.zeros((len(self.positions), covariance.root.shape[1], outputs))
+        place = np.searchsorted(self.positions, position[used])
+        root[place, :, output[used]] = covariance.root[used]
+        spread = np.tensordot(self.rows, _against_average(root), 1)
+        if not (absorbed and is_absorbed.any()):
+            return np.square(spread).sum(axis=1)
+        # An absorbed level's coefficient is its own mean, less what the other terms explain of it.
+        levels, others = self.rows[:, is_absorbed], SplitTerms(basis, absorbed.which).positions
+        spread = spread[:, :, 0] - levels @ absorbed.means.times(covariance.root_at(others))
+        return (np.square(spread).sum(axis=1) + np.square(levels) @ absorbed.inverse)[:, None]
+
+
+def _restricted(basis: Basis, positions: np.ndarray) -> tuple[Basis, np.ndarray]:
+    """Keep the terms that have some coefficients, and find those and the intercept among them."""
+    wanted = np.zeros(basis.size, bool)
+    wanted[positions] = True
+    kept = [(term, wanted[span]) for span, term in basis.placed() if wanted[span].any()]
+    terms, masks = zip(*kept, strict=True)
+    return replace(basis, terms=terms), np.flatnonzero(np.concatenate([[True], *masks]))
+
+
+def _against_average(by_output: np.ndarray) -> np.ndarray:
+    if by_output.shape[-1] == 1:
+        return by_output
+    return by_output - by_output.mean(axis=-1, keepdims=True)

@@ -1,0 +1,1 @@
+"""A fitted model as plain arrays, which predicts and explains without TensorFlow."""

@@ -1,0 +1,92 @@
+"""Each term's part in each row's linear predictor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from tfregress.families.logged import Logged
+from tfregress.linalg.rotated import Rotated
+from tfregress.prediction.predictor import Predictor
+from tfregress.process.forks import cached_property
+from tfregress.rows.block import Block, Matrix, dense
+from tfregress.terms.basis import primed
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Splits the linear predictor into the intercept, the terms, any offset and any smearing.
+
+    The terms are centred, as they were for the fit, and the intercept has the constants. So no
+    digits cancel in a row's sum, however far from zero a column is. Of two classes, the parts are
+    those of the positive one's log odds, as in the report.
+    """
+
+    predictor: Predictor
+
+    @cached_property
+    def columns(self) -> pd.Index:
+        """Label the effects by term, or by class and term for a softmax."""
+        schema = self.predictor.schema
+        labels = ["intercept", *self.predictor.basis.parts]
+        labels += ["offset"] * bool(schema.offset_columns) + ["smearing"] * len(self._smearing)
+        return self.predictor.index_of(primed(labels))
+
+    def effects(self, block: Block) -> np.ndarray:
+        """Return `[rows, columns]`."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            effects = self._within_limits(self._unlimited(block))
+            if not np.isfinite(effects.sum()):
+                self.predictor.block_eta(block)  # It names the column that overflows.
+        return 0 - effects if self.predictor.schema.positive_is_first else effects
+
+    def _unlimited(self, block: Block) -> np.ndarray:
+        basis, rows = self.predictor.basis, len(block)
+        matrix = basis.matrix(block)
+        placed = [(span, term) for span, term in basis.placed() if term.size]
+        effects = []
+        for coef in self._centred.T:
+            effects.append(np.full(rows, coef[0]))
+            for (span, term), (values, scaling) in zip(placed, matrix.parts, strict=True):
+                slopes = coef[span] / scaling.scale if scaling else coef[span]
+                parts = list(term.parts.values())
+                effects.append(effect := _by_part(values, slopes, parts))
+                effect -= _by_part(scaling.center[None], slopes, parts) if scaling else 0
+            effects += [] if block.offset is None else [block.offset]
+            effects += [np.full(rows, constant) for constant in self._smearing]
+        return np.column_stack(effects)
+
+    def _within_limits(self, effects: np.ndarray) -> np.ndarray:
+        """Where the smooth terms' sum is held to its limits, scale each of them down alike."""
+        if (basis := self.predictor.basis).limits:
+            smooth = 1 + np.flatnonzero([basis.is_smooth[at].any() for at in basis.parts.values()])
+            total = effects[:, smooth].sum(axis=1, keepdims=True)
+            held = total.clip(*basis.limits)
+            effects[:, smooth] *= np.divide(held, total, np.ones_like(total), where=held != total)
+        return effects
+
+    @cached_property
+    def _centred(self) -> np.ndarray:
+        """Move each category's average effect to the intercept, so that an unseen level has 0."""
+        coef = self.predictor.coef.copy()
+        for _, span, shares in self.predictor.basis.levels:
+            coef[0] += (average := shares @ coef[span])
+            coef[span] -= average
+        return coef
+
+    @property
+    def _smearing(self) -> list[float]:
+        family = self.predictor.family
+        return [np.log(family.smearing)] if isinstance(family, Logged) else []
+
+
+def _by_part(values: Matrix | Rotated, slopes: np.ndarray, sizes: list[int]) -> np.ndarray:
+    """Return `[rows, parts]`: the product of each run of columns with its slopes."""
+    if len(sizes) == 1:
+        return values @ slopes[:, None]
+    if isinstance(values, np.ndarray) and set(sizes) == {1}:
+        return values * slopes
+    return dense(
+        values @ sparse.csc_array((slopes, np.arange(len(slopes)), np.cumsum([0, *sizes])))
+    )

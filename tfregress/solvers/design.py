@@ -1,0 +1,256 @@
+"""Rows together with the basis that was learnt from them."""
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tfregress.linalg.scaling import Moments, Scaling
+from tfregress.process.forks import cached_property
+from tfregress.rows import sizes
+from tfregress.rows.block import Block, Matrix
+from tfregress.rows.runtime import Arrays
+from tfregress.rows.schema import Schema
+from tfregress.rows.source import Source
+from tfregress.solvers.passes import Resident
+from tfregress.solvers.raw_sums import RawSums
+from tfregress.terms.basis import Basis, with_intercept
+from tfregress.terms.learning import Survey
+from tfregress.terms.term import Term
+
+
+class NormalEquations(NamedTuple):
+    """`matrix.T @ matrix`, `matrix.T @ y` and `y @ y`, where y is the `centred_target`."""
+
+    gram: np.ndarray
+    moment: np.ndarray
+    square: float
+
+    def squared_errors(self, coef: np.ndarray) -> np.ndarray:
+        """Return the squared error of each column of `coef` as a prediction of y."""
+        return np.maximum(self.square + np.sum(coef * (self.gram @ coef - 2 * self.moment), 0), 0)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The rows of a fit, and the basis that was learnt from them.
+
+    Attributes:
+        rows: How many rows have weight.
+        weight: The sum of the weights.
+        target_mean: The mean target, or each class's share of the weight.
+        mean_square: That of each column of the matrix, or zero if it cannot be estimated.
+        missing: How many numbers are missing in each column.
+        density: The share of the numbers that are stored, which is 1 unless they are sparse.
+        offset_mean: The mean of the rows' offsets.
+        known_sums: What `sums_over` would give for these rows, if that is known without a pass.
+        copy: The matrix as an accelerator took it, which may be before the rows or basis changed.
+    """
+
+    source: Source
+    schema: Schema
+    basis: Basis
+    intercept: bool
+    rows: int
+    weight: float
+    target_mean: np.ndarray
+    mean_square: np.ndarray
+    missing: np.ndarray
+    density: float
+    offset_mean: float = 0.0
+    known_sums: Arrays = ()
+    copy: Resident = field(default_factory=Resident)
+
+    @property
+    def resident(self) -> Resident:
+        """The matrix on an accelerator. It is false, and takes over no pass, if there is none."""
+        return self.copy if self.copy.holds(self) else Resident()
+
+    @cached_property
+    def normal_equations(self) -> NormalEquations:
+        """Means over all rows. A pass computes them when they are first needed."""
+        sums = self.known_sums or self.sums_over(self.source)
+        return NormalEquations(*(total / self.weight for total in sums))
+
+    def sums_over(self, rows: Source) -> Arrays:
+        """Return the normal equations of some rows as sums."""
+
+        def step(block: Block) -> Arrays:
+            block = block.weighted_rows()
+            matrix, target = self.basis.matrix(block), self.centred_target(block)
+            weighted = block.weighted(target)
+            return (
+                matrix.gram(block.weight),
+                matrix.weighted_sums(weighted[:, None]),
+                np.dot(weighted, target),
+            )
+
+        sums = self.resident.normal_equations(self, rows)
+        return sums or self.for_gram(rows, self.basis.size).fold(step)
+
+    def for_gram(self, rows: Source, terms: int, grams: int = 1) -> Source:
+        """Cut some rows for a pass that forms some Gram matrices of so many terms."""
+        if self.basis.has_smooths:
+            return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
+        return rows.cut_for_gram(terms, min(terms, self.cells), grams)
+
+    def sample_for_rank(self, terms: int, longest_stride: int = sys.maxsize) -> "Design | None":
+        """Take a systematic sample that stands for all rows. If it has full rank, so do they.
+
+        It has at least 4 rows a term and 3,000 in all. Over an eighth of the rows, it is `None`.
+        """
+        if (step := min(self.rows // max(4 * terms, 3000), longest_stride)) < 8:
+            return None
+
+        def shrink(block: Block) -> Block:
+            return block.take(slice(0, None, step)).reweighted(np.array(step))
+
+        some = self.source.collect(shrink, self.cells)
+        return replace(self, source=some, rows=self.rows // step, known_sums=())
+
+    def with_target(self, source: Source) -> "Design":
+        """Take the same rows with another numeric target. Their Gram matrix is not formed again."""
+        (total,) = source.fold(lambda block: (block.weight @ block.target,))
+        design = replace(self, source=source, target_mean=np.array([total / self.weight]))
+
+        def step(block: Block) -> Arrays:
+            weighted = block.weight * (target := design.centred_target(block))
+            return self.basis.matrix(block).weighted_sums(weighted[:, None]), weighted @ target
+
+        gram = self.normal_equations.gram * self.weight
+        return replace(design, known_sums=(gram, *source.fold(step)))
+
+    def range_of_smooths(self, coef: np.ndarray) -> tuple[float, float]:
+        """Return the least and the most that the smooth terms add up to in any row."""
+        smooth = coef * self.basis.is_smooth[:, None]
+
+        def step(block: Block) -> Arrays:
+            total = self.basis.matrix(block.weighted_rows()) @ smooth
+            return (np.array([-total.min(initial=0), total.max(initial=0)]),)
+
+        ((below, above),) = self.source.fold(step, lambda a, b: (np.maximum(*a, *b),))
+        return -float(below), float(above)
+
+    def without_smooths(self) -> "Design":
+        terms = tuple(term for term in self.basis.terms if not term.is_smooth)
+        basis, squares = replace(self.basis, terms=terms), self.mean_square[~self.basis.is_smooth]
+        return replace(self, basis=basis, mean_square=squares, known_sums=())
+
+    def for_reading(self, outputs: int) -> Source:
+        """Cut the rows for a pass that only multiplies them, and so has little to do in a block."""
+        source = self.source
+        if not self.basis.reads_in_place or self.rows < source.rows_per_block // 4:
+            return source
+        return source.cut_for_reading(self.cells, outputs, self.scattered > 0)
+
+    @property
+    def dense_columns(self) -> int:
+        """How many of the matrix's columns are stored densely."""
+        return sum(term.size for term in self.basis.terms if self._nonzeros(term) is None)
+
+    @property
+    def scattered(self) -> float:
+        """How many cells a row stores in the sparse columns."""
+        return sum(self._nonzeros(term) or 0 for term in self.basis.terms)
+
+    @cached_property
+    def cells(self) -> int:
+        """How many numbers a row of the matrix stores. A category takes only one."""
+        return 1 + self.dense_columns + round(self.scattered)
+
+    def _nonzeros(self, term: Term) -> float | None:
+        return term.size * self.density if term.plain and self.density < 1 else term.nonzeros
+
+    @property
+    def held(self) -> list[int]:
+        """The coefficients that stay at zero without a penalty, such as the reference levels."""
+        basis = self.basis
+        references = [one.span.start + one.first for one in basis.with_references(self.intercept)]
+        return references + basis.redundant
+
+    @property
+    def constant(self) -> np.ndarray:
+        """Mask the columns of the matrix that do not vary. A level without rows is not one."""
+        constant = (self.mean_square == 0) & ~self.basis.is_level & ~self.basis.is_smooth
+        constant[0] = False
+        return constant
+
+    @property
+    def precedence(self) -> np.ndarray:
+        """Rank the coefficients: of several that depend on each other, the last is not identified.
+
+        The intercept is first, then the categories from the most levels to the fewest, and then
+        the rest. So what is fixed within each person gives way to the persons' own effects.
+        """
+        ranks = np.append(-np.inf, np.zeros(self.basis.size - 1))
+        for levels in self.basis.levels:
+            ranks[levels.span] = -len(levels.shares)
+        return ranks
+
+    @property
+    def rounding(self) -> np.ndarray:
+        """How much of each column, relative to its spread, may be rounding in the raw numbers."""
+        return np.finfo(np.float64).eps * (4 + np.append(0, self.basis.scaling.distances) / 16)
+
+    def recentred(
+        self, coef: np.ndarray, weight_of: Callable[[Block], np.ndarray]
+    ) -> tuple["Design", np.ndarray]:
+        """Standardise the terms under other weights, and restate `coef` to predict the same."""
+
+        def scaling_of(term: Term, values: Callable[[Matrix, np.ndarray], Matrix]) -> Scaling:
+            def step(block: Block) -> Arrays:
+                return Moments.of(values(*self.basis.inputs(term, block)), weight_of(block))
+
+            moments = Moments(*self.source.fold(step, Moments.merge))
+            return moments.scaling(moments.weight.max(initial=0) or 1, self.intercept)
+
+        terms, restated = [], coef.copy()
+        for span, term in self.basis.placed():
+            own = with_intercept(span)
+            new, restated[own] = term.recentred(restated[own], functools.partial(scaling_of, term))
+            terms.append(new)
+        return replace(self, basis=replace(self.basis, terms=tuple(terms))), restated
+
+    @property
+    def target_shift(self) -> float:
+        """The part of a numeric target that the intercept takes before any solving."""
+        return float(self.target_mean[0]) - self.offset_mean if self.intercept else 0.0
+
+    def centred_target(self, block: Block) -> np.ndarray:
+        """Return what least squares has left to fit: the target, less its shift and any offset."""
+        target = block.target - self.target_shift
+        return target if block.offset is None else target - block.offset
+
+
+def learn_design(
+    source: Source, schema: Schema, terms: Sequence[Term], intercept: bool, for_gram: bool = False
+) -> Design:
+    """Learn some terms: in one pass, and in as many more as the most demanding of them needs.
+
+    Args:
+        for_gram: Whether the normal equations will be needed. That pass may then give them too.
+    """
+    raw = RawSums.of(source, terms) if for_gram else None
+    survey = Survey.of(source, schema, intercept, raw.moments if raw else ())
+    found = survey.complete(source, [term.learn(survey) for term in terms])
+    learnt, mean_squares = zip(*found, strict=True)
+    basis = Basis(learnt, survey.moments.mean, len(schema.levels), survey.fill is None)
+    design = Design(
+        source.cut_for(basis.made) if basis.made else source,
+        schema,
+        basis,
+        intercept,
+        survey.rows,
+        survey.weight,
+        survey.target_mean,
+        np.concatenate([[float(intercept)], *mean_squares]),
+        survey.moments.missing,
+        survey.density,
+        survey.offset_mean,
+    )
+    if raw:
+        return replace(design, known_sums=raw.normal_equations(basis.scaling, design.target_shift))
+    return source.accelerator.hold(design)

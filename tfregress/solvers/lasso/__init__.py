@@ -1,0 +1,1 @@
+"""Solvers for a loss with an L1 penalty."""

@@ -1,0 +1,294 @@
+"""Fitting a model that has smooth terms: its coefficients and its penalties' strengths in turn.
+
+This is performance iteration (Gu, 1992), as in mgcv's `bam`. Each round forms one Hessian, chooses
+the strengths for it by REML, and moves the coefficients. Least squares needs a single round.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.choice import solve, solve_penalised, solve_unpenalised
+from tfregress.solvers.hessian import full_hessian, hessian_diagonal
+from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
+from tfregress.solvers.newton.lbfgs import LBFGS
+from tfregress.solvers.nuisance import estimated_at
+from tfregress.solvers.problem import Penalty, Point, Problem, flat
+from tfregress.solvers.reml import QuadraticModel, RemlOptimum, fellner_schall
+from tfregress.solvers.separation import check_start
+from tfregress.solvers.solution import Solution
+from tfregress.terms.smooth import Smooth
+
+
+@dataclass(frozen=True)
+class WorkingModel(QuadraticModel):
+    """The weighted least-squares problem of one IRLS step, with its dispersion.
+
+    Attributes:
+        count: The number of observations.
+        dispersion: The mean squared slope over the mean curvature. For least squares that is the
+            variance of the residuals. A classifier has `None`, since its likelihood sets it at 1.
+        is_exact: Whether the loss is quadratic, so that the dispersion is known at any point.
+    """
+
+    count: float
+    dispersion: float | None
+    is_exact: bool
+
+    @classmethod
+    def at(cls, problem: Problem, point: Point, count: float) -> "WorkingModel":
+        """Take as much of the Hessian as fits in a matrix. The lasso's zeros are held."""
+        coef, free = point.coef, problem.active(point.coef)
+        # Without damping, a row with a slope and no curvature would make Newton's step infinite.
+        damping = 0.0 if problem.family.kink else 0.02
+        bare = replace(problem, penalty=Penalty(), strengths=None, damping=damping)
+        masks, diagonal = _coupled(problem, free), np.zeros(free.size)
+        if sum(map(np.count_nonzero, masks)) < free.sum():
+            diagonal = flat(hessian_diagonal(bare, coef)[0] * free)
+        blocks = [(np.flatnonzero(mask.T), full_hessian(bare, coef, mask)) for mask in masks]
+        for positions, hessian in blocks:
+            diagonal[positions] = np.maximum(hessian.diagonal(), 1e-300)
+        gradient = (point.gradient - problem.l2 * coef) * free
+        is_whole, dispersion = len(blocks[0][0]) == free.sum(), _dispersion(problem, point)
+        exact = problem.family.quadratic and is_whole and not problem.l1.any()
+        return cls(flat(coef), flat(gradient), diagonal, blocks, count, dispersion, exact)
+
+    def noise(self, optimum: RemlOptimum) -> float:
+        if (dispersion := self.dispersion) is None:
+            return 1 / self.count
+        if self.is_exact:
+            step = optimum.coef - self.coef
+            dispersion = max(
+                dispersion + step @ (2 * self.gradient + self.times(step)), 1e-14 * dispersion
+            )
+        return max(dispersion, 1e-200) / max(self.count - optimum.edf.sum(), 0.5)
+
+
+def _coupled(problem: Problem, free: np.ndarray) -> list[np.ndarray]:
+    """Mask the Hessian's dense blocks: all of it, or each output's less its largest terms."""
+    if free.sum() <= MAX_MATRIX_SIDE:
+        return [free]
+    free, most = free.copy(), MAX_MATRIX_SIDE / 2 / problem.outputs**0.5
+    spans = problem.design.basis.parts.values()
+    for span in sorted(spans, key=lambda span: span.start - span.stop):
+        if free.any(axis=1).sum() > most:
+            free[span] = False
+    return [free & own for own in np.eye(problem.outputs, dtype=bool)]
+
+
+def _dispersion(problem: Problem, point: Point) -> float | None:
+    design, family = problem.design, problem.family
+    if design.schema.labels:
+        return None
+    if family.quadratic:
+        return 2 * (point.value - problem.penalty_at(point.coef))
+
+    def step(block: Block) -> Arrays:
+        block = block.weighted_rows()
+        target, eta = block.target, design.basis.eta(block, point.coef)[:, 0]
+        squares = -np.prod(family.kink) if family.kink else family.slope(target, eta) ** 2
+        curvatures = np.maximum(family.curvature(target, eta), 0)
+        return np.sum(block.weight * squares), block.weight @ curvatures
+
+    squares, curvatures = design.source.fold(step)
+    # On a log scale, less noise than this is lost in the loss's rounding.
+    least = 1e-12 * curvatures / design.weight * (family.link != "identity")
+    return max(squares / (curvatures or design.weight), least)
+
+
+_MOST_ROUNDS = 25
+# The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
+_SMALL_MOVE = 0.03
+
+
+@dataclass(frozen=True)
+class SmoothResult(Solution):
+    """A fit with smooth terms, and the statistics of its last Hessian.
+
+    Attributes:
+        edf: `[terms, outputs]` effective degrees of freedom.
+        inverse: Some coefficients' flat positions, and a root of their inverse penalised Hessian.
+        noise: The dispersion over the count. Times that inverse, it is the posterior covariance.
+    """
+
+    edf: np.ndarray = field(kw_only=True)
+    inverse: tuple[np.ndarray, np.ndarray] | None = field(kw_only=True)
+    noise: float = field(kw_only=True)
+
+
+def solve_smoothed(
+    problem: Problem, count: float, tolerance: float = 0.0
+) -> tuple[Problem, SmoothResult]:
+    """Return the problem with its smooth terms' penalties, and its optimum.
+
+    Args:
+        count: The number of observations.
+    """
+    check_start(problem)
+    problem, coef = _without_smooths(problem)
+    strengths, newton = _first_strengths(problem, count), _takes_newton_steps(problem)
+    problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem, count))
+    penalties = sparse.hstack([problem.design.basis.penalties] * problem.outputs, format="csr")
+    fixed = replace(problem, strengths=0 * strengths).flat_l2
+    sizes = np.tile(problem.design.mean_square, problem.outputs) / _prior_scale(problem) ** 2
+    if problem.family.nuisance:
+        problem = estimated_at(problem, coef)
+    point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
+    rounding = ROUNDING * abs(point.value)  # The least change that the objective can show.
+
+    for _ in range(_MOST_ROUNDS):
+        if problem.family.nuisance:
+            problem = estimated_at(problem, point.coef)
+            if not (problem.family.kink or problem.penalty.l1):
+                point = problem.evaluate(point.coef)
+        model = WorkingModel.at(problem, point, count)
+        strengths = fellner_schall(model, penalties, strengths, fixed, sizes)
+        strengths = _with_edf_capped(problem, strengths, model)
+        before, problem = problem, replace(problem, strengths=strengths)
+        optimum = model.optimum(problem.flat_l2)
+        if newton:
+            proposed = problem.unflat(optimum.coef)
+            point = _searched_towards(problem, _with_new_ridge(point, before, problem), proposed)
+        else:
+            point = _solved(problem, point.coef)
+        # A step that the search has cut short is no sign of being near.
+        step = (optimum.coef if newton else flat(point.coef)) - model.coef
+        if _has_settled(problem, model, optimum, step):
+            break
+
+    if newton and not problem.family.nuisance:
+        if point.value < 1e6 * rounding:
+            tolerance = max(tolerance, rounding / max(point.value, rounding, 1e-300))
+        result = minimize(problem, _FixedHessian(problem, optimum), point.coef, tolerance)
+    else:
+        problem, result = solve(problem, point.coef, tolerance)
+    inverse, *others = optimum.roots
+    return problem, SmoothResult(
+        *(result.coef, result.loss, result.history, result.stop),
+        edf=problem.unflat(optimum.edf),
+        inverse=None if others else inverse,
+        noise=model.noise(optimum),
+    )
+
+
+def _has_settled(
+    problem: Problem, model: WorkingModel, optimum: RemlOptimum, step: np.ndarray
+) -> bool:
+    """Tell whether a step is small beside the standard errors, or hardly changes the model."""
+    moved = step @ model.times(step)
+    if model.is_exact or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
+        return True
+    same_hessian = problem.family.link != "identity" and moved < _SMALL_MOVE**2 * model.diagonal[0]
+    return same_hessian and moved < (model.dispersion or 1) / 10
+
+
+def _without_smooths(problem: Problem) -> tuple[Problem, np.ndarray]:
+    """Return a start. Without a penalty, fit the other terms, to learn which are identified.
+
+    Only they can leave the problem without an optimum, and their fit says so.
+    """
+    design, coef = problem.design.without_smooths(), problem.start()
+    if problem.penalty.alpha or design.basis.size == 1:
+        return problem, coef
+    plain, free = ~problem.design.basis.is_smooth, problem.free.copy()
+    posed = Problem.of(design, problem.family, problem.penalty, problem.standardized)
+    solved, result = solve_unpenalised(posed)
+    free[plain] = solved.free
+    if solved.design.basis is design.basis and not problem.family.quadratic:
+        coef[plain] = result.coef
+    return replace(problem, free=free), coef
+
+
+def _least_ridge(problem: Problem, count: float) -> float:
+    """Keep the Hessian definite, and log odds finite even where a smooth separates the classes."""
+    return 1e-11 * problem.null.curvature.max() + bool(problem.design.schema.labels) * 0.01 / count
+
+
+def _prior_scale(problem: Problem) -> float:
+    """Return the scale of the half-normal prior on the size of each smooth term's effect.
+
+    Without it, a term that nearly separates the rows would grow without bound.
+    """
+    return np.inf if problem.family.link == "identity" else 3.0
+
+
+def _first_strengths(problem: Problem, count: float) -> np.ndarray:
+    """Start each penalty's geometric mean at `3 / count ** 0.2` of its columns' curvature."""
+    design, seen = problem.design, np.ones(len(problem.free), bool)
+    for span, term in design.basis.placed():
+        if isinstance(term, Smooth):
+            seen[span] = term.on_seen_levels(design.mean_square[span])
+    each, squares = design.basis.penalties[:, seen], design.mean_square[seen]
+    logs = each.copy()
+    logs.data = np.log(logs.data)
+    sizes = np.maximum(np.diff(each.indptr), 1)
+    spread = (each.sign() @ squares) / sizes + 1e-12
+    typical = np.exp(logs.sum(axis=1) / sizes)
+    return 3 * count**-0.2 * problem.null.curvature.mean() * spread / typical
+
+
+def _with_edf_capped(problem: Problem, strengths: np.ndarray, model: WorkingModel) -> np.ndarray:
+    """Raise the weakest strengths until the smooth terms leave residual degrees of freedom.
+
+    A robust scale of the residuals vanishes as soon as a fit passes through half of the rows.
+    """
+    is_smooth = np.tile(problem.design.basis.is_smooth, problem.outputs)
+    left = max(model.count * problem.outputs - (~is_smooth).sum(), 1)
+    most = left * (1 / 3 if _has_scale(problem) else 0.9)
+    floor = 1e-9 * _first_strengths(problem, model.count)
+    while is_smooth.sum() > most:
+        edf = model.optimum(replace(problem, strengths=strengths).flat_l2).edf
+        if not edf @ is_smooth > most:
+            break
+        strengths = np.maximum(strengths, floor := 3 * floor)
+    return strengths
+
+
+def _has_scale(problem: Problem) -> bool:
+    return bool(problem.family.nuisance) and problem.family.link == "identity"
+
+
+def _takes_newton_steps(problem: Problem) -> bool:
+    smooth = problem.family.strictly_convex and not problem.penalty.l1
+    return smooth and problem.free.sum() <= MAX_MATRIX_SIDE
+
+
+def _solved(problem: Problem, start: np.ndarray) -> Point:
+    result = solve_penalised(problem, start, 1e-7)
+    return Point(result.coef, result.loss, np.zeros_like(start))
+
+
+def _with_new_ridge(point: Point, before: Problem, after: Problem) -> Point:
+    """Restate the objective and its gradient under other strengths, without a pass."""
+    change = (after.l2 - before.l2) * point.coef
+    return Point(point.coef, point.value + np.vdot(change, point.coef) / 2, point.gradient + change)
+
+
+def _searched_towards(problem: Problem, point: Point, proposed: np.ndarray) -> Point:
+    step = proposed - point.coef
+    proposal = Proposal(step, -float(np.vdot(point.gradient, step)) / 2)
+    return search(problem, point, proposal, ROUNDING * abs(point.value))[0] or point
+
+
+class _FixedHessian:
+    """L-BFGS from the last round's Hessian, which is within a few percent of the optimum's."""
+
+    tolerance = 1e-14
+
+    def __init__(self, problem: Problem, optimum: RemlOptimum) -> None:
+        self.problem, self._lbfgs = problem, LBFGS(problem.free.size)
+        ((self._positions, self._root),) = optimum.roots
+
+    def propose(self, point: Point) -> Proposal:
+        self._lbfgs.observe(point)
+        step = self._lbfgs.direction(point.gradient, self._precondition, False)
+        return Proposal(step, abs(float(np.vdot(point.gradient, step))) / 2)
+
+    def _precondition(self, gradient: np.ndarray) -> np.ndarray:
+        step = np.zeros(gradient.size)
+        step[self._positions] = self._root @ (flat(gradient)[self._positions] @ self._root)
+        return self.problem.unflat(step)

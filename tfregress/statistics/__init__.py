@@ -1,1 +1,0 @@
-"""What is said of a fit: errors, tests, scores, and cross-validation."""

@@ -6,9 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning, load
-from tfregress.inference import covariance
-from tfregress.solvers import absorbed
-from tfregress.solvers import choice as exact
+from tfregress.inference import curvature
+from tfregress.solvers import absorbed, identification
 from tfregress.solvers.newton import likelihood, m_estimate
 
 ERRORS = [{}, {"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "team"}, {"cluster": "day"}]
@@ -32,7 +31,7 @@ def panel(rng, people, visits):
 def absorb_from(monkeypatch, levels):
     """Lower the limits, so that a fit that absorbs can be compared with one that need not."""
     monkeypatch.setattr(absorbed, "_MANY_LEVELS", levels)
-    for module in (exact, likelihood, m_estimate, covariance):
+    for module in (identification, likelihood, m_estimate, curvature):
         monkeypatch.setattr(module, "MAX_MATRIX_SIDE", levels)
 
 

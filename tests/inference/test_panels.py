@@ -27,9 +27,8 @@ def wages(data_dir):
         (" + C(nr) + C(year)", [0.0233409663, 0.0164719507, 0.0007826811], 0.0110221108),
     ],
 )
-@pytest.mark.parametrize("absorbed_from", [10, 1000])
-def test_two_ways(wages, monkeypatch, effects, errors, p_value, absorbed_from):
-    monkeypatch.setattr("tfregress.solvers.absorbed._MANY_LEVELS", absorbed_from)
+@pytest.mark.usefixtures("each_least_squares")
+def test_two_ways(wages, effects, errors, p_value):
     model = LinearRegressor(formula=FORMULA + effects, cluster=["nr", "year"]).fit(wages)
     assert_allclose(model.summary().loc[SLOPES, "std_err"], errors, 1e-6)
     assert model.test_terms().loc["union", "p_value"] == pytest.approx(p_value)

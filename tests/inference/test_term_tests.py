@@ -18,9 +18,8 @@ def table(rng):
 
 
 @pytest.mark.parametrize("terms", ["g * h", "g * x + z", "x * z", "g * h * x", "g * np.log(z)"])
-@pytest.mark.parametrize("absorbed_from", [2, 1000])
-def test_least_squares_equals_the_type_ii_anova(table, monkeypatch, terms, absorbed_from):
-    monkeypatch.setattr("tfregress.solvers.absorbed._MANY_LEVELS", absorbed_from)
+@pytest.mark.usefixtures("each_least_squares")
+def test_least_squares_equals_the_type_ii_anova(table, terms):
     table["z"] = table["z"].abs()
     peer = sm.stats.anova_lm(smf.ols(f"y ~ {terms}", table).fit(), typ=2).iloc[:-1]
     ours = LinearRegressor(formula=f"y ~ {terms.replace('np.', '')}").fit(table).test_terms()

@@ -19,10 +19,32 @@ def test_noise_weighted_by_populations_is_significant_one_time_in_twenty(rng, ar
     assert 0.03 < np.mean(np.less(p_values, 0.05)) < 0.07
 
 
-def test_uneven_weights_get_hc3_and_even_ones_are_no_weights(rng):
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("rows_in_level", [2, 3, 6])
+def test_a_rare_level_is_significant_one_time_in_twenty(rng, family, rows_in_level):
+    levels = np.repeat(range(11), [60] + [rows_in_level] * 10)
+    X = pd.DataFrame({"g": pd.Categorical(levels)})
+    model, p_values = LinearRegressor(family=family), []
+    for _ in range(150):
+        y = rng.normal(size=len(X)) if family == "gaussian" else rng.poisson(20, len(X))
+        model.fit(X, y, rng.integers(500, 40_000, len(X)))
+        p_values += list(model.summary()["p_value"][1:].dropna())
+    assert len(p_values) == 1500
+    assert 0.03 < np.mean(np.less(p_values, 0.05)) < 0.07
+
+
+def test_uneven_weights_get_hc3_with_a_pooled_part_and_even_ones_are_no_weights(rng):
     X, y, weight = rng.normal(size=(60, 2)), rng.normal(size=60), rng.integers(1, 900, 60)
     peer = sm.WLS(y, sm.add_constant(X), weight).fit(cov_type="HC3", use_t=True)
-    assert_allclose(LinearRegressor().fit(X, y, weight).summary()["p_value"], peer.pvalues)
+    asked = LinearRegressor(cov_type="HC3").fit(X, y, weight)
+    assert_allclose(asked.summary()["p_value"], peer.pvalues)
+    levers = peer.model.pinv_wexog
+    leverage = np.diag(peer.model.wexog @ levers)
+    pooled = peer.ssr / weight.sum() * 60 / 57
+    share = 1.5 * leverage
+    variances = (1 - share) * (peer.resid / (1 - leverage)) ** 2 + share * pooled
+    default = LinearRegressor().fit(X, y, weight)
+    assert_allclose(default.summary()["std_err"] ** 2, levers**2 @ (weight * variances))
     peer = sm.OLS(y, sm.add_constant(X)).fit()
     assert_allclose(LinearRegressor().fit(X, y, 0 * weight + 7).summary()["p_value"], peer.pvalues)
 

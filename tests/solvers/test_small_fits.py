@@ -13,7 +13,7 @@ from scipy import special
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.errors import DataError
 from tfregress.prediction.predictor import probabilities
-from tfregress.solvers.solution import History
+from tfregress.solvers.history import History
 
 
 @given(st.integers(0, 999), st.sampled_from([3, 127, 300]), st.booleans())

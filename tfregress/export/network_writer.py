@@ -17,7 +17,7 @@ from tfregress.export.network_check import check_export
 from tfregress.export.network_inputs import Examples, Inputs, identifiers, label, served_type
 from tfregress.export.writer import export_version, library_versions
 from tfregress.runs.manifest import write_json, write_manifest
-from tfregress.solvers.solution import write_history
+from tfregress.solvers.history import write_history
 from tfregress.tables.columns import MAX_LEVELS
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfregress.errors import DataError
-from tfregress.families import Family, family_for
+from tfregress.families import family_for
 from tfregress.fitting.spec import Spec
 from tfregress.linalg.scaling import Scaling
 from tfregress.model import LinearModel
@@ -16,11 +16,10 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.rows.splits import hold_out, hold_out_groups
-from tfregress.solvers.choice import with_fitted_family
-from tfregress.solvers.design import Design
+from tfregress.solvers.history import History
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.smoothing import solve_smoothed
-from tfregress.solvers.solution import History, Solution
+from tfregress.solvers.solution import Solution
+from tfregress.solvers.solve import with_fitted_objective
 from tfregress.terms.basis import Basis
 from tfregress.terms.smooth import Smooth
 from tfregress.training.gradient_descent import GradientDescent
@@ -36,7 +35,7 @@ def fit_by_descent(
     source: Source,
     schema: Schema,
     groups: np.ndarray | None,
-) -> tuple[Design, Family, Solution]:
+) -> Solution:
     refuse_after_fork("run gradient descent")
     held = None
     if descent.validation_fraction:
@@ -49,8 +48,7 @@ def fit_by_descent(
                 f"The rows are too few to hold out {descent.validation_fraction:.0%} of them. "
                 "Raise validation_fraction, or set it to 0."
             )
-    job = Descent(settings, source, schema)
-    return job.design, job.family, job.run(descent, held)
+    return Descent(settings, source, schema).run(descent, held)
 
 
 class Descent:
@@ -66,14 +64,12 @@ class Descent:
         self.penalty = settings.penalty(design)
         family, self._classifies = family_for(schema, settings.family), schema.classes is not None
         problem = Problem.of(design, family, self.penalty, settings.standardize)
-        if basis.has_smooths:
-            count = problem.count
-            problem = solve_smoothed(problem, count)[0]
+        problem = with_fitted_objective(problem)
+        if problem.strengths is not None:
             basis, ridges = _preconditioned(basis, problem)
             self.penalty = replace(self.penalty, ridges=ridges)
-        else:
-            problem = with_fitted_family(problem)
         self.design, self.family = replace(design, basis=basis), problem.family
+        self._problem = replace(problem, design=self.design)
         # From zero, a bounded gradient (Huber) is slow and an exponential one (Poisson) overflows.
         from_zero = self._classifies or family.quadratic
         start = np.zeros(problem.free.shape) if from_zero else problem.start()
@@ -104,6 +100,7 @@ class Descent:
         history = History()
         history.record(frame.pop("step").to_numpy(), **{name: frame[name] for name in frame})
         return Solution(
+            self._problem,
             coef if self.penalty.alpha else self._from_references(coef),
             scores["loss"],
             history,

@@ -80,15 +80,19 @@ def fit_run(
     if eventless.masks:
         weights = settings.weights(eventless.without(given), schema)
     source = accelerated(settings, eventless.without(source), schema, family)
-    solution = solve_and_infer(settings, source, schema, family, weights, grouping, near)
-    design, result, estimates = solution.design, solution.result, solution.estimates
+    with blas_threads(1):
+        solved = solve_and_infer(settings, source, schema, family, weights, grouping, near)
+    result, estimates = solved.solution, solved.estimates
+    problem, design = result.problem, result.problem.design
     basis = replace(design.basis, complete=False)
+    if result.smoothing:
+        basis = basis.with_ridges(problem.l2[:, 0])
     coef = basis.with_unseen_averaged(result.coef.astype(float))
     if eventless.masks:
         coef = eventless.with_effects(basis, coef, weights)
         aside = basis.is_level & (design.mean_square == 0)
         estimates = replace(estimates, coef=np.where(aside[:, None], coef, estimates.coef))
-    family = answering_family(settings, solution.family, design, coef)
+    family = answering_family(settings, problem.family, design, coef)
     if basis.has_smooths and family.link == "log":
         basis = replace(basis, limits=design.range_of_smooths(coef))
     predictor = Predictor(schema, basis, coef, family, Ranges.of(given, schema, basis))
@@ -96,7 +100,7 @@ def fit_run(
         rows=design.rows,
         settings=settings.to_json(),
         seed=getattr(settings.solver, "seed", cast(int, settings.random_state)),
-        alpha=solution.alpha,
+        alpha=problem.penalty.alpha,
         stop=result.stop.value,
         metrics={"loss": result.loss},
         seconds={"train": time.perf_counter() - started},
@@ -114,7 +118,7 @@ def fit_run(
         *estimates.notices,
         *places,
     ]
-    return Fit(run, warnings, solution.validation)
+    return Fit(run, warnings, solved.validation)
 
 
 def _with_chosen_formula(settings: Spec, source: Source, schema: Schema, weights: Weights) -> Spec:

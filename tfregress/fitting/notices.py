@@ -7,7 +7,7 @@ from tfregress.prediction.predictor import filled_notice
 from tfregress.rows.weights import Weights
 from tfregress.runs.model import Model
 from tfregress.solvers.design import Design
-from tfregress.solvers.solution import StopReason
+from tfregress.solvers.history import StopReason
 
 
 def fit_warnings(run: Model, design: Design) -> list[str]:

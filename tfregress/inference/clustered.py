@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from tfregress.inference.covariance import Bread, Covariance, column_runs
-from tfregress.inference.sandwich import sandwich_of
+from tfregress.inference.covariance import Covariance
+from tfregress.inference.curvature import Curvature
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.sums import Parts, SplitTerms, sums_by
 from tfregress.terms.basis import Basis
 
 
@@ -36,8 +35,10 @@ class Clustering:
         ways = range(len(design.schema.cluster_names))
 
         def step(block: Block) -> Arrays:
-            block, ends = block.weighted_rows(), np.full((len(ways), 2, basis.size), -np.inf)
-            groups, met = np.asarray(block.group).T, []
+            block = block.weighted_rows()
+            groups = np.asarray(block.group).T
+            ends = np.full((len(ways), 2, basis.size), -np.inf)
+            met = []
             for way in ways:
                 met.append(np.bincount(groups[way], minlength=design.schema.clusters[way]) > 0)
                 numbers = groups[way].astype(np.float64)
@@ -50,7 +51,8 @@ class Clustering:
             step, lambda left, right: tuple(map(np.maximum, left, right))
         )
         spread = ends.sum(axis=1)  # Of each level's cluster numbers. Without rows, it is below 0.
-        lone, nested = (spread == 0).any(axis=0), np.zeros(basis.size, bool)
+        lone = (spread == 0).any(axis=0)
+        nested = np.zeros(basis.size, bool)
         for levels in basis.levels:
             if (spread[:, levels.span] <= 0).all(axis=1).any():
                 nested[levels.span] = True
@@ -61,21 +63,18 @@ class Clustering:
         return cls([int(one.sum()) for one in met], lone, int(problem.free[nested].sum()))
 
 
-def clustered(
-    problem: Problem, coef: np.ndarray, bread: Bread, lone: np.ndarray
-) -> tuple[Covariance, np.ndarray]:
+def clustered(curvature: Curvature, lone: np.ndarray) -> tuple[Covariance, np.ndarray]:
     """Return the covariance, with no small-sample factor, and mask the variances that it lacks.
 
     For two ways, it is the sum of theirs less that of their pairs (Cameron, Gelbach and Miller,
     2011). The `lone` coefficients then have no part in it.
     """
-    first, *others = (
-        _meat(problem, coef, bread, way) for way in range(len(problem.design.schema.clusters))
-    )
+    design = curvature.problem.design
+    first, *others = map(curvature.cluster_meat, range(len(design.schema.clusters)))
     if not others:
-        return sandwich_of(bread.inverse, first), np.zeros(len(first), bool)
+        return curvature.around(first), np.zeros(len(first), bool)
     second, pairs = others
-    return _repaired(bread.inverse, first + second - pairs, problem.design.basis, lone)
+    return _repaired(curvature.inverse, first + second - pairs, design.basis, lone)
 
 
 def _repaired(
@@ -96,35 +95,3 @@ def _repaired(
     root = np.zeros((size, correlations.shape[1]))
     root[kept] = correlations * (errors / np.linalg.norm(correlations, axis=1))[:, None]
     return Covariance(inverse.positions, np.linalg.solve(to_own, root)), ~kept
-
-
-def _meat(problem: Problem, coef: np.ndarray, bread: Bread, way: int) -> np.ndarray:
-    """Return the outer products of the clusters' gradients, each times the bread's root."""
-    design, outputs, absorbed = problem.design, problem.outputs, bread.absorbed
-    basis, count, columns = design.basis, design.schema.clusters[way], SplitTerms(design.basis)
-    if absorbed and len(absorbed.kept) == len(columns.numeric):
-        columns = absorbed.columns  # Only indicators are centred after they have been added up.
-
-    def step(block: Block) -> tuple[np.ndarray, np.ndarray, Parts]:
-        assert block.group is not None
-        eta = problem.eta(block, basis.matrix(block), coef)
-        slopes = problem.slopes(block, eta) * block.weight[:, None]
-        parts = absorbed.levels.centred(columns, block) if absorbed else columns.of(block)
-        return block.group[:, [way]] + count * np.arange(outputs), slopes, parts
-
-    sums = sums_by(design.source.cut_for(len(columns.numeric) + basis.made), count * outputs, step)
-    if absorbed and columns is not absorbed.columns:
-        own = np.isin(columns.positions, absorbed.columns.positions)[len(columns.numeric) :]
-        levels = sums.levels[:, own] - sums.levels[:, ~own] @ absorbed.levels.means.levels
-        sums, columns = Parts(sums.numbers, levels), absorbed.columns
-
-    inverse, place = bread.inverse, np.zeros(basis.size, np.intp)
-    place[columns.positions] = np.arange(len(columns.positions))
-    output, term = np.divmod(inverse.positions, basis.size)
-    chosen, meat = output * len(columns.positions) + place[term], np.zeros(inverse.root.shape)
-    for run in column_runs(count, outputs * len(columns.positions)):
-        clusters = np.arange(count)[run]
-        gradients = np.hstack([columns.dense(sums, clusters + count * a) for a in range(outputs)])
-        whitened = gradients[:, chosen] @ inverse.root
-        meat += whitened.T @ whitened
-    return meat / design.weight**2

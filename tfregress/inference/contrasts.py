@@ -11,7 +11,6 @@ from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.sums import SplitTerms
 from tfregress.terms.basis import Basis
 
 
@@ -45,7 +44,8 @@ class Contrasts:
         """
         schema, basis = predictor.schema, predictor.basis
         count = max(map(len, given.values()), default=1)
-        coef = predictor.coef[positions := np.sort(positions)]
+        positions = np.sort(positions)
+        coef = predictor.coef[positions]
         if not len(positions):
             return cls(predictor, positions, coef, np.empty((count, 0)))
         numbers = np.tile(basis.fill, (count, 1))
@@ -74,7 +74,8 @@ class Contrasts:
         """Add contrasts of other coefficients, row by row."""
         if not len(other.positions):
             return self
-        order = np.argsort(positions := np.append(self.positions, other.positions))
+        positions = np.append(self.positions, other.positions)
+        order = np.argsort(positions)
         rows = np.hstack([self.rows, other.rows])[:, order]
         coef = np.vstack([self.coef, other.coef])[order]
         return replace(self, positions=positions[order], coef=coef, rows=rows)
@@ -86,23 +87,10 @@ class Contrasts:
     def variances(self, covariance: Covariance) -> np.ndarray:
         """Return `[rows, outputs]`, with NaN if the covariance lacks an estimated coefficient."""
         basis, outputs = self.predictor.basis, self.predictor.schema.outputs
-        output, position = np.divmod(covariance.positions, basis.size)
-        absorbed = covariance.levels
-        span = basis.levels[absorbed.which].span if absorbed else slice(0, 0)
-        is_absorbed = (span.start <= self.positions) & (self.positions < span.stop)
-        if self.coef[~(np.isin(self.positions, position) | is_absorbed)].any():
+        if self.coef[~np.isin(self.positions, covariance.terms(basis))].any():
             return np.full((len(self.rows), outputs), np.nan)
-        used = np.isin(position, self.positions)
-        root = np.zeros((len(self.positions), covariance.root.shape[1], outputs))
-        place = np.searchsorted(self.positions, position[used])
-        root[place, :, output[used]] = covariance.root[used]
-        spread = np.tensordot(self.rows, _against_average(root), 1)
-        if not (absorbed and is_absorbed.any()):
-            return np.square(spread).sum(axis=1)
-        # An absorbed level's coefficient is its own mean, less what the other terms explain of it.
-        levels, others = self.rows[:, is_absorbed], SplitTerms(basis, absorbed.which).positions
-        spread = spread[:, :, 0] - levels @ absorbed.means.times(covariance.root_at(others))
-        return (np.square(spread).sum(axis=1) + np.square(levels) @ absorbed.inverse)[:, None]
+        root = covariance.contrast_root(basis, self.positions, self.rows, outputs)
+        return np.square(_against_average(root)).sum(axis=1)
 
 
 def _restricted(basis: Basis, positions: np.ndarray) -> tuple[Basis, np.ndarray]:

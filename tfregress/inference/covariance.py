@@ -1,30 +1,21 @@
-"""The covariance of the coefficients, and the inverse Hessian from which each kind is made.
+"""The covariance of the coefficients, and the variances and test statistics that follow from it.
 
 A covariance is held as a root, `covariance = root @ root.T`, which loses no digits to squaring.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import bandwidth, lapack
+from scipy import linalg
 
-from tfregress.linalg.design_matrix import DesignMatrix
+from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
-from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.absorbed import Absorbed, AbsorbedResult, LevelMeans
-from tfregress.solvers.factor import cholesky, factor_gram
-from tfregress.solvers.hessian import PairWeights, full_hessian, paired_gram
-from tfregress.solvers.problem import Problem
-from tfregress.solvers.solution import Solution
+from tfregress.solvers.absorbed import LevelMeans
+from tfregress.solvers.problem import flat
 from tfregress.solvers.sums import Parts, SplitTerms
 from tfregress.terms.basis import Basis
-
-#: Gives the second derivative to use for each row, from `[rows]` targets and linear predictors.
-Curvature: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
-#: Gives each row's `[outputs]` scores.
-Scores: TypeAlias = Callable[[Block, DesignMatrix], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,16 +24,13 @@ class Covariance:
 
     Attributes:
         positions: The coefficient of each row of `root`, as `output * basis.size + term`.
-        levels: Of an absorbed category, with the variance of each level's mean as its `inverse`.
     """
 
     positions: np.ndarray
     root: np.ndarray
-    levels: LevelMeans | None = None
 
     def scaled(self, factor: float) -> Self:
-        levels = self.levels and replace(self.levels, inverse=self.levels.inverse * factor)
-        return replace(self, root=self.root * np.sqrt(factor), levels=levels)
+        return replace(self, root=self.root * np.sqrt(factor))
 
     def own_root(self, basis: Basis) -> np.ndarray:
         """Return the root in the data's own units. Each column converts as coefficients do."""
@@ -69,123 +57,162 @@ class Covariance:
         return np.square(others).sum(axis=1) + own
 
     def whitened(self, basis: Basis, block: Block) -> tuple[np.ndarray, np.ndarray | float]:
-        """Return the rows times the root, and the variance of each row's absorbed level."""
-        if self.levels is None:
-            root = self.root_at(used := np.union1d(0, self.positions))
-            return basis.matrix(block).select(used) @ root, 0.0
-        columns, codes = SplitTerms(basis, self.levels.which), self.levels.codes(basis, block)
-        rows = self.levels.within(columns, block).dense()
-        others = rows[:, np.isin(columns.positions, self.positions)] @ self.root
-        return others, self.levels.inverse[codes]
+        """Return the rows times the root, and any variance of theirs that the root lacks."""
+        used = np.union1d(0, self.positions)
+        return basis.matrix(block).select(used) @ self.root_at(used), 0.0
+
+    def terms(self, basis: Basis) -> np.ndarray:
+        """List the terms whose coefficients it covers."""
+        return self.positions % basis.size
+
+    def contrast_root(
+        self, basis: Basis, terms: np.ndarray, rows: np.ndarray, outputs: int
+    ) -> np.ndarray:
+        """Return a root `[rows, columns, outputs]` for rows that multiply some ascending terms."""
+        output, term = np.divmod(self.positions, basis.size)
+        used = np.isin(term, terms)
+        root = np.zeros((len(terms), self.root.shape[1], outputs))
+        root[np.searchsorted(terms, term[used]), :, output[used]] = self.root[used]
+        return np.tensordot(rows, root, 1)
+
+    def wald(
+        self, predictor: Predictor, name: str, tested: np.ndarray, zeros: np.ndarray
+    ) -> tuple[float, int]:
+        """Return `bᵀ V⁻¹ b` for the term `name`, or NaN if `V` is singular, and the size of `b`.
+
+        Args:
+            tested, zeros: Masks of `positions`: the term's, and those supposed to be zero.
+        """
+        coef = flat(predictor.coef)[self.positions]
+        condition = _Condition.of(coef[zeros], self.root[zeros])
+        coef, root = condition.apply(coef[tested], self.root[tested])
+        errors = np.linalg.norm(root, axis=1)
+        if not (len(coef) and errors.all()):
+            return np.nan, len(coef)
+        whitened, _, rank, _ = np.linalg.lstsq(root / errors[:, None], coef / errors, rcond=1e-10)
+        return float(whitened @ whitened) if rank == len(coef) else np.nan, len(coef)
 
     def to_arrays(self, name: str) -> dict[str, Any]:
-        """Of a triangular root, as every inverse Hessian has, keep only the triangle."""
-        is_triangular = self.root.shape == (len(self.root),) * 2 and not bandwidth(self.root)[0]
-        root = self.root[_upper(len(self.root))] if is_triangular else self.root
-        arrays: list[Any] = [self.positions, root]
-        if self.levels is not None:
-            arrays += [self.levels.which, self.levels.inverse, *self.levels.means.to_arrays()]
-        return {f"{name}_{number}": array for number, array in enumerate(arrays)}
+        return {f"{name}_{number}": array for number, array in enumerate(self._arrays())}
 
-    @classmethod
-    def from_arrays(cls, saved: Mapping[str, Any], name: str) -> Self | None:
+    @staticmethod
+    def from_arrays(saved: Mapping[str, Any], name: str) -> "Covariance | None":
         count = sum(key.startswith(f"{name}_") for key in saved)
         if not count:
             return None
         positions, root, *rest = (saved[f"{name}_{number}"] for number in range(count))
         if root.ndim == 1:
-            triangle, root = root, np.zeros((len(positions),) * 2)
+            triangle = root
+            root = np.zeros((len(positions),) * 2)
             root[_upper(len(root))] = triangle
         if not rest:
-            return cls(positions, root)
+            return Covariance(positions, root)
         which, inverse, *means = rest
-        return cls(positions, root, LevelMeans(int(which), inverse, Parts.from_arrays((*means,))))
+        levels = LevelMeans(int(which), inverse, Parts.from_arrays((*means,)))
+        return AbsorbedCovariance(positions, root, levels)
+
+    def _arrays(self) -> list[Any]:
+        """Of a triangular root, as every inverse Hessian has, keep only the triangle."""
+        side = len(self.root)
+        is_triangular = self.root.shape == (side, side) and not linalg.bandwidth(self.root)[0]
+        return [self.positions, self.root[_upper(side)] if is_triangular else self.root]
 
 
 @dataclass(frozen=True)
-class Bread:
-    """The inverse Hessian of the mean loss, which is also the bread of a sandwich.
+class AbsorbedCovariance(Covariance):
+    """A covariance that also covers an absorbed category, without a row for each level.
+
+    A level's coefficient is its own mean, less what the other terms explain of it. The means are
+    independent of each other, and of the other coefficients.
 
     Attributes:
-        curvature: What took the place of the family's own curvature, if anything did.
+        levels: Its `inverse` is the variance of each level's mean.
     """
 
-    inverse: Covariance
-    absorbed: Absorbed | None = None
-    curvature: Curvature | None = None
+    levels: LevelMeans
+
+    def scaled(self, factor: float) -> Self:
+        levels = replace(self.levels, inverse=self.levels.inverse * factor)
+        return replace(super().scaled(factor), levels=levels)
+
+    def whitened(self, basis: Basis, block: Block) -> tuple[np.ndarray, np.ndarray | float]:
+        columns = SplitTerms(basis, self.levels.which)
+        rows = self.levels.within(columns, block).dense()
+        others = rows[:, np.isin(columns.positions, self.positions)] @ self.root
+        return others, self.levels.inverse[self.levels.codes(basis, block)]
+
+    def terms(self, basis: Basis) -> np.ndarray:
+        return np.r_[self.positions, basis.levels[self.levels.which].span]
+
+    def contrast_root(
+        self, basis: Basis, terms: np.ndarray, rows: np.ndarray, outputs: int
+    ) -> np.ndarray:
+        root = super().contrast_root(basis, terms, rows, outputs)
+        span = basis.levels[self.levels.which].span
+        on_levels = rows[:, (span.start <= terms) & (terms < span.stop)]
+        if not on_levels.shape[1]:
+            return root
+        explained = self.levels.means.times(self._root_of_others(basis))
+        own = np.sqrt(np.square(on_levels) @ self.levels.inverse)
+        return np.column_stack([root[:, :, 0] - on_levels @ explained, own])[:, :, None]
+
+    def wald(
+        self, predictor: Predictor, name: str, tested: np.ndarray, zeros: np.ndarray
+    ) -> tuple[float, int]:
+        """Test the levels' coefficients `b`, without forming their covariance `D⁻¹ + U Uᵀ`.
+
+        By Woodbury's identity, `bᵀ V⁻¹ b` is the least of `|b - U u|²` in the metric `D`, plus
+        `|u|²`. A reference level's mean enters through the intercept, as a `u` that costs nothing.
+        """
+        levels = self.levels
+        category = predictor.basis.levels[levels.which]
+        if name != category.column:
+            return super().wald(predictor, name, tested, zeros)
+        condition = _Condition.of(flat(predictor.coef)[self.positions[zeros]], self.root[zeros])
+        root = self._root_of_others(predictor.basis)
+        effects = predictor.coef[category.span, 0]
+        own = np.flatnonzero(levels.inverse)
+        constants = int(levels.inverse[category.first] > 0 and effects[category.first] == 0)
+        gram = np.diag(np.r_[np.zeros(constants), np.ones(root.shape[1]), 0])
+        for run in column_runs(len(own), len(root)):
+            means = Parts(*(part[own[run]] for part in levels.means)).times(root)
+            left, spread = condition.apply(effects[own[run]], -means)
+            rows = np.column_stack([np.ones((len(means), constants)), spread, left])
+            gram += rows.T @ (rows / levels.inverse[own[run], None])
+        explained = gram[-1, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[-1, :-1])
+        return float(gram[-1, -1] - explained), len(own) - constants
+
+    def _root_of_others(self, basis: Basis) -> np.ndarray:
+        return self.root_at(SplitTerms(basis, self.levels.which).positions)
+
+    def _arrays(self) -> list[Any]:
+        levels = self.levels
+        return [*super()._arrays(), levels.which, levels.inverse, *levels.means.to_arrays()]
+
+
+@dataclass(frozen=True)
+class _Condition:
+    """The condition that some coefficients are zero, where all err by `root @ u` for a normal `u`.
+
+    Attributes:
+        directions: An orthonormal basis of the `u` that move those coefficients.
+        found: The shortest `u` that gives their estimates.
+    """
+
+    directions: np.ndarray
+    found: np.ndarray
 
     @classmethod
-    def of(
-        cls, problem: Problem, result: Solution, curvature: Curvature | None = None
-    ) -> Self | None:
-        """Invert the solver's factor if it will do, or else a new one. `None` if it is singular."""
-        free = problem.free
+    def of(cls, coef: np.ndarray, root: np.ndarray) -> Self:
+        if not len(coef):
+            return cls(root.T, np.zeros(root.shape[1]))
+        errors = np.maximum(np.linalg.norm(root, axis=1), 1e-300)
+        scaled = root / errors[:, None]
+        return cls(linalg.orth(scaled.T, 1e-10), np.linalg.lstsq(scaled, coef / errors, 1e-10)[0])
 
-        def weighted(block: Block) -> np.ndarray:
-            eta = problem.single_eta(block, result.coef)
-            own = (curvature or problem.family.curvature)(block.target, eta)
-            return np.maximum(own, 0) * block.weight
-
-        absorbed, factor = None, None if curvature else result.factor
-        if curvature == problem.family.information:
-            factor = result.expected_factor
-        if isinstance(result, AbsorbedResult) and not curvature:
-            absorbed = result.hessian
-        elif isinstance(result, AbsorbedResult) or len(free) > MAX_MATRIX_SIDE:
-            absorbed = Absorbed.of(problem, weighted)
-        if absorbed:
-            positions, factor = absorbed.columns.positions[absorbed.kept], absorbed.r
-        else:
-            positions = np.flatnonzero(free.T)
-        if factor is None and problem.outputs > 1:
-            factor = cholesky(full_hessian(problem, result.coef, free))[0]
-        elif factor is None:
-            factor = factor_products(problem, lambda block, _: np.sqrt(weighted(block))[:, None])
-        if len(root := inverse_root(factor)) != len(positions):
-            return None
-        levels = absorbed.levels if absorbed else None
-        return cls(Covariance(positions, root, levels), absorbed, curvature)
-
-    def standard_errors(self, problem: Problem, covariance: Covariance) -> np.ndarray:
-        """Return them in the data's own units, `[terms, outputs]`, with NaN where there is none."""
-        basis, std_err = problem.design.basis, np.full(problem.free.size, np.nan)
-        if self.absorbed is None or covariance.levels is None:
-            std_err[covariance.positions] = np.linalg.norm(covariance.own_root(basis), axis=1)
-            return problem.unflat(std_err)
-        # The levels' means are independent of each other, and of the other coefficients.
-        category, own = basis.levels[covariance.levels.which], covariance.levels.inverse
-        variance = np.full(basis.size, np.nan)
-        variance[covariance.positions] = 0
-        variance[0] = own[category.first] * problem.design.intercept
-        variance[category.span] = np.where(own > 0, own + variance[0], np.nan)
-        for columns in column_runs(covariance.root.shape[1], basis.size):
-            spread = self.absorbed.coefficients(covariance.root[:, columns])
-            variance += np.square(basis.in_own_units(spread)).sum(axis=1)
-        return np.where(problem.free, np.sqrt(variance)[:, None], np.nan)
-
-
-def inverse_root(factor: np.ndarray) -> np.ndarray:
-    """Invert a triangular factor. A singular one gives an empty array."""
-    if not (factor.size and factor.shape[0] == factor.shape[1]):
-        return np.zeros((0, 0))
-    inverse, failed = lapack.dtrtri(factor)
-    return np.zeros((0, 0)) if failed or not np.isfinite(inverse).all() else np.triu(inverse)
-
-
-def mean_products(problem: Problem, scores: Scores) -> np.ndarray:
-    """Return the mean outer product of `score ⊗ x` in the free coefficients."""
-
-    def products(block: Block, matrix: DesignMatrix) -> PairWeights:
-        own = scores(block, matrix)
-        return lambda a, b: own[:, a] * own[:, b]
-
-    return paired_gram(problem.design, problem.free, products)
-
-
-def factor_products(problem: Problem, scores: Scores) -> np.ndarray:
-    """Factor `mean_products`."""
-    gram = mean_products(problem, scores)
-    return factor_gram(problem.design, problem.free, lambda *row: scores(*row)[:, None], gram)
+    def apply(self, coef: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return other coefficients and their root under the condition."""
+        return coef - root @ self.found, root - root @ self.directions @ self.directions.T
 
 
 def column_runs(count: int, length: int) -> Iterator[slice]:

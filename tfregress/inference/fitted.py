@@ -30,11 +30,14 @@ class Fitted:
         used: The degrees of freedom that its coefficients use.
     """
 
-    problem: Problem
-    result: Solution
+    solution: Solution
     weights: Weights
     residuals: ResidualSums
     used: float
+
+    @property
+    def problem(self) -> Problem:
+        return self.solution.problem
 
     @property
     def df_residual(self) -> float:
@@ -49,9 +52,9 @@ class Fitted:
     def freedom(self) -> float:
         """The degrees of freedom of a t statistic, or infinity if the scale is known."""
         family = self.problem.family
-        return (
-            float(self.df_residual) if family.has_dispersion or not family.is_likelihood else np.inf
-        )
+        if family.has_dispersion or not family.is_likelihood:
+            return float(self.df_residual)
+        return np.inf
 
     @property
     def is_overdispersed(self) -> bool:
@@ -69,7 +72,7 @@ class Fitted:
             return None
         if problem.family.has_dispersion or self.is_overdispersed:
             dispersion = self.residuals.pearson / freedom / self.mean_weight
-            dispersion = matching_zeros(problem, self.result.coef, self.weights, dispersion)
+            dispersion = matching_zeros(problem, self.solution.coef, self.weights, dispersion)
         else:
             dispersion, freedom = 1.0, np.inf
         covariance = inverse.scaled(dispersion * self.mean_weight / problem.design.weight)

@@ -9,7 +9,6 @@ import numpy as np
 from tfregress.rows.block import Block, are_ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.weights import Weights
-from tfregress.solvers.absorbed import AbsorbedResult
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
 
@@ -32,18 +31,21 @@ class ResidualSums:
     excess: float = 1.0
 
     @classmethod
-    def of(cls, problem: Problem, result: Solution, weights: Weights) -> Self:
+    def of(cls, solution: Solution) -> Self:
         """Add them up in one fold, which least squares and classifiers seldom need."""
-        design, family, coef = problem.design, problem.family, result.coef
-        count = weights.count
-        loss = result.loss - (perfect := family.perfect_loss(design.source))
-        loss -= problem.penalty_at(coef) if problem.is_penalised else 0
-        deviance, null = max(2 * design.weight * float(loss), 0), problem.start()
-        if problem.has_normal_equations and not isinstance(result, AbsorbedResult):
+        problem, coef = solution.problem, solution.coef
+        design, family, count = problem.design, problem.family, problem.count
+        perfect = family.perfect_loss(design.source)
+        loss = solution.loss - perfect
+        if problem.is_penalised:
+            loss -= problem.penalty_at(coef)
+        deviance = max(2 * design.weight * float(loss), 0)
+        if problem.has_normal_equations and not solution.absorbed:
             return cls(count, deviance, design.weight * design.normal_equations.square, deviance)
         if design.schema.classes is not None and not design.schema.offset_columns:
             classes = np.arange(len(design.target_mean))
-            losses = family.numpy_loss(classes, family.eta(null[:1].repeat(len(classes), axis=0)))
+            eta = problem.start()[:1].repeat(len(classes), axis=0)
+            losses = family.numpy_loss(classes, family.eta(eta))
             return cls(count, deviance, 2 * design.weight * design.target_mean @ losses)
         null_deviance = 2 * design.weight * (problem.null.loss - perfect)
         if design.schema.classes is not None or family.quadratic or not family.is_likelihood:
@@ -78,7 +80,8 @@ def fit_statistics(
         found["r2"] = 1 - residuals.deviance / residuals.null_deviance
     if used is not None:
         constants = int(problem.free[0].sum()) if not problem.penalty.alpha else design.intercept
-        found |= {"df_model": used - constants, "df_residual": (freedom := count - used)}
+        freedom = count - used
+        found |= {"df_model": used - constants, "df_residual": freedom}
         if freedom > 0 and "r2" in found:
             found["adjusted_r2"] = 1 - (1 - found["r2"]) * (count - constants) / freedom
         if freedom > 0:
@@ -86,7 +89,8 @@ def fit_statistics(
     if family.is_likelihood:
         dispersion = found.get("pearson_dispersion", np.nan) if family.has_dispersion else 1.0
         found["dispersion"] = dispersion
-        found["log_likelihood"] = logs = _likelihood(problem, coef, weights, residuals, dispersion)
+        logs = _likelihood(problem, coef, weights, residuals, dispersion)
+        found["log_likelihood"] = logs
         if used is not None:
             parameters = used + len(family.estimated)
             found["aic"] = 2 * parameters - 2 * logs

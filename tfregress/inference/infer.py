@@ -10,33 +10,24 @@ from tfregress.inference.standard_errors import unpenalised_errors
 from tfregress.rows.weights import Weights
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.absorbed import can_absorb
-from tfregress.solvers.least_squares import in_own_units
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.smoothing import SmoothResult
 from tfregress.solvers.solution import Solution
 
 
-def infer(
-    problem: Problem,
-    result: Solution,
-    weights: Weights,
-    cov_type: str | None = None,
-    posed: Problem | None = None,
-) -> Estimates:
+def infer(solution: Solution, posed: Problem, weights: Weights, cov_type: str | None) -> Estimates:
     """Work out all that the rows are needed for, so that the estimates need not keep them.
 
     Args:
-        cov_type: `"classic"`, or `"HC0"` to `"HC3"`. By default the fit chooses.
         posed: The problem before the terms that are not identified were held at zero.
+        cov_type: `"classic"`, or `"HC0"` to `"HC3"`. By default the fit chooses.
     """
-    coef = in_own_units(result, problem.design.basis)
-    freedoms = result.edf if isinstance(result, SmoothResult) else problem.free
-    fit = Fitted(
-        problem, result, weights, ResidualSums.of(problem, result, weights), freedoms.sum()
-    )
+    problem, smoothing = solution.problem, solution.smoothing
+    coef = solution.in_own_units()
+    freedoms = smoothing.edf if smoothing else problem.free
+    fit = Fitted(solution, weights, ResidualSums.of(solution), freedoms.sum())
     used: float | None = fit.used
-    if isinstance(result, SmoothResult):
-        estimates = smooth_errors(fit, result, coef, cov_type)
+    if smoothing:
+        estimates = smooth_errors(fit, smoothing, coef, cov_type)
     elif problem.penalty.alpha:
         noise, used = penalised_noise(fit)
         estimates = Estimates.without_errors(coef, BIASED)
@@ -45,17 +36,19 @@ def infer(
         estimates = Estimates.without_errors(coef, reason)
     else:
         estimates = unpenalised_errors(fit, coef, cov_type)
-    statistics = fit_statistics(problem, result.coef, weights, fit.residuals, used)
-    dependent = (posed.free & ~problem.free).any(axis=1) if posed else None
+    statistics = fit_statistics(problem, solution.coef, weights, fit.residuals, used)
+    dependent = (posed.free & ~problem.free).any(axis=1)
     return replace(estimates, statistics=statistics | estimates.statistics, dependent=dependent)
 
 
 def _why_no_errors(fit: Fitted) -> str:
     problem = fit.problem
     if max(fit.used, len(problem.free)) > MAX_MATRIX_SIDE and not can_absorb(problem):
-        besides = " besides the levels of the largest category" * (problem.outputs == 1)
-        return f"they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients{besides}"
-    if fit.result.stop.failed:
+        limit = f"they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients"
+        if problem.outputs > 1:
+            return limit
+        return f"{limit} besides the levels of the largest category"
+    if fit.solution.stop.failed:
         return INEXACT
     if fit.df_residual <= 0:
         return FEW_ROWS

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfregress.inference.covariance import Bread, Covariance, inverse_root
+from tfregress.inference.covariance import Covariance
+from tfregress.inference.curvature import curvature_at, inverse_root
 from tfregress.inference.estimates import BIASED, FEW_ROWS, INEXACT, Estimates, Noise
 from tfregress.inference.fitted import Fitted
 from tfregress.inference.intervals import has_intervals
@@ -16,7 +17,7 @@ from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.factor import cholesky
 from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.smoothing import SmoothResult
+from tfregress.solvers.solution import Smoothing
 from tfregress.terms.basis import Basis
 
 # A penalised fit with more coefficients than this is not made to wait for their Hessian.
@@ -26,26 +27,28 @@ _MOST_DRAWN, _MOST_WORK = 512, 1e8
 
 
 def smooth_errors(
-    fit: Fitted, result: SmoothResult, coef: np.ndarray, cov_type: str | None
+    fit: Fitted, smoothing: Smoothing, coef: np.ndarray, cov_type: str | None
 ) -> Estimates:
     """Give the errors of a fit with smooth terms, whose `coef` is in the data's own units."""
     problem, basis = fit.problem, fit.problem.design.basis
-    edf = _by_smooth_term(basis, result.edf)
-    reason = _why_no_errors(problem, result)
-    if result.inverse is None or fit.df_residual <= 0:
+    edf = _by_smooth_term(basis, smoothing.edf)
+    reason = _why_no_errors(fit, smoothing)
+    curvature = curvature_at(fit.solution)
+    if curvature is None or fit.df_residual <= 0:
         return replace(Estimates.without_errors(coef, reason or FEW_ROWS), edf=edf)
-    bread = Bread(Covariance(*result.inverse))
-    posterior, noise = bread.inverse.scaled(result.noise), fit.noise(bread.inverse)
-    noise = noise and replace(noise, prior=_prior_variances(problem, result, posterior))
+    posterior = curvature.inverse.scaled(smoothing.noise)
+    noise = fit.noise(curvature.inverse)
+    if noise:
+        noise = replace(noise, prior=_prior_variances(problem, smoothing, posterior))
     if reason:
         estimates = Estimates.without_errors(coef, reason)
         return replace(estimates, noise=noise, edf=edf, posterior=posterior)
-    tested = _by_smooth_term(basis, _reference_df(problem, bread.inverse))
+    tested = _by_smooth_term(basis, _reference_df(problem, curvature.inverse))
     estimates = Estimates(coef, freedom=fit.freedom, noise=noise, edf=edf, reference_df=tested)
     if kind_of_errors(fit, cov_type) == "classic":
-        std_err = bread.standard_errors(problem, posterior)
+        std_err = curvature.standard_errors(posterior)
         return replace(estimates, std_err=std_err, covariance=posterior, posterior=posterior)
-    estimates = with_sandwich(estimates, fit, bread, cov_type, problem.flat_l2 * result.noise)
+    estimates = with_sandwich(estimates, fit, curvature, cov_type)
     return replace(estimates, posterior=estimates.covariance)
 
 
@@ -63,25 +66,27 @@ def _reference_df(problem: Problem, inverse: Covariance) -> np.ndarray:
     A test on the edf alone rejects too often, since the same rows chose the penalties' strengths.
     """
     root = inverse.root * np.sqrt(problem.flat_l2[inverse.positions, None])
-    shrinkage, df = root @ root.T, np.zeros(problem.free.size)
+    shrinkage = root @ root.T
+    df = np.zeros(problem.free.size)
     df[inverse.positions] = 1 - np.einsum("ij,ij->i", shrinkage, shrinkage)
     return problem.unflat(df)
 
 
-def _why_no_errors(problem: Problem, result: SmoothResult) -> str:
+def _why_no_errors(fit: Fitted, smoothing: Smoothing) -> str:
+    problem = fit.problem
     if problem.penalty.alpha:
         return BIASED
-    if result.inverse is None or len(result.inverse[0]) < problem.free.sum():
+    if smoothing.inverse is None or len(smoothing.inverse[0]) < problem.free.sum():
         return f"with smooth terms they are worked out for at most {MAX_MATRIX_SIDE:,} coefficients"
-    return INEXACT if result.stop.failed else ""
+    return INEXACT if fit.solution.stop.failed else ""
 
 
-def _prior_variances(problem: Problem, result: SmoothResult, posterior: Covariance) -> np.ndarray:
+def _prior_variances(problem: Problem, smoothing: Smoothing, posterior: Covariance) -> np.ndarray:
     """Return `Noise.prior`. A penalty that has no coefficient to learn from gives no variance."""
     penalties = problem.design.basis.penalties
     learnt = (penalties @ problem.free[:, 0]) @ penalties > 0
-    prior = result.noise / np.where(learnt, problem.l2[:, 0], np.inf)
-    omitted = prior * (1 - result.edf[:, 0])
+    prior = smoothing.noise / np.where(learnt, problem.l2[:, 0], np.inf)
+    omitted = prior * (1 - smoothing.edf[:, 0])
     omitted[posterior.positions] = 0
     return np.array([prior, omitted])
 
@@ -91,12 +96,13 @@ def penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
 
     The lasso's posterior is that of the coefficients that are not zero.
     """
-    problem, result = fit.problem, fit.result
-    active = problem.active(result.coef)
+    problem = fit.problem
+    active = problem.active(fit.solution.coef)
     most = min(_MOST_PENALISED, fit.residuals.count / 2)
-    if not (has_intervals(problem.family) and 0 < active.sum() <= most) or result.stop.failed:
+    if not (has_intervals(problem.family) and 0 < active.sum() <= most) or fit.solution.stop.failed:
         return None, None
-    if not (inverse := _inverse_hessian(fit, active)):
+    inverse = _inverse_hessian(fit, active)
+    if inverse is None:
         return None, None
     used = float(active.sum() - problem.l2[active] @ np.square(inverse.root).sum(axis=1))
     return replace(fit, used=used).noise(inverse), used
@@ -105,17 +111,17 @@ def penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
 def classifier_posterior(fit: Fitted) -> Covariance | None:
     """Return the Laplace approximation for a ridge classifier on a table, if that is quick."""
     problem, schema = fit.problem, fit.problem.design.schema
-    if not (schema.named and schema.labels) or problem.penalty.l1 or fit.result.stop.failed:
+    if not (schema.named and schema.labels) or problem.penalty.l1 or fit.solution.stop.failed:
         return None
     work = problem.design.rows * (problem.design.cells * problem.outputs) ** 2
     if work > _MOST_WORK or not 0 < problem.free.sum() <= _MOST_DRAWN:
         return None
     inverse = _inverse_hessian(fit, problem.free)
-    return inverse and inverse.scaled(1 / fit.residuals.count)
+    return inverse.scaled(1 / fit.residuals.count) if inverse else None
 
 
 def _inverse_hessian(fit: Fitted, active: np.ndarray) -> Covariance | None:
-    hessian = full_hessian(fit.problem, fit.result.coef, active)
+    hessian = full_hessian(fit.problem, fit.solution.coef, active)
     # The lasso may keep dependent terms, and a softmax's intercepts can all move together.
     np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-10))
     factor, condition = cholesky(hessian)

@@ -3,13 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from tfregress.errors import DataError
 from tfregress.inference.clustered import Clustering, clustered
-from tfregress.inference.covariance import Bread, Covariance, Curvature
+from tfregress.inference.covariance import Covariance
+from tfregress.inference.curvature import Curvature, SecondDerivative, curvature_at
 from tfregress.inference.estimates import Estimates
 from tfregress.inference.fitted import Fitted
-from tfregress.inference.sandwich import rests_on_lone_rows, robust, steepness, with_prior
+from tfregress.inference.robust import rests_on_lone_rows, robust, steepness
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 
@@ -28,24 +30,19 @@ _SINGULAR = "the loss has no curvature in some direction at the optimum"
 
 def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> Estimates:
     """Give the errors of a fit without a penalty, whose `coef` is in the data's own units."""
-    problem, family, kind = fit.problem, fit.problem.family, kind_of_errors(fit, cov_type)
-    curvature: Curvature | None = None
-    quasi = cov_type is None and kind == "classic" and _has_fixed_variance(fit)
-    scale = fit.mean_weight
-    if family.has_dispersion or quasi:
-        scale = fit.residuals.pearson / fit.df_residual
-    if kind == "classic" and not family.is_likelihood and family.link == "identity":
-        curvature, scale = _homoscedastic(fit)
-    elif kind == "classic" and not family.canonical:
-        curvature = family.information
-    if not (bread := Bread.of(problem, fit.result, curvature)):
+    is_classic = kind_of_errors(fit, cov_type) == "classic"
+    is_quasi = is_classic and cov_type is None and _has_fixed_variance(fit)
+    instead, scale = _classic_model(fit, is_quasi) if is_classic else (None, np.nan)
+    curvature = curvature_at(fit.solution, instead)
+    if curvature is None:
         return Estimates.without_errors(coef, _SINGULAR)
-    estimates = Estimates(coef, freedom=fit.freedom, noise=fit.noise(bread.inverse))
-    if kind != "classic":
-        return with_sandwich(estimates, fit, bread, cov_type)
-    covariance = bread.inverse.scaled(scale / problem.design.weight)
-    estimates = (_quasi if quasi else _classic)(estimates, fit, covariance)
-    return replace(estimates, std_err=bread.standard_errors(problem, covariance))
+    estimates = Estimates(coef, freedom=fit.freedom, noise=fit.noise(curvature.inverse))
+    if not is_classic:
+        return with_sandwich(estimates, fit, curvature, cov_type)
+    covariance = curvature.inverse.scaled(scale / fit.problem.design.weight)
+    std_err = curvature.standard_errors(covariance)
+    estimates = replace(estimates, covariance=covariance, std_err=std_err)
+    return _as_quasi(estimates, fit) if is_quasi else _as_classic(estimates, fit)
 
 
 def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
@@ -65,32 +62,22 @@ def kind_of_errors(fit: Fitted, cov_type: str | None) -> str:
 
 
 def with_sandwich(
-    estimates: Estimates,
-    fit: Fitted,
-    bread: Bread,
-    cov_type: str | None,
-    prior: np.ndarray | None = None,
+    estimates: Estimates, fit: Fitted, curvature: Curvature, cov_type: str | None
 ) -> Estimates:
-    """Add robust or clustered errors, for the coefficients whose noise the residuals show.
-
-    Args:
-        prior: With smooth terms, the argument of `with_prior`.
-    """
-    problem, coef, kind = fit.problem, fit.result.coef, kind_of_errors(fit, cov_type)
-    if problem.design.schema.cluster is None:
-        covariance = robust(problem, coef, bread, fit.weights, kind)
-        factor = fit.residuals.count / fit.df_residual if kind == "HC1" else 1
-        notice = f"The standard errors are robust (sandwich, {kind})."
-        estimates = replace(estimates, covariance=covariance.scaled(factor), notices=(notice,))
-        lacking: dict[str, np.ndarray] = {}
+    """Add robust or clustered errors, for the coefficients whose noise the residuals show."""
+    lacking: dict[str, np.ndarray] = {}
+    if fit.problem.design.schema.cluster is None:
+        estimates = _with_robust(estimates, fit, curvature, cov_type)
     else:
-        estimates, lacking = _with_clusters(estimates, fit, bread, cov_type)
-    lacking[_LONE_ROW] = rests_on_lone_rows(problem, coef, bread)
+        estimates, lacking = _with_clusters(estimates, fit, curvature, cov_type)
+    lacking[_LONE_ROW] = rests_on_lone_rows(curvature)
 
     covariance = estimates.checked_covariance()
-    if prior is not None:
-        covariance = with_prior(covariance, bread.inverse, prior)
-    std_err, notices = bread.standard_errors(problem, covariance), list(estimates.notices)
+    if fit.solution.smoothing:
+        prior = fit.problem.flat_l2 * fit.solution.smoothing.noise
+        covariance = _with_prior(covariance, curvature, prior)
+    std_err = curvature.standard_errors(covariance)
+    notices = list(estimates.notices)
     for notice, mask in lacking.items():
         if np.isfinite(std_err[mask]).any():
             std_err[mask] = np.nan
@@ -98,15 +85,42 @@ def with_sandwich(
     return replace(estimates, covariance=covariance, std_err=std_err, notices=tuple(notices))
 
 
+def _with_robust(
+    estimates: Estimates, fit: Fitted, curvature: Curvature, cov_type: str | None
+) -> Estimates:
+    kind = kind_of_errors(fit, cov_type)
+    if kind == "HC3" and cov_type is None and not fit.problem.design.schema.labels:
+        squares, mean, _ = _slope_moments(fit)
+        pooled = squares / mean * fit.residuals.count / fit.df_residual
+        covariance = robust(curvature, fit.weights, kind, pooled)
+        estimates = replace(estimates, freedom=float(fit.df_residual))
+        kind += " with a pooled part"
+    else:
+        covariance = robust(curvature, fit.weights, kind)
+    if kind == "HC1":
+        covariance = covariance.scaled(fit.residuals.count / fit.df_residual)
+    notice = f"The standard errors are robust (sandwich, {kind})."
+    return replace(estimates, covariance=covariance, notices=(notice,))
+
+
+def _with_prior(sandwich: Covariance, curvature: Curvature, prior: np.ndarray) -> Covariance:
+    """Add `H⁻¹ diag(prior) H⁻¹`, by which a posterior exceeds the spread of its estimates."""
+    inverse = curvature.inverse
+    spread = inverse.root.T * np.sqrt(prior[inverse.positions])
+    own = linalg.solve_triangular(inverse.root, sandwich.root)
+    return curvature.around(own @ own.T + spread @ spread.T)
+
+
 def _with_clusters(
-    estimates: Estimates, fit: Fitted, bread: Bread, cov_type: str | None
+    estimates: Estimates, fit: Fitted, curvature: Curvature, cov_type: str | None
 ) -> tuple[Estimates, dict[str, np.ndarray]]:
     """Add the covariance. Return too the reasons for having no error, each with a mask."""
     problem, clustering = fit.problem, Clustering.of(fit.problem)
     counts = dict(zip(problem.design.schema.cluster_names, clustering.counts, strict=True))
-    if (groups := min(clustering.counts)) < 2:
+    groups = min(clustering.counts)
+    if groups < 2:
         raise DataError("Clustered errors need at least two clusters, but there is only one.")
-    covariance, is_lacking = clustered(problem, fit.result.coef, bread, clustering.lone)
+    covariance, is_lacking = clustered(curvature, clustering.lone)
     if cov_type != "HC0":
         # Effects that are nested in the clusters take nothing from the number of clusters.
         freedom = fit.df_residual + (clustering.nested if cov_type is None else 0)
@@ -138,9 +152,9 @@ def _has_fixed_variance(fit: Fitted) -> bool:
     return family.is_likelihood and not (estimates_it or fit.problem.design.schema.labels)
 
 
-def _quasi(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estimates:
-    """Adopt a covariance that is scaled by Pearson's dispersion (Wedderburn, 1974)."""
-    estimates = replace(estimates, covariance=covariance, freedom=float(fit.df_residual))
+def _as_quasi(estimates: Estimates, fit: Fitted) -> Estimates:
+    """Describe errors that are scaled by Pearson's dispersion (Wedderburn, 1974)."""
+    estimates = replace(estimates, freedom=float(fit.df_residual))
     if not fit.is_overdispersed:
         return estimates
     dispersion = fit.residuals.pearson / fit.df_residual / fit.mean_weight
@@ -151,8 +165,8 @@ def _quasi(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estimat
     return replace(estimates, notices=(notice,))
 
 
-def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estimates:
-    estimates, residuals = replace(estimates, covariance=covariance), fit.residuals
+def _as_classic(estimates: Estimates, fit: Fitted) -> Estimates:
+    residuals = fit.residuals
     if fit.weights.uneven and fit.problem.family.quadratic:
         notice = "The standard errors are those of weighted least squares."
         estimates = replace(estimates, notices=(notice,))
@@ -166,26 +180,44 @@ def _classic(estimates: Estimates, fit: Fitted, covariance: Covariance) -> Estim
             "p-values too low. Leave cov_type unset, or use 'HC1' (--cov-type HC1)."
         )
         return replace(estimates, warnings=(warning,))
-    noise = estimates.noise and replace(estimates.noise, covariance=covariance)  # One copy will do.
+    if estimates.noise is None:
+        return estimates
+    noise = replace(estimates.noise, covariance=estimates.checked_covariance())  # One copy will do.
     return replace(estimates, noise=noise)
 
 
-def _homoscedastic(fit: Fitted) -> tuple[Curvature, float]:
-    """Return a curvature and a scale for noise that is alike on all rows.
+def _classic_model(fit: Fitted, is_quasi: bool) -> tuple[SecondDerivative | None, float]:
+    """Return what replaces the loss's second derivative in classic errors, and their scale."""
+    family = fit.problem.family
+    if not family.is_likelihood and family.link == "identity":
+        return _homoscedastic(fit)
+    expected = None if family.canonical else family.information
+    if family.has_dispersion or is_quasi:
+        return expected, fit.residuals.pearson / fit.df_residual
+    return expected, fit.mean_weight
+
+
+def _homoscedastic(fit: Fitted) -> tuple[SecondDerivative, float]:
+    """Return a second derivative and a scale for noise that is alike on all rows.
 
     The covariance is then `k² E[slope²] / E[curvature]² (XᵀX)⁻¹`, where `k` is Huber's (1973)
     correction for few rows.
     """
+    squares, mean, second = _slope_moments(fit)
+    share = fit.used / fit.residuals.count
+    correction = 1.0 if fit.problem.family.kink else 1 + share * (second / mean**2 - 1)
+    scale = correction**2 * squares / mean * fit.problem.design.weight / fit.df_residual
+    return lambda target, eta: np.full(len(eta), mean), scale
+
+
+def _slope_moments(fit: Fitted) -> Arrays:
+    """Return the weighted means of the squared slope, of the curvature, and of its square."""
     problem, design, family = fit.problem, fit.problem.design, fit.problem.family
 
     def step(block: Block) -> Arrays:
-        eta = problem.single_eta(block, fit.result.coef)
+        eta = problem.single_eta(block, fit.solution.coef)
         curvatures = family.curvature(block.target, eta)
         terms = steepness(family, family.slope(block.target, eta)) ** 2, curvatures, curvatures**2
         return tuple(np.dot(block.weight, term) / design.weight for term in terms)
 
-    squares, mean, second = design.source.fold(step)
-    share = fit.used / fit.residuals.count
-    correction = 1.0 if family.kink else 1 + share * (second / mean**2 - 1)
-    scale = correction**2 * squares / mean * design.weight / fit.df_residual
-    return lambda target, eta: np.full(len(eta), mean), scale
+    return design.source.fold(step)

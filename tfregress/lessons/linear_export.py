@@ -18,7 +18,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
 from tfregress.runs.model import Model
 from tfregress.runs.record import Record
-from tfregress.solvers.solution import History
+from tfregress.solvers.history import History
 from tfregress.tables.columns import Column, Kind
 from tfregress.terms.basis import Basis
 from tfregress.terms.number import Number

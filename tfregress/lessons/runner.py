@@ -19,7 +19,7 @@ from tfregress.lessons.options import Options
 from tfregress.lessons.recipe import Lesson, Result
 from tfregress.reports import plots
 from tfregress.runs.record import Line, Record
-from tfregress.solvers.solution import StopReason
+from tfregress.solvers.history import StopReason
 from tfregress.training.snapshots import read
 
 #: Plain TensorFlow works in float32, so over many steps its loss strays this far.

@@ -30,7 +30,7 @@ from tfregress.runs.manifest import (
 from tfregress.runs.record import Record
 from tfregress.runs.spreadsheet import to_csv
 from tfregress.runs.versions import locate
-from tfregress.solvers.solution import History, write_history
+from tfregress.solvers.history import History, write_history
 from tfregress.terms.saving import from_arrays, to_arrays
 
 

@@ -16,12 +16,11 @@ from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
 from tfregress.rows.threads import parallel_map
-from tfregress.solvers.choice import with_fitted_family
 from tfregress.solvers.design import NormalEquations
 from tfregress.solvers.lasso.coordinate import ByColumns
 from tfregress.solvers.nuisance import estimated_at
-from tfregress.solvers.path import penalty_path
 from tfregress.solvers.problem import Problem
+from tfregress.solvers.solve import penalty_path, with_fitted_objective
 
 # The most log-likelihood by which a held-out row can score worse than under the intercept alone.
 # For least squares that is an error of five standard deviations of the target.
@@ -84,6 +83,7 @@ def cross_validate(
 
     A family's nuisance is held fixed, so that losses compare. It starts at its value under the
     default penalty. If the best penalty gives it another, the search is repeated with that.
+    Smooth terms keep their strengths too, and the problem that comes back has yet to find them.
 
     Args:
         pose: Learns a basis from some rows and poses the problem on them.
@@ -91,14 +91,18 @@ def cross_validate(
     Returns:
         The problem with the best penalty, and the evidence.
     """
-    problem = with_fitted_family(problem)
+    posed = problem
+    problem = with_fitted_objective(posed)
     for _ in range(_MOST_SEARCHES):
         chosen, found = _search(problem, pose, folds)
-        if problem.family.kink or not (name := problem.family.nuisance):
+        name = problem.family.nuisance
+        if problem.family.kink or not name:
             break
         problem = estimated_at(problem, found.path[found.best])
         if 0.8 < getattr(problem.family, name) / getattr(chosen.family, name) < 1.25:
             break
+    if chosen.strengths is not None:
+        return posed.with_alpha(chosen.penalty.alpha), found
     return chosen, found
 
 
@@ -150,7 +154,7 @@ def _losses_and_path(
             training = replace(
                 training, strengths=problem.strengths, least_ridge=problem.least_ridge
             )
-            own = columns and ByColumns.if_cheaper(training, len(alphas))
+            own = ByColumns.if_cheaper(training, len(alphas)) if columns else None
         path = np.hstack(list(penalty_path(training, alphas, own, **accuracy)))
         path = training.design.basis.with_unseen_averaged(path, shares)
         return (_losses_from_rows(training, path, held, unit),)
@@ -235,7 +239,8 @@ def _losses_from_sums(
 def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> Arrays:
     """Follow the path on the total sums less a fold's."""
     kept = NormalEquations(*map(operator.sub, problem.design.known_sums, held))
-    means = kept.gram[0] / (weight := kept.gram[0, 0])
+    weight = kept.gram[0, 0]
+    means = kept.gram[0] / weight
     variances = np.maximum(kept.gram.diagonal() / weight - means**2, 0)
     problem = replace(problem, design=replace(problem.design, known_sums=tuple(kept)))
     training, shares = _rescaled(problem, weight, means, variances)

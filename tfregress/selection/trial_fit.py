@@ -8,7 +8,7 @@ summed slope `g` and curvature `h`, and the variance `v`, it is
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,10 @@ from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.solvers.design import Design, learn_design
 from tfregress.solvers.problem import Penalty, Problem, flat
-from tfregress.solvers.smoothing import SmoothResult, solve_smoothed
+from tfregress.solvers.separation import check_start
+from tfregress.solvers.smoothing import with_smoothing
+from tfregress.solvers.solution import Smoothing, Solution
+from tfregress.solvers.solve import solve
 
 # The variances that are tried, in units of the variance of the mean of all rows.
 _VARIANCES = 5.0 ** np.arange(8)
@@ -46,16 +49,15 @@ class WorkingResiduals:
     edf: float = 0.0
 
     @classmethod
-    def of(
-        cls, problem: Problem, result: SmoothResult, rows: Block, eta: np.ndarray, count: float
-    ) -> Self:
+    def of(cls, problem: Problem, noise: float, rows: Block, eta: np.ndarray) -> Self:
         family, events = problem.family, None
         if family.is_likelihood:
             curvatures = family.information(rows.target, family.eta(eta)).reshape(eta.shape)
         else:
             curvatures = np.maximum(family.curvature(rows.target, eta[:, 0]), 0).mean() + 0 * eta
-        scale = (rows.weight / problem.design.weight / result.noise)[:, None]
-        slopes, dispersion = problem.slopes(rows, eta), result.noise * count
+        scale = (rows.weight / problem.design.weight / noise)[:, None]
+        slopes = problem.slopes(rows, eta)
+        dispersion = noise * problem.count
         # Half of each row's variance is its own squared slope, so that an outlier gains little.
         curvatures = (curvatures + slopes**2 / dispersion) / 2
         values = np.stack([slopes * scale, curvatures * scale], axis=2).reshape(len(rows), -1)
@@ -111,10 +113,21 @@ class Trial:
     """
 
     rows: Block
-    count: float
     left: str
-    problem: Problem
-    result: SmoothResult
+    solution: Solution
+
+    @property
+    def problem(self) -> Problem:
+        return self.solution.problem
+
+    @property
+    def count(self) -> float:
+        return self.problem.count
+
+    @property
+    def smoothing(self) -> Smoothing:
+        assert self.solution.smoothing is not None
+        return self.solution.smoothing
 
     @classmethod
     def of(
@@ -135,17 +148,18 @@ class Trial:
     @classmethod
     def _solved(cls, rows: Block, count: float, left: str, design: Design, family: Family) -> Self:
         posed = Problem.of(design, family, Penalty(1 / count), standardized=True)
-        return cls(rows, count, left, *solve_smoothed(posed, count, tolerance=1e-4))
+        check_start(posed)
+        return cls(rows, left, with_smoothing(replace(posed, count=count), solve, tolerance=1e-4))
 
     @cached_property
     def eta(self) -> np.ndarray:
-        basis, coef = self.problem.design.basis, self.result.coef
+        basis, coef = self.problem.design.basis, self.solution.coef
         return np.concatenate(self.problem.design.source.gather(lambda b: basis.eta(b, coef)))
 
     @cached_property
     def residuals(self) -> WorkingResiduals:
         rows = self.problem.design.source.take(slice(None))
-        return WorkingResiduals.of(self.problem, self.result, rows, self.eta, self.count)
+        return WorkingResiduals.of(self.problem, self.smoothing.noise, rows, self.eta)
 
     @property
     def squared_error(self) -> float:
@@ -158,19 +172,19 @@ class Trial:
         means = np.exp(eta[:, 0]) if self.left else eta[:, 0]
         if self.left == "log":
             means *= np.average(target / means, weights=weight)
-        used = (self.result.edf.sum() + self.residuals.edf) / self.count
+        used = (self.smoothing.edf.sum() + self.residuals.edf) / self.count
         errors = np.abs(target - means) / max(1 - used, 0.01)
         mean, square = (np.average(errors**power, weights=weight) for power in (1, 2))
         return float(mean * np.sqrt(square))
 
     def edf(self, factor: Factor) -> float:
-        return float(self.result.edf[self._spans[str(factor)]].sum())
+        return float(self.smoothing.edf[self._spans[str(factor)]].sum())
 
     def variance(self, factor: Factor) -> float:
         """Return the variance of a term's effect, taking its columns as uncorrelated."""
         span = self._spans[str(factor)]
         return float(
-            self.problem.design.mean_square[span] @ np.square(self.result.coef[span]).sum(1)
+            self.problem.design.mean_square[span] @ np.square(self.solution.coef[span]).sum(1)
         )
 
     def evidence(self, factor: Factor, beyond_line: bool = False) -> float:
@@ -179,15 +193,15 @@ class Trial:
         Args:
             beyond_line: Leave out a spline's first mode, which is the straight line.
         """
-        chosen = np.zeros(self.result.coef.shape, bool)
+        chosen = np.zeros(self.solution.coef.shape, bool)
         chosen[self._spans[str(factor)]][beyond_line:] = True
-        if self.result.inverse is None or chosen.sum() > 200:
-            return float(self.result.edf[chosen].sum())
-        positions, root = self.result.inverse
+        if self.smoothing.inverse is None or chosen.sum() > 200:
+            return float(self.smoothing.edf[chosen].sum())
+        positions, root = self.smoothing.inverse
         own = flat(chosen)[positions]
-        coef, root = flat(self.result.coef)[positions[own]], root[own]
-        wald = coef @ np.linalg.solve(root @ root.T, coef) / self.result.noise
-        return float(wald - 2 * self.result.edf[chosen].sum())
+        coef, root = flat(self.solution.coef)[positions[own]], root[own]
+        wald = coef @ np.linalg.solve(root @ root.T, coef) / self.smoothing.noise
+        return float(wald - 2 * self.smoothing.edf[chosen].sum())
 
     @cached_property
     def _spans(self) -> dict[str, slice]:

@@ -1,4 +1,4 @@
-"""The solvers. Each takes rows and an objective, and returns a `FitResult`."""
+"""The solvers. `solve.solve` takes a `Problem`, and returns a `Solution`."""
 
 #: No solver forms a square matrix with a longer side than this.
 MAX_MATRIX_SIDE = 4096

@@ -7,7 +7,7 @@ grow only linearly with the number of levels.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,14 +20,12 @@ from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.design import Design
 from tfregress.solvers.factor import cholesky, cholesky_solve, submatrix
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.solution import History, Solution, StopReason
 from tfregress.solvers.sums import Parts, SplitTerms, sums_by
 from tfregress.terms.basis import Basis
 
 _MANY_LEVELS = 1000
 # A term is dependent if the earlier ones leave less than this share of its square.
 _DEPENDENT = 1e-11
-_MOST_STEPS = 12
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,8 @@ class LevelMeans:
     def centred(self, columns: SplitTerms, block: Block) -> Parts:
         """Return the other terms. The numbers are less their means, and the indicators not yet."""
         parts = columns.of(block)
-        np.subtract(
-            parts.numbers, self.means.numbers.take(self.codes(columns.basis, block), 0), parts[0]
-        )
+        means = self.means.numbers.take(self.codes(columns.basis, block), axis=0)
+        np.subtract(parts.numbers, means, out=parts.numbers)
         return parts
 
     def within(self, columns: SplitTerms, block: Block) -> Parts:
@@ -80,9 +77,11 @@ class Absorbed:
     @classmethod
     def of(cls, problem: Problem, curvature: Callable[[Block], np.ndarray] | None = None) -> Self:
         """Factor in two passes. Each row counts by its weight, or by its weighted `curvature`."""
-        design, which = problem.design, _largest(problem.design.basis)
-        basis, weigh = design.basis, curvature or (lambda block: block.weight)
-        columns, category = SplitTerms(basis, which), basis.levels[which]
+        design, basis = problem.design, problem.design.basis
+        weigh = curvature or (lambda block: block.weight)
+        which = int(np.argmax([len(category.shares) for category in basis.levels]))
+        category = basis.levels[which]
+        columns = SplitTerms(basis, which)
 
         def keyed(block: Block) -> tuple[np.ndarray, np.ndarray, Parts]:
             codes = basis.level_codes(block)[which]
@@ -121,6 +120,13 @@ class Absorbed:
             r, _ = cholesky(submatrix(schur, kept))
         return cls(design, columns, levels, kept, r)
 
+    def identified(self, problem: Problem) -> Problem:
+        """Hold at zero the terms that are constant within the levels, or depend on other terms."""
+        dropped = self.columns.positions[~self.kept]
+        free = problem.free.copy()
+        free[dropped[dropped > 0]] = False
+        return replace(problem, free=free)
+
     def coefficients(self, others: np.ndarray, effects: np.ndarray | float = 0.0) -> np.ndarray:
         """Turn coefficients of the kept, centred columns and of the levels into the basis's own."""
         category = self.design.basis.levels[self.levels.which]
@@ -151,14 +157,10 @@ class Absorbed:
         totals = design.source.cut_for(len(self.columns.numeric)).fold(step)
         loss, gradient, by_level = (total / design.weight for total in totals)
         gradient[len(self.columns.numeric) :] -= by_level @ levels.means.levels
-        others, effects = cholesky_solve(self.r, gradient[self.kept]), by_level * levels.inverse
+        others = cholesky_solve(self.r, gradient[self.kept])
+        effects = by_level * levels.inverse
         gain = float(others @ gradient[self.kept] + effects @ by_level) / 2
         return float(loss), -self.coefficients(others[:, None], effects[:, None]), gain
-
-
-@dataclass(frozen=True)
-class AbsorbedResult(Solution):
-    hessian: Absorbed = field(kw_only=True)
 
 
 def can_absorb(problem: Problem) -> bool:
@@ -168,65 +170,23 @@ def can_absorb(problem: Problem) -> bool:
     return problem.outputs == 1 and most > _MANY_LEVELS and basis.size - most <= MAX_MATRIX_SIDE
 
 
-def identified(problem: Problem, hessian: Absorbed) -> Problem:
-    """Hold at zero the terms that are constant within the levels, or depend on other terms."""
-    free, dropped = problem.free.copy(), hessian.columns.positions[~hessian.kept]
-    free[dropped[dropped > 0]] = False
-    return replace(problem, free=free)
-
-
-def least_squares_within(problem: Problem) -> tuple[Problem, Solution]:
-    """Minimise a squared loss by one Newton step, and refine that with the same factor."""
-    hessian, history = Absorbed.of(problem), History()
-    problem = identified(problem, hessian)
-    coef, last = problem.start(), np.inf
-    for count in range(_MOST_STEPS):
-        loss, step, gain = hessian.newton_step(problem, coef)
-        history.record(count, epoch=count, loss=loss)
-        coef += step
-        if count and (gain <= 1e-16 * loss or gain > last / 4):  # Only rounding is left.
-            break
-        last = gain
-    return problem, AbsorbedResult(coef, loss, history, StopReason.CONVERGED, hessian=hessian)
-
-
-def finished_within(problem: Problem, rough: Solution) -> Solution:
-    """Take a result that is near a smooth optimum the rest of the way, by Newton's method."""
-    coef = rough.coef
-
-    def curvature(block: Block) -> np.ndarray:
-        eta = problem.single_eta(block, coef)
-        return np.maximum(problem.family.curvature(block.target, eta), 0) * block.weight
-
-    best = rough
-    for _ in range(_MOST_STEPS):
-        hessian = Absorbed.of(problem, curvature)
-        loss, step, gain = hessian.newton_step(problem, coef)
-        if not loss <= best.loss + 1e-12 * abs(best.loss):
-            break
-        if gain <= 1e-18 * abs(loss):
-            stop = StopReason.CONVERGED
-            return AbsorbedResult(coef + step, loss, rough.history, stop, hessian=hessian)
-        best, coef = replace(rough, coef=coef, loss=loss), coef + step
-    return best
-
-
-def _largest(basis: Basis) -> int:
-    return int(np.argmax([len(category.shares) for category in basis.levels]))
-
-
 def _independent(gram: np.ndarray) -> np.ndarray:
     """Factor by Cholesky from left to right, and mask out each term that the earlier ones give."""
-    independent, rest, start = np.ones(len(gram), bool), gram.copy(), 0
+    independent = np.ones(len(gram), bool)
+    rest = gram.copy()
+    start = 0
     while start < len(gram):
         r, failed = linalg.lapack.dpotrf(rest[:256, :256])
         pivots = r.diagonal()[: failed - 1 if failed else None] ** 2
         sound = pivots > _DEPENDENT * gram.diagonal()[start : start + len(pivots)]
-        if count := int(np.argmin(np.append(sound, False))):
+        count = int(np.argmin(np.append(sound, False)))
+        if count:
             r = linalg.cholesky(rest[:count, :count])
             rows = linalg.solve_triangular(r, rest[:count, count:], trans="T")
             rest = rest[count:, count:] - rows.T @ rows
+            start += count
         else:
-            independent[start], rest, count = False, rest[1:, 1:], 1
-        start += count
+            independent[start] = False
+            rest = rest[1:, 1:]
+            start += 1
     return independent

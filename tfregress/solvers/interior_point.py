@@ -18,8 +18,9 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import add
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.factor import add_to_diagonal, cholesky_solve, positive_factor, submatrix
+from tfregress.solvers.history import History, StopReason
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.solution import History, Solution, StopReason
+from tfregress.solvers.solution import Solution
 
 _MOST_STEPS = 500
 # A step goes this share of the way to the nearest bound, so that the point stays interior.
@@ -136,7 +137,7 @@ def interior_point(program: LinearProgram, start: np.ndarray, tolerance: float =
     # An interior point is next to the lasso's zeros, but never on them.
     sizes = np.abs(coef) * np.sqrt(problem.design.mean_square)
     coef[program.lasso[sizes[program.lasso] < 1e3 * tolerance * size]] = 0
-    return Solution(coef[:, None], value, history, stop)
+    return Solution(problem, coef[:, None], value, history, stop)
 
 
 class _Newton:

@@ -1,6 +1,6 @@
 """Least squares and ridge: one solve of the normal equations, and iterative refinement."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,79 +8,106 @@ from tfregress.linalg.double_double import Doubled
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.solvers.factor import GramFactor, cholesky_solve
+from tfregress.solvers.absorbed import Absorbed
+from tfregress.solvers.factor import GramFactor, cholesky_solve, factor_design
+from tfregress.solvers.history import History, StopReason
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.qr import EPSILON
-from tfregress.solvers.solution import History, Solution, StopReason
-from tfregress.terms.basis import Basis
+from tfregress.solvers.solution import Solution
 
 # Up to this many numbers a solution is always refined, if need be in double-double arithmetic.
 _SMALL = 200_000
 # A larger one is refined until this relative error is left, as QR leaves at a condition of 1e6.
 _ENOUGH = 1e-10
 _MOST_REFINEMENTS = 10
+_MOST_STEPS_WITHIN = 12
 
 
-@dataclass(frozen=True)
-class _Refined(Solution):
-    """A result in double-double precision, since converting to the data's units cancels digits."""
+def least_squares(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
+    """Solve the normal equations. Factoring them also shows which terms are identified."""
+    design = problem.design
+    factor = factor_design(design, problem.free[:, 0], problem.l2[:, 0])
+    if not problem.is_penalised:
+        problem = replace(problem, free=problem.free & factor.kept[:, None])
 
-    doubled: Doubled = field(kw_only=True)
+    null = problem.evaluate(problem.start())
+    coef = null.coef - _solve(factor, null.gradient)
+    loss = problem.evaluate(coef).value
+    history = History()
+    history.record(0, epoch=0, loss=null.value)
+    kept_factor = None if problem.is_penalised else factor.r
+    solution = Solution(problem, coef, loss, history, StopReason.CONVERGED, kept_factor)
+
+    # A near-perfect fit leaves the normal equations no digits for the residual.
+    is_inaccurate = factor.error > 1e-10 or loss < 1e-6 * null.value
+    if tolerance or not (_is_small(problem) or is_inaccurate):
+        history.record(1, epoch=1, loss=loss)
+        return solution
+    doubles = _is_small(problem) and (is_inaccurate or design.basis.cancels(coef, by=1e3))
+    return _refined(solution, factor, doubles)
 
 
-def in_own_units(result: Solution, basis: Basis) -> np.ndarray:
-    """Convert a result's coefficients, with all the digits that it has."""
-    if isinstance(result, _Refined):
-        return basis.in_own_units(result.doubled).high
-    return basis.in_own_units(result.coef)
+def least_squares_within(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
+    """Absorb the largest category, take one Newton step, and refine that with the same factor."""
+    hessian = Absorbed.of(problem)
+    problem = hessian.identified(problem)
+    coef = problem.start()
+    history = History()
+    last_gain = np.inf
+    for count in range(_MOST_STEPS_WITHIN):
+        loss, step, gain = hessian.newton_step(problem, coef)
+        history.record(count, epoch=count, loss=loss)
+        coef += step
+        if count and (gain <= 1e-16 * loss or gain > last_gain / 4):  # Only rounding is left.
+            break
+        last_gain = gain
+    return Solution(problem, coef, loss, history, StopReason.CONVERGED, absorbed=hessian)
 
 
-def least_squares(problem: Problem, factor: GramFactor, exact: bool = True) -> Solution:
-    """Minimise a squared loss.
+def _is_small(problem: Problem) -> bool:
+    return problem.design.rows * problem.design.basis.size <= _SMALL
+
+
+def _solve(factor: GramFactor, gradient: np.ndarray) -> np.ndarray:
+    step = np.zeros_like(gradient)
+    step[factor.kept, 0] = cholesky_solve(factor.r, gradient[factor.kept, 0])
+    return step
+
+
+def _refined(first: Solution, factor: GramFactor, doubles: bool) -> Solution:
+    """Correct a solution by its gradient on the rows, until the corrections stop shrinking.
 
     Args:
-        exact: Whether digits beyond the first few are wanted.
+        doubles: Whether to work in double-double arithmetic.
     """
-    design, kept, history = problem.design, factor.kept, History()
-    start = problem.evaluate(problem.start())
-    coef = start.coef.copy()
-    coef[kept, 0] -= cholesky_solve(factor.r, start.gradient[kept, 0])
-    value = problem.evaluate(coef).value
-    history.record(0, epoch=0, loss=start.value)
-
-    small = design.rows * design.basis.size <= _SMALL
-    # A near-perfect fit leaves the normal equations no digits for the residual.
-    is_inaccurate = factor.error > 1e-10 or value < 1e-6 * start.value
-    doubled = exact and small and (is_inaccurate or design.basis.cancels(coef, by=1e3))
-    refined, step, stop = Doubled.of(coef), 1, StopReason.CONVERGED
-    if exact and (small or is_inaccurate):
-        last, precision = np.inf, EPSILON**1.5 if doubled else EPSILON
-        for step in range(1, _MOST_REFINEMENTS + 1):
-            value, gradient = (
-                _doubled_residuals(problem, refined)
-                if doubled
-                else _residuals(problem, refined.high)
-            )
-            correction = np.zeros_like(coef)
-            correction[kept, 0] = cholesky_solve(factor.r, gradient[kept, 0])
-            size = float(np.linalg.norm(correction))
-            if size > last / 4:  # Only rounding is left.
-                break
-            history.record(step, epoch=step, loss=value)
-            refined = refined - correction if doubled else Doubled.of(refined.high - correction)
-            value = max(value - float(np.vdot(gradient, correction)) / 2, 0)
-            whole = float(np.linalg.norm(coef - start.coef))
-            # Each correction shrinks the error by about the same ratio, as the first solve did.
-            is_enough = not small and size**2 <= _ENOUGH * whole * min(last, whole)
-            last = size
-            if is_enough or size * factor.error <= precision * whole / 100:
-                step += 1
-                break
+    problem, history = first.problem, first.history
+    coef = Doubled.of(first.coef)
+    whole = float(np.linalg.norm(first.coef - problem.start()))
+    precision = EPSILON**1.5 if doubles else EPSILON
+    last_size = np.inf
+    stop = StopReason.CONVERGED
+    for step in range(1, _MOST_REFINEMENTS + 1):
+        if doubles:
+            loss, gradient = _doubled_residuals(problem, coef)
         else:
-            stop = StopReason.ITERATION_LIMIT
-    history.record(step, epoch=step, loss=value)
-    result = refined.high, value, history, stop, None if problem.is_penalised else factor.r
-    return _Refined(*result, doubled=refined) if doubled else Solution(*result)
+            loss, gradient = _residuals(problem, coef.high)
+        correction = _solve(factor, gradient)
+        size = float(np.linalg.norm(correction))
+        if size > last_size / 4:  # Only rounding is left.
+            break
+        history.record(step, epoch=step, loss=loss)
+        coef = coef - correction if doubles else Doubled.of(coef.high - correction)
+        loss = max(loss - float(np.vdot(gradient, correction)) / 2, 0)
+        # Each correction shrinks the error by about the same ratio, as the first solve did.
+        is_enough = not _is_small(problem) and size**2 <= _ENOUGH * whole * min(last_size, whole)
+        last_size = size
+        if is_enough or size * factor.error <= precision * whole / 100:
+            step += 1
+            break
+    else:
+        stop = StopReason.ITERATION_LIMIT
+    history.record(step, epoch=step, loss=loss)
+    return replace(first, coef=coef.high, loss=loss, stop=stop, doubled=coef if doubles else None)
 
 
 def _residuals(problem: Problem, coef: np.ndarray) -> tuple[float, np.ndarray]:

@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tfregress.rows.runtime import Arrays
+from tfregress.solvers.history import History, StopReason
 from tfregress.solvers.problem import Point, Problem
-from tfregress.solvers.solution import History, Solution, StopReason
+from tfregress.solvers.solution import Solution
 
 _MOST_TRIALS = 40
 # Objectives this close are equal to within the rounding of a long sum.
@@ -88,7 +89,7 @@ def minimize(
     coef, value, epochs, losses, stop = journal.remember(iterate)
     history = History()
     history.record(np.arange(len(losses)), epoch=epochs, loss=losses)
-    return Solution(coef.copy(), float(value), history, StopReason(str(stop)))
+    return Solution(problem, coef.copy(), float(value), history, StopReason(str(stop)))
 
 
 def _unless_overflowing(problem: Problem, point: Point) -> Point:

@@ -58,6 +58,7 @@ class Problem:
         free: `[terms, outputs]`. The other coefficients stay at zero.
         standardized: Whether `unit` follows the columns' deviations.
         null: The model without terms, which problems that differ only in their penalty share.
+        count: The number of observations.
         damping: For a loss that is not strictly convex, a row's curvature counts as at least this
             share of its secant. At 1 a step is one of iteratively reweighted least squares, and
             near 0 it is Newton's.
@@ -73,6 +74,7 @@ class Problem:
     free: np.ndarray
     standardized: bool
     null: Null
+    count: float
     damping: float = 0.0
     strengths: np.ndarray | None = None
     least_ridge: float = 0.0
@@ -87,7 +89,8 @@ class Problem:
             free[design.held] = False
             free[:, 0] &= family.outputs == 1 or design.basis.is_smooth
         damping = float(not family.strictly_convex)
-        return cls(design, family, penalty, unit, free, standardized, Null(design, family), damping)
+        null, count = Null(design, family), observations(design)
+        return cls(design, family, penalty, unit, free, standardized, null, count, damping)
 
     @cached_property
     def l1(self) -> np.ndarray:
@@ -101,11 +104,6 @@ class Problem:
             return ridge
         smoothing = self.strengths @ basis.penalties + self.least_ridge * basis.is_smooth
         return ridge + smoothing[:, None]
-
-    @property
-    def count(self) -> float:
-        """The number of observations."""
-        return observations(self.design)
 
     @property
     def is_penalised(self) -> bool:

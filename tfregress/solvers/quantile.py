@@ -23,12 +23,23 @@ from tfregress.solvers.interior_point import (
     interior_point,
     target_less_offset,
 )
+from tfregress.solvers.newton.m_estimate import observed_factor
+from tfregress.solvers.nuisance import estimated_at
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
 
 
-def kinked(problem: Problem, tolerance: float = 0.0) -> Solution:
-    design, tolerance = problem.design, tolerance / 100 or 1e-12
+def quantile(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
+    """Minimise. Without a penalty, estimate too the density and the Hessian that errors need."""
+    solution = _minimize(problem, tolerance / 100 if tolerance else 1e-12)
+    if problem.is_penalised:
+        return solution
+    problem = estimated_at(problem, solution.coef)
+    return replace(solution, problem=problem, factor=observed_factor(problem, solution.coef))
+
+
+def _minimize(problem: Problem, tolerance: float) -> Solution:
+    design = problem.design
     if design.basis.size > MAX_MATRIX_SIDE:
         raise DataError(
             f"An exact {problem.family.name} fit takes at most {MAX_MATRIX_SIDE:,} terms, and this "
@@ -47,10 +58,11 @@ def kinked(problem: Problem, tolerance: float = 0.0) -> Solution:
             return replace(result, loss=result.loss + excess)
         if crossed < rows:
             band = replace(band, fits=np.hstack([band.fits, result.coef]))
-        elif (rows := 2 * rows) < design.rows / 2:
-            band = _Band.holding(problem, pilot, sample, rows / design.rows)
-        else:
+            continue
+        rows *= 2
+        if rows >= design.rows / 2:
             return interior_point(_whole(problem, design.source), pilot, tolerance)
+        band = _Band.holding(problem, pilot, sample, rows / design.rows)
 
 
 def _whole(problem: Problem, rows: Source) -> LinearProgram:

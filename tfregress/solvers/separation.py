@@ -23,14 +23,13 @@ def check_start(problem: Problem) -> None:
             f"predicts only means above {family.lowest_mean:g}. There is nothing to fit."
         )
     if not np.isfinite(problem.null.loss):
-        advice = (
-            f" The offset {design.schema.offset!r} is added to the log of the mean. If it is a "
-            "size or a time, give it as the exposure."
-        )
-        raise SettingError(
-            f"The {family.name} loss is not finite for a model that has only an intercept."
-            + advice * (design.schema.offset is not None and family.link == "log")
-        )
+        message = f"The {family.name} loss is not finite for a model that has only an intercept."
+        if design.schema.offset is not None and family.link == "log":
+            message += (
+                f" The offset {design.schema.offset!r} is added to the log of the mean. If it is a "
+                "size or a time, give it as the exposure."
+            )
+        raise SettingError(message)
 
 
 def check_levels(design: Design, family: Family) -> None:
@@ -40,8 +39,11 @@ def check_levels(design: Design, family: Family) -> None:
         return
     if not (schema.labels or family.allows(np.array([family.lowest_mean]))[0]):
         return
-    width, lacks = len(design.target_mean), [f"of class {label!r}" for label in schema.labels]
-    lacks = lacks or [f"with a target above {family.lowest_mean:g}"]
+    width = len(design.target_mean)
+    if schema.labels:
+        lacks = [f"of class {label!r}" for label in schema.labels]
+    else:
+        lacks = [f"with a target above {family.lowest_mean:g}"]
 
     def step(block: Block) -> Arrays:
         if schema.classes is None:
@@ -65,9 +67,10 @@ def check_levels(design: Design, family: Family) -> None:
             f"{listing(names[empty[:, place]].tolist())}."
             for place in np.flatnonzero(empty.any(axis=0))
         ]
+    if len(causes) > 5:
+        causes[5:] = [f"There are {len(causes) - 5:,} more such cases."]
     if causes:
-        more = [f"There are {len(causes) - 5:,} more such cases."] * (len(causes) > 5)
-        raise _error(" ".join(causes[:5] + more), "Merge or drop those levels")
+        raise _error(" ".join(causes), "Merge or drop those levels")
 
 
 def separation_along(design: Design, direction: np.ndarray) -> SeparationError:

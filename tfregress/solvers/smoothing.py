@@ -4,7 +4,8 @@ This is performance iteration (Gu, 1992), as in mgcv's `bam`. Each round forms o
 the strengths for it by REML, and moves the coefficients. Least squares needs a single round.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -12,16 +13,19 @@ from scipy import sparse
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.choice import solve, solve_penalised, solve_unpenalised
+from tfregress.solvers.choice import choose
 from tfregress.solvers.hessian import full_hessian, hessian_diagonal
 from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
 from tfregress.solvers.newton.lbfgs import LBFGS
 from tfregress.solvers.nuisance import estimated_at
 from tfregress.solvers.problem import Penalty, Point, Problem, flat
 from tfregress.solvers.reml import QuadraticModel, RemlOptimum, fellner_schall
-from tfregress.solvers.separation import check_start
-from tfregress.solvers.solution import Solution
+from tfregress.solvers.solution import Smoothing, Solution, Solver
 from tfregress.terms.smooth import Smooth
+
+_MOST_ROUNDS = 25
+# The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
+_SMALL_MOVE = 0.03
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class WorkingModel(QuadraticModel):
     is_exact: bool
 
     @classmethod
-    def at(cls, problem: Problem, point: Point, count: float) -> "WorkingModel":
+    def at(cls, problem: Problem, point: Point) -> Self:
         """Take as much of the Hessian as fits in a matrix. The lasso's zeros are held."""
         coef, free = point.coef, problem.active(point.coef)
         # Without damping, a row with a slope and no curvature would make Newton's step infinite.
@@ -53,12 +57,14 @@ class WorkingModel(QuadraticModel):
         for positions, hessian in blocks:
             diagonal[positions] = np.maximum(hessian.diagonal(), 1e-300)
         gradient = (point.gradient - problem.l2 * coef) * free
-        is_whole, dispersion = len(blocks[0][0]) == free.sum(), _dispersion(problem, point)
+        dispersion = _dispersion(problem, point)
+        is_whole = len(blocks[0][0]) == free.sum()
         exact = problem.family.quadratic and is_whole and not problem.l1.any()
-        return cls(flat(coef), flat(gradient), diagonal, blocks, count, dispersion, exact)
+        return cls(flat(coef), flat(gradient), diagonal, blocks, problem.count, dispersion, exact)
 
     def noise(self, optimum: RemlOptimum) -> float:
-        if (dispersion := self.dispersion) is None:
+        dispersion = self.dispersion
+        if dispersion is None:
             return 1 / self.count
         if self.is_exact:
             step = optimum.coef - self.coef
@@ -96,42 +102,25 @@ def _dispersion(problem: Problem, point: Point) -> float | None:
 
     squares, curvatures = design.source.fold(step)
     # On a log scale, less noise than this is lost in the loss's rounding.
-    least = 1e-12 * curvatures / design.weight * (family.link != "identity")
+    least = 0.0 if family.link == "identity" else 1e-12 * curvatures / design.weight
     return max(squares / (curvatures or design.weight), least)
 
 
-_MOST_ROUNDS = 25
-# The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
-_SMALL_MOVE = 0.03
+def lacks_strengths(problem: Problem) -> bool:
+    """Tell whether some terms have penalties of their own, whose strengths are not yet known."""
+    return problem.design.basis.has_smooths and problem.strengths is None
 
 
-@dataclass(frozen=True)
-class SmoothResult(Solution):
-    """A fit with smooth terms, and the statistics of its last Hessian.
-
-    Attributes:
-        edf: `[terms, outputs]` effective degrees of freedom.
-        inverse: Some coefficients' flat positions, and a root of their inverse penalised Hessian.
-        noise: The dispersion over the count. Times that inverse, it is the posterior covariance.
-    """
-
-    edf: np.ndarray = field(kw_only=True)
-    inverse: tuple[np.ndarray, np.ndarray] | None = field(kw_only=True)
-    noise: float = field(kw_only=True)
-
-
-def solve_smoothed(
-    problem: Problem, count: float, tolerance: float = 0.0
-) -> tuple[Problem, SmoothResult]:
-    """Return the problem with its smooth terms' penalties, and its optimum.
+def with_smoothing(problem: Problem, solve: Solver, tolerance: float) -> Solution:
+    """Find the strengths and the optimum together.
 
     Args:
-        count: The number of observations.
+        solve: Solves any problem that does not lack its strengths.
     """
-    check_start(problem)
-    problem, coef = _without_smooths(problem)
-    strengths, newton = _first_strengths(problem, count), _takes_newton_steps(problem)
-    problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem, count))
+    problem, coef = _without_smooths(problem, solve)
+    newton = _takes_newton_steps(problem)
+    strengths = _first_strengths(problem)
+    problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem))
     penalties = sparse.hstack([problem.design.basis.penalties] * problem.outputs, format="csr")
     fixed = replace(problem, strengths=0 * strengths).flat_l2
     sizes = np.tile(problem.design.mean_square, problem.outputs) / _prior_scale(problem) ** 2
@@ -145,10 +134,11 @@ def solve_smoothed(
             problem = estimated_at(problem, point.coef)
             if not (problem.family.kink or problem.penalty.l1):
                 point = problem.evaluate(point.coef)
-        model = WorkingModel.at(problem, point, count)
+        model = WorkingModel.at(problem, point)
         strengths = fellner_schall(model, penalties, strengths, fixed, sizes)
         strengths = _with_edf_capped(problem, strengths, model)
-        before, problem = problem, replace(problem, strengths=strengths)
+        before = problem
+        problem = replace(problem, strengths=strengths)
         optimum = model.optimum(problem.flat_l2)
         if newton:
             proposed = problem.unflat(optimum.coef)
@@ -163,16 +153,12 @@ def solve_smoothed(
     if newton and not problem.family.nuisance:
         if point.value < 1e6 * rounding:
             tolerance = max(tolerance, rounding / max(point.value, rounding, 1e-300))
-        result = minimize(problem, _FixedHessian(problem, optimum), point.coef, tolerance)
+        solution = minimize(problem, _FixedHessian(problem, optimum), point.coef, tolerance)
     else:
-        problem, result = solve(problem, point.coef, tolerance)
-    inverse, *others = optimum.roots
-    return problem, SmoothResult(
-        *(result.coef, result.loss, result.history, result.stop),
-        edf=problem.unflat(optimum.edf),
-        inverse=None if others else inverse,
-        noise=model.noise(optimum),
-    )
+        solution = solve(problem, point.coef, tolerance)
+    inverse = optimum.roots[0] if len(optimum.roots) == 1 else None
+    smoothing = Smoothing(problem.unflat(optimum.edf), inverse, model.noise(optimum))
+    return replace(solution, smoothing=smoothing)
 
 
 def _has_settled(
@@ -186,7 +172,7 @@ def _has_settled(
     return same_hessian and moved < (model.dispersion or 1) / 10
 
 
-def _without_smooths(problem: Problem) -> tuple[Problem, np.ndarray]:
+def _without_smooths(problem: Problem, solve: Solver) -> tuple[Problem, np.ndarray]:
     """Return a start. Without a penalty, fit the other terms, to learn which are identified.
 
     Only they can leave the problem without an optimum, and their fit says so.
@@ -194,18 +180,20 @@ def _without_smooths(problem: Problem) -> tuple[Problem, np.ndarray]:
     design, coef = problem.design.without_smooths(), problem.start()
     if problem.penalty.alpha or design.basis.size == 1:
         return problem, coef
-    plain, free = ~problem.design.basis.is_smooth, problem.free.copy()
+    plain = ~problem.design.basis.is_smooth
     posed = Problem.of(design, problem.family, problem.penalty, problem.standardized)
-    solved, result = solve_unpenalised(posed)
-    free[plain] = solved.free
-    if solved.design.basis is design.basis and not problem.family.quadratic:
-        coef[plain] = result.coef
+    solution = solve(posed, None, 0.0)
+    free = problem.free.copy()
+    free[plain] = solution.problem.free
+    if solution.problem.design.basis is design.basis and not problem.family.quadratic:
+        coef[plain] = solution.coef
     return replace(problem, free=free), coef
 
 
-def _least_ridge(problem: Problem, count: float) -> float:
+def _least_ridge(problem: Problem) -> float:
     """Keep the Hessian definite, and log odds finite even where a smooth separates the classes."""
-    return 1e-11 * problem.null.curvature.max() + bool(problem.design.schema.labels) * 0.01 / count
+    ridge = 1e-11 * problem.null.curvature.max()
+    return ridge + 0.01 / problem.count if problem.design.schema.labels else ridge
 
 
 def _prior_scale(problem: Problem) -> float:
@@ -216,7 +204,7 @@ def _prior_scale(problem: Problem) -> float:
     return np.inf if problem.family.link == "identity" else 3.0
 
 
-def _first_strengths(problem: Problem, count: float) -> np.ndarray:
+def _first_strengths(problem: Problem) -> np.ndarray:
     """Start each penalty's geometric mean at `3 / count ** 0.2` of its columns' curvature."""
     design, seen = problem.design, np.ones(len(problem.free), bool)
     for span, term in design.basis.placed():
@@ -228,7 +216,7 @@ def _first_strengths(problem: Problem, count: float) -> np.ndarray:
     sizes = np.maximum(np.diff(each.indptr), 1)
     spread = (each.sign() @ squares) / sizes + 1e-12
     typical = np.exp(logs.sum(axis=1) / sizes)
-    return 3 * count**-0.2 * problem.null.curvature.mean() * spread / typical
+    return 3 * problem.count**-0.2 * problem.null.curvature.mean() * spread / typical
 
 
 def _with_edf_capped(problem: Problem, strengths: np.ndarray, model: WorkingModel) -> np.ndarray:
@@ -239,12 +227,12 @@ def _with_edf_capped(problem: Problem, strengths: np.ndarray, model: WorkingMode
     is_smooth = np.tile(problem.design.basis.is_smooth, problem.outputs)
     left = max(model.count * problem.outputs - (~is_smooth).sum(), 1)
     most = left * (1 / 3 if _has_scale(problem) else 0.9)
-    floor = 1e-9 * _first_strengths(problem, model.count)
-    while is_smooth.sum() > most:
-        edf = model.optimum(replace(problem, strengths=strengths).flat_l2).edf
-        if not edf @ is_smooth > most:
-            break
-        strengths = np.maximum(strengths, floor := 3 * floor)
+    if is_smooth.sum() <= most:
+        return strengths
+    floor = 1e-9 * _first_strengths(problem)
+    while model.optimum(replace(problem, strengths=strengths).flat_l2).edf @ is_smooth > most:
+        floor = 3 * floor
+        strengths = np.maximum(strengths, floor)
     return strengths
 
 
@@ -258,8 +246,8 @@ def _takes_newton_steps(problem: Problem) -> bool:
 
 
 def _solved(problem: Problem, start: np.ndarray) -> Point:
-    result = solve_penalised(problem, start, 1e-7)
-    return Point(result.coef, result.loss, np.zeros_like(start))
+    solution = choose(problem)(problem, start, 1e-7)
+    return Point(solution.coef, solution.loss, np.zeros_like(start))
 
 
 def _with_new_ridge(point: Point, before: Problem, after: Problem) -> Point:

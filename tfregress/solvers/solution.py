@@ -1,96 +1,65 @@
-"""What a solver hands back."""
+"""What every solver takes, and what it hands back."""
 
-import enum
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+
+from tfregress.linalg.double_double import Doubled
+from tfregress.solvers.absorbed import Absorbed
+from tfregress.solvers.history import History, StopReason
+from tfregress.solvers.problem import Problem
 
 
-class StopReason(enum.StrEnum):
-    CONVERGED = "converged"
-    EPOCHS = "ran all epochs"
-    EARLY_STOP = "stopped early"
-    INTERRUPTED = "was interrupted"
-    DIVERGED = "diverged"
-    ITERATION_LIMIT = "did not converge: reached the iteration limit"
-    STALLED = "did not converge: no step lowers the objective"
-    WORSE = "did not converge: the loss ended above its start, so lower the learning rate"
+@dataclass(frozen=True)
+class Smoothing:
+    """What REML's last Hessian says of a fit with smooth terms.
 
-    @property
-    def failed(self) -> bool:
-        return self in (StopReason.ITERATION_LIMIT, StopReason.STALLED, StopReason.WORSE)
+    Attributes:
+        edf: `[terms, outputs]` effective degrees of freedom.
+        inverse: Some coefficients' flat positions, and a root of their inverse penalised Hessian.
+        noise: The dispersion over the count. Times that inverse, it is the posterior covariance.
+    """
 
-
-class History:
-    """Values by step. Several calls may give the columns of one step, and the last word counts."""
-
-    def __init__(self) -> None:
-        self._columns: dict[str, list[tuple[ArrayLike, ArrayLike]]] = {}
-
-    @classmethod
-    def of(cls, table: pd.DataFrame) -> Self:
-        """Undo `to_frame`."""
-        history = cls()
-        columns = {str(name): column.to_numpy() for name, column in table.items()}
-        history.record(columns.pop("step"), **columns)
-        return history
-
-    def __bool__(self) -> bool:
-        return bool(self._columns)
-
-    def record(self, step: ArrayLike, /, **values: ArrayLike) -> None:
-        """Add the values at one step, or at an array of steps."""
-        for name, value in values.items():
-            self._columns.setdefault(name, []).append((step, value))
-
-    def to_frame(self) -> pd.DataFrame:
-        recorded = {
-            name: [np.hstack(part) for part in zip(*records, strict=True)]
-            for name, records in self._columns.items()
-        }
-        steps = np.sort(np.hstack([steps for steps, _ in recorded.values()]), kind="stable")
-        columns = {"step": (steps := steps[np.append(True, steps[1:] != steps[:-1])])}
-        for name, (own_steps, values) in recorded.items():
-            is_whole = np.array_equal(own_steps, steps)
-            columns[name] = values if is_whole else np.full(len(steps), np.nan)
-            if not is_whole:
-                columns[name][np.searchsorted(steps, own_steps)] = values
-        return pd.DataFrame(columns, copy=False)
-
-
-def thin(history: pd.DataFrame, rows: int = 1000) -> pd.DataFrame:
-    """Keep about `rows` evenly spaced values of each column, with its first few and its last."""
-    kept = np.zeros(len(history), bool)
-    for name in history:
-        filled = np.flatnonzero(history[name].notna())
-        stride = max(1, round(len(filled) / rows))
-        kept[np.r_[filled[::stride], filled[:10], filled[-1:]]] = True
-    return history[kept]
-
-
-def write_history(history: pd.DataFrame, folder: Path) -> None:
-    thin(history).to_csv(folder / "history.csv", index=False, lineterminator="\n")
+    edf: np.ndarray
+    inverse: tuple[np.ndarray, np.ndarray] | None
+    noise: float
 
 
 @dataclass(frozen=True)
 class Solution:
-    """The end of a solve.
+    """An optimum, with whatever the solver learnt that would be costly to find again.
 
     Attributes:
+        problem: The problem as solved. The terms that are not identified are held at zero in it,
+            and it has the estimates of any nuisance and of the smooth terms' strengths.
         coef: `[1 + terms, outputs]`, intercept first, for the terms as the basis scales them.
         loss: The objective at `coef`, penalty included.
         factor: For an unpenalised fit, the triangular R with `R.T @ R` equal to the
             objective's Hessian in the estimated coefficients, taken output by output.
-        expected_factor: The same for the expected Hessian, if the solver formed that instead.
+        absorbed: That Hessian, if it was factored by absorbing a category.
+        doubled: `coef` in double-double precision, if converting it would cancel digits.
     """
 
+    problem: Problem
     coef: np.ndarray
     loss: float
     history: History
     stop: StopReason
     factor: np.ndarray | None = None
-    expected_factor: np.ndarray | None = field(default=None, kw_only=True)
+    absorbed: Absorbed | None = None
+    doubled: Doubled | None = None
+    smoothing: Smoothing | None = None
+
+    def in_own_units(self) -> np.ndarray:
+        """Convert the coefficients to those of the raw columns."""
+        basis = self.problem.design.basis
+        if self.doubled is None:
+            return basis.in_own_units(self.coef)
+        return basis.in_own_units(self.doubled).high
+
+
+#: Minimises a problem, from a warm start or `None`. The float is the share of the objective that
+#: may be left to gain, where 0 asks for all the digits. A solver may ignore both.
+Solver: TypeAlias = Callable[[Problem, np.ndarray | None, float], Solution]

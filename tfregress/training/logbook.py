@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from tfregress.solvers.solution import History
+from tfregress.solvers.history import History
 from tfregress.training.snapshots import read
 from tfregress.training.step_logs import Logs, as_numbers
 

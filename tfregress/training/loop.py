@@ -13,7 +13,7 @@ import pandas as pd
 
 from tfregress.errors import DataError, SettingError, check_counts
 from tfregress.rows.runtime import Arrays, Runtime
-from tfregress.solvers.solution import StopReason
+from tfregress.solvers.history import StopReason
 from tfregress.training import internals
 from tfregress.training.diagnosis import Failure, explain
 from tfregress.training.divergence import Guard

@@ -15,7 +15,7 @@ from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
 from tfregress.export.network_writer import Examples, export_network
-from tfregress.solvers.solution import thin
+from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
 from tfregress.training.comparison import Comparison, compare_with_keras
 from tfregress.training.dataset_feed import check_dataset

@@ -16,26 +16,27 @@ from tfregress.errors import SeparationError
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
-from tfregress.solvers.absorbed import can_absorb, finished_within
+from tfregress.solvers.absorbed import Absorbed, can_absorb
 from tfregress.solvers.design import Design
 from tfregress.solvers.factor import (
     MOST_CHOLESKY_ERROR,
-    accurate_cholesky,
     cholesky,
     condition_of,
     positive_factor,
     solve_free,
 )
-from tfregress.solvers.hessian import collinear_factor, expected_hessian, full_hessian
+from tfregress.solvers.hessian import collinear_factor, full_hessian
+from tfregress.solvers.history import StopReason
 from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.newton.quasi_newton import quasi_newton
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.qr import EPSILON, householder, independent_columns
 from tfregress.solvers.separation import separation_along
-from tfregress.solvers.solution import Solution, StopReason
+from tfregress.solvers.solution import Solution
 
 # An outlier x takes about ln(x) steps to stop mattering, and its square must fit in a float.
 _MOST_STEPS = 400
+_MOST_STEPS_WITHIN = 12
 _STEPS_BETWEEN_CHECKS = 40
 # A row whose curvature is below this is predicted with certainty.
 _VANISHING = 1e-7
@@ -45,8 +46,8 @@ _PERFECT = 1e-9
 _LAST_MOVE = 1e-6
 
 
-def maximum_likelihood(problem: Problem, start: np.ndarray | None) -> tuple[Problem, Solution]:
-    """Minimise, or raise `SeparationError`. The problem comes back on the result's basis."""
+def maximum_likelihood(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
+    """Minimise, or raise `SeparationError`."""
     if problem.free.sum() > MAX_MATRIX_SIDE:
         rough = quasi_newton(problem, start, tolerance=1e-8)
         if rough.loss < 1e-6 and problem.design.schema.labels:
@@ -54,13 +55,9 @@ def maximum_likelihood(problem: Problem, start: np.ndarray | None) -> tuple[Prob
         result = quasi_newton(problem, rough.coef)
         if _largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
             raise separation_along(problem.design, step)
-        return problem, finished_within(problem, result) if can_absorb(problem) else result
+        return _finished_within(result) if can_absorb(problem) else result
 
     rough = quasi_newton(problem, start, limit=20 if problem.is_collinear else 300)
-    if not (problem.family.canonical or rough.stop.failed):
-        rough = _fisher_scoring(problem, rough)
-        if rough.expected_factor is not None:
-            return problem, rough
     try:
         return _newton(problem, rough)
     except SeparationError:
@@ -73,24 +70,7 @@ def separation_error(problem: Problem, coef: np.ndarray) -> SeparationError:
     return separation_along(problem.design, newton_step(problem, factor, problem.evaluate(coef)))
 
 
-def _fisher_scoring(problem: Problem, rough: Solution) -> Solution:
-    """Take one step of Fisher scoring, if it is short. If it moves no `eta`, keep its factor.
-
-    Classic standard errors need the expected Hessian, so that saves forming the observed one.
-    """
-    point = problem.evaluate(rough.coef)
-    factor, _ = accurate_cholesky(problem.design, expected_hessian(problem, point.coef))
-    if point.value < _PERFECT or factor is None:
-        return rough
-    step = newton_step(problem, factor, point)
-    move = _largest_move(problem, point.coef, step)
-    stepped = replace(rough, coef=point.coef + step) if move < 10 * _LAST_MOVE else rough
-    if move < _LAST_MOVE:
-        return replace(stepped, loss=point.value, expected_factor=factor)
-    return stepped
-
-
-def _newton(problem: Problem, rough: Solution) -> tuple[Problem, Solution]:
+def _newton(problem: Problem, rough: Solution) -> Solution:
     """Step until no `eta` moves."""
     point, flat = problem.evaluate(rough.coef), not rough.stop.failed
     for count in range(1, _MOST_STEPS):
@@ -104,7 +84,7 @@ def _newton(problem: Problem, rough: Solution) -> tuple[Problem, Solution]:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
             coef, stop = point.coef + step, StopReason.CONVERGED
-            return problem, Solution(coef, point.value, rough.history, stop, factor)
+            return Solution(problem, coef, point.value, rough.history, stop, factor)
         gain = -float(np.vdot(point.gradient, step)) / 2
         reached, _ = search(
             problem, point, Proposal(step, gain), (ROUNDING + error) * abs(point.value)
@@ -114,7 +94,7 @@ def _newton(problem: Problem, rough: Solution) -> tuple[Problem, Solution]:
         point, flat = reached, gain < 1e-10 * point.value
     problem, point = _recentred(problem, point)
     check_determined(problem, point.coef)
-    return problem, Solution(point.coef, point.value, rough.history, StopReason.STALLED)
+    return Solution(problem, point.coef, point.value, rough.history, StopReason.STALLED)
 
 
 def _factored(
@@ -205,3 +185,25 @@ def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float
         return (moves.max(initial=0, where=block.weight[:, None] > 0),)
 
     return problem.design.for_reading(problem.outputs).fold(move, max)[0]
+
+
+def _finished_within(rough: Solution) -> Solution:
+    """Take a solution the rest of the way by Newton's method, absorbing the largest category."""
+    problem, coef = rough.problem, rough.coef
+
+    def curvature(block: Block) -> np.ndarray:
+        eta = problem.single_eta(block, coef)
+        return np.maximum(problem.family.curvature(block.target, eta), 0) * block.weight
+
+    best = rough
+    for _ in range(_MOST_STEPS_WITHIN):
+        hessian = Absorbed.of(problem, curvature)
+        loss, step, gain = hessian.newton_step(problem, coef)
+        if not loss <= best.loss + 1e-12 * abs(best.loss):
+            break
+        if gain <= 1e-18 * abs(loss):
+            stop = StopReason.CONVERGED
+            return Solution(problem, coef + step, loss, rough.history, stop, absorbed=hessian)
+        best = replace(rough, coef=coef, loss=loss)
+        coef = coef + step
+    return best

@@ -15,11 +15,11 @@ from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
 
 
-def m_estimate(problem: Problem, start: np.ndarray | None = None) -> tuple[Problem, Solution]:
+def m_estimate(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
     """Minimise by damped steps, and finish with one of Newton's on the true Hessian."""
     result = quasi_newton(problem, start)
     if problem.free.sum() > MAX_MATRIX_SIDE:
-        return problem, result
+        return result
     point, factor = problem.evaluate(result.coef), observed_factor(problem, result.coef)
     if np.isfinite(problem.family.lowest_mean) and (factor is None or np.linalg.cond(factor) > 1e3):
         try:
@@ -31,7 +31,7 @@ def m_estimate(problem: Problem, start: np.ndarray | None = None) -> tuple[Probl
         is_flatter = np.linalg.norm(reached.gradient) < np.linalg.norm(point.gradient)
         if is_flatter and reached.value <= point.value + ROUNDING * abs(point.value):
             point = reached
-    return problem, replace(result, coef=point.coef, loss=point.value, factor=factor)
+    return replace(result, coef=point.coef, loss=point.value, factor=factor)
 
 
 def observed_factor(problem: Problem, coef: np.ndarray) -> np.ndarray | None:

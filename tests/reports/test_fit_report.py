@@ -226,6 +226,8 @@ def test_the_committed_lessons_are_shown(command, folder):
     report, record = command("show", folder).out, json.loads((folder / "run.json").read_bytes())
     assert widest(report.rpartition("Model:")[0]) <= 100
     assert f"loss {record['metrics']['loss']:.6g}" in report
+    if "Columns by share" in report:  # Too many terms to list.
+        return
     for term, coef in record.get("coefficients", {}).items():
         assert_allclose(numbers_after(term, report)[0], coef, rtol=1e-5)
 

@@ -141,16 +141,16 @@ def test_a_generator_of_unknown_and_changing_length_is_called_once_an_epoch(rng)
 
 
 def test_images_with_augmentation_and_one_hot_labels(rng):
+    keras.utils.set_random_seed(0)
     labels = rng.integers(0, 3, 90)
     images = (rng.integers(0, 60, (90, 6, 6, 1)) + 90 * labels[:, None, None, None]).astype("uint8")
     data = batches(images, np.eye(3)[labels], 16).map(
         lambda x, y: (tf.image.random_flip_left_right(x), y)
     )
-    keras.utils.set_random_seed(0)
     layers = keras.layers
     steps = [layers.Rescaling(1 / 64, -2), layers.Conv2D(4, 3, activation="relu"), layers.Flatten()]
     model = keras.Sequential([*steps, layers.Dropout(0.1), layers.Dense(3, "softmax")])
-    adam = keras.optimizers.Adam(0.05)
+    adam = keras.optimizers.Adam(0.02)
     run = train(model, data, "categorical_crossentropy", adam, 12, metrics=["accuracy"])
     assert run.scores["accuracy"] > 0.9
     assert np.mean(np.argmax(model(images), 1) == labels) > 0.9

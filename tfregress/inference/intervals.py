@@ -89,7 +89,8 @@ def _ends(
     if family.link == "identity":
         return around(eta, variance)
     # Where the delta method fails, each end is taken around that end of `eta`'s own interval.
-    vague, floor = variance > _MOST_VARIANCE, np.finfo(np.float64).eps
+    vague = variance > _MOST_VARIANCE
+    floor = np.finfo(np.float64).eps
     margin = special.ndtri((1 + level) / 2) * np.sqrt(variance[vague])
     ends = around(np.maximum(eta, _LOWEST_ETA), np.where(vague, 0, variance) + floor)
     for side, end in enumerate([eta[vague] - margin, eta[vague] + margin]):
@@ -101,7 +102,8 @@ def _unseen_variance(predictor: Predictor, block: Block) -> np.ndarray:
     """A level that training did not have may differ from the average as much as those it had."""
     basis, variance = predictor.basis, np.zeros(len(block))
     for category, codes in zip(basis.levels, basis.level_codes(block), strict=True):
-        if (unseen := (codes < 0) | (category.shares[codes] == 0)).any():
+        unseen = (codes < 0) | (category.shares[codes] == 0)
+        if unseen.any():
             effects = predictor.coef[category.span, 0]
             variance += unseen * (category.shares @ (effects - category.shares @ effects) ** 2)
     return variance
@@ -116,7 +118,8 @@ def _unlearnt_variance(basis: Basis, prior: np.ndarray, block: Block) -> np.ndar
         average = np.append(1, np.full(axis.count, 1 / axis.count))
         return sparse.vstack([axis.modes[:-1], sparse.csr_array([average])], format="csr")
 
-    variance, (before, omitted) = np.zeros((len(block), 1)), prior[:, :, None]
+    before, omitted = prior[:, :, None]
+    variance = np.zeros((len(block), 1))
     for span, term in basis.placed():
         if isinstance(term, Smooth):
             known = term.values(*basis.inputs(term, block)).bound_on_squares()

@@ -61,7 +61,10 @@ def best_pairs(
     """
     ordered = sorted(edf, key=lambda one: not one.is_curve)
     waiting = _scored(list(itertools.combinations(ordered, 2)), edf, residuals)
-    while waiting := sorted((one for one in waiting if one.gain > least), key=lambda one: one.gain):
+    while True:
+        waiting = sorted((one for one in waiting if one.gain > least), key=lambda one: one.gain)
+        if not waiting:
+            return
         (pair,) = _scored([waiting.pop()[:2]], edf, residuals)
         if pair.gain > max(least, 0.8 * waiting[-1].gain if waiting else 0):
             yield pair
@@ -74,15 +77,10 @@ def _scored(
     edf: Mapping[Feature, float],
     residuals: WorkingResiduals,
 ) -> list[Pair]:
-    def curves(pair: tuple[Feature, Feature]) -> int:
-        return pair[0].is_curve + pair[1].is_curve
-
-    batches = [
-        alike[start :: cores()]
-        for count in range(3)
-        for alike in [[pair for pair in pairs if curves(pair) == count]]
-        for start in range(min(cores(), len(alike)))
-    ]
+    batches = []
+    for curves in range(3):
+        alike = [pair for pair in pairs if pair[0].is_curve + pair[1].is_curve == curves]
+        batches += [alike[start :: cores()] for start in range(min(cores(), len(alike)))]
     found = parallel_map(lambda batch: _scored_alike(batch, edf, residuals), batches)
     return sorted(itertools.chain(*found), key=lambda one: (one.first.name, one.second.name))
 
@@ -100,7 +98,8 @@ def _scored_alike(
     tables = np.zeros((len(pairs), *sides, residuals.values.shape[1]))
     positions = np.array([[place[one] for one in pair] for pair in pairs])
     add_by_cell(tables, np.stack([one.bins for one in place]), positions, residuals.values)
-    by_bins, used = {}, np.array([[edf[one] for one in pair] for pair in pairs])
+    used = np.array([[edf[one] for one in pair] for pair in pairs])
+    by_bins = {}
     while True:
         flat = tables.reshape(len(pairs), -1, tables.shape[3])
         by_bins[tables.shape[1]] = gains(flat, _share_left(tables, used)).max(axis=1)

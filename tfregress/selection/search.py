@@ -93,9 +93,15 @@ class _Search:
         if not self.alone:
             return f"{Factor.bare(self.schema.target)} ~ ."
         trial = self._trial(self.singles)
-        trial, more = self._linked(trial) if free_link else (trial, self._more(trial))
+        if free_link:
+            trial, more = self._linked(trial)
+        else:
+            more = self._more(trial)
         kept = [factor for factor in self.singles if trial.edf(factor) > _LEAST_EDF]
-        kept = self._straightened(trial, kept) if self._is_plain(trial, more) else [*kept, *more]
+        if self._is_plain(trial, more):
+            kept = self._straightened(trial, kept)
+        else:
+            kept += more
         right = " + ".join(map(str, kept or [max(self.singles, key=trial.edf)]))
         return f"{Factor(trial.left, (Name(self.schema.target),))} ~ {right}"
 
@@ -108,13 +114,15 @@ class _Search:
         def ratio(logged: Trial, plain: Trial) -> float:
             return logged.squared_error / max(plain.squared_error, 1e-300)
 
-        alone = ratio(logged := plain.with_log_link(), plain)
+        logged = plain.with_log_link()
+        alone = ratio(logged, plain)
         for_plain = self._more(plain)
         if alone > 1.1:
             return plain, for_plain
         for_log = self._more(logged)
+        verdict = ratio(logged, plain)  # Both have now absorbed their further terms.
         # A link and pairs can stand in for each other. If the pairs tip the scales, fit both.
-        if ((verdict := ratio(logged, plain)) < _LOG_WINS) != (alone < _LOG_WINS):
+        if (verdict < _LOG_WINS) != (alone < _LOG_WINS):
             rival = self._trial([*self.singles, *for_log]).with_log_link()
             verdict = ratio(rival, self._trial([*self.singles, *for_plain]))
         return (logged, for_log) if verdict < _LOG_WINS else (plain, for_plain)
@@ -141,14 +149,17 @@ class _Search:
         """Pair the columns that matter most, until the pairs have used up their coefficients."""
         ranked = sorted(self.alone, key=lambda one: -trial.variance(self.alone[one][0]))
         paired = [one for one in self.alone if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
-        chance, left, taken = math.log1p(math.comb(len(paired), 2)), _FOR_PAIRS, 0
+        chance = math.log1p(math.comb(len(paired), 2))
+        left, taken = _FOR_PAIRS, 0
         edf = {one: trial.edf(self.alone[one][0]) for one in paired}
         for pair in best_pairs(edf, trial.residuals, least):
             factor, size = pair.term(left // self.family.outputs)
-            if (size := size * self.family.outputs) <= left:
+            size *= self.family.outputs
+            if size <= left:
                 trial.residuals.absorb(pair.cells)
                 yield factor, pair.gain - chance
-                left, taken = left - size, taken + 1
+                left -= size
+                taken += 1
             if taken == _MOST_PAIRS or left < 25:
                 return
 

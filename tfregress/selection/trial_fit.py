@@ -50,17 +50,19 @@ class WorkingResiduals:
 
     @classmethod
     def of(cls, problem: Problem, noise: float, rows: Block, eta: np.ndarray) -> Self:
-        family, events = problem.family, None
+        family = problem.family
         if family.is_likelihood:
             curvatures = family.information(rows.target, family.eta(eta)).reshape(eta.shape)
         else:
-            curvatures = np.maximum(family.curvature(rows.target, eta[:, 0]), 0).mean() + 0 * eta
+            mean = np.maximum(family.curvature(rows.target, eta[:, 0]), 0).mean()
+            curvatures = np.full(eta.shape, mean)
         scale = (rows.weight / problem.design.weight / noise)[:, None]
         slopes = problem.slopes(rows, eta)
         dispersion = noise * problem.count
         # Half of each row's variance is its own squared slope, so that an outlier gains little.
         curvatures = (curvatures + slopes**2 / dispersion) / 2
         values = np.stack([slopes * scale, curvatures * scale], axis=2).reshape(len(rows), -1)
+        events = None
         if np.isfinite(family.lowest_mean) and not problem.design.schema.labels:
             events = rows.target > family.lowest_mean
         return cls(values, events, np.zeros(eta.shape))
@@ -194,7 +196,7 @@ class Trial:
             beyond_line: Leave out a spline's first mode, which is the straight line.
         """
         chosen = np.zeros(self.solution.coef.shape, bool)
-        chosen[self._spans[str(factor)]][beyond_line:] = True
+        chosen[self._spans[str(factor)]][1 if beyond_line else 0 :] = True
         if self.smoothing.inverse is None or chosen.sum() > 200:
             return float(self.smoothing.edf[chosen].sum())
         positions, root = self.smoothing.inverse

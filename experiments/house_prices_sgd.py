@@ -72,7 +72,8 @@ def run(options: Options) -> Result:
     data = prices(options)
     y = (data.y - data.y.mean()) / data.y.std(ddof=1)
     with tempfile.TemporaryDirectory() as folder:
-        np.savetxt(file := Path(folder, "houses.csv"), np.column_stack([data.x, y]), delimiter=",")
+        file = Path(folder, "houses.csv")
+        np.savetxt(file, np.column_stack([data.x, y]), delimiter=",")
         epochs = min(options.epochs, 50)
         plain = descend(pipeline(file, options.seed), data.x, options.learning_rate, epochs)
 

@@ -16,7 +16,8 @@ def answer() -> float:
     model = keras.Sequential([keras.Input((1,)), PowerCurve(3)])
     model.set_weights([np.array([[2.0]]), np.array([1.0])])
     with tempfile.TemporaryDirectory() as folder:
-        model.save(file := Path(folder, "curve.keras"))
+        file = Path(folder, "curve.keras")
+        model.save(file)
         loaded = keras.saving.load_model(file, custom_objects={"PowerCurve": PowerCurve})
     return float(loaded(np.array([[4.0]]))[0, 0])
 

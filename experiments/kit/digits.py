@@ -100,7 +100,8 @@ def _download_mnist() -> bytes:
     with scratch as folder, contextlib.redirect_stdout(sys.stderr):
         builder = tfds.builder("mnist", data_dir=folder)
         for name in _IDX_FILES:
-            known = builder.url_infos.get(url := f"{builder.URL}{name}.gz")
+            url = f"{builder.URL}{name}.gz"
+            known = builder.url_infos.get(url)
             Path(folder, f"{name}.gz").write_bytes(fetch(url, known and known.checksum))
         builder.URL = f"{Path(folder).as_posix()}/"
         try:
@@ -109,5 +110,6 @@ def _download_mnist() -> bytes:
             raise DataError(f"Cannot download MNIST: {error}") from error
         splits = builder.as_dataset(["train", "test"], batch_size=-1, as_supervised=True)
         arrays = [array for split in splits for array in split]
-    np.savez_compressed(packed := io.BytesIO(), *arrays)
+    packed = io.BytesIO()
+    np.savez_compressed(packed, *arrays)
     return packed.getvalue()

@@ -150,7 +150,8 @@ def orders_of(order: tf.data.Dataset, rows: int, epochs: int) -> Iterator[np.nda
 
 def orders_from(seeds: Iterator[int], rows: int, epochs: int) -> Iterator[np.ndarray]:
     """Give the order for each of some seeds. Unlike a Dataset's, these ignore the global seed."""
-    for block in range(0, epochs, at_once := _ORDERED_AT_ONCE // rows + 1):
+    at_once = _ORDERED_AT_ONCE // rows + 1
+    for block in range(0, epochs, at_once):
         some = np.fromiter(itertools.islice(seeds, min(at_once, epochs - block)), np.int64)
         with tf.device("CPU:0"):
             orders = _shuffle_each(rows, some)

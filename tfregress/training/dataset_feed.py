@@ -91,7 +91,8 @@ class DatasetFeed(Feed):
 
         try:
             while upcoming.has_value():
-                yield (records := job.timed(call))
+                records = job.timed(call)
+                yield records
                 taken += len(records)
                 if taken == limit:
                     return

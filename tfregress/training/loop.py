@@ -312,6 +312,7 @@ class Loop:
         (epoch, steps, self.guard.first_loss, self.guard.base), names, table, *values = state
         self.epoch, self.steps = int(epoch), int(steps)
         self.logbook.restore(names, table)
-        write(variables := self.step.state, values[: len(variables)])
+        variables = self.step.state
+        write(variables, values[: len(variables)])
         self.stopping.state = tuple(values[len(variables) :])
         self.guard.latest = Snapshot(variables)

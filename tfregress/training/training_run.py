@@ -69,9 +69,8 @@ class TrainingRun:
                 vars(error).update(run=run, history=getattr(error, "history", run.history))
                 if not loop.step.as_keras:
                     loop.model.history = run._as_keras_history()
-                if isinstance(
-                    history := getattr(loop.model, "history", None), keras.callbacks.History
-                ):
+                history = getattr(loop.model, "history", None)
+                if isinstance(history, keras.callbacks.History):
                     history.run = run
             raise
         run = cls(loop, data, time.perf_counter() - started)

@@ -11,7 +11,8 @@ from sklearn.linear_model import LinearRegression
 from tests.solvers.test_certified import SETS, digits, read_nist
 from tfregress import LinearRegressor
 
-from .harness import DATA, Row
+from .harness import DATA
+from .results import Record
 
 Peer = Callable[[np.ndarray, np.ndarray, bool], np.ndarray]
 
@@ -40,29 +41,32 @@ def on_scaled_x(peer: Peer, x: np.ndarray, y: np.ndarray, degree: int) -> list[n
     return [Polynomial(fit)(Polynomial([-center / scale, 1 / scale])).coef for fit in fits]
 
 
-def certified(name: str) -> list[Row]:
+def certified(name: str) -> list[Record]:
     """Give a polynomial in two forms. A peer scores the best of its ways to scale that form."""
     warnings.simplefilter("ignore")
     X, y, settings, coef, std_err = read_nist(DATA / "nist" / f"{name}.dat")
     degree, intercept = settings["degree"], settings["fit_intercept"]
     matrix = X ** np.arange(1, degree + 1) if degree > 1 else X
 
-    def row(form: str, columns: np.ndarray, power: int) -> Row:
+    def best(peer: Peer, power: int) -> float:
+        fits = on_columns(peer, matrix, y, intercept)
+        if power > 1:
+            fits += on_scaled_x(peer, X, y, degree)
+        return max(digits(fit[-len(coef) :], coef) for fit in fits)
+
+    def record(form: str, columns: np.ndarray, power: int) -> Record:
         table = LinearRegressor(power, fit_intercept=intercept).fit(columns, y).summary()
         found = {
-            "tfregress": digits(table["coef"], coef),
-            "Its standard errors": digits(table["std_err"], std_err),
+            "digits": digits(table["coef"], coef),
+            "std_err_digits": digits(table["std_err"], std_err),
+            "scikit_learn_digits": best(by_scikit_learn, power),
+            "statsmodels_digits": best(by_statsmodels, power),
         }
-        for side, peer in [("scikit-learn", by_scikit_learn), ("statsmodels, QR", by_statsmodels)]:
-            fits = on_columns(peer, matrix, y, intercept)
-            fits += on_scaled_x(peer, X, y, degree) if power > 1 else []
-            found[side] = max(digits(fit[-len(coef) :], coef) for fit in fits)
-        scores = {side: f"{max(value, 0):.1f}" for side, value in found.items()}
-        return {"Set": name, "Input": form} | scores
+        return {"job": name, "input": form} | {side: max(score, 0) for side, score in found.items()}
 
     if degree == 1:
-        return [row("columns", X, 1)]
-    return [row(f"x, degree {degree}", X, degree), row("raw powers", matrix, 1)]
+        return [record("columns", X, 1)]
+    return [record(f"x, degree {degree}", X, degree), record("raw powers", matrix, 1)]
 
 
-JOBS = {"NIST": lambda _: [row for name in SETS for row in certified(name)]}
+JOBS = {"NIST": lambda _: [record for name in SETS for record in certified(name)]}

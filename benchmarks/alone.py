@@ -1,4 +1,4 @@
-"""The commands and calls that have no peer."""
+"""Imports, loading, serving and the other commands that have no script to race."""
 
 import functools
 import sys
@@ -7,29 +7,27 @@ from pathlib import Path
 from tfregress import LinearClassifier, load
 
 from . import serving
-from .harness import DATA, TFREGRESS, Row, alternate, duration, megabytes, process
+from .harness import DATA, TFREGRESS, alternate, process
 from .problems import table, write_customers
+from .results import Record, versus
 
 
-def importing() -> Row:
+def importing() -> Record:
     scripts = ["from tfregress import LinearRegressor", "import pandas, sklearn.linear_model"]
     sides = {text: functools.partial(process, [sys.executable, "-c", text]) for text in scripts}
     ours, theirs = alternate(sides, 7).values()
-    ratio = ours.seconds / theirs.seconds
-    return {
-        "Job": "importing an estimator (target: 1.3 times `sklearn.linear_model` and pandas)",
-        "Time": f"{duration(ours.seconds)}, or {ratio:.2f} times their {duration(theirs.seconds)}",
-        "Peak memory": megabytes(ours.result.peak_bytes),
-    }
+    peer = "`sklearn.linear_model` and pandas"
+    record = versus("importing an estimator", ours.seconds, peer, theirs.seconds)
+    return record | {"peak_bytes": ours.result.peak_bytes}
 
 
-def lessons(job: str) -> list[Row]:
+def lessons(job: str) -> list[Record]:
     for path in [*DATA.glob("course/*"), *DATA.glob("mnist/*")]:
         Path(path.name.replace("ex3_layout_from_mnist", "ex3data1")).symlink_to(path)
     return _processes({job: [*TFREGRESS, "run", "--data-dir", "."]})
 
 
-def commands(job: str) -> list[Row]:
+def commands(job: str) -> list[Record]:
     _fit_customers()
     write_customers(Path("few.csv"), 200)
     sides = {"`tfregress --help`": ["--help"], "`tfregress show`": ["show", "model"]}
@@ -41,22 +39,17 @@ def commands(job: str) -> list[Row]:
     return [*_processes(processes), importing()]
 
 
-def loading(job: str) -> list[Row]:
+def loading(job: str) -> list[Record]:
     calls = {}
     for columns in (30, 5000):
         folder = LinearClassifier().fit(*table(300, columns, 2)).export(f"model {columns}")
         calls[f"{job}, {columns:,} columns"] = functools.partial(load, folder)
-    return [
-        {"Job": name, "Time": duration(run.seconds)} for name, run in alternate(calls, 3).items()
-    ]
+    return [{"job": name, "seconds": run.seconds} for name, run in alternate(calls, 3).items()]
 
 
-def server(job: str, route: str = "predict") -> list[Row]:
+def server(job: str, route: str = "predict") -> list[Record]:
     _fit_customers()
-    found = serving.measure(Path("model"), 60, route)
-    rate = f"{found['requests_per_second']:,.0f} a second, {found['failures']} failed"
-    memory = f"{found['rss_start_mb']:.0f} MB, then {found['rss_end_mb']:.0f} MB"
-    return [{"Job": job, "Time": f"{rate}, p99 {found['p99_ms']:.1f} ms", "Peak memory": memory}]
+    return [{"job": job} | serving.measure(Path("model"), 60, route)]
 
 
 def _fit_customers() -> None:
@@ -64,22 +57,18 @@ def _fit_customers() -> None:
     process([*TFREGRESS, "fit", "customers.csv", "--out", "model"])
 
 
-def _processes(sides: dict[str, list[str]]) -> list[Row]:
+def _processes(sides: dict[str, list[str]]) -> list[Record]:
     timings = alternate({k: functools.partial(process, v) for k, v in sides.items()}, 3)
     return [
-        {
-            "Job": name,
-            "Time": duration(run.seconds),
-            "Peak memory": megabytes(run.result.peak_bytes),
-        }
+        {"job": name, "seconds": run.seconds, "peak_bytes": run.result.peak_bytes}
         for name, run in timings.items()
     ]
 
 
 JOBS = {
-    "`tfregress run`, all the lessons on real data (target: 90 s, 2 GB)": lessons,
+    "`tfregress run`, all the lessons on real data": lessons,
     "commands": commands,
     "`load`": loading,
-    "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s (target: 2,500/s)": server,
+    "`tfregress serve`, one row of 30 inputs, 16 clients, 60 s": server,
     "the same by `:records`, with a missing number": functools.partial(server, route="records"),
 }

@@ -12,14 +12,13 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.rows.threads import cores
 
-from .harness import Row, Timing, duration, timed, versus
+from .harness import CORES, Timing, timed
+from .results import Record, versus
 from .tables import FAMILIAR, HELD_BACK, Table
 
 SPLITS = 5
 _MOST_LEVELS = 255  # HistGradientBoosting refuses more.
-_RATIO, _PEERS_RATIO = "Error over boosting's", "Peer's error over boosting's"
 
 
 def with_categories(X: pd.DataFrame) -> pd.DataFrame:
@@ -65,53 +64,44 @@ BOOSTING = Contestant(
 EBM = Contestant(
     ExplainableBoostingRegressor,
     ExplainableBoostingClassifier,
-    {"outer_bags": 2, "n_jobs": cores()},
+    {"outer_bags": 2, "n_jobs": CORES},
 )
 
 
-def overall(runs: list[Timing]) -> Timing:
-    """Return the sum of the times, and the geometric mean of the ratios of errors."""
-    ratio = statistics.geometric_mean(run.result for run in runs)
-    return Timing(sum(run.seconds for run in runs), ratio)
-
-
-def error_row(job: str, run: Timing, most: float | None) -> Row:
-    row = {"Job": job, "tfregress": duration(run.seconds), _RATIO: f"{run.result:.3f}"}
-    if most is not None:
-        row["Target"] = f"{most:.2f} or less" + (", **missed**" if run.result > most else "")
-    return row
-
-
-def errors(job: str, tables: list[Table], most_on_one: float | None = None) -> list[Row]:
-    rows, runs = [], []
+def against_boosting(group: str, tables: list[Table]) -> list[Record]:
+    records = []
     for table in tables:
         X, y = table.read()
-        ours, boosting = AUTO.mean_score(X, y), BOOSTING.mean_score(X, y)
-        runs.append(Timing(ours.seconds, ours.result / boosting.result))
-        name = f"{table.source}, {len(X):,} x {X.shape[1]}"
-        rows.append(error_row(name, runs[-1], most_on_one))
-    return [*rows, error_row(f"**{job}**", overall(runs), 1.0)]
+        ours = AUTO.mean_score(X, y)
+        boosting = BOOSTING.mean_score(X, y)
+        records.append(
+            {
+                "job": f"{table.source}, {len(X):,} x {X.shape[1]}",
+                "seconds": ours.seconds,
+                "group": group,
+                "table": table.source,
+                "error_ratio": ours.result / boosting.result,
+            }
+        )
+    return records
 
 
-def race_row(job: str, ours: Timing, theirs: Timing, target: float | None = None) -> Row:
-    ratios = {_RATIO: f"{ours.result:.3f}", _PEERS_RATIO: f"{theirs.result:.3f}"}
-    return versus(job, ours.seconds, "EBM", theirs.seconds, target) | ratios
-
-
-def race(job: str) -> list[Row]:
-    rows, ours, theirs = [], [], []
+def against_ebm() -> list[Record]:
+    records = []
     for table in FAMILIAR:
         X, y = table.read()
-        boosting = BOOSTING.score(X, y, seed=0)
-        for contestant, runs in [(AUTO, ours), (EBM, theirs)]:
-            run = contestant.score(X, y, seed=0)
-            runs.append(Timing(run.seconds, run.result / boosting.result))
-        rows.append(race_row(f"{table.source}, one split", ours[-1], theirs[-1]))
-    return [*rows, race_row(job, overall(ours), overall(theirs), 20)]
+        boosting, ours, theirs = (side.score(X, y, seed=0) for side in (BOOSTING, AUTO, EBM))
+        record = versus(f"{table.source}, one split", ours.seconds, "EBM", theirs.seconds)
+        record["group"] = "against EBM"
+        record["table"] = table.source
+        record["error_ratio"] = ours.result / boosting.result
+        record["peer_error_ratio"] = theirs.result / boosting.result
+        records.append(record)
+    return records
 
 
 JOBS = {
-    "the eight familiar tables": lambda job: errors(job, FAMILIAR, most_on_one=1.2),
-    "the twelve held-back tables": lambda job: errors(job, HELD_BACK),
-    "the eight familiar tables, one split": race,
+    "the eight familiar tables": lambda _: against_boosting("familiar", FAMILIAR),
+    "the twelve held-back tables": lambda _: against_boosting("held back", HELD_BACK),
+    "the eight familiar tables, one split": lambda _: against_ebm(),
 }

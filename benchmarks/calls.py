@@ -13,46 +13,43 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tfregress import LinearClassifier, LinearRegressor
 
-from .harness import Jobs, Row, alternate, versus
+from .harness import Jobs, alternate
 from .problems import table
+from .results import Record, versus
 from .tables import Table
 
 _SIZES = {"one row": 1, "1,000,000 x 30": 10**6}
 
 
-def _pair(
-    job: str,
-    ours: Callable[[], Any],
-    peer: str,
-    theirs: Callable[[], Any],
-    target: float | None = 1,
-) -> Row:
+def _pair(job: str, ours: Callable[[], Any], peer: str, theirs: Callable[[], Any]) -> Record:
     mine, others = alternate({"ours": ours, peer: theirs}, 5).values()
-    return versus(job, mine.seconds, peer, others.seconds, target)
+    return versus(job, mine.seconds, peer, others.seconds)
 
 
-def _same_call(job: str, method: str, ours: Any, theirs: Any, rows: Any) -> Row:
+def _same_call(job: str, method: str, ours: Any, theirs: Any, rows: Any) -> Record:
     mine, others = (functools.partial(getattr(model, method), rows) for model in (ours, theirs))
     return _pair(f"`{method}`, {job}", mine, "scikit-learn", others)
 
 
-def on_arrays(job: str) -> list[Row]:
+def on_arrays(job: str) -> list[Record]:
     X, y = table(10**6, 30)
-    few, numbers, classes = X[:9999], y[:9999], y[:9999] > 0
+    few, numbers = X[:9999], y[:9999]
+    classes = numbers > 0
     regressors = LinearRegressor().fit(few, numbers), Ridge().fit(few, numbers)
     logistic = LogisticRegression(solver="newton-cholesky")
     classifiers = LinearClassifier().fit(few, classes), logistic.fit(few, classes)
     frame = pd.DataFrame(X).add_prefix("x")
-    explainer, means = LinearRegressor().fit(frame[:9999], numbers), frame[:9999].mean()
+    explainer = LinearRegressor().fit(frame[:9999], numbers)
+    means = frame[:9999].mean()
 
-    def explain(size: str, rows: pd.DataFrame) -> Row:
+    def explain(size: str, rows: pd.DataFrame) -> Record:
         ours = functools.partial(explainer.explain, rows)
         return _pair(f"`explain`, {size}", ours, "pandas", lambda: (rows - means) * explainer.coef_)
 
     return [
-        row
+        record
         for size, count in _SIZES.items()
-        for row in (
+        for record in (
             _same_call(size, "predict", *regressors, X[:count]),
             _same_call(size, "predict_proba", *classifiers, X[:count]),
             explain(size, frame[:count]),
@@ -60,7 +57,7 @@ def on_arrays(job: str) -> list[Row]:
     ]
 
 
-def on_frames(job: str) -> list[Row]:
+def on_frames(job: str) -> list[Record]:
     X, y = Table("adult", "income").read()
     text = list(X.select_dtypes("str"))
     encoder = make_column_transformer((OneHotEncoder(), text), remainder="passthrough")
@@ -72,26 +69,26 @@ def on_frames(job: str) -> list[Row]:
     ]
 
 
-def against_keras(job: str) -> list[Row]:
+def against_keras(job: str) -> list[Record]:
     import keras
 
     def models(columns: int) -> tuple[LinearClassifier, Any]:
         dense = keras.Sequential([keras.Input((columns,)), keras.layers.Dense(1, "sigmoid")])
         return LinearClassifier().fit(*table(300, columns, 2)), dense
 
-    (X, _), (ours, dense), results = table(10**6, 30), models(30), []
-    for (size, count), target in zip(_SIZES.items(), (20, 1), strict=True):
+    X, _ = table(10**6, 30)
+    ours, dense = models(30)
+    results = []
+    for size, count in _SIZES.items():
         mine = functools.partial(ours.predict_proba, X[:count])
         theirs = functools.partial(dense.predict, X[:count], 2**16, verbose=0)
         name = f"`predict_proba` against Keras, {size}"
-        results.append(_pair(name, mine, "Keras `predict`", theirs, target))
+        results.append(_pair(name, mine, "Keras `predict`", theirs))
     for columns in (30, 5000):
         ours, dense = models(columns)
         mine = functools.partial(ours.export, tempfile.mkdtemp(dir="."))
         theirs = functools.partial(dense.export, tempfile.mkdtemp(dir="."), verbose=False)
-        results.append(
-            _pair(f"`export`, {columns:,} columns", mine, "Keras `export`", theirs, None)
-        )
+        results.append(_pair(f"`export`, {columns:,} columns", mine, "Keras `export`", theirs))
     return results
 
 

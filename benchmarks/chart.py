@@ -1,92 +1,51 @@
-"""One bar for every speed-up in the tables, won or lost."""
-
-import re
-from typing import NamedTuple
+"""One bar for every speed-up in the results, won or lost."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from tfregress.reports import plots
+from .page import duration, times
+from .results import Record, Results, races, speed_up
 
-from .harness import NOT_MEASURED, Row
-
-_AHEAD, _SHORT, _BEHIND = "C0", "C1", "C3"
-_TARGET = {"color": "black", "marker": "|", "markersize": 9, "markeredgewidth": 2, "linestyle": ""}
+_FASTER, _SLOWER = "#0072b2", "#d55e00"
 # A longer bar runs off the edge, and its figure stands beside it.
-_SHOWN, _TICKS = (0.1, 32), [0.2, 0.5, 1, 2, 5, 10, 20]
+_SHOWN = (0.1, 70)
+_TICKS = [0.2, 0.5, 1, 2, 5, 10, 20, 50]
 
 
-class Bar(NamedTuple):
-    name: str
-    peer: str
-    #: `None` if the row was not measured.
-    ratio: float | None
-    target: float | None
-
-    @property
-    def note(self) -> str:
-        return NOT_MEASURED if self.ratio is None else f"{self.ratio:g}x  {self.peer}"
-
-    @property
-    def color(self) -> str:
-        if self.ratio < 1:
-            return _BEHIND
-        return _SHORT if self.target and self.ratio < self.target else _AHEAD
-
-
-def speed_ups(rows: list[Row]) -> list[Bar]:
-    """Read the rows with a speed-up column, and those measured as `2 s against 4 s: 2x`."""
-    bars = []
-    for row in rows:
-        target = re.match(r"([\d.]+)x", row.get("Target", ""))
-        if row.get("Speed-up"):
-            ratio = float(row["Speed-up"][:-1])
-        elif found := re.search(r" against .*: ([\d.]+)x$", row.get("Measured", "")):
-            ratio = float(found[1])
-        elif target and NOT_MEASURED in row.values():
-            ratio = None
-        else:
-            continue
-        name, peer = (
-            text.replace("`", "") for text in (next(iter(row.values())), row.get("Peer", ""))
-        )
-        bars.append(Bar(name, peer, ratio, target and float(target[1])))
-    return bars
-
-
-def draw_chart(tables: dict[str, list[Row]]) -> Figure:
+def draw_chart(results: Results) -> Figure:
     """Draw a panel for each suite that has speed-ups."""
-    suites = {suite: bars for suite, rows in tables.items() if (bars := speed_ups(rows))}
-    heights = [len(bars) for bars in suites.values()]
-    size = (11, (1 + 0.16 * sum(heights)) / len(suites) + 0.5)
-    with plots.canvas(1, len(suites), size, sharex=True, height_ratios=heights) as (figure, panels):
-        for axes, (suite, bars) in zip(panels, suites.items(), strict=True):
-            _draw_suite(axes, suite, bars)
-        panels[-1].set_xlabel("times as fast as the peer")
-        keys = [
-            Patch(color=_AHEAD, label="faster"),
-            Patch(color=_SHORT, label="faster, but short of the target"),
-            Patch(color=_BEHIND, label="slower"),
-            Line2D([], [], label="target", **_TARGET),
-        ]
-        figure.legend(handles=keys, loc="outside upper right", ncols=len(keys))
+    suites = {suite: races(records) for suite, records in results.items() if races(records)}
+    heights = [len(records) for records in suites.values()]
+    inches = 1 + 0.16 * sum(heights) + 0.5 * len(suites)
+    figure = Figure((12, inches), dpi=100, layout="constrained")
+    figure.get_layout_engine().set(hspace=0)
+    panels = figure.subplots(len(suites), height_ratios=heights, squeeze=False)[:, 0]
+    for axes, (suite, records) in zip(panels, suites.items(), strict=True):
+        _draw_suite(axes, suite, records)
+    panels[-1].set_xlabel("times as fast as the peer")
+    keys = [
+        Patch(color=_FASTER, label="tfregress is faster"),
+        Patch(color=_SLOWER, label="the peer is faster"),
+    ]
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
     return figure
 
 
-def _draw_suite(axes: Axes, suite: str, bars: list[Bar]) -> None:
-    places = range(len(bars))
-    for place, bar in enumerate(bars):
-        if bar.ratio is not None:
-            axes.barh(place, bar.ratio - 1, left=1, color=bar.color)
-        beside = {"transform": axes.get_yaxis_transform(), "va": "center", "size": 8.5}
-        axes.text(1.015, place, bar.note, **beside)
-    axes.plot([bar.target for bar in bars], places, **_TARGET)
+def _draw_suite(axes: Axes, suite: str, records: list[Record]) -> None:
+    beside = {"transform": axes.get_yaxis_transform(), "va": "center", "size": 8.5}
+    for place, record in enumerate(records):
+        ratio = speed_up(record)
+        axes.barh(place, ratio - 1, left=1, color=_SLOWER if ratio < 1 else _FASTER)
+        note = f"{times(ratio)}  {record['peer']} ({duration(record['peer_seconds'])})"
+        axes.text(1.015, place, note.replace("`", ""), **beside)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(places, [bar.name for bar in bars], size=8.5)
-    axes.set(xscale="log", xlim=_SHOWN, ylim=(len(bars) - 0.4, -0.6))
+    names = [record["job"].replace("`", "") for record in records]
+    axes.set_yticks(range(len(records)), names)
+    axes.set(xscale="log", xlim=_SHOWN, ylim=(len(records) - 0.4, -0.6), axisbelow=True)
     axes.set_xticks(_TICKS, [f"{tick:g}x" for tick in _TICKS])
     axes.minorticks_off()
+    axes.grid(axis="x", color="0.9")
+    axes.spines[["top", "right"]].set_visible(False)
     axes.set_title(suite, loc="left", weight="bold", size=10)
-    axes.tick_params(labelbottom=True, labelsize=8.5)
+    axes.tick_params(labelsize=8.5)

@@ -21,9 +21,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tfregress import LinearClassifier, LinearRegressor
 
-from .harness import Row
 from .outside import forked, lasso_peers
-from .race import Peer, local, race
+from .race import Peer, local
 
 _POWERS = {"poisson": 1, "tweedie:1.5": 1.5, "gamma": 2}
 _UNLIMITED = 10**5
@@ -60,21 +59,20 @@ class Contest:
         return LinearRegressor(family=self.family, **settings).fit(self.X, self.y)
 
     def objective(self, model: Any) -> float:
-        coef, y = np.atleast_2d(model.coef_).astype(np.float64), self.y
+        coef = np.atleast_2d(model.coef_).astype(np.float64)
+        y = self.y
         logits = np.asarray(self.matrix @ coef.T) + model.intercept_
         if self.classes > 2:
             losses = special.logsumexp(logits, axis=1) - logits[np.arange(len(y)), y]
         elif self.classes:
             losses = np.logaddexp(0, logits[:, 0] * (1 - 2 * y))
-        elif power := _POWERS.get(self.family):
+        elif self.family in _POWERS:
+            power = _POWERS[self.family]
             losses = mean_tweedie_deviance(y, np.exp(logits[:, 0]), power=power) / 2
         else:
             losses = (logits[:, 0] - y) ** 2 / 2
         penalty = self.l1_ratio * np.abs(coef).sum() + (1 - self.l1_ratio) / 2 * np.sum(coef**2)
         return float(np.mean(losses) + self.alpha * penalty)
-
-    def run(self, job: str, target: float | None = None) -> list[Row]:
-        return race(job, self.ours, self.peers(), self.objective, target)
 
     def peers(self) -> dict[str, Peer]:
         return self.scikit_learn() | self._glum() | self._lassos()
@@ -84,7 +82,8 @@ class Contest:
         if self.classes:
             return self._logistic_regressions()
         rows, columns = self.matrix.shape
-        if power := _POWERS.get(self.family):
+        if self.family in _POWERS:
+            power = _POWERS[self.family]
             settings = {"power": power, "link": "log", "alpha": self.alpha, "max_iter": _UNLIMITED}
             return {
                 solver: local(self._fit(TweedieRegressor, solver=solver, **settings))
@@ -95,22 +94,29 @@ class Contest:
             return {
                 "ElasticNet": local(self._fit(ElasticNet, precompute=rows > columns, **settings))
             }
+        solvers = ["lsqr", "sparse_cg"]
+        if not sparse.issparse(self.matrix):
+            solvers.insert(0, "cholesky")
         peers = {
             f"Ridge, {solver}": local(self._fit(Ridge, alpha=self.alpha * rows, solver=solver))
-            for solver in ["cholesky"] * (not sparse.issparse(self.matrix)) + ["lsqr", "sparse_cg"]
+            for solver in solvers
         }
-        return peers | (
-            {} if self.alpha else {"LinearRegression": forked(self._fit(LinearRegression))}
-        )
+        if not self.alpha:
+            peers["LinearRegression"] = forked(self._fit(LinearRegression))
+        return peers
 
     def _logistic_regressions(self) -> dict[str, Peer]:
         rows, columns = self.matrix.shape
-        inverse, peers = 1 / (self.alpha * rows) if self.alpha else np.inf, {}
+        inverse = 1 / (self.alpha * rows) if self.alpha else np.inf
+        peers = {}
         fit = functools.partial(
             self._fit, LogisticRegression, l1_ratio=self.l1_ratio, max_iter=_UNLIMITED
         )
         if not self.l1_ratio:
-            for solver in ["newton-cholesky"] * self._narrow + ["newton-cg", "lbfgs"]:
+            solvers = ["newton-cg", "lbfgs"]
+            if self._narrow:
+                solvers.insert(0, "newton-cholesky")
+            for solver in solvers:
                 peers[solver] = local(fit(C=inverse, solver=solver))
         if self.classes == 2:
             # liblinear penalises the intercept too. A large constant column makes that negligible.
@@ -131,9 +137,14 @@ class Contest:
                 solver=solver, gradient_tol=tolerance, max_iter=_UNLIMITED, **settings
             ).fit(self.X, self.y)
 
+        solvers = []
+        if self._narrow:
+            solvers.append("auto")
+        if not self.l1_ratio:
+            solvers.append("lbfgs")
         return {
             f"glum, {solver}": local(functools.partial(fit, solver), also_serial=True)
-            for solver in ["auto"] * self._narrow + ["lbfgs"] * (not self.l1_ratio)
+            for solver in solvers
         }
 
     def _lassos(self) -> dict[str, Peer]:
@@ -150,6 +161,17 @@ class Contest:
 
     def _fit(self, kind: Any, **settings: Any) -> Callable[[float], Any]:
         return lambda tolerance: kind(tol=tolerance, **settings).fit(self.numbers(), self.y)
+
+
+class FrameContest(Contest):
+    """Every side starts from a frame, so scikit-learn's time includes `get_dummies`."""
+
+    @functools.cached_property
+    def matrix(self) -> np.ndarray:
+        return self.numbers()
+
+    def numbers(self) -> np.ndarray:
+        return pd.get_dummies(self.X).to_numpy(np.float64)
 
 
 def skglm_lasso(y: np.ndarray, **settings: Any) -> Any:

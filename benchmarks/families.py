@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,10 @@ from scipy import special
 
 from tfregress import LinearClassifier, LinearRegressor
 
-from .harness import Row, alternate, duration, extra_memory, megabytes, process, timed, versus
+from .harness import Jobs, alternate, extra_memory, process, timed
 from .problems import table
 from .race import local, race
+from .results import Record, versus
 
 ROWS = 10**6
 _SHARE = 0.9
@@ -38,7 +38,8 @@ for (method in c("pfn", "fn")) {
 
 def policies(family: str, rows: int = ROWS) -> tuple[pd.DataFrame, np.ndarray]:
     """Make 8 numbers, categories of 10, 50 and 300 levels, and a target from the family."""
-    rng, (numbers, _) = np.random.default_rng(0), table(rows, 8)
+    rng = np.random.default_rng(0)
+    numbers, _ = table(rows, 8)
     frame = pd.DataFrame(numbers, columns=[f"x{i}" for i in range(8)])
     eta = (numbers - numbers.mean(axis=0)) / numbers.std(axis=0) @ rng.normal(0, 0.15, 8) - 1
     for levels in (10, 50, 300):
@@ -55,15 +56,15 @@ def policies(family: str, rows: int = ROWS) -> tuple[pd.DataFrame, np.ndarray]:
     return frame, draws[family]()
 
 
-def glm(family: str, job: str) -> list[Row]:
+def glm(family: str, job: str) -> list[Record]:
     """Neither side has a penalty, and both are scored by glum's own mean deviance."""
     X, y = policies(family)
-    classifies, name = family == "binomial", family.replace(":1.5", " (1.5)")
+    classifies = family == "binomial"
+    name = family.replace(":1.5", " (1.5)")
 
     def ours() -> Any:
-        return (LinearClassifier(alpha=0) if classifies else LinearRegressor(family=family)).fit(
-            X, y
-        )
+        model = LinearClassifier(alpha=0) if classifies else LinearRegressor(family=family)
+        return model.fit(X, y)
 
     def glum(solver: str, tol: float) -> Any:
         settings = {"link": "logit" if classifies else "log", "drop_first": True, "max_iter": 10**4}
@@ -79,43 +80,37 @@ def glm(family: str, job: str) -> list[Row]:
         f"glum, {solver}": local(functools.partial(glum, solver), also_serial=True)
         for solver in ("auto", "lbfgs")
     }
-    return race(job, ours, peers, objective, 2)
+    return race(job, ours, peers, objective)
 
 
-def quantile(job: str) -> list[Row]:
+def quantile(job: str) -> list[Record]:
     """R times only `rq.fit`, on a matrix that it has read. Our time includes standard errors."""
     X, y = table(ROWS, 8)
 
     def ours() -> LinearRegressor:
         return LinearRegressor(family=f"quantile:{_SHARE}").fit(X, y)
 
-    first, (mine,) = timed(ours), alternate({"ours": ours}, 5).values()
+    first = timed(ours)
+    mine = alternate({"ours": ours}, 5)["ours"]
     error = y - mine.result.predict(X)
     own = {
-        "First call": duration(first.seconds),
-        "Objective": f"{np.mean(error * (_SHARE - (error < 0))):.12g}",
-        "Extra memory": megabytes(extra_memory(ours)),
+        "first_call_seconds": first.seconds,
+        "objective": np.mean(error * (_SHARE - (error < 0))),
+        "extra_bytes": extra_memory(ours),
     }
+    peers = ["quantreg, pfn", "quantreg, fn"]
     if not shutil.which("Rscript"):
-        row = {"Job": job, "tfregress": duration(mine.seconds)}
-        return [
-            row | {"Peer": f"quantreg, {method}", "Peer's time": "not measured"} | own
-            for method in ("pfn", "fn")
-        ]
+        return [versus(job, mine.seconds, peer, None) | own for peer in peers]
     np.vstack([y, X.T]).tofile("rows.bin")
     Path("quantile.R").write_text(_QUANTREG, encoding="utf-8")
     lines = map(str.split, process(["Rscript", "quantile.R", ROWS, _SHARE]).output.splitlines())
     return [
-        versus(f"{job}, {against}", mine.seconds, f"quantreg, {method}", float(seconds), target)
-        | own
-        | {"Peer's objective": f"{float(loss):.12g}"}
-        for (method, against, target), (seconds, loss) in zip(
-            [("pfn", "R's fastest", 1), ("fn", "R on all rows", 10)], lines, strict=True
-        )
+        versus(job, mine.seconds, peer, float(seconds)) | own | {"peer_objective": float(loss)}
+        for peer, (seconds, loss) in zip(peers, lines, strict=True)
     ]
 
 
-JOBS: dict[str, Callable[[str], list[Row]]] = {
+JOBS: Jobs = {
     f"{title}, 1,000,000 rows, 8 numbers and 360 levels": functools.partial(glm, family)
     for title, family in [
         ("Poisson", "poisson"),

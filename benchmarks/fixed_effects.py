@@ -14,12 +14,15 @@ import numpy as np
 import pandas as pd
 
 from tfregress import LinearRegressor
-from tfregress.rows.threads import cores
 
-from .harness import Row, duration, process, timed, versus
+from .harness import CORES, process, timed
 from .problems import table
+from .results import Record, versus
 
-ROWS, FIRMS, NUMBERS, ROUNDS = 10**6, 20_000, 8, 5
+ROWS = 10**6
+FIRMS = 20_000
+NUMBERS = 8
+ROUNDS = 5
 
 # Each script prints its median seconds, and the first coefficient with its error. Like
 # statsmodels, they are told to count the effects among the coefficients.
@@ -52,7 +55,8 @@ print(statistics.median(seconds[1:]), fit.coef().iloc[0], fit.se().iloc[0])
 
 def firms() -> pd.DataFrame:
     """Make numbers that are correlated with the firms' effects, and 20 years."""
-    (X, y), rng = table(ROWS, NUMBERS), np.random.default_rng(2)
+    X, y = table(ROWS, NUMBERS)
+    rng = np.random.default_rng(2)
     firm, year = rng.integers(0, FIRMS, ROWS), rng.integers(0, 20, ROWS)
     effect = rng.normal(size=FIRMS)[firm]
     frame = pd.DataFrame(X + np.outer(effect, X.std(axis=0) / 2)).add_prefix("x")
@@ -63,9 +67,13 @@ def peer(name: str, arguments: list[object]) -> list[float] | None:
     """Return a peer's seconds, coefficient and error, or `None` if it is not installed."""
     paths = os.environ | {"PYTHONPATH": os.environ.get("PYFIXEST_PATH", "")}
     if name == "fixest":
-        start, script, probe = [shutil.which("Rscript"), "-e"], FIXEST, "library(fixest)"
+        start = [shutil.which("Rscript"), "-e"]
+        script = FIXEST
+        probe = "library(fixest)"
     else:
-        start, script, probe = [sys.executable, "-c"], PYFIXEST, "import pyfixest"
+        start = [sys.executable, "-c"]
+        script = PYFIXEST
+        probe = "import pyfixest"
     if not start[0]:
         return None
     try:
@@ -75,7 +83,7 @@ def peer(name: str, arguments: list[object]) -> list[float] | None:
     return list(map(float, process([*start, script, *arguments], env=paths).output.split()[-3:]))
 
 
-def contest(job: str, effects: list[str]) -> list[Row]:
+def contest(job: str, effects: list[str]) -> list[Record]:
     panel = firms()
     panel.to_numpy(float).tofile("panel.bin")
     numbers = list(panel.columns[:NUMBERS])
@@ -87,19 +95,17 @@ def contest(job: str, effects: list[str]) -> list[Row]:
     )
     seconds = statistics.median(run.seconds for run in runs)
     ours = first.result.summary().loc["x0", ["coef", "std_err"]].to_numpy()
-    formula, rows = f"y ~ {' + '.join(numbers)} | {' + '.join(effects)}", []
-    for name, target in [("fixest", 1), ("pyfixest", 2)]:
-        row = {
-            "Job": job,
-            "tfregress": duration(seconds),
-            "Peer": name,
-            "Peer's time": "not measured",
-        }
-        if found := peer(name, [formula, ",".join(panel), cores()]):
-            row = versus(job, seconds, name, found[0], target)
-            row["Difference in estimate and error"] = f"{np.abs(ours / found[1:] - 1).max():.0e}"
-        rows.append(row)
-    return [row | {"First call": duration(first.seconds)} for row in rows]
+    formula = f"y ~ {' + '.join(numbers)} | {' + '.join(effects)}"
+    records = []
+    for name in ("fixest", "pyfixest"):
+        record = versus(job, seconds, name, None) | {"first_call_seconds": first.seconds}
+        found = peer(name, [formula, ",".join(panel), CORES])
+        if found:
+            record["peer_seconds"] = found[0]
+            # That of the first coefficient or of its error, whichever is larger.
+            record["relative_difference"] = np.abs(ours / found[1:] - 1).max()
+        records.append(record)
+    return records
 
 
 JOBS = {

@@ -1,4 +1,4 @@
-"""The loop and the exact solvers on a GPU. Without one, each row says that it was not measured."""
+"""The loop and the exact solvers on a GPU. Without one, a job has no time."""
 
 from typing import Any
 
@@ -8,9 +8,10 @@ from tfregress import LinearClassifier
 from tfregress.experiments import TITLES
 
 from .contest import Contest
-from .harness import CORES, NOT_MEASURED, Row, duration, each
+from .harness import CORES, each
 from .problems import table
 from .race import race
+from .results import Record, speed_up, versus
 from .training_loop import lesson, mnist_lesson
 
 
@@ -18,33 +19,34 @@ def _has_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
-def against_keras(job: str) -> list[Row]:
+def _not_measured(job: str) -> list[Record]:
+    return [{"job": job, "seconds": None}]
+
+
+def against_keras(job: str) -> list[Record]:
     if not _has_gpu():
-        return [{"What": job, "Measured": NOT_MEASURED, "Target": "25x"}]
-    row = mnist_lesson(job)[0]
-    times = f"""{row["tfregress"]} against {row["Peer's time"]}"""
-    return [{"What": job, "Measured": f"{times}: {row['Speed-up']}", "Target": "25x"}]
+        return _not_measured(job)
+    return mnist_lesson(job)
 
 
-def automatic_device(job: str) -> list[Row]:
-    measured = NOT_MEASURED
-    if _has_gpu():
-        ratios = {}
-        for name in TITLES:
-            auto, *fixed = (
-                min(lesson(name, device=device)().seconds for _ in range(3))
-                for device in ("auto", "cpu", "gpu")
-            )
-            ratios[f"`{name}`, {duration(auto)}"] = auto / min(fixed)
-        worst = max(ratios, key=ratios.__getitem__)
-        measured = f"at most {ratios[worst]:.2f} times as long ({worst})"
-    return [{"What": job, "Measured": measured, "Target": "within 1.2x"}]
+def automatic_device(job: str) -> list[Record]:
+    """Return the lesson for which `auto` chooses worst."""
+    if not _has_gpu():
+        return _not_measured(job)
+    records = []
+    for name in TITLES:
+        auto, *fixed = (
+            min(lesson(name, device=device)().seconds for _ in range(3))
+            for device in ("auto", "cpu", "gpu")
+        )
+        records.append(versus(job, auto, f"at worst, in `{name}`", min(fixed)))
+    return [min(records, key=speed_up)]
 
 
-def exact_fit(job: str, rows: int, columns: int, classes: int, device: str = "gpu") -> list[Row]:
+def exact_fit(job: str, rows: int, columns: int, classes: int, device: str = "gpu") -> list[Record]:
     """Time `fit` on NumPy arrays, and so with the copy. The peers have all the host's cores."""
     if device == "gpu" and not _has_gpu():
-        return [{"What": job, "Measured": NOT_MEASURED, "Target": "5x"}]
+        return _not_measured(job)
     contest = Contest(*table(rows, columns, classes), alpha=1 / rows)
 
     def ours() -> Any:
@@ -53,10 +55,8 @@ def exact_fit(job: str, rows: int, columns: int, classes: int, device: str = "gp
             raise RuntimeError(f"The fit did not run on the device: {model.notices_}")
         return model
 
-    (row,) = race(job, ours, contest.peers(), contest.objective, 5)
-    theirs = f"""{row["Peer's time"]} ({row["Peer"]}, on a host with {CORES} cores)"""
-    times = f"{row['tfregress']} (first call {row['First call']}) against {theirs}"
-    return [{"What": job, "Measured": f"{times}: {row['Speed-up']}", "Target": row["Target"]}]
+    (record,) = race(job, ours, contest.peers(), contest.objective)
+    return [record | {"note": f"on a host with {CORES} cores"}]
 
 
 JOBS = {

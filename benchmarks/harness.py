@@ -16,16 +16,15 @@ from typing import Any, TypeAlias
 import joblib
 import psutil
 
-#: One line of a table, by column.
-Row: TypeAlias = dict[str, str]
-#: A suite. Each job is given its own name, and returns its lines of the table.
-Jobs: TypeAlias = dict[str, Callable[[str], list[Row]]]
+from .results import Record
+
+#: A suite. Each job is given its own name, and returns its records.
+Jobs: TypeAlias = dict[str, Callable[[str], list[Record]]]
 
 DATA = Path(os.environ.get("TFREGRESS_DATA_DIR", "../shared/data")).resolve()
 SCRIPTS = Path(__file__).parent / "scripts"
 TFREGRESS = [sys.executable, "-m", "tfregress"]
 CORES = joblib.cpu_count()
-NOT_MEASURED = "not measured"
 _SHORTEST_TURN = 0.05
 
 
@@ -52,7 +51,8 @@ def turn(job: Callable[[], Any]) -> Timing:
 
 
 def _clocked(job: Callable[[], Any]) -> Timing:
-    started, busy = time.perf_counter(), time.process_time()
+    started = time.perf_counter()
+    busy = time.process_time()
     result = job()
     return Timing(time.perf_counter() - started, result, time.process_time() - busy)
 
@@ -70,14 +70,16 @@ def alternate(jobs: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, T
 
 def extra_memory(job: Callable[[], Any]) -> float:
     """Return the most bytes by which this process grows during a job."""
-    resident, done = psutil.Process().memory_info, threading.Event()
+    resident = psutil.Process().memory_info
+    done = threading.Event()
     sizes = [resident().rss]
 
     def sample() -> None:
         while not done.wait(0.002):
             sizes.append(resident().rss)
 
-    (sampler := threading.Thread(target=sample)).start()
+    sampler = threading.Thread(target=sample)
+    sampler.start()
     job()
     done.set()
     sampler.join()
@@ -94,7 +96,9 @@ class Finished:
 
 def process(arguments: Sequence[object], awaited: str = "", **options: Any) -> Finished:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started, shown, peak = time.perf_counter(), None, 0
+        started = time.perf_counter()
+        shown = None
+        peak = 0
         child = psutil.Popen(list(map(str, arguments)), stdout=output, stderr=errors, **options)
         while child.poll() is None:  # The system's own peak would count this process's pages too.
             peak = max(peak, child.memory_info().rss)
@@ -105,26 +109,11 @@ def process(arguments: Sequence[object], awaited: str = "", **options: Any) -> F
         errors.seek(0)
         if child.returncode:
             raise subprocess.SubprocessError(errors.read())
-        return Finished(output.read(), peak, shown or time.perf_counter() - started)
+        if shown is None:
+            shown = time.perf_counter() - started
+        return Finished(output.read(), peak, shown)
 
 
-def duration(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
-
-
-def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.0f} MB"
-
-
-def versus(job: str, ours: float, peer: str, theirs: float, target: float | None = None) -> Row:
-    ratio = theirs / ours
-    row = {"Job": job, "tfregress": duration(ours), "Peer": peer, "Peer's time": duration(theirs)}
-    row["Speed-up"] = f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
-    if target is not None:
-        row["Target"] = f"{target:g}x" + (", **missed**" if ratio < target else "")
-    return row
-
-
-def each(run: Callable[..., list[Row]], settings: Mapping[str, tuple[Any, ...]]) -> Jobs:
+def each(run: Callable[..., list[Record]], settings: Mapping[str, tuple[Any, ...]]) -> Jobs:
     """Make a suite's jobs from the arguments that `run` takes after a job's name."""
     return {name: lambda job: run(job, *settings[job]) for name in settings}

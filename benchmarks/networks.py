@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,9 @@ from keras import layers
 
 import tfregress
 
-from .harness import DATA, Row, Timing, timed
+from .harness import DATA, Timing, each, timed
 from .problems import mnist
+from .results import Record
 from .training_loop import Side, race
 
 _BATCH = 64
@@ -53,14 +55,14 @@ class Network:
             )
             return timed(epoch).seconds + (self.epochs - 1) * timed(epoch).seconds
 
-        pairs = itertools.product([50, -(-len(self.y) // _BATCH)], [False, True])
+        pairs = itertools.product([50, math.ceil(len(self.y) / _BATCH)], [False, True])
         choices = [{"steps_per_execution": count, "jit_compile": jit} for count, jit in pairs]
         return self.side(keras.Model.fit, **min(choices, key=expected_seconds))
 
-    def race(self, name: str) -> list[Row]:
+    def race(self, name: str) -> list[Record]:
         peers = {
-            "Keras `fit`": (self.side(keras.Model.fit), None),
-            "Keras `fit`, tuned": (self.tuned_fit(), 1),
+            "Keras `fit`": self.side(keras.Model.fit),
+            "Keras `fit`, tuned": self.tuned_fit(),
         }
         return race(name, self.side(tfregress.fit), peers)
 
@@ -110,11 +112,12 @@ def perceptron() -> Network:
     return Network((x - x.mean(axis=0)) / x.std(axis=0), y, 10, lambda: [*block(), *block()])
 
 
-JOBS = {
-    "two convolutions: MNIST, 3 epochs": lambda name: convolutions().race(name),
-    "a GRU of 32: MNIST's rows, 3 epochs": lambda name: recurrent().race(name),
-    "an embedding and a hidden layer: `adult`, 10 epochs": lambda name: embedding().race(name),
-    "two layers of 128, BatchNorm and dropout: `adult`, 10 epochs": lambda name: perceptron().race(
-        name
-    ),
-}
+JOBS = each(
+    lambda job, make: make().race(job),
+    {
+        "two convolutions: MNIST, 3 epochs": (convolutions,),
+        "a GRU of 32: MNIST's rows, 3 epochs": (recurrent,),
+        "an embedding and a hidden layer: `adult`, 10 epochs": (embedding,),
+        "two layers of 128, BatchNorm and dropout: `adult`, 10 epochs": (perceptron,),
+    },
+)

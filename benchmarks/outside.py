@@ -57,7 +57,8 @@ class _Script:
     """
 
     def __init__(self, command: list[object], write_data: Callable[[], None]) -> None:
-        self._command, self._write_data = list(map(str, command)), write_data
+        self._command = list(map(str, command))
+        self._write_data = write_data
         self._child: subprocess.Popen[str] | None = None
         atexit.register(self._stop)
 
@@ -79,7 +80,8 @@ class _Script:
         return Timing(seconds, Fitted(alpha, intercept, np.array(coef)), busy)
 
     def _answer(self) -> str:
-        if not (line := self._child.stdout.readline()):
+        line = self._child.stdout.readline()
+        if not line:
             raise subprocess.SubprocessError(f"{self._command[1]} has failed.")
         return line
 

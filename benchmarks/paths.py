@@ -14,15 +14,17 @@ from tfregress.rows.source import Source
 from tfregress.rows.splits import fold_numbers
 
 from .contest import Contest, skglm_compiler, skglm_lasso
-from .harness import Row, Timing, each, timed, turn
+from .harness import Timing, each, timed, turn
 from .outside import Fitted, lasso_peers
 from .problems import scaled, table
 from .race import Peer, local, race
+from .results import Record
 
 
-def cross_validated(job: str, rows: int, columns: int, classes: int, target: float) -> list[Row]:
+def cross_validated(job: str, rows: int, columns: int, classes: int) -> list[Record]:
     X, y = table(rows, columns, classes, useful=20)
-    X, kind = scaled(X), LinearClassifier if classes else LinearRegressor
+    X = scaled(X)
+    kind = LinearClassifier if classes else LinearRegressor
 
     def ours() -> Any:
         return kind(alpha="cv", l1_ratio=1).fit(X, y)
@@ -33,7 +35,8 @@ def cross_validated(job: str, rows: int, columns: int, classes: int, target: flo
 
     @functools.cache
     def optimum(alpha: float) -> float:
-        return (contest := Contest(X, y, alpha, 1)).objective(contest.ours())
+        contest = Contest(X, y, alpha, 1)
+        return contest.objective(contest.ours())
 
     def objective(model: Any) -> float:
         """Divide by the optimum at the model's own penalty, which must be near our choice."""
@@ -42,13 +45,16 @@ def cross_validated(job: str, rows: int, columns: int, classes: int, target: flo
         return Contest(X, y, model.alpha_, 1).objective(model) / optimum(model.alpha_)
 
     peers = _peers(X, y, alphas, folds)
-    (row,) = race(job, ours, peers, objective, target, first)
+    (record,) = race(job, ours, peers, objective, first)
     absent = [name for name in ("adelie", "glmnet") if name not in peers]
-    return [row | ({"Peers not installed": ", ".join(absent)} if absent else {})]
+    if absent:
+        record["absent_peers"] = absent
+    return [record]
 
 
 def _peers(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: np.ndarray) -> dict[str, Peer]:
-    classifies, tall = y.dtype.kind == "i", X.shape[0] > X.shape[1]
+    classifies = y.dtype.kind == "i"
+    tall = X.shape[0] > X.shape[1]
     settings = {"alphas": alphas, "cv": PredefinedSplit(folds), "max_iter": 10**5}
 
     def lasso_cv(tolerance: float, threads: int) -> Timing:
@@ -63,12 +69,14 @@ def _peers(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: np.ndarray) 
         return peer.fit(X, y)
 
     skglm = functools.partial(_skglm, X, y, alphas, folds)
-    return (
-        ({} if classifies else {"LassoCV": Peer(lasso_cv, also_serial=True)})
-        | lasso_peers(X, y, alphas, folds)
-        | ({"glum": local(glum, also_serial=True)} if tall else {})
-        | {"skglm": local(skglm, prepare=skglm_compiler(X, y))}
-    )
+    peers = {}
+    if not classifies:
+        peers["LassoCV"] = Peer(lasso_cv, also_serial=True)
+    peers |= lasso_peers(X, y, alphas, folds)
+    if tall:
+        peers["glum"] = local(glum, also_serial=True)
+    peers["skglm"] = local(skglm, prepare=skglm_compiler(X, y))
+    return peers
 
 
 def _skglm(
@@ -83,7 +91,8 @@ def _skglm(
         return np.column_stack([np.append(fit.intercept_, fit.coef_) for fit in fits])
 
     def losses(held: np.ndarray) -> np.ndarray:
-        coef, target = path(~held), y[held, None]
+        coef = path(~held)
+        target = y[held, None]
         eta = coef[0] + X[held] @ coef[1:]
         each_row = (
             np.logaddexp(0, eta) - target * eta if y.dtype.kind == "i" else (eta - target) ** 2
@@ -98,9 +107,9 @@ def _skglm(
 JOBS = each(
     cross_validated,
     {
-        "lasso, 5 folds, 100,000 x 200": (100_000, 200, 0, 2),
-        "lasso, 5 folds, 1,000 x 10,000": (1000, 10_000, 0, 1),
-        "logistic lasso, 5 folds, 100,000 x 200": (100_000, 200, 2, 1),
-        "logistic lasso, 5 folds, 1,000 x 10,000": (1000, 10_000, 2, 1),
+        "lasso, 5 folds, 100,000 x 200": (100_000, 200, 0),
+        "lasso, 5 folds, 1,000 x 10,000": (1000, 10_000, 0),
+        "logistic lasso, 5 folds, 100,000 x 200": (100_000, 200, 2),
+        "logistic lasso, 5 folds, 1,000 x 10,000": (1000, 10_000, 2),
     },
 )

@@ -9,8 +9,6 @@ import pandas as pd
 from scipy import signal, sparse
 from threadpoolctl import threadpool_limits
 
-from tfregress.lessons import Options
-
 from .harness import DATA
 
 
@@ -18,11 +16,14 @@ def table(
     rows: int, columns: int, classes: int = 0, seed: int = 0, useful: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Make columns of mixed scale and origin, each correlated 0.8 with the last, and a target."""
-    rng, model = np.random.default_rng([seed, 1]), np.random.default_rng(0)
+    rng = np.random.default_rng([seed, 1])
+    model = np.random.default_rng(0)
+    if useful is None:
+        useful = columns
     X = _normal(rng, rows, columns, lambda Z: signal.lfilter([0.6], [1, -0.8], Z, axis=1))
     weights = model.standard_normal((columns, classes if classes > 2 else 1))
-    weights[model.permutation(columns)[useful or columns :]] = 0
-    logits = X @ weights * 2 / np.sqrt(useful or columns)
+    weights[model.permutation(columns)[useful:]] = 0
+    logits = X @ weights * 2 / np.sqrt(useful)
     X += model.standard_normal(columns)
     X *= 10 ** model.uniform(-2, 2, columns)
     return X, _noisy(rng, logits, classes)
@@ -100,9 +101,10 @@ def _noisy(rng: np.random.Generator, logits: np.ndarray, classes: int) -> np.nda
 
 
 def mnist() -> tuple[np.ndarray, np.ndarray]:
-    from tfregress.experiments.kit import digits
+    from tfregress.experiments import kit
+    from tfregress.lessons import Options
 
-    train, _ = digits.mnist(Options(data=DATA))
+    train, _ = kit.mnist(Options(data=DATA))
     return train.x, train.y
 
 

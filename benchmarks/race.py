@@ -22,18 +22,8 @@ from typing import Any, NamedTuple, TypeAlias
 import psutil
 from threadpoolctl import threadpool_limits
 
-from .harness import (
-    CORES,
-    Row,
-    Timing,
-    duration,
-    extra_memory,
-    median,
-    megabytes,
-    timed,
-    turn,
-    versus,
-)
+from .harness import CORES, Timing, extra_memory, median, timed, turn
+from .results import Record, versus
 
 _SAME_OBJECTIVE = 1e-6
 _TOLERANCES = [float(f"1e-{digits}") for digits in range(2, 13)]
@@ -66,7 +56,7 @@ class Entry(NamedTuple):
     threads: int
 
     def __str__(self) -> str:
-        return self.name + ", one thread" * (self.threads < CORES)
+        return f"{self.name}, one thread" if self.threads < CORES else self.name
 
 
 def local(fit: Callable[[float], Any], **options: Any) -> Peer:
@@ -84,9 +74,8 @@ def race(
     fit: Callable[[], Any],
     peers: Peers,
     objective: Objective,
-    target: float | None,
     first: Timing | None = None,
-) -> list[Row]:
+) -> list[Record]:
     """Time a fit against the fastest of some peers that reaches its objective.
 
     Args:
@@ -94,25 +83,26 @@ def race(
     """
     warnings.simplefilter("ignore")
     gc.freeze()  # The collection before each turn need not visit the imported modules.
-    first = first or timed(fit)
+    if first is None:
+        first = timed(fit)
     reached = objective(first.result)
     field = _Field(peers, lambda model: objective(model) <= reached * (1 + _SAME_OBJECTIVE))
     key = f"{job} against {'; '.join(peers)}"
     finalists = _remembered().get(key, {})
-    if not (runs := field.heat(finalists, _CLOSE, _LONGEST_TRY)):
-        finalists, runs = {}, field.search(_cost(first))
+    runs = field.heat(finalists, _CLOSE, _LONGEST_TRY)
+    if not runs:
+        finalists = {}
+        runs = field.search(_cost(first))
     _remember(key, finalists | {entry.name: entry.tolerance for entry in runs})
     ours, entry, theirs = field.final(fit, runs)
-    name = str(entry or "none arrives in this time")
-    return [
-        versus(job, ours.seconds, name, theirs.seconds, target)
-        | {
-            "First call": duration(first.seconds),
-            "Objective": f"{reached:.9g}",
-            "Peer's objective": f"{objective(theirs.result):.9g}" if entry else "",
-            "Extra memory": megabytes(extra_memory(fit)),
-        }
-    ]
+    name = str(entry) if entry else "none arrives in this time"
+    details = {
+        "first_call_seconds": first.seconds,
+        "objective": reached,
+        "peer_objective": objective(theirs.result) if entry else None,
+        "extra_bytes": extra_memory(fit),
+    }
+    return [versus(job, ours.seconds, name, theirs.seconds) | details]
 
 
 @dataclass(frozen=True)
@@ -122,19 +112,25 @@ class _Field:
 
     def search(self, our_seconds: float) -> dict[Entry, Timing]:
         """Try every peer. The limit starts low, so that a slow peer cannot use up much time."""
-        everyone, limit = dict.fromkeys(self.peers, _TOLERANCES[0]), 8 * our_seconds
-        while not (runs := self.heat(everyone, _FINALIST, limit)) and limit < _LONGEST_TRY:
+        everyone = dict.fromkeys(self.peers, _TOLERANCES[0])
+        limit = 8 * our_seconds
+        while True:
+            runs = self.heat(everyone, _FINALIST, limit)
+            if runs or limit >= _LONGEST_TRY:
+                return runs
             limit = min(4 * limit + 1, _LONGEST_TRY)
-        return runs
 
     def heat(self, tolerances: Finalists, margin: float, limit: float) -> dict[Entry, Timing]:
         """Return the runs that arrive within `margin` times the fastest, from the fastest down."""
         runs: dict[Entry, Timing] = {}
         for name, tolerance in tolerances.items():
             for threads in sorted({CORES, 1} if self.peers[name].also_serial else {CORES}):
-                if found := self._arrive(Entry(name, tolerance, threads), limit):
-                    entry, runs[entry] = found
-                    tolerance, limit = entry.tolerance, min(limit, margin * _cost(runs[entry]))
+                found = self._arrive(Entry(name, tolerance, threads), limit)
+                if found:
+                    entry, run = found
+                    runs[entry] = run
+                    tolerance = entry.tolerance
+                    limit = min(limit, margin * _cost(run))
         ranked = sorted(runs, key=lambda entry: _cost(runs[entry]))
         return {entry: runs[entry] for entry in ranked if _cost(runs[entry]) <= limit}
 
@@ -162,9 +158,10 @@ class _Field:
         self, fit: Callable[[], Any], heat: dict[Entry, Timing]
     ) -> tuple[Timing, Entry | None, Timing]:
         """Take turns, of which the heat was the peers' first. Return our time and the best's."""
-        ours, theirs = [turn(fit)], {entry: [run] for entry, run in heat.items()}
+        ours = [turn(fit)]
+        theirs = {entry: [run] for entry, run in heat.items()}
         best = min((run.seconds for run in heat.values()), default=_LONGEST_TRY)
-        for _ in range(4 if best < 0.5 else 2 if best < 2 else 1):
+        for _ in range(_more_turns(best)):
             for entry, runs in theirs.items():
                 if min(run.seconds for run in runs) <= _CLOSE * best:
                     runs.append(self._run(entry))
@@ -172,6 +169,12 @@ class _Field:
         medians = {entry: median(runs) for entry, runs in theirs.items()}
         winner = min(medians, key=lambda entry: medians[entry].seconds, default=None)
         return median(ours), winner, medians[winner] if winner else Timing(_LONGEST_TRY, None)
+
+
+def _more_turns(seconds: float) -> int:
+    if seconds < 0.5:
+        return 4
+    return 2 if seconds < 2 else 1
 
 
 def _cost(run: Timing) -> float:
@@ -190,12 +193,14 @@ def _deadline(seconds: float) -> Iterator[None]:
     def check(*_: object) -> None:
         nonlocal expired
         with contextlib.suppress(psutil.NoSuchProcess):
-            if expired := busy() - started > seconds:
+            expired = busy() - started > seconds
+            if expired:
                 # Python ignores an error in a hook of `fork`, so be ready to raise it again.
                 signal.setitimer(signal.ITIMER_REAL, 2, 2)
                 raise TimeoutError
 
-    started, expired = busy(), False
+    started = busy()
+    expired = False
     signal.signal(signal.SIGALRM, check)
     signal.setitimer(signal.ITIMER_REAL, seconds if seconds < math.inf else 0, 0.2)
     try:

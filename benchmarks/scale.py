@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -14,8 +15,11 @@ from sklearn.metrics import log_loss
 
 from tfregress import LinearClassifier, LinearRegressor, load
 
-from .harness import SCRIPTS, TFREGRESS, Row, alternate, duration, megabytes, process
+from .harness import SCRIPTS, TFREGRESS, alternate, process
 from .problems import table
+from .results import Record, versus
+
+_MODELS = [("least squares", LinearRegressor, 0), ("logistic", LinearClassifier, 2)]
 
 
 def _files(count: int, rows: int = 10**6, columns: int = 30, classes: int = 2) -> list[str]:
@@ -26,12 +30,9 @@ def _files(count: int, rows: int = 10**6, columns: int = 30, classes: int = 2) -
     return [f"{number}.parquet" for number in range(count)]
 
 
-def _row(what: str, measured: str, target: str, met: bool) -> Row:
-    return {"What": what, "Measured": measured, "Target": target + ("" if met else ", **missed**")}
-
-
-def streaming(job: str) -> list[Row]:
-    files, fit = _files(20), [*TFREGRESS, "fit", "--data-memory", "256MB", "--out"]
+def streaming(job: str) -> list[Record]:
+    files = _files(20)
+    fit = [*TFREGRESS, "fit", "--data-memory", "256MB", "--out"]
     sides = {
         "all": [*fit, "all", *files],
         "tenth": [*fit, "tenth", *files[:2]],
@@ -40,28 +41,22 @@ def streaming(job: str) -> list[Row]:
     }
     runs = alternate({name: functools.partial(process, side) for name, side in sides.items()}, 3)
     whole, tenth, once, peer = runs.values()
-    peak, growth = whole.result.peak_bytes, whole.result.peak_bytes / tenth.result.peak_bytes - 1
-    models, losses = (load("all"), joblib.load("peer")), np.zeros(2)
+    models = load("all"), joblib.load("peer")
+    losses = np.zeros(2)
     for file in files:
-        y = (X := pd.read_parquet(file)).pop("y")
+        X = pd.read_parquet(file)
+        y = X.pop("y")
         losses += [log_loss(y, model.predict_proba(X.to_numpy())) / len(files) for model in models]
-    slower = whole.seconds / tenth.seconds
-
-    def race(what: str, seconds: float) -> Row:
-        times = f"{duration(seconds)} against {duration(peer.seconds)}"
-        return _row(
-            what, f"{times}: {peer.seconds / seconds:.2f}x", "2x", peer.seconds >= 2 * seconds
-        )
-
+    name = "`SGDClassifier`"
+    details = {"peak_bytes": whole.result.peak_bytes, "loss": losses[0], "peer_loss": losses[1]}
     return [
-        _row(f"{job}: peak memory", megabytes(peak), "1,500 MB", peak < 1.5e9),
-        _row("against a tenth of the rows: memory", f"{growth:+.0%}", "15%", growth <= 0.15),
-        _row("against a tenth of the rows: time", f"{slower:.1f}x", "11x", slower <= 11),
-        race("against five passes of `SGDClassifier.partial_fit`", whole.seconds),
-        race("the same with `--holdout 0`, since the peer holds nothing out", once.seconds),
-        _row(
-            "log loss, and the peer's", "{:.7f}, {:.7f}".format(*losses), "lower", np.less(*losses)
-        ),
+        versus(job, whole.seconds, name, peer.seconds) | details,
+        versus("the same with `--holdout 0`", once.seconds, name, peer.seconds),
+        {
+            "job": "the first of those, against a tenth of the rows",
+            "time_growth": whole.seconds / tenth.seconds,
+            "memory_growth": whole.result.peak_bytes / tenth.result.peak_bytes,
+        },
     ]
 
 
@@ -81,50 +76,46 @@ def _on_workers(count: int, arguments: list[str], pinned: bool = False) -> None:
         list(pool.map(work, range(count)))
 
 
-def two_workers(job: str) -> list[Row]:
-    arguments, seconds = [*_files(8), "--holdout", "0", "--out", "model"], np.zeros((3, 2))
-    for attempt, workers in np.ndindex(seconds.shape):
-        _on_workers(workers + 1, arguments, pinned=True)
-        seconds[attempt, workers] = load("model").run_.record.seconds["train"]
-    one, two = np.median(seconds, axis=0)
-    measured = f"{duration(two)} against {duration(one)}: {one / two:.2f}x"
-    return [_row(job, measured, "1.6x", one / two >= 1.6)]
+def two_workers(job: str) -> list[Record]:
+    files = _files(8)
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    for attempt in range(3):
+        for workers, times in seconds.items():
+            folder = f"attempt {attempt} on {workers}"
+            _on_workers(workers, [*files, "--holdout", "0", "--out", folder], pinned=True)
+            facts = json.loads(Path(folder, "1", "run.json").read_text(encoding="utf-8"))
+            times.append(facts["seconds"]["train"])
+    return [versus(job, np.median(seconds[2]), "one worker", np.median(seconds[1]))]
 
 
-def agreement(job: str) -> list[Row]:
-    rows = []
-    for name, kind, classes, limit in [
-        ("least squares", LinearRegressor, 0, 1e-8),
-        ("logistic", LinearClassifier, 2, 1e-6),
-    ]:
+def agreement(job: str) -> list[Record]:
+    records = []
+    for name, kind, classes in _MODELS:
         files = _files(2, rows=500_000, classes=classes)
-        y = (X := pd.concat(map(pd.read_parquet, files))).pop("y")
-        expected, gaps = kind().fit(X, y).coef_, []
+        X = pd.concat(map(pd.read_parquet, files))
+        y = X.pop("y")
+        expected = kind().fit(X, y).coef_
+        gaps = []
         for workers in (1, 2, 3):
             _on_workers(workers, [*files, "--data-memory", "0", "--holdout", "0", "--out", name])
             gaps.append(np.abs(load(name).coef_ / expected - 1).max())
-        measured = ", ".join(f"{gap:.0e}" for gap in gaps)
-        rows.append(_row(f"{name}, {job}", measured, f"{limit:.0e}", max(gaps) <= limit))
-    return rows
+        records.append({"job": f"{name}, {job}", "largest_gaps": gaps})
+    return records
 
 
-def growth(job: str) -> list[Row]:
-    rows = []
-    for name, kind, classes in [
-        ("least squares", LinearRegressor, 0),
-        ("logistic", LinearClassifier, 2),
-    ]:
+def growth(job: str) -> list[Record]:
+    records = []
+    for name, kind, classes in _MODELS:
         X, y = table(10**7, 20, classes)
         fits = {str(n): functools.partial(kind().fit, X[:n], y[:n]) for n in (10**6, 10**7)}
         few, many = alternate(fits, 7).values()
-        ratio = many.seconds / few.seconds
-        rows.append(_row(f"{name}, {job}", f"{ratio:.1f}x", "11x", ratio <= 11))
-    return rows
+        records.append({"job": f"{name}, {job}", "time_growth": many.seconds / few.seconds})
+    return records
 
 
 JOBS = {
-    "`fit`, logistic, 20,000,000 x 30 from Parquet, `--data-memory 256MB`": streaming,
-    "the solve of 8,000,000 x 30 on two workers of a core each, against one": two_workers,
+    "`fit`, logistic, 20,000,000 x 30 from Parquet": streaming,
+    "the solve of 8,000,000 x 30 on two workers of a core each": two_workers,
     "1,000,000 x 30 streamed on 1, 2 and 3 workers: largest relative gap to memory": agreement,
-    "in memory: time for 10,000,000 x 20 against a tenth": growth,
+    "in memory: 10,000,000 x 20 against a tenth": growth,
 }

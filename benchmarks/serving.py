@@ -19,8 +19,6 @@ from urllib.parse import SplitResult, urlsplit
 import numpy as np
 import psutil
 
-from tfregress.runs.model import read_run
-
 CLIENTS = 16
 WARM_UP_SECONDS = 0.25
 TIMEOUT_SECONDS = 5
@@ -36,19 +34,21 @@ def measure(model: Path, seconds: float, route: str = "predict") -> dict[str, fl
             request = _request(url, route, json.dumps(body))
             memory = psutil.Process(server.pid).memory_info
             asyncio.run(_load(url, request, WARM_UP_SECONDS))
-            rss_start, start = memory().rss, time.perf_counter()
+            first_bytes = memory().rss
+            start = time.perf_counter()
             latencies, failures = asyncio.run(_load(url, request, seconds))
-            elapsed, rss_end = time.perf_counter() - start, memory().rss
+            elapsed = time.perf_counter() - start
+            last_bytes = memory().rss
         finally:
             server.terminate()
     median, p99 = np.percentile(latencies or [np.nan], [50, 99]).tolist()
     return {
         "requests_per_second": len(latencies) / elapsed,
         "failures": failures,
-        "median_ms": median * 1e3,
-        "p99_ms": p99 * 1e3,
-        "rss_start_mb": rss_start / 1e6,
-        "rss_end_mb": rss_end / 1e6,
+        "median_seconds": median,
+        "p99_seconds": p99,
+        "first_bytes": first_bytes,
+        "last_bytes": last_bytes,
     }
 
 
@@ -63,12 +63,18 @@ def _announced_url(server: "subprocess.Popen[str]") -> SplitResult:
 
 def _record(model: Path) -> dict[str, Any]:
     """Make up a row as a client has it: with the file's names, an ID, and one missing number."""
-    schema, rng = read_run(model).predictor.schema, np.random.default_rng(0)
+    latest = max(model.glob("[0-9]*/schema.json"), key=lambda path: int(path.parent.name))
+    schema = json.loads(latest.read_text(encoding="utf-8"))
+    rng = np.random.default_rng(0)
     row: dict[str, Any] = {"request_id": "A-1"}
-    for column in schema.inputs:
-        others = schema.levels.get(column.name, ["2024-03-01"])
-        row[column.name] = rng.random() if column.kind == "number" else others[-1]
-    return row | dict.fromkeys(schema.number_names[:1])
+    for name, kind in schema["columns"].items():
+        texts = schema["levels"].get(name, ["2024-03-01"])
+        row[name] = rng.random() if kind == "number" else texts[-1]
+    for name in (schema.get("exposure"), schema.get("offset")):
+        if name:
+            row[name] = rng.random()
+    numbers = [name for name, kind in schema["columns"].items() if kind != "category"]
+    return row | dict.fromkeys(numbers[:1])
 
 
 def _instance(url: SplitResult) -> dict[str, Any]:
@@ -92,7 +98,8 @@ def _request(url: SplitResult, route: str, body: str) -> bytes:
 
 async def _load(url: SplitResult, request: bytes, seconds: float) -> tuple["array[float]", int]:
     """Return the latency of each success, and the number of failures."""
-    latencies, failures = array("d"), 0
+    latencies = array("d")
+    failures = 0
     deadline = time.perf_counter() + seconds
 
     async def client() -> None:
@@ -101,7 +108,8 @@ async def _load(url: SplitResult, request: bytes, seconds: float) -> tuple["arra
         reader, writer = await asyncio.open_connection(url.hostname, url.port)
         try:
             async with asyncio.timeout(seconds + TIMEOUT_SECONDS):
-                while (start := time.perf_counter()) < deadline:
+                while time.perf_counter() < deadline:
+                    start = time.perf_counter()
                     writer.write(request)
                     if await _succeeded(reader):
                         latencies.append(time.perf_counter() - start)

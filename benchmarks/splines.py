@@ -15,11 +15,14 @@ import statsmodels.formula.api as smf
 from scipy import special
 
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.rows.threads import cores
 
-from .harness import Row, Timing, alternate, duration, process, timed, versus
+from .harness import CORES, Timing, alternate, process, timed
+from .results import Record, versus
 
-ROWS, SCORED, LEVELS, ROUNDS = 10**6, 10**5, 60, 3
+ROWS = 10**6
+SCORED = 10**5
+LEVELS = 60
+ROUNDS = 3
 
 #: The true curves on [0, 1]. The first three are those of Gu and Wahba (1991).
 CURVES = [
@@ -56,7 +59,8 @@ cat(seconds, sqrt(mean((predict(fit, scored, discrete = FALSE) - scored$truth)^2
 def curves(family: str) -> pd.DataFrame:
     """Make uniform numbers, a category, their true linear predictor and a target."""
     rng = np.random.default_rng(0)
-    numbers, level = rng.random((len(CURVES), ROWS)), rng.integers(0, LEVELS, ROWS)
+    numbers = rng.random((len(CURVES), ROWS))
+    level = rng.integers(0, LEVELS, ROWS)
     truth = sum(curve(x) for curve, x in zip(CURVES, numbers, strict=True))
     truth += rng.normal(size=LEVELS)[level]
     truth = 1.5 * (truth - truth.mean()) / truth.std()
@@ -77,7 +81,7 @@ def bam(columns: list[str], family: str, size: int, threads: int) -> Timing:
     return Timing(*map(float, output.split()))
 
 
-def smooth(family: str, job: str) -> list[Row]:
+def smooth(family: str, job: str) -> list[Record]:
     frame = curves(family)
     X = frame[[*NUMBERS, "level"]].astype({"level": "category"})
     formula = " + ".join(f"s({name})" for name in NUMBERS) + " + level"
@@ -86,29 +90,29 @@ def smooth(family: str, job: str) -> list[Row]:
         timed(lambda: estimator(formula=formula).fit(X, frame["y"])) for _ in range(ROUNDS + 1)
     )
     seconds = statistics.median(run.seconds for run in runs)
-    missed = first.result.explain(X[:SCORED]).sum(axis=1) - frame["truth"][:SCORED]
-    own = {"First call": duration(first.seconds), "RMS error": f"{np.mean(missed**2) ** 0.5:.4f}"}
+    errors = first.result.explain(X[:SCORED]).sum(axis=1) - frame["truth"][:SCORED]
+    own = {"first_call_seconds": first.seconds, "rms_error": np.mean(errors**2) ** 0.5}
     if not shutil.which("Rscript"):
-        row = {"Job": job, "tfregress": duration(seconds), "Peer": "bam"}
-        return [row | {"Peer's time": "not measured"} | own]
+        return [versus(job, seconds, "bam", None) | own]
     frame.to_numpy(float).tofile("rows.bin")
-    rows = []
+    records = []
     for size in (20, 10):
-        tries = [bam(list(frame), family, size, threads) for threads in {1, cores()}]
+        tries = [bam(list(frame), family, size, threads) for threads in {1, CORES}]
         best = min(tries, key=lambda run: run.seconds)
-        row = versus(job, seconds, f"bam, k={size}", best.seconds, 3)
-        rows.append(row | own | {"Peer's RMS error": f"{best.result:.4f}"})
-    return rows
+        record = versus(job, seconds, f"bam, k={size}", best.seconds)
+        records.append(record | own | {"peer_rms_error": best.result})
+    return records
 
 
-def plain(size: int, job: str) -> list[Row]:
+def plain(size: int, job: str) -> list[Record]:
     """Time a formula of logarithms and interactions, as each side spells it."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.lognormal(0, 0.5, (size, 4)), columns=list("abcd"))
     X["group"] = rng.choice([f"group {i}" for i in range(10)], size)
     X["plan"] = rng.choice(["free", "basic", "team"], size)
     y = np.log(X["a"]) + X["b"] * X["c"] + X["d"] * (X["plan"] == "team") + rng.normal(size=size)
-    terms, frame = "b * c + d * group + group * plan", X.assign(y=y)
+    terms = "b * c + d * group + group * plan"
+    frame = X.assign(y=y)
     rounds = 15 if size < ROWS else ROUNDS
     fits = alternate(
         {
@@ -128,15 +132,17 @@ def plain(size: int, job: str) -> list[Row]:
     )
     predicted = uses["theirs"]
 
-    def row(call: str, mine: Timing, peer: str, peers: Timing, predictions: np.ndarray) -> Row:
-        gap = {"Largest difference": f"{np.abs(predictions - predicted.result).max():.0e}"}
+    def record(
+        call: str, mine: Timing, peer: str, peers: Timing, predictions: np.ndarray
+    ) -> Record:
+        gap = {"largest_difference": np.abs(predictions - predicted.result).max()}
         return versus(f"`{call}`, {job}", mine.seconds, f"statsmodels {peer}", peers.seconds) | gap
 
     predict, explain = uses["predict"], uses["explain"]
     return [
-        row("fit", fits["ours"], "`ols`", fits["theirs"], predict.result),
-        row("predict", predict, "`predict`", predicted, predict.result),
-        row("explain", explain, "`predict`", predicted, explain.result.sum(axis=1)),
+        record("fit", fits["ours"], "`ols`", fits["theirs"], predict.result),
+        record("predict", predict, "`predict`", predicted, predict.result),
+        record("explain", explain, "`predict`", predicted, explain.result.sum(axis=1)),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -16,8 +17,9 @@ import tfregress
 from tfregress.experiments import kit
 from tfregress.lessons import Options
 
-from .harness import DATA, Row, Timing, timed, versus
+from .harness import DATA, Timing, timed
 from .problems import mnist, table
+from .results import Record, versus
 
 #: Trains from the start, and returns its time and its final loss on all the training rows.
 Side = Callable[[], Timing]
@@ -62,7 +64,8 @@ class Job:
 
     def with_the_guides_loop(self, model: keras.Model) -> None:
         """One `tf.function` call for each step, as the Keras guide has it. It scores nothing."""
-        optimizer, dataset = self.optimizer(), self._dataset()
+        optimizer = self.optimizer()
+        dataset = self._dataset()
 
         @tf.function
         def step(x: tf.Tensor, y: tf.Tensor) -> None:
@@ -87,7 +90,7 @@ class Job:
 
     def tuned_fit(self) -> Side:
         """Try four settings on a tenth of the run, and return a fit with the fastest."""
-        steps = -(-len(self.y) // self.size)
+        steps = math.ceil(len(self.y) / self.size)
         brief = replace(self, epochs=max(self.epochs // 10, 2))
         choices = [
             {"steps_per_execution": count, "jit_compile": jit}
@@ -97,13 +100,15 @@ class Job:
         best = min(choices, key=lambda choice: brief.side(Job.with_fit, **choice)().seconds)
         return self.side(Job.with_fit, **best)
 
-    def race(self, name: str, target: float | None, ours: Side | None = None) -> list[Row]:
+    def race(self, name: str, ours: Side | None = None) -> list[Record]:
         peers = {
-            "Keras `fit`": (self.side(Job.with_fit), target),
-            "the Keras guide's loop": (self.side(Job.with_the_guides_loop), 1),
-            "Keras `fit`, tuned": (self.tuned_fit(), 1),
+            "Keras `fit`": self.side(Job.with_fit),
+            "the Keras guide's loop": self.side(Job.with_the_guides_loop),
+            "Keras `fit`, tuned": self.tuned_fit(),
         }
-        return race(name, ours or self.side(Job.with_loop), peers)
+        if ours is None:
+            ours = self.side(Job.with_loop)
+        return race(name, ours, peers)
 
     def _dataset(self) -> tf.data.Dataset:
         rows = tf.data.Dataset.from_tensor_slices((self.x, self.y))
@@ -111,16 +116,16 @@ class Job:
         return batches.map(lambda x, y: (tf.minimum(x, 1.0), y)) if self.mapped else batches
 
 
-def race(job: str, ours: Side, peers: Mapping[str, tuple[Side, float | None]]) -> list[Row]:
+def race(job: str, ours: Side, peers: Mapping[str, Side]) -> list[Record]:
     """Take turns three times, and compare the medians."""
-    sides = {"ours": ours} | {name: side for name, (side, _) in peers.items()}
+    sides = {"ours": ours, **peers}
     rounds = [{name: side() for name, side in sides.items()} for _ in range(3)]
     seconds = {name: statistics.median(turn[name].seconds for turn in rounds) for name in sides}
-    losses = {name: f"{timing.result:.5g}" for name, timing in rounds[-1].items()}
+    losses = {name: timing.result for name, timing in rounds[-1].items()}
     return [
-        versus(job, seconds["ours"], name, seconds[name], target)
-        | {"Loss": losses["ours"], "Peer's loss": losses[name]}
-        for name, (_, target) in peers.items()
+        versus(job, seconds["ours"], name, seconds[name])
+        | {"loss": losses["ours"], "peer_loss": losses[name]}
+        for name in peers
     ]
 
 
@@ -140,11 +145,11 @@ def mnist_job(epochs: int = 20, size: int = 100, **options: Any) -> Job:
     return Job(pixels[5000:] / np.float32(255), y[5000:], size, epochs, **options)
 
 
-def mnist_lesson(name: str, target: float = 12) -> list[Row]:
-    training, test = kit.mnist(Options(DATA))
+def mnist_lesson(name: str) -> list[Record]:
+    training, test = kit.mnist(Options(data=DATA))
     x, y = np.vstack([training.x[:5000], test.x]), np.append(training.y[:5000], test.y)
     job = mnist_job(50, held=(x / np.float32(255), y))
-    return job.race(name, target, lesson("mnist_softmax"))
+    return job.race(name, lesson("mnist_softmax"))
 
 
 def table_job(size: int, epochs: int, optimizer: Callable[[], keras.Optimizer]) -> Job:
@@ -163,13 +168,15 @@ def digits_job() -> Job:
     return Job(np.ascontiguousarray(data.x, np.float32), data.y, 32, 100)
 
 
-def cosine_lesson(name: str) -> list[Row]:
+def cosine_lesson(name: str) -> list[Record]:
     points = np.arange(20.0)[:, None]
-    powers, y = points ** np.arange(1, 14), np.cos(points[:, 0] / 2)
+    powers = points ** np.arange(1, 14)
+    y = np.cos(points[:, 0] / 2)
     x = (powers - powers.mean(axis=0)) / powers.std(axis=0)
 
     def numpy_loop() -> float:
-        w, b, losses = np.zeros(13), 0.0, []
+        w, b = np.zeros(13), 0.0
+        losses = []
         for _ in range(10**6):
             error = x @ w + b - y
             losses.append(error @ error / 40)
@@ -177,15 +184,18 @@ def cosine_lesson(name: str) -> list[Row]:
             b -= 0.1 * error.mean()
         return losses[-1]
 
-    return race(name, lesson("cosine_polynomial"), {"NumPy": (lambda: timed(numpy_loop), None)})
+    return race(name, lesson("cosine_polynomial"), {"NumPy": lambda: timed(numpy_loop)})
 
 
-def digits_lesson(name: str) -> list[Row]:
-    data, alpha = course_digits(), 1 / 5000
-    x, hot = np.ascontiguousarray(data.x, np.float32), np.eye(10, dtype=np.float32)[data.y]
+def digits_lesson(name: str) -> list[Record]:
+    data = course_digits()
+    alpha = 1 / 5000
+    x = np.ascontiguousarray(data.x, np.float32)
+    hot = np.eye(10, dtype=np.float32)[data.y]
 
     def numpy_loop() -> float:
-        w, b, losses = np.zeros((400, 10), np.float32), np.zeros(10, np.float32), []
+        w, b = np.zeros((400, 10), np.float32), np.zeros(10, np.float32)
+        losses = []
         for _ in range(10**4):
             chances = special.softmax(x @ w + b, axis=1)
             losses.append(
@@ -197,11 +207,11 @@ def digits_lesson(name: str) -> list[Row]:
         return float(losses[-1])
 
     ours = lesson("digits_softmax", data=DATA / "course" / "ex3_layout_from_mnist.mat")
-    return race(name, ours, {"NumPy, float32": (lambda: timed(numpy_loop), None)})
+    return race(name, ours, {"NumPy": lambda: timed(numpy_loop)})
 
 
-def _racing(job: Callable[[], Job], target: float | None) -> Callable[[str], list[Row]]:
-    return lambda name: job().race(name, target)
+def _racing(job: Callable[[], Job]) -> Callable[[str], list[Record]]:
+    return lambda name: job().race(name)
 
 
 _adam = functools.partial(keras.optimizers.Adam, 0.003)
@@ -209,18 +219,18 @@ _momentum = functools.partial(keras.optimizers.SGD, 0.003, momentum=0.9)
 
 JOBS = {
     "`mnist_softmax`, with validation": mnist_lesson,
-    "softmax on `batches`: 65,536 x 50 by 64, Adam": _racing(lambda: table_job(64, 20, _adam), 8),
+    "softmax on `batches`: 65,536 x 50 by 64, Adam": _racing(lambda: table_job(64, 20, _adam)),
     "softmax on `batches`: 65,536 x 50 by 1,024, momentum": _racing(
-        lambda: table_job(1024, 200, _momentum), 8
+        lambda: table_job(1024, 200, _momentum)
     ),
-    "softmax on `batches`: 5,000 x 400 by 32": _racing(digits_job, 8),
-    "softmax on a plain Dataset: MNIST": _racing(lambda: mnist_job(pipeline=True), 3.5),
+    "softmax on `batches`: 5,000 x 400 by 32": _racing(digits_job),
+    "softmax on a plain Dataset: MNIST": _racing(lambda: mnist_job(pipeline=True)),
     "softmax on a Dataset with a `map`: MNIST": _racing(
-        lambda: mnist_job(pipeline=True, mapped=True), None
+        lambda: mnist_job(pipeline=True, mapped=True)
     ),
-    "a hidden layer on `batches`: MNIST": _racing(lambda: mnist_job(hidden=128), 3),
+    "a hidden layer on `batches`: MNIST": _racing(lambda: mnist_job(hidden=128)),
     "a hidden layer on a plain Dataset: MNIST": _racing(
-        lambda: mnist_job(hidden=128, pipeline=True), 3
+        lambda: mnist_job(hidden=128, pipeline=True)
     ),
     "`cosine_polynomial`": cosine_lesson,
     "`digits_softmax`": digits_lesson,

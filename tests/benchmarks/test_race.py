@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from benchmarks import problems, race
-from benchmarks.__main__ import merged
 from benchmarks.harness import Timing
 from benchmarks.outside import forked
 
@@ -31,30 +30,30 @@ def peer(seconds_a_digit, slack=1.0, tries=None, **options):
 
 
 def winner(peers):
-    (row,) = race.race("job", lambda: 1.0, peers, float, 1, Timing(1.0, 1.0))
-    return row["Peer"], row["Peer's time"]
+    (record,) = race.race("job", lambda: 1.0, peers, float, Timing(1.0, 1.0))
+    return record["peer"], round(record["peer_seconds"], 9)
 
 
 def test_the_fastest_peer_that_arrives_wins_at_its_loosest_tolerance():
     peers = {"slow": peer(1), "never": peer(0.01, slack=1e9), "fast": peer(0.5, slack=0.005)}
-    assert winner(peers) == ("fast", "4 s")
+    assert winner(peers) == ("fast", 4)
 
 
 def test_a_peer_may_win_on_one_thread():
     peers = {"plain": peer(0.4, slack=0.5), "clumsy": peer(0.5, slack=0.5, also_serial=True)}
-    assert winner(peers) == ("clumsy, one thread", "3 s")
+    assert winner(peers) == ("clumsy, one thread", 3)
 
 
 def test_a_remembered_search_is_not_repeated_unless_its_finalists_fail(monkeypatch, tmp_path):
     monkeypatch.setenv("BENCH_PEERS", str(tmp_path / "peers.json"))
     tries = []
     peers = {"fast": peer(0.1, slack=0.5), "slow": peer(1, slack=0.5, tries=tries)}
-    assert winner(peers) == ("fast", "1.2 s")
+    assert winner(peers) == ("fast", 1.2)
     assert tries
     tries.clear()
-    assert winner(peers) == ("fast", "1.2 s")
+    assert winner(peers) == ("fast", 1.2)
     assert not tries
-    assert winner(peers | {"fast": peer(0.1, slack=1e9)}) == ("slow", "12 s")
+    assert winner(peers | {"fast": peer(0.1, slack=1e9)}) == ("slow", 12)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -65,12 +64,6 @@ def test_a_peer_in_a_child_can_be_cut_short():
 
     with pytest.raises(TimeoutError), race._deadline(0.5):
         forked(endless).fit(1e-4, 1)
-
-
-def test_rerunning_some_jobs_keeps_the_other_rows():
-    old = [{"Job": "a", "Time": "1"}, {"Job": "b", "Time": "2"}, {"Job": "b", "Time": "3"}]
-    new = [{"Job": "c", "Time": "4"}, {"Job": "a", "Time": "5"}]
-    assert [row["Time"] for row in merged(old, new)] == ["5", "2", "3", "4"]
 
 
 @pytest.mark.parametrize("condition", [10, 1e6, 1e12])

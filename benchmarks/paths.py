@@ -1,4 +1,4 @@
-"""The lasso by five folds. Every peer gets our penalties and our folds, and scales nothing."""
+"""The lasso by five folds. All sides have the same penalties and folds, and no peer scales."""
 
 import functools
 import math
@@ -10,8 +10,6 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import PredefinedSplit
 
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.rows.source import Source
-from tfregress.rows.splits import fold_numbers
 
 from .contest import Contest, skglm_compiler, skglm_lasso
 from .harness import Timing, each, timed, turn
@@ -25,13 +23,13 @@ def cross_validated(job: str, rows: int, columns: int, classes: int) -> list[Rec
     X, y = table(rows, columns, classes, useful=20)
     X = scaled(X)
     kind = LinearClassifier if classes else LinearRegressor
+    folds = np.random.default_rng(0).permutation(rows) % 5
 
     def ours() -> Any:
-        return kind(alpha="cv", l1_ratio=1).fit(X, y)
+        return kind(alpha="cv", l1_ratio=1, folds=PredefinedSplit(folds)).fit(X, y)
 
     first = timed(ours)
     alphas = first.result.cv_results_.index.to_numpy()
-    folds = fold_numbers(Source.of(X, y), 5, classes, 0)
 
     @functools.cache
     def optimum(alpha: float) -> float:

@@ -15,17 +15,24 @@ from scipy import sparse, stats
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.fitting.validation import Grouping
-from tfregress.rows import copies, periods
+from tfregress.rows import copies, splits
 from tfregress.rows.runtime import Runtime, Team
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.rows.splits import fold_numbers, hold_out
+from tfregress.rows.splitter import Splitter
+from tfregress.tables import Column, Kind
 
 
 def held_rows(source, fraction=0.2, classes=0, seed=0):
     held = hold_out(source, fraction, classes, seed)[1]
     return np.concatenate([np.empty(0), *held.each(lambda block: block.weight)]) > 0
+
+
+def dated_folds(source, classes=None, seed=0):
+    """Draw five folds of rows whose first number is a date."""
+    schema = Schema((Column("when", Kind.DATE),), classes=classes)
+    return Splitter().folds(5, source, schema, seed).numbers
 
 
 def on_workers(X, y, cuts, split):
@@ -96,13 +103,13 @@ def test_the_hold_out_is_stratified_and_exact_in_size(counts, fraction, seed):
     [
         lambda source: held_rows(source, 0.3, 3, seed=1),
         lambda source: fold_numbers(source, 5, 3, seed=1),
-        lambda source: fold_numbers(source, 5, 3, seed=1, dates=[0]),
+        lambda source: dated_folds(source, np.arange(3), seed=1),
     ],
 )
 def test_splits_ignore_blocks_and_workers(rng, monkeypatch, split, repeats, sampled):
     if sampled:
         monkeypatch.setattr(copies, "_MOST_ROWS", 90)
-        monkeypatch.setattr(periods, "_MOST_ROWS", 90)
+        monkeypatch.setattr(splits, "_MOST_ROWS", 90)
     X = np.column_stack([np.arange(120.0), rng.normal(size=120)]).repeat(repeats, axis=0)
     y = rng.integers(0, 3, 120).repeat(repeats)
     alone = split(Source.of(X, y))
@@ -218,7 +225,7 @@ def test_a_class_that_is_only_among_the_latest_rows_is_trained_on(fit, days):
 def test_folds_in_date_order_are_periods(rng):
     dates = np.arange(100.0)[::-1]
     dates[[10, 30, 50, 70, 90]] = np.nan
-    folds = fold_numbers(Source.of(dates[:, None], rng.normal(size=100)), 5, 0, 0, dates=[0])
+    folds = dated_folds(Source.of(dates[:, None], rng.normal(size=100)))
     assert_array_equal(folds, np.where(np.isnan(dates), -1, np.arange(100)[::-1] // 20))
 
 
@@ -263,7 +270,7 @@ def test_groups_and_splitters_give_the_same_folds_on_workers(rng, folds):
     X, y, names = rng.normal(size=(60, 2)), rng.normal(size=60), rng.choice(list("abcdefg"), 60)
 
     def sides(source):
-        found = Grouping.of(source, X, names).folds(folds, source, Schema.of_matrix(2), seed=0)
+        found = Splitter.of(source, X, names).folds(folds, source, Schema.of_matrix(2), seed=0)
         return np.column_stack([side(k) for k in range(3) for side in (found.train, found.held)])
 
     alone = sides(Source.of(X, y))

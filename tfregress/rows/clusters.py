@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tfregress.rows.runtime import Team
+from tfregress.rows.source import Source
 from tfregress.tables.columns import level_name
 
 
@@ -14,19 +14,21 @@ class Clusters:
     """
 
     def __init__(self) -> None:
-        self._keys, self._count = [np.empty(0, np.int64)], 0
+        self._keys = [np.empty(0, np.int64)]
+        self._count = 0
 
     def add(self, cells: pd.Series | np.ndarray) -> np.ndarray:
         """Return provisional numbers, with -1 for a missing cell."""
         local, distinct = pd.factorize(cells)
         self._keys.append(_keys(np.asarray(distinct)))
-        first, self._count = self._count, self._count + len(distinct)
+        first = self._count
+        self._count += len(distinct)
         return np.where(local < 0, -1, local + first)
 
-    def agree(self, team: Team) -> tuple[np.ndarray, int]:
+    def agree(self, source: Source) -> tuple[np.ndarray, int]:
         """Return the final number of each provisional one, and how many all workers have."""
         own, table = np.unique(np.concatenate(self._keys), return_inverse=True)
-        keys = np.unique(np.concatenate(team.all_gather(own)))
+        keys = np.unique(source.join(own))
         return np.searchsorted(keys, own)[table], len(keys)
 
 

@@ -50,9 +50,12 @@ def find_copies(source: Source, classes: int, rows: int, parts: int) -> Copies |
     too_few = len(pd.unique(features)) < max(_FEWEST_DISTINCT, parts)
     if len(hashes) == sampled or too_few or _repeat_by_chance(features, targets, classes):
         return None
-    strata, order = max(classes, 1), np.argsort(hashes)
-    ascending, buckets = hashes[order], _MOST_ROWS // strata
-    if is_small := rows <= _MOST_ROWS:
+    order = np.argsort(hashes)
+    ascending = hashes[order]
+    strata = max(classes, 1)
+    buckets = _MOST_ROWS // strata
+    is_small = rows <= _MOST_ROWS
+    if is_small:
         class_of = targets if classes else np.zeros(len(hashes))
     else:
         class_of = np.tile(np.arange(strata), buckets)
@@ -66,10 +69,11 @@ def find_copies(source: Source, classes: int, rows: int, parts: int) -> Copies |
             found = (own % buckets).astype(np.int32) * strata + (block.target if classes else 0)
         return np.where(block.weight > 0, found, weightless).astype(np.int32)
 
-    groups, own_sizes = source.gather(group), np.zeros(weightless + 1, np.int64)
+    groups = source.gather(group)
+    own_sizes = np.zeros(weightless + 1, np.int64)
     for block in groups:
         np.add.at(own_sizes, block, 1)
-    sizes = sum(source.runtime.team.all_gather(own_sizes[:-1]))
+    sizes, _ = source.tally(own_sizes[:-1])
     together = (sizes > 1) & (sizes <= max(_MANY_COPIES, _LARGE_SHARE * rows))
     return Copies(groups, np.append(sizes * together, 0), np.append(class_of.astype(np.intp), 0))
 
@@ -98,8 +102,9 @@ def _distinct_rows(source: Source, rows: int) -> Arrays:
         first = ~pd.Index(columns[0]).duplicated()
         return sum(counts), *(column[first] for column in columns)
 
-    own = joined(source.gather(sample))
-    return joined(source.runtime.team.share(lambda: own))
+    own_size, *own_columns = joined(source.gather(sample))
+    size, _ = source.tally(own_size)
+    return joined([(size, *map(source.join, own_columns))])
 
 
 def _repeat_by_chance(features: np.ndarray, targets: np.ndarray, classes: int) -> bool:

@@ -1,4 +1,9 @@
-"""A source of blocks, and the fold over it."""
+"""A source of blocks, and the fold over it.
+
+A source holds one worker's rows. Whatever needs those of all workers asks it to `fold`, `tally`,
+`join` or `take_from_all`, or to compute something `once`. Every worker must make those calls, in
+the same order. With one worker they cost nothing, so a caller need not know how many there are.
+"""
 
 import functools
 import math
@@ -12,7 +17,7 @@ from scipy import sparse
 
 from tfregress.process.forks import cached_property
 from tfregress.rows import sizes
-from tfregress.rows.block import Block, Matrix, Rows, without_zeros
+from tfregress.rows.block import Block, Matrix, Rows, dense, without_zeros
 from tfregress.rows.runtime import Accelerator, Arrays, Runtime
 from tfregress.rows.threads import cores, parallel_map, runs_of
 
@@ -75,7 +80,8 @@ class Source:
 
     def balanced(self, shortest: int) -> Self:
         """Give each core the same number of blocks, if those then have at least so many rows."""
-        if (total := sum(self.sizes)) < 2 * shortest:
+        total = sum(self.sizes)
+        if total < 2 * shortest:
             return self
         return self.cut(sizes.balanced(total, self.rows_per_block, shortest, cores()))
 
@@ -89,20 +95,14 @@ class Source:
 
     def _apply(self, step: Callable[[Block], Result], cut: Cut) -> Result:
         part, rows = cut
-        result = step(block := part(rows))
+        block = part(rows)
+        result = step(block)
         self.runtime.progress.rows_done(len(block))
         return result
 
     def gather(self, step: Callable[[Block], Result]) -> list[Result]:
         """List the results of `each`, and wait until the other workers have theirs."""
-        results: list[Result] = []
-
-        def work() -> Arrays:
-            results.extend(self.each(step))
-            return ()
-
-        self.runtime.team.share(work)
-        return results
+        return self.in_step(lambda: list(self.each(step)))
 
     def column(self, pick: Callable[[Block], Any]) -> np.ndarray:
         """Join one value for each of this worker's rows."""
@@ -114,7 +114,11 @@ class Source:
         """Merge `step` over all rows of all workers. Each worker gets the same result."""
 
         def merge_any(left: Arrays, right: Arrays) -> Arrays:
-            return merge(left, right) if left and right else left or right
+            if not left:
+                return right
+            if not right:
+                return left
+            return merge(left, right)
 
         def fold_run(run: list[Cut]) -> Arrays:
             return functools.reduce(merge_any, (self._apply(step, cut) for cut in run), ())
@@ -132,11 +136,39 @@ class Source:
         """Count the rows of all workers that have weight."""
         return int(self.fold(lambda block: (np.count_nonzero(block.weight),))[0])
 
+    def tally(self, counts: Any) -> tuple[Any, Any]:
+        """Add up each worker's number or array. Return too the sum of the workers before this."""
+        team = self.runtime.team
+        of_each = np.array(team.all_gather(counts))
+        return of_each.sum(axis=0), of_each[: team.rank].sum(axis=0)
+
+    def join(self, values: np.ndarray) -> np.ndarray:
+        """Lay each worker's values end to end, in the order of their rows."""
+        return np.concatenate(self.runtime.team.all_gather(values))
+
+    def once(self, compute: Callable[[], Arrays]) -> Arrays:
+        """Compute on the first worker alone, and give the result to all."""
+        team = self.runtime.team
+        return team.share(lambda: compute() if team.rank == 0 else ())[0]
+
+    def in_step(self, work: Callable[[], Result]) -> Result:
+        """Do this worker's own work, and wait for the others. If one fails, all do."""
+        results: list[Result] = []
+
+        def keep_result() -> Arrays:
+            results.append(work())
+            return ()
+
+        self.runtime.team.share(keep_result)
+        return results[0]
+
     def place_in_team(self) -> tuple[int, slice]:
         """Count the rows of all workers, laid end to end, and find this worker's among them."""
-        team = self.runtime.team
-        counts = list(map(int, team.all_gather(sum(self.sizes))))
-        return sum(counts), slice(sum(counts[: team.rank]), sum(counts[: team.rank + 1]))
+        own = sum(self.sizes)
+        if not self.is_shared:
+            return own, slice(0, own)
+        total, before = map(int, self.tally(own))
+        return total, slice(before, before + own)
 
     def map(self, change: Callable[[Block], Block]) -> Self:
         """Change each row as it is read."""
@@ -166,12 +198,14 @@ class Source:
     def sparse_if_cheaper(self) -> "Source":
         """Drop the zeros of wide rows that hold little else, such as counts of words."""
         rows = sum(self.sizes)
-        if self.on_disk or self.runtime.team.size > 1 or self.is_sparse:
+        if self.on_disk or self.is_shared or self.is_sparse:
             return self
-        if not 500 <= (columns := self._empty_numbers.shape[1]) <= rows:
+        columns = self._empty_numbers.shape[1]
+        if not 500 <= columns <= rows:
             return self
         some = self.take(slice(0, rows, rows // 100 + 1)).numbers
-        if (filled := np.count_nonzero(some) / some.size) > 0.08:
+        filled = np.count_nonzero(some) / some.size
+        if filled > 0.08:
             return self
 
         def shrink(block: Block) -> Block:
@@ -191,6 +225,35 @@ class Source:
         blocks = [part(group - start) for part, start, group in places if len(group)]
         return Block.concatenate(blocks).take(np.argsort(order))
 
+    def take_from_all(self, rows: np.ndarray) -> Block:
+        """Give every worker the same rows, by their ascending positions among those of all.
+
+        Rows that travel between workers arrive dense, and without their clusters.
+        """
+        if not self.is_shared:
+            return self.take(rows)
+        _, own = self.place_in_team()
+        rows = rows[(own.start <= rows) & (rows < own.stop)] - own.start
+
+        def take() -> Arrays:
+            if not len(rows):
+                return ()
+            block = self.take(rows)
+            return tuple(replace(block, numbers=dense(block.numbers), group=None).arrays.values())
+
+        shares = self.runtime.team.share(take)
+        return Block.concatenate([Block(*arrays) for arrays in shares if arrays])
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether other workers hold some of the rows."""
+        return self.runtime.team.size > 1
+
+    @property
+    def turn(self) -> tuple[int, int]:
+        """This worker's position, and how many there are. They read a file's chunks in turns."""
+        return self.runtime.team.rank, self.runtime.team.size
+
     @property
     def is_sparse(self) -> bool:
         return bool(self.parts) and sparse.issparse(self._empty_numbers)
@@ -207,6 +270,7 @@ class Source:
     def _cuts(self) -> Iterator[Cut]:
         for part, size in zip(self.parts, self.sizes, strict=True):
             count = math.ceil(size / self.rows_per_block)
-            count += count > 1 and count % 2  # An even number leaves no core idle at the end.
+            if count > 1:
+                count += count % 2  # An even number leaves no core idle at the end.
             for block in range(count):
                 yield part, slice(size * block // count, size * (block + 1) // count)

@@ -1,16 +1,23 @@
-"""Hold-outs and folds. None depends on how the rows are cut into blocks or shared by workers.
+"""The ways to deal rows into parts: at random, by groups and by periods. `Splitter` chooses one.
 
-A split numbers each row by its part. A row numbered -1 is in no part, and so is never held out.
+Each numbers this worker's rows by their part, and none depends on how the rows are cut into blocks
+or shared by workers. A row numbered -1 is in no part, and so is never held out.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tfregress.rows.block import Block
 from tfregress.rows.copies import Copies, find_copies
-from tfregress.rows.periods import first_in_order, period_starts
+from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
+
+# The share of a column's changes that must go one way. A few rows may be entered late.
+_ONE_WAY = 0.9
+# Periods are cut on a random sample of this many rows.
+_MOST_ROWS = 2**19
 
 
 def hold_out(source: Source, fraction: float, classes: int, seed: int) -> tuple[Source, Source]:
@@ -23,40 +30,17 @@ def hold_out(source: Source, fraction: float, classes: int, seed: int) -> tuple[
         held = np.minimum(_apportion(fraction * counts), np.maximum(counts - 1, 0))
         return np.column_stack([counts - held, held])
 
-    held = _draw(source, classes, seed, np.array([1 - fraction, fraction]), sizes) == 1
-    return source.where(~held), source.where(held)
+    parts = _draw(source, classes, seed, np.array([1 - fraction, fraction]), sizes)
+    return sides(source, parts)
 
 
-def fold_numbers(
-    source: Source, folds: int, classes: int, seed: int, dates: Iterable[int] = ()
-) -> np.ndarray:
-    """Number this worker's rows by their cross-validation fold.
-
-    The folds are random and stratified, and copies of a row share one. But if the rows are in the
-    order of one of `dates`, which are positions among the numeric columns, they are periods.
-    """
-    shares = np.full(folds, 1 / folds)
-    if (column := first_in_order(source, dates)) is not None:
-        starts, even = period_starts(source, column, shares)
-        if even:
-            return period_numbers(source, column, starts, classes)
+def fold_numbers(source: Source, folds: int, classes: int, seed: int) -> np.ndarray:
+    """Number the rows by fold, at random within each class. Copies of a row share a fold."""
 
     def sizes(counts: np.ndarray) -> np.ndarray:
         return np.diff((2 * np.outer(counts, np.arange(folds + 1)) + folds) // (2 * folds))
 
-    return _draw(source, classes, seed, shares, sizes)
-
-
-def group_folds(
-    source: Source, groups: np.ndarray, folds: int, classes: int, seed: int
-) -> np.ndarray:
-    """Number this worker's rows by fold, dealing whole groups in snake order of their size."""
-
-    def deal(sizes: np.ndarray) -> np.ndarray:
-        turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * folds)
-        return np.minimum(turns, 2 * folds - 1 - turns)
-
-    return _draw_groups(source, groups, classes, seed, deal)
+    return _draw(source, classes, seed, np.full(folds, 1 / folds), sizes)
 
 
 def hold_out_groups(
@@ -66,10 +50,104 @@ def hold_out_groups(
 
     def deal(sizes: np.ndarray) -> np.ndarray:
         misses = np.abs(np.cumsum(sizes)[:-1] - (1 - fraction) * sizes.sum())
-        return np.arange(len(sizes)) > (misses.argmin() if len(misses) else 0)
+        last_kept = misses.argmin() if len(misses) else 0
+        return np.arange(len(sizes)) > last_kept
 
-    held = _draw_groups(source, groups, classes, seed, deal) == 1
+    return sides(source, _draw_groups(source, groups, classes, seed, deal))
+
+
+def group_folds(
+    source: Source, groups: np.ndarray, folds: int, classes: int, seed: int
+) -> np.ndarray:
+    """Number the rows by fold, dealing whole groups in snake order of their size."""
+
+    def deal(sizes: np.ndarray) -> np.ndarray:
+        turns = np.argsort(np.argsort(-sizes, kind="stable")) % (2 * folds)
+        return np.minimum(turns, 2 * folds - 1 - turns)
+
+    return _draw_groups(source, groups, classes, seed, deal)
+
+
+def sides(source: Source, parts: np.ndarray) -> tuple[Source, Source]:
+    """Return the rows that are not in part 1, and those that are."""
+    held = parts == 1
     return source.where(~held), source.where(held)
+
+
+@dataclass(frozen=True)
+class Dates:
+    """A column of dates, by which rows are cut into periods.
+
+    Attributes:
+        rows: The rows to be split, with their targets and weights.
+        column: The dates' position among the numbers of `rows`.
+    """
+
+    name: str
+    rows: Source
+    column: int
+
+    def are_in_order(self) -> bool:
+        """Tell whether the rows run forwards, or backwards, through time."""
+
+        def changes(dates: np.ndarray) -> np.ndarray:
+            return np.array([np.sum(dates[1:] > dates[:-1]), np.sum(dates[1:] < dates[:-1])])
+
+        def step(block: Block) -> Arrays:
+            dates = _known(block, self.column)
+            return (dates[[0, -1]], changes(dates)) if len(dates) else ()
+
+        def merge(left: Arrays, right: Arrays) -> Arrays:
+            first, before = left[0]
+            after, last = right[0]
+            between = changes(np.array([before, after]))
+            return np.array([first, last]), left[1] + right[1] + between
+
+        found = self.rows.fold(step, merge)
+        if not found:
+            return False
+        _, rises_and_falls = found
+        return bool(rises_and_falls.max() >= max(_ONE_WAY * rises_and_falls.sum(), 1))
+
+    def cut(self, shares: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Find ascending periods with about these shares of the rows. Equal dates stay together.
+
+        Returns:
+            The first date of each period but the first, and whether every period has between half
+            and twice its share.
+        """
+        values, counts = np.unique(self._sample(), return_counts=True)
+        if len(values) < 2:
+            return np.full(len(shares) - 1, np.inf), False
+        before = (np.cumsum(counts) - counts) / counts.sum()
+        edges = np.cumsum(shares)[:-1]
+        cuts = np.array([1 + np.abs(before[1:] - edge).argmin() for edge in edges])
+        ratios = np.diff(before[cuts], prepend=0, append=1) / shares
+        return values[cuts], bool(np.all((ratios >= 0.5) & (ratios <= 2)))
+
+    def periods(self, starts: np.ndarray, classes: int) -> np.ndarray:
+        """Number the rows by their period."""
+
+        def period(block: Block) -> np.ndarray:
+            dates = block.numbers[:, self.column]
+            found = np.searchsorted(starts, dates, "right")
+            return np.where(np.isnan(dates), -1, found).astype(np.int8)
+
+        strata = _strata(self.rows, classes)
+        return _join_parts(self.rows, strata, self.rows.gather(period), classes)
+
+    def _sample(self) -> np.ndarray:
+        def only_dates(block: Block) -> Block:
+            return replace(block, numbers=block.numbers[:, [self.column]], codes=block.codes[:, :0])
+
+        total, _ = self.rows.place_in_team()
+        drawn = np.random.default_rng(0).choice(total, min(total, _MOST_ROWS), replace=False)
+        return _known(self.rows.map(only_dates).take_from_all(np.sort(drawn)), 0)
+
+
+def _known(block: Block, column: int) -> np.ndarray:
+    values = block.numbers[:, column]
+    return values[(block.weight > 0) & ~np.isnan(values)]
 
 
 def _draw_groups(
@@ -86,26 +164,15 @@ def _draw_groups(
     """
     strata = _strata(source, classes)
     used = (np.concatenate([np.empty(0, np.int8), *strata]) >= 0) & (groups >= 0)
-    tallies = source.runtime.team.all_gather(np.bincount(groups[used]))
-    sizes = np.zeros(max(map(len, tallies)), np.int64)
-    for own in tallies:
-        sizes[: len(own)] += own
+    count = source.join(np.array([groups.max(initial=-1)], np.int64)).max() + 1
+    sizes, _ = source.tally(np.bincount(groups[used], minlength=count))
     order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes))
-    part_of, numbers = np.empty(len(sizes), np.int8), np.full(len(groups), -1, np.int8)
+    part_of = np.empty(count, np.int8)
     part_of[order] = deal(sizes[order])
+    numbers = np.full(len(groups), -1, np.int8)
     numbers[used] = part_of[groups[used]]
     parts = np.split(numbers, np.cumsum([len(own) for own in strata], dtype=int))[:-1]
     return _join_parts(source, strata, parts, classes)
-
-
-def period_numbers(source: Source, column: int, starts: np.ndarray, classes: int) -> np.ndarray:
-    """Number this worker's rows by the period that a column puts them in."""
-
-    def period(block: Block) -> np.ndarray:
-        values = block.numbers[:, column]
-        return np.where(np.isnan(values), -1, np.searchsorted(starts, values, "right")).astype("i1")
-
-    return _join_parts(source, _strata(source, classes), source.gather(period), classes)
 
 
 def _draw(
@@ -120,34 +187,37 @@ def _draw(
     Groups of copies are dealt first, and single rows fill the room that is left. For those, every
     worker shuffles the same deck of part numbers, a byte a row, and takes its own run of it.
     """
-    rng, strata = np.random.default_rng(seed), _strata(source, classes)
-    counts = _tallies(source, strata, max(classes, 1)).sum(axis=0)
-    room, single = sizes(counts), strata
-    if copies := find_copies(source, classes, int(counts.sum()), len(shares)):
-        part_of = _deal_groups(copies, counts, shares, rng)
+    rng = np.random.default_rng(seed)
+    strata = _strata(source, classes)
+    counts, _ = source.tally(_count(strata, max(classes, 1)))
+    room = sizes(counts)
+    copies = find_copies(source, classes, int(counts.sum()), len(shares))
+    if copies is None:
+        parts = [np.full(len(own), -1, np.int8) for own in strata]
+        single = strata
+    else:
+        part_of = _deal_copies(copies, counts, shares, rng)
         np.subtract.at(room, (copies.classes, part_of), copies.sizes)
         parts = [part_of[groups] for groups in copies.groups]
         single = [np.where(part < 0, own, -1) for part, own in zip(parts, strata, strict=True)]
-    else:
-        parts = [np.full(len(own), -1, np.int8) for own in strata]
 
     room = np.maximum(room, 0)
     deck = np.tile(np.arange(len(shares), dtype=np.int8), len(room)).repeat(room.ravel())
     starts = np.cumsum(room.sum(axis=1)) - room.sum(axis=1)
     for of_class in np.split(deck, starts[1:]):
         rng.shuffle(of_class)
-    starts += _tallies(source, single, len(room))[: source.runtime.team.rank].sum(axis=0)
+    _, dealt_before = source.tally(_count(single, len(room)))
+    starts += dealt_before
     for part, own in zip(parts, single, strict=True):
         rows = np.argsort(own, kind="stable")[np.count_nonzero(own < 0) :]
-        tally = np.bincount(own[rows], minlength=len(room))
-        part[rows] = deck[
-            np.repeat(starts - np.cumsum(tally) + tally, tally) + np.arange(len(rows))
-        ]
-        starts += tally
+        taken = np.bincount(own[rows], minlength=len(room))
+        cards = np.repeat(starts - np.cumsum(taken) + taken, taken) + np.arange(len(rows))
+        part[rows] = deck[cards]
+        starts += taken
     return _join_parts(source, strata, parts, classes)
 
 
-def _deal_groups(
+def _deal_copies(
     copies: Copies, counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Lay each class's groups end to end in random order, and cut that line by the shares.
@@ -172,8 +242,8 @@ def _join_parts(
     seen = np.zeros((max(classes, 1) + 1, 256), bool)
     for part, own in zip(parts, strata, strict=True):
         seen[own, part] = True
-    seen = np.any(source.runtime.team.all_gather(seen), axis=0)
-    spared = np.append(seen[:-1].sum(axis=1) < 2, True)
+    sightings, _ = source.tally(seen)
+    spared = np.append(np.count_nonzero(sightings[:-1], axis=1) < 2, True)
     for part, own in zip(parts, strata, strict=True):
         part[spared[own]] = -1
     return np.concatenate([np.empty(0, np.int8), *parts])
@@ -187,11 +257,10 @@ def _strata(source: Source, classes: int) -> list[np.ndarray]:
     )
 
 
-def _tallies(source: Source, strata: list[np.ndarray], count: int) -> np.ndarray:
-    """Count the rows of each stratum on each worker, `[workers, strata]`."""
-    tallies = (np.bincount(own[own >= 0], minlength=count) for own in strata)
-    own = sum(tallies, np.zeros(count, np.int64))
-    return np.array(source.runtime.team.all_gather(own))
+def _count(strata: list[np.ndarray], count: int) -> np.ndarray:
+    """Count this worker's rows in each stratum."""
+    of_blocks = (np.bincount(own[own >= 0], minlength=count) for own in strata)
+    return sum(of_blocks, np.zeros(count, np.int64))
 
 
 def _apportion(quotas: np.ndarray) -> np.ndarray:

@@ -12,9 +12,9 @@ from tfregress.errors import DataError
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
-from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
+from tfregress.rows.splitter import Folds
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.choice import with_fitted_family
 from tfregress.solvers.design import NormalEquations
@@ -53,14 +53,16 @@ class CrossValidation:
     def path_table(self, predictor: Predictor, own_units: bool) -> pd.DataFrame:
         """Tabulate the coefficients by alpha, with a column for each term."""
         stacked = np.hstack(list(self.path))
-        stacked = predictor.basis.in_own_units(stacked) if own_units else stacked
+        if own_units:
+            stacked = predictor.basis.in_own_units(stacked)
         rows = stacked[1:].T.reshape(len(self.alphas), -1)
         return pd.DataFrame(rows, pd.Index(self.alphas, name="alpha"), predictor.index(False))
 
 
 def candidate_alphas(problem: Problem) -> np.ndarray:
     """List penalties from one that leaves almost no model down to one that hardly matters."""
-    design, penalised = problem.design, (problem.unit > 0) & problem.free
+    design = problem.design
+    penalised = (problem.unit > 0) & problem.free
     tall = design.rows > design.basis.size
     if problem.penalty.l1_ratio:  # As in glmnet, from the least alpha that leaves all at zero.
         gradient = np.abs(problem.evaluate(problem.start()).gradient)
@@ -94,7 +96,8 @@ def cross_validate(
     problem = with_fitted_family(problem)
     for _ in range(_MOST_SEARCHES):
         chosen, found = _search(problem, pose, folds)
-        if problem.family.kink or not (name := problem.family.nuisance):
+        name = problem.family.nuisance
+        if problem.family.kink or not name:
             break
         problem = estimated_at(problem, found.path[found.best])
         if 0.8 < getattr(problem.family, name) / getattr(chosen.family, name) < 1.25:
@@ -105,7 +108,8 @@ def cross_validate(
 def _search(
     problem: Problem, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[Problem, CrossValidation]:
-    design, source = problem.design, problem.design.source
+    design = problem.design
+    source = design.source
     if design.rows < len(folds):
         raise DataError(f"{design.rows} sample(s) are too few for {len(folds)} folds. Give alpha.")
     if problem.has_normal_equations and _shares_basis(problem) and folds.numbers is not None:
@@ -133,8 +137,10 @@ def _losses_and_path(
     problem: Problem, alphas: np.ndarray, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Return the held-out losses of each fold that has rows, and the path on all rows."""
-    source, unit = problem.design.source, _null_dispersion(problem)
-    journal, columns = source.runtime.journal, ByColumns.if_cheaper(problem, len(alphas))
+    source = problem.design.source
+    journal = source.runtime.journal
+    unit = _null_dispersion(problem)
+    columns = ByColumns.if_cheaper(problem, len(alphas))
 
     def held_out(fold: int, alphas: np.ndarray, **accuracy: float) -> Arrays:
         kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
@@ -146,11 +152,13 @@ def _losses_and_path(
             moments = columns.moments(np.arange(len(problem.free)), weight)
             training, shares = _rescaled(problem.on(kept), weight.sum(), *moments)
         else:
-            training, shares = pose(kept).with_family(problem.family), None
+            shares = None
+            training = pose(kept).with_family(problem.family)
             training = replace(
                 training, strengths=problem.strengths, least_ridge=problem.least_ridge
             )
-            own = columns and ByColumns.if_cheaper(training, len(alphas))
+            if columns:
+                own = ByColumns.if_cheaper(training, len(alphas))
         path = np.hstack(list(penalty_path(training, alphas, own, **accuracy)))
         path = training.design.basis.with_unseen_averaged(path, shares)
         return (_losses_from_rows(training, path, held, unit),)
@@ -192,7 +200,8 @@ def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: f
 
     Each row's loss is capped, or one wild extrapolation would outweigh all the other rows.
     """
-    family, outputs = training.family, training.outputs
+    family = training.family
+    outputs = training.outputs
     used = np.union1d(0, np.flatnonzero(path.any(axis=1)))
     models = np.hstack([training.start(), path])[used]
     count = models.shape[1] // outputs
@@ -235,7 +244,8 @@ def _losses_from_sums(
 def _path_without(problem: Problem, alphas: np.ndarray, held: NormalEquations) -> Arrays:
     """Follow the path on the total sums less a fold's."""
     kept = NormalEquations(*map(operator.sub, problem.design.known_sums, held))
-    means = kept.gram[0] / (weight := kept.gram[0, 0])
+    weight = kept.gram[0, 0]
+    means = kept.gram[0] / weight
     variances = np.maximum(kept.gram.diagonal() / weight - means**2, 0)
     problem = replace(problem, design=replace(problem.design, known_sums=tuple(kept)))
     training, shares = _rescaled(problem, weight, means, variances)
@@ -250,10 +260,12 @@ def _rescaled(
 
     Return too the levels' shares of those rows.
     """
-    design, numeric = problem.design, problem.design.basis.follows_standardize
+    design = problem.design
+    numeric = design.basis.follows_standardize
     squares = variances + means**2
     free = problem.free & ((variances if design.intercept else squares) > 1e-10)[:, None]
-    free[0], unit = problem.free[0], problem.unit.copy()
+    free[0] = problem.free[0]
+    unit = problem.unit.copy()
     if problem.standardized:
         unit[numeric, 0] = np.sqrt(np.where(variances > 1e-10, variances, squares))[numeric]
     problem = replace(problem, design=replace(design, weight=weight), unit=unit, free=free)

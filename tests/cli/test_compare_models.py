@@ -1,7 +1,6 @@
 """`evaluate` with several models."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from scipy import stats
 
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.diagnostics.paired import RowScores, paired_difference
+from tfregress.prediction.predictor import Predictor
 from tfregress.rows.source import Source
 
 
@@ -93,12 +93,11 @@ def test_one_family_compares_by_deviance_and_two_by_rmse(command, table):
 
 
 def test_the_interval_for_rmse_covers_the_truth(rng):
+    x = rng.normal(size=(10, 1))
+    line = LinearRegressor().fit(x, x[:, 0]).run_.predictor
+
     def model(slope):
-        return SimpleNamespace(
-            block_eta=lambda block: slope * block.numbers,
-            basis=SimpleNamespace(made=0),
-            family=SimpleNamespace(mean=lambda eta: eta),
-        )
+        return Predictor(line.schema, line.basis, slope * line.coef)
 
     covered = []
     for _ in range(1000):

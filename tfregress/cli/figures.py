@@ -3,9 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfregress.cli.assessment import Assessment
+from tfregress.cli.holdout import Judged
 from tfregress.families.logged import Logged
-from tfregress.fitting.fit import Fit
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports import plots
 from tfregress.reports.effects import Effects
@@ -13,6 +12,7 @@ from tfregress.reports.html.page import Page
 from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
+from tfregress.selection.cross_validation import CrossValidation
 from tfregress.tables.columns import Kind
 
 _MOST_BARS = 20
@@ -21,29 +21,35 @@ _PLOTTED_ROWS = 2000
 REDRAWN = {"coefficients", "effects", "loss", "confusion", "residuals", "calibration"}
 
 
-def fit_figures(fit: Fit, assessment: Assessment, source: Source, page: Page) -> dict[str, Figure]:
+def fit_figures(
+    judged: Judged, validation: CrossValidation | None, source: Source, page: Page
+) -> dict[str, Figure]:
     """Draw the PNG files. Those of the effects reuse what was worked out for the page."""
-    run, predictor = fit.run, fit.run.predictor
+    model = judged.model
+    predictor = model.predictor
     figures = {
         "coefficients": effects_figure(page.effects),
         "effects": plots.plot_gallery(page.gallery.first()),
     }
     # Least squares takes one step, and then only refines it.
     is_solved = predictor.family.quadratic or isinstance(predictor.family, Logged)
-    if run.record.settings["solver"] != "auto" or not (is_solved or len(run.history) < 3):
-        figures["loss"] = plots.history_curves(run.history)
-    if fit.validation is not None:
-        path = fit.validation.path_table(predictor, own_units=False)
-        figures["path"] = plots.penalty_path(path, fit.validation.scores(), run.record.alpha)
-    if assessment.losses:
-        figures["compare"] = plots.loss_curves(assessment.losses, "epoch")
-    if (confusion := assessment.scores.confusion) is not None:
-        rows = "Held-out rows" if run.record.holdout["rows"] else "Training rows"
+    if model.record.settings["solver"] != "auto" or not (is_solved or len(model.history) < 3):
+        figures["loss"] = plots.history_curves(model.history)
+    if validation is not None:
+        path = validation.path_table(predictor, own_units=False)
+        figures["path"] = plots.penalty_path(path, validation.scores(), model.record.alpha)
+    if judged.losses:
+        figures["compare"] = plots.loss_curves(judged.losses, "epoch")
+    confusion = judged.assessment.confusion
+    own = sum(source.sizes)
+    if confusion is not None:
+        rows = "Held-out rows" if model.record.holdout["rows"] else "Training rows"
         figures["confusion"] = plots.confusion_matrix(confusion, predictor.schema.labels, rows)
-    elif own := sum(source.sizes):
+    elif own:
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
         figures |= _regression_figures(predictor, sample.weighted_rows())
-    if predictor.family.link != "identity" and (means := run.census.checks.calibration):
+    means = model.census.checks.calibration
+    if means and predictor.family.link != "identity":
         figures["calibration"] = plots.calibration(means, predictor.schema.target)
     return figures
 
@@ -55,7 +61,8 @@ def effects_figure(effects: Effects) -> Figure:
 
 
 def _regression_figures(predictor: Predictor, sample: Block) -> dict[str, Figure]:
-    schema, predicted = predictor.schema, predictor.decide(predictor.block_eta(sample))
+    schema = predictor.schema
+    predicted = predictor.decide(predictor.block_eta(sample))
     figures = {"residuals": plots.residuals(sample.target, predicted, schema.target)}
     if len(schema.inputs) == 1 and not schema.levels and np.isfinite(sample.numbers).any():
         names = [*schema.names, schema.target]

@@ -1,7 +1,8 @@
-"""Which rows `tfregress fit` holds out."""
+"""How `tfregress fit` judges its model: fit it again without some rows, and assess it on those."""
 
-import contextlib
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -10,28 +11,38 @@ import pandas as pd
 
 from tfregress.cli.new_rows import with_target
 from tfregress.cli.training_files import TrainingFiles
-from tfregress.errors import DataError, SettingError
+from tfregress.diagnostics.assessment import Assessment, assess, assess_baseline
+from tfregress.diagnostics.census import Census
+from tfregress.diagnostics.checks import Checks
+from tfregress.diagnostics.scores import target_means
+from tfregress.errors import DataError, SeparationError, SettingError
+from tfregress.families.logged import log_targets
+from tfregress.fitting.fit import answering_family, fit_run
+from tfregress.fitting.spec import Spec
+from tfregress.prediction.predictor import Predictor
+from tfregress.reports.concerns import concerns
+from tfregress.reports.effects import Effects
 from tfregress.rows.block import Block
 from tfregress.rows.clusters import Clusters
-from tfregress.rows.periods import first_in_order, period_starts
+from tfregress.rows.sample import sample
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
-from tfregress.rows.splits import hold_out, hold_out_groups, period_numbers
+from tfregress.rows.splits import Dates
+from tfregress.rows.splitter import Split, Splitter, dates_of
+from tfregress.runs.model import Model
 from tfregress.tables import Column, Kind
 from tfregress.tables.columns import days
+from tfregress.training.gradient_descent import GradientDescent
 
-
-class Split(NamedTuple):
-    """The two sides of a hold-out, and what `run.json` says of how it was made."""
-
-    train: Source
-    held: Source
-    method: dict[str, Any]
+_FEWEST_HELD = 4
+# The report's checks are of the held-out rows in a sample of all rows, which fills so many cells.
+_CHECKED_CELLS = 2**21
+_FEWEST_CHECKED, _MOST_CHECKED = 1000, 100_000
 
 
 @dataclass(frozen=True)
 class HoldOut:
-    """The hold-out options.
+    """The hold-out options. They may name a column that is in the files, but not in the model.
 
     Attributes:
         by: A column whose latest dates, or else whole groups, are held out.
@@ -52,92 +63,193 @@ class HoldOut:
         if self.files.table.find(self.by) == self.files.target.name:
             raise SettingError(f"--holdout-by cannot name the target, {self.by!r}.")
 
-    def groups(self, source: Source) -> np.ndarray | None:
-        """Number this worker's rows by the groups of `by`, unless that holds dates."""
+    def splitter(self, source: Source) -> Splitter:
+        """Return the splitter of the whole command. It has the groups of `by`, if not dates."""
         if self.by is None or self.files.table.infer(self.by).kind == Kind.DATE:
-            return None
+            return Splitter()
+        name = self.files.table.find(self.by)
         clusters = Clusters()
-        met = self._read(
-            source, Column(self.files.table.find(self.by), Kind.CATEGORY), clusters.add
-        )
-        table, _ = clusters.agree(source.runtime.team)
-        return np.append(table, -1)[met]
+        met = self._read(source, Column(name, Kind.CATEGORY), clusters.add)
+        table, _ = clusters.agree(source)
+        return Splitter(np.append(table, -1)[met], name)
 
-    def split(self, source: Source, schema: Schema, seed: int, groups: np.ndarray | None) -> Split:
-        """Hold out the latest rows, or `groups`, or clusters, or else rows at random."""
-        name = None if self.by is None else self.files.table.find(self.by)
-        if name is not None and groups is None:
-            return self._latest(source, schema, name, *self._dates(source, schema, name))[0]
-        if name is None and not self.random:
-            if latest := self._latest_if_in_order(source, schema):
-                return latest
-            if (name := schema.cluster) is not None:
-                groups = source.column(lambda block: np.asarray(block.group)[:, 0])
-        draw = self.fraction, len(schema.labels), seed
-        if groups is None:
-            return Split(*hold_out(source, *draw), {"method": "random"})
-        return Split(*hold_out_groups(source, groups, *draw), {"method": "groups", "column": name})
+    def split(self, splitter: Splitter, source: Source, schema: Schema, seed: int) -> Split:
+        if self.random:
+            return splitter.hold_out_at_random(source, schema, self.fraction, seed)
+        if self.by is not None and splitter.groups is None:
+            dates = self._dates(source, schema, self.files.table.find(self.by))
+            return splitter.hold_out_latest(source, schema, self.fraction, dates)
+        every_date = self._every_date(source, schema)
+        return splitter.hold_out(source, schema, self.fraction, seed, every_date)
 
-    def _latest_if_in_order(self, source: Source, schema: Schema) -> Split | None:
-        for name in self._date_columns(schema):
-            with contextlib.suppress(DataError):  # A column may be dropped for its bad cells.
-                dates, column = self._dates(source, schema, name)
-                if first_in_order(dates, [column]) is not None:
-                    split, even = self._latest(source, schema, name, dates, column)
-                    if even:
-                        return split
-        return None
-
-    def _latest(
-        self, source: Source, schema: Schema, name: str, dates: Source, column: int
-    ) -> tuple[Split, bool]:
-        """Hold out the latest period, and say whether it has about the asked share of the rows."""
-        starts, even = period_starts(dates, column, np.array([1 - self.fraction, self.fraction]))
-        held = period_numbers(dates, column, starts, len(schema.labels)) == 1
-        method: dict[str, Any] = {"method": "latest", "column": name, "from": _iso_date(starts[0])}
-        method["in_order"] = self.by is None
-        return Split(source.where(~held), source.where(held), method), even
-
-    def _date_columns(self, schema: Schema) -> list[str]:
-        """List the model's date columns, and then those of the file that it leaves out."""
-        names = [column.name for column in schema.columns if column.kind == Kind.DATE]
+    def _every_date(self, source: Source, schema: Schema) -> Iterator[Dates]:
+        """Yield the model's date columns, and then read those of the files that it leaves out."""
+        yield from dates_of(source, schema)
         used = {schema.target, *schema.input_names}
         for name in self.files.table.names:
-            with contextlib.suppress(DataError):
+            try:
                 if name not in used and self.files.table.infer(name).kind == Kind.DATE:
-                    names.append(name)
-        return names
+                    yield self._dates(source, schema, name)
+            except DataError:
+                continue  # A column may be dropped for its bad cells.
 
-    def _dates(self, source: Source, schema: Schema, name: str) -> tuple[Source, int]:
-        """Return rows that hold a date column, and its position among their numbers."""
+    def _dates(self, source: Source, schema: Schema, name: str) -> Dates:
         if name in schema.number_names:
-            return source, schema.number_names.index(name)
+            return Dates(name, source, schema.number_names.index(name))
         rows = replace(
             Block.of(self._read(source, Column(name, Kind.DATE), days)[:, None]),
             target=source.column(lambda block: block.target.copy()),
             weight=source.column(lambda block: block.weight.copy()),
         )
-        return replace(Source.of_block(rows), runtime=source.runtime), 0
+        return Dates(name, replace(Source.of_block(rows), runtime=source.runtime), 0)
 
     def _read(
         self, source: Source, column: Column, encode: Callable[[pd.Series], np.ndarray]
     ) -> np.ndarray:
         """Read a column of the files again, as one number for each row of `source`."""
-        team, target = source.runtime.team, self.files.target
-        pieces = [np.empty(0, np.int8)]
+        target = self.files.target
 
-        def read() -> tuple[()]:
-            for frame in self.files.table.frames([column, target], (team.rank, team.size)):
-                pieces.append(encode(with_target(frame, target.name)[0][column.name]))
+        def read() -> np.ndarray:
+            pieces = [np.empty(0, np.int8)]
+            for frame in self.files.table.frames([column, target], source.turn):
+                rows, _ = with_target(frame, target.name)
+                pieces.append(encode(rows[column.name]))
             if sum(map(len, pieces)) != sum(source.sizes):
                 raise DataError(f"{self.files.paths[0]} changed while it was being read.")
-            return ()
+            return np.concatenate(pieces)
 
-        team.share(read)
-        return np.concatenate(pieces)
+        return source.in_step(read)
 
 
-def _iso_date(day: float) -> str | None:
-    if not np.isfinite(day):
-        return None
-    return str(np.datetime64(round(day * 86400), "s")).removesuffix("T00:00:00")
+class Judged(NamedTuple):
+    """The model of all rows, with the hold-out's scores in its record.
+
+    Attributes:
+        assessment: That of the model which did not see the held-out rows.
+        losses: With `--compare`, the curves of Keras `fit` and of tfregress.
+    """
+
+    model: Model
+    assessment: Assessment
+    losses: dict[str, pd.Series]
+
+
+@dataclass(frozen=True)
+class _Refit:
+    """A model that was fitted to `split.train`, and the spec that this took."""
+
+    model: Model
+    spec: Spec
+    split: Split
+    held_rows: int = 0
+    notices: tuple[str, ...] = ()
+
+
+def judge(
+    model: Model, spec: Spec, source: Source, splitter: Splitter, holdout: HoldOut, compare: bool
+) -> Judged:
+    """Judge a model that was fitted to all rows. With no hold-out, it is scored on those."""
+    refit = _Refit(model, spec, Split(source, source, {}))
+    if holdout.fraction:
+        try:
+            refit = _refit(model, spec, source, splitter, holdout)
+        except DataError as error:
+            notice = f"No hold-out, so the scores are on the training rows. {error}"
+            refit = replace(refit, notices=(notice,))
+    train, held, method = refit.split
+    predictor = refit.model.predictor
+    schema = model.predictor.schema
+
+    shares = target_means(source, schema).tolist() if schema.labels else None
+    assessment = assess(predictor, held, shares)
+    with_keras, losses = _with_keras(refit, shares) if compare else (None, {})
+    baseline = assess_baseline(predictor, held, shares, train)
+    record = replace(
+        model.record,
+        notices=[*model.record.notices, *refit.notices],
+        holdout={"fraction": holdout.fraction, "rows": refit.held_rows, **method},
+        metrics=model.record.metrics | assessment.scores,
+        baseline=baseline.scores,
+        class_shares=shares,
+        rare_class=assessment.rare_class,
+        compare=with_keras,
+        importances=Effects(model).shares,
+    )
+
+    checked = _CHECKED_CELLS // max(len(schema.columns), 1)
+    checked = min(max(checked, _FEWEST_CHECKED), _MOST_CHECKED)
+    warnings = concerns(replace(model, record=record), source, sample(source, checked))
+    checks = Checks.of(predictor, refit.model.estimates, sample(held, checked), assessment)
+    census = Census(model.census.histograms, checks)
+    model = replace(model, record=replace(record, warnings=warnings), census=census)
+    return Judged(model, assessment, losses)
+
+
+def _refit(
+    model: Model, spec: Spec, source: Source, splitter: Splitter, holdout: HoldOut
+) -> _Refit:
+    schema = model.predictor.schema
+    split = holdout.split(splitter, source, schema, model.record.seed)
+    held_rows = split.held.count_rows()
+    if held_rows < _FEWEST_HELD:
+        column = split.method.get("column")
+        what = f"The values of {column!r}" if column else f"{model.record.rows:,} rows"
+        raise DataError(f"{what} are too few to hold out {holdout.fraction:.0%}.")
+    try:
+        fit = fit_run(spec, split.train, schema, splitter, model)
+    except SeparationError:  # A rare level's only events may be among the held-out rows.
+        spec = replace(spec, alpha=None, cov_type=None, cluster=None)
+        fit = fit_run(spec, split.train, schema, splitter)
+        notice = (
+            "Without the held-out rows the model has no finite optimum, so the scores are those "
+            "of a fit with a slight penalty, 1/n. The exported model has none."
+        )
+        return _Refit(fit.run, spec, split, held_rows, (notice,))
+    return _Refit(fit.run, spec, split, held_rows)
+
+
+def _with_keras(
+    refit: _Refit, shares: list[float] | None
+) -> tuple[dict[str, Any], dict[str, pd.Series]]:
+    """Train the same layers and penalty in Keras `fit`, by the user's descent or at a stable rate.
+
+    Returns:
+        What the record says of that, and the curves of both losses.
+    """
+    from tfregress.fitting.descent import Descent
+    from tfregress.training.comparison import keras_fit
+    from tfregress.training.diagnosis import BATCHES_FOR_A_RATE, stable_rate
+    from tfregress.training.linear import linear_step
+
+    schema = refit.model.predictor.schema
+    record = refit.model.record
+    alpha = record.alpha or refit.spec.alpha
+    spec = replace(refit.spec, alpha=alpha, formula=record.settings.get("formula")).for_errors()
+    train = log_targets(refit.split.train) if spec.logs_target else refit.split.train
+    job = Descent(spec, spec.weights(train, schema).apply(train), schema)
+    descent = spec.solver
+    if not isinstance(descent, GradientDescent):
+        size = int(np.clip(job.design.rows // 200, 32, 1024))
+        descent = GradientDescent(0.1, size, min(100, math.ceil(20_000 * size / job.design.rows)))
+        trial = linear_step(job.model, job.family, job.penalty, descent)
+        rate = stable_rate(trial, job.batches(descent).dataset().take(BATCHES_FOR_A_RATE)) / 2
+        descent = replace(descent, learning_rate=min(0.1, rate))
+
+    batches = job.batches(descent)
+    started = time.perf_counter()
+    step = linear_step(job.model, job.family, job.penalty, descent)
+    history = keras_fit(step.compiled, batches.dataset().repeat(), descent.epochs, batches.steps)
+    seconds = time.perf_counter() - started
+
+    family = answering_family(spec, job.family, job.design, job.model.coef)
+    trained = Predictor(schema, job.design.basis, job.model.coef, family)
+    found = {
+        "epochs": descent.epochs,
+        "metrics": assess(trained, refit.split.held, shares).scores,
+        "keras_loss": job.score(job.model)["loss"],
+        "keras_seconds": seconds,
+        "loss": record.metrics["loss"],
+        "seconds": record.seconds["train"],
+    }
+    curve = history["loss"]
+    return found, {"Keras fit": curve, "tfregress": pd.Series(record.metrics["loss"], curve.index)}

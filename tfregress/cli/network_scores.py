@@ -47,12 +47,14 @@ def target_in(network: Network, table: Table) -> str:
 
 def pass_through(network: Network, target: str) -> Predictor:
     """Return the model that takes `linear_predictor`'s block, and changes nothing."""
-    outputs, loss = network.layout["outputs"], network.record["settings"].get("loss")
+    outputs = network.layout["outputs"]
+    loss = network.record["settings"].get("loss")
     cannot = f"evaluate cannot score the network in {network.folder}"
     if len(outputs) > 1:
         names = listing(part["name"] for part in outputs)
         raise SettingError(f"{cannot}, which has several outputs: {names}.")
-    kind, shape = str(loss).lower().replace("_", ""), outputs[0]["shape"][1:] or [1]
+    kind = str(loss).lower().replace("_", "")
+    shape = outputs[0]["shape"][1:] or [1]
     if kind not in _OF_NUMBERS | _OF_TWO_CLASSES | _OF_CLASSES:
         raise SettingError(
             f"{cannot}: its loss, {loss!r}, does not tell what its output means. It scores "

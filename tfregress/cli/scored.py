@@ -1,56 +1,89 @@
-"""A fitted model's scores on a file that holds the target."""
+"""Reading a file that holds the target as each of some models needs it, and assessing them."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from tfregress.cli.network_rows import network_rows
+from tfregress.cli.network_rows import network_rows, open_model
 from tfregress.cli.network_scores import linear_predictor, pass_through, target_in
-from tfregress.cli.new_rows import rows_for, table_for
-from tfregress.cli.weighting import Weighting
-from tfregress.diagnostics.scores import Scores, score
-from tfregress.errors import DataError, listing
+from tfregress.cli.new_rows import rows_for, rows_of, table_for
+from tfregress.diagnostics.assessment import Assessment, assess
+from tfregress.diagnostics.paired import BASELINE
+from tfregress.errors import DataError, SettingError, listing
 from tfregress.families.targets import row_check
 from tfregress.prediction.predictor import Predictor
+from tfregress.reports.terminal import warn
 from tfregress.rows.cache import Cache
+from tfregress.rows.ingest import checked_weights
 from tfregress.rows.runtime import Runtime
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.runs.model import Model
 from tfregress.runs.network import Network
 from tfregress.tables import Column, Kind, ReadOptions, open_table
-from tfregress.tables.columns import level_name
+from tfregress.tables.columns import level_name, loose
+from tfregress.terms.basis import primed
+
+#: Rows beyond this many bytes wait on disk.
+_MEMORY = 2**28
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A model, the rows as it reads them, and its scores on them.
+    """Some models' scores on the rows of one file.
 
     Attributes:
-        skipped: How many rows have no target.
-        targets: A hash of the targets in order, which tells whether two models read the same rows.
+        models: By their paths, which are made distinct from each other and from the baseline.
+        weights: The column that weighted the rows, if any did.
     """
 
-    predictor: Predictor
-    class_shares: list[float] | None
-    source: Source
-    scores: Scores
-    skipped: int
-    targets: bytes
-    is_network: bool
-
-    @property
-    def rows(self) -> int:
-        return sum(self.source.sizes)
-
-    def to_json(self) -> dict[str, object]:
-        rare = self.scores.rare_class
-        return {"metrics": self.scores.values} | ({} if rare is None else {"rare_class": rare})
+    models: dict[str, Assessment]
+    rows: int
+    weights: str | None
+    first_is_network: bool
 
 
-def scored_model(
+def score_file(
+    paths: Sequence[Path], file: Path, reading: ReadOptions, target: str | None, weights: str | None
+) -> Scored:
+    """Assess the models in some folders. The target and weights default to those of training."""
+    names = list(map(str, paths))
+    models = list(map(open_model, paths))
+    predictors = [_predictor(model, file, reading, target) for model in models]
+    _check_comparable(names, predictors)
+    weighting = _Weighting.of(models, file, reading, weights)
+
+    read, assessments = [], []
+    for model, predictor in zip(models, predictors, strict=True):
+        rows = _read(model, predictor, file, reading, _MEMORY / len(models), weighting)
+        shares = None if isinstance(model, Network) else model.record.class_shares
+        read.append(rows)
+        assessments.append(assess(predictor, rows.source, shares))
+
+    first = read[0]
+    if first.skipped:
+        warn(f"Left out {first.skipped:,} row(s) with no {predictors[0].schema.target!r}.")
+    for name, rows in zip(names, read, strict=True):
+        if rows.targets != first.targets:
+            raise DataError(
+                f"{names[0]} and {name} read different targets from the file, in "
+                f"{first.kept:,} and {rows.kept:,} rows. Fit both with the same --missing."
+            )
+    distinct = primed([BASELINE, *names])[1:]
+    return Scored(
+        dict(zip(distinct, assessments, strict=True)),
+        first.kept,
+        None if weighting is None else weighting.column,
+        isinstance(models[0], Network),
+    )
+
+
+def _predictor(
     model: Model | Network, file: Path, reading: ReadOptions, target: str | None
 ) -> Predictor:
     """Return the model as the scores see it, with the name of its target in a file."""
@@ -60,61 +93,163 @@ def scored_model(
     return replace(model.predictor, schema=replace(schema, target=target or schema.target))
 
 
-def score_file(
+def _check_comparable(names: Sequence[str], predictors: Sequence[Predictor]) -> None:
+    """Refuse models that do not predict the same target, or the same classes."""
+
+    def kind(schema: Schema) -> str:
+        return f"the classes {listing(schema.labels)}" if schema.labels else "a number"
+
+    first = predictors[0].schema
+    for name, predictor in zip(names, predictors, strict=True):
+        other = predictor.schema
+        if loose(other.target) != loose(first.target):
+            mine, theirs = repr(first.target), repr(other.target)
+        elif set(other.labels) != set(first.labels):
+            mine, theirs = kind(first), kind(other)
+        else:
+            continue
+        raise SettingError(
+            f"These models do not compare: {names[0]} predicts {mine}, and {name} {theirs}."
+        )
+
+
+@dataclass(frozen=True)
+class _Weighting:
+    """One column of weights for all the models, so that their scores compare.
+
+    Attributes:
+        model: One that was fitted with that column, if any was.
+    """
+
+    column: str
+    model: Model | None
+
+    @classmethod
+    def of(
+        cls, models: Sequence[Model | Network], file: Path, reading: ReadOptions, asked: str | None
+    ) -> Self | None:
+        """Take the column that was asked for, or else the one that the models were fitted with."""
+        by_column = {
+            model.record.data["weights"]: model
+            for model in models
+            if isinstance(model, Model) and model.record.data.get("weights")
+        }
+        if asked is not None:
+            return cls(asked, by_column.get(asked))
+        if not by_column:
+            return None
+        if len(by_column) > 1:
+            raise SettingError(
+                f"The models were fitted with different weights: {listing(by_column)}. "
+                "Choose one column with --weights."
+            )
+        ((column, model),) = by_column.items()
+        if not _has_column(model, column, file, reading):
+            warn(f"{file} lacks {column!r}, the weights of the fit, so all rows count equally.")
+            return None
+        return cls(column, model)
+
+    @property
+    def counts(self) -> bool:
+        return self.model is not None and self.model.record.settings.get("weight_kind") == "counts"
+
+    def read(self, file: Path, reading: ReadOptions, target: Column) -> np.ndarray:
+        """Return the weight of each row that has a target."""
+        schema = Schema((Column(self.column, Kind.NUMBER),), target=target.name)
+        if self.model is None:
+            chunks = rows_of(schema, {}, open_table([file], reading), target)
+        else:
+            schema = replace(schema, named=self.model.predictor.schema.named)
+            table = table_for(self.model, file, reading)
+            chunks = rows_of(schema, self.model.record.data, table, target)
+        weights = np.concatenate([np.empty(0), *(one.features[self.column] for one, _ in chunks)])
+        if len(weights) and not checked_weights(weights).any():
+            raise DataError(f"All the weights in {self.column!r} are zero.")
+        return weights
+
+
+def _has_column(model: Model, column: str, file: Path, reading: ReadOptions) -> bool:
+    """Without names on either side, only a file that is laid out as in training has it."""
+    table = table_for(model, file, reading)
+    trained = model.record.data
+    if table.has_header and trained["has_header"]:
+        return loose(column) in map(loose, table.names)
+    return len(table.names) == len(trained["columns"])
+
+
+class _FileRows(NamedTuple):
+    """The rows of a file as one model reads them.
+
+    Attributes:
+        kept, skipped: How many rows have a target, and how many have none.
+        targets: A hash of the targets in order, which tells whether two models read the same rows.
+    """
+
+    source: Source
+    kept: int
+    skipped: int
+    targets: bytes
+
+
+def _read(
     model: Model | Network,
     predictor: Predictor,
     file: Path,
     reading: ReadOptions,
     memory: float,
-    weighting: Weighting | None = None,
-) -> Scored:
-    """Score a model, given its `scored_model`. Rows beyond `memory` bytes wait on disk."""
+    weighting: _Weighting | None,
+) -> _FileRows:
+    """Encode the rows for a model's `_predictor`. Those beyond `memory` bytes wait on disk."""
     schema = predictor.schema
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
-    check, ranks = row_check(predictor.family, schema), np.argsort(np.argsort(schema.labels))
-    cache, rows, skipped, targets = Cache(memory), 0, 0, hashlib.sha256()
     if isinstance(model, Network):
-        chunks, shares = network_rows(model, open_table([file], reading), target), None
+        chunks = network_rows(model, open_table([file], reading), target)
     else:
         chunks = rows_for(model, table_for(model, file, reading), target)
-        shares = model.record.class_shares
     weights = None if weighting is None else weighting.read(file, reading, target)
+    check = row_check(predictor.family, schema)
+    ranks = np.argsort(np.argsort(schema.labels))
+
+    cache = Cache(memory)
+    targets = hashlib.sha256()
+    kept = skipped = 0
     for chunk, without_target in chunks:
-        rows, skipped = rows + len(chunk.target), skipped + without_target
-        if len(chunk.target):
-            answers = _encode_target(chunk.target, schema.labels, file)
-            with chunk.blamed():
-                if isinstance(model, Network):
-                    block = linear_predictor(model, schema, chunk)
-                else:
-                    block = predictor.encode(chunk.features)
-                check(block := replace(block, target=answers))
-            if weights is not None:
-                block = replace(block, weight=weights[rows - len(block) : rows])
-            cache.add(block)
-            targets.update((ranks[answers] if schema.labels else answers).tobytes())
-    if not rows:
+        skipped += without_target
+        if not len(chunk.target):
+            continue
+        answers = _encode_target(chunk.target, schema.labels, file)
+        with chunk.blamed():
+            if isinstance(model, Network):
+                block = linear_predictor(model, schema, chunk)
+            else:
+                block = predictor.encode(chunk.features)
+            block = replace(block, target=answers)
+            check(block)
+        if weights is not None:
+            block = replace(block, weight=weights[kept : kept + len(answers)])
+        cache.add(block)
+        targets.update((ranks[answers] if schema.labels else answers).tobytes())
+        kept += len(answers)
+
+    if not kept:
         raise DataError(f"{file} has no row with a {target.name!r}.")
-    source = cache.source(schema.outputs, Runtime())
-    if weighting and weights is not None:
-        if len(weights) != rows:
-            raise DataError(
-                f"The models read different targets from {file}, in {len(weights):,} and "
-                f"{rows:,} rows. Fit them with the same --missing."
-            )
-        source = replace(source, counts=weighting.counts)
-    scores = score(predictor, source, shares)
-    return Scored(
-        predictor, shares, source, scores, skipped, targets.digest(), isinstance(model, Network)
-    )
+    if weights is not None and len(weights) != kept:
+        raise DataError(
+            f"The models read different targets from {file}, in {len(weights):,} and "
+            f"{kept:,} rows. Fit them with the same --missing."
+        )
+    counts = weighting is not None and weighting.counts
+    source = replace(cache.source(schema.outputs, Runtime()), counts=counts)
+    return _FileRows(source, kept, skipped, targets.digest())
 
 
 def _encode_target(cells: pd.Series, labels: list[object], file: Path) -> np.ndarray:
     if not labels:
         return cells.to_numpy(copy=True)
     codes = pd.Index(labels, float if cells.dtype == float else str).get_indexer(cells)
-    if unknown := [level_name(label) for label in cells[codes < 0].unique()]:
+    unknown = [level_name(label) for label in cells[codes < 0].unique()]
+    if unknown:
         raise DataError(
             f"{file} has labels that the model does not: {listing(unknown)}. "
             f"The model's are {listing(labels)}."

@@ -1,21 +1,20 @@
-"""The steps of `tfregress fit`: join any cluster, read, fit, assess, report and export."""
+"""The steps of `tfregress fit`: join any cluster, read, fit, judge, report and export."""
 
 import importlib
 import os
-from contextlib import AbstractContextManager, nullcontext, suppress
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tfregress.cli.assessment import Assessment, assess
-from tfregress.cli.holdout import HoldOut
-from tfregress.cli.show import show
+from tfregress.cli.holdout import HoldOut, Judged, judge
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.errors import RunFolderError, SettingError
-from tfregress.fitting.fit import Fit, fit_run
+from tfregress.fitting.fit import fit_run
 from tfregress.fitting.spec import Spec
-from tfregress.fitting.validation import Grouping
 from tfregress.process.devices import DeviceOption
 from tfregress.process.startup import meanwhile, uncollected
 from tfregress.reports.progress import ProgressBar
@@ -26,7 +25,9 @@ from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Runtime, in_background
 from tfregress.rows.source import Source
 from tfregress.runs.manifest import sha256
+from tfregress.runs.model import Model
 from tfregress.runs.versions import check_parent
+from tfregress.selection.cross_validation import CrossValidation
 from tfregress.terms.polynomial import Monomials
 from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
@@ -41,7 +42,7 @@ _CLASSIFIER_OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Job:
+class FitJob:
     """What the user asked for.
 
     Attributes:
@@ -79,50 +80,77 @@ class Job:
     def starts_tensorflow(self) -> bool:
         """Whether TensorFlow is imported before the fit, and not only for the export."""
         is_large = sum(path.stat().st_size for path in self.files.paths) > _LARGE
-        is_asked = self.descent or self.compare or self.device is DeviceOption.GPU
-        return bool(is_large or is_asked or self.has_workers)
+        is_asked = bool(self.descent) or self.compare or self.device is DeviceOption.GPU
+        return is_large or is_asked or self.has_workers
 
 
-def train(job: Job, json: bool) -> None:
+def train(job: FitJob, json: bool) -> None:
     """Fit, report and export. Of several workers, only the chief does the last two."""
-    family, early = job.settings.get("family", "gaussian"), job.starts_tensorflow
-    with ProgressBar(job.out.name) as bar:
-        cache, rows, hashing = Cache(job.memory), None, None
-        with meanwhile(_import_writers) if early else nullcontext():
-            if not job.has_workers:  # Workers need TensorFlow to learn which rows are theirs.
-                hashing = in_background(lambda: _hash(job.files))
-                rows = job.files.read(cache, Runtime(progress=bar), family)
-        with _strategy_scope(job) if early else nullcontext():
-            team = current_team()
-            hashing = hashing or in_background(lambda: () if team.rank else _hash(job.files))
-            rows = rows or job.files.read(cache, Runtime(team, progress=bar), family)
-            hashes = list(map(str, team.share(hashing.result)[0]))
-            with Checkpoints(
-                job.out / ".checkpoints",
-                lambda: _identity(job, hashes, team.size),
-                team,
-                job.checkpoint_every,
-            ) as checkpoints:
-                if job.resume and not checkpoints.resume():
-                    warn("There is no checkpoint to resume, so the fit starts from the beginning.")
-                source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
-                groups, settings = job.holdout.groups(source), _settings(job, rows)
-                schema = settings.decided(rows.schema, job.files.schema.labels)
-                fit = fit_run(settings, source, schema, Grouping(groups))
-                assessment = assess(settings, fit.run, source, job.holdout, groups, job.compare)
-                if team.rank:
-                    return
-                fit.run.record.notices[:0] = rows.notices
-                fit.run.record.data = _data(job, rows, hashes)
-                bar.close()
-                if not json:
-                    with suppress(OSError):  # A closed pipe must not cost the model.
-                        print(report(fit.run), flush=True)
-                folder = _export(job, fit, assessment, source)
+    with (
+        ProgressBar(job.out.name) as bar,
+        _started(job, bar) as (rows, hashes),
+        _checkpointed(job, rows.source, hashes) as source,
+    ):
+        splitter = job.holdout.splitter(source)
+        spec = _spec(job, rows)
+        schema = spec.decided(rows.schema, job.files.schema.labels)
+        fit = fit_run(spec, source, schema, splitter)
+        judged = judge(fit.run, spec, source, splitter, job.holdout, job.compare)
+        if not _is_chief(source.runtime):
+            return
+        judged = judged._replace(model=_with_data(judged.model, job, rows, hashes))
+        bar.close()
+        if not json:
+            with suppress(OSError):  # A closed pipe must not cost the model.
+                print(report(judged.model), flush=True)
+        folder = _export(job, judged, fit.validation, source)
     if json:
-        show(folder, json)
+        sys.stdout.buffer.write((folder / "run.json").read_bytes())
     else:
         print(location(folder))
+
+
+@contextmanager
+def _started(job: FitJob, bar: ProgressBar) -> Iterator[tuple[TrainingRows, list[str]]]:
+    """Read and hash the files, and stay in the scope of any strategy that the fit runs under."""
+    if job.has_workers:  # They need TensorFlow to learn which rows are theirs.
+        with uncollected(), suppress(ImportError):  # The export says what is missing.
+            _import_writers()
+        with _strategy_scope(job):
+            yield _read(job, Runtime(current_team(), progress=bar))
+    elif job.starts_tensorflow:
+        with meanwhile(_import_writers):
+            read = _read(job, Runtime(progress=bar))
+        with _strategy_scope(job):
+            yield read
+    else:
+        yield _read(job, Runtime(progress=bar))
+
+
+def _read(job: FitJob, runtime: Runtime) -> tuple[TrainingRows, list[str]]:
+    """Read this worker's rows, while the chief hashes the files."""
+    hashing = in_background(lambda: _hash(job.files) if _is_chief(runtime) else ())
+    rows = job.files.read(Cache(job.memory), runtime, job.settings.get("family", "gaussian"))
+    return rows, list(map(str, rows.source.once(hashing.result)))
+
+
+def _is_chief(runtime: Runtime) -> bool:
+    return runtime.team.rank == 0
+
+
+@contextmanager
+def _checkpointed(job: FitJob, source: Source, hashes: list[str]) -> Iterator[Source]:
+    """Yield the rows with a journal of the steps taken on them, which `--resume` replays."""
+    team = source.runtime.team
+    with Checkpoints(
+        job.out / ".checkpoints",
+        lambda: _identity(job, hashes, team.size),
+        team,
+        job.checkpoint_every,
+    ) as checkpoints:
+        if job.resume and not checkpoints.resume():
+            warn("There is no checkpoint to resume, so the fit starts from the beginning.")
+        yield replace(source, runtime=replace(source.runtime, journal=checkpoints))
 
 
 def _import_writers() -> None:
@@ -130,20 +158,23 @@ def _import_writers() -> None:
         importlib.import_module(module)
 
 
-def _export(job: Job, fit: Fit, assessment: Assessment, source: Source) -> Path:
+def _export(
+    job: FitJob, judged: Judged, validation: CrossValidation | None, source: Source
+) -> Path:
     try:
         with uncollected():
             from tfregress.cli.figures import REDRAWN, fit_figures
             from tfregress.export.writer import export_run
             from tfregress.reports.html.page import Page
         job.device.select()
-        page = Page(fit.run, REDRAWN)
-        return export_run(fit.run, job.out, fit_figures(fit, assessment, source, page), page)
+        page = Page(judged.model, REDRAWN)
+        figures = fit_figures(judged, validation, source, page)
+        return export_run(judged.model, job.out, figures, page)
     except (ImportError, RunFolderError) as error:
         raise RunFolderError(f"{str(error).rstrip('.')}. The model was not saved.") from error
 
 
-def _strategy_scope(job: Job) -> AbstractContextManager[object]:
+def _strategy_scope(job: FitJob) -> AbstractContextManager[object]:
     import tensorflow as tf
 
     from tfregress.training.cluster import join_workers
@@ -156,7 +187,7 @@ def _strategy_scope(job: Job) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def _settings(job: Job, rows: TrainingRows) -> Spec:
+def _spec(job: FitJob, rows: TrainingRows) -> Spec:
     given: dict[str, Any] = {**job.settings, "device": job.device.value}
     if job.descent:
         given["solver"] = GradientDescent(**job.descent, seed=given["random_state"])
@@ -177,13 +208,16 @@ def _hash(files: TrainingFiles) -> tuple[str, ...]:
         files.table.check_unchanged()
 
 
-def _data(job: Job, rows: TrainingRows, hashes: list[str]) -> dict[str, Any]:
+def _with_data(model: Model, job: FitJob, rows: TrainingRows, hashes: list[str]) -> Model:
+    """Record which files the rows came from, and what reading them had to tell."""
     files = [{"file": p.name, "sha256": h} for p, h in zip(job.files.paths, hashes, strict=True)]
     named = files[0] if len(files) == 1 else {"files": files}
-    return {**named, **job.files.describe(), "rows_without_target": rows.without_target}
+    data = {**named, **job.files.describe(), "rows_without_target": rows.without_target}
+    notices = [*rows.notices, *model.record.notices]
+    return replace(model, record=replace(model.record, data=data, notices=notices))
 
 
-def _identity(job: Job, hashes: list[str], workers: int) -> tuple[Any, Any]:
+def _identity(job: FitJob, hashes: list[str], workers: int) -> tuple[Any, Any]:
     """Name the data, and everything else that decides the steps of a run."""
     files = job.files
     reading = [files.reading, files.schema, sorted(files.presumed_text), files.weights, files.task]

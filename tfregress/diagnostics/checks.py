@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import special
 
+from tfregress.diagnostics.assessment import Assessment, assess, assess_baseline
 from tfregress.diagnostics.leaks import leaks
-from tfregress.diagnostics.scores import Scores, baseline_scores, score
 from tfregress.families import Family
 from tfregress.families.logged import Logged
 from tfregress.inference.estimates import Estimates
@@ -56,8 +56,10 @@ def residuals(
     if dispersion is None and family.has_dispersion:
         pearson = family.slope(target, eta) ** 2 / family.information(target, eta)
         dispersion = float(np.average(pearson, weights=weight))
-    dispersion = dispersion if np.any(dispersion) else 1.0
-    if (chances := family.cumulative(target, eta, dispersion)) is None:
+    if not np.any(dispersion):
+        dispersion = 1.0
+    chances = family.cumulative(target, eta, dispersion)
+    if chances is None:
         losses = family.numpy_loss(target, eta)
         perfect = np.fmin(family.numpy_loss(target, family.start(target + _LEAST_CHANCE)), losses)
         roots = np.sign(target - family.mean(eta)) * np.sqrt(2 * (losses - perfect))
@@ -82,7 +84,8 @@ _MOST_POINTS = 200
 # A group's mean is of at least so many rows, so that it tells nobody's target.
 _FEWEST_ROWS = 5
 # The most classes that get curves, and a row of the confusion matrix.
-_MOST_CURVES, _MOST_CLASSES = 8, 20
+_MOST_CURVES = 8
+_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -108,24 +111,31 @@ class Checks:
 
     @classmethod
     def of(
-        cls, predictor: Predictor, estimates: Estimates, rows: Block, scores: Scores | None = None
+        cls,
+        predictor: Predictor,
+        estimates: Estimates,
+        rows: Block,
+        assessment: Assessment | None = None,
     ) -> Self:
-        """Summarise some rows, and score them too unless their `scores` are given."""
-        if not len(rows := rows.weighted_rows()):
+        """Summarise some rows, and score them too, unless they are a sample of an assessment's."""
+        rows = rows.weighted_rows()
+        if not len(rows):
             return cls()
-        source, checks = Source.of_block(rows), cls(len(rows))
-        eta = np.concatenate([*source.cut_for(predictor.basis.made).each(predictor.block_eta)])
-        if scores is None:
-            scores, baseline = score(predictor, source), baseline_scores(predictor, source, source)
-            checks = cls(len(rows), scores.values, baseline.values, scores.rare_class)
-            checks = replace(checks, leaks=leaks(predictor, rows))
+        checks = cls(len(rows))
+        eta = _eta(predictor, rows)
+        if assessment is None:
+            source = Source.of_block(rows)
+            assessment = assess(predictor, source)
+            checks = replace(
+                checks,
+                scores=assessment.scores,
+                baseline=assess_baseline(predictor, source).scores,
+                rare_class=assessment.rare_class,
+                leaks=leaks(predictor, rows),
+            )
         if predictor.schema.labels:
-            return replace(checks, **_classification(predictor, rows, eta, scores))
-        # Under weights the fit's dispersion is that of a row of weight 1.
-        noise = estimates.noise if predictor.family.has_dispersion else None
-        dispersion: Any = noise.dispersion if noise and are_ones(rows.weight) else None
-        if noise and noise.rates and dispersion:
-            dispersion = noise.of_amounts(predictor.family, rows)
+            return replace(checks, **_classification(predictor, rows, eta, assessment))
+        dispersion = _dispersion(predictor, estimates, rows)
         with np.errstate(all="ignore"):
             return replace(checks, **_regression(predictor, rows, eta[:, 0], dispersion))
 
@@ -138,10 +148,27 @@ class Checks:
         return cls(**json.loads(saved["checks"].item())) if "checks" in saved else cls()
 
 
+def _eta(predictor: Predictor, rows: Block) -> np.ndarray:
+    blocks = Source.of_block(rows).cut_for(predictor.basis.made)
+    return np.concatenate(list(blocks.each(predictor.block_eta)))
+
+
+def _dispersion(predictor: Predictor, estimates: Estimates, rows: Block) -> Any:
+    """Return the fit's dispersion, unless weights make it that of a row of weight 1."""
+    noise = estimates.noise
+    if not (noise and predictor.family.has_dispersion and are_ones(rows.weight)):
+        return None
+    if noise.rates and noise.dispersion:
+        return noise.of_amounts(predictor.family, rows)
+    return noise.dispersion
+
+
 def _regression(
     predictor: Predictor, rows: Block, eta: np.ndarray, dispersion: np.ndarray | float | None
 ) -> dict[str, Any]:
-    family, target, weight = predictor.family, rows.target.astype(np.float64), rows.weight
+    family = predictor.family
+    target = rows.target.astype(np.float64)
+    weight = rows.weight
     predicted = np.asarray(family.mean(eta))
     kind, values, standardised = residuals(family, target, eta, weight, dispersion)
     is_log = family.link == "log"
@@ -162,34 +189,48 @@ def _calibration(predictor: Predictor, rows: Block, predicted: np.ndarray) -> Su
 
     Sorted by their predicted counts, rows would fall into groups by exposure and not by risk.
     """
-    schema, family = predictor.schema, predictor.family
+    schema = predictor.schema
+    family = predictor.family
     if rows.offset is None or family.link != "log":
         return means_by_tenth(predicted, rows.target, rows.weight)
-    exposure, unexposed = np.exp(rows.offset), Source.of_block(replace(rows, offset=None))
-    eta = np.concatenate([*unexposed.cut_for(predictor.basis.made).each(predictor.block_eta)])
+    exposure = np.exp(rows.offset)
+    eta = _eta(predictor, replace(rows, offset=None))
     rate = np.asarray(family.mean(eta[:, 0]))
     means = means_by_tenth(rate, rows.target / exposure, rows.weight * exposure)
-    factors = [schema.exposure, schema.offset and f"exp({schema.offset})"]
-    return means and means | {"per": " * ".join(filter(None, factors))}
+    if not means:
+        return {}
+    factors = []
+    if schema.exposure:
+        factors.append(schema.exposure)
+    if schema.offset:
+        factors.append(f"exp({schema.offset})")
+    return means | {"per": " * ".join(factors)}
 
 
 def _classification(
-    predictor: Predictor, rows: Block, eta: np.ndarray, scores: Scores
+    predictor: Predictor, rows: Block, eta: np.ndarray, assessment: Assessment
 ) -> dict[str, Any]:
-    assert scores.confusion is not None
-    labels, chances, by_class = predictor.schema.labels, probabilities(eta), []
-    commonest = np.argsort(-scores.confusion.sum(axis=1), kind="stable")
-    curved = sorted(commonest[:_MOST_CURVES])
-    for at in curved if len(labels) > 2 else [labels.index(scores.rare_class)]:
-        if 0 < np.count_nonzero(is_one := rows.target == at) < len(rows):
+    counts = assessment.confusion
+    assert counts is not None
+    labels = predictor.schema.labels
+    chances = probabilities(eta)
+    commonest = np.argsort(-counts.sum(axis=1), kind="stable")
+    if len(labels) > 2:
+        curved = sorted(commonest[:_MOST_CURVES])
+    else:
+        curved = [labels.index(assessment.rare_class)]
+    by_class = []
+    for at in curved:
+        is_one = rows.target == at
+        if 0 < np.count_nonzero(is_one) < len(rows):
             calibration = means_by_tenth(chances[:, at], is_one, rows.weight)
             curves = ranking_curves(chances[:, at], is_one, rows.weight)
             by_class.append({"label": labels[at], "calibration": calibration} | curves)
     kept = np.sort(commonest[:_MOST_CLASSES])
     confusion = {
         "labels": [labels[at] for at in kept],
-        "counts": scores.confusion[np.ix_(kept, kept)].tolist(),
-        "totals": scores.confusion[kept].sum(axis=1).tolist(),
+        "counts": counts[np.ix_(kept, kept)].tolist(),
+        "totals": counts[kept].sum(axis=1).tolist(),
     }
     return {"confusion": confusion, "by_class": by_class}
 
@@ -246,10 +287,11 @@ def ranking_curves(chance: np.ndarray, is_positive: np.ndarray, weight: np.ndarr
     """
     order = np.argsort(-chance)
     last_of_ties = np.append(np.flatnonzero(np.diff(chance[order])), len(order) - 1)
-    caught, false = (
-        np.cumsum((weight * m)[order])[last_of_ties] for m in (is_positive, ~is_positive)
-    )
-    recall, rate, precision = caught / caught[-1], false / false[-1], caught / (caught + false)
+    caught = np.cumsum((weight * is_positive)[order])[last_of_ties]
+    false = np.cumsum((weight * ~is_positive)[order])[last_of_ties]
+    recall = caught / caught[-1]
+    rate = false / false[-1]
+    precision = caught / (caught + false)
     even = np.linspace(0, 2, _MOST_POINTS)
     kept = np.unique(np.searchsorted(recall + rate, even))
     return {

@@ -15,12 +15,14 @@ from tfregress.tables.columns import Kind
 # A leak leaves under this share of the error of guessing by a random row. A diamond's carat, which
 # is as strong as honest columns come, leaves 0.06 of its price's.
 _MOST_ERROR = 0.02
-_FEWEST_ROWS, _MOST_COLUMNS = 30, 100
+_FEWEST_ROWS = 30
+_MOST_COLUMNS = 100
 
 
 def leaks(predictor: Predictor, rows: Block) -> list[str]:
     """Name those of the leading columns that alone tell the target, or whether it is zero."""
-    schema, rows = predictor.schema, rows.weighted_rows()
+    schema = predictor.schema
+    rows = rows.weighted_rows()
     if len(rows) < _FEWEST_ROWS or len(schema.columns) < 2:
         return []
     # The file's order may follow the target, and must not decide among equal values.

@@ -1,9 +1,9 @@
-"""Scores of a model on some rows, each in one pass."""
+"""What each score is: a row's part in it, and its value on all rows, which takes one pass."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,6 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source, add
-from tfregress.solvers.null import best_constant
 
 #: What a report calls each score, in the order of its table.
 NAMES = {
@@ -40,29 +39,42 @@ _MOST_AUC_BINS = 2**19  # Of all classes together. Each block in flight has its 
 _AUC_RANGE = 7.0
 
 
-class Scores(NamedTuple):
-    values: dict[str, float]
-    #: For a classifier, the weight of each `[true, predicted]` pair of classes.
-    confusion: np.ndarray | None = None
-    #: The label whose recall and precision are among the values.
-    rare_class: Any = None
+class RowLosses(NamedTuple):
+    """Each row's part in a score that is a weighted mean."""
+
+    values: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def total(self) -> float:
+        return float(np.dot(self.weight, self.values))
 
 
-def score(predictor: Predictor, source: Source, shares: Sequence[float] | None = None) -> Scores:
-    """Score a model on some rows.
+def row_losses(predictor: Predictor, block: Block, eta: np.ndarray) -> dict[str, RowLosses]:
+    """Return the rows' parts in each score that averages over them. RMSE's are squared errors."""
+    if predictor.schema.classes is not None:
+        return {"log_loss": _log_losses(block, probabilities(eta))}
+    family = predictor.family
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = family.as_fitted(replace(block, offset=eta[:, 0]))
+        own = family.scores(rows.target, np.asarray(rows.offset))
+        losses = {name: RowLosses(values, rows.weight) for name, values in own.items()}
+        error = family.mean(eta[:, 0]) - block.target
+        losses["rmse"] = RowLosses(error**2, block.weight)
+        losses["mae"] = RowLosses(np.abs(error), block.weight)
+    return losses
 
-    Args:
-        shares: The classes' shares, which tell the rare one. The default is those of these rows.
-    """
-    source = source.cut_for(predictor.basis.made).map(Block.weighted_rows)
-    if predictor.schema.classes is None:
-        return _regression_scores(predictor, source)
-    return _classification_scores(predictor, source, shares)
+
+def _log_losses(block: Block, chances: np.ndarray) -> RowLosses:
+    of_truth = chances[np.arange(len(block)), block.target.astype(np.intp)]
+    return RowLosses(-np.log(np.maximum(of_truth, np.finfo(float).tiny)), block.weight)
 
 
 def main_score(predictor: Predictor) -> str:
     """Name the score by which a model is compared with its baseline. Lower is better."""
-    return "log_loss" if predictor.schema.labels else predictor.family.score or "rmse"
+    if predictor.schema.labels:
+        return "log_loss"
+    return predictor.family.score or "rmse"
 
 
 def baseline_name(predictor: Predictor) -> str:
@@ -70,18 +82,6 @@ def baseline_name(predictor: Predictor) -> str:
     if predictor.schema.offset_columns:
         return "one rate for all" if predictor.schema.exposure else "the offset and a constant"
     return "class shares" if predictor.schema.labels else predictor.family.baseline
-
-
-def baseline_scores(
-    predictor: Predictor, train: Source, scored: Source, shares: Sequence[float] | None = None
-) -> Scores:
-    """Fit the model that has only an intercept to `train`, and score it."""
-    coef = np.zeros_like(predictor.coef)
-    schema, train = predictor.schema, train.map(_without_numbers).map(Block.weighted_rows)
-    train = train.map(predictor.family.as_fitted)
-    mean = target_means(train, schema)
-    coef[0] = best_constant(predictor.family, train, mean, bool(schema.offset_columns))
-    return score(replace(predictor, coef=coef), scored.map(_without_numbers), shares)
 
 
 def target_means(source: Source, schema: Schema) -> np.ndarray:
@@ -116,70 +116,90 @@ def count_impossible(predictor: Predictor, source: Source) -> int:
     return int(source.cut_for(predictor.basis.made).fold(step)[0])
 
 
-def _without_numbers(block: Block) -> Block:
-    return replace(block, numbers=block.numbers[:, :0])
+def training_scores(predictor: Predictor, source: Source) -> dict[str, float]:
+    """Return the mean of the loss that a fit minimises, without its penalty, and any accuracy.
 
-
-def _regression_scores(predictor: Predictor, source: Source) -> Scores:
-    """Return RMSE, MAE and R² in the target's units, and the family's own scores."""
-    family, split = predictor.family, len(Moments._fields)
-    names = list(family.scores(np.ones(1), np.zeros(1)))
+    This is cheap enough for every epoch, and a model that has diverged scores NaN or infinity.
+    """
+    family = predictor.family
+    schema = predictor.schema
 
     def step(block: Block) -> Arrays:
-        eta = predictor.block_eta(block)[:, 0]
         with np.errstate(over="ignore", invalid="ignore"):
-            error = family.mean(eta) - block.target
-            rows = family.as_fitted(replace(block, offset=eta))
-            own = family.scores(rows.target, np.asarray(rows.offset)).values()
-            sums = [np.dot(block.weight, part) for part in (error**2, np.abs(error))]
-            sums += [rows.weight.sum(), *(np.dot(rows.weight, part) for part in own)]
-        return *Moments.of(block.target[:, None], block.weight), *sums
+            eta = predictor.basis.eta(block, predictor.coef)
+            total = block.weight @ family.numpy_loss(block.target, family.eta(eta))
+        return total, block.weight @ (schema.choose(eta) == block.target), block.weight.sum()
+
+    total, correct, weight = source.fold(step)
+    scores = {"loss": float(total / weight)}
+    if schema.classes is not None:
+        scores["accuracy"] = float(correct / weight)
+    return scores
+
+
+def regression_scores(predictor: Predictor, source: Source) -> dict[str, float]:
+    """Return the family's own scores, and RMSE, MAE and R² in the target's units."""
+    names = [*predictor.family.scores(np.ones(1), np.zeros(1)), "rmse", "mae"]
+
+    def step(block: Block) -> Arrays:
+        losses = row_losses(predictor, block, predictor.block_eta(block))
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = np.array([losses[name].total for name in names])
+        weights = np.array([losses[name].weight.sum() for name in names])
+        return totals, weights, *Moments.of(block.target[:, None], block.weight)
 
     def merge(left: Arrays, right: Arrays) -> Arrays:
-        return *Moments.merge(left[:split], right[:split]), *add(left[split:], right[split:])
+        return *add(left[:2], right[:2]), *Moments.merge(left[2:], right[2:])
 
-    totals = source.fold(step, merge)
-    (weight,), _, (variation,), *_ = totals[:split]
-    squared, absolute, own_weight, *own = totals[split:]
-    values = {name: float(total / own_weight) for name, total in zip(names, own, strict=True)} | {
-        "rmse": math.sqrt(squared / weight),
-        "mae": float(absolute / weight),
-        "r2": float(1 - squared / variation) if variation else math.nan,
-    }
-    return Scores(values)
+    totals, weights, *moments = source.fold(step, merge)
+    _, _, (variation,), *_ = moments
+    scores = dict(zip(names, map(float, totals / weights), strict=True))
+    scores["rmse"] = math.sqrt(scores["rmse"])
+    squared_errors = totals[names.index("rmse")]
+    scores["r2"] = float(1 - squared_errors / variation) if variation else math.nan
+    return scores
 
 
-def _classification_scores(
+def classification_scores(
     predictor: Predictor, source: Source, shares: Sequence[float] | None
-) -> Scores:
-    """Return accuracy, the positive or rare class's recall and precision, log loss and AUC.
+) -> tuple[dict[str, float], np.ndarray, int]:
+    """Score accuracy, the positive or rare class's recall and precision, log loss and AUC.
 
     With more than two classes, AUC is the mean of each class against the rest.
+
+    Returns:
+        The scores, the weight of each `[true, predicted]` pair, and that class's position.
     """
+    schema = predictor.schema
     outputs = predictor.coef.shape[1]
     classes = max(outputs, 2)
     bins = min(max(_AUC_BINS // outputs, 2**11), _MOST_AUC_BINS // outputs)
 
     def step(block: Block) -> Arrays:
-        eta, target = predictor.block_eta(block), block.target.astype(np.intp)
+        eta = predictor.block_eta(block)
+        target = block.target.astype(np.intp)
         chances = probabilities(eta)
         odds = eta if outputs == 1 else special.logit(chances)
         position = np.clip(np.arcsinh(odds) / (2 * _AUC_RANGE) + 0.5, 0, 1) * (bins - 1)
         positive = target[:, None] == np.arange(classes)[-outputs:]
         cell = (np.arange(outputs) * 2 + positive) * bins + position.astype(np.intp)
-        hit = np.maximum(chances[np.arange(len(target)), target], np.finfo(float).tiny)
         return (
-            np.bincount(target * classes + predictor.schema.choose(eta), block.weight, classes**2),
-            -block.weight @ np.log(hit),
+            np.bincount(target * classes + schema.choose(eta), block.weight, classes**2),
+            _log_losses(block, chances).total,
             np.bincount(cell.ravel(), block.weight.repeat(outputs), outputs * 2 * bins),
         )
 
     confusion, log_loss, histogram = source.fold(step)
-    confusion, weight = confusion.reshape(classes, classes), confusion.sum()
-    actual, predicted = confusion.sum(axis=1), confusion.sum(axis=0)
-    sizes = np.where(actual > 0, actual, np.inf) if shares is None else np.array(shares)
-    positive = predictor.schema.positive
-    rare = rarest(sizes) if positive is None else predictor.schema.labels.index(positive)
+    weight = confusion.sum()
+    confusion = confusion.reshape(classes, classes)
+    actual = confusion.sum(axis=1)
+    predicted = confusion.sum(axis=0)
+    if schema.positive is not None:
+        rare = schema.labels.index(schema.positive)
+    elif shares is not None:
+        rare = rarest(shares)
+    else:
+        rare = rarest(np.where(actual > 0, actual, np.inf))
     caught = confusion[rare, rare]
     scores = {
         "accuracy": float(confusion.trace() / weight),
@@ -188,7 +208,7 @@ def _classification_scores(
         "log_loss": float(log_loss / weight),
         "auc": _area_under_curve(histogram.reshape(outputs, 2, bins)),
     }
-    return Scores(scores, confusion, predictor.schema.labels[rare])
+    return scores, confusion, rare
 
 
 def rarest(shares: Sequence[float] | np.ndarray) -> int:
@@ -197,7 +217,8 @@ def rarest(shares: Sequence[float] | np.ndarray) -> int:
 
 
 def _area_under_curve(histogram: np.ndarray) -> float:
-    negatives, positives = histogram[:, 0], histogram[:, 1]
+    negatives = histogram[:, 0]
+    positives = histogram[:, 1]
     ranked_right = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
     pairs = negatives.sum(axis=1) * positives.sum(axis=1)
     return float(np.mean(ranked_right[pairs > 0] / pairs[pairs > 0])) if pairs.any() else math.nan

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from tfregress.fitting.fit import fit_run
-from tfregress.fitting.validation import Grouping
 from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
+from tfregress.rows.splitter import Splitter
 
 
 class Threads(Team):
@@ -34,7 +34,7 @@ def coef_on_workers(model, X, y, monkeypatch):
 
     def work(rank):
         source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Grouping())
+        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Splitter())
         return fit.run.estimates.coef[1:, 0]
 
     with ThreadPoolExecutor(3) as pool:

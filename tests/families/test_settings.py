@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.teams import coef_on_workers
 from tfregress import GradientDescent, LinearRegressor, load
-from tfregress.diagnostics.scores import baseline_scores, score
+from tfregress.diagnostics.assessment import assess, assess_baseline
 from tfregress.rows.source import Source
 from tfregress.solvers.design import Design
 from tfregress.solvers.null import Null
@@ -96,8 +96,8 @@ def test_scores_and_baselines_equal_scikit_learns(rng, family, name, peer, const
     X = frame[["a", "b"]].to_numpy()
     model, rows = LinearRegressor(family=family).fit(X, y), Source.of(X, y)
     predictor = model.run_.predictor
-    assert_allclose(score(predictor, rows).values[name], peer(y, model.predict(X)))
-    baseline = baseline_scores(predictor, rows, rows).values[name]
+    assert_allclose(assess(predictor, rows).scores[name], peer(y, model.predict(X)))
+    baseline = assess_baseline(predictor, rows).scores[name]
     assert_allclose(baseline, peer(y, np.full(300, constant(y))))
 
 

@@ -107,7 +107,7 @@ def fit(
     """Fit a model to your files, report on it, and export it."""
     with uncollected():
         from tfregress.cli.holdout import HoldOut
-        from tfregress.cli.training import Job, train
+        from tfregress.cli.training import FitJob, train
         from tfregress.cli.training_files import TrainingFiles
         from tfregress.formula.formula import AUTO, Formula
         from tfregress.rows.schema import CLUSTER_ROLES
@@ -163,7 +163,7 @@ def fit(
     schema = plan.schema
     clusters = schema.cluster_names if len(ways) > 1 else schema.cluster
     settings |= _given(exposure=schema.exposure, offset=schema.offset, cluster=clusters)
-    job = Job(
+    job = FitJob(
         plan,
         out or Path("saved_models") / Path(files[0].absolute().name.removesuffix(".gz")).stem,
         settings,

@@ -21,13 +21,13 @@ from tfregress.estimators.chunks import droppable_text, is_dataset, reading_noti
 from tfregress.estimators.inputs import as_pandas, prediction_features
 from tfregress.fitting.fit import fit_run
 from tfregress.fitting.spec import Spec
-from tfregress.fitting.validation import Grouping, refuse_positions
 from tfregress.inference.wald import wald_tests
 from tfregress.prediction.explanation import Explanation
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
+from tfregress.rows.splitter import Splitter, refuse_positions
 from tfregress.rows.threads import using_cores
 from tfregress.runs.model import Model
 from tfregress.selection.cross_validation import CrossValidation
@@ -150,7 +150,7 @@ class LinearEstimator(BaseEstimator):
         with using_cores(self.n_jobs):
             source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
             schema = settings.decided(schema, given.labels)
-            fit = fit_run(settings, source, schema, Grouping.of(source, X, as_pandas(groups)))
+            fit = fit_run(settings, source, schema, Splitter.of(source, X, as_pandas(groups)))
         self._adopt(fit.run, fit.validation, names)
         reading = reading_notices(given, schema)
         self.notices_[:0] = reading

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from tfregress.diagnostics.scores import baseline_scores, score
+from tfregress.diagnostics.assessment import assess, assess_baseline
 from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.inputs import as_pandas, checked_chunk, prediction_features
@@ -125,9 +125,10 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             row_check(predictor.family, predictor.schema)(rows)
         source = Source.of_block(rows if chunk.weight is None else rows.reweighted(chunk.weight))
         with using_cores(self.n_jobs):
-            ours, null = score(predictor, source), baseline_scores(predictor, source, source)
-        possible = null.values[name] - predictor.family.perfect_loss(source)
-        return (null.values[name] - ours.values[name]) / (abs(possible) or 1)
+            ours = assess(predictor, source).scores[name]
+            null = assess_baseline(predictor, source).scores[name]
+        possible = null - predictor.family.perfect_loss(source)
+        return (null - ours) / (abs(possible) or 1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

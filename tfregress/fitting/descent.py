@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfregress.diagnostics.scores import training_scores
 from tfregress.errors import DataError
 from tfregress.families import Family, family_for
 from tfregress.fitting.spec import Spec
 from tfregress.linalg.scaling import Scaling
 from tfregress.model import LinearModel
+from tfregress.prediction.predictor import Predictor
 from tfregress.process.forks import refuse_after_fork
-from tfregress.rows.block import Block
-from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
-from tfregress.rows.splits import hold_out, hold_out_groups
+from tfregress.rows.splitter import Splitter
 from tfregress.solvers.choice import with_fitted_family
 from tfregress.solvers.design import Design
 from tfregress.solvers.problem import Problem
@@ -35,14 +35,13 @@ def fit_by_descent(
     descent: GradientDescent,
     source: Source,
     schema: Schema,
-    groups: np.ndarray | None,
+    splitter: Splitter,
 ) -> tuple[Design, Family, Solution]:
     refuse_after_fork("run gradient descent")
     held = None
     if descent.validation_fraction:
-        draw = descent.validation_fraction, len(schema.labels), descent.seed
-        source, held = (
-            hold_out(source, *draw) if groups is None else hold_out_groups(source, groups, *draw)
+        source, held, _ = splitter.hold_out(
+            source, schema, descent.validation_fraction, descent.seed
         )
         if not held.count_rows():
             raise DataError(
@@ -124,18 +123,8 @@ class Descent:
         return {"accuracy": self.score(model)["accuracy"], **scores} if self._classifies else scores
 
     def _score(self, model: LinearModel, source: Source) -> dict[str, float]:
-        coef = model.coef
-
-        def step(block: Block) -> Arrays:
-            with np.errstate(over="ignore", invalid="ignore"):
-                eta = self.design.basis.eta(block, coef)
-                total = block.weight @ self.family.numpy_loss(block.target, self.family.eta(eta))
-            chosen = self.design.schema.choose(eta)
-            return total, block.weight @ (chosen == block.target), block.weight.sum()
-
-        total, correct, weight = source.fold(step)
-        accuracy = {"accuracy": float(correct / weight)} if self._classifies else {}
-        return {"loss": float(total / weight), **accuracy}
+        predictor = Predictor(self.design.schema, self.design.basis, model.coef, self.family)
+        return training_scores(predictor, source)
 
     def _from_references(self, coef: np.ndarray) -> np.ndarray:
         """Restate the same predictions with the first class and each first level at zero."""

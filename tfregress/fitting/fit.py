@@ -14,12 +14,12 @@ from tfregress.fitting.eventless import Eventless
 from tfregress.fitting.notices import fit_warnings, weight_notices
 from tfregress.fitting.solving import solve_and_infer
 from tfregress.fitting.spec import Spec
-from tfregress.fitting.validation import Grouping
 from tfregress.formula.formula import AUTO
 from tfregress.prediction.predictor import Predictor
 from tfregress.prediction.ranges import Ranges
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
+from tfregress.rows.splitter import Splitter
 from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
 from tfregress.runs.model import Model
@@ -64,7 +64,7 @@ class Fit:
 
 
 def fit_run(
-    settings: Spec, source: Source, schema: Schema, grouping: Grouping, near: Model | None = None
+    settings: Spec, source: Source, schema: Schema, splitter: Splitter, near: Model | None = None
 ) -> Fit:
     """Fit rows that are encoded. `near`, a fit of nearly the same rows, may be a warm start."""
     started, given = time.perf_counter(), source
@@ -80,7 +80,7 @@ def fit_run(
     if eventless.masks:
         weights = settings.weights(eventless.without(given), schema)
     source = accelerated(settings, eventless.without(source), schema, family)
-    solution = solve_and_infer(settings, source, schema, family, weights, grouping, near)
+    solution = solve_and_infer(settings, source, schema, family, weights, splitter, near)
     design, result, estimates = solution.design, solution.result, solution.estimates
     basis = replace(design.basis, complete=False)
     coef = basis.with_unseen_averaged(result.coef.astype(float))

@@ -5,11 +5,11 @@ from typing import cast
 
 from tfregress.families import Family
 from tfregress.fitting.spec import Spec
-from tfregress.fitting.validation import Grouping
 from tfregress.inference.estimates import BIASED, Estimates
 from tfregress.inference.infer import infer
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
+from tfregress.rows.splitter import Splitter
 from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
 from tfregress.runs.model import Model
@@ -41,19 +41,19 @@ def solve_and_infer(
     schema: Schema,
     family: Family,
     weights: Weights,
-    grouping: Grouping,
+    splitter: Splitter,
     near: Model | None,
 ) -> Solved:
     with blas_threads(1):
         if isinstance(settings.solver, GradientDescent):
-            solution = _descend(settings, settings.solver, source, schema, grouping)
+            solution = _descend(settings, settings.solver, source, schema, splitter)
         elif settings.parsed and settings.parsed.has_smooths:
             posed = settings.pose(source, schema, family)
-            solution = _solve_smoothed(settings, posed, weights, grouping)
+            solution = _solve_smoothed(settings, posed, weights, splitter)
         elif settings.alpha == 0:
             solution = _solve_unpenalised(settings, settings.pose(source, schema, family), weights)
         else:
-            solution = _solve_penalised(settings, source, schema, family, weights, grouping, near)
+            solution = _solve_penalised(settings, source, schema, family, weights, splitter, near)
     return solution
 
 
@@ -63,13 +63,13 @@ def _solve_unpenalised(settings: Spec, posed: Problem, weights: Weights) -> Solv
     return Solved(problem.design, problem.family, 0.0, result, estimates)
 
 
-def _solve_smoothed(settings: Spec, posed: Problem, weights: Weights, grouping: Grouping) -> Solved:
+def _solve_smoothed(settings: Spec, posed: Problem, weights: Weights, splitter: Splitter) -> Solved:
     """The smooth terms keep their strengths while `alpha` is chosen, and then adapt to it."""
     design, validation = posed.design, None
     count = weights.count
     problem, result = solve_smoothed(posed, count)
     if settings.alpha == "cv" and posed.penalty.alpha:
-        chosen, validation = _cross_validate(settings, problem, posed.family, grouping)
+        chosen, validation = _cross_validate(settings, problem, posed.family, splitter)
         problem, result = solve_smoothed(posed.with_alpha(chosen.penalty.alpha), count)
     estimates = infer(problem, result, weights, settings.cov_type, posed)
     design = replace(design, basis=design.basis.with_ridges(problem.l2[:, 0]))
@@ -82,14 +82,14 @@ def _solve_penalised(
     schema: Schema,
     family: Family,
     weights: Weights,
-    grouping: Grouping,
+    splitter: Splitter,
     near: Model | None,
 ) -> Solved:
     if not family.quadratic and settings.degree == 1 and not source.accelerator:
         source = source.sparse_if_cheaper().cut_for(outputs=family.outputs)  # It makes many passes.
     problem, start, validation, tolerance = settings.pose(source, schema, family), None, None, 0.0
     if settings.alpha == "cv":
-        problem, validation = _cross_validate(settings, problem, family, grouping)
+        problem, validation = _cross_validate(settings, problem, family, splitter)
         start = validation.path[validation.best]
     elif near and _is_warm_start(near, settings, problem.design):
         start, tolerance = near.predictor.coef * problem.free, 1e-8
@@ -108,21 +108,19 @@ def _is_warm_start(near: Model, settings: Spec, design: Design) -> bool:
 
 
 def _cross_validate(
-    settings: Spec, problem: Problem, family: Family, grouping: Grouping
+    settings: Spec, problem: Problem, family: Family, splitter: Splitter
 ) -> tuple[Problem, CrossValidation]:
     source, schema = problem.design.source, problem.design.schema
-    folds = grouping.folds(settings.folds, source, schema, cast(int, settings.random_state))
+    folds = splitter.folds(settings.folds, source, schema, cast(int, settings.random_state))
     return cross_validate(problem, lambda rows: settings.pose(rows, schema, family), folds)
 
 
 def _descend(
-    settings: Spec, descent: GradientDescent, source: Source, schema: Schema, grouping: Grouping
+    settings: Spec, descent: GradientDescent, source: Source, schema: Schema, splitter: Splitter
 ) -> Solved:
     from tfregress.fitting.descent import fit_by_descent
 
-    design, family, result = fit_by_descent(
-        settings, descent, source, schema, grouping.together(source, schema)
-    )
+    design, family, result = fit_by_descent(settings, descent, source, schema, splitter)
     alpha, coef = settings.penalty(design).alpha, design.basis.in_own_units(result.coef)
     reason = [BIASED] if alpha else []
     return Solved(design, family, alpha, result, Estimates.without_errors(coef, *reason))

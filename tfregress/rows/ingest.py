@@ -153,7 +153,7 @@ class _Encoder:
         """Number the clusters of each way from 0, and count them."""
         if not self.clusters:
             return ()
-        agreed = [clusters.agree(source.runtime.team) for clusters in self.clusters]
+        agreed = [clusters.agree(source) for clusters in self.clusters]
 
         def in_place(block: Block) -> None:
             for numbers, (table, _) in zip(np.asarray(block.group).T, agreed, strict=True):

@@ -6,11 +6,11 @@ from typing import cast
 
 from tfregress.families import Family
 from tfregress.fitting.spec import Spec
-from tfregress.fitting.validation import Grouping
 from tfregress.inference.estimates import BIASED, INEXACT, Estimates
 from tfregress.inference.infer import infer
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
+from tfregress.rows.splitter import Splitter
 from tfregress.rows.weights import Weights
 from tfregress.runs.model import Model
 from tfregress.selection.cross_validation import CrossValidation, cross_validate
@@ -37,12 +37,12 @@ def solve_and_infer(
     schema: Schema,
     family: Family,
     weights: Weights,
-    grouping: Grouping,
+    splitter: Splitter,
     near: Model | None,
 ) -> Solved:
     """Pose the problem, choose its penalty if that is asked for, solve it, and infer the errors."""
     if isinstance(spec.solver, GradientDescent):
-        return _descend(spec, spec.solver, source, schema, grouping)
+        return _descend(spec, spec.solver, source, schema, splitter)
     if _makes_many_plain_passes(spec, family) and not source.accelerator:
         source = source.sparse_if_cheaper().cut_for(outputs=family.outputs)
     posed = replace(spec.pose(source, schema, family), count=weights.count)
@@ -50,7 +50,7 @@ def solve_and_infer(
     validation = None
     if spec.alpha == "cv" and posed.penalty.alpha:
         seed = cast(int, spec.random_state)
-        folds = grouping.folds(spec.folds, posed.design.source, schema, seed)
+        folds = splitter.folds(spec.folds, posed.design.source, schema, seed)
         pose = partial(spec.pose, schema=schema, family=family)
         chosen, validation = cross_validate(posed, pose, folds)
         solution = solve(chosen, start=validation.path[validation.best])
@@ -78,10 +78,10 @@ def _is_warm_start(near: Model, spec: Spec, problem: Problem) -> bool:
 
 
 def _descend(
-    spec: Spec, descent: GradientDescent, source: Source, schema: Schema, grouping: Grouping
+    spec: Spec, descent: GradientDescent, source: Source, schema: Schema, splitter: Splitter
 ) -> Solved:
     from tfregress.fitting.descent import fit_by_descent
 
-    solution = fit_by_descent(spec, descent, source, schema, grouping.together(source, schema))
+    solution = fit_by_descent(spec, descent, source, schema, splitter)
     reason = BIASED if solution.problem.penalty.alpha else INEXACT
     return Solved(solution, Estimates.without_errors(solution.in_own_units(), reason))

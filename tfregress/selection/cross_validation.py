@@ -12,9 +12,9 @@ from tfregress.errors import DataError
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
-from tfregress.rows.folds import Folds
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source, add
+from tfregress.rows.splitter import Folds
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.design import NormalEquations
 from tfregress.solvers.lasso.coordinate import ByColumns
@@ -52,14 +52,16 @@ class CrossValidation:
     def path_table(self, predictor: Predictor, own_units: bool) -> pd.DataFrame:
         """Tabulate the coefficients by alpha, with a column for each term."""
         stacked = np.hstack(list(self.path))
-        stacked = predictor.basis.in_own_units(stacked) if own_units else stacked
+        if own_units:
+            stacked = predictor.basis.in_own_units(stacked)
         rows = stacked[1:].T.reshape(len(self.alphas), -1)
         return pd.DataFrame(rows, pd.Index(self.alphas, name="alpha"), predictor.index(False))
 
 
 def candidate_alphas(problem: Problem) -> np.ndarray:
     """List penalties from one that leaves almost no model down to one that hardly matters."""
-    design, penalised = problem.design, (problem.unit > 0) & problem.free
+    design = problem.design
+    penalised = (problem.unit > 0) & problem.free
     tall = design.rows > design.basis.size
     if problem.penalty.l1_ratio:  # As in glmnet, from the least alpha that leaves all at zero.
         gradient = np.abs(problem.evaluate(problem.start()).gradient)
@@ -109,7 +111,8 @@ def cross_validate(
 def _search(
     problem: Problem, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[Problem, CrossValidation]:
-    design, source = problem.design, problem.design.source
+    design = problem.design
+    source = design.source
     if design.rows < len(folds):
         raise DataError(f"{design.rows} sample(s) are too few for {len(folds)} folds. Give alpha.")
     if problem.has_normal_equations and _shares_basis(problem) and folds.numbers is not None:
@@ -137,8 +140,10 @@ def _losses_and_path(
     problem: Problem, alphas: np.ndarray, pose: Callable[[Source], Problem], folds: Folds
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Return the held-out losses of each fold that has rows, and the path on all rows."""
-    source, unit = problem.design.source, _null_dispersion(problem)
-    journal, columns = source.runtime.journal, ByColumns.if_cheaper(problem, len(alphas))
+    source = problem.design.source
+    journal = source.runtime.journal
+    unit = _null_dispersion(problem)
+    columns = ByColumns.if_cheaper(problem, len(alphas))
 
     def held_out(fold: int, alphas: np.ndarray, **accuracy: float) -> Arrays:
         kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))
@@ -150,7 +155,8 @@ def _losses_and_path(
             moments = columns.moments(np.arange(len(problem.free)), weight)
             training, shares = _rescaled(problem.on(kept), weight.sum(), *moments)
         else:
-            training, shares = pose(kept).with_family(problem.family), None
+            shares = None
+            training = pose(kept).with_family(problem.family)
             training = replace(
                 training, strengths=problem.strengths, least_ridge=problem.least_ridge
             )
@@ -196,7 +202,8 @@ def _losses_from_rows(training: Problem, path: np.ndarray, held: Source, unit: f
 
     Each row's loss is capped, or one wild extrapolation would outweigh all the other rows.
     """
-    family, outputs = training.family, training.outputs
+    family = training.family
+    outputs = training.outputs
     used = np.union1d(0, np.flatnonzero(path.any(axis=1)))
     models = np.hstack([training.start(), path])[used]
     count = models.shape[1] // outputs
@@ -255,10 +262,12 @@ def _rescaled(
 
     Return too the levels' shares of those rows.
     """
-    design, numeric = problem.design, problem.design.basis.follows_standardize
+    design = problem.design
+    numeric = design.basis.follows_standardize
     squares = variances + means**2
     free = problem.free & ((variances if design.intercept else squares) > 1e-10)[:, None]
-    free[0], unit = problem.free[0], problem.unit.copy()
+    free[0] = problem.free[0]
+    unit = problem.unit.copy()
     if problem.standardized:
         unit[numeric, 0] = np.sqrt(np.where(variances > 1e-10, variances, squares))[numeric]
     problem = replace(problem, design=replace(design, weight=weight), unit=unit, free=free)

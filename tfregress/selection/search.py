@@ -13,7 +13,6 @@ import numpy as np
 from tfregress.families import Family
 from tfregress.formula.grammar import Factor, Name
 from tfregress.rows.block import Block, dense
-from tfregress.rows.runtime import Arrays
 from tfregress.rows.sample import sample
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
@@ -56,11 +55,8 @@ def choose_formula(
     rows = replace(rows, numbers=dense(rows.numbers).astype(np.float64))
     free_link = free_link and _allows_log_link(source, rows)
     search = _Search(rows, np.sum(rows.weight / weights.each(rows)), schema, family)
-
-    def formula() -> Arrays:
-        return () if source.runtime.team.rank else (search.formula(free_link),)
-
-    return str(source.runtime.team.share(formula)[0][0])
+    (formula,) = source.once(lambda: (search.formula(free_link),))
+    return str(formula)
 
 
 def _allows_log_link(source: Source, rows: Block) -> bool:

@@ -74,7 +74,7 @@ def ridge_path(problem: Problem, alphas: np.ndarray, path: list[np.ndarray]) -> 
     design, source = problem.design, problem.design.source
     penalised = problem.free[:, 0] & (problem.unit[:, 0] > 0)
     unit = problem.unit[penalised, 0]
-    is_at_hand = source.runtime.team.size == 1 and sum(source.sizes) * len(penalised) <= _MOST_CELLS
+    is_at_hand = not source.is_shared and sum(source.sizes) * len(penalised) <= _MOST_CELLS
 
     if problem.has_normal_equations:
         gram, moment, _ = design.normal_equations

@@ -108,7 +108,7 @@ class _Band:
 
         pieces = design.source.gather(split)
         own = sum((totals for _, totals in pieces), np.zeros((design.basis.size + 2, 2)))
-        totals = np.sum(design.source.runtime.team.share(lambda: (own,)), axis=0)[0].T
+        totals = design.source.tally(own)[0].T
         totals = totals[totals[:, -1] > 0]
         means = totals / totals[:, -1:]
         kept = [block for block, _ in pieces if len(block)]

@@ -1,12 +1,8 @@
-"""Families: how the target depends on the linear predictor, one a file.
-
-Each class in this package that has a `name` is found by that name, so a new one needs no entry.
-"""
+"""Families: how the target depends on the linear predictor, one a file."""
 
 import copy
 import dataclasses
 import importlib
-import pkgutil
 from typing import Any
 
 from tfregress.errors import RunFolderError, SettingError, listing
@@ -14,17 +10,28 @@ from tfregress.families.binomial import Binomial
 from tfregress.families.family import Family
 from tfregress.families.gaussian import Gaussian
 from tfregress.families.links import LINKS
+from tfregress.families.logged import Logged
 from tfregress.families.multinomial import Multinomial
 from tfregress.families.saved import Saved
 from tfregress.rows.schema import Schema
 
-_BY_NAME: dict[Any, Any] = {
-    kind.name: kind
-    for module in pkgutil.iter_modules(__path__)
-    for kind in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
-    if isinstance(kind, type) and issubclass(kind, Family) and isinstance(kind.name, str)
+# The module and the class of each built-in family. `family=` finds it by the class's `name`.
+_BUILT_IN = {
+    "binomial": "Binomial",
+    "gamma": "Gamma",
+    "gaussian": "Gaussian",
+    "huber": "Huber",
+    "multinomial": "Multinomial",
+    "negative_binomial": "NegativeBinomial",
+    "poisson": "Poisson",
+    "quantile": "Quantile",
+    "tweedie": "Tweedie",
 }
-_BY_CLASS = {kind.__name__: kind for kind in _BY_NAME.values()}
+_BY_CLASS = {
+    kind: getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+    for module, kind in _BUILT_IN.items()
+}
+_BY_NAME = {kind.name: kind for kind in _BY_CLASS.values()}
 
 #: The families of a numeric target, by the names that `as_family` reads.
 NAMES = sorted(_BY_NAME.keys() - {Binomial.name, Multinomial.name})
@@ -44,8 +51,10 @@ def as_family(spec: str | Family | None) -> Family:
         return Gaussian()
     if isinstance(spec, Family):
         return copy.copy(spec)
-    name, colon, number = spec.partition(":") if isinstance(spec, str) else ("", "", "")
-    if (name := name.strip().lower().replace("_", "-")) not in NAMES:
+    written = spec if isinstance(spec, str) else ""
+    name, colon, number = written.partition(":")
+    name = name.strip().lower().replace("_", "-")
+    if name not in NAMES:
         raise SettingError(f"family must be {listing(NAMES)} or a Family object, not {spec!r}.")
     kind = _BY_NAME[name]
     if colon and not any(field.init for field in dataclasses.fields(kind)):
@@ -75,11 +84,14 @@ def family_from_json(saved: dict[str, Any]) -> Family:
     Args:
         saved: What `Family.to_json` wrote.
     """
+    if "base" in saved:
+        return Logged(family_from_json(saved["base"]), **saved["parameters"])
     if saved["own"] and saved["link"] in LINKS:
         return Saved(saved)
     if saved["own"] or saved["name"] not in _BY_NAME:
         raise RunFolderError(f"This version of tfregress has no family {saved['name']!r}.")
-    kind, given = _BY_NAME[saved["name"]], dict(saved["parameters"])
+    kind = _BY_NAME[saved["name"]]
+    given = dict(saved["parameters"])
     estimated = given.pop(kind.nuisance, None)
     return kind(**given) if estimated is None else kind(**given).with_nuisance(estimated)
 

@@ -18,7 +18,8 @@ def log_density(
 ) -> np.ndarray:
     """Return the log of the density, or at 0 of the probability."""
     count, shape, scale = _parts(mean, dispersion, power)
-    logs, positive = -count - target / scale, np.flatnonzero(target > 0)
+    logs = -count - target / scale
+    positive = np.flatnonzero(target > 0)
     amount = target[positive]
     argument = np.log(count[positive]) + shape * np.log(amount / scale[positive])
     logs[positive] += _log_series(argument, shape) - np.log(amount)
@@ -44,9 +45,12 @@ def quantile(
     """Invert the distribution function by Newton's method, kept inside a bracket."""
     count, shape, scale = _parts(mean, dispersion, power)
     counts, masses = _poisson_masses(count)
-    wanted, shapes = chance - np.exp(-count), counts * shape
-    centre, variance = count * shape, count * shape * (shape + 1)
-    low, high = np.zeros(len(mean)), centre + np.sqrt(variance * chance / (1 - chance))  # Cantelli
+    wanted = chance - np.exp(-count)
+    shapes = counts * shape
+    centre = count * shape
+    variance = count * shape * (shape + 1)
+    low = np.zeros(len(mean))
+    high = centre + np.sqrt(variance * chance / (1 - chance))  # Cantelli's inequality
     guess = special.gammaincinv(centre**2 / variance, chance) * variance / centre
     value = np.clip(guess, high * 1e-9, high) * (wanted > 0)
     rows = np.flatnonzero((wanted > 0) & (count < 1e7))  # The sum of more is as good as a gamma.
@@ -54,10 +58,13 @@ def quantile(
         if not len(rows):
             break
         row, column = np.nonzero(masses[rows])
-        mass, a, x = masses[rows[row], column], shapes[rows[row], column], value[rows]
+        mass = masses[rows[row], column]
+        a = shapes[rows[row], column]
+        x = value[rows]
         gap = np.bincount(row, mass * special.gammainc(a, x[row]), len(rows)) - wanted[rows]
         heights = mass * np.exp((a - 1) * np.log(x[row]) - x[row] - special.gammaln(a))
-        low[rows], high[rows] = np.where(gap < 0, x, low[rows]), np.where(gap < 0, high[rows], x)
+        low[rows] = np.where(gap < 0, x, low[rows])
+        high[rows] = np.where(gap < 0, high[rows], x)
         step = x - gap / np.maximum(np.bincount(row, heights, len(rows)), 1e-300)
         inside = (low[rows] <= step) & (step <= high[rows]) & (step > 0)
         value[rows] = np.where(inside, step, (low[rows] + high[rows]) / 2)
@@ -104,9 +111,11 @@ def _log_series(argument: np.ndarray, shape: float) -> np.ndarray:
     if len(argument) <= knots:
         return summed(argument) if len(argument) else argument
     # Cubic interpolation through the four nearest of evenly spaced knots.
-    low, width = argument.min(), (np.ptp(argument) + 1e-6) / knots
+    low = argument.min()
+    width = (np.ptp(argument) + 1e-6) / knots
     values = summed(low + width * np.arange(-1, knots + 3))
     place = (argument - low) / width
-    t = place - (knot := place.astype(np.intp))
+    knot = place.astype(np.intp)
+    t = place - knot
     first, second, third = (np.diff(values, order).take(knot) for order in (1, 2, 3))
     return values.take(knot) + (t + 1) * (first + t / 2 * (second + (t - 1) / 3 * third))

@@ -17,61 +17,17 @@ from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 
 
-class Family(abc.ABC):
-    """A loss of each row's target and its linear predictor `eta`.
-
-    A family of your own needs only a `link` and a `loss` in TensorFlow operations. All else has a
-    default that holds for any smooth loss. The built-in families replace those by closed forms.
-
-    A target has shape `[rows]`. So has `eta`, unless the family has several outputs: then it is
-    `[rows, outputs]`, and a constant added to all outputs changes nothing.
+class Response:
+    """The part of a family that outlasts a change of its loss: its link, range and parameters.
 
     Attributes:
         link: The function that takes the mean to `eta`: `"identity"`, `"log"` or `"logit"`.
         targets: The targets that `allows` accepts, in words.
-        quadratic: Whether the loss is `(eta - target)² / 2`, whose curvature is constant.
-        strictly_convex: Whether the curvature is above zero everywhere.
-        fits_mean: Whether the best constant prediction is the mean target.
-        is_likelihood: Whether the loss is a negative log-likelihood, so that its Hessian is a
-            precision. Otherwise only sandwich errors are valid.
-        has_dispersion: Whether a factor on the variance is estimated from the residuals.
-        fits_rates: Whether a row with an exposure is fitted as a rate, weighted by the exposure.
-            For Poisson counts that is the same as an offset, and for amounts it is not.
         nuisance: The name of an attribute that `estimate` finds along with the coefficients.
-        score: The key of `scores` that ranks models, if the RMSE does not.
-        baseline: What the best constant prediction is, in words.
     """
 
     link: ClassVar[str] = "identity"
-    quadratic: ClassVar[bool] = False
-    fits_mean: ClassVar[bool] = False
-    is_likelihood: ClassVar[bool] = False
-    has_dispersion: ClassVar[bool] = False
-    fits_rates: ClassVar[bool] = False
     nuisance: ClassVar[str | None] = None
-    score: ClassVar[str | None] = "mean_loss"
-
-    def __init_subclass__(cls) -> None:
-        if cls.link not in LINKS:
-            raise SettingError(f"link must be 'identity', 'log' or 'logit', not {cls.link!r}.")
-        # What a parent knows of its own loss does not hold for a new one.
-        if "loss" in vars(cls) and super(cls, cls).loss is not Family.loss:  # type: ignore[misc]
-            for name in _ABOUT_THE_LOSS - vars(cls).keys():
-                setattr(cls, name, vars(Family)[name])
-
-    # The model
-
-    @abc.abstractmethod
-    def loss(self, target: Array, eta: Array) -> Array:
-        """Return `[rows]` losses. A built-in family takes NumPy arrays as well as tensors.
-
-        For a likelihood it is half the deviance: the negative log-likelihood, less that of a
-        perfect fit.
-
-        Args:
-            target: Each row's target, with shape `[rows]`.
-            eta: Each row's linear predictor.
-        """
 
     def mean(self, eta: Array) -> Array:
         """Return the prediction in the target's units, of NumPy arrays or of tensors.
@@ -89,10 +45,6 @@ class Family(abc.ABC):
         """Give `[rows, outputs]` linear predictors the shape that the other methods take."""
         return columns if self.outputs > 1 else columns[:, 0]
 
-    def as_fitted(self, block: Block) -> Block:
-        """Return some rows as the loss takes them."""
-        return block.as_rates() if self.fits_rates else block
-
     @property
     def targets(self) -> str:
         return "a finite number"
@@ -105,6 +57,88 @@ class Family(abc.ABC):
     def lowest_mean(self) -> float:
         """A mean that `eta` reaches only at infinity."""
         return LINKS[self.link].lowest_mean
+
+    def start(self, mean: np.ndarray) -> np.ndarray:
+        """Return the `eta`, `[outputs]`, that predicts a mean target or some class shares."""
+        return np.nan_to_num(LINKS[self.link].eta(mean), posinf=0, neginf=0)
+
+    def estimate(self, rows: Source) -> float:
+        """Estimate the `nuisance`, a number above zero, from rows whose offset is their `eta`."""
+        raise NotImplementedError
+
+    def with_nuisance(self, value: float) -> Self:
+        fitted = copy.copy(self)
+        vars(fitted)[str(self.nuisance)] = float(value)
+        return fitted
+
+    @property
+    def estimated(self) -> dict[str, float]:
+        """What the fit estimated beside the coefficients, by the name that a report gives it."""
+        return {self.nuisance: getattr(self, self.nuisance)} if self.nuisance else {}
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The numbers that set this family, whether they were given or estimated."""
+        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        values = {field.name: getattr(self, field.name) for field in fields}
+        return {name: value for name, value in values.items() if isinstance(value, int | float)}
+
+
+class Family(Response, abc.ABC):
+    """A loss of each row's target and its linear predictor `eta`.
+
+    A family of your own needs only a `link` and a `loss` in TensorFlow operations. All else has a
+    default that holds for any smooth loss. The built-in families replace those by closed forms.
+    A subclass of one that has a new `loss` inherits only what `Response` defines.
+
+    A target has shape `[rows]`. So has `eta`, unless the family has several outputs: then it is
+    `[rows, outputs]`, and a constant added to all outputs changes nothing.
+
+    Attributes:
+        quadratic: Whether the loss is `(eta - target)² / 2`, whose curvature is constant.
+        strictly_convex: Whether the curvature is above zero everywhere.
+        fits_mean: Whether the best constant prediction is the mean target.
+        is_likelihood: Whether the loss is a negative log-likelihood, so that its Hessian is a
+            precision. Otherwise only sandwich errors are valid.
+        has_dispersion: Whether a factor on the variance is estimated from the residuals.
+        fits_rates: Whether a row with an exposure is fitted as a rate, weighted by the exposure.
+            For Poisson counts that is the same as an offset, and for amounts it is not.
+        score: The key of `scores` that ranks models, if the RMSE does not.
+        baseline: What the best constant prediction is, in words.
+    """
+
+    quadratic: ClassVar[bool] = False
+    fits_mean: ClassVar[bool] = False
+    is_likelihood: ClassVar[bool] = False
+    has_dispersion: ClassVar[bool] = False
+    fits_rates: ClassVar[bool] = False
+    score: ClassVar[str | None] = "mean_loss"
+
+    def __init_subclass__(cls) -> None:
+        if cls.link not in LINKS:
+            raise SettingError(f"link must be 'identity', 'log' or 'logit', not {cls.link!r}.")
+        parent_loss = super(cls, cls).loss  # type: ignore[misc]
+        if "loss" in vars(cls) and parent_loss is not Family.loss:
+            # The parent's closed forms are those of another loss, so the defaults apply again.
+            for name, default in vars(Family).items():
+                if not name.startswith("_") and name not in vars(cls):
+                    setattr(cls, name, default)
+
+    @abc.abstractmethod
+    def loss(self, target: Array, eta: Array) -> Array:
+        """Return `[rows]` losses. A built-in family takes NumPy arrays as well as tensors.
+
+        For a likelihood it is half the deviance: the negative log-likelihood, less that of a
+        perfect fit.
+
+        Args:
+            target: Each row's target, with shape `[rows]`.
+            eta: Each row's linear predictor.
+        """
+
+    def as_fitted(self, block: Block) -> Block:
+        """Return some rows as the loss takes them."""
+        return block.as_rates() if self.fits_rates else block
 
     # What the solvers need
 
@@ -181,10 +215,6 @@ class Family(abc.ABC):
         is_reachable = np.isfinite(LINKS[self.link].eta(target))
         return np.sqrt(curvature * (is_reachable | (curvature >= floor)))[:, None, None]
 
-    def start(self, mean: np.ndarray) -> np.ndarray:
-        """Return the `eta`, `[outputs]`, that predicts a mean target or some class shares."""
-        return np.nan_to_num(LINKS[self.link].eta(mean), posinf=0, neginf=0)
-
     def best_shift(self, rows: Source) -> float:
         """Return the constant that is best added to the rows' offsets: where the slopes cancel."""
 
@@ -196,15 +226,6 @@ class Family(abc.ABC):
         # A loss that levels off has other roots, near the outliers.
         median = weighted_quantile(rows, np.subtract, 0.5)
         return find_root(slope, median, spread(rows, median) / 8)
-
-    def estimate(self, rows: Source) -> float:
-        """Estimate the `nuisance`, a number above zero, from rows whose offset is their `eta`."""
-        raise NotImplementedError
-
-    def with_nuisance(self, value: float) -> Self:
-        fitted = copy.copy(self)
-        vars(fitted)[str(self.nuisance)] = float(value)
-        return fitted
 
     # What the statistics need
 
@@ -239,11 +260,6 @@ class Family(abc.ABC):
         """Return each row's chance of a target of exactly zero, if the dispersion sets that."""
         return None
 
-    @property
-    def estimated(self) -> dict[str, float]:
-        """What the fit estimated beside the coefficients, by the name that a report gives it."""
-        return {self.nuisance: getattr(self, self.nuisance)} if self.nuisance else {}
-
     def scores(self, target: np.ndarray, eta: np.ndarray) -> dict[str, np.ndarray]:
         """Return each row's part in this family's own scores, which are their weighted means."""
         return {self.score: self.numpy_loss(target, eta)} if self.score else {}
@@ -257,13 +273,6 @@ class Family(abc.ABC):
     @property
     def name(self) -> str:
         return type(self).__name__
-
-    @property
-    def parameters(self) -> dict[str, float]:
-        """The numbers that set this family, whether they were given or estimated."""
-        fields: tuple[Any, ...] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
-        values = {field.name: getattr(self, field.name) for field in fields}
-        return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
     def to_json(self) -> dict[str, Any]:
         """Return what `family_from_json` reads. It holds no code."""
@@ -281,11 +290,3 @@ class Family(abc.ABC):
     @cached_property
     def _tape(self) -> Tape:
         return Tape(self.loss, self.name)
-
-
-_ABOUT_THE_LOSS = {
-    *("quadratic", "strictly_convex", "kink", "fits_mean", "is_likelihood", "has_dispersion"),
-    *("slope", "loss_and_slope", "curvature", "information", "best_shift", "baseline"),
-    *("log_likelihood", "interval", "chance_of_zero", "score", "scores", "name", "canonical"),
-    *("cumulative", "fits_rates"),
-}

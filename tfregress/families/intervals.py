@@ -56,8 +56,10 @@ def count_interval(level: float, mean: np.ndarray, variance: np.ndarray) -> np.n
         high = np.ceil(mean + deviation * np.sqrt(chance / (1 - chance)))
         widest = np.max(high - low, initial=1, where=np.isfinite(high - low))
         for _ in range(min(int(np.log2(widest)) + 1, 52)):
-            short = at_most(middle := np.floor((low + high) / 2)) < chance
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
+            middle = np.floor((low + high) / 2)
+            short = at_most(middle) < chance
+            low = np.where(short, middle, low)
+            high = np.where(short, high, middle)
         under = chance - at_most(low)
         return np.where(under < np.minimum(at_most(high) - chance, slack), low, high)
 

@@ -46,7 +46,8 @@ class Logged(Family):
         """
         if self.base.kink:
             return self
-        if not 0 < (smearing := weighted_mean(rows, lambda log, eta: np.exp(log - eta))) < np.inf:
+        smearing = weighted_mean(rows, lambda log, eta: np.exp(log - eta))
+        if not 0 < smearing < np.inf:
             raise DataError("The fit is too far from the log of the target to convert it back.")
         return replace(self, smearing=smearing)
 

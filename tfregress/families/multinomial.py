@@ -29,7 +29,8 @@ class Multinomial(Distribution):
         return self.classes
 
     def loss(self, target: Array, eta: Array) -> Array:
-        functions, shifted = functions_for(eta), _shifted(eta)
+        functions = functions_for(eta)
+        shifted = _shifted(eta)
         total = functions.sum(functions.exp(shifted))
         return functions.log(total) - functions.pick(shifted, target)
 
@@ -37,7 +38,8 @@ class Multinomial(Distribution):
         return self.loss_and_slope(target, eta)[1]
 
     def loss_and_slope(self, target: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shifted, own = _shifted(eta), target.astype(np.intp) * len(eta) + np.arange(len(eta))
+        shifted = _shifted(eta)
+        own = target.astype(np.intp) * len(eta) + np.arange(len(eta))
         own_logit = shifted.take(own)
         slopes = np.exp(shifted, out=shifted)
         slopes.ravel()[own] = 0
@@ -63,7 +65,8 @@ class Multinomial(Distribution):
 
     def curvature_root(self, target: np.ndarray, eta: np.ndarray, floor: float = 0) -> np.ndarray:
         """`B[k, j] = sqrt(p[k]) * ((k == j) - p[j])`, without the classes below `floor`."""
-        chances, diagonal = _softmax(eta), np.arange(self.classes)
+        chances = _softmax(eta)
+        diagonal = np.arange(self.classes)
         chances[chances < floor] = 0
         chances /= chances.sum(axis=0)
         root = np.repeat(-chances.T[:, None], self.classes, axis=1)
@@ -79,7 +82,8 @@ def _shifted(eta: Array) -> Array:
 
 
 def _softmax(eta: np.ndarray) -> np.ndarray:
-    chances = np.exp(shifted := _shifted(eta), out=shifted)
+    shifted = _shifted(eta)
+    chances = np.exp(shifted, out=shifted)
     chances *= 1 / chances.sum(axis=0)
     return chances
 

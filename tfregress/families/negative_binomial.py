@@ -31,8 +31,10 @@ class NegativeBinomial(LogLinear):
 
     def loss(self, target: Array, eta: Array) -> Array:
         """Written so that nothing cancels for a large count, in it or in a tape's slope of it."""
-        functions, alpha = functions_for(eta), self.overdispersion
-        target, odds = functions.cast(target, eta.dtype), eta + float(np.log(alpha))
+        functions = functions_for(eta)
+        alpha = self.overdispersion
+        target = functions.cast(target, eta.dtype)
+        odds = eta + float(np.log(alpha))
         under = functions.softplus(-odds) - functions.log1p(1 / (alpha * target + 1e-300))
         over = functions.softplus(odds) - functions.log1p(alpha * target)
         return target * under + over / alpha
@@ -42,7 +44,8 @@ class NegativeBinomial(LogLinear):
         return (mean - target) / (1 + self.overdispersion * mean)
 
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        mean, alpha = _mean(eta), self.overdispersion
+        mean = _mean(eta)
+        alpha = self.overdispersion
         return mean * (1 + alpha * target) / (1 + alpha * mean) ** 2
 
     @property
@@ -66,7 +69,8 @@ class NegativeBinomial(LogLinear):
     def cumulative(
         self, target: np.ndarray, eta: np.ndarray, dispersion: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        size, odds = 1 / self.overdispersion, self.overdispersion * _mean(eta)
+        size = 1 / self.overdispersion
+        odds = self.overdispersion * _mean(eta)
         return count_chances(target, lambda n: 1 - special.betainc(n + 1, size, odds / (1 + odds)))
 
     def log_likelihood(self, target: np.ndarray, eta: np.ndarray, dispersion: Array) -> np.ndarray:

@@ -27,7 +27,8 @@ class Poisson(LogLinear):
         return np.exp(eta) - target
 
     def loss_and_slope(self, target: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _loss(target, eta, slope := self.slope(target, eta)), slope
+        slope = self.slope(target, eta)
+        return _loss(target, eta, slope), slope
 
     def curvature(self, target: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta)

@@ -73,7 +73,8 @@ class Quantile(Family):
         deviation = np.sqrt(weighted_mean(rows, lambda y, eta: (y - eta - center) ** 2))
         low, high = (weighted_quantile(rows, np.subtract, share) for share in (0.25, 0.75))
         spread = (high - low) / 1.34  # A normal distribution's interquartile range, in deviations.
-        spread = spread if 1e-9 * deviation < spread < deviation else deviation
+        if not 1e-9 * deviation < spread < deviation:
+            spread = deviation
         return spread * (special.ndtri(self.share + width) - special.ndtri(self.share - width)) or 1
 
     def scores(self, target: np.ndarray, eta: np.ndarray) -> dict[str, np.ndarray]:

@@ -34,7 +34,9 @@ def weighted_quantile(rows: Source, function: RowFunction, share: float) -> floa
     This is radix selection. Each pass counts the rows by 16 more bits of their values, which
     narrows the candidates for both ends of the gap, until they are few enough to sort.
     """
-    ends, wanted, is_few = [0, 0], None, rows.runtime.team.size == 1 and sum(rows.sizes) <= 2**13
+    ends = [0, 0]
+    wanted = None
+    is_few = rows.runtime.team.size == 1 and sum(rows.sizes) <= 2**13
     for shift in map(np.uint64, (48, 32, 16, 0)):
 
         def candidates(block: Block, shift: np.uint64 = shift) -> Arrays:
@@ -57,9 +59,11 @@ def weighted_quantile(rows: Source, function: RowFunction, share: float) -> floa
             weights, counts = rows.fold(histogram)
         filled = np.flatnonzero(weights)
         below = np.append(0, np.cumsum(weights[filled]))
-        wanted = share * below[-1] * np.array([1 - 1e-13, 1 + 1e-13]) if wanted is None else wanted
+        if wanted is None:
+            wanted = share * below[-1] * np.array([1 - 1e-13, 1 + 1e-13])
         places = np.searchsorted(below[1:-1], wanted)
-        chosen, wanted = filled[places], wanted - below[places[0]]
+        chosen = filled[places]
+        wanted = wanted - below[places[0]]
         if is_few:
             return _mean_of(keys[chosen])
         ends[:] = [ends[place >> 16] << 16 | place & 0xFFFF for place in chosen.tolist()]
@@ -95,7 +99,8 @@ def find_root(
             known[point] = float(np.clip(rising(point), -1e100, 1e100))
         return known[point]
 
-    near, direction = start, -np.sign(at(start))
+    near = start
+    direction = -np.sign(at(start))
     if not (step and abs(direction) == 1):
         return start
     for doubling in range(60):

@@ -19,7 +19,8 @@ class Tape:
     """
 
     def __init__(self, loss: Callable[[Array, Array], Array], name: str) -> None:
-        self._loss, self._name = loss, name
+        self._loss = loss
+        self._name = name
         self._graphs: tuple[Any, Any] | None = None
         self._tracing = threading.Lock()
 
@@ -42,7 +43,8 @@ class Tape:
         import tensorflow as tf
 
         with self._tracing:
-            self._graphs = self._graphs or self._trace()
+            if self._graphs is None:
+                self._graphs = self._trace()
         with tf.device("CPU"):
             tensors = [tf.constant(np.asarray(array, np.float64)) for array in arrays]
             return [result.numpy() for result in self._graphs[graph](*tensors)]

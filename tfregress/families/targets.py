@@ -17,7 +17,8 @@ def row_check(family: Family, schema: Schema) -> Callable[[Block], None]:
         )
 
     def check(block: Block) -> None:
-        if not (allowed := family.allows(block.target)).all():
+        allowed = family.allows(block.target)
+        if not allowed.all():
             row = int(allowed.argmin())
             raise RowError(
                 row,

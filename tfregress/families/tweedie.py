@@ -96,6 +96,7 @@ class Tweedie(LogLinear):
         return functions.exp((2 - self.power) * eta), target * functions.exp(falling)
 
     def _loss_of(self, target: Array, expected: Array, observed: Array) -> Array:
-        a, b = 2 - self.power, 1 - self.power
+        a = 2 - self.power
+        b = 1 - self.power
         perfect = target * (target + 1e-300) ** b  # NumPy takes a slow path for a power of 0.
         return expected / a - observed / b + perfect / (a * b)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from tfregress.experiments.kit.data import Data
 
 from tfregress import LinearRegressor, batches, load, train
-from tfregress.lessons.recipe import Result, lesson
+from tfregress.lessons import Result, lesson
 from tfregress.lessons.runner import Runner
 
 ACTIVATIONS = {

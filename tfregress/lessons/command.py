@@ -54,10 +54,18 @@ def run(
     _check_data(data, data_dir, len(chosen))
     if tensorboard and not importlib.util.find_spec("tensorboard"):
         raise SettingError("--tensorboard needs TensorBoard: pip install tensorboard")
-    rates, optimizers = list(map(_rate, _split(learning_rate))), _split(optimizer)
-    changes: dict[str, Any] = {"data_dir": data_dir, "data": data, "download": download}
-    changes |= {"seed": seed, "mode": "eager" if eager else "auto", "device": device.value}
-    changes |= {"epochs": epochs} if epochs else {}
+    rates = [_rate(text) for text in _split(learning_rate)]
+    optimizers = _split(optimizer)
+    changes: dict[str, Any] = {
+        "data_dir": data_dir,
+        "data": data,
+        "download": download,
+        "seed": seed,
+        "mode": "eager" if eager else "auto",
+        "device": device.value,
+    }
+    if epochs:
+        changes["epochs"] = epochs
     device.select()
     from tfregress.lessons.runner import Runner
 
@@ -75,7 +83,8 @@ def _find(name: str | Lesson) -> Lesson:
         return name
     if name in TITLES:
         return importlib.import_module(f"tfregress.experiments.{name}").run
-    if not isinstance(found := getattr(_import_file(name), "run", None), Lesson):
+    found = getattr(_import_file(name), "run", None)
+    if not isinstance(found, Lesson):
         raise SettingError(f"{name} has no function called run that is marked with @lesson.")
     return found
 
@@ -84,7 +93,8 @@ def _import_file(path: str) -> ModuleType:
     """Keep the file among the modules, where AutoGraph looks for a function's source."""
     spec = importlib.util.spec_from_file_location(f"lesson_{Path(path).stem}", path)
     assert spec is not None and spec.loader is not None
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     spec.loader.exec_module(module)
     return module
 

@@ -11,8 +11,7 @@ import tensorflow as tf
 from tfregress import layers
 from tfregress.fitting.spec import Spec
 from tfregress.inference.estimates import Estimates
-from tfregress.lessons.options import Options
-from tfregress.lessons.recipe import Result
+from tfregress.lessons.recipe import Options, Result
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
@@ -73,9 +72,10 @@ def _keeps_affine(operation: tf.Operation, varies: list[bool]) -> bool:
 _CHECKED_ROWS = 200
 
 
-def linear_run(result: Result, options: Options, record: Record) -> Model | None:
-    """Return the run of a model that is linear in its columns or their powers, or else `None`."""
-    data, run = result.data, result.run
+def linear_model(result: Result, options: Options, record: Record) -> Model | None:
+    """Return the `Model` of a network that is linear in its columns or their powers, if it is."""
+    data = result.data
+    run = result.run
     if data.x.ndim != 2:
         return None
     classes = None if result.classes is None else np.array(result.classes)
@@ -84,11 +84,12 @@ def linear_run(result: Result, options: Options, record: Record) -> Model | None
         schema = replace(
             schema, columns=tuple(Column(n, Kind.NUMBER) for n in data.names), named=True
         )
-    chain = _chain(model := result.served or run.model)
+    network = result.served or run.model
+    chain = _chain(network)
     front = list(itertools.takewhile(_prepares_columns, chain))
     term, degree = _term(front, schema)
     basis = Basis((term,), np.asarray(data.x.mean(axis=0, dtype=np.float64)))
-    coef = _coefficients(model, chain[len(front) :], basis, data.x)
+    coef = _coefficients(network, chain[len(front) :], basis, data.x)
     if coef is None or schema.outputs != coef.shape[1]:
         return None
 
@@ -98,8 +99,8 @@ def linear_run(result: Result, options: Options, record: Record) -> Model | None
         options.learning_rate, run.batch_size, options.epochs, options.optimizer, seed=options.seed
     )
     scaled = any(isinstance(layer, layers.Standardize) for layer in run.model.layers)
-    settings = Spec(degree, alpha, l1_ratio, standardize=scaled, solver=descent)
-    record = replace(record, settings=settings.to_json(), alpha=alpha)
+    spec = Spec(degree, alpha, l1_ratio, standardize=scaled, solver=descent)
+    record = replace(record, settings=spec.to_json(), alpha=alpha)
     estimates = Estimates.without_errors(basis.in_own_units(coef))
     return Model(Predictor(schema, basis, coef), estimates, History.of(run.history), record)
 
@@ -112,7 +113,8 @@ def _term(front: list[keras.Layer], schema: Schema) -> tuple[Term, int]:
         if isinstance(layer, layers.Standardize):
             term = replace(term, scaling=layer.scaling)
         elif layer.degree > 1:
-            degree, powers = layer.degree, {"degree": layer.degree, "min_degree": layer.min_degree}
+            degree = layer.degree
+            powers = {"degree": layer.degree, "min_degree": layer.min_degree}
             term = Polynomial.on(schema, schema.names, column_scaling=term.scaling, **powers)
     return term, degree
 
@@ -127,7 +129,8 @@ def _coefficients(
             return None
         origin = tf.zeros([1, basis.size - 1], tf.float64)
         with tf.GradientTape(persistent=True) as tape:
-            tape.watch(output := origin)
+            tape.watch(origin)
+            output = origin
             for layer in rest:
                 output = layer(output)
             outputs = tf.unstack(tf.reshape(output, [-1]))

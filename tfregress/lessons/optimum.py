@@ -42,7 +42,8 @@ def exact_optimum(run: TrainingRun, x: np.ndarray, y: np.ndarray) -> Optimum | N
     on a squared error or, for several outputs, the log loss. The tape checks their answer: the
     gradient of the run's own loss must vanish there.
     """
-    model, variables = run.model, run.model.trainable_variables
+    model = run.model
+    variables = run.model.trainable_variables
     if not (
         isinstance(model, keras.Sequential) and len(model.layers[-1].weights) == len(variables) == 2
     ):
@@ -50,7 +51,8 @@ def exact_optimum(run: TrainingRun, x: np.ndarray, y: np.ndarray) -> Optimum | N
     terms = x
     for layer in model.layers[:-1]:
         terms = np.asarray(layer(terms))
-    (kernel, bias), penalty = variables, getattr(variables[0].regularizer, "alpha", 0.0)
+    (kernel, bias) = variables
+    penalty = getattr(variables[0].regularizer, "alpha", 0.0)
     outputs = int(np.prod(bias.shape))
     if np.prod(kernel.shape) != outputs * terms.shape[1]:
         return None

@@ -1,13 +1,10 @@
 """A lesson is a function from its options to its result."""
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from tfregress.lessons.options import Options
 
 if TYPE_CHECKING:
     import keras
@@ -16,6 +13,45 @@ if TYPE_CHECKING:
     from tfregress.experiments.kit.data import Data
     from tfregress.lessons.optimum import Optimum
     from tfregress.training.training_run import TrainingRun
+
+
+@dataclass(frozen=True)
+class Options:
+    """A lesson's recipe, with whatever the command line changed.
+
+    Attributes:
+        data_dir, data, download: Where the real data comes from.
+        optimizer: The name of a Keras optimizer.
+        seed: For shuffles and random starts.
+        mode, device, verbose: As for `tfregress.train`.
+    """
+
+    data_dir: Path | None = None
+    data: Path | None = None
+    download: bool = False
+    learning_rate: float = 0.01
+    epochs: int = 1
+    optimizer: str = "sgd"
+    seed: int = 0
+    mode: str = "auto"
+    device: str = "auto"
+    verbose: bool = True
+
+    def make_optimizer(self, learning_rate: Any = None) -> "keras.Optimizer":
+        """Return a new optimizer, at the recipe's rate unless another or a schedule is given."""
+        from tfregress.training.optimizers import as_optimizer
+
+        return as_optimizer(self.optimizer, learning_rate=learning_rate or self.learning_rate)
+
+    @property
+    def loop(self) -> dict[str, Any]:
+        """The arguments for `tfregress.train` that every lesson passes alike."""
+        return {
+            "mode": self.mode,
+            "device": self.device,
+            "verbose": self.verbose,
+            "score_start": True,
+        }
 
 
 @dataclass(frozen=True)
@@ -66,22 +102,6 @@ class Lesson:
     def title(self) -> str:
         """The first line of its file's docstring."""
         return title_of(self.function.__globals__.get("__doc__") or self.name)
-
-    def main(self) -> None:
-        """Run it with the options on the command line, as `tfregress run` would."""
-        from tfregress.lessons.command import main
-
-        main(self, sys.argv[1:])
-
-
-def lesson(learning_rate: float, epochs: int) -> Callable[[Callable[[Options], Result]], Lesson]:
-    """Return a decorator that makes a lesson of a function from `Options` to a `Result`.
-
-    Args:
-        learning_rate: The lesson's rate, unless the command line changes it.
-        epochs: Its number of epochs, likewise.
-    """
-    return lambda function: Lesson(function, Options(learning_rate=learning_rate, epochs=epochs))
 
 
 def title_of(docstring: str) -> str:

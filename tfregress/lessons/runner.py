@@ -14,9 +14,8 @@ from matplotlib.figure import Figure
 from tfregress.errors import DivergenceError, SettingError
 from tfregress.export.network_writer import Examples, export_network
 from tfregress.export.writer import export_run
-from tfregress.lessons.linear_export import linear_run
-from tfregress.lessons.options import Options
-from tfregress.lessons.recipe import Lesson, Result
+from tfregress.lessons.linear_export import linear_model
+from tfregress.lessons.recipe import Lesson, Options, Result
 from tfregress.reports import plots
 from tfregress.runs.record import Line, Record
 from tfregress.solvers.solution import StopReason
@@ -52,20 +51,24 @@ class Runner:
         """Train, export and report one lesson, and return its row of the summary."""
         print(f"{lesson.name}: {lesson.title}", flush=True)
         options, result, figures = self._train(lesson)
-        run, origin, exact = result.run, result.data.origin, result.exact
+        run = result.run
+        origin = result.data.origin
+        exact = result.exact
         if options.data and "file" not in origin:
             raise SettingError(f"{lesson.name} generates its own data, so --data does not apply.")
-        lines = [
-            origin.get("note", f"data: {origin['source']}, {len(result.data.y):,} rows"),
-            *([_check_plain(result, options)] if result.plain else []),
-            f"descent: {_describe(read(run.model.trainable_variables), run.scores)}",
-            *([f"exact:   {_describe(exact.weights, {'loss': exact.loss})}"] if exact else []),
-            *result.notes,
-        ]
+        lines = [origin.get("note", f"data: {origin['source']}, {len(result.data.y):,} rows")]
+        if result.plain:
+            lines.append(_check_plain(result, options))
+        lines.append(f"descent: {_describe(read(run.model.trainable_variables), run.scores)}")
+        if exact:
+            lines.append(f"exact:   {_describe(exact.weights, {'loss': exact.loss})}")
+        lines += result.notes
         if self.compare:
-            lines.append(repr(comparison := run.compare_with_keras()))
+            comparison = run.compare_with_keras()
+            lines.append(repr(comparison))
             figures["compare"] = comparison.plot()
-        folder, steps = self._export(lesson, options, result, figures), run.history["step"].iloc[-1]
+        folder = self._export(lesson, options, result, figures)
+        steps = run.history["step"].iloc[-1]
         if run.stop == StopReason.EARLY_STOP:
             last = run.history.iloc[-1]
             best = run.history.loc[run.history["val_loss"].idxmin()] if "val_loss" in last else last
@@ -115,7 +118,8 @@ class Runner:
             raise DivergenceError("Every run diverged, so there is nothing to export.")
         best = min(results, key=lambda label: results[label].run.scores[measure])
         print(f"  the lowest {measure} is that of {best}; runs.png shows them all")
-        exact, name = results[best].exact, "loss" if measure == "loss" else "validation loss"
+        exact = results[best].exact
+        name = "loss" if measure == "loss" else "validation loss"
         optimum = exact.loss if exact and measure == "loss" else None
         curves = plots.plot_runs(runs, f"{lesson.name}: the {name} of each run", optimum, measure)
         return variants[best], results[best], {"runs": curves}
@@ -123,10 +127,18 @@ class Runner:
     def _export(
         self, lesson: Lesson, options: Options, result: Result, more: dict[str, Figure]
     ) -> Path:
-        run, origin, exact = result.run, result.data.origin, result.exact
+        run = result.run
+        origin = result.data.origin
+        exact = result.exact
         figures = {"loss": run.plot(exact.loss if exact else None), **result.figures, **more}
-        for figure in figures.values() if origin["standin"] else ():
-            figure.supxlabel("Stand-in data, not the tutorial's", color="C3", size=14)
+        name = lesson.name
+        if origin["standin"]:
+            name += "-standin"
+            for figure in figures.values():
+                figure.supxlabel("Stand-in data, not the tutorial's", color="C3", size=14)
+        training = run.record
+        if exact:
+            training["metrics"] = run.scores | {"exact_loss": exact.loss}
         record = Record(
             len(result.data.y),
             seed=options.seed,
@@ -136,15 +148,15 @@ class Runner:
             experiment=lesson.name,
             standin=origin["standin"],
             trained_weights=_as_line(read(run.model.trainable_variables)),
-            **run.record,
+            **training,
         )
-        record.metrics = run.scores | ({"exact_loss": exact.loss} if exact else {})
-        parent = self.out / (lesson.name + "-standin" * origin["standin"])
-        if linear := linear_run(result, options, record):
-            return export_run(linear, parent, figures)
-        model, data = result.served or run.model, result.data
+        parent = self.out / name
+        if model := linear_model(result, options, record):
+            return export_run(model, parent, figures)
+        network = result.served or run.model
+        data = result.data
         examples = Examples(batch=tf.constant(data.x[:32]), columns=data.names, target=data.target)
-        return export_network(model, examples, run.history, record.to_json(), parent, figures)
+        return export_network(network, examples, run.history, record.to_json(), parent, figures)
 
 
 def _check_plain(result: Result, options: Options) -> str:

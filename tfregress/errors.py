@@ -4,15 +4,70 @@ import bisect
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, Self
+
+# The most items that a message lists.
+_MOST_LISTED = 12
 
 
-def listing(items: Iterable[Any], spell: Callable[[Any], str] = repr, most: int = 12) -> str:
+class Listed(NamedTuple):
+    """The first few of some items, spelled out, and how many there are in all."""
+
+    first: tuple[str, ...]
+    total: int
+
+    @classmethod
+    def of(cls, items: Iterable[Any], spell: Callable[[Any], str], most: int) -> Self:
+        items = list(items)
+        return cls(tuple(map(spell, items[:most])), len(items))
+
+    def joined(self, most: int, shorten: Callable[[str], str] = str) -> str:
+        more = f" and {self.total - most:,} more" if self.total > most else ""
+        return ", ".join(map(shorten, self.first[:most])) + more
+
+
+def listing(
+    items: Iterable[Any], spell: Callable[[Any], str] = repr, most: int = _MOST_LISTED
+) -> str:
     """Spell out the first few of some items for a message."""
-    items = list(items)
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(spell, items[:most])) + more
+    return Listed.of(items, spell, most).joined(most)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a fit tells its user. Its names are kept apart, for a report to shorten.
+
+    Attributes:
+        wording: The text. If there are `lists`, it has a `{}` for each and no other brace.
+        is_warning: Whether an estimator warns of it too.
+    """
+
+    wording: str
+    lists: tuple[Listed, ...] = ()
+    is_warning: bool = False
+
+    @classmethod
+    def naming(
+        cls,
+        wording: str,
+        *lists: Iterable[Any],
+        spell: Callable[[Any], str] = repr,
+        is_warning: bool = False,
+    ) -> Self:
+        listed = tuple(Listed.of(items, spell, _MOST_LISTED) for items in lists)
+        return cls(wording, listed, is_warning)
+
+    @property
+    def text(self) -> str:
+        return self.shortened(str)
+
+    def shortened(self, shorten: Callable[[str], str], most: int = _MOST_LISTED) -> str:
+        """Return the text with each name shortened, and with only so many in each list."""
+        if not self.lists:
+            return self.wording
+        return self.wording.format(*(names.joined(most, shorten) for names in self.lists))
 
 
 def gist(error: Exception) -> str:
@@ -41,7 +96,9 @@ class RowError(DataError):
 
     def __init__(self, row: int, problem: str, place: str | None = None) -> None:
         super().__init__(row, problem, place)
-        self.row, self.problem, self.place = row, problem, place
+        self.row = row
+        self.problem = problem
+        self.place = place
 
     def __str__(self) -> str:
         return f"{self.place or f'Row {self.row}'}: {self.problem}"

@@ -1,4 +1,1 @@
-"""The scikit-learn face of tfregress.
-
-`settings` and `fitting` do not import scikit-learn, so `tfregress fit` need not wait for it.
-"""
+"""The scikit-learn face of tfregress, on `fitting.fit.fit` and its `Model`."""

@@ -19,7 +19,7 @@ from tfregress.diagnostics.importance import column_deviations
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
 from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
 from tfregress.estimators.inputs import as_pandas, prediction_features
-from tfregress.fitting.fit import fit_run
+from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.fitting.validation import Grouping, refuse_positions
 from tfregress.inference.wald import wald_tests
@@ -30,7 +30,6 @@ from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source
 from tfregress.rows.threads import using_cores
 from tfregress.runs.model import Model
-from tfregress.selection.cross_validation import CrossValidation
 from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
 
@@ -101,8 +100,8 @@ class LinearEstimator(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        run = self._fitted()
-        return column_deviations(run.predictor, self._given, run.swings)
+        model = self._fitted()
+        return column_deviations(model.predictor, self._given, model.swings)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -114,9 +113,9 @@ class LinearEstimator(BaseEstimator):
 
     @property
     def covariance_(self) -> pd.DataFrame:
-        run = self._fitted()
+        model = self._fitted()
         try:
-            return run.estimates.covariance_table(run.predictor)
+            return model.estimates.covariance_table(model.predictor)
         except SettingError as error:
             raise NoCovarianceError(str(error)) from None
 
@@ -136,26 +135,28 @@ class LinearEstimator(BaseEstimator):
             groups: A label for each row. The rows of one label stay together in the folds of
                 `alpha="cv"`, and in the validation rows of gradient descent.
         """
-        settings, runtime = self.settings(), Runtime(current_team())
+        spec = self.settings()
+        runtime = Runtime(current_team())
         classifies = isinstance(self, ClassifierMixin)
-        if classifies and (settings.logs_target or settings.family):
+        if classifies and (spec.logs_target or spec.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
-        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
+        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, spec)
         if is_dataset(X) and runtime.team.size > 1:
-            refuse_positions(settings.folds, groups)
-        settings.check_size(given)
-        cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
-        droppable -= set(settings.parsed.named if settings.parsed else ())
-        check = settings.row_check(given)
+            refuse_positions(spec.folds, groups)
+        spec.check_size(given)
+        cache = Cache(None if is_dataset(X) else math.inf)
+        droppable = droppable_text(X, given)
+        droppable -= set(spec.parsed.named if spec.parsed else ())
+        check = spec.row_check(given)
         with using_cores(self.n_jobs):
             source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
-            schema = settings.decided(schema, given.labels)
-            fit = fit_run(settings, source, schema, Grouping.of(source, X, as_pandas(groups)))
-        self._adopt(fit.run, fit.validation, names)
-        reading = reading_notices(given, schema)
-        self.notices_[:0] = reading
-        for notice in reading + fit.warnings:
-            warnings.warn(notice, TFRegressWarning, stacklevel=2)
+            schema = spec.decided(schema, given.labels)
+            model = fit(spec, source, schema, Grouping.of(source, X, as_pandas(groups)))
+        model = model.with_first_notices(reading_notices(given, schema))
+        self._adopt(model, names)
+        for notice in model.record.notices:
+            if notice.is_warning:
+                warnings.warn(notice.text, TFRegressWarning, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -165,7 +166,7 @@ class LinearEstimator(BaseEstimator):
             X: New rows. A DataFrame's columns are matched by name.
         """
         predictor = self._fitted().predictor
-        rows = predictor.encode(prediction_features(X, predictor.schema, type(self).__name__))
+        rows = predictor.encode(self._features(X))
         # Deciding block by block never holds the logits of all rows and classes.
         width = predictor.basis.made + predictor.schema.outputs
         blocks = Source.of_block(rows).cut_for(width)
@@ -184,8 +185,9 @@ class LinearEstimator(BaseEstimator):
             Of two classes, they add up to the log odds of the positive one.
         """
         predictor = self._fitted().predictor
-        features = prediction_features(X, predictor.schema, type(self).__name__)
-        explanation, rows = Explanation(predictor), predictor.encode(features)
+        features = self._features(X)
+        explanation = Explanation(predictor)
+        rows = predictor.encode(features)
         width = len(explanation.columns)
         blocks = Source.of_block(rows).cut_for(predictor.basis.made + width)
         with using_cores(self.n_jobs):
@@ -217,8 +219,8 @@ class LinearEstimator(BaseEstimator):
         Returns:
             A DataFrame of each Wald test's `statistic`, `df` and `p_value`.
         """
-        run = self._fitted()
-        return wald_tests(run.estimates, run.predictor, "formula" in run.record.settings)
+        model = self._fitted()
+        return wald_tests(model.estimates, model.predictor, "formula" in model.record.settings)
 
     def export(
         self, path: str | os.PathLike[str], figures: Mapping[str, "Figure"] | None = None
@@ -235,8 +237,8 @@ class LinearEstimator(BaseEstimator):
         """
         from tfregress.export.writer import export_run
 
-        run = self._fitted()
-        return export_run(run, Path(path), figures) if self._is_chief else None
+        model = self._fitted()
+        return export_run(model, Path(path), figures) if self._is_chief else None
 
     def to_keras(self) -> "LinearModel":
         """Return the fitted model as Keras layers. They give the linear predictor, less offsets.
@@ -267,10 +269,11 @@ class LinearEstimator(BaseEstimator):
         """Return a figure of the coefficients and the held-out loss against alpha."""
         from tfregress.reports.plots import penalty_path  # Matplotlib is slow to import.
 
-        self._fitted()
-        if not hasattr(self, "path_"):
+        model = self._fitted()
+        if model.validation is None:
             raise SettingError("There is a path to plot only after a fit with alpha='cv'.")
-        return penalty_path(self._scaled_path, self.cv_results_, self.alpha_)
+        path = model.validation.path_table(model.predictor, own_units=False)
+        return penalty_path(path, self.cv_results_, self.alpha_)
 
     def set_params(self, **params: Any) -> Self:
         """Change arguments for the next fit, and return the estimator.
@@ -316,35 +319,37 @@ class LinearEstimator(BaseEstimator):
         coef.flags.writeable = False
         return coef
 
+    def _features(self, X: Any) -> Any:
+        return prediction_features(X, self._fitted().predictor.schema, type(self).__name__)
+
     def _eta(self, X: Any) -> np.ndarray:
         predictor = self._fitted().predictor
         with using_cores(self.n_jobs):
-            return predictor.eta(prediction_features(X, predictor.schema, type(self).__name__))
+            return predictor.eta(self._features(X))
 
-    def _adopt(
-        self, run: Model, validation: CrossValidation | None = None, given: list[str] | None = None
-    ) -> Self:
-        """Take on a run. `given` names the columns of X, if the run has left some out."""
+    def _adopt(self, model: Model, given: list[str] | None = None) -> Self:
+        """Take on a model. `given` names the columns of X, if the model has left some out."""
         for stale in ("feature_names_in_", "cv_results_", "path_", "formula_"):
             if hasattr(self, stale):
                 delattr(self, stale)
-        schema = run.predictor.schema
-        self.run_, self._is_chief = run, current_team().rank == 0
-        self.alpha_, self.notices_ = run.record.alpha, run.record.notices
-        self.converged_ = run.record.stop == "converged"
-        self.terms_ = np.array(run.predictor.term_names[1:], dtype=object)
+        schema = model.predictor.schema
+        self.run_ = model
+        self._is_chief = current_team().rank == 0
+        self.alpha_ = model.record.alpha
+        self.notices_ = [notice.text for notice in model.record.notices]
+        self.converged_ = model.record.stop == "converged"
+        self.terms_ = np.array(model.predictor.term_names[1:], dtype=object)
         self._given = given or list(schema.input_names)
         self.n_features_in_ = len(self._given)
-        if "formula" in run.record.settings:
-            self.formula_ = run.record.settings["formula"]
+        if "formula" in model.record.settings:
+            self.formula_ = model.record.settings["formula"]
         if schema.named:
             self.feature_names_in_ = np.array(self._given, dtype=object)
         if schema.classes is not None:
             self.classes_ = schema.classes
-        if validation is not None:
-            self.cv_results_ = validation.scores()
-            self.path_ = validation.path_table(run.predictor, own_units=True)
-            self._scaled_path = validation.path_table(run.predictor, own_units=False)
+        if model.validation is not None:
+            self.cv_results_ = model.validation.scores()
+            self.path_ = model.validation.path_table(model.predictor, own_units=True)
         return self
 
 

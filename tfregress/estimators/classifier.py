@@ -55,12 +55,20 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
-        self.degree, self.alpha, self.l1_ratio = degree, alpha, l1_ratio
-        self.fit_intercept, self.standardize = fit_intercept, standardize
-        self.solver, self.class_weight = solver, class_weight
-        self.folds, self.random_state = folds, random_state
-        self.positive, self.threshold = positive, threshold
-        self.cov_type, self.cluster, self.offset = cov_type, cluster, offset
+        self.degree = degree
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.solver = solver
+        self.class_weight = class_weight
+        self.folds = folds
+        self.random_state = random_state
+        self.positive = positive
+        self.threshold = threshold
+        self.cov_type = cov_type
+        self.cluster = cluster
+        self.offset = offset
         self.weight_kind = weight_kind
         self.formula = formula
         self.n_jobs = n_jobs

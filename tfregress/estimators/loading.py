@@ -6,8 +6,8 @@ from pathlib import Path
 from tfregress.estimators.classifier import LinearClassifier
 from tfregress.estimators.regressor import LinearRegressor
 from tfregress.families import family_from_json
+from tfregress.runs.codec import read_run
 from tfregress.runs.manifest import holds_network
-from tfregress.runs.model import read_run
 from tfregress.runs.network import Network
 from tfregress.runs.versions import locate
 from tfregress.training.gradient_descent import GradientDescent
@@ -25,15 +25,16 @@ def load(path: str | os.PathLike[str]) -> LinearRegressor | LinearClassifier | N
     Raises:
         RunFolderError: If the folder is missing, damaged, or of a newer format.
     """
-    if holds_network(folder := locate(Path(path))):
+    folder = locate(Path(path))
+    if holds_network(folder):
         return Network(folder)
-    run = read_run(folder)
-    settings = dict(run.record.settings)
+    model = read_run(folder)
+    settings = dict(model.record.settings)
     if isinstance(settings["solver"], dict):
         settings["solver"] = GradientDescent.from_json(settings["solver"])
     if isinstance(settings.get("family"), dict):
         settings["family"] = family_from_json(settings["family"])
-    if isinstance(pairs := settings.get("class_weight"), list):
-        settings["class_weight"] = dict(pairs)
-    kind = LinearRegressor if run.predictor.schema.classes is None else LinearClassifier
-    return kind(**settings)._adopt(run)
+    if isinstance(settings.get("class_weight"), list):
+        settings["class_weight"] = dict(settings["class_weight"])
+    kind = LinearRegressor if model.predictor.schema.classes is None else LinearClassifier
+    return kind(**settings)._adopt(model)

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from tfregress.diagnostics.scores import baseline_scores, score
 from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
-from tfregress.estimators.inputs import as_pandas, checked_chunk, prediction_features
+from tfregress.estimators.inputs import as_pandas, checked_chunk
 from tfregress.families import Family, as_family
 from tfregress.families.targets import row_check
 from tfregress.fitting.spec import Cluster, Seed, Splitter
@@ -99,11 +99,11 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             X: New rows, with the columns that `fit` had.
             level: The probability that an observation lies within its bounds.
         """
-        run = self._fitted()
-        features = prediction_features(X, run.predictor.schema, type(self).__name__)
+        model = self._fitted()
+        features = self._features(X)
         with using_cores(self.n_jobs):
-            rows = run.predictor.encode(features)
-            return prediction_interval(run.estimates, run.predictor, rows, level)
+            rows = model.predictor.encode(features)
+            return prediction_interval(model.estimates, model.predictor, rows, level)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the family's loss that the model explains, which is called D².
@@ -116,16 +116,18 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             sample_weight: Their weights.
         """
         predictor = self._fitted().predictor
-        if (name := predictor.family.score) is None:
+        name = predictor.family.score
+        if name is None:
             return float(super().score(X, y, sample_weight))
-        features = prediction_features(X, predictor.schema, type(self).__name__)
+        features = self._features(X)
         chunk = checked_chunk(features, as_pandas(y), sample_weight, allow_empty=False)
         with chunk.blamed():
             rows = replace(predictor.encode(features), target=numeric_target(chunk.target))
             row_check(predictor.family, predictor.schema)(rows)
         source = Source.of_block(rows if chunk.weight is None else rows.reweighted(chunk.weight))
         with using_cores(self.n_jobs):
-            ours, null = score(predictor, source), baseline_scores(predictor, source, source)
+            ours = score(predictor, source)
+            null = baseline_scores(predictor, source, source)
         possible = null.values[name] - predictor.family.perfect_loss(source)
         return (null.values[name] - ours.values[name]) / (abs(possible) or 1)
 

@@ -18,7 +18,8 @@ from tfregress.model import LinearModel
 from tfregress.process.forks import refuse_after_fork
 from tfregress.reports.html.page import Page, network_document
 from tfregress.reports.report import PAGE
-from tfregress.runs.model import Model, save_run
+from tfregress.runs.codec import save_run
+from tfregress.runs.model import Model
 from tfregress.runs.network import Network
 from tfregress.runs.versions import publish
 from tfregress.terms.smooth import Smooth
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def export_run(
-    run: Model,
+    model: Model,
     parent: Path,
     figures: Mapping[str, "Figure"] | None = None,
     page: Page | None = None,
@@ -37,12 +38,12 @@ def export_run(
     """Write a linear model's next version under `parent`, and return its folder."""
 
     def write(folder: Path) -> None:
-        model = keras_model(run)
-        write_saved_model(model, run.predictor.schema, run.predictor.family, folder)
-        model.save(folder / "model.keras")
-        save_run(run, folder, **library_versions())
+        layers = keras_model(model)
+        write_saved_model(layers, model.predictor.schema, model.predictor.family, folder)
+        layers.save(folder / "model.keras")
+        save_run(model, folder, **library_versions())
 
-    return export_version(parent, write, figures, page or Page(run))
+    return export_version(parent, write, figures, page or Page(model))
 
 
 def export_version(
@@ -61,7 +62,8 @@ def export_version(
         write(folder)
         images = {}
         for name, figure in (figures or {}).items():
-            figure.savefig(file := folder / f"{name}.png")
+            file = folder / f"{name}.png"
+            figure.savefig(file)
             images[name] = file.read_bytes()
         report = page.document(images) if page else network_document(Network(folder), images)
         (folder / PAGE).write_text(report, encoding="utf-8", newline="\n")
@@ -79,9 +81,11 @@ def library_versions() -> dict[str, dict[str, str]]:
     return {"versions": libraries | {"tensorflow": tf.__version__}}
 
 
-def keras_model(run: Model) -> LinearModel:
+def keras_model(model: Model) -> LinearModel:
     """Return the layers, whose `losses` add up to the penalty that the fit had."""
-    settings, basis, alpha = run.record.settings, run.predictor.basis, run.record.alpha
+    settings = model.record.settings
+    basis = model.predictor.basis
+    alpha = model.record.alpha
     if settings["solver"] == "auto":
         units = basis.penalty_unit(settings["standardize"])[:, 0]
     else:  # Gradient descent penalises the kernels as they are.
@@ -96,4 +100,4 @@ def keras_model(run: Model) -> LinearModel:
         return ElasticNet(alpha, settings["l1_ratio"], scales) if alpha else None
 
     penalties = [penalty(term, units[span]) for span, term in basis.placed()]
-    return LinearModel.from_basis(basis, run.predictor.coef, settings["fit_intercept"], penalties)
+    return LinearModel.from_basis(basis, model.predictor.coef, settings["fit_intercept"], penalties)

@@ -31,7 +31,7 @@ from tfregress.training.sources import SourceBatches
 
 
 def fit_by_descent(
-    settings: Spec,
+    spec: Spec,
     descent: GradientDescent,
     source: Source,
     schema: Schema,
@@ -49,23 +49,25 @@ def fit_by_descent(
                 f"The rows are too few to hold out {descent.validation_fraction:.0%} of them. "
                 "Raise validation_fraction, or set it to 0."
             )
-    job = Descent(settings, source, schema)
+    job = Descent(spec, source, schema)
     return job.design, job.family, job.run(descent, held)
 
 
 class Descent:
     """An estimator's rows, and the Keras model that gradient descent trains on them.
 
-    Only the columns are scaled, and only if the settings ask for it. Other parameters, such as a
+    Only the columns are scaled, and only if the spec asks for it. Other parameters, such as a
     family's scale or the penalties of smooth terms, come from the exact fit.
     """
 
-    def __init__(self, settings: Spec, source: Source, schema: Schema) -> None:
-        design, self._device = settings.design(source, schema), settings.device
-        basis = design.basis.as_penalised(settings.standardize)
-        self.penalty = settings.penalty(design)
-        family, self._classifies = family_for(schema, settings.family), schema.classes is not None
-        problem = Problem.of(design, family, self.penalty, settings.standardize)
+    def __init__(self, spec: Spec, source: Source, schema: Schema) -> None:
+        design = spec.design(source, schema)
+        self._device = spec.device
+        basis = design.basis.as_penalised(spec.standardize)
+        self.penalty = spec.penalty(design)
+        family = family_for(schema, spec.family)
+        self._classifies = schema.classes is not None
+        problem = Problem.of(design, family, self.penalty, spec.standardize)
         if basis.has_smooths:
             count = problem.count
             problem = solve_smoothed(problem, count)[0]
@@ -73,7 +75,8 @@ class Descent:
             self.penalty = replace(self.penalty, ridges=ridges)
         else:
             problem = with_fitted_family(problem)
-        self.design, self.family = replace(design, basis=basis), problem.family
+        self.design = replace(design, basis=basis)
+        self.family = problem.family
         # From zero, a bounded gradient (Huber) is slow and an exponential one (Poisson) overflows.
         from_zero = self._classifies or family.quadratic
         start = np.zeros(problem.free.shape) if from_zero else problem.start()
@@ -86,7 +89,8 @@ class Descent:
         return SourceBatches(self.design.source, widths, descent.batch_size, seed, has_offset)
 
     def run(self, descent: GradientDescent, held: Source | None) -> Solution:
-        data, design = self.batches(descent).data(), self.design
+        data = self.batches(descent).data()
+        design = self.design
         shape = design.rows, bool(design.schema.offset_columns)
         job = self.model, self.family, self.penalty, descent, shape
         with linear_trainer(*job, self._device) as trainer:
@@ -112,7 +116,8 @@ class Descent:
 
     def score(self, model: LinearModel) -> dict[str, float]:
         """Return the objective, and any accuracy, on all the training rows."""
-        scores, penalty = self._score(model, self.design.source), self.penalty
+        scores = self._score(model, self.design.source)
+        penalty = self.penalty
         for position, layer in enumerate(model.layout.effects):
             ridge = penalty.ridges.get(position, penalty.l2)
             lasso = 0 if position in penalty.ridges else penalty.l1
@@ -149,7 +154,8 @@ def _preconditioned(basis: Basis, smoothed: Problem) -> tuple[Basis, dict[int, n
     Otherwise the huge penalty of a term that REML has removed would make every learning rate
     diverge. The ridges on the new scale are returned too, by the position of their term.
     """
-    terms, ridges = list(basis.terms), {}
+    terms = list(basis.terms)
+    ridges = {}
     for position, (span, term) in enumerate(basis.placed()):
         if isinstance(term, Smooth):
             ridge = smoothed.l2[span, 0]

@@ -1,20 +1,23 @@
 """Setting aside the levels that have no events, whose effects under a log link are not finite."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from tfregress.errors import listing
+from tfregress.errors import Notice
+from tfregress.families import Family
+from tfregress.fitting.spec import Spec
+from tfregress.inference.estimates import Estimates
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
+from tfregress.solvers.design import Design
 from tfregress.tables.columns import shown_level
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
-from tfregress.terms.term import Term
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,11 @@ class Eventless:
     masks: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, source: Source, schema: Schema, terms: list[Term]) -> Self:
+    def of(cls, spec: Spec, source: Source, schema: Schema, family: Family) -> Self:
+        """Only an exact fit without a penalty has to set levels aside."""
+        is_free = spec.alpha == 0 and spec.solver == "auto"
+        has_zeros = family.link == "log" and family.allows(np.zeros(1))[0]
+        terms = spec.terms(schema) if is_free and has_zeros and schema.levels else []
         names = [name for term in terms if isinstance(term, Category) for name in term.columns]
         if not names:
             return cls(source, schema, {})
@@ -60,12 +67,22 @@ class Eventless:
 
         An event is an observation above zero. For rare counts, this is Firth's (1993) estimate.
         """
+        if not self.masks:
+            return coef
         coef = coef.copy()
         for levels in basis.levels:
-            if (mask := self.masks.get(levels.column)) is not None:
+            if levels.column in self.masks:
+                mask = self.masks[levels.column]
                 events = self._expected_events(basis, coef, levels.column, weights)
                 coef[levels.span][mask] -= np.log(np.maximum(2 * events[mask], 1))[:, None]
         return coef
+
+    def in_estimates(self, estimates: Estimates, design: Design, coef: np.ndarray) -> Estimates:
+        """Report the effects that `with_effects` gave to these levels."""
+        if not self.masks:
+            return estimates
+        aside = design.basis.is_level & (design.mean_square == 0)
+        return replace(estimates, coef=np.where(aside[:, None], coef, estimates.coef))
 
     def _expected_events(
         self, basis: Basis, coef: np.ndarray, name: str, weights: Weights
@@ -74,7 +91,8 @@ class Eventless:
 
         def step(block: Block) -> Arrays:
             block = block.weighted_rows()
-            means, copies = np.exp(basis.eta(block, coef)[:, 0]), block.weight / weights.each(block)
+            means = np.exp(basis.eta(block, coef)[:, 0])
+            copies = block.weight / weights.each(block)
             predicted = _by_level(block, self.schema, name, block.weight * means)
             return predicted, block.weight @ block.target, copies @ (block.target != 0)
 
@@ -82,14 +100,15 @@ class Eventless:
         return predicted * events / total
 
     @property
-    def notices(self) -> list[str]:
+    def notices(self) -> list[Notice]:
         notices = []
         for name, mask in self.masks.items():
             levels = [shown_level(self.schema.levels[name][at]) for at in np.flatnonzero(mask)]
-            notices.append(
-                f"Set aside {len(levels):,} level(s) of {name!r} whose targets are all zero, since "
-                f"their effects have no finite estimate: {listing(levels)}."
+            wording = (
+                f"Set aside {len(levels):,} level(s) of "
+                "{} whose targets are all zero, since their effects have no finite estimate: {}."
             )
+            notices.append(Notice.naming(wording, [name], levels))
         return notices
 
 

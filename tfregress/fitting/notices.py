@@ -1,55 +1,73 @@
 """What a fit has to tell its user."""
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 
-from tfregress.errors import listing
-from tfregress.prediction.predictor import filled_notice
+from tfregress.errors import Notice
+from tfregress.fitting.eventless import Eventless
+from tfregress.fitting.solving import Solved
+from tfregress.prediction.predictor import Predictor, filled_notice
+from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
-from tfregress.runs.model import Model
-from tfregress.solvers.design import Design
-from tfregress.solvers.solution import StopReason
 
 
-def fit_warnings(run: Model, design: Design) -> list[str]:
-    """List imputed values, constant and dependent columns, and a solver's failure."""
-    predictor, dependent, notices = run.predictor, run.estimates.dependent, []
+def fit_notices(
+    predictor: Predictor, solved: Solved, source: Source, weights: Weights, eventless: Eventless
+) -> tuple[Notice, ...]:
+    """List the warnings, and then the other notes."""
+    fallbacks, places = source.accelerator.report()
+    return (
+        *_solver_warnings(predictor, solved),
+        *(Notice(text, is_warning=True) for text in (*solved.estimates.warnings, *fallbacks)),
+        *eventless.notices,
+        *_weight_notices(weights),
+        *(Notice(text) for text in (*solved.estimates.notices, *places)),
+    )
 
-    def terms(mask: np.ndarray) -> str:
-        return listing(np.array(predictor.term_names)[mask].tolist())
 
+def _solver_warnings(predictor: Predictor, solved: Solved) -> Iterator[Notice]:
+    """Warn of imputed values, constant and dependent columns, and a solver's failure."""
+
+    def about_terms(wording: str, mask: np.ndarray) -> Notice:
+        names = itertools.compress(predictor.term_names, mask)
+        return Notice.naming(wording, names, is_warning=True)
+
+    design = solved.design
     if design.missing.any():
         counts = zip(predictor.schema.number_names, design.missing.tolist(), strict=True)
-        notices.append(filled_notice(dict(counts)))
+        yield filled_notice(dict(counts))
     constant = design.constant
     if constant.any() and (predictor.coef[constant] == 0).all():
-        notices.append(f"These columns are constant, and get coefficient 0: {terms(constant)}.")
+        yield about_terms("These columns are constant, and get coefficient 0: {}.", constant)
+    dependent = solved.estimates.dependent
     if dependent is not None and dependent.any():
-        notices.append(
+        yield about_terms(
             "These terms are linearly dependent on others, so they are not identified and get no "
-            f"estimate: {terms(dependent)}."
+            "estimate: {}.",
+            dependent,
         )
     unpenalised = np.count_nonzero(~design.basis.is_smooth) - 1 + design.intercept
-    if not run.record.alpha and unpenalised > design.rows:
-        notices.append(
+    if not solved.alpha and unpenalised > design.rows:
+        yield Notice(
             "There are more terms than rows, so this is one of many exact fits. "
-            "A penalty, such as alpha='cv', will predict better."
+            "A penalty, such as alpha='cv', will predict better.",
+            is_warning=True,
         )
-    if (stop := StopReason(run.record.stop)).failed:
-        notices.append(f"The solver {stop.value}.")
-    return notices
+    if solved.result.stop.failed:
+        yield Notice(f"The solver {solved.result.stop.value}.", is_warning=True)
 
 
-def weight_notices(weights: Weights) -> list[str]:
+def _weight_notices(weights: Weights) -> Iterator[Notice]:
     """Say how the weights that the user gave were read. That is no cause for a warning."""
-    notices = []
     if weights.uneven:
-        notices.append(
+        yield Notice(
             "The weights were read as relative weights, so each row is one observation. If each "
             "is a count of rows, set weight_kind='counts' (--weight-kind counts)."
         )
     if weights.class_factors is not None:
-        notices.append(
+        yield Notice(
             "Balancing or weighting the classes shifts the probabilities towards the classes that "
             "gain weight, so they no longer match how often each class occurs."
         )
-    return notices

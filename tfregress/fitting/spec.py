@@ -74,11 +74,29 @@ class Spec:
 
     def __post_init__(self) -> None:
         unwrap_numpy_scalars(self)
-        alpha, ratio, descends = self.alpha, self.l1_ratio, isinstance(self.solver, GradientDescent)
+        self._check_each()
+        if isinstance(self.cluster, list | tuple):
+            plain = [one if isinstance(one, str) else int(one) for one in self.cluster]
+            object.__setattr__(self, "cluster", plain or None)
+        self._check_together()
+        if self.parsed and self.parsed.family:
+            asked = self.parsed.family
+            if self.family is not None and as_family(self.family).name != asked:
+                raise SettingError(f"The formula asks for the {asked} family, so give no other.")
+            object.__setattr__(self, "family", asked)
+        if self.parsed and not self.parsed.intercept:
+            object.__setattr__(self, "fit_intercept", False)
+
+    def _check_each(self) -> None:
+        alpha = self.alpha
+        ratio = self.l1_ratio
+        is_solver = isinstance(self.solver, GradientDescent) or self.solver == "auto"
         is_strength = (
             0 <= alpha < np.inf if isinstance(alpha, int | float) else alpha in ("cv", None)
         )
-        seed, folds, cut = self.random_state, self.folds, self.threshold
+        seed = self.random_state
+        folds = self.folds
+        cut = self.threshold
         splits = not isinstance(folds, str) and (
             hasattr(folds, "split") or isinstance(folds, Iterable)
         )
@@ -93,7 +111,7 @@ class Spec:
             ("degree", "a whole number", isinstance(self.degree, int)),
             ("alpha", "'cv' or a number of at least 0", is_strength),
             ("l1_ratio", "from 0 to 1", isinstance(ratio, int | float) and 0 <= ratio <= 1),
-            ("solver", "'auto' or a GradientDescent", descends or self.solver == "auto"),
+            ("solver", "'auto' or a GradientDescent", is_solver),
             ("folds", "from 2 to 100, or a splitter", are_folds),
             ("threshold", "between 0 and 1", isinstance(cut, int | float) and 0 < cut < 1),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
@@ -107,14 +125,14 @@ class Spec:
         ]:
             if not holds:
                 raise SettingError(f"{name} must be {rule}, not {getattr(self, name)!r}.")
-        if isinstance(self.cluster, list | tuple):
-            plain = [one if isinstance(one, str) else int(one) for one in ways]
-            object.__setattr__(self, "cluster", plain or None)
-        if ratio and alpha == 0:
+
+    def _check_together(self) -> None:
+        descends = isinstance(self.solver, GradientDescent)
+        if self.l1_ratio and self.alpha == 0:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
-        if descends and alpha == "cv":
+        if descends and self.alpha == "cv":
             raise SettingError("alpha='cv' needs the exact solvers: use solver='auto'.")
-        if self.cov_type is not None and (descends or alpha not in (0, None)):
+        if self.cov_type is not None and (descends or self.alpha not in (0, None)):
             raise SettingError(
                 "cov_type needs an exact fit with no penalty, as others have no errors."
             )
@@ -128,12 +146,6 @@ class Spec:
             raise SettingError("A formula does not go with a degree. Write poly(a, 2) in it.")
         if self.formula == AUTO and not self.fit_intercept:
             raise SettingError("formula='auto' needs an intercept, since its terms are centred.")
-        if self.parsed and (asked := self.parsed.family):
-            if self.family is not None and as_family(self.family).name != asked:
-                raise SettingError(f"The formula asks for the {asked} family, so give no other.")
-            object.__setattr__(self, "family", asked)
-        if self.parsed and not self.parsed.intercept:
-            object.__setattr__(self, "fit_intercept", False)
 
     @cached_property
     def parsed(self) -> Formula | None:
@@ -145,7 +157,8 @@ class Spec:
 
     def row_check(self, schema: Schema) -> Callable[[Block], None]:
         """Return what raises a `RowError` for a row that the model cannot take."""
-        return (self.parsed.row_check if self.parsed else row_check)(as_family(self.family), schema)
+        checker = self.parsed.row_check if self.parsed else row_check
+        return checker(as_family(self.family), schema)
 
     @property
     def roles(self) -> dict[str, str]:
@@ -163,17 +176,15 @@ class Spec:
     def for_errors(self) -> Self:
         """Drop a classifier's default penalty if standard errors are asked for."""
         asked = self.cov_type is not None or self.cluster is not None
-        return (
-            replace(self, alpha=0.0)
-            if asked and self.alpha is None and self.solver == "auto"
-            else self
-        )
+        if asked and self.alpha is None and self.solver == "auto":
+            return replace(self, alpha=0.0)
+        return self
 
     def seeded(self, team: Team) -> Self:
         """Turn a source of random numbers into one seed, which all workers share."""
-        if not isinstance(source := self.random_state, _RandomSource):
+        if not isinstance(self.random_state, _RandomSource):
             return self
-        drawn = (source or np.random).bytes(4)
+        drawn = (self.random_state or np.random).bytes(4)
         return replace(self, random_state=int(team.all_gather(int.from_bytes(drawn))[0]))
 
     def decided(self, schema: Schema, order: Sequence[Any] = ()) -> Schema:
@@ -224,7 +235,8 @@ class Spec:
 
     def terms(self, schema: Schema) -> list[Term]:
         # Without a penalty the exact optimum is the same on any scale, so take the accurate one.
-        scale = (is_free := self.alpha == 0 and self.solver == "auto") or self.standardize
+        is_free = self.alpha == 0 and self.solver == "auto"
+        scale = is_free or self.standardize
         if not self.parsed:
             return standard_terms(schema, self.degree, scale)
         terms = self.parsed.terms(
@@ -258,8 +270,8 @@ class Spec:
         saved.pop("device", None)  # It belongs to the machine, and not to the model.
         if isinstance(self.solver, GradientDescent):
             saved["solver"] = self.solver.to_json()
-        if not isinstance(folds := self.folds, int):
-            saved["folds"] = repr(folds) if hasattr(folds, "split") else "given splits"
+        if not isinstance(self.folds, int):
+            saved["folds"] = repr(self.folds) if hasattr(self.folds, "split") else "given splits"
         if isinstance(self.family, Family):
             saved["family"] = self.family.to_json()
         if self.positive is not None:
@@ -272,7 +284,8 @@ class Spec:
 def _label(asked: Any, labels: list[Any]) -> Any:
     """Find a class exactly, or else by its spelling, as the command line gives it."""
     for same in (lambda label: label, lambda label: loose(level_name(label))):
-        if len(found := [label for label in labels if same(label) == same(asked)]) == 1:
+        found = [label for label in labels if same(label) == same(asked)]
+        if len(found) == 1:
             return found[0]
     raise SettingError(f"positive must be one of {listing(labels)}, not {asked!r}.")
 

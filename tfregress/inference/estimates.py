@@ -1,9 +1,7 @@
 """Coefficients in the data's own units, with all that is known of their errors."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -85,49 +83,6 @@ class Estimates:
     def without_errors(cls, coef: np.ndarray, reason: str = INEXACT) -> Self:
         return cls(coef, note=f"There are no standard errors or p-values, because {reason}.")
 
-    def to_arrays(self) -> dict[str, Any]:
-        names = "coef", "std_err", "freedom", "note", "dependent"
-        arrays = {name: vars(self)[name] for name in names if vars(self)[name] is not None}
-        arrays["statistics"] = json.dumps(self.statistics)
-        if self.covariance:
-            arrays |= self.covariance.to_arrays("covariance")
-        if self.edf:
-            arrays["edf"] = json.dumps(self.edf)
-        if self.reference_df:
-            arrays["reference_df"] = json.dumps(self.reference_df)
-        if self.posterior and self.posterior is not self.covariance:
-            arrays |= self.posterior.to_arrays("posterior")
-        if noise := self.noise:
-            arrays["noise"] = [noise.dispersion, noise.freedom]
-        if noise and noise.rates:
-            arrays["rates"] = True
-        if noise and noise.prior is not None:
-            arrays["prior"] = noise.prior
-        if noise and noise.covariance is not self.covariance:
-            arrays |= noise.covariance.to_arrays("noise")
-        return arrays
-
-    @classmethod
-    def from_arrays(cls, saved: Mapping[str, Any]) -> Self:
-        covariance, noise = Covariance.from_arrays(saved, "covariance"), None
-        if "noise" in saved and (implied := Covariance.from_arrays(saved, "noise") or covariance):
-            dispersion, freedom = saved["noise"].tolist()
-            noise = Noise(dispersion, freedom, implied, saved.get("prior"), "rates" in saved)
-        edf = json.loads(str(saved.get("edf", "{}")))
-        return cls(
-            saved["coef"],
-            saved.get("std_err"),
-            float(saved["freedom"]),
-            str(saved["note"]),
-            saved.get("dependent"),
-            covariance,
-            noise,
-            edf,
-            Covariance.from_arrays(saved, "posterior") or (covariance if edf else None),
-            json.loads(str(saved.get("statistics", "{}"))),
-            reference_df=json.loads(str(saved.get("reference_df", "{}"))),
-        )
-
     def checked_covariance(self) -> Covariance:
         if self.covariance is None:
             raise SettingError(self.note or "A run folder of format 1 holds no covariance.")
@@ -154,7 +109,8 @@ class Estimates:
         coef = self.coef.copy()
         if self.dependent is not None:
             coef[self.dependent] = np.nan
-        columns = {"coef": (coef := flat(coef[first:]))}
+        coef = flat(coef[first:])
+        columns = {"coef": coef}
         if self.std_err is not None:
             std_err = flat(self.std_err[first:])
             with np.errstate(divide="ignore", invalid="ignore"):

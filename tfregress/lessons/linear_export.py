@@ -15,8 +15,7 @@ from tfregress.lessons.recipe import Options, Result
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
-from tfregress.runs.model import Model
-from tfregress.runs.record import Record
+from tfregress.runs.model import Model, Record
 from tfregress.solvers.solution import History
 from tfregress.tables.columns import Column, Kind
 from tfregress.terms.basis import Basis

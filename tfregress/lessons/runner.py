@@ -17,7 +17,8 @@ from tfregress.export.writer import export_run
 from tfregress.lessons.linear_export import linear_model
 from tfregress.lessons.recipe import Lesson, Options, Result
 from tfregress.reports import plots
-from tfregress.runs.record import Line, Record
+from tfregress.runs.codec import encode_record
+from tfregress.runs.model import Line, Record
 from tfregress.solvers.solution import StopReason
 from tfregress.training.snapshots import read
 
@@ -143,7 +144,6 @@ class Runner:
             len(result.data.y),
             seed=options.seed,
             alpha=0.0,
-            notices=[],
             data=origin,
             experiment=lesson.name,
             standin=origin["standin"],
@@ -156,7 +156,9 @@ class Runner:
         network = result.served or run.model
         data = result.data
         examples = Examples(batch=tf.constant(data.x[:32]), columns=data.names, target=data.target)
-        return export_network(network, examples, run.history, record.to_json(), parent, figures)
+        return export_network(
+            network, examples, run.history, encode_record(record), parent, figures
+        )
 
 
 def _check_plain(result: Result, options: Options) -> str:

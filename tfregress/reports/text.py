@@ -1,20 +1,19 @@
 """Laying out users' text, of any length and script, within the width of a screen."""
 
+import functools
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from tfregress.errors import Notice
 from tfregress.reports.terminal import printable
 
 WIDTH = 100
 # The widths to which a name is cut, alone and where a message quotes it.
 _NAME, _QUOTE = 32, 44
 _MOST_LINES = 8
-_QUOTED = re.compile(r"""(?<!\w)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-# A list of quoted names, each of which may have a count: its first three, the rest, and any tail.
-_ITEM = r"""(?:[\d,]+ in )?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_LIST = re.compile(rf"(?<!\w)({_ITEM}(?:, {_ITEM}){{2}})((?:, {_ITEM})+)(?: and ([\d,]*\d) more)?")
+_FEW_NAMES = 3
 
 
 def width(text: str) -> int:
@@ -48,23 +47,15 @@ def _start(text: str, most: int) -> str:
     return text
 
 
-def paragraph(text: str, indent: int = 2) -> str:
-    """Wrap a message in a few lines, after cutting the names that it quotes."""
-    return wrap(quoted_briefly(text), indent)
+def quoted(name: object) -> str:
+    """Quote a name, or a class's label, in a sentence."""
+    return cut(repr(name), _QUOTE)
 
 
-def quoted_briefly(message: str) -> str:
-    return _QUOTED.sub(lambda quoted: cut(quoted[0], _QUOTE), message)
-
-
-def listed_briefly(message: str) -> str:
-    """Keep three names of each list in a message, and count the others."""
-
-    def shortened(found: re.Match[str]) -> str:
-        more = len(_QUOTED.findall(found[2])) + int((found[3] or "0").replace(",", ""))
-        return f"{found[1]} and {more:,} more"
-
-    return _LIST.sub(shortened, message)
+def note(notice: Notice, brief: bool = False) -> str:
+    """Word a notice with its names cut. A brief one keeps only the first few of each list."""
+    shorten = functools.partial(cut, most=_QUOTE)
+    return notice.shortened(shorten, _FEW_NAMES) if brief else notice.shortened(shorten)
 
 
 def wrap(text: str, indent: int = 2) -> str:

@@ -1,1 +1,1 @@
-"""A finished run: its record, its folder, and predicting from it. None of it needs TensorFlow."""
+"""A fitted model, and its run folder. Only predicting with a network needs TensorFlow."""

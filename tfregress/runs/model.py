@@ -1,61 +1,87 @@
-"""A finished run, and the files that hold it."""
+"""A fitted model, and the record of how it was fitted. Neither changes once it is made."""
 
-import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from tfregress.diagnostics.census import Census
 from tfregress.diagnostics.checks import Checks
-from tfregress.diagnostics.histograms import Histograms
+from tfregress.diagnostics.diagnostics import Diagnostics, LazyDiagnostics
 from tfregress.diagnostics.importance import Swing
-from tfregress.errors import RunFolderError
-from tfregress.families import Family, family_for, family_from_json
-from tfregress.families.logged import Logged
+from tfregress.errors import Notice
 from tfregress.inference.estimates import Estimates
 from tfregress.prediction.predictor import Predictor
-from tfregress.prediction.ranges import Ranges
 from tfregress.process.forks import cached_property
-from tfregress.rows.schema import Schema
-from tfregress.runs.manifest import (
-    FORMAT,
-    checked_manifest,
-    holds_network,
-    write_json,
-    write_manifest,
-)
-from tfregress.runs.record import Record
-from tfregress.runs.spreadsheet import to_csv
-from tfregress.runs.versions import locate
-from tfregress.solvers.solution import History, write_history
-from tfregress.terms.saving import from_arrays, to_arrays
+from tfregress.selection.cross_validation import CrossValidation
+from tfregress.solvers.solution import History
+
+
+class Line(TypedDict):
+    w: list[float]
+    b: float
+
+
+class Seconds(TypedDict):
+    train: float
+
+
+@dataclass(frozen=True)
+class Record:
+    """How a model was fitted, and how well. The manual's page on run folders describes each field.
+
+    Every fit fills the first group of fields, `tfregress fit` the second, and a lesson the third.
+    """
+
+    rows: int
+    settings: Mapping[str, Any]
+    seed: int
+    alpha: float
+    stop: str
+    metrics: Mapping[str, float]
+    seconds: Seconds
+    notices: tuple[Notice, ...] = ()
+
+    data: Mapping[str, Any] = field(default_factory=dict)
+    holdout: Mapping[str, Any] = field(default_factory=dict)
+    baseline: Mapping[str, float] = field(default_factory=dict)
+    class_shares: Sequence[float] | None = None
+    rare_class: Any = None
+    importances: Mapping[str, float] | None = None
+    warnings: tuple[Notice, ...] | None = None
+    compare: Mapping[str, Any] | None = None
+
+    experiment: str | None = None
+    standin: bool | None = None
+    trained_weights: Line | None = None
 
 
 @dataclass(frozen=True)
 class Model:
-    """Everything that a fit leaves behind.
+    """Everything that a fit leaves behind. The methods named `with_...` return a new model.
 
     Attributes:
         record: The contents of `run.json` that the model does not itself determine.
-        census: Where the training rows lie and how the model errs, for the report.
+        diagnostics: Where the training rows lie and how the model errs, for the report.
+        validation: Any cross-validation that chose the penalty. A run folder does not keep it.
     """
 
     predictor: Predictor
     estimates: Estimates
     steps: History
     record: Record
-    census: Census = field(default_factory=Census)
+    diagnostics: Diagnostics | LazyDiagnostics = field(default_factory=Diagnostics)
+    validation: CrossValidation | None = None
 
     @cached_property
     def history(self) -> pd.DataFrame:
         return self.steps.to_frame()
 
     def summary(self, confidence: float = 0.95, ratios: bool = False) -> pd.DataFrame:
-        run, intercept = self.as_reported(), self.record.settings["fit_intercept"]
-        return run.estimates.table(run.predictor, intercept, confidence, ratios)
+        model = self.as_reported()
+        intercept = self.record.settings["fit_intercept"]
+        return model.estimates.table(model.predictor, intercept, confidence, ratios)
 
     @property
     def statistics(self) -> dict[str, float]:
@@ -63,87 +89,31 @@ class Model:
 
     @property
     def swings(self) -> dict[str, Swing]:
-        return self.census.histograms.swings if self.predictor.basis.has_smooths else {}
+        """Only smooth terms have any, so other models need not make their histograms for this."""
+        return self.diagnostics.histograms.swings if self.predictor.basis.has_smooths else {}
 
-    def as_reported(self) -> "Model":
+    def with_record(self, **changes: Any) -> Self:
+        return replace(self, record=replace(self.record, **changes))
+
+    def with_first_notices(self, notices: Iterable[Notice]) -> Self:
+        """Put notices, such as those of reading the rows, before the fit's own."""
+        return self.with_record(notices=(*notices, *self.record.notices))
+
+    def with_checks(self, checks: Checks) -> Self:
+        """Take the checks of other rows, such as held-out ones."""
+        return replace(self, diagnostics=Diagnostics(self.diagnostics.histograms, checks))
+
+    def as_reported(self) -> Self:
         """Restate the model as the log odds of the positive class, if that is the first of two."""
-        predictor, schema = self.predictor, self.predictor.schema
+        schema = self.predictor.schema
         if not schema.positive_is_first:
             return self
         schema = replace(schema, classes=np.array(schema.labels[::-1]))
-        shares = self.record.class_shares
-        return replace(
+        model = replace(
             self,
-            record=replace(self.record, class_shares=shares and shares[::-1]),
-            predictor=replace(predictor, schema=schema, coef=0 - predictor.coef),
+            predictor=replace(self.predictor, schema=schema, coef=0 - self.predictor.coef),
             estimates=replace(self.estimates, coef=0 - self.estimates.coef),
         )
-
-
-def save_run(run: Model, folder: Path, **more: Any) -> None:
-    """Write the run's own files, and a `run.json` that vouches for all else in the folder."""
-    predictor, schema, basis = run.predictor, run.predictor.schema, run.predictor.basis
-    np.savez(
-        folder / "parameters.npz",
-        allow_pickle=False,
-        **to_arrays(basis),
-        scaled_coef=predictor.coef,
-        **(predictor.ranges.to_arrays() if predictor.ranges else {}),
-        **run.estimates.to_arrays(),
-        **run.census.histograms.to_arrays(),
-        **run.census.checks.to_arrays(),
-    )
-    write_json(folder / "schema.json", schema.to_json())
-    write_history(run.history, folder)
-    (folder / "coefficients.csv").write_bytes(to_csv(run.summary().reset_index()))
-
-    inputs = schema.input_names if schema.named else {"features": "features"}
-    record = {
-        "format": FORMAT,
-        **run.record.to_json(),
-        **more,
-        "family": predictor.family.to_json(),
-        "statistics": run.statistics,
-        "target": schema.target,
-        "inputs": inputs,
-    }
-    if schema.classes is not None:
-        record["classes"] = schema.classes.tolist()
-    if schema.positive is not None:
-        record |= {"positive": schema.positive, "threshold": schema.threshold}
-    if schema.outputs == 1:
-        intercept, *slopes = run.as_reported().estimates.coef[:, 0].tolist()
-        coefficients = dict(zip(predictor.term_names[1:], slopes, strict=True))
-        record |= {"intercept": intercept, "coefficients": coefficients}
-    write_manifest(folder, record)
-
-
-def read_run(path: Path) -> Model:
-    """Open a version folder, or the newest version under `path`."""
-    if holds_network(folder := locate(path)):
-        raise RunFolderError(
-            f"{folder} holds a Keras model from tfregress.train, and not a linear model."
-        )
-    with checked_manifest(folder) as record:
-        return _read(folder, record)
-
-
-def _family(saved: dict[str, Any]) -> Family:
-    if "base" in saved:
-        return Logged(family_from_json(saved["base"]), **saved["parameters"])
-    return family_from_json(saved)
-
-
-def _read(folder: Path, record: dict[str, Any]) -> Model:
-    schema = Schema.from_json(json.loads((folder / "schema.json").read_bytes()))
-    is_saved = "family" in record and schema.classes is None
-    family = _family(record["family"]) if is_saved else family_for(schema)
-    with np.load(folder / "parameters.npz") as saved:
-        basis = from_arrays(saved, schema)
-        predictor = Predictor(
-            schema, basis, saved["scaled_coef"], family, Ranges.from_arrays(saved)
-        )
-        estimates = Estimates.from_arrays(saved)
-        census = Census(Histograms.from_arrays(saved), Checks.from_arrays(saved))
-    steps = History.of(pd.read_csv(folder / "history.csv"))
-    return Model(predictor, estimates, steps, Record.from_json(record), census)
+        if shares := self.record.class_shares:
+            return model.with_record(class_shares=shares[::-1])
+        return model

@@ -49,7 +49,8 @@ class Network:
         Args:
             x: What the model takes: an array, a tuple of arrays, or a dict or DataFrame by name.
         """
-        inputs, outputs = self.layout["inputs"], self.layout["outputs"]
+        inputs = self.layout["inputs"]
+        outputs = self.layout["outputs"]
         if self.table and isinstance(x, pd.DataFrame):
             try:
                 answers = self.table.answers(self.table.cells(x), self.run)
@@ -71,12 +72,15 @@ class Network:
         """
         import tensorflow as tf
 
-        if len(lengths := set(map(len, given.values()))) > 1:
+        lengths = set(map(len, given.values()))
+        if len(lengths) > 1:
             raise DataError(f"The inputs have different numbers of rows: {listing(lengths)}.")
-        rows, fixed = lengths.pop(), self.layout["inputs"][0]["shape"][0]
+        rows = lengths.pop()
+        fixed = self.layout["inputs"][0]["shape"][0]
         if fixed and (rows % fixed or not rows):
             raise DataError(f"The network takes whole batches of {fixed} rows, and not {rows}.")
-        step, answers = fixed or _ROWS_AT_ONCE, []
+        step = fixed or _ROWS_AT_ONCE
+        answers = []
         for at in range(0, max(rows, 1), step):
             try:
                 answers.append(self._serve(**{n: given[n][at : at + step] for n in given}))
@@ -94,7 +98,8 @@ class Network:
         """
         import keras
 
-        if not (file := self.folder / "model.keras").exists():
+        file = self.folder / "model.keras"
+        if not file.exists():
             raise RunFolderError(f"{self.folder} has no model.keras: Keras could not save it.")
         with suppress(TypeError, ValueError):
             return keras.saving.load_model(file, custom_objects)
@@ -134,7 +139,9 @@ def _pick(x: Any, part: dict[str, Any]) -> Any:
 
 def _checked(values: Any, part: dict[str, Any]) -> np.ndarray:
     """Convert an input to the signature's type, unless that would change a whole number."""
-    given, name, shape = np.asarray(values), part["name"], part["shape"]
+    given = np.asarray(values)
+    name = part["name"]
+    shape = part["shape"]
     # As in Keras, a last axis of length 1 may be there or not.
     if given.ndim == len(shape) - 1 > 0 and shape[-1] == 1:
         given = given[..., None]

@@ -42,12 +42,14 @@ class NetworkTable:
     """
 
     def __init__(self, layout: dict[str, Any]) -> None:
-        self._inputs, about = layout["inputs"], layout["table"]
+        self._inputs = layout["inputs"]
+        about = layout["table"]
         self.target: str | None = about["target"]
         self.levels = frozenset(about["levels"])
         self.is_ordered = len(self._inputs) == 1
         self._style = LevelStyle(known=about["levels"])
-        self.looked_up, self._looks_for_gaps = about["looked_up"], about["looks_for_gaps"]
+        self.looked_up = about["looked_up"]
+        self._looks_for_gaps = about["looks_for_gaps"]
         columns = [
             Column(name, Kind.CATEGORY if part["dtype"] == "string" else Kind.NUMBER)
             for part in self._inputs
@@ -114,11 +116,13 @@ class NetworkTable:
             refused = np.isinf(converted) if self._looks_for_gaps else ~np.isfinite(converted)
             wanted = f"a number that fits {dtype}"
         elif converted.dtype.kind == "b":
-            refused, wanted = converted != cells, "true or false"
+            refused = converted != cells
+            wanted = "true or false"
         else:
             # Past 2⁵³, a number that was read as a float may have lost its last digits.
             most = 2**53 - 1 if cells.dtype.kind == "f" else np.inf
-            low, high = max(np.iinfo(dtype).min, -most), min(np.iinfo(dtype).max, most)
+            low = max(np.iinfo(dtype).min, -most)
+            high = min(np.iinfo(dtype).max, most)
             refused = (converted != cells) | (cells < low) | (cells > high)
             wanted = f"a whole number from {low} to {high}"
         if not refused.any():

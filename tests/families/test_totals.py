@@ -77,7 +77,7 @@ def test_the_reports_residuals_allow_for_the_exposure(policies, rng, family):
     quantiles = (
         LinearRegressor(family=family, exposure="years")
         .fit(days, cost)
-        .run_.census.checks.quantiles
+        .run_.diagnostics.checks.quantiles
     )
     normal, found = (np.array(values) for values in list(quantiles.values())[:2])
     assert_allclose(found[abs(normal) < 2], normal[abs(normal) < 2], atol=0.2)

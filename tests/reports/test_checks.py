@@ -25,7 +25,7 @@ def test_a_classifiers_curves_and_scores(rng, cuts):
     X, weight = rng.normal(size=(900, 2)).round(1), rng.integers(1, 4, 900)
     y = np.digitize(X[:, 0] + rng.normal(size=900), cuts)
     model = LinearClassifier().fit(X, y, weight)
-    checks, chances = model.run_.census.checks, model.predict_proba(X)
+    checks, chances = model.run_.diagnostics.checks, model.predict_proba(X)
     rarest = np.bincount(y, weight).argmin()
     assert [one["label"] for one in checks.by_class] == ([0, 1, 2] if cuts[1:] else [rarest])
     for one in checks.by_class:
@@ -49,7 +49,7 @@ def test_a_classifiers_curves_and_scores(rng, cuts):
 def test_calibration(rng):
     X = rng.normal(size=(1000, 2))
     model = LinearClassifier().fit(X, y := X[:, 0] + rng.logistic(size=1000) > 1)
-    means = model.run_.census.checks.by_class[0]["calibration"]
+    means = model.run_.diagnostics.checks.by_class[0]["calibration"]
     chance = model.predict_proba(X)[:, 1]
     expected = calibration.calibration_curve(y, chance, n_bins=10, strategy="quantile")
     assert_allclose([means["actual"], means["predicted"]], expected)
@@ -63,7 +63,7 @@ def test_calibration_with_an_exposure_is_of_rates(rng, family, role):
     claims = pd.Series(rng.poisson(years * np.exp(0.3 * x)), name="claims")
     model = LinearRegressor(family=family, **{role: "years"}).fit(frame, claims)
     rows = pd.DataFrame({"actual": claims, "predicted": model.predict(frame), "years": years})
-    sums, means = rows.groupby(pd.qcut(x, 10)).sum(), model.run_.census.checks.calibration
+    sums, means = rows.groupby(pd.qcut(x, 10)).sum(), model.run_.diagnostics.checks.calibration
     for side in "actual", "predicted":
         assert_allclose(means[side], sums[side] / sums["years"])
     unit = "years" if role == "exposure" else "exp(years)"
@@ -75,7 +75,7 @@ def test_calibration_with_an_exposure_is_of_rates(rng, family, role):
 def test_a_regressions_scores_and_residuals(rng):
     X = rng.normal(size=(40, 2))
     model = LinearRegressor().fit(X, y := X[:, 0] + rng.standard_t(3, 40))
-    checks, predicted = model.run_.census.checks, model.predict(X)
+    checks, predicted = model.run_.diagnostics.checks, model.predict(X)
     assert_allclose(checks.scores["rmse"], metrics.root_mean_squared_error(y, predicted))
     assert_allclose(checks.scores["r2"], metrics.r2_score(y, predicted))
     assert_allclose(checks.baseline["rmse"], y.std())
@@ -118,14 +118,14 @@ def test_the_qq_plot_is_straight_only_for_the_right_family(family, draw, is_righ
     rng = np.random.default_rng(1)
     x = rng.normal(size=(4000, 1))
     model = LinearRegressor(family=family).fit(x, draw(rng, np.exp(0.5 * x[:, 0])))
-    points = pd.DataFrame(model.run_.census.checks.quantiles).query("abs(normal) < 2.3")
+    points = pd.DataFrame(model.run_.diagnostics.checks.quantiles).query("abs(normal) < 2.3")
     assert (abs(points.observed - points.normal).max() < 0.2) == is_right
 
 
 def test_rates_get_deviance_residuals(rng):
     x = rng.normal(size=(50, 1))
     model = LinearRegressor(family="poisson").fit(x, y := (1 + rng.poisson(9, 50)) / 4)
-    mean, checks = model.predict(x), model.run_.census.checks
+    mean, checks = model.predict(x), model.run_.diagnostics.checks
     roots = np.sign(y - mean) * np.sqrt(2 * (y * np.log(y / mean) - y + mean))
     assert checks.residuals["kind"] == "deviance"
     assert_allclose(checks.quantiles["observed"], np.sort(stats.zscore(roots)), atol=0.006)
@@ -135,7 +135,7 @@ def test_rates_get_deviance_residuals(rng):
 def test_the_summaries_hold_nobodys_target_or_prediction(rng, rows):
     X = rng.normal(size=(rows, 2))
     model = LinearRegressor().fit(X, y := 100 + X[:, 0] + rng.normal(size=rows))
-    saved = json.dumps(vars(pickle.loads(pickle.dumps(model)).run_.census.checks))
+    saved = json.dumps(vars(pickle.loads(pickle.dumps(model)).run_.diagnostics.checks))
     assert not any(f"{value:.12f}"[:11] in saved for value in [*y, *model.predict(X)])
 
 
@@ -144,7 +144,7 @@ def test_the_command_checks_the_held_out_rows(command, rng):
     frame["y"] = frame.x + rng.logistic(size=500) > 1
     frame.to_csv("rows.csv", index=False)
     command("fit", "rows.csv", "--drop", "day", "--out", "model")
-    checks, train, held = load("model").run_.census.checks, frame[:400], frame[400:]
+    checks, train, held = load("model").run_.diagnostics.checks, frame[:400], frame[400:]
     peer = LinearClassifier().fit(train[["x"]], train.y)
     assert checks.rows == 100
     assert_allclose(checks.by_class[0]["auc"], metrics.roc_auc_score(held.y, held.x))

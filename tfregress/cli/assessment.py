@@ -70,7 +70,9 @@ def assess(
     record.importances = Effects(run).shares
     rows = min(max(_CHECKED_CELLS // max(len(schema.columns), 1), _FEWEST_CHECKED), _MOST_CHECKED)
     record.warnings = concerns(run, source, sample(source, rows))
-    run.census.checks = Checks.of(predictor, judged.estimates, sample(split.held, rows), scores)
+    run.diagnostics.checks = Checks.of(
+        predictor, judged.estimates, sample(split.held, rows), scores
+    )
     return Assessment(scores, losses)
 
 

@@ -43,7 +43,7 @@ def fit_figures(fit: Fit, assessment: Assessment, source: Source, page: Page) ->
     elif own := sum(source.sizes):
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
         figures |= _regression_figures(predictor, sample.weighted_rows())
-    if predictor.family.link != "identity" and (means := run.census.checks.calibration):
+    if predictor.family.link != "identity" and (means := run.diagnostics.checks.calibration):
         figures["calibration"] = plots.calibration(means, predictor.schema.target)
     return figures
 

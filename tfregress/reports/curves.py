@@ -242,7 +242,7 @@ class _Grid:
     @cached_property
     def _axes(self) -> list[Axis]:
         run = self.curves.run
-        axes = run.census.histograms.axes(run.predictor, self.panel)
+        axes = run.diagnostics.histograms.axes(run.predictor, self.panel)
         return [replace(a, rounded=self.rounded) if isinstance(a, LineGrid) else a for a in axes]
 
     @cached_property
@@ -256,7 +256,7 @@ class _Grid:
         counted = level_shares(run.predictor, axis.column)
         if isinstance(axis, LevelGrid) and not second and counted is not None:
             return counted[axis.grid]
-        return run.census.histograms.shares.get(self.panel.key)
+        return run.diagnostics.histograms.shares.get(self.panel.key)
 
     @cached_property
     def _point_shares(self) -> np.ndarray:

@@ -67,7 +67,7 @@ class Effects:
     @property
     def shares(self) -> dict[str, float]:
         run = self.run
-        measured = run.census.histograms.importances
+        measured = run.diagnostics.histograms.importances
         return measured or importances_if_uncorrelated(run.predictor, run.swings)
 
     @cached_property
@@ -109,7 +109,7 @@ class Effects:
 
     @property
     def unit(self) -> str:
-        if self.run.census.histograms.importances:
+        if self.run.diagnostics.histograms.importances:
             return self.scale
         return f"{self.scale}, taking the columns as uncorrelated"
 

@@ -47,7 +47,7 @@ def notes(run: Model, serving: bool = True) -> list[str]:
 
 def checked_rows(run: Model) -> str:
     """Say which rows the run's checks summarise."""
-    count, held = run.census.checks.rows, run.record.holdout.get("rows")
+    count, held = run.diagnostics.checks.rows, run.record.holdout.get("rows")
     every = f"the {held:,} held-out rows" if held else f"the {run.record.rows:,} training rows"
     return every if count >= (held or run.record.rows) else f"{count:,} of {every}"
 

@@ -39,7 +39,7 @@ class Scoring:
         if record.baseline:
             title, rare = _scored_rows(record.holdout), record.rare_class
             ours, theirs = record.metrics, record.baseline
-        elif (checks := run.census.checks).scores:
+        elif (checks := run.diagnostics.checks).scores:
             title = f"Scores on {checked_rows(run)}, so new rows may score worse"
             ours, theirs, rare = checks.scores, checks.baseline, checks.rare_class
         else:

@@ -89,7 +89,7 @@ class Page:
         return aside(" ".join([key, *self.gallery.notes])) + markup.grid(first) + more
 
     def _checks(self) -> str:
-        run, found, schema = self._run, self._run.census.checks, self._run.predictor.schema
+        run, found, schema = self._run, self._run.diagnostics.checks, self._run.predictor.schema
         if schema.labels:
             drawn = markup.grid(checks.classification_cards(found))
             drawn += checks.confusion_table(found.confusion, len(schema.labels))

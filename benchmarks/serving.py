@@ -19,7 +19,7 @@ from urllib.parse import SplitResult, urlsplit
 import numpy as np
 import psutil
 
-from tfregress.runs.model import read_run
+from tfregress.runs.codec import read_run
 
 CLIENTS = 16
 WARM_UP_SECONDS = 0.25

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import d2_tweedie_score
 
-from tfregress import LinearRegressor
-from tfregress.inference.estimates import Estimates
+from tfregress import LinearRegressor, load
+from tfregress.runs.codec import save_run
 
 FAMILIES = pytest.mark.parametrize(("family", "power"), [("tweedie:1.5", 1.5), ("gamma", 2)])
 
@@ -56,13 +56,14 @@ def test_a_penalty_and_the_score_are_those_of_the_rate(policies, rng, family, po
     assert model.score(policies, cost) == pytest.approx(expected, rel=1e-4)
 
 
-def test_intervals_hold_for_short_and_long_exposures_in_any_unit(policies, rng):
+def test_intervals_hold_for_short_and_long_exposures_in_any_unit(policies, rng, tmp_path):
     cost = rng.gamma(30 * policies["years"], np.exp(policies["age"] / 2))
     model = LinearRegressor(family="gamma", exposure="years").fit(policies, cost)
     low, high = ends = model.predict_interval(policies).T
     covered = ((low <= cost) & (cost <= high)).astype(float)
     assert_allclose(pd.Series(covered).groupby(policies["years"] > 0.3).mean(), 0.9, atol=0.03)
-    assert Estimates.from_arrays(saved(model.run_.estimates)).noise.rates
+    save_run(model.run_, tmp_path)
+    assert_allclose(load(tmp_path).predict_interval(policies).T, ends)
     days = policies.assign(years=policies["years"] * 365)
     assert_allclose(model.fit(days, cost).predict_interval(days).T, ends, 1e-6)
 
@@ -81,7 +82,3 @@ def test_the_reports_residuals_allow_for_the_exposure(policies, rng, family):
     )
     normal, found = (np.array(values) for values in list(quantiles.values())[:2])
     assert_allclose(found[abs(normal) < 2], normal[abs(normal) < 2], atol=0.2)
-
-
-def saved(estimates):
-    return {name: np.asarray(value) for name, value in estimates.to_arrays().items()}

@@ -22,7 +22,7 @@ from tfregress import load
 from tfregress.cli.figures import effects_figure
 from tfregress.reports import text
 from tfregress.reports.effects import Effects
-from tfregress.runs.model import read_run
+from tfregress.runs.codec import read_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from starlette.exceptions import HTTPException
 
 from tfregress.errors import DataError
-from tfregress.runs.model import read_run
+from tfregress.runs.codec import read_run
 from tfregress.serve.budget import Budget
 from tfregress.serve.metrics import Metrics
 from tfregress.serve.record_reader import RecordReader

@@ -10,8 +10,9 @@ from tfregress.cli.kept import Kept
 from tfregress.cli.new_rows import rows_of
 from tfregress.errors import DataError, RunFolderError, SettingError, listing
 from tfregress.rows.ingest import Chunk
+from tfregress.runs.codec import read_run
 from tfregress.runs.manifest import holds_network
-from tfregress.runs.model import Model, read_run
+from tfregress.runs.model import Model
 from tfregress.runs.network import Network
 from tfregress.runs.network_table import NO_COLUMNS, Arrays, NetworkTable
 from tfregress.runs.spreadsheet import header, to_csv

@@ -9,8 +9,8 @@ from tfregress.runs.versions import locate
 def show(model: ModelArgument, json: Json = False) -> None:
     """Print a model's report."""
     from tfregress.reports import network_report, report
+    from tfregress.runs.codec import read_run
     from tfregress.runs.manifest import holds_network
-    from tfregress.runs.model import read_run
     from tfregress.runs.network import Network
 
     if holds_network(folder := locate(model)):

@@ -1,7 +1,5 @@
 """Small summaries of how a model fits some rows. They hold counts, means and quantiles, no row."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -128,14 +126,6 @@ class Checks:
             dispersion = noise.of_amounts(predictor.family, rows)
         with np.errstate(all="ignore"):
             return replace(checks, **_regression(predictor, rows, eta[:, 0], dispersion))
-
-    def to_arrays(self) -> dict[str, Any]:
-        filled = {name: value for name, value in vars(self).items() if value != []}
-        return {"checks": np.array(json.dumps(filled).encode())} if self.rows else {}
-
-    @classmethod
-    def from_arrays(cls, saved: Mapping[str, Any]) -> Self:
-        return cls(**json.loads(saved["checks"].item())) if "checks" in saved else cls()
 
 
 def _regression(

@@ -1,9 +1,7 @@
 """Where the training rows lie in each panel of the effects."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -85,22 +83,6 @@ class Histograms:
         if (shares := level_shares(predictor, every.column)) is not None:
             return _commonest(shares)
         return np.array(self.levels.get(every.column) or range(every.bins))
-
-    def to_arrays(self) -> dict[str, Any]:
-        index = {"extents": self.extents, "levels": self.levels, "swings": self.swings}
-        index |= {"panels": list(self.shares), "importances": self.importances}
-        arrays = {f"histogram_{at}": shares for at, shares in enumerate(self.shares.values())}
-        return arrays | {"histograms": np.array(json.dumps(index).encode())}
-
-    @classmethod
-    def from_arrays(cls, saved: Mapping[str, Any]) -> Self:
-        if "histograms" not in saved:
-            return cls()
-        index = json.loads(saved["histograms"].item())
-        extents = {name: Extent(*extent) for name, extent in index["extents"].items()}
-        shares = {key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])}
-        sizes = {label: Swing(*swing) for label, swing in index["swings"].items()}
-        return cls(extents, index["levels"], shares, sizes, index.get("importances", {}))
 
 
 def level_shares(predictor: Predictor, name: str) -> np.ndarray | None:

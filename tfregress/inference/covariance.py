@@ -3,12 +3,12 @@
 A covariance is held as a root, `covariance = root @ root.T`, which loses no digits to squaring.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.linalg import bandwidth, lapack
+from scipy.linalg import lapack
 
 from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.rows.block import Block
@@ -18,7 +18,7 @@ from tfregress.solvers.factor import cholesky, factor_gram
 from tfregress.solvers.hessian import PairWeights, full_hessian, paired_gram
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
-from tfregress.solvers.sums import Parts, SplitTerms
+from tfregress.solvers.sums import SplitTerms
 from tfregress.terms.basis import Basis
 
 #: Gives the second derivative to use for each row, from `[rows]` targets and linear predictors.
@@ -77,29 +77,6 @@ class Covariance:
         rows = self.levels.within(columns, block).dense()
         others = rows[:, np.isin(columns.positions, self.positions)] @ self.root
         return others, self.levels.inverse[codes]
-
-    def to_arrays(self, name: str) -> dict[str, Any]:
-        """Of a triangular root, as every inverse Hessian has, keep only the triangle."""
-        is_triangular = self.root.shape == (len(self.root),) * 2 and not bandwidth(self.root)[0]
-        root = self.root[_upper(len(self.root))] if is_triangular else self.root
-        arrays: list[Any] = [self.positions, root]
-        if self.levels is not None:
-            arrays += [self.levels.which, self.levels.inverse, *self.levels.means.to_arrays()]
-        return {f"{name}_{number}": array for number, array in enumerate(arrays)}
-
-    @classmethod
-    def from_arrays(cls, saved: Mapping[str, Any], name: str) -> Self | None:
-        count = sum(key.startswith(f"{name}_") for key in saved)
-        if not count:
-            return None
-        positions, root, *rest = (saved[f"{name}_{number}"] for number in range(count))
-        if root.ndim == 1:
-            triangle, root = root, np.zeros((len(positions),) * 2)
-            root[_upper(len(root))] = triangle
-        if not rest:
-            return cls(positions, root)
-        which, inverse, *means = rest
-        return cls(positions, root, LevelMeans(int(which), inverse, Parts.from_arrays((*means,))))
 
 
 @dataclass(frozen=True)
@@ -192,7 +169,3 @@ def column_runs(count: int, length: int) -> Iterator[slice]:
     """Cut `count` vectors of some length into runs that fill at most 32 MB."""
     run = max(2**22 // max(length, 1), 1)
     return (slice(start, start + run) for start in range(0, count, run))
-
-
-def _upper(side: int) -> np.ndarray:
-    return ~np.tri(side, k=-1, dtype=bool)

@@ -124,13 +124,6 @@ class Ranges:
             "Check their units, since the predictions for those rows are not reliable."
         )
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return {"ranges": np.array([self.least, self.greatest, self.mean])}
-
-    @classmethod
-    def from_arrays(cls, saved: Mapping[str, np.ndarray]) -> Self | None:
-        return cls(*saved["ranges"]) if "ranges" in saved else None
-
 
 def _stride(cells: int) -> int:
     return _STRIDE if cells > _LARGE_CELLS else 1

@@ -11,8 +11,8 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
 from tfregress.errors import DataError, RunFolderError, TFRegressError, gist
+from tfregress.runs.codec import read_run
 from tfregress.runs.manifest import checked_manifest, holds_network
-from tfregress.runs.model import read_run
 from tfregress.runs.network import Network
 from tfregress.runs.network_table import NO_COLUMNS, Arrays
 from tfregress.runs.versions import without_wildcards

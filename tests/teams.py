@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from tfregress.fitting.fit import fit_run
+from tfregress.fitting.fit import fit
 from tfregress.fitting.validation import Grouping
 from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
@@ -34,8 +34,8 @@ def coef_on_workers(model, X, y, monkeypatch):
 
     def work(rank):
         source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        fit = fit_run(model.settings(), source, model.run_.predictor.schema, Grouping())
-        return fit.run.estimates.coef[1:, 0]
+        fitted = fit(model.settings(), source, model.run_.predictor.schema, Grouping())
+        return fitted.estimates.coef[1:, 0]
 
     with ThreadPoolExecutor(3) as pool:
         return list(pool.map(work, range(3)))

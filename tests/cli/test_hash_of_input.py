@@ -38,7 +38,7 @@ def test_a_change_before_the_hash_is_an_error(fit_with_a_change_before):
 
 
 def test_a_change_after_all_was_read_does_no_harm(fit_with_a_change_before):
-    fit_with_a_change_before(training, "fit_run")
+    fit_with_a_change_before(training, "fit")
     record = json.loads(Path("m/1/run.json").read_bytes())
     assert record["data"]["sha256"] == hashlib.sha256(ROWS).hexdigest()
     assert load("m").coef_ == pytest.approx([2])

@@ -9,8 +9,8 @@ from tfregress.cli.holdout import HoldOut, Split
 from tfregress.cli.keras_trial import with_keras
 from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.scores import Scores, baseline_scores, score, target_means
-from tfregress.errors import DataError, SeparationError
-from tfregress.fitting.fit import fit_run
+from tfregress.errors import DataError, Notice, SeparationError
+from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.fitting.validation import Grouping
 from tfregress.reports.concerns import concerns
@@ -43,37 +43,39 @@ def assess(
     holdout: HoldOut,
     groups: np.ndarray | None,
     compare: bool,
-) -> Assessment:
-    """Add the scores to the record of a run that was fitted on all rows."""
+) -> tuple[Model, Assessment]:
+    """Return a model that was fitted on all rows with its scores in its record."""
+    notices: list[Notice] = []
     split, held, judged = Split(source, source, {}), 0, run
     if holdout.fraction:
         try:
             split, held = _split(run, source, holdout, groups)
-            settings, judged = _refit(settings, run, split.train, Grouping(groups))
+            settings, judged = _refit(settings, run, split.train, Grouping(groups), notices)
         except DataError as error:
             split, held = Split(source, source, {}), 0
-            run.record.notices.append(
-                f"No hold-out, so the scores are on the training rows. {error}"
-            )
+            notices.append(Notice(f"No hold-out, so the scores are on the training rows. {error}"))
     predictor, schema = judged.predictor, run.predictor.schema
     shares = target_means(source, schema).tolist() if schema.labels else None
     scores = score(predictor, split.held, shares)
-    record, losses = run.record, {}
+    compared, losses = None, {}
     if compare:
-        record.compare, curve = with_keras(settings, judged, split.train, split.held, shares)
+        compared, curve = with_keras(settings, judged, split.train, split.held, shares)
         exact = pd.Series(judged.record.metrics["loss"], curve.index)
         losses = {"Keras fit": curve, "tfregress": exact}
-    record.holdout = {"fraction": holdout.fraction, "rows": held, **split.method}
-    record.metrics |= scores.values
-    record.baseline = baseline_scores(predictor, split.train, split.held, shares).values
-    record.class_shares, record.rare_class = shares, scores.rare_class
-    record.importances = Effects(run).shares
-    rows = min(max(_CHECKED_CELLS // max(len(schema.columns), 1), _FEWEST_CHECKED), _MOST_CHECKED)
-    record.warnings = concerns(run, source, sample(source, rows))
-    run.diagnostics.checks = Checks.of(
-        predictor, judged.estimates, sample(split.held, rows), scores
+    run = run.with_record(
+        notices=(*run.record.notices, *notices),
+        compare=compared,
+        holdout={"fraction": holdout.fraction, "rows": held, **split.method},
+        metrics={**run.record.metrics, **scores.values},
+        baseline=baseline_scores(predictor, split.train, split.held, shares).values,
+        class_shares=shares,
+        rare_class=scores.rare_class,
+        importances=Effects(run).shares,
     )
-    return Assessment(scores, losses)
+    rows = min(max(_CHECKED_CELLS // max(len(schema.columns), 1), _FEWEST_CHECKED), _MOST_CHECKED)
+    run = run.with_record(warnings=concerns(run, source, sample(source, rows)))
+    checks = Checks.of(predictor, judged.estimates, sample(split.held, rows), scores)
+    return run.with_checks(checks), Assessment(scores, losses)
 
 
 def _split(
@@ -87,15 +89,19 @@ def _split(
     return split, count
 
 
-def _refit(settings: Spec, run: Model, rows: Source, grouping: Grouping) -> tuple[Spec, Model]:
+def _refit(
+    settings: Spec, run: Model, rows: Source, grouping: Grouping, notices: list[Notice]
+) -> tuple[Spec, Model]:
     """Fit a run's model to some of its rows. Return too the settings that this took."""
     schema = run.predictor.schema
     try:
-        return settings, fit_run(settings, rows, schema, grouping, run).run
+        return settings, fit(settings, rows, schema, grouping, run)
     except SeparationError:  # A rare level's only events may be among the held-out rows.
         settings = replace(settings, alpha=None, cov_type=None, cluster=None)
-        run.record.notices.append(
-            "Without the held-out rows the model has no finite optimum, so the scores are those "
-            "of a fit with a slight penalty, 1/n. The exported model has none."
+        notices.append(
+            Notice(
+                "Without the held-out rows the model has no finite optimum, so the scores are "
+                "those of a fit with a slight penalty, 1/n. The exported model has none."
+            )
         )
-        return settings, fit_run(settings, rows, schema, grouping).run
+        return settings, fit(settings, rows, schema, grouping)

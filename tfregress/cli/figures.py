@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from tfregress.cli.assessment import Assessment
 from tfregress.families.logged import Logged
-from tfregress.fitting.fit import Fit
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports import plots
 from tfregress.reports.effects import Effects
@@ -13,6 +12,7 @@ from tfregress.reports.html.page import Page
 from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
+from tfregress.runs.model import Model
 from tfregress.tables.columns import Kind
 
 _MOST_BARS = 20
@@ -21,9 +21,11 @@ _PLOTTED_ROWS = 2000
 REDRAWN = {"coefficients", "effects", "loss", "confusion", "residuals", "calibration"}
 
 
-def fit_figures(fit: Fit, assessment: Assessment, source: Source, page: Page) -> dict[str, Figure]:
+def fit_figures(
+    run: Model, assessment: Assessment, source: Source, page: Page
+) -> dict[str, Figure]:
     """Draw the PNG files. Those of the effects reuse what was worked out for the page."""
-    run, predictor = fit.run, fit.run.predictor
+    predictor = run.predictor
     figures = {
         "coefficients": effects_figure(page.effects),
         "effects": plots.plot_gallery(page.gallery.first()),
@@ -32,9 +34,9 @@ def fit_figures(fit: Fit, assessment: Assessment, source: Source, page: Page) ->
     is_solved = predictor.family.quadratic or isinstance(predictor.family, Logged)
     if run.record.settings["solver"] != "auto" or not (is_solved or len(run.history) < 3):
         figures["loss"] = plots.history_curves(run.history)
-    if fit.validation is not None:
-        path = fit.validation.path_table(predictor, own_units=False)
-        figures["path"] = plots.penalty_path(path, fit.validation.scores(), run.record.alpha)
+    if run.validation is not None:
+        path = run.validation.path_table(predictor, own_units=False)
+        figures["path"] = plots.penalty_path(path, run.validation.scores(), run.record.alpha)
     if assessment.losses:
         figures["compare"] = plots.loss_curves(assessment.losses, "epoch")
     if (confusion := assessment.scores.confusion) is not None:

@@ -13,7 +13,7 @@ from tfregress.cli.holdout import HoldOut
 from tfregress.cli.show import show
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.errors import RunFolderError, SettingError
-from tfregress.fitting.fit import Fit, fit_run
+from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.fitting.validation import Grouping
 from tfregress.process.devices import DeviceOption
@@ -26,6 +26,7 @@ from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Runtime, in_background
 from tfregress.rows.source import Source
 from tfregress.runs.manifest import sha256
+from tfregress.runs.model import Model
 from tfregress.runs.versions import check_parent
 from tfregress.terms.polynomial import Monomials
 from tfregress.training.gradient_descent import GradientDescent
@@ -108,17 +109,19 @@ def train(job: Job, json: bool) -> None:
                 source = replace(rows.source, runtime=Runtime(team, checkpoints, bar))
                 groups, settings = job.holdout.groups(source), _settings(job, rows)
                 schema = settings.decided(rows.schema, job.files.schema.labels)
-                fit = fit_run(settings, source, schema, Grouping(groups))
-                assessment = assess(settings, fit.run, source, job.holdout, groups, job.compare)
+                model = fit(settings, source, schema, Grouping(groups))
+                model, assessment = assess(
+                    settings, model, source, job.holdout, groups, job.compare
+                )
                 if team.rank:
                     return
-                fit.run.record.notices[:0] = rows.notices
-                fit.run.record.data = _data(job, rows, hashes)
+                model = model.with_first_notices(rows.notices)
+                model = model.with_record(data=_data(job, rows, hashes))
                 bar.close()
                 if not json:
                     with suppress(OSError):  # A closed pipe must not cost the model.
-                        print(report(fit.run), flush=True)
-                folder = _export(job, fit, assessment, source)
+                        print(report(model), flush=True)
+                folder = _export(job, model, assessment, source)
     if json:
         show(folder, json)
     else:
@@ -130,15 +133,15 @@ def _import_writers() -> None:
         importlib.import_module(module)
 
 
-def _export(job: Job, fit: Fit, assessment: Assessment, source: Source) -> Path:
+def _export(job: Job, model: Model, assessment: Assessment, source: Source) -> Path:
     try:
         with uncollected():
             from tfregress.cli.figures import REDRAWN, fit_figures
             from tfregress.export.writer import export_run
             from tfregress.reports.html.page import Page
         job.device.select()
-        page = Page(fit.run, REDRAWN)
-        return export_run(fit.run, job.out, fit_figures(fit, assessment, source, page), page)
+        page = Page(model, REDRAWN)
+        return export_run(model, job.out, fit_figures(model, assessment, source, page), page)
     except (ImportError, RunFolderError) as error:
         raise RunFolderError(f"{str(error).rstrip('.')}. The model was not saved.") from error
 

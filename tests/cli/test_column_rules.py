@@ -48,7 +48,7 @@ def test_row_numbers_are_left_out_unless_kept(read, in_order, name):
     frame = beside(in_order, name, range(1, 301))
     rows = read(frame)
     assert rows.schema.names == ["x"]
-    assert repr(name) in rows.notices[0] and "--keep" in rows.notices[0]
+    assert repr(name) in rows.notices[0].text and "--keep" in rows.notices[0].text
     assert read(frame.sample(250, random_state=0)).schema.names == ["x"]
     assert read(frame, keep=[name]).schema.names == [name, "x"]
 
@@ -117,7 +117,7 @@ def test_tickets_are_identifiers_but_typos_are_errors(read, in_order, rng):
     prefixes = ["A/5 ", "PC ", "STON/O2. ", "c"]
     tickets = [n if i % 4 else prefixes[i // 4 % 4] + n for i, n in enumerate(digits)]
     rows = read(beside(in_order, "ticket", tickets))
-    assert rows.schema.names == ["x"] and "'ticket'" in rows.notices[0]
+    assert rows.schema.names == ["x"] and "'ticket'" in rows.notices[0].text
     with pytest.raises(DataError, match="line 9, column 'cost': '12O4' is not a number"):
         read(beside(in_order, "cost", [*digits[:7], "12O4", *digits[8:]]))
     for form in ("<{}", "{} kg", "about {}", "{}K"):

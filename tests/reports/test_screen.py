@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tfregress import LinearClassifier, LinearRegressor
+from tfregress.errors import Notice
 from tfregress.reports import text
 from tfregress.reports.effects import Effects
 from tfregress.reports.report import report
@@ -83,8 +84,6 @@ def test_a_ratio_near_one_is_not_one():
 
 
 def test_a_shortened_list_counts_what_it_leaves_out():
-    note = (
-        """Filled: 1,200 in 'a', 3 in "b', 'c", 2 in 'd', 1 in 'e', 1 in 'f' and 4 more. Try x."""
-    )
-    expected = """Filled: 1,200 in 'a', 3 in "b', 'c", 2 in 'd' and 6 more. Try x."""
-    assert text.listed_briefly(note) == expected
+    notice = Notice.naming("Constant: {}. Try x.", ["a", "b', 'c", "{}", *"defghijklmnop"])
+    assert notice.text.endswith("'l' and 4 more. Try x.")
+    assert text.note(notice, brief=True) == """Constant: 'a', "b', 'c", '{}' and 13 more. Try x."""

@@ -129,7 +129,7 @@ def _linear_csv(
                 yield from part.cut_for(predictor.basis.made + len(names)).each(write)
                 top = b""
         if missing.total():
-            warn(filled_notice(missing))
+            warn(filled_notice(missing).text)
         if outside:
             warn(predictor.outside_notice(outside))
 

@@ -10,7 +10,7 @@ import numpy as np
 from tfregress.cli.new_rows import placer, with_target
 from tfregress.cli.suspects import MissingCodeSearch, is_row_id
 from tfregress.cli.task import check_labels, decide_task, lookalikes
-from tfregress.errors import DataError, SettingError, listing
+from tfregress.errors import DataError, Notice, SettingError, listing
 from tfregress.families import as_family
 from tfregress.families.targets import row_check
 from tfregress.formula.formula import Formula
@@ -29,7 +29,7 @@ from tfregress.tables.table import ARRAY_FORMATS
 class TrainingRows:
     source: Source
     schema: Schema
-    notices: list[str]
+    notices: list[Notice]
     without_target: int
 
 
@@ -187,10 +187,11 @@ class TrainingFiles:
         notices = self._notices(schema)
         without_target = int(sum(runtime.team.all_gather(sum(skipped))))
         if without_target:
-            notices.append(f"Left out {without_target:,} row(s) with no {self.target.name!r}.")
+            wording = f"Left out {without_target:,} row(s) with no {{}}."
+            notices.append(Notice.naming(wording, [self.target.name]))
         return TrainingRows(source, schema, notices, without_target)
 
-    def _notices(self, schema: Schema) -> list[str]:
+    def _notices(self, schema: Schema) -> list[Notice]:
         reader, positions = self.table.readers[0], self.table.positions[0]
         findings = {
             "Left out as a row number, an ID or a saved index, whose whole numbers never repeat: "
@@ -219,7 +220,7 @@ class TrainingFiles:
                 level for levels in schema.levels.values() for level in lookalikes(levels)
             ],
         }
-        return [notice.format(listing(found)) for notice, found in findings.items() if found]
+        return [Notice.naming(notice, found) for notice, found in findings.items() if found]
 
     def _chunks(self, share: tuple[int, int], skipped: list[int]) -> Iterator[Chunk]:
         matrix = None if self.schema.named else self.table.sparse(self.schema.columns, share)

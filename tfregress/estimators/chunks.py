@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tfregress.errors import DataError, SettingError, as_data_errors, listing
+from tfregress.errors import DataError, Notice, SettingError, as_data_errors
 from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
 from tfregress.estimators.schemas import declared_classes, formula_schema, plain_schema
 from tfregress.fitting.spec import Spec
@@ -89,15 +89,16 @@ def droppable_text(X: Any, schema: Schema) -> set[str]:
     return {c.name for c in schema.columns if c.kind == Kind.CATEGORY} - set(schema.levels)
 
 
-def reading_notices(given: Schema, read: Schema) -> list[str]:
+def reading_notices(given: Schema, read: Schema) -> list[Notice]:
     """Say what `ingest` made of the columns, where that may surprise."""
     notices = []
     if len(read.columns) < len(given.columns):
         left_out = [name for name in given.names if name not in read.input_names]
-        notices.append(
-            f"Left out as text that is mostly distinct, like an identifier: {listing(left_out)}. "
+        wording = (
+            "Left out as text that is mostly distinct, like an identifier: {}. "
             "A categorical type, as from .astype('category'), keeps a column."
         )
+        notices.append(Notice.naming(wording, left_out, is_warning=True))
     return notices
 
 

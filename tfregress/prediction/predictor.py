@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tfregress.errors import DataError, RowError, TFRegressWarning, listing
+from tfregress.errors import DataError, Notice, RowError, TFRegressWarning, listing
 from tfregress.families import Family, family_for
 from tfregress.prediction.ranges import Outside, Ranges
 from tfregress.process.forks import cached_property
@@ -33,9 +33,10 @@ def probabilities(eta: np.ndarray) -> np.ndarray:
     return special.softmax(eta, axis=1)
 
 
-def filled_notice(missing: Mapping[str, int]) -> str:
-    where = listing((f"{count:,} in {name!r}" for name, count in missing.items() if count), str)
-    return f"Missing numbers were filled with the column's training mean: {where}."
+def filled_notice(missing: Mapping[str, int]) -> Notice:
+    where = (f"{count:,} in {name!r}" for name, count in missing.items() if count)
+    wording = "Missing numbers were filled with the column's training mean: {}."
+    return Notice.naming(wording, where, spell=str, is_warning=True)
 
 
 def unseen_notice(column: str, levels: Iterable[str]) -> str:

@@ -24,10 +24,11 @@ _STATISTICS = {
 def title(run: Model) -> str:
     target, labels = run.predictor.schema.target, run.predictor.schema.labels
     if len(labels) == 2:
-        return f"Logistic regression of {target!r}: {labels[1]!r} against {labels[0]!r}"
+        other, one = map(text.quoted, labels)
+        return f"Logistic regression of {text.quoted(target)}: {one} against {other}"
     if labels:
-        return f"Softmax regression of {target!r}: {listing(labels)}"
-    return f"Regression of {target!r}"
+        return f"Softmax regression of {text.quoted(target)}: {listing(labels, text.quoted)}"
+    return f"Regression of {text.quoted(target)}"
 
 
 def formula(run: Model) -> str:
@@ -36,11 +37,15 @@ def formula(run: Model) -> str:
     return _SPACE.sub(lambda found: found[1] or " ", given.strip())
 
 
-def notes(run: Model, serving: bool = True) -> list[str]:
-    """List what the fit had to say, and with `serving` the inputs that are served by new names."""
-    found = [*run.record.notices, *filter(None, [run.estimates.note])]
-    inputs = run.predictor.schema.input_names.items() if serving else ()
-    if renamed := [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]:
+def notes(run: Model, brief: bool = False) -> list[str]:
+    """List what the fit had to say, and unless `brief` the inputs that are served by new names."""
+    found = [text.note(notice, brief) for notice in run.record.notices]
+    if run.estimates.note:
+        found.append(run.estimates.note)
+    inputs = () if brief else run.predictor.schema.input_names.items()
+    if renamed := [
+        f"{text.quoted(name)} as {text.cut(served)}" for name, served in inputs if name != served
+    ]:
         found.append(f"The served model takes {listing(renamed, str, 3)}.")
     return found
 
@@ -59,14 +64,14 @@ def facts(run: Model) -> dict[str, str]:
     counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in Kind if kind in kinds)
     degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
     named = {role.replace("_", " "): getattr(schema, role) for role in ROLES}
-    roles = [f"; {role} {name!r}" for role, name in named.items() if name is not None]
+    roles = [f"; {role} {text.quoted(name)}" for role, name in named.items() if name is not None]
     classes = ""
     if shares := record.class_shares:
         rare = rarest(shares)
         share = f"{shares[rare]:.1%}" if shares[rare] >= 0.001 else f"{100 * shares[rare]:.2g}%"
         share += " by weight" if record.data.get("weights") else ""
         weighed = "; the fit weighs the classes equally" if "class_weight" in settings else ""
-        classes = f" ({share} are {labels[rare]!r}{weighed})"
+        classes = f" ({share} are {text.quoted(labels[rare])}{weighed})"
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
     return {
         **_target(run),
@@ -95,7 +100,8 @@ def _family(run: Model) -> dict[str, str]:
     """Say what the user chose of the family or the decision, and what the fit made of it."""
     family, schema = _fitted_family(run), run.predictor.schema
     if schema.positive is not None:
-        return {"Decision": f"{schema.positive!r} if its probability is above {schema.threshold:g}"}
+        positive = text.quoted(schema.positive)
+        return {"Decision": f"{positive} if its probability is above {schema.threshold:g}"}
     if "family" not in run.record.settings:
         return {}
     given = {name: value for name, value in family.parameters.items() if name != family.nuisance}

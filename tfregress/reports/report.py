@@ -30,15 +30,15 @@ def report(run: Model) -> str:
 
 def _screens(run: Model) -> Iterator[str]:
     """Lay the report out ever more briefly: its notes, then its columns, then its overview."""
-    warnings = "\n".join(text.paragraph(f"Warning: {line}") for line in warnings_of(run))
+    warnings = "\n".join(text.wrap(f"Warning: {line}") for line in warnings_of(run))
     facts, scores = overview.facts(run), _scores(run)
     table = EffectTable(Effects(run))
 
     def laid_out(facts: dict[str, str], columns: str, notes: list[str]) -> str:
-        noted = "\n".join(text.paragraph(f"Note: {note}") for note in notes)
+        noted = "\n".join(text.wrap(f"Note: {note}") for note in notes)
         return "\n\n".join(filter(None, [warnings, _overview(run, facts), scores, columns, noted]))
 
-    brief = list(map(text.listed_briefly, overview.notes(run, serving=False)))
+    brief = overview.notes(run, brief=True)
     if (whole := table.whole()) is not None:
         yield laid_out(facts, whole, overview.notes(run))
         yield laid_out(facts, whole, brief)
@@ -62,13 +62,13 @@ def score_table(
     is_network: bool = False,
 ) -> str:
     """Tabulate the scores of some models, and say whose recall and precision they are."""
-    key = text.paragraph(score_key(rows, rare_class, positive, is_network))
+    key = text.wrap(score_key(rows, rare_class, positive, is_network))
     return "\n".join(filter(None, [text.table(score_rows(rows)), key]))
 
 
 def _overview(run: Model, facts: dict[str, str]) -> str:
     lines = [overview.title(run), *(f"{n + ':':10}{v}" for n, v in facts.items())]
-    lines = [text.paragraph(line, indent=10) for line in lines]
+    lines = [text.wrap(line, indent=10) for line in lines]
     if formula := overview.formula(run):
         lines.insert(1, f"Formula:  {printable(formula)}")
     return "\n".join(lines)
@@ -77,7 +77,7 @@ def _overview(run: Model, facts: dict[str, str]) -> str:
 def _scores(run: Model) -> str:
     if not (scoring := Scoring.of(run)):
         scores = (f"{name} {text.number(value)}" for name, value in run.record.metrics.items())
-        return text.paragraph(", ".join(scores))
+        return text.wrap(", ".join(scores))
     table = score_table(scoring.rows, scoring.rare_class, run.predictor.schema.positive)
-    after = map(text.paragraph, filter(None, [scoring.verdict, scoring.comparison]))
-    return "\n".join([text.paragraph(scoring.title), table, *after])
+    after = map(text.wrap, filter(None, [scoring.verdict, scoring.comparison]))
+    return "\n".join([text.wrap(scoring.title), table, *after])

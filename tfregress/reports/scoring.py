@@ -82,7 +82,7 @@ def score_key(
     if rare_class is None:
         return ""
     which = "rarest" if positive is None else "positive"
-    key = f"Recall and precision are those of the {which} class, {rare_class!r}."
+    key = f"Recall and precision are those of the {which} class, {text.quoted(rare_class)}."
     model = next(iter(rows.values()))
     recall = 1 if model["recall"] is None else model["recall"]
     if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
@@ -113,9 +113,9 @@ def _scored_rows(holdout: dict[str, Any]) -> str:
         return "Scores on the training rows"
     column, which = holdout.get("column"), ""
     if holdout.get("method") == "groups":
-        which = f", which are whole groups of {column!r}"
+        which = f", which are whole groups of {text.quoted(column)}"
     elif holdout.get("method") == "latest":
-        which = f", the latest by {column!r}, from {holdout['from']}"
+        which = f", the latest by {text.quoted(column)}, from {holdout['from']}"
         if holdout["in_order"]:
             which += ", since the file is in date order; --holdout-random draws at random"
     return (

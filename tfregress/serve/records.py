@@ -124,7 +124,7 @@ async def _answer(
 
     warnings = [unseen_notice(column, dict.fromkeys(cells)) for column, cells in unknown.items()]
     if filled:
-        warnings.append(filled_notice(filled))
+        warnings.append(filled_notice(filled).text)
     if outside := reader.predictor.outside(block):
         warnings.append(reader.predictor.outside_notice(outside))
     metrics.count_outside(outside)

@@ -46,17 +46,14 @@ class Page:
         run, effects = self._run, self.effects
         images = {name: png for name, png in (images or {}).items() if name not in self._redrawn}
         scoring, formula = Scoring.of(run), overview.formula(run)
-        notes = [tag("li", text.quoted_briefly(note)) for note in overview.notes(run)]
+        notes = [tag("li", note) for note in overview.notes(run)]
         is_descent = run.record.settings["solver"] != "auto" and "loss" not in images
         return markup.fragment(
             [
-                tag("h1", text.quoted_briefly(overview.title(run))),
+                tag("h1", overview.title(run)),
                 tag("p", scoring.verdict if scoring else "", "lead"),
-                *(
-                    tag("p", text.quoted_briefly(warning), "warning")
-                    for warning in warnings_of(run)
-                ),
-                markup.facts({n: text.quoted_briefly(v) for n, v in overview.facts(run).items()}),
+                *(tag("p", warning, "warning") for warning in warnings_of(run)),
+                markup.facts(overview.facts(run)),
                 tag("pre", formula) if formula else "",
                 section("Scores", self._scores(scoring)),
                 section("Notes", wrap("ul", notes) if notes else ""),
@@ -77,7 +74,7 @@ class Page:
             metrics = self._run.record.metrics
             return markup.facts({name: text.number(value) for name, value in metrics.items()})
         key = score_key(scoring.rows, scoring.rare_class, self._run.predictor.schema.positive)
-        lines = map(text.quoted_briefly, [f"{scoring.title}.", key, scoring.comparison])
+        lines = [f"{scoring.title}.", key, scoring.comparison]
         return markup.table(score_rows(scoring.rows)) + aside(" ".join(filter(None, lines)))
 
     def _effects(self) -> str:

@@ -1,18 +1,16 @@
 """The terminal's table of what the columns do: every term, or a line for each leading column."""
 
-import re
 from dataclasses import dataclass
 from itertools import compress
 
 from tfregress.reports import text
-from tfregress.reports.effects import Effects
+from tfregress.reports.effects import Contrast, Effects
 from tfregress.reports.smooths import smooth_key, smooth_rows
 
 _MOST_LINES, _MOST_SMOOTHS = 16, 12
 _MOST_CLASSES_ABREAST = 5
 # The widths to which a column's name, a term's and a class's label are cut.
 _COLUMN, _TERM, _LABEL = 26, 28, 12
-_ROW_COUNT = re.compile(r" \([\d,]+ rows?\)")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class EffectTable:
         has_errors = is_tested and bool(effects.groups)
         shown = [True, True, True, has_errors, bool(effects.ratio_name), is_tested]
         heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
-        lines = list(map(_explained, lines, (contrast.meaning for contrast in contrasts)))
+        lines = list(map(_explained, lines, contrasts))
         key = text.wrap(effects.ranking_key(len(leading)))
         return "\n".join(filter(None, [heading, *lines, key, effects.reference_class]))
 
@@ -87,8 +85,9 @@ class EffectTable:
         return text.wrap(f"{title}: {', '.join(ranked)}. {effects.groups_key}")
 
 
-def _explained(line: str, meaning: str) -> str:
+def _explained(line: str, contrast: Contrast) -> str:
     """Say what a line's effect compares, without the levels' sizes if they do not fit."""
-    if text.width(f"{line}  {meaning}") > text.WIDTH:
-        meaning = _ROW_COUNT.sub("", meaning)
+    meaning = contrast.meaning
+    if contrast.brief and text.width(f"{line}  {meaning}") > text.WIDTH:
+        meaning = contrast.brief
     return text.wrap(f"{line}  {meaning}", indent=text.width(line) + 2)

@@ -44,13 +44,18 @@ _LEVEL, _LABEL = 26, 12
 
 
 class Contrast(NamedTuple):
-    """A coefficient, what it compares, and any odds or rate ratio."""
+    """A coefficient, what it compares, and any odds or rate ratio.
+
+    Attributes:
+        brief: The `meaning` without its levels' numbers of rows, if it names levels.
+    """
 
     meaning: str
     coef: float = np.nan
     ratio: Any = np.nan
     p_value: float = np.nan
     std_err: float = np.nan
+    brief: str = ""
 
 
 @dataclass(frozen=True)
@@ -178,7 +183,8 @@ class Effects:
         if (schema := self.run.predictor.schema).outputs == 1:
             return contrast
         label = text.cut(schema.labels[output], _LABEL)
-        return contrast._replace(meaning=f"{contrast.meaning}, for {label}")
+        brief = f"{contrast.brief}, for {label}" if contrast.brief else ""
+        return contrast._replace(meaning=f"{contrast.meaning}, for {label}", brief=brief)
 
     def _largest_smooth(self, name: str) -> str | None:
         terms, swings = self.run.predictor.basis.terms, self.run.swings
@@ -190,18 +196,21 @@ class Effects:
         terms, shares = self._terms_of(name), self._levels[name].shares
         reference = self._levels[name].first if len(shares) <= 2 else int(shares.argmax())
         against = self._level(name, reference)
+        briefly_against = self._level(name, reference, brief=True)
         if len(shares) == 1:
-            return Contrast(f"always {against}"), 0
+            return Contrast(f"always {against}", brief=f"always {briefly_against}"), 0
         gaps = self._coef[terms] - self._coef[terms[reference]]
         pull = np.nan_to_num(shares[:, None] * abs(gaps), nan=-1)
         pull[reference] = -2
         level, output = divmod(int(pull.argmax()), pull.shape[1])
         gap, is_tested = gaps[level, output], reference == self._references.get(name)
-        test = self._test(terms[level], output) if is_tested else ()
+        test = self._test(terms[level], output) if is_tested else (np.nan, np.nan)
         meaning = f"{self._level(name, level)} against {against}"
+        brief = f"{self._level(name, level, brief=True)} against {briefly_against}"
         if len(self.run.predictor.basis.coefficients_of(name)) > len(terms):
             meaning += ", before its interactions"
-        return Contrast(meaning, gap, _ratio(gap), *test), output
+            brief += ", before its interactions"
+        return Contrast(meaning, gap, _ratio(gap), *test, brief), output
 
     def _strongest_term(self, name: str) -> tuple[Contrast, int]:
         """Of the coefficients that involve a column, find the largest in standardised units."""
@@ -339,20 +348,23 @@ class Effects:
             if heading in summary
         }
 
-    def _test(self, term: int, output: int) -> tuple[float, ...]:
+    def _test(self, term: int, output: int) -> tuple[float, float]:
         """Give a coefficient's p-value and standard error, if the fit has them."""
         known = self._statistics
-        return tuple(known[name][term, output] for name in ("p_value", "std_err") if name in known)
+        if "std_err" not in known:
+            return np.nan, np.nan
+        return known["p_value"][term, output], known["std_err"][term, output]
 
-    def _level(self, name: str, level: int) -> str:
+    def _level(self, name: str, level: int, brief: bool = False) -> str:
         """Name a level with its number of rows, or its share of the weight if rows differ in it."""
         record, shares = self.run.record, self._levels[name].shares
         rows = shares * record.rows
         weighted = "class_weight" in record.settings or record.data.get("weights")
-        size = f"{rows[level]:,.0f} row{'s' * (round(rows[level]) != 1)}"
+        spelled = _spelled(self.run.predictor.schema.levels[name][level], _LEVEL)
         if weighted or not np.allclose(rows, rows.round(), rtol=1e-9):
-            size = f"{100 * shares[level]:.3g}% by weight"
-        return f"{_spelled(self.run.predictor.schema.levels[name][level], _LEVEL)} ({size})"
+            return f"{spelled} ({100 * shares[level]:.3g}% by weight)"
+        unit = "row" if round(rows[level]) == 1 else "rows"
+        return spelled if brief else f"{spelled} ({rows[level]:,.0f} {unit})"
 
     def _terms_of(self, name: str) -> np.ndarray:
         return np.r_[self._levels[name].span]

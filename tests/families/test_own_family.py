@@ -149,3 +149,14 @@ def test_it_descends_pickles_and_loads(rng, tmp_path):
 def test_a_wrong_loss_is_explained(rng, function, message):
     with pytest.raises(SettingError, match=message):
         LinearRegressor(family=OfError(function)).fit(*outliers(rng))
+
+
+def test_a_new_loss_keeps_its_parents_link_and_range_but_no_closed_form():
+    class Squares(Poisson):
+        def loss(self, target, eta):
+            return (tf.exp(eta) - target) ** 2
+
+    family = Squares()
+    assert (family.link, family.targets, family.name) == ("log", "at least 0", "Squares")
+    assert not (family.is_likelihood or family.strictly_convex or family.allows(-np.ones(1))[0])
+    assert family.interval(0.9, np.zeros(1), 1.0, np.inf) is None

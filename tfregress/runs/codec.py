@@ -85,7 +85,7 @@ def _description(model: Model) -> Keyed:
     """Return what `run.json` says of the model itself. Only the family is read back from it."""
     predictor = model.predictor
     schema = predictor.schema
-    described = {
+    described: dict[str, Any] = {
         "family": predictor.family.to_json(),
         "statistics": model.statistics,
         "target": schema.target,

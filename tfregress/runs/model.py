@@ -1,6 +1,6 @@
 """A fitted model, and the record of how it was fitted. Neither changes once it is made."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
@@ -46,7 +46,7 @@ class Record:
     data: Mapping[str, Any] = field(default_factory=dict)
     holdout: Mapping[str, Any] = field(default_factory=dict)
     baseline: Mapping[str, float] = field(default_factory=dict)
-    class_shares: Sequence[float] | None = None
+    class_shares: list[float] | None = None
     rare_class: Any = None
     importances: Mapping[str, float] | None = None
     warnings: tuple[Notice, ...] | None = None

@@ -28,7 +28,7 @@ def rows_for(run: Model, table: Table, target: Column | None = None) -> Iterator
     """
     schema = run.predictor.schema
     takes_sparse = run.predictor.basis.is_plain and not schema.offset_columns
-    return rows_of(schema, run.record.data, table, target, takes_sparse)
+    return rows_of(schema, dict(run.record.data), table, target, takes_sparse)
 
 
 def rows_of(

@@ -61,7 +61,7 @@ class Weighting:
         if self.run is None:
             table = open_table([file], reading)
         else:
-            table, trained = table_for(self.run, file, reading), self.run.record.data
+            table, trained = table_for(self.run, file, reading), dict(self.run.record.data)
             schema = replace(schema, named=self.run.predictor.schema.named)
         chunks = rows_of(schema, trained, table, target)
         weights = np.concatenate([np.empty(0), *(one.features[self.column] for one, _ in chunks)])

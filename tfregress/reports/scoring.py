@@ -1,6 +1,7 @@
 """A model's scores beside its baseline's, in words and as the cells of a table."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -44,7 +45,7 @@ class Scoring:
             ours, theirs, rare = checks.scores, checks.baseline, checks.rare_class
         else:
             return None
-        rows = {"model": ours, f"baseline ({baseline_name(run.predictor)})": theirs}
+        rows = {"model": dict(ours), f"baseline ({baseline_name(run.predictor)})": dict(theirs)}
         if keras := record.compare:
             rows["Keras fit"] = keras["metrics"]
             comparison = (
@@ -92,7 +93,7 @@ def score_key(
     return key
 
 
-def _verdict(run: Model, ours: dict[str, float], theirs: dict[str, float]) -> str:
+def _verdict(run: Model, ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
     name = main_score(run.predictor)
     name = name if name in ours else "rmse"  # A run folder does not keep a user's own loss.
     model, baseline = ours.get(name), theirs.get(name)
@@ -108,7 +109,7 @@ def _verdict(run: Model, ours: dict[str, float], theirs: dict[str, float]) -> st
     return f"On the {rows} rows, the model's {NAMES[name]} is {verdict} the baseline's."
 
 
-def _scored_rows(holdout: dict[str, Any]) -> str:
+def _scored_rows(holdout: Mapping[str, Any]) -> str:
     if not (count := holdout["rows"]):
         return "Scores on the training rows"
     column, which = holdout.get("column"), ""

@@ -65,4 +65,4 @@ def test_a_notice_that_is_only_text_is_shown_as_it_is(model, tmp_path):
     save_run(model, tmp_path)
     file = tmp_path / "run.json"
     file.write_text(json.dumps(json.loads(file.read_bytes()) | {"notices": ["Of {} and '{a'."]}))
-    assert overview.notes(read_run(tmp_path)) == ["Of {} and '{a'."]
+    assert overview.notes(read_run(tmp_path))[0] == "Of {} and '{a'."

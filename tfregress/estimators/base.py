@@ -152,7 +152,8 @@ class LinearEstimator(BaseEstimator):
             source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
             schema = spec.decided(schema, given.labels)
             model = fit(spec, source, schema, Grouping.of(source, X, as_pandas(groups)))
-        model = model.with_first_notices(reading_notices(given, schema))
+        if reading := reading_notices(given, schema):
+            model = model.with_first_notices(reading)
         self._adopt(model, names)
         for notice in model.record.notices:
             if notice.is_warning:
@@ -364,7 +365,8 @@ def _is_read_by_selector() -> bool:
     """Tell whether the property that calls this is read by one of scikit-learn's selectors.
 
     They take `coef_` for one number a column, and use `feature_importances_` only if there is no
-    `coef_`. No tag or hook says otherwise. Wrappers such as `FrozenEstimator` only pass it on.
+    `coef_`. No tag or hook says otherwise. They read it just as a user does, also through a
+    `FrozenEstimator`, so only the caller tells the two apart.
     """
     frame = sys._getframe(1).f_back
     while frame and frame.f_code.co_name in ("__getattr__", "__getattribute__", "coef_"):

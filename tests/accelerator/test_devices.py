@@ -91,7 +91,7 @@ def test_auto_does_not_import_tensorflow_for_a_fit_that_would_not_repay_it():
         import sys, numpy as np, tfregress
         from tfregress.accelerator import gpu_choice as choice
         choice._has_cuda_driver = lambda: True
-        choice.Work.gpu_saves = lambda self, cores: 1e9
+        choice.FitWork.gpu_saves = lambda self, cores: 1e9
         X = np.random.default_rng(0).normal(size=(500, 3))
         tfregress.LinearClassifier().fit(X, X[:, 0] > X[::-1, 1])
         print("tensorflow" in sys.modules)

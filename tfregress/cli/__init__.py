@@ -31,7 +31,7 @@ def show(model: ModelArgument, json: Json = False) -> None:
     """Print a model's report."""
     from tfregress.reports import network_report, report
     from tfregress.runs.manifest import holds_network
-    from tfregress.runs.model import read_run
+    from tfregress.runs.codec import read_run
     from tfregress.runs.network import Network
 
     folder = locate(model)

@@ -12,7 +12,6 @@ from tfregress.reports.html.page import Page
 from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
-from tfregress.selection.cross_validation import CrossValidation
 from tfregress.tables.columns import Kind
 
 _MOST_BARS = 20
@@ -21,9 +20,7 @@ _PLOTTED_ROWS = 2000
 REDRAWN = {"coefficients", "effects", "loss", "confusion", "residuals", "calibration"}
 
 
-def fit_figures(
-    judged: Judged, validation: CrossValidation | None, source: Source, page: Page
-) -> dict[str, Figure]:
+def fit_figures(judged: Judged, source: Source, page: Page) -> dict[str, Figure]:
     """Draw the PNG files. Those of the effects reuse what was worked out for the page."""
     model = judged.model
     predictor = model.predictor
@@ -35,9 +32,9 @@ def fit_figures(
     is_solved = predictor.family.quadratic or isinstance(predictor.family, Logged)
     if model.record.settings["solver"] != "auto" or not (is_solved or len(model.history) < 3):
         figures["loss"] = plots.history_curves(model.history)
-    if validation is not None:
-        path = validation.path_table(predictor, own_units=False)
-        figures["path"] = plots.penalty_path(path, validation.scores(), model.record.alpha)
+    if model.validation is not None:
+        path = model.validation.path_table(predictor, own_units=False)
+        figures["path"] = plots.penalty_path(path, model.validation.scores(), model.record.alpha)
     if judged.losses:
         figures["compare"] = plots.loss_curves(judged.losses, "epoch")
     confusion = judged.assessment.confusion
@@ -48,7 +45,7 @@ def fit_figures(
     elif own:
         sample = source.take(np.unique(np.linspace(0, own - 1, _PLOTTED_ROWS, dtype=int)))
         figures |= _regression_figures(predictor, sample.weighted_rows())
-    means = model.census.checks.calibration
+    means = model.diagnostics.checks.calibration
     if means and predictor.family.link != "identity":
         figures["calibration"] = plots.calibration(means, predictor.schema.target)
     return figures

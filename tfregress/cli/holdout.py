@@ -12,12 +12,11 @@ import pandas as pd
 from tfregress.cli.new_rows import with_target
 from tfregress.cli.training_files import TrainingFiles
 from tfregress.diagnostics.assessment import Assessment, assess, assess_baseline
-from tfregress.diagnostics.census import Census
 from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.scores import target_means
-from tfregress.errors import DataError, SeparationError, SettingError
+from tfregress.errors import DataError, Notice, SeparationError, SettingError
 from tfregress.families.logged import log_targets
-from tfregress.fitting.fit import answering_family, fit_run
+from tfregress.fitting.fit import answering_family, fit
 from tfregress.fitting.spec import Spec
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports.concerns import concerns
@@ -142,7 +141,7 @@ class _Refit:
     spec: Spec
     split: Split
     held_rows: int = 0
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
 
 def judge(
@@ -155,7 +154,7 @@ def judge(
             refit = _refit(model, spec, source, splitter, holdout)
         except DataError as error:
             notice = f"No hold-out, so the scores are on the training rows. {error}"
-            refit = replace(refit, notices=(notice,))
+            refit = replace(refit, notices=(Notice(notice),))
     train, held, method = refit.split
     predictor = refit.model.predictor
     schema = model.predictor.schema
@@ -164,11 +163,10 @@ def judge(
     assessment = assess(predictor, held, shares)
     with_keras, losses = _with_keras(refit, shares) if compare else (None, {})
     baseline = assess_baseline(predictor, held, shares, train)
-    record = replace(
-        model.record,
-        notices=[*model.record.notices, *refit.notices],
+    model = model.with_record(
+        notices=(*model.record.notices, *refit.notices),
         holdout={"fraction": holdout.fraction, "rows": refit.held_rows, **method},
-        metrics=model.record.metrics | assessment.scores,
+        metrics={**model.record.metrics, **assessment.scores},
         baseline=baseline.scores,
         class_shares=shares,
         rare_class=assessment.rare_class,
@@ -178,10 +176,9 @@ def judge(
 
     checked = _CHECKED_CELLS // max(len(schema.columns), 1)
     checked = min(max(checked, _FEWEST_CHECKED), _MOST_CHECKED)
-    warnings = concerns(replace(model, record=record), source, sample(source, checked))
+    warnings = concerns(model, source, sample(source, checked))
     checks = Checks.of(predictor, refit.model.estimates, sample(held, checked), assessment)
-    census = Census(model.census.histograms, checks)
-    model = replace(model, record=replace(record, warnings=warnings), census=census)
+    model = model.with_record(warnings=warnings).with_checks(checks)
     return Judged(model, assessment, losses)
 
 
@@ -196,16 +193,16 @@ def _refit(
         what = f"The values of {column!r}" if column else f"{model.record.rows:,} rows"
         raise DataError(f"{what} are too few to hold out {holdout.fraction:.0%}.")
     try:
-        fit = fit_run(spec, split.train, schema, splitter, model)
+        refitted = fit(spec, split.train, schema, splitter, model)
     except SeparationError:  # A rare level's only events may be among the held-out rows.
         spec = replace(spec, alpha=None, cov_type=None, cluster=None)
-        fit = fit_run(spec, split.train, schema, splitter)
+        refitted = fit(spec, split.train, schema, splitter)
         notice = (
             "Without the held-out rows the model has no finite optimum, so the scores are those "
             "of a fit with a slight penalty, 1/n. The exported model has none."
         )
-        return _Refit(fit.run, spec, split, held_rows, (notice,))
-    return _Refit(fit.run, spec, split, held_rows)
+        return _Refit(refitted, spec, split, held_rows, (Notice(notice),))
+    return _Refit(refitted, spec, split, held_rows)
 
 
 def _with_keras(

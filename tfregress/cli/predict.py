@@ -16,7 +16,6 @@ from tfregress.process.drafts import write_whole
 from tfregress.reports.terminal import warn
 
 if TYPE_CHECKING:
-    from tfregress.runs.model import ModelArgument
     from tfregress.tables import ReadOptions
 
 
@@ -59,7 +58,7 @@ def predict(
 
 
 def _linear_csv(
-    run: "ModelArgument",
+    run: "Model",
     file: Path,
     reading: "ReadOptions",
     interval: float | None,
@@ -129,7 +128,7 @@ def _linear_csv(
                 yield from part.cut_for(predictor.basis.made + len(names)).each(write)
                 top = b""
         if missing.total():
-            warn(filled_notice(missing))
+            warn(filled_notice(missing).text)
         if outside:
             warn(predictor.outside_notice(outside))
 

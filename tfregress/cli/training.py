@@ -13,7 +13,7 @@ from typing import Any
 from tfregress.cli.holdout import HoldOut, Judged, judge
 from tfregress.cli.training_files import TrainingFiles, TrainingRows
 from tfregress.errors import RunFolderError, SettingError
-from tfregress.fitting.fit import fit_run
+from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.process.devices import DeviceOption
 from tfregress.process.startup import meanwhile, uncollected
@@ -27,7 +27,6 @@ from tfregress.rows.source import Source
 from tfregress.runs.manifest import sha256
 from tfregress.runs.model import Model
 from tfregress.runs.versions import check_parent
-from tfregress.selection.cross_validation import CrossValidation
 from tfregress.terms.polynomial import Monomials
 from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
@@ -94,8 +93,8 @@ def train(job: FitJob, json: bool) -> None:
         splitter = job.holdout.splitter(source)
         spec = _spec(job, rows)
         schema = spec.decided(rows.schema, job.files.schema.labels)
-        fit = fit_run(spec, source, schema, splitter)
-        judged = judge(fit.run, spec, source, splitter, job.holdout, job.compare)
+        model = fit(spec, source, schema, splitter)
+        judged = judge(model, spec, source, splitter, job.holdout, job.compare)
         if not _is_chief(source.runtime):
             return
         judged = judged._replace(model=_with_data(judged.model, job, rows, hashes))
@@ -103,7 +102,7 @@ def train(job: FitJob, json: bool) -> None:
         if not json:
             with suppress(OSError):  # A closed pipe must not cost the model.
                 print(report(judged.model), flush=True)
-        folder = _export(job, judged, fit.validation, source)
+        folder = _export(job, judged, source)
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
     else:
@@ -158,9 +157,7 @@ def _import_writers() -> None:
         importlib.import_module(module)
 
 
-def _export(
-    job: FitJob, judged: Judged, validation: CrossValidation | None, source: Source
-) -> Path:
+def _export(job: FitJob, judged: Judged, source: Source) -> Path:
     try:
         with uncollected():
             from tfregress.cli.figures import REDRAWN, fit_figures
@@ -168,7 +165,7 @@ def _export(
             from tfregress.reports.html.page import Page
         job.device.select()
         page = Page(judged.model, REDRAWN)
-        figures = fit_figures(judged, validation, source, page)
+        figures = fit_figures(judged, source, page)
         return export_run(judged.model, job.out, figures, page)
     except (ImportError, RunFolderError) as error:
         raise RunFolderError(f"{str(error).rstrip('.')}. The model was not saved.") from error
@@ -213,8 +210,7 @@ def _with_data(model: Model, job: FitJob, rows: TrainingRows, hashes: list[str])
     files = [{"file": p.name, "sha256": h} for p, h in zip(job.files.paths, hashes, strict=True)]
     named = files[0] if len(files) == 1 else {"files": files}
     data = {**named, **job.files.describe(), "rows_without_target": rows.without_target}
-    notices = [*rows.notices, *model.record.notices]
-    return replace(model, record=replace(model.record, data=data, notices=notices))
+    return model.with_record(data=data).with_first_notices(rows.notices)
 
 
 def _identity(job: FitJob, hashes: list[str], workers: int) -> tuple[Any, Any]:

@@ -3,9 +3,9 @@
 A covariance is held as a root, `covariance = root @ root.T`, which loses no digits to squaring.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -92,31 +92,6 @@ class Covariance:
         whitened, _, rank, _ = np.linalg.lstsq(root / errors[:, None], coef / errors, rcond=1e-10)
         return float(whitened @ whitened) if rank == len(coef) else np.nan, len(coef)
 
-    def to_arrays(self, name: str) -> dict[str, Any]:
-        return {f"{name}_{number}": array for number, array in enumerate(self._arrays())}
-
-    @staticmethod
-    def from_arrays(saved: Mapping[str, Any], name: str) -> "Covariance | None":
-        count = sum(key.startswith(f"{name}_") for key in saved)
-        if not count:
-            return None
-        positions, root, *rest = (saved[f"{name}_{number}"] for number in range(count))
-        if root.ndim == 1:
-            triangle = root
-            root = np.zeros((len(positions),) * 2)
-            root[_upper(len(root))] = triangle
-        if not rest:
-            return Covariance(positions, root)
-        which, inverse, *means = rest
-        levels = LevelMeans(int(which), inverse, Parts.from_arrays((*means,)))
-        return AbsorbedCovariance(positions, root, levels)
-
-    def _arrays(self) -> list[Any]:
-        """Of a triangular root, as every inverse Hessian has, keep only the triangle."""
-        side = len(self.root)
-        is_triangular = self.root.shape == (side, side) and not linalg.bandwidth(self.root)[0]
-        return [self.positions, self.root[_upper(side)] if is_triangular else self.root]
-
 
 @dataclass(frozen=True)
 class AbsorbedCovariance(Covariance):
@@ -185,10 +160,6 @@ class AbsorbedCovariance(Covariance):
     def _root_of_others(self, basis: Basis) -> np.ndarray:
         return self.root_at(SplitTerms(basis, self.levels.which).positions)
 
-    def _arrays(self) -> list[Any]:
-        levels = self.levels
-        return [*super()._arrays(), levels.which, levels.inverse, *levels.means.to_arrays()]
-
 
 @dataclass(frozen=True)
 class _Condition:
@@ -219,7 +190,3 @@ def column_runs(count: int, length: int) -> Iterator[slice]:
     """Cut `count` vectors of some length into runs that fill at most 32 MB."""
     run = max(2**22 // max(length, 1), 1)
     return (slice(start, start + run) for start in range(0, count, run))
-
-
-def _upper(side: int) -> np.ndarray:
-    return ~np.tri(side, k=-1, dtype=bool)

@@ -1,6 +1,7 @@
 """A model's scores beside its baseline's, in words and as the cells of a table."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -39,12 +40,12 @@ class Scoring:
         if record.baseline:
             title, rare = _scored_rows(record.holdout), record.rare_class
             ours, theirs = record.metrics, record.baseline
-        elif (checks := run.census.checks).scores:
+        elif (checks := run.diagnostics.checks).scores:
             title = f"Scores on {checked_rows(run)}, so new rows may score worse"
             ours, theirs, rare = checks.scores, checks.baseline, checks.rare_class
         else:
             return None
-        rows = {"model": ours, f"baseline ({baseline_name(run.predictor)})": theirs}
+        rows = {"model": dict(ours), f"baseline ({baseline_name(run.predictor)})": dict(theirs)}
         if keras := record.compare:
             rows["Keras fit"] = keras["metrics"]
             comparison = (
@@ -82,7 +83,7 @@ def score_key(
     if rare_class is None:
         return ""
     which = "rarest" if positive is None else "positive"
-    key = f"Recall and precision are those of the {which} class, {rare_class!r}."
+    key = f"Recall and precision are those of the {which} class, {text.quoted(rare_class)}."
     model = next(iter(rows.values()))
     recall = 1 if model["recall"] is None else model["recall"]
     if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
@@ -92,7 +93,7 @@ def score_key(
     return key
 
 
-def _verdict(run: Model, ours: dict[str, float], theirs: dict[str, float]) -> str:
+def _verdict(run: Model, ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
     name = main_score(run.predictor)
     name = name if name in ours else "rmse"  # A run folder does not keep a user's own loss.
     model, baseline = ours.get(name), theirs.get(name)
@@ -108,14 +109,14 @@ def _verdict(run: Model, ours: dict[str, float], theirs: dict[str, float]) -> st
     return f"On the {rows} rows, the model's {NAMES[name]} is {verdict} the baseline's."
 
 
-def _scored_rows(holdout: dict[str, Any]) -> str:
+def _scored_rows(holdout: Mapping[str, Any]) -> str:
     if not (count := holdout["rows"]):
         return "Scores on the training rows"
     column, which = holdout.get("column"), ""
     if holdout.get("method") == "groups":
-        which = f", which are whole groups of {column!r}"
+        which = f", which are whole groups of {text.quoted(column)}"
     elif holdout.get("method") == "latest":
-        which = f", the latest by {column!r}, from {holdout['from']}"
+        which = f", the latest by {text.quoted(column)}, from {holdout['from']}"
         if holdout["in_order"]:
             which += ", since the file is in date order; --holdout-random draws at random"
     return (

@@ -12,15 +12,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.layers import Affine, Categorical, ElasticNet
+from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize, TermEffect
+from tfregress.terms import polynomial
 from tfregress.terms.basis import Basis
+from tfregress.terms.category import Category
+from tfregress.terms.number import Number
+from tfregress.terms.term import Term
 
 #: Some of the numbers and some of the categories, by position. `None` is all of them, in order.
 Reads: TypeAlias = Sequence[Sequence[int] | None]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermLayout:
     """The chains and their columns. In a plain object, Keras does not track them as state."""
 
     terms: list[list[keras.Layer]]
@@ -63,7 +67,7 @@ class LinearModel(keras.Model):
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
         self.columns, self.categories = columns, categories
-        self.layout = Layout([list(chain) for chain in terms], list(reads), limits)
+        self.layout = TermLayout([list(chain) for chain in terms], list(reads), limits)
         self.steps = [layer for chain in terms for layer in chain]
         # Keras files weights by attribute, and format 1 has its coefficients under these two.
         self.affine, self.categorical = (
@@ -88,7 +92,8 @@ class LinearModel(keras.Model):
             penalties: If any are given, one for each term.
         """
         chains = [
-            term.layers(
+            _chain_of(
+                term,
                 basis.fill[term.numbers],
                 units=coef.shape[1],
                 use_bias=bool(intercept) and not position,
@@ -180,6 +185,36 @@ class LinearModel(keras.Model):
                 config["terms"].append([levels])
                 config["reads"].append([[], None])
         return cls(**config)
+
+
+def _chain_of(term: Term, fill: np.ndarray, **weights: Any) -> list[keras.Layer]:
+    """Return the layers from a term's columns to its effect. The last has the coefficients.
+
+    A term is one `TermEffect`, unless the public layers already compute it. Those keep their
+    scalings in variables, so one compiled training step serves all fits of the same shape.
+
+    Args:
+        fill: What stands in for a missing number in each of its numeric columns.
+        weights: The arguments of the last layer, which are those of `Affine`.
+    """
+    match term:
+        case Number():
+            return [
+                Standardize(name="scale_terms").assign(term.scaling_or_identity, fill),
+                Affine(name="affine", **weights),
+            ]
+        case polynomial.Polynomial():
+            return [
+                Standardize(name="scale_columns").assign(term.column_scaling_or_identity, fill),
+                Polynomial(term.degree, term.min_degree, name="polynomial"),
+                Standardize(name="scale_terms").assign(term.scaling_or_identity),
+                Affine(name="affine", **weights),
+            ]
+        case Category():
+            shares = [levels.shares for levels in term.levels]
+            return [Categorical(shares, name="levels", **weights)]
+        case _:
+            return [TermEffect(term, fill, name=term.kind, **weights)]
 
 
 def _positions(positions: np.ndarray, width: int) -> list[int] | None:

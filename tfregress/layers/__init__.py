@@ -4,11 +4,10 @@ import tfregress.process.backend  # noqa: F401
 
 from tfregress.layers.affine import Affine
 from tfregress.layers.categorical import Categorical
-from tfregress.layers.checks import checked
 from tfregress.layers.penalties import ElasticNet
 from tfregress.layers.polynomial import Polynomial
 from tfregress.layers.standardize import Standardize
-from tfregress.layers.term_effect import TermEffect
+from tfregress.layers.term_effect import TermEffect, checked
 
 __all__ = [
     "Affine",

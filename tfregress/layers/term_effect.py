@@ -41,6 +41,8 @@ class TermEffect(Affine):
         codes = tf.cast(given[-1] if len(term.categories) else nothing, tf.int32)
         if not term.sees_gaps:
             numbers = tf.where(tf.math.is_nan(numbers), self._fill, numbers)
+        for valid, problem in term.tensor_checks(numbers):
+            numbers = checked(numbers, valid, problem)
         values = term.tensor_values(numbers, codes)
         scaling = term.scaling_or_identity
         if not isinstance(values, tuple):
@@ -66,3 +68,15 @@ class TermEffect(Affine):
         config = dict(config)
         arrays = {name: np.array(*listed) for name, listed in config.pop("arrays").items()}
         return cls(restore(config.pop("term"), arrays), **config)
+
+
+def checked(values: tf.Tensor, valid: tf.Tensor, message: str | tf.Tensor) -> tf.Tensor:
+    """Return `values` unchanged, after a check that stays in the graph and so in a SavedModel.
+
+    Args:
+        values: Any tensor.
+        valid: Booleans. Unless all are true, the computation fails.
+        message: What that failure says.
+    """
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
+        return tf.identity(values)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +13,6 @@ from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
 from tfregress.terms.learning import Survey
 from tfregress.terms.term import Learning, Levels, Monomial, Term
-
-if TYPE_CHECKING:
-    import keras
 
 
 def level_names(schema: Schema, column: str) -> list[str]:
@@ -91,11 +87,6 @@ class Category(Term):
 
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)
-
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        from tfregress.layers import Categorical
-
-        return [Categorical([levels.shares for levels in self.levels], name="levels", **weights)]
 
     @cached_property
     def _starts(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Numeric columns as they are."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -10,9 +9,6 @@ from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.terms.learning import Survey
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
-
-if TYPE_CHECKING:
-    import keras
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,9 +45,3 @@ class Number(Term):
 
     def learn(self, survey: Survey) -> Learning:
         return self.standardized(survey, survey.moments_of(self.numbers))
-
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        from tfregress.layers import Affine, Standardize
-
-        scale = Standardize(name="scale_terms").assign(self.scaling_or_identity, fill)
-        return [scale, Affine(name="affine", **weights)]

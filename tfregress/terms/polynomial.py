@@ -7,7 +7,7 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -117,10 +117,6 @@ class Monomials:
         return {key: np.array(rows).T for key, rows in pairs.items()}
 
 
-if TYPE_CHECKING:
-    import keras
-
-
 def degree_of(call: Factor) -> int:
     if (degree := call.arguments[1]) not in range(1, MAX_DEGREE + 1):
         raise SettingError(f"The degree in {call} must be a whole number from 1 to {MAX_DEGREE}.")
@@ -176,11 +172,12 @@ class Polynomial(Term):
         return [(monomial_of((self.columns[at], "", 1) for at in one), {}) for one in products]
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
-        return self.monomials.expand((numbers - self._columns.center) / self._columns.scale)
+        scaling = self.column_scaling_or_identity
+        return self.monomials.expand((numbers - scaling.center) / scaling.scale)
 
     def doubled_values(self, numbers: Matrix, codes: np.ndarray) -> Doubled:
         padded = Doubled.of(np.ones((len(self.numbers) + 1, len(numbers))))
-        padded[:-1] = self._columns.of_doubled(Doubled.of(numbers.T))
+        padded[:-1] = self.column_scaling_or_identity.of_doubled(Doubled.of(numbers.T))
         return functools.reduce(operator.mul, (padded[f] for f in self.monomials.factors))
 
     def learn(self, survey: Survey) -> Learning:
@@ -197,7 +194,8 @@ class Polynomial(Term):
         return term.measure(survey, finish)
 
     def recentred(self, coef: np.ndarray, scaling_of: ScalingOf) -> tuple[Self, np.ndarray]:
-        old, new = self._columns, scaling_of(lambda numbers, _: numbers)
+        old = self.column_scaling_or_identity
+        new = scaling_of(lambda numbers, _: numbers)
         between = Scaling((old.center - new.center) / new.scale, old.scale / new.scale)
         raw = self.monomials.absorb(between, self.scaling_or_identity.absorb(coef))
         term = replace(self, column_scaling=new)
@@ -205,18 +203,9 @@ class Polynomial(Term):
         return replace(term, scaling=scaling), scaling.restate(raw)
 
     def in_own_units(self, coef: Numbers) -> Numbers:
-        return self.monomials.absorb(self._columns, self.scaling_or_identity.absorb(coef))
-
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        from tfregress import layers
-
-        return [
-            layers.Standardize(name="scale_columns").assign(self._columns, fill),
-            layers.Polynomial(self.degree, self.min_degree, name="polynomial"),
-            layers.Standardize(name="scale_terms").assign(self.scaling_or_identity),
-            layers.Affine(name="affine", **weights),
-        ]
+        of_products = self.scaling_or_identity.absorb(coef)
+        return self.monomials.absorb(self.column_scaling_or_identity, of_products)
 
     @property
-    def _columns(self) -> Scaling:
+    def column_scaling_or_identity(self) -> Scaling:
         return self.column_scaling or Scaling.identity(len(self.numbers))

@@ -143,17 +143,18 @@ class Product(Term):
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf
 
-        from tfregress.layers import checked
+        ones = tf.ones(tf.shape(numbers)[:1], tf.float64)
+        return tf.stack(self._products(numbers, tf.math, ones), axis=1)
 
+    def tensor_checks(self, numbers: Any) -> list[tuple[Any, str]]:
+        checks = []
         for position, name in enumerate(self.transforms):
             if name in TRANSFORMS:
                 rule, excludes = TRANSFORMS[name]
-                problem = (
-                    f"For {name}, column {self.columns[position]} must be {rule} in every row."
-                )
-                numbers = checked(numbers, ~excludes(numbers[:, position]), problem)
-        ones = tf.ones(tf.shape(numbers)[:1], tf.float64)
-        return tf.stack(self._products(numbers, tf.math, ones), axis=1)
+                column = self.columns[position]
+                problem = f"For {name}, column {column} must be {rule} in every row."
+                checks.append((~excludes(numbers[:, position]), problem))
+        return checks
 
     def _products(self, numbers: Any, library: Any, ones: Any) -> list[Any]:
         products = [ones]

@@ -4,7 +4,7 @@ import abc
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +20,6 @@ from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.terms.learning import Pass, Survey, check_finite
-
-if TYPE_CHECKING:
-    import keras
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
 ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Any]], Scaling]
@@ -295,30 +292,23 @@ class Term(abc.ABC):
         """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
         return []
 
-    # The same in Keras.
+    # The same in TensorFlow. The layer `TermEffect` calls these.
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         """Return `values` in TensorFlow operations, importing it here.
 
         A sparse term may return the pair of its cells' positions and values, each
-        `[rows, nonzeros]`. A term that has `layers` of its own does not need this.
+        `[rows, nonzeros]`. Only an export and gradient descent need this.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define tensor_values or layers.")
+        raise NotImplementedError(f"{type(self).__name__} must define tensor_values.")
 
     def tensor_slopes(self, slopes: Any) -> Any:
         """Return the table that the positions in `tensor_values` index, from `[size, outputs]`."""
         return slopes
 
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        """Return a chain of layers from its columns to its effect. The last has the coefficients.
-
-        Args:
-            fill: What stands in for a missing number in each of its numeric columns.
-            weights: The arguments of the last layer, which are those of `Affine`.
-        """
-        from tfregress.layers import TermEffect
-
-        return [TermEffect(self, fill, name=self.kind, **weights)]
+    def tensor_checks(self, numbers: Any) -> list[tuple[Any, str]]:
+        """Return each rule of `check` as a mask of the rows that keep it, and an error message."""
+        return []
 
 
 #: A learnt term with the mean square of each of its scaled columns, or a pass on the way there.

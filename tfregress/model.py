@@ -106,7 +106,7 @@ class LinearModel(keras.Model):
         reads = [
             list(map(_positions, (term.numbers, term.categories), widths)) for term in basis.terms
         ]
-        limits = basis.limits and [sum(term.is_smooth for term in basis.terms), *basis.limits]
+        limits = None if basis.limits is None else [basis.limited_terms, *basis.limits]
         model = cls(*widths, chains, reads, limits, name="linear_model")
         model.assign(coef)
         return model

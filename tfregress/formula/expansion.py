@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tfregress.formula.grammar import Factor, Factors, columns_of, text_of
-from tfregress.formula.validity import kinds
 from tfregress.linalg.scaling import Scaling
 from tfregress.rows.schema import Schema
+from tfregress.terms.basis import arranged
 from tfregress.terms.category import Category
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
@@ -95,10 +95,12 @@ class Crossing:
         numbers = [name for name in numbers if name not in leading]
 
         terms: list[Term] = [Number.on(schema, numbers)] if numbers else []
-        for factor in (factor for factor in alone if factor.function):
-            if kind := kinds().get(factor.function):
-                terms.append(kind.from_call(schema, factor, self.standardize))
-            else:
+        kinds = Term.functions()
+        for factor in alone:
+            if factor.function in kinds:
+                kind = kinds[factor.function]
+                terms.append(kind.from_call(schema, factor.call, self.standardize))
+            elif factor.function:
                 terms.append(self.product((factor,)))
         counts = [len(schema.levels[name]) for name in categories]
         levels = [Category.on(schema, categories, counts=counts)] if categories else []
@@ -112,8 +114,7 @@ class Crossing:
             made = self._crossed(factors, earlier)
             earlier.add(made)
             (interactions if len(made.categories) else terms).append(made)
-        terms = [*terms, *levels, *interactions]
-        return [term.beside(terms) for term in sorted(terms, key=lambda term: term.is_smooth)]
+        return arranged([*terms, *levels, *interactions])
 
     def product(
         self,
@@ -133,7 +134,7 @@ class Crossing:
         def degree(factor: Factor) -> int:
             if factor in flags:
                 return 2
-            return degree_of(factor) if factor.function == "poly" else 1
+            return degree_of(factor.call) if factor.function == "poly" else 1
 
         return kind.on(
             self.schema,

@@ -1,7 +1,10 @@
 """What a formula asks of a table: which columns to read, and how, and then which terms to fit."""
 
 import difflib
+import functools
 import itertools
+import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -11,16 +14,20 @@ from tfregress.families.logged import Logged
 from tfregress.families.targets import row_check
 from tfregress.formula.expansion import Crossing
 from tfregress.formula.grammar import Factor, Factors, columns_of, distinct, parse, text_of
-from tfregress.formula.validity import OF_NUMBERS, as_call, check_size, check_usage, kinds
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.schema import CLUSTER_ROLES, Schema
 from tfregress.tables.columns import Column, Kind, level_name, loose
+from tfregress.terms.polynomial import PRODUCTS, degree_of
 from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Term
 
 #: In place of a formula, this asks for one to be chosen.
 AUTO = "auto"
+# The functions of one numeric column, which may be in an interaction.
+_OF_NUMBERS = "poly", *TRANSFORMS
+# The calls that are no kind of term. Each kind lists its own in `usages`.
+_USAGES = *(f"{name}(a)" for name in TRANSFORMS), "C(a)", 'C(a, reference="x")', "C(a, reference=1)"
 
 
 class Formula:
@@ -37,7 +44,7 @@ class Formula:
         self.text = text
         left, self._explicit, self.intercept, self._mentioned = parse(text)
         self.has_left, left = left is not None, left or Factor.bare("y")
-        if left.signature not in [as_call(one).signature for one in ("y", "log(y)", "poisson(y)")]:
+        if left.signature not in [_example(one).signature for one in ("y", "log(y)", "poisson(y)")]:
             raise SettingError(
                 f"The left side of a formula is y or log(y), or poisson(y) for counts, not {left}."
             )
@@ -46,13 +53,13 @@ class Formula:
         self.named = columns_of(self._mentioned)
         for factor in {factor.signature: factor for factor in self._mentioned}.values():
             if factor.function:
-                check_usage(factor)
-        check_size(self._explicit)
+                _check_usage(factor)
+        _check_size(self._explicit)
 
     @property
     def has_smooths(self) -> bool:
-        called = (kinds().get(f.function) for term in self._explicit for f in term)
-        return any(kind and kind.is_smooth for kind in called)
+        called = {factor.function for term in self._explicit for factor in term}
+        return any(kind.is_smooth for name, kind in Term.functions().items() if name in called)
 
     # Before the rows are read.
 
@@ -143,20 +150,58 @@ class Formula:
         if not terms:
             raise SettingError("The formula has no term, and so no column to predict from.")
         for term in terms:
-            if len(term) > 1 and any(f.function not in ("", *OF_NUMBERS) for f in term):
+            if len(term) > 1 and any(f.function not in ("", *_OF_NUMBERS) for f in term):
                 raise SettingError(
                     f"{text_of(term)} has a function that cannot be in an interaction."
                 )
-        check_size(terms)
+        _check_size(terms)
         return terms
 
     def _terms_on(self, schema: Schema) -> list[Factors]:
         terms = self._expanded([name for name in schema.names if name not in schema.cluster_names])
         numeric = set(schema.number_names)
         for factor in itertools.chain(*terms):
-            if factor.function in OF_NUMBERS and factor.columns[0] not in numeric:
+            if factor.function in _OF_NUMBERS and factor.columns[0] not in numeric:
                 raise DataError(f"{factor} needs numbers, but {factor.columns[0]!r} is a category.")
         return terms
+
+
+@functools.cache
+def _example(usage: str) -> Factor:
+    return parse(usage).mentioned[0]
+
+
+def _check_usage(factor: Factor) -> None:
+    """Refuse a call of an unknown function, or one that is unlike all its function's usages."""
+    of_kinds = [usage for kind in Term.functions().values() for usage in kind.usages]
+    examples = [_example(usage) for usage in dict.fromkeys([*_USAGES, *of_kinds])]
+    alike = [example for example in examples if example.function == factor.function]
+    if not alike:
+        functions = sorted({example.function for example in examples}, key=str.lower)
+        raise SettingError(
+            f"The formula has an unknown function, {factor.function!r}. "
+            f"The functions are {listing(functions, str)}."
+        )
+    if factor.signature not in [example.signature for example in alike]:
+        raise SettingError(
+            f"The formula has {factor}, but the function is written {' or '.join(map(str, alike))}."
+        )
+
+
+def _check_size(terms: Sequence[Factors]) -> None:
+    """Count what the terms make of numbers. Levels are counted once the rows are read."""
+    kinds = Term.functions()
+    counts = Counter({PRODUCTS: 0})
+    for term in terms:
+        if len(term) > 1:
+            counts[PRODUCTS] += math.prod(degree_of(f.call) for f in term if f.function == "poly")
+        elif term[0].function in kinds:
+            counts.update(kinds[term[0].function].demands(term[0].call))
+    for quota, count in counts.items():
+        if count > quota.most:
+            raise SettingError(
+                f"The formula has {count:,} {quota.what}; the limit is {quota.most:,}."
+            )
 
 
 def require(named: Iterable[str], names: Sequence[str]) -> None:

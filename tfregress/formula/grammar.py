@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.terms.term import Call
 
 MAX_INTERACTIONS = 2_000
 MAX_FACTORS = 10
@@ -59,6 +60,11 @@ class Factor(NamedTuple):
         """What two calls share if they differ only in their values."""
         options = ((key, type(value)) for key, value in self.options)
         return self.function, *map(type, self.arguments), *options
+
+    @property
+    def call(self) -> Call:
+        """What a kind of term is told of it."""
+        return Call(str(self), self.function, self.arguments, dict(self.options), self.columns)
 
     def __str__(self) -> str:
         given = [*map(_spelled, self.arguments)]

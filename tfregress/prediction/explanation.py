@@ -36,7 +36,8 @@ class Explanation:
     def effects(self, block: Block) -> np.ndarray:
         """Return `[rows, columns]`."""
         with np.errstate(invalid="ignore", over="ignore"):
-            effects = self._within_limits(self._unlimited(block))
+            effects = self._unlimited(block)
+            self.predictor.basis.hold_within_limits(effects[:, 1:])
             if not np.isfinite(effects.sum()):
                 self.predictor.block_eta(block)  # It names the column that overflows.
         return 0 - effects if self.predictor.schema.positive_is_first else effects
@@ -56,15 +57,6 @@ class Explanation:
             effects += [] if block.offset is None else [block.offset]
             effects += [np.full(rows, constant) for constant in self._smearing]
         return np.column_stack(effects)
-
-    def _within_limits(self, effects: np.ndarray) -> np.ndarray:
-        """Where the smooth terms' sum is held to its limits, scale each of them down alike."""
-        if (basis := self.predictor.basis).limits:
-            smooth = 1 + np.flatnonzero([basis.is_smooth[at].any() for at in basis.parts.values()])
-            total = effects[:, smooth].sum(axis=1, keepdims=True)
-            held = total.clip(*basis.limits)
-            effects[:, smooth] *= np.divide(held, total, np.ones_like(total), where=held != total)
-        return effects
 
     @cached_property
     def _centred(self) -> np.ndarray:

@@ -14,7 +14,6 @@ from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.tables.columns import Kind
 from tfregress.terms.basis import Basis
-from tfregress.terms.season import Season
 
 # Reading all of a large array again would take as long as predicting from it, so only one row in
 # so many is read. The number is prime, so that it matches no cycle in the rows, such as the week.
@@ -61,7 +60,7 @@ class Ranges:
         least, greatest = ends
         watched = np.zeros(width, bool)
         for term in basis.terms:
-            if not isinstance(term, Season):
+            if not term.is_periodic:
                 watched[term.numbers] = True
         watched &= least < greatest
         least, greatest = np.where(watched, ends, np.nan)

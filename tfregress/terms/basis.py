@@ -1,7 +1,7 @@
 """A model's terms, side by side: everything that is learnt before the coefficients."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,6 @@ from tfregress.linalg.scaling import Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.schema import Schema
-from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Levels, Term
 
 # A product with uncentred columns loses log10(mean / deviation) digits, and a Gram matrix twice
@@ -152,6 +151,20 @@ class Basis:
         return block.plus_offset(eta)
 
     @property
+    def limited_terms(self) -> int:
+        """How many of the last terms have their sum held within `limits`."""
+        return sum(term.is_smooth for term in self.terms)
+
+    def hold_within_limits(self, effects: np.ndarray) -> None:
+        """Where `limits` cut a row's sum, scale its `[rows, parts]` effects alike, in place."""
+        if self.limits is None:
+            return
+        limited = np.flatnonzero([self.is_smooth[span].any() for span in self.parts.values()])
+        total = effects[:, limited].sum(axis=1, keepdims=True)
+        held = total.clip(*self.limits)
+        effects[:, limited] *= np.divide(held, total, np.ones_like(total), where=held != total)
+
+    @property
     def made(self) -> int:
         """How many numbers are computed for each row."""
         return sum(term.made for term in self.terms)
@@ -262,10 +275,7 @@ class Basis:
 
     def with_ridges(self, ridge: np.ndarray) -> "Basis":
         """Have each smooth term keep its part of a fit's ridge, which is `[size]`."""
-        terms = (
-            replace(term, ridge=ridge[span]) if isinstance(term, Smooth) else term
-            for span, term in self.placed()
-        )
+        terms = (term.with_ridge(ridge[span]) for span, term in self.placed())
         return replace(self, terms=tuple(terms))
 
     def as_penalised(self, standardize: bool) -> "Basis":
@@ -324,6 +334,11 @@ class Basis:
             own = levels.shares if shares is None else shares[levels.span]
             coef[levels.span][own == 0] = own @ coef[levels.span]
         return coef
+
+
+def arranged(terms: Sequence[Term]) -> list[Term]:
+    """Put the smooth terms last, where `limits` needs them, and tell each term of the others."""
+    return [term.beside(terms) for term in sorted(terms, key=lambda term: term.is_smooth)]
 
 
 def primed(names: Iterable[str]) -> list[str]:

@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError
-from tfregress.formula.grammar import Factor
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
-from tfregress.terms.term import Term
+from tfregress.terms.term import Call, Term
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,14 +24,14 @@ class Indicator(Term):
     size = 1
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         if (name := call.columns[0]) in schema.levels:
             raise DataError(
                 f"{call} needs numbers, but {name!r} is a category. Each of its levels has its own "
                 "effect already, and so has a missing one."
             )
         value = call.arguments[1] if call.function == "equals" else None
-        return cls.on(schema, [name], text=str(call), value=value)
+        return cls.on(schema, [name], text=call.text, value=value)
 
     @property
     def label(self) -> str:

@@ -13,16 +13,15 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import SettingError
-from tfregress.formula.grammar import Factor
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.scaling import Moments, Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.terms.learning import Survey
-from tfregress.terms.term import Learning, Monomial, ScalingOf, Term, monomial_of
+from tfregress.terms.term import Call, Learning, Monomial, Quota, ScalingOf, Term, monomial_of
 
-MAX_POLYNOMIAL_TERMS = 20_000
+PRODUCTS = Quota("powers and products of columns", 20_000)
 MAX_DEGREE = 50
 
 
@@ -37,10 +36,10 @@ class Monomials:
     def __post_init__(self) -> None:
         if not 1 <= self.min_degree <= self.degree <= MAX_DEGREE:
             raise SettingError(f"The degree must be from 1 to {MAX_DEGREE}, not {self.degree}.")
-        if not self.linear and self.count > MAX_POLYNOMIAL_TERMS:
+        if not self.linear and self.count > PRODUCTS.most:
             raise SettingError(
                 f"Degree {self.degree} on {self.columns:,} columns makes "
-                f"{self.count:,} terms; the limit is {MAX_POLYNOMIAL_TERMS:,}. "
+                f"{self.count:,} terms; the limit is {PRODUCTS.most:,}. "
                 "Lower the degree or use fewer columns."
             )
 
@@ -117,7 +116,7 @@ class Monomials:
         return {key: np.array(rows).T for key, rows in pairs.items()}
 
 
-def degree_of(call: Factor) -> int:
+def degree_of(call: Call) -> int:
     if (degree := call.arguments[1]) not in range(1, MAX_DEGREE + 1):
         raise SettingError(f"The degree in {call} must be a whole number from 1 to {MAX_DEGREE}.")
     return int(degree)
@@ -140,9 +139,13 @@ class Polynomial(Term):
     usages = ("poly(a, 3)",)
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         scaling = None if standardize else Scaling.identity(1)
         return cls.on(schema, call.columns, degree=degree_of(call), column_scaling=scaling)
+
+    @classmethod
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        return {PRODUCTS: degree_of(call)}
 
     @cached_property
     def monomials(self) -> Monomials:

@@ -1,15 +1,12 @@
 """Terms as JSON and plain arrays, which run no code when they are read."""
 
-import importlib
 import json
-import pkgutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import tfregress.terms
 from tfregress.errors import RunFolderError
 from tfregress.linalg.scaling import Scaling
 from tfregress.rows.schema import Schema
@@ -67,11 +64,6 @@ def restore(
 
 
 def kind_called(name: str) -> type[Term]:
-    """Find a kind that has been defined, or else the one in this package's module of that name."""
-    if name not in Term.kinds:
-        modules = pkgutil.iter_modules(tfregress.terms.__path__)
-        if name in (module.name for module in modules):
-            importlib.import_module(f"tfregress.terms.{name}")
     if name not in Term.kinds:
         raise RunFolderError(
             f"The model has a term of an unknown kind, {name!r}. "

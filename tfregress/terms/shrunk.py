@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError
-from tfregress.formula.grammar import Factor
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis
 from tfregress.terms.learning import Survey, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
+from tfregress.terms.term import Call
 
 _MOST_CELLS = 1_000_000
 
@@ -23,8 +23,8 @@ class Shrunk(Smooth):
     tallied = 100_000
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
-        return cls.on(schema, distinct_columns(call), text=str(call))
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
+        return cls.on(schema, distinct_columns(call), text=call.text)
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         axes = self.level_axes(survey, tallies, self.tallied)

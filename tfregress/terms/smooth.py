@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError, SettingError
-from tfregress.formula.grammar import Factor
 from tfregress.linalg.rotated import Rotated, Rotation
 from tfregress.linalg.scaling import Scaling
 from tfregress.process.forks import cached_property
@@ -23,7 +22,9 @@ from tfregress.rows.source import add
 from tfregress.terms.axes import Axis, Codes, Values
 from tfregress.terms.category import level_names
 from tfregress.terms.learning import Pass, Survey, Tally
-from tfregress.terms.term import Learning, ScalingOf, Term
+from tfregress.terms.term import Call, Learning, Quota, ScalingOf, Term
+
+_PAIRS = Quota("smooth terms of two columns", 500)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,6 +54,10 @@ class Smooth(Term):
     def __post_init__(self) -> None:
         axes = [Axis.from_json(axis) if isinstance(axis, dict) else axis for axis in self.axes]
         object.__setattr__(self, "axes", tuple(axes))
+
+    @classmethod
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        return {_PAIRS: 1 if len(call.columns) > 1 else 0}
 
     @property
     def state(self) -> dict[str, Any]:
@@ -112,6 +117,9 @@ class Smooth(Term):
                         mask * _outer([one[at] for one, at in zip(each, chosen, strict=True)])
                     )
         return np.array([row[self.rotation.kept] for row in rows])
+
+    def with_ridge(self, ridge: np.ndarray) -> Self:
+        return replace(self, ridge=ridge)
 
     @property
     def _varying(self) -> list[tuple[bool, ...]]:
@@ -243,7 +251,7 @@ class Smooth(Term):
         return self, coef
 
 
-def distinct_columns(call: Factor) -> list[str]:
+def distinct_columns(call: Call) -> list[str]:
     if len(set(call.columns)) < len(call.columns):
         raise SettingError(f"{call} needs two different columns.")
     return call.columns

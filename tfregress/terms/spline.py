@@ -5,25 +5,26 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError, SettingError
-from tfregress.formula.grammar import Factor
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
 from tfregress.terms.learning import Survey, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
+from tfregress.terms.term import Call, Quota
 
 #: The knots on each axis, by default and at most, of a curve, of curves by level and of a surface.
 KNOTS = {"curve": (20, 200), "by": (12, 200), "surface": (12, 50)}
 _MOST_CURVES = 1000
+_ALL_KNOTS = Quota("knots in its smooth terms", 50_000)
 
 
-def knots_of(call: Factor, default: int, most: int) -> int:
+def knots_of(call: Call, default: int, most: int) -> int:
     """Read a call's option `k`."""
-    if (knots := dict(call.options).get("k", default)) not in range(2, most + 1):
+    if (knots := call.options.get("k", default)) not in range(2, most + 1):
         raise SettingError(f"In {call}, k must be a whole number from 2 to {most}.")
     return int(knots)
 
 
-def _knots_on_axis(call: Factor) -> int:
+def _knots_on_axis(call: Call) -> int:
     shape = "surface" if len(call.arguments) == 2 else "by" if len(call.columns) == 2 else "curve"
     return knots_of(call, *KNOTS[shape])
 
@@ -45,7 +46,7 @@ class Spline(Smooth):
     usages = tuple(f"s(a{more}{k})" for k in ("", ", k=10") for more in ("", ", by=c", ", b"))
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         columns, curves = distinct_columns(call), len(call.arguments)
         for name in columns[:curves]:
             if name in schema.levels:
@@ -53,11 +54,12 @@ class Spline(Smooth):
                     f"{call} needs numbers, but {name!r} is a category. Write s(a, by=c) for a "
                     "curve for each level, or shrunk(c) for the levels alone."
                 )
-        return cls.on(schema, columns, text=str(call), knots=_knots_on_axis(call), curves=curves)
+        return cls.on(schema, columns, text=call.text, knots=_knots_on_axis(call), curves=curves)
 
     @classmethod
-    def knots_in(cls, call: Factor) -> int:
-        return _knots_on_axis(call) ** len(call.arguments)
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        """A surface has a knot for each point of its grid."""
+        return super().demands(call) | {_ALL_KNOTS: _knots_on_axis(call) ** len(call.arguments)}
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1

@@ -2,7 +2,7 @@
 
 import abc
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError
-from tfregress.formula.grammar import Factor
 from tfregress.linalg.design_matrix import run_or_positions
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.rotated import Rotated
@@ -55,6 +54,31 @@ class Levels(NamedTuple):
         return int(np.argmax(self.shares > 0))
 
 
+class Call(NamedTuple):
+    """A formula's call of a function, such as `s(a, by=c, k=10)`.
+
+    Attributes:
+        text: The call as the formula spells it.
+        columns: The arguments and options that name columns.
+    """
+
+    text: str
+    function: str
+    arguments: Sequence[str | float]
+    options: Mapping[str, str | float]
+    columns: list[str]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Quota(NamedTuple):
+    """The most that all the calls in a formula may ask for, of something such as knots."""
+
+    what: str
+    most: int
+
+
 def _no_positions() -> np.ndarray:
     return np.empty(0, np.intp)
 
@@ -71,13 +95,14 @@ class Term(abc.ABC):
         numbers: Their positions in `Block.numbers`.
         categories: Their positions in `Block.codes`.
         scaling: Applied to `values`. It is `None` until it is learnt, and for unscaled values.
-        kind: The name that it is saved under: its class's, in lower case, as its module is named.
+        kind: The name that it is saved under: by default its class's, in lower case.
         plain: Whether its values are its numeric columns themselves, so that it reads them in
             place, keeps sparse ones sparse, and has one slope for each.
         sees_gaps: Whether it gets a missing number as NaN, and not as the column's mean.
         follows_standardize: Whether the setting `standardize` moves a penalty from the
             coefficients of its values to those of its scaled values.
         is_smooth: Whether it has `penalties` of its own, and so none from `alpha`.
+        is_periodic: Whether its effect repeats, so that no value lies outside its range.
         usages: An example of each way to call it in a formula, such as `"poly(a, 3)"`.
     """
 
@@ -91,13 +116,20 @@ class Term(abc.ABC):
     sees_gaps: ClassVar[bool] = False
     follows_standardize: ClassVar[bool] = True
     is_smooth: ClassVar[bool] = False
+    is_periodic: ClassVar[bool] = False
     usages: ClassVar[tuple[str, ...]] = ()
     #: Each kind that has been defined, by its name.
     kinds: ClassVar[dict[str, type["Term"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls.kind = cls.__name__.lower()
+        if "kind" not in vars(cls):
+            cls.kind = cls.__name__.lower()
         Term.kinds[cls.kind] = cls
+
+    @staticmethod
+    def functions() -> dict[str, type["Term"]]:
+        """Return the kinds that a formula can call, by their functions' names."""
+        return {use.partition("(")[0]: kind for kind in Term.kinds.values() for use in kind.usages}
 
     @classmethod
     def on(cls, schema: Schema, columns: Sequence[str], **settings: Any) -> Self:
@@ -118,14 +150,14 @@ class Term(abc.ABC):
         )
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         """Make the term that a formula asks for. The call has the form of one of `usages`."""
         return cls.on(schema, call.columns)
 
     @classmethod
-    def knots_in(cls, call: Factor) -> int:
-        """Count the knots that a call asks for. A surface has one for each point of its grid."""
-        return 0
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        """Count what a call asks for, so that too large a formula is refused from its text."""
+        return {}
 
     def beside(self, others: Sequence["Term"]) -> Self:
         """Leave out whatever a formula's other terms provide."""
@@ -277,6 +309,10 @@ class Term(abc.ABC):
     def penalties(self) -> np.ndarray:
         """`[penalties, size]`: the diagonal of each penalty whose strength the fit chooses."""
         return np.empty((0, self.size))
+
+    def with_ridge(self, ridge: np.ndarray) -> Self:
+        """Keep what its `penalties` added up to in a fit, if it has any."""
+        return self
 
     @property
     def levels(self) -> list[Levels]:

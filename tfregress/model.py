@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize, TermEffect
+from tfregress.linalg.design_matrix import spans_of
 from tfregress.terms import polynomial
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
@@ -66,14 +67,13 @@ class LinearModel(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
-        self.columns, self.categories = columns, categories
+        self.columns = columns
+        self.categories = categories
         self.layout = TermLayout([list(chain) for chain in terms], list(reads), limits)
         self.steps = [layer for chain in terms for layer in chain]
         # Keras files weights by attribute, and format 1 has its coefficients under these two.
-        self.affine, self.categorical = (
-            next((layer for layer in self.steps if type(layer) is kind), None)
-            for kind in (Affine, Categorical)
-        )
+        self.affine = _first(Affine, self.steps)
+        self.categorical = _first(Categorical, self.steps)
         self.build(((None, columns), (None, categories)) if categories else (None, columns))
 
     @classmethod
@@ -96,7 +96,7 @@ class LinearModel(keras.Model):
                 term,
                 basis.fill[term.numbers],
                 units=coef.shape[1],
-                use_bias=bool(intercept) and not position,
+                use_bias=bool(intercept) and position == 0,
                 kernel_initializer="zeros",
                 kernel_regularizer=penalties[position] if penalties else None,
             )
@@ -159,11 +159,12 @@ class LinearModel(keras.Model):
         return np.vstack([bias, *(layer.coef for layer in self.layout.effects)], dtype=np.float64)
 
     def assign(self, coef: np.ndarray) -> None:
-        if (bias := self.layout.effects[0].bias) is not None:
-            bias.assign(coef[0])
-        stop = 1
-        for layer in self.layout.effects:
-            layer.assign(coef[stop : (stop := stop + len(layer.coef))])
+        effects = self.layout.effects
+        if effects[0].bias is not None:
+            effects[0].bias.assign(coef[0])
+        spans = spans_of([len(layer.coef) for layer in effects], start=1)
+        for layer, span in zip(effects, spans, strict=True):
+            layer.assign(coef[span])
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -180,7 +181,8 @@ class LinearModel(keras.Model):
         config = keras.saving.deserialize_keras_object(config, custom_objects)
         if "steps" in config:  # Format 1 has a chain for all numbers and a layer for all levels.
             config |= {"categories": 0, "terms": [config.pop("steps")], "reads": [[None, []]]}
-            if (levels := config.pop("categorical")) is not None:
+            levels = config.pop("categorical")
+            if levels is not None:
                 config["categories"] = len(levels.shares)
                 config["terms"].append([levels])
                 config["reads"].append([[], None])
@@ -217,13 +219,18 @@ def _chain_of(term: Term, fill: np.ndarray, **weights: Any) -> list[keras.Layer]
             return [TermEffect(term, fill, name=term.kind, **weights)]
 
 
+def _first(kind: type, layers: Sequence[keras.Layer]) -> keras.Layer | None:
+    return next((layer for layer in layers if type(layer) is kind), None)
+
+
 def _positions(positions: np.ndarray, width: int) -> list[int] | None:
     return None if width and np.array_equal(positions, np.arange(width)) else positions.tolist()
 
 
 def _chain_input(inputs: Sequence[Any], reads: Reads, take: Callable[[Any, Any], Any]) -> Any:
     """Return a chain's input: its numbers, its level numbers, or the pair."""
-    (numbers, codes), (of_numbers, of_codes) = inputs, reads
+    numbers, codes = inputs
+    of_numbers, of_codes = reads
     if of_codes == []:
         return take(numbers, of_numbers)
     codes = take(codes, of_codes)

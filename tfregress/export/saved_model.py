@@ -20,9 +20,11 @@ def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder
         if not schema.named:
             matrix = _blank_codes(inputs["features"], schema, Kind.NUMBER)
             return _answers(model(matrix), schema, family)
-        numbers, texts = [], []
+        numbers = []
+        texts = []
         for column in schema.columns:
-            cells = inputs[name := schema.input_names[column.name]]
+            name = schema.input_names[column.name]
+            cells = inputs[name]
             if column.kind == Kind.CATEGORY:
                 texts.append(cells)
                 continue
@@ -42,7 +44,9 @@ def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder
     # Keras's `ExportArchive` would trace the model three times, and tracing is most of an export.
     traced = tf.function(serve, autograph=False).get_concrete_function(_signature(schema))
     root = tf.train.Checkpoint()
-    root.serving_default, root.lookup, root.variables = traced, lookup, list(traced.variables)
+    root.serving_default = traced
+    root.lookup = lookup
+    root.variables = list(traced.variables)
     root.trainable_variables = list(traced.trainable_variables)
     tf.saved_model.save(root, str(folder), signatures={"serving_default": traced})
 
@@ -65,11 +69,13 @@ def _blank_codes(numbers: tf.Tensor, schema: Schema, kind: Kind) -> tf.Tensor:
 
 def _offset(inputs: dict[str, tf.Tensor], column: str, schema: Schema) -> tf.Tensor:
     """Return an offset, or the log of an exposure. Neither has a value to fill a gap with."""
-    cells = _blank_codes(inputs[name := schema.input_names[column]], schema, Kind.NUMBER)
+    name = schema.input_names[column]
+    cells = _blank_codes(inputs[name], schema, Kind.NUMBER)
     is_exposure = column == schema.exposure
     offset = tf.math.log(cells) if is_exposure else cells
     valid = tf.math.is_finite(offset)
-    problem = f"Input {name} must be a number{' above 0' * is_exposure}, but is not in row "
+    wanted = "a number above 0" if is_exposure else "a number"
+    problem = f"Input {name} must be {wanted}, but is not in row "
     row = tf.argmin(tf.concat([tf.cast(valid, tf.int32), [1]], axis=0))
     return checked(offset, valid, tf.strings.join([problem, tf.strings.as_string(row), "."]))
 

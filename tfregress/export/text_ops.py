@@ -32,7 +32,8 @@ class LevelLookup(tf.Module):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        self._fraction, self._columns = fraction_pattern(schema.decimal), len(schema.levels)
+        self._fraction = fraction_pattern(schema.decimal)
+        self._columns = len(schema.levels)
         entries: dict[str, int] = {}
         for column, codes in enumerate(schema.level_codes.values()):
             spellings, numbers = _spellings(codes, missing_levels(schema.missing))
@@ -72,7 +73,8 @@ class LevelLookup(tf.Module):
 def _spellings(codes: dict[str, int], absent: list[str]) -> tuple[dict[str, int], dict[float, int]]:
     """List the texts, and the numbers, that mean each level of one column."""
     exact = dict.fromkeys(absent, codes.get(MISSING_LEVEL, -1)) | codes
-    others, numbers = {}, {}
+    others = {}
+    numbers = {}
     for level, code in exact.items():
         if unicodedata.is_normalized("NFC", level):
             others[unicodedata.normalize("NFD", level)] = code
@@ -86,9 +88,10 @@ def _spellings(codes: dict[str, int], absent: list[str]) -> tuple[dict[str, int]
 
 def _decompositions(levels: Iterable[str]) -> dict[str, str]:
     """Give the Unicode form NFD of each character that could be part of these levels."""
-    used = set(unicodedata.normalize("NFD", text := "".join(levels)))
+    text = "".join(levels)
     if text.isascii():
         return {}
+    used = set(unicodedata.normalize("NFD", text))
     composed = filter(lambda c: not unicodedata.is_normalized("NFD", c), map(chr, range(0x2FA1E)))
     forms = {letter: unicodedata.normalize("NFD", letter) for letter in composed}
     return {letter: form for letter, form in forms.items() if used.issuperset(form)}

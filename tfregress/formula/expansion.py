@@ -32,7 +32,9 @@ def standard_terms(schema: Schema, degree: int = 1, scale_columns: bool = True) 
     else:
         scaling = None if scale_columns else Scaling.identity(len(numbers))
         terms = [Polynomial.on(schema, numbers, degree=degree, column_scaling=scaling)]
-    return [*terms, Category.on(schema, list(schema.levels))] if schema.levels else terms
+    if schema.levels:
+        terms.append(Category.on(schema, list(schema.levels)))
+    return terms
 
 
 class _Earlier:
@@ -83,15 +85,17 @@ class Crossing:
 
     def terms(self, asked: Sequence[Factors]) -> list[Term]:
         """Return numbers and their products, then categories, their interactions, and smooths."""
-        schema, asked = self.schema, sorted(asked, key=len)
+        schema = self.schema
+        asked = sorted(asked, key=len)
         alone = [term[0] for term in asked if len(term) == 1]
         powered = columns_of(factor for factor in alone if factor.function == "poly")
         bare = columns_of(factor for factor in alone if not factor.function)
         numbers = [name for name in bare if name not in schema.levels and name not in powered]
         categories = [name for name in bare if name in schema.levels]
         # Without an intercept or a category, the two levels of the first boolean take its place.
-        has_constant = self.intercept or categories
-        leading = [] if has_constant else [name for name in numbers if name in schema.booleans][:1]
+        leading = []
+        if not self.intercept and not categories:
+            leading = [name for name in numbers if name in schema.booleans][:1]
         numbers = [name for name in numbers if name not in leading]
 
         terms: list[Term] = [Number.on(schema, numbers)] if numbers else []
@@ -113,7 +117,10 @@ class Crossing:
         for factors in sorted(crossed, key=lambda one: bool(self._categories(one))):
             made = self._crossed(factors, earlier)
             earlier.add(made)
-            (interactions if len(made.categories) else terms).append(made)
+            if len(made.categories):
+                interactions.append(made)
+            else:
+                terms.append(made)
         return arranged([*terms, *levels, *interactions])
 
     def product(
@@ -147,7 +154,8 @@ class Crossing:
 
     def _crossed(self, factors: Factors, earlier: _Earlier) -> Product:
         flags = [factor for factor in factors if self._needs_both_levels(factor, factors, earlier)]
-        product, by = self.product(factors, flags=flags), self._categories(factors)
+        product = self.product(factors, flags=flags)
+        by = self._categories(factors)
         own = [product.monomial(powers) for powers in product.exponents]
         lower = itertools.product(*(range(degree + 1) for degree in product.degrees))
         others = set(map(product.monomial, lower)).difference(own)
@@ -157,8 +165,9 @@ class Crossing:
             for position, monomial in enumerate(own)
             for categories in earlier.spanned[_as_numbers(monomial)]
         }
-        settings: dict[str, Any] = {"centers": None} if centred else {}
-        settings |= {"flags": flags, "margins": list(map(list, sorted(margins)))}
+        settings: dict[str, Any] = {"flags": flags, "margins": list(map(list, sorted(margins)))}
+        if centred:
+            settings["centers"] = None
         if not by:
             return self.product(factors, **settings)
         return self.product(
@@ -174,7 +183,8 @@ class Crossing:
         if factor.function or factor.columns[0] not in self.schema.booleans:
             return False
         others = tuple(other for other in factors if other != factor)
-        rest, by = self.product(others), set(self._categories(others))
+        rest = self.product(others)
+        by = set(self._categories(others))
         return not all(
             any(by <= categories for categories in earlier.spanned[rest.monomial(powers)])
             for powers in rest.exponents

@@ -43,12 +43,15 @@ class Formula:
     def __init__(self, text: str) -> None:
         self.text = text
         left, self._explicit, self.intercept, self._mentioned = parse(text)
-        self.has_left, left = left is not None, left or Factor.bare("y")
+        self.has_left = left is not None
+        if left is None:
+            left = Factor.bare("y")
         if left.signature not in [_example(one).signature for one in ("y", "log(y)", "poisson(y)")]:
             raise SettingError(
                 f"The left side of a formula is y or log(y), or poisson(y) for counts, not {left}."
             )
-        self.target, self.logged = left.columns[0], left.function == "log"
+        self.target = left.columns[0]
+        self.logged = left.function == "log"
         self.family = "poisson" if left.function == "poisson" else None
         self.named = columns_of(self._mentioned)
         for factor in {factor.signature: factor for factor in self._mentioned}.values():
@@ -126,7 +129,8 @@ class Formula:
         """The columns in `C()`, each with any reference level."""
         references: dict[str, str | None] = {}
         for factor in (factor for factor in self._mentioned if factor.function == "C"):
-            references.setdefault(name := factor.columns[0], None)
+            name = factor.columns[0]
+            references.setdefault(name, None)
             for level in map(level_name, dict(factor.options).values()):
                 if references[name] not in (None, level):
                     raise SettingError(f"The formula gives {name!r} two reference levels.")
@@ -135,7 +139,8 @@ class Formula:
 
     def _check_references(self, schema: Schema) -> None:
         for name, level in self.categorical.items():
-            if level is not None and level not in (levels := schema.levels.get(name, (level,))):
+            levels = schema.levels.get(name)
+            if level is not None and levels is not None and level not in levels:
                 raise DataError(
                     f"Column {name!r} has no level {level!r} to be its reference."
                     f"{_suggestion(level, levels)} Its levels are {listing(levels)}."

@@ -106,7 +106,8 @@ class _Parser:
     def __init__(self, text: str, dot: Sequence[str]) -> None:
         self.dot = dot
         self.tokens = [*_TOKEN.findall(text), ""]
-        self.position, self.intercept = 0, True
+        self.position = 0
+        self.intercept = True
         self.mentioned: list[Factor] = []
 
     def formula(self) -> Parsed:
@@ -125,8 +126,8 @@ class _Parser:
         terms: dict[frozenset[Factor], Factors] = {}
         sign = self.sign() or "+"
         while sign:
-            if not depth and (constant := self.accept("0", "1")):
-                self.intercept = (constant == "1") == (sign == "+")
+            if not depth and self.next in ("0", "1"):
+                self.intercept = sign + self.take() in ("+1", "-0")
             else:
                 for term in self.crossing(depth):
                     if sign == "+":
@@ -167,14 +168,16 @@ class _Parser:
             self.expect(")")
             # R reads `(a)^2` as `a`, which is never what was meant.
             return terms if len(terms) == 1 else self.power(terms)
-        self.mentioned.append(factor := self.factor())
+        factor = self.factor()
+        self.mentioned.append(factor)
         return [(factor,)]
 
     def power(self, terms: list[Factors]) -> list[Factors]:
         """Read any `^n`, which crosses some terms with themselves up to order n."""
         if not self.accept("^", "**"):
             return terms
-        if not (order := self.accept(*map(str, range(1, MAX_FACTORS + 1)))):
+        order = self.accept(*map(str, range(1, MAX_FACTORS + 1)))
+        if not order:
             raise self.error(f"a whole number from 1 to {MAX_FACTORS}")
         crossed = terms
         for _ in range(int(order) - 1):

@@ -40,7 +40,8 @@ class Affine(keras.layers.Layer):
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
         check_counts(units=units)
-        self.units, self.use_bias = units, use_bias
+        self.units = units
+        self.use_bias = use_bias
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.bias_initializer = keras.initializers.get(bias_initializer)
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)

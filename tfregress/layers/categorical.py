@@ -40,7 +40,8 @@ class Categorical(keras.layers.Layer):
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
         check_counts(units=units)
-        self.units, self.use_bias = units, use_bias
+        self.units = units
+        self.use_bias = use_bias
         self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
         self.input_spec = keras.InputSpec(ndim=2, axes={1: len(shares)})
@@ -63,7 +64,8 @@ class Categorical(keras.layers.Layer):
             self.bias = self.add_weight(name="bias", shape=(self.units,), initializer="zeros")
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        columns, levels = np.arange(len(self._sizes)), len(self._shares)
+        columns = np.arange(len(self._sizes))
+        levels = len(self._shares)
         weighted = self.kernel * self._shares[:, None].astype(self.compute_dtype)
         averages = tf.math.unsorted_segment_sum(weighted, columns.repeat(self._sizes), len(columns))
         codes = tf.cast(inputs, tf.int64)

@@ -26,7 +26,8 @@ class Polynomial(keras.layers.Layer):
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
         check_counts(degree=degree, min_degree=min_degree)
-        self.degree, self.min_degree = degree, min_degree
+        self.degree = degree
+        self.min_degree = min_degree
         self.input_spec = keras.InputSpec(ndim=2)
 
     def build(self, input_shape: tuple[int, ...]) -> None:

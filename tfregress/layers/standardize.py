@@ -33,10 +33,10 @@ class Standardize(keras.layers.Layer):
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
         self.input_spec = keras.InputSpec(ndim=2, axes={1: input_shape[1]})
-        self.center, self.scale, self.fill = (
-            self.add_weight(name=name, shape=input_shape[-1:], initializer=start, trainable=False)
-            for name, start in [("center", "zeros"), ("scale", "ones"), ("fill", "zeros")]
-        )
+        shape = input_shape[-1:]
+        self.center = self.add_weight(shape, "zeros", trainable=False, name="center")
+        self.scale = self.add_weight(shape, "ones", trainable=False, name="scale")
+        self.fill = self.add_weight(shape, "zeros", trainable=False, name="fill")
 
     def adapt(self, data: ArrayLike, ddof: int = 0) -> Self:
         """Learn the means and deviations of `(rows, columns)` data. A gap gets the mean.
@@ -48,7 +48,8 @@ class Standardize(keras.layers.Layer):
         Returns:
             The layer itself.
         """
-        if (rows := np.asarray(data)).ndim != 2:
+        rows = np.asarray(data)
+        if rows.ndim != 2:
             raise DataError(f"adapt needs an array of shape (rows, columns), not {rows.shape}.")
         moments = Moments.of(rows, np.ones(len(rows)))
         return self.assign(moments.scaling(len(rows) - ddof))

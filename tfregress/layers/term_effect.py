@@ -26,7 +26,8 @@ class TermEffect(Affine):
 
     def __init__(self, term: Term, fill: np.ndarray, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.term, self._fill = term, np.asarray(fill, np.float64)
+        self.term = term
+        self._fill = np.asarray(fill, np.float64)
         self.build(None)
 
     def build(self, input_shape: Any) -> None:
@@ -35,7 +36,8 @@ class TermEffect(Affine):
         self.input_spec = None
 
     def call(self, inputs: Any) -> tf.Tensor:
-        term, given = self.term, tf.nest.flatten(inputs)
+        term = self.term
+        given = tf.nest.flatten(inputs)
         nothing = given[0][:, :0]
         numbers = tf.cast(given[0] if len(term.numbers) else nothing, tf.float64)
         codes = tf.cast(given[-1] if len(term.categories) else nothing, tf.int32)

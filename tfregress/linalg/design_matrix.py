@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,8 +28,10 @@ class Columns(NamedTuple):
     def select(self, positions: np.ndarray) -> "Columns":
         if len(positions) == self.values.shape[1]:
             return self
-        chosen, scaling = run_or_positions(positions), self.scaling
-        scaling = scaling and Scaling(scaling.center[chosen], scaling.scale[chosen])
+        chosen = run_or_positions(positions)
+        if self.scaling is None:
+            return Columns(self.values[:, chosen])
+        scaling = Scaling(self.scaling.center[chosen], self.scaling.scale[chosen])
         return Columns(self.values[:, chosen], scaling)
 
     def rounded(self) -> "Columns":
@@ -49,7 +51,8 @@ class DesignMatrix:
     parts: Sequence[Columns]
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
-        total, intercept = None, coef[0]
+        total = None
+        intercept = coef[0]
         for span, (values, scaling) in self._placed():
             slopes = coef[span]
             if scaling:
@@ -71,7 +74,8 @@ class DesignMatrix:
 
     def weighted_squares(self, weights: np.ndarray) -> np.ndarray:
         """Return `(matrix ** 2).T @ weights`, or for a smooth term's columns an upper bound."""
-        squares = [total := weights.sum(axis=0)]
+        total = weights.sum(axis=0)
+        squares = [total]
         for values, scaling in self.parts:
             second = column_products(weights, _squared(values)).T
             if scaling:
@@ -142,9 +146,8 @@ class DesignMatrix:
         return squares
 
     def _placed(self) -> Iterator[tuple[slice, Columns]]:
-        start = 1
-        for part in self.parts:
-            yield slice(start, start := start + part.values.shape[1]), part
+        spans = spans_of([part.values.shape[1] for part in self.parts], start=1)
+        return zip(spans, self.parts, strict=True)
 
     def _standardized(self, sums: np.ndarray) -> np.ndarray:
         """Turn sums over `[1, values]` into sums over `[1, scaled values]`, in place."""
@@ -152,6 +155,15 @@ class DesignMatrix:
             if scaling:
                 scaling.of_sums(sums[span], sums[0])
         return sums
+
+
+def spans_of(sizes: Iterable[int], start: int = 0) -> list[slice]:
+    """Lay runs of some sizes end to end, and return the positions of each."""
+    spans = []
+    for size in sizes:
+        spans.append(slice(start, start + size))
+        start += size
+    return spans
 
 
 def run_or_positions(positions: np.ndarray) -> slice | np.ndarray:
@@ -166,7 +178,8 @@ def indicators(codes: np.ndarray, counts: Sequence[int]) -> sparse.csr_array:
     """Return the indicators of `[rows, columns]` level numbers. The level -1 has none."""
     present, firsts, row_starts = _layout(len(codes), tuple(counts))
     if codes.min(initial=0) < 0:
-        present, codes = (codes >= 0).ravel().astype(np.float64), np.maximum(codes, 0)
+        present = (codes >= 0).ravel().astype(np.float64)
+        codes = np.maximum(codes, 0)
     cells = present, codes.ravel() + firsts, row_starts
     return sparse.csr_array(cells, shape=(len(codes), sum(counts)))
 
@@ -219,7 +232,8 @@ def _cross_table(positions: np.ndarray, weight: np.ndarray, width: int) -> np.nd
 
     Counting pairs takes a sixth of the time of a sparse product.
     """
-    columns, table = np.ascontiguousarray(positions.T, np.intp), np.zeros((width, width))
+    columns = np.ascontiguousarray(positions.T, np.intp)
+    table = np.zeros((width, width))
     for first, second in itertools.combinations(columns, 2):
         counts = np.bincount(first * width + second, weight)
         table.ravel()[: len(counts)] += counts

@@ -82,7 +82,9 @@ def _two_sum(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _two_product(a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
-    product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
+    product = a * b
+    a_high, a_low = _halves(a)
+    b_high, b_low = _halves(b)
     return product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
 
 

@@ -19,7 +19,8 @@ def cubic_cells(
 ) -> None:
     """Fill `[rows, width]` positions and cells from `[intervals, width, 4]` cubic coefficients."""
     for row in range(len(x)):
-        value, interval = min(max(x[row], knots[0]), knots[-1]), 0
+        value = min(max(x[row], knots[0]), knots[-1])
+        interval = 0
         for knot in range(1, len(knots) - 1):  # Without branches, this beats a binary search.
             interval += value >= knots[knot]
         t = (value - knots[interval]) / (knots[interval + 1] - knots[interval])
@@ -77,7 +78,8 @@ def add_lower_gram(
                 continue
             for row in range(rows):
                 for j in range(right.shape[1]):
-                    column, factor = across[row, j], weight[row] * right[row, j]
+                    column = across[row, j]
+                    factor = weight[row] * right[row, j]
                     for i in range(left.shape[1]):
                         gram[down[row, i], column] += left[row, i] * factor
 
@@ -96,7 +98,8 @@ def _add_four_wide(
         a, b, c, d = across[row, 0], across[row, 1], across[row, 2], across[row, 3]
         w, x, y, z = right[row, 0], right[row, 1], right[row, 2], right[row, 3]
         for i in range(left.shape[1]):
-            line, factor = down[row, i], weight[row] * left[row, i]
+            line = down[row, i]
+            factor = weight[row] * left[row, i]
             gram[line, a] += factor * w
             gram[line, b] += factor * x
             gram[line, c] += factor * y
@@ -109,7 +112,9 @@ def add_by_cell(
 ) -> None:
     """Add `[rows, sums]` values to a `[bins, bins, sums]` table for each pair of binned columns."""
     for pair in range(len(pairs)):
-        table, down, across = tables[pair], bins[pairs[pair, 0]], bins[pairs[pair, 1]]
+        table = tables[pair]
+        down = bins[pairs[pair, 0]]
+        across = bins[pairs[pair, 1]]
         for row in range(len(values)):
             for at in range(0, values.shape[1], 2):
                 table[down[row], across[row], at] += values[row, at]
@@ -147,20 +152,25 @@ def sweep(
         means, squares: Their columns' means and centred sums of squares, weighted by `curvatures`.
         slopes: The quadratic model's derivative in each row's `eta`, changed in place.
     """
-    (curvature, weight), (slope, size) = curvatures, slopes
-    gain, total = 0.0, 0.0
+    curvature, weight = curvatures
+    slope, size = slopes
+    gain = 0.0
+    total = 0.0
     for i in range(len(slope)):
         total += size * slope[i]
     for at in order:
         column, places = _column(matrix, terms[at])
-        is_full, product, old = len(column) == len(slope), np.float32(0), coef[at]
+        is_full = len(column) == len(slope)
+        product = np.float32(0)
+        old = coef[at]
         if is_full:
             for i in range(len(column)):
                 product += column[i] * slope[i]
         else:
             for i in range(len(column)):
                 product += column[i] * slope[places[i]]
-        gradient, second = size * product - means[at] * total + l2[at] * old, squares[at] + l2[at]
+        gradient = size * product - means[at] * total + l2[at] * old
+        second = squares[at] + l2[at]
         z = second * old - gradient
         new = (max(z - l1[at], 0.0) + min(z + l1[at], 0.0)) / second  # Soft thresholding.
         further = old + _RELAXATION * (new - old)
@@ -168,7 +178,8 @@ def sweep(
             new = further
         if new == old:
             continue
-        coef[at], move = new, new - old
+        coef[at] = new
+        move = new - old
         gain += l1[at] * (abs(old) - abs(new)) - move * (gradient + second * move / 2)
         total += move * means[at] * weight
         factor = np.float32(move * weight / size)

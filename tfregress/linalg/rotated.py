@@ -32,7 +32,8 @@ class Rotation:
 
 def _kronecker_times(factors: Sequence[Matrix], matrix: np.ndarray) -> np.ndarray:
     """Apply each factor along its own axis of the matrix's rows."""
-    before, columns = 1, matrix.shape[1]
+    before = 1
+    columns = matrix.shape[1]
     for factor in factors:
         stack = matrix.reshape(before, factor.shape[1], -1)
         if isinstance(factor, np.ndarray):
@@ -85,7 +86,7 @@ def rotated_gram(parts: Sequence[Matrix | Rotated], weight: np.ndarray) -> np.nd
 
     stored: list[Any] = [
         np.ones((len(weight), 1)),
-        *(getattr(part, "cells", part) for part in parts),
+        *(part.cells if isinstance(part, Rotated) else part for part in parts),
     ]
     starts = np.cumsum([0, *(matrix.shape[1] for matrix in stored)])
     spans = list(map(slice, starts, starts[1:]))
@@ -103,7 +104,8 @@ def rotated_gram(parts: Sequence[Matrix | Rotated], weight: np.ndarray) -> np.nd
     columns = np.hstack([stored[at] for at in full])
     columns *= weight[:, None]
     products = np.vstack([matrix.T @ columns for matrix in stored])
-    gram[:, own := np.r_[*(spans[at] for at in full)]] = products
+    own = np.r_[*(spans[at] for at in full)]
+    gram[:, own] = products
     gram[own] = products.T
 
     def rotated(sums: np.ndarray) -> np.ndarray:
@@ -122,7 +124,8 @@ def _even_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     shape = len(counts), counts.max(initial=0)
     if matrix.nnz == math.prod(shape):
         return matrix.indices.reshape(shape), matrix.data.reshape(shape)
-    positions, cells = np.zeros(shape, np.int32), np.zeros(shape)
+    positions = np.zeros(shape, np.int32)
+    cells = np.zeros(shape)
     filled = np.arange(shape[1]) < counts[:, None]
     positions[filled], cells[filled] = matrix.indices, matrix.data
     return positions, cells

@@ -27,7 +27,8 @@ class Scaling:
     def absorb(self, coef: Numbers) -> Numbers:
         """Turn coefficients of the scaled columns into those of the raw ones, intercept first."""
         raw = coef.copy()
-        raw[1:] = slopes = coef[1:] / self.scale[:, None]
+        slopes = coef[1:] / self.scale[:, None]
+        raw[1:] = slopes
         raw[0] -= self.center @ slopes
         return raw
 
@@ -55,9 +56,10 @@ def filled(numbers: Matrix, fill: np.ndarray | None) -> Matrix:
     """Return numbers as float64 with `fill` for each NaN. Without one, gaps are not looked for."""
     may_have_gaps = isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f"
     numbers = numbers.astype(np.float64, copy=False)
-    if may_have_gaps and fill is not None and (gaps := np.isnan(numbers)).any():
-        return np.where(gaps, fill, numbers)
-    return numbers
+    if fill is None or not may_have_gaps:
+        return numbers
+    gaps = np.isnan(numbers)
+    return np.where(gaps, fill, numbers) if gaps.any() else numbers
 
 
 class Moments(NamedTuple):
@@ -71,7 +73,8 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: Matrix, weight: np.ndarray) -> "Moments":
-        total, none = _total(weight), np.zeros(values.shape[1], np.int64)
+        total = _total(weight)
+        none = np.zeros(values.shape[1], np.int64)
         with np.errstate(invalid="ignore", over="ignore"):
             if sparse.issparse(values):
                 mean, squares = _sparse_moments(values, weight)
@@ -116,13 +119,16 @@ class Moments(NamedTuple):
 
 
 def _dense_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, total = values.astype(np.float64, copy=False), _total(weight)
+    values = values.astype(np.float64, copy=False)
+    total = _total(weight)
     mean, raw = _sums(values, weight, total)
     squares = raw - total * mean**2
-    if total and (cancelled := np.flatnonzero(squares <= 1e-3 * raw)).size:
+    cancelled = np.flatnonzero(squares <= 1e-3 * raw)
+    if total and cancelled.size:
         # Over three digits cancelled. Shifting by one row avoids that, and gives a constant 0.
         shifted = values.take(cancelled, axis=1)
-        shifted -= (origin := shifted[weight.argmax()].copy())
+        origin = shifted[weight.argmax()].copy()
+        shifted -= origin
         offset, raw = _sums(shifted, weight, total)
         mean[cancelled] = origin + offset
         squares[cancelled] = np.maximum(raw - total * offset**2, 0)
@@ -146,6 +152,7 @@ def _sparse_moments(values: sparse.csr_array, weight: np.ndarray) -> tuple[np.nd
     mean = weight @ values / (total or 1)
     raw = weight @ values.astype(np.float64, copy=not values.has_canonical_format).power(2)
     squares = raw - total * mean**2
-    if (cancelled := np.flatnonzero(squares < 1e-3 * raw)).size:  # Such columns are nearly full.
+    cancelled = np.flatnonzero(squares < 1e-3 * raw)
+    if cancelled.size:  # Such columns are nearly full.
         mean[cancelled], squares[cancelled] = _dense_moments(values[:, cancelled].toarray(), weight)
     return mean, squares

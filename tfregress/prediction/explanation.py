@@ -30,7 +30,10 @@ class Explanation:
         """Label the effects by term, or by class and term for a softmax."""
         schema = self.predictor.schema
         labels = ["intercept", *self.predictor.basis.parts]
-        labels += ["offset"] * bool(schema.offset_columns) + ["smearing"] * len(self._smearing)
+        if schema.offset_columns:
+            labels.append("offset")
+        if self._smearing is not None:
+            labels.append("smearing")
         return self.predictor.index_of(primed(labels))
 
     def effects(self, block: Block) -> np.ndarray:
@@ -43,7 +46,8 @@ class Explanation:
         return 0 - effects if self.predictor.schema.positive_is_first else effects
 
     def _unlimited(self, block: Block) -> np.ndarray:
-        basis, rows = self.predictor.basis, len(block)
+        basis = self.predictor.basis
+        rows = len(block)
         matrix = basis.matrix(block)
         placed = [(span, term) for span, term in basis.placed() if term.size]
         effects = []
@@ -52,10 +56,14 @@ class Explanation:
             for (span, term), (values, scaling) in zip(placed, matrix.parts, strict=True):
                 slopes = coef[span] / scaling.scale if scaling else coef[span]
                 parts = list(term.parts.values())
-                effects.append(effect := _by_part(values, slopes, parts))
-                effect -= _by_part(scaling.center[None], slopes, parts) if scaling else 0
-            effects += [] if block.offset is None else [block.offset]
-            effects += [np.full(rows, constant) for constant in self._smearing]
+                effect = _by_part(values, slopes, parts)
+                if scaling:
+                    effect -= _by_part(scaling.center[None], slopes, parts)
+                effects.append(effect)
+            if block.offset is not None:
+                effects.append(block.offset)
+            if self._smearing is not None:
+                effects.append(np.full(rows, self._smearing))
         return np.column_stack(effects)
 
     @cached_property
@@ -63,14 +71,15 @@ class Explanation:
         """Move each category's average effect to the intercept, so that an unseen level has 0."""
         coef = self.predictor.coef.copy()
         for _, span, shares in self.predictor.basis.levels:
-            coef[0] += (average := shares @ coef[span])
+            average = shares @ coef[span]
+            coef[0] += average
             coef[span] -= average
         return coef
 
     @property
-    def _smearing(self) -> list[float]:
+    def _smearing(self) -> float | None:
         family = self.predictor.family
-        return [np.log(family.smearing)] if isinstance(family, Logged) else []
+        return np.log(family.smearing) if isinstance(family, Logged) else None
 
 
 def _by_part(values: Matrix | Rotated, slopes: np.ndarray, sizes: list[int]) -> np.ndarray:

@@ -106,7 +106,8 @@ class Predictor:
     def block_eta(self, block: Block) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
             for basis in self._bases:
-                if np.isfinite(eta := basis.eta(block, self.coef)).all():
+                eta = basis.eta(block, self.coef)
+                if np.isfinite(eta).all():
                     break
             else:
                 raise self._overflow(block)
@@ -118,7 +119,9 @@ class Predictor:
     @cached_property
     def _bases(self) -> list[Basis]:
         """Looking for gaps costs as much as a plain product, in which any gap shows as NaN."""
-        return [replace(self.basis, complete=True)] * self.basis.is_plain + [self.basis]
+        if self.basis.is_plain:
+            return [replace(self.basis, complete=True), self.basis]
+        return [self.basis]
 
     def _overflow(self, block: Block) -> DataError:
         name = self.schema.number_names[np.nanargmax(abs(block.numbers)) % len(self.basis.fill)]
@@ -146,7 +149,8 @@ class Predictor:
         unseen: dict[str, list[str]] = {}
 
         def code_of(column: str, level: str) -> int:
-            if (code := self.schema.level_codes[column].get(level, -1)) < 0:
+            code = self.schema.level_codes[column].get(level, -1)
+            if code < 0:
                 unseen.setdefault(column, []).append(level)
             return code
 

@@ -17,7 +17,8 @@ from tfregress.terms.basis import Basis
 
 # Reading all of a large array again would take as long as predicting from it, so only one row in
 # so many is read. The number is prime, so that it matches no cycle in the rows, such as the week.
-_STRIDE, _LARGE_CELLS = 17, 2**20
+_STRIDE = 17
+_LARGE_CELLS = 2**20
 # The range of fewer rows than this would leave too much of the training data outside.
 _FEWEST_ROWS = 2000
 
@@ -55,7 +56,8 @@ class Ranges:
         def merge(left: Arrays, right: Arrays) -> Arrays:
             return np.fmin(left[0], right[0]), np.fmax(left[1], right[1])
 
-        if not (ends := source.fold(step, merge) if width else ()):
+        ends = source.fold(step, merge) if width else ()
+        if not ends:
             ends = np.zeros(width), np.zeros(width)
         least, greatest = ends
         watched = np.zeros(width, bool)
@@ -79,11 +81,14 @@ class Ranges:
             return {}
         low, high, small, floor = self._fences
         least, greatest = _ends(numbers[:: _stride(numbers.size) if quickly else 1])
-        if not len(suspects := np.flatnonzero((least < np.fmax(low, small)) | (greatest > high))):
+        suspects = np.flatnonzero((least < np.fmax(low, small)) | (greatest > high))
+        if not len(suspects):
             return {}
-        found, dates = {}, _dates(schema)
+        found = {}
+        dates = _dates(schema)
         for at in suspects:
-            name, cells = schema.number_names[at], numbers[:, at]
+            name = schema.number_names[at]
+            cells = numbers[:, at]
             wild = (cells < low[at]) | (cells > high[at])
             if name not in dates:
                 wild |= (floor[at] < cells) & (cells < small[at])

@@ -34,11 +34,13 @@ def find_device(device: str) -> str:
 
     known = [found.name.removeprefix("/device:") for found in tf.config.list_logical_devices()]
     name = str(device).upper().removeprefix("/").removeprefix("DEVICE:")
-    if (name := name if ":" in name else f"{name}:0") not in known:
-        hint = " TensorFlow sees no GPU: install the cuda extra and a driver."
-        raise SettingError(
-            f"device must be 'auto' or one of {known}, not {device!r}.{hint * (name == 'GPU:0')}"
-        )
+    if ":" not in name:
+        name += ":0"
+    if name not in known:
+        problem = f"device must be 'auto' or one of {known}, not {device!r}."
+        if name == "GPU:0":
+            problem += " TensorFlow sees no GPU: install the cuda extra and a driver."
+        raise SettingError(problem)
     return name
 
 

@@ -44,7 +44,8 @@ def refuse_after_fork(action: str) -> None:
 def _note_fork() -> None:
     global _has_lost_threads
     eager = sys.modules.get("tensorflow.python.eager.context")
-    _has_lost_threads = getattr(eager and eager.context_safe(), "_initialized", False)
+    context = None if eager is None else eager.context_safe()
+    _has_lost_threads = getattr(context, "_initialized", False)
 
 
 if hasattr(os, "register_at_fork"):

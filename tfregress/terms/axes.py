@@ -143,14 +143,17 @@ class Curve(Axis):
     def _pieces(self) -> np.ndarray:
         """Return each interval's B-splines as cubics in `t` from 0 to 1 (Cox-de Boor recursion)."""
         padded = _padded(self.knots, self.degree)
-        start, length = self.knots[:-1], np.diff(self.knots)
+        start = self.knots[:-1]
+        length = np.diff(self.knots)
         pieces = np.zeros((len(start), self.nonzeros, 4))
         pieces[:, 0, 0] = 1
         for degree in range(1, self.nonzeros):
-            lower, pieces = pieces, np.zeros_like(pieces)
+            lower = pieces
+            pieces = np.zeros_like(pieces)
             for at in range(degree):
                 last = self.nonzeros + at + np.arange(len(start))
-                low, span = padded[last - degree], padded[last] - padded[last - degree]
+                low = padded[last - degree]
+                span = padded[last] - padded[last - degree]
                 rising = ((start - low) / span)[:, None] * lower[:, at]
                 rising[:, 1:] += (length / span)[:, None] * lower[:, at, :-1]
                 pieces[:, at] += lower[:, at] - rising
@@ -161,7 +164,8 @@ class Curve(Axis):
 def _padded(knots: np.ndarray, degree: int) -> np.ndarray:
     """Continue the knots at each end, with the spacing that they have there."""
     steps = np.arange(1, degree + 1)
-    before, after = (knots[1] - knots[0]) * steps[::-1], (knots[-1] - knots[-2]) * steps
+    before = (knots[1] - knots[0]) * steps[::-1]
+    after = (knots[-1] - knots[-2]) * steps
     return np.concatenate([knots[0] - before, knots, knots[-1] + after])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tfregress.linalg.design_matrix import Columns, DesignMatrix, run_or_positions
+from tfregress.linalg.design_matrix import Columns, DesignMatrix, run_or_positions, spans_of
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.rotated import Rotated
 from tfregress.linalg.scaling import Scaling
@@ -44,8 +44,7 @@ class Basis:
     @cached_property
     def spans(self) -> list[slice]:
         """The positions of each term's coefficients."""
-        stop = 1
-        return [slice(stop, stop := stop + term.size) for term in self.terms]
+        return spans_of([term.size for term in self.terms], start=1)
 
     @property
     def size(self) -> int:
@@ -62,14 +61,10 @@ class Basis:
     @property
     def parts(self) -> dict[str, slice]:
         """By label, the runs of coefficients whose effects add up to the linear predictor."""
-        stop = 1
-        labels, sizes = zip(
-            *(part for term in self.terms for part in term.parts.items()), strict=True
-        )
-        return {
-            label: slice(stop, stop := stop + size)
-            for label, size in zip(primed(labels), sizes, strict=True)
-        }
+        parts = [part for term in self.terms for part in term.parts.items()]
+        labels = primed(label for label, _ in parts)
+        spans = spans_of([size for _, size in parts], start=1)
+        return dict(zip(labels, spans, strict=True))
 
     @cached_property
     def columns(self) -> dict[str, int]:
@@ -89,8 +84,9 @@ class Basis:
 
     def coefficients_of(self, column: str) -> np.ndarray:
         """Return the positions of all coefficients that involve a column."""
-        if (at := self.columns.get(column)) is None:
+        if column not in self.columns:
             return np.empty(0, np.intp)
+        at = self.columns[column]
         return np.sort(self.powers.indices[slice(*self.powers.indptr[at : at + 2])])
 
     @property
@@ -144,10 +140,13 @@ class Basis:
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
-        if self.limits and coef[1:].any():
+        if not coef[1:].any():
+            eta = coef[:1].repeat(len(block), axis=0)
+        elif self.limits is None:
+            eta = self.matrix(block) @ coef
+        else:
             both = self.matrix(block) @ (coef * np.column_stack([~self.is_smooth, self.is_smooth]))
-            return block.plus_offset(both[:, :1] + both[:, 1:].clip(*self.limits))
-        eta = self.matrix(block) @ coef if coef[1:].any() else coef[:1].repeat(len(block), axis=0)
+            eta = both[:, :1] + both[:, 1:].clip(*self.limits)
         return block.plus_offset(eta)
 
     @property
@@ -186,7 +185,8 @@ class Basis:
             shift = scaling.center * (scaling.distances > 1)
             values = values - sparse.csr_array([shift])[np.zeros(values.shape[0], int)]
         else:
-            values = values - (shift := scaling.center)
+            shift = scaling.center
+            values = values - shift
         return Columns(values, Scaling(scaling.center - shift, scaling.scale))
 
     # Units and penalties.
@@ -195,7 +195,8 @@ class Basis:
     def scaling(self) -> Scaling:
         """The scaling of all columns of the matrix that follow the ones."""
         each = [term.scaling_or_identity for term in self.terms]
-        centers, scales = [one.center for one in each], [one.scale for one in each]
+        centers = [one.center for one in each]
+        scales = [one.scale for one in each]
         return Scaling(np.concatenate(centers), np.concatenate(scales))
 
     def in_own_units(self, coef: Numbers) -> Numbers:
@@ -214,13 +215,17 @@ class Basis:
         if not any(term.spills for term in self.terms):
             return []
         # Each table's positions, with its categories in sorted order, by term and by meaning.
-        by_term, by_meaning = [], {(frozenset[Any](), frozenset[str]()): np.zeros(1, np.intp)}
+        by_term = []
+        by_meaning = {(frozenset[Any](), frozenset[str]()): np.zeros(1, np.intp)}
         for span, term in self.placed():
-            start, own = span.start, []
+            start = span.start
+            own = []
             for monomial, axes in term.tables:
                 shape = list(axes.values())
-                cells = np.arange(start, start := start + math.prod(shape)).reshape(shape)
-                own.append((cells := cells.transpose(np.argsort(list(axes))).ravel(), axes))
+                table = np.arange(start, start + math.prod(shape)).reshape(shape)
+                start += table.size
+                cells = table.transpose(np.argsort(list(axes))).ravel()
+                own.append((cells, axes))
                 by_meaning[monomial, frozenset(axes)] = cells
             by_term.append(own)
         return [

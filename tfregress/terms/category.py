@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 
-from tfregress.linalg.design_matrix import indicators
-from tfregress.process.forks import cached_property
+from tfregress.linalg.design_matrix import indicators, spans_of
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
@@ -78,16 +77,8 @@ class Category(Term):
 
     @property
     def levels(self) -> list[Levels]:
-        return [
-            Levels(name, span := slice(start, start + count), self.shares[span])
-            for name, start, count in zip(
-                self.columns, self._starts.tolist(), self.counts, strict=True
-            )
-        ]
+        placed = zip(self.columns, spans_of(self.counts), strict=True)
+        return [Levels(name, span, self.shares[span]) for name, span in placed]
 
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)
-
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return np.cumsum([0, *self.counts[:-1]], dtype=np.int32)

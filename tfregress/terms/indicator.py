@@ -25,7 +25,8 @@ class Indicator(Term):
 
     @classmethod
     def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
-        if (name := call.columns[0]) in schema.levels:
+        name = call.columns[0]
+        if name in schema.levels:
             raise DataError(
                 f"{call} needs numbers, but {name!r} is a category. Each of its levels has its own "
                 "effect already, and so has a missing one."

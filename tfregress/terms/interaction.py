@@ -101,7 +101,7 @@ class Interaction(Product):
         products = super().values(numbers, codes) / self._units
         levels = [lookup[own] for lookup, own in zip(self._lookups, codes.T, strict=True)]
         unseen = any((own == count).any() for own, count in zip(levels, self.counts, strict=True))
-        shape = [count + unseen for count in self.counts]
+        shape = [count + 1 if unseen else count for count in self.counts]
         cells = math.prod(shape)
         positions = np.ravel_multi_index(levels, shape)[:, None] + cells * np.arange(self.nonzeros)
         stored = products.ravel(), positions.ravel(), np.arange(len(codes) + 1) * self.nonzeros
@@ -121,11 +121,13 @@ class Interaction(Product):
     def tensor_slopes(self, slopes: Any) -> Any:
         import tensorflow as tf
 
-        before, outputs = self.nonzeros, slopes.shape[1]
+        before = self.nonzeros
+        outputs = slopes.shape[1]
         for shares in self._shares:
             slopes = tf.reshape(slopes, [before, len(shares), -1])
             average = tf.reduce_sum(slopes * shares[:, None], axis=1, keepdims=True)
-            slopes, before = tf.concat([slopes, average], axis=1), before * (len(shares) + 1)
+            slopes = tf.concat([slopes, average], axis=1)
+            before = before * (len(shares) + 1)
         return tf.reshape(slopes, [before, outputs])
 
     @property

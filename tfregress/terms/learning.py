@@ -35,21 +35,25 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, numbers: np.ndarray, weight: np.ndarray, most: int) -> "Tally":
         """Count the numbers that are not missing and have weight."""
-        if not (known := (weight > 0) & ~np.isnan(numbers)).all():
+        known = (weight > 0) & ~np.isnan(numbers)
+        if not known.all():
             numbers, weight = numbers[known], weight[known]
         if not len(numbers):
             return cls(numbers, weight, -np.inf, 0, most)
         if weight.min() == weight.max():
             ordered = np.sort(numbers)
         else:
-            ordered, weight = numbers[order := np.argsort(numbers)], weight[order]
+            order = np.argsort(numbers)
+            ordered, weight = numbers[order], weight[order]
         return cls(ordered + 0.0, weight, ordered[-1], 0, most)._grouped()
 
     @staticmethod
     def merge(left: Arrays, right: Arrays) -> "Tally":
         a, b = Tally(*left), Tally(*right)
-        order = np.argsort(values := np.append(a.values, b.values), kind="stable")
-        weights, dropped = np.append(a.weights, b.weights)[order], max(a.dropped, b.dropped)
+        values = np.append(a.values, b.values)
+        order = np.argsort(values, kind="stable")
+        weights = np.append(a.weights, b.weights)[order]
+        dropped = max(a.dropped, b.dropped)
         return Tally(values[order], weights, max(a.top, b.top), dropped, a.most)._grouped()
 
     def quantiles(self, count: int) -> np.ndarray:
@@ -71,7 +75,8 @@ class Tally(NamedTuple):
     def _grouped(self) -> "Tally":
         if not len(self.values):
             return self
-        bits, dropped = self.values.view(np.uint64), int(self.dropped)
+        bits = self.values.view(np.uint64)
+        dropped = int(self.dropped)
         changes = bits[1:] ^ bits[:-1]
         if len(changes) >= self.most:
             dropped = max(dropped, int(np.partition(changes, -self.most)[-self.most]).bit_length())
@@ -125,8 +130,10 @@ class Survey:
     @classmethod
     def of(cls, source: Source, schema: Schema, intercept: bool, known: Arrays = ()) -> Self:
         """Make the pass. It does not read the numbers if their moments are `known`."""
-        split, known = len(Moments._fields), known or source.accelerator.moments(source)
-        no_moments = known and Moments.of(np.empty((0, 0)), np.empty(0))
+        if not known:
+            known = source.accelerator.moments(source)
+        split = len(Moments._fields)
+        no_moments = Moments.of(np.empty((0, 0)), np.empty(0)) if known else ()
 
         def step(block: Block) -> Arrays:
             weight = block.weight
@@ -137,7 +144,7 @@ class Survey:
                 target_sum = np.bincount(block.target, counted, len(schema.classes))
             levels = zip(block.codes.T, schema.levels.values(), strict=True)
             return (
-                *(no_moments or Moments.of(block.numbers, weight)),
+                *(no_moments if known else Moments.of(block.numbers, weight)),
                 len(block) if counted is None else np.count_nonzero(weight > 0),
                 block.numbers.size,
                 len(block) * block.numbers.shape[1],
@@ -154,11 +161,19 @@ class Survey:
         rows, stored, cells, weight, target, offset, *levels = totals[split:]
         if not weight:
             raise DataError("Every sample weight is zero, so there is nothing to fit.")
-        moments = Moments(*(known or totals[:split]))
+        moments = Moments(*(known if known else totals[:split]))
         check_finite(moments, lambda: schema.number_names, "Column")
-        shares, density = [level / weight for level in levels], stored / cells if cells else 1.0
-        means = target / weight, float(offset / weight)
-        return cls(schema, intercept, moments, shares, int(rows), weight, *means, density)
+        return cls(
+            schema,
+            intercept,
+            moments,
+            shares=[level / weight for level in levels],
+            rows=int(rows),
+            weight=weight,
+            target_mean=target / weight,
+            offset_mean=float(offset / weight),
+            density=stored / cells if cells else 1.0,
+        )
 
     @property
     def fill(self) -> np.ndarray | None:
@@ -202,5 +217,6 @@ def _split(joined: Arrays) -> list[Arrays]:
 def check_finite(moments: Moments, names: Callable[[], list[str]], what: str) -> None:
     if moments.infinite.any():
         raise DataError(f"{what} {names()[moments.infinite.argmax()]!r} holds an infinity.")
-    if not (finite := np.isfinite(moments.squares)).all():
+    finite = np.isfinite(moments.squares)
+    if not finite.all():
         raise DataError(f"{what} {names()[finite.argmin()]!r} is too large to square in float64.")

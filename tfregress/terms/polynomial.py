@@ -94,7 +94,8 @@ class Monomials:
 
         The scales are divided out, and then each center is moved to zero by Horner's Taylor shift.
         """
-        raw, scales = coef.copy(), np.append(scaling.scale, 1)
+        raw = coef.copy()
+        scales = np.append(scaling.scale, 1)
         for factor in self.factors:
             raw[1:] /= scales[factor, None]
         for column in np.flatnonzero(scaling.center).tolist():
@@ -117,7 +118,8 @@ class Monomials:
 
 
 def degree_of(call: Call) -> int:
-    if (degree := call.arguments[1]) not in range(1, MAX_DEGREE + 1):
+    degree = call.arguments[1]
+    if degree not in range(1, MAX_DEGREE + 1):
         raise SettingError(f"The degree in {call} must be a whole number from 1 to {MAX_DEGREE}.")
     return int(degree)
 
@@ -185,7 +187,9 @@ class Polynomial(Term):
 
     def learn(self, survey: Survey) -> Learning:
         columns = survey.moments_of(self.numbers)
-        scaling = self.column_scaling or columns.scaling(survey.weight, survey.intercept)
+        scaling = self.column_scaling
+        if scaling is None:
+            scaling = columns.scaling(survey.weight, survey.intercept)
         term = replace(self, column_scaling=scaling)
 
         def finish(moments: Moments) -> Learning:

@@ -76,7 +76,8 @@ class Product(Term):
         def name(column: str, transform: str, power: int) -> str:
             if transform == FLAG:
                 return f"{column}={power == 2}"
-            return (f"{transform}({column})" if transform else column) + f"^{power}" * (power > 1)
+            base = f"{transform}({column})" if transform else column
+            return f"{base}^{power}" if power > 1 else base
 
         return [":".join(map(name, self.columns, self.transforms, row)) for row in self.exponents]
 
@@ -103,7 +104,8 @@ class Product(Term):
         def factor(center: float, power: int, kept: int) -> float:
             return math.comb(power, kept) * (-center) ** (power - kept)
 
-        if not (centers := self.centers):
+        centers = self.centers
+        if not centers:
             return []
         return [
             (position, self.monomial(lower), math.prod(map(factor, centers, powers, lower)))
@@ -131,8 +133,10 @@ class Product(Term):
         ):
             if name in TRANSFORMS:
                 cells = dense(block.numbers[:, position : position + 1])[:, 0]
-                if (outside := TRANSFORMS[name].excludes(cells)).any():
-                    row, rule = int(outside.argmax()), TRANSFORMS[name].rule
+                rule, excludes = TRANSFORMS[name]
+                outside = excludes(cells)
+                if outside.any():
+                    row = int(outside.argmax())
                     problem = f"{column!r} is {cells[row]:.15g}, but for {name} it must be {rule}."
                     raise RowError(row, problem)
 
@@ -164,7 +168,8 @@ class Product(Term):
                 powers = [1 - x, x]
             else:
                 x = _transformed(library, name, x)
-                x = x - np.float64(self.centers[position]) if self.centers else x
+                if self.centers:
+                    x = x - np.float64(self.centers[position])
                 powers = list(itertools.accumulate([x] * degree, library.multiply))
             products = [product * power for product in products for power in powers]
         return products

@@ -19,8 +19,10 @@ from tfregress.terms.term import Term
 
 def to_arrays(basis: Basis) -> dict[str, np.ndarray]:
     """Return what `np.savez` needs to hold a basis. The array `terms` is UTF-8 JSON."""
-    saved, descriptions = {"fill": basis.fill}, []
-    saved |= {"limits": np.array(basis.limits)} if basis.limits else {}
+    saved = {"fill": basis.fill}
+    descriptions = []
+    if basis.limits is not None:
+        saved["limits"] = np.array(basis.limits)
     for position, term in enumerate(basis.terms):
         description, arrays = describe(term)
         descriptions.append(description)
@@ -73,7 +75,8 @@ def kind_called(name: str) -> type[Term]:
 
 
 def _terms_of_format_1(saved: Mapping[str, np.ndarray], schema: Schema) -> tuple[Term, ...]:
-    columns, (degree, min_degree) = schema.number_names, saved["degrees"].tolist()
+    columns = schema.number_names
+    degree, min_degree = saved["degrees"].tolist()
     numbers: Term = Number.on(schema, columns)
     if degree > 1 and columns:
         scaling = Scaling(*saved["column_scaling"])

@@ -148,11 +148,14 @@ class Smooth(Term):
             axis.cells(column)
             for axis, column in zip(self.axes, [*numbers.T, *codes.T], strict=True)
         )
-        widths, shape = [axis.modes.shape[0] for axis in self.axes], (len(codes), self.nonzeros)
+        widths = [axis.modes.shape[0] for axis in self.axes]
+        shape = len(codes), self.nonzeros
         if others:
             from tfregress.linalg.kernels import crossed_cells
 
-            first, positions, cells = (positions, cells), np.empty(shape, np.int32), np.empty(shape)
+            first = positions, cells
+            positions = np.empty(shape, np.int32)
+            cells = np.empty(shape)
             crossed_cells(first, others[0], widths[1], positions, cells)
         starts = np.arange(0, cells.size + 1, self.nonzeros, dtype=np.int32)
         stored = cells.ravel(), positions.ravel(), starts
@@ -176,7 +179,9 @@ class Smooth(Term):
     def tensor_slopes(self, slopes: Any) -> Any:
         import tensorflow as tf
 
-        before, outputs, kept = 1, slopes.shape[1], self.rotation.kept
+        before = 1
+        outputs = slopes.shape[1]
+        kept = self.rotation.kept
         sources = np.full(math.prod(axis.modes.shape[1] for axis in self.axes), len(kept), np.int32)
         sources[kept] = np.arange(len(kept))
         table = tf.gather(tf.pad(slopes, [[0, 1], [0, 0]]), sources)

@@ -19,13 +19,19 @@ _ALL_KNOTS = Quota("knots in its smooth terms", 50_000)
 
 def knots_of(call: Call, default: int, most: int) -> int:
     """Read a call's option `k`."""
-    if (knots := call.options.get("k", default)) not in range(2, most + 1):
+    knots = call.options.get("k", default)
+    if knots not in range(2, most + 1):
         raise SettingError(f"In {call}, k must be a whole number from 2 to {most}.")
     return int(knots)
 
 
 def _knots_on_axis(call: Call) -> int:
-    shape = "surface" if len(call.arguments) == 2 else "by" if len(call.columns) == 2 else "curve"
+    if len(call.arguments) == 2:
+        shape = "surface"
+    elif len(call.columns) == 2:
+        shape = "by"
+    else:
+        shape = "curve"
     return knots_of(call, *KNOTS[shape])
 
 
@@ -43,11 +49,12 @@ class Spline(Smooth):
     knots: int
     curves: int
 
-    usages = tuple(f"s(a{more}{k})" for k in ("", ", k=10") for more in ("", ", by=c", ", b"))
+    usages = "s(a)", "s(a, by=c)", "s(a, b)", "s(a, k=10)", "s(a, by=c, k=10)", "s(a, b, k=10)"
 
     @classmethod
     def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
-        columns, curves = distinct_columns(call), len(call.arguments)
+        columns = distinct_columns(call)
+        curves = len(call.arguments)
         for name in columns[:curves]:
             if name in schema.levels:
                 raise DataError(

@@ -134,18 +134,17 @@ class Term(abc.ABC):
     @classmethod
     def on(cls, schema: Schema, columns: Sequence[str], **settings: Any) -> Self:
         """Make a term of some of a schema's columns, ready to be learnt."""
-        found = [
-            {name: position for position, name in enumerate(names)}
-            for names in (schema.number_names, schema.levels)
-        ]
-        numeric, categorical = ([name for name in columns if name in known] for known in found)
-        if len(numeric) + len(categorical) < len(columns):
-            absent = next(name for name in columns if name not in numeric + categorical)
-            raise DataError(f"A term needs column {absent!r}, which is missing.")
+        numbers = {name: position for position, name in enumerate(schema.number_names)}
+        categories = {name: position for position, name in enumerate(schema.levels)}
+        for name in columns:
+            if name not in numbers and name not in categories:
+                raise DataError(f"A term needs column {name!r}, which is missing.")
+        numeric = [name for name in columns if name in numbers]
+        categorical = [name for name in columns if name in categories]
         return cls(
             columns=numeric + categorical,
-            numbers=np.array([found[0][name] for name in numeric], np.intp),
-            categories=np.array([found[1][name] for name in categorical], np.intp),
+            numbers=np.array([numbers[name] for name in numeric], np.intp),
+            categories=np.array([categories[name] for name in categorical], np.intp),
             **settings,
         )
 
@@ -253,11 +252,14 @@ class Term(abc.ABC):
         Args:
             fill: What stands in for a gap in each of the block's numbers, if there may be gaps.
         """
-        numbers, (own, categories) = block.numbers, self._selections
+        numbers = block.numbers
+        own, categories = self._selections
         if len(self.numbers) < numbers.shape[1] or not isinstance(own, slice):
             numbers = numbers[:, own] if len(self.numbers) else np.empty((len(block), 0))
         numbers = filled(numbers, None if fill is None or self.sees_gaps else fill[own])
-        return numbers if self.plain else dense(numbers), block.codes[:, categories]
+        if not self.plain:
+            numbers = dense(numbers)
+        return numbers, block.codes[:, categories]
 
     @cached_property
     def _selections(self) -> tuple[slice | np.ndarray, slice | np.ndarray]:
@@ -280,7 +282,8 @@ class Term(abc.ABC):
             return Moments.of(self.values(*self.inputs(block, survey.fill)), block.weight)
 
         def finish(totals: Arrays) -> Learning:
-            check_finite(moments := Moments(*totals), lambda: self.names(survey.schema), "Term")
+            moments = Moments(*totals)
+            check_finite(moments, lambda: self.names(survey.schema), "Term")
             return then(moments)
 
         return Pass(step, Moments.merge, finish, self.made)
@@ -288,7 +291,8 @@ class Term(abc.ABC):
     def standardized(self, survey: Survey, moments: Moments) -> tuple[Self, np.ndarray]:
         """Finish learning, given the moments of the values."""
         scaling = moments.scaling(survey.weight, survey.intercept)
-        spread, distance = moments.deviation(survey.weight), moments.mean - scaling.center
+        spread = moments.deviation(survey.weight)
+        distance = moments.mean - scaling.center
         mean_square = (spread / scaling.scale) ** 2 + (distance / scaling.scale) ** 2
         return replace(self, scaling=scaling), mean_square
 

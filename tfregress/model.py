@@ -14,10 +14,10 @@ import tensorflow as tf
 
 from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize, TermEffect
 from tfregress.linalg.design_matrix import spans_of
-from tfregress.terms import polynomial
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
 from tfregress.terms.number import Number
+from tfregress.terms.poly import Poly
 from tfregress.terms.term import Term
 
 #: Some of the numbers and some of the categories, by position. `None` is all of them, in order.
@@ -205,7 +205,7 @@ def _chain_of(term: Term, fill: np.ndarray, **weights: Any) -> list[keras.Layer]
                 Standardize(name="scale_terms").assign(term.scaling_or_identity, fill),
                 Affine(name="affine", **weights),
             ]
-        case polynomial.Polynomial():
+        case Poly():
             return [
                 Standardize(name="scale_columns").assign(term.column_scaling_or_identity, fill),
                 Polynomial(term.degree, term.min_degree, name="polynomial"),

@@ -1,6 +1,10 @@
 """A kind of term that is defined here alone goes through everything that the built-in ones do."""
 
+import importlib
+import subprocess
+import sys
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -25,7 +29,7 @@ from tfregress.solvers.design import learn_design
 from tfregress.terms.category import Category
 from tfregress.terms.learning import Pass
 from tfregress.terms.number import Number
-from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.poly import Poly
 from tfregress.terms.term import Term
 
 pytestmark = pytest.mark.filterwarnings("ignore:Missing numbers were filled")
@@ -46,14 +50,14 @@ class Hinge(Term):
     def names(self, schema):
         return [f"{self.label}[{knot}]" for knot in (1, 2)]
 
-    def learn(self, survey):
+    def learn(self, marginals):
         def extremes(block):
-            x, _ = self.inputs(block, survey.fill)
+            x, _ = self.inputs(block, marginals.fill)
             return (np.array([-x.min(), x.max()]),)
 
         def then(totals):
             low, high = totals[0] * [-1, 1]
-            return Term.learn(replace(self, knots=np.linspace(low, high, 4)[1:3]), survey)
+            return Term.learn(replace(self, knots=np.linspace(low, high, 4)[1:3]), marginals)
 
         return Pass(extremes, lambda a, b: (np.maximum(*a, *b),), then)
 
@@ -204,13 +208,25 @@ def test_it_is_saved_loaded_and_served(kind, rows, tmp_path):
         Term.kinds[kind.kind] = kind
 
 
+def test_every_kind_in_the_package_is_known_under_its_saved_name():
+    """A fresh process knows only the kinds that `terms/__init__.py` lists."""
+    script = "from tfregress.terms.term import Term; print(*Term.kinds)"
+    known = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    saved = "category indicator interaction number polynomial product season shrunk spline"
+    assert known >= set(saved.split())
+    for file in Path(tfregress.terms.__file__).parent.glob("[a-z]*.py"):
+        importlib.import_module(f"tfregress.terms.{file.stem}")
+    ours = {name for name, kind in Term.kinds.items() if kind.__module__.startswith("tfregress.")}
+    assert known == ours
+
+
 def test_terms_share_their_passes(rng, monkeypatch):
     folds, fold = [], Source.fold
     monkeypatch.setattr(Source, "fold", lambda *given: folds.append(1) or fold(*given))
     X, schema = rng.normal(size=(300, 3)), Schema.of_matrix(3)
     terms = [
         *(Hinge.on(schema, [x]) for x in schema.names),
-        Polynomial.on(schema, ["x3", "x1"], degree=2),
+        Poly.on(schema, ["x3", "x1"], degree=2),
     ]
     basis = learn_design(Source.of_block(Block.of(X)).cut(64), schema, terms, True).basis
     assert len(folds) == 3
@@ -227,7 +243,7 @@ def test_the_products_of_any_terms_equal_numpys(seed):
     terms = [
         Number.on(schema, ["x4", "x2"]),
         SparseHinge.on(schema, ["x1"]),
-        Polynomial.on(schema, ["x3"], degree=3),
+        Poly.on(schema, ["x3"], degree=3),
     ]
     terms = [terms[at] for at in rng.permutation(3)]
     design = learn_design(Source.of_block(block), schema, terms, True)

@@ -15,7 +15,7 @@ from tfregress.terms.basis import arranged
 from tfregress.terms.category import Category
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
-from tfregress.terms.polynomial import Polynomial, degree_of
+from tfregress.terms.poly import Poly, degree_of
 from tfregress.terms.product import FLAG, TRANSFORMS, Product
 from tfregress.terms.term import Monomial, Term, monomial_of
 
@@ -31,7 +31,7 @@ def standard_terms(schema: Schema, degree: int = 1, scale_columns: bool = True) 
         terms: list[Term] = [Number.on(schema, numbers)]
     else:
         scaling = None if scale_columns else Scaling.identity(len(numbers))
-        terms = [Polynomial.on(schema, numbers, degree=degree, column_scaling=scaling)]
+        terms = [Poly.on(schema, numbers, degree=degree, column_scaling=scaling)]
     if schema.levels:
         terms.append(Category.on(schema, list(schema.levels)))
     return terms

@@ -18,7 +18,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.schema import CLUSTER_ROLES, Schema
 from tfregress.tables.columns import Column, Kind, level_name, loose
-from tfregress.terms.polynomial import PRODUCTS, degree_of
+from tfregress.terms.poly import PRODUCTS, degree_of
 from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Term
 

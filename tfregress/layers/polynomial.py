@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfregress.errors import check_counts
-from tfregress.terms.polynomial import Monomials
+from tfregress.terms.poly import Monomials
 
 
 @keras.saving.register_keras_serializable("tfregress")

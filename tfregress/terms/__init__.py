@@ -6,7 +6,7 @@ from tfregress.terms import (  # noqa: F401
     indicator,
     interaction,
     number,
-    polynomial,
+    poly,
     product,
     season,
     shrunk,

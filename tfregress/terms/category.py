@@ -10,7 +10,7 @@ from tfregress.linalg.design_matrix import indicators, spans_of
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Levels, Monomial, Term
 
 
@@ -68,8 +68,8 @@ class Category(Term):
     def made(self) -> int:
         return 0
 
-    def learn(self, survey: Survey) -> Learning:
-        term = self.with_shares([survey.shares[column] for column in self.categories])
+    def learn(self, marginals: Marginals) -> Learning:
+        term = self.with_shares([marginals.shares[column] for column in self.categories])
         return term, term.shares
 
     def with_shares(self, shares: Sequence[np.ndarray]) -> "Category":

@@ -16,7 +16,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.terms.category import level_names
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.product import Product
 from tfregress.terms.term import Learning, Monomial
 
@@ -77,20 +77,21 @@ class Interaction(Product):
             held[product, *cells] = True
         return np.flatnonzero(held).tolist()
 
-    def learn(self, survey: Survey) -> Learning:
-        shares = np.concatenate([survey.shares[at] for at in self.categories])
-        term = replace(self.centred(survey), shares=shares)
+    def learn(self, marginals: Marginals) -> Learning:
+        shares = np.concatenate([marginals.shares[at] for at in self.categories])
+        term = replace(self.centred(marginals), shares=shares)
 
         def finish(moments: Moments) -> Learning:
             if self.units is not None:
-                return term.standardized(survey, moments)
-            squares = (moments.squares / survey.weight + moments.mean**2).reshape(-1, self._cells)
+                return term.standardized(marginals, moments)
+            mean_square = moments.squares / marginals.weight + moments.mean**2
+            squares = mean_square.reshape(-1, self._cells)
             units = np.sqrt(np.where(squares.any(axis=1), squares.sum(axis=1), 1))
             each = units.repeat(self._cells)
             moments = moments._replace(mean=moments.mean / each, squares=moments.squares / each**2)
-            return replace(term, units=units).standardized(survey, moments)
+            return replace(term, units=units).standardized(marginals, moments)
 
-        return term.measure(survey, finish)
+        return term.measure(marginals, finish)
 
     def in_own_units(self, coef: Numbers) -> Numbers:
         raw = self.scaling_or_identity.absorb(coef)

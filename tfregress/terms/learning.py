@@ -103,8 +103,8 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What the first pass finds, whatever the terms.
+class Marginals:
+    """A summary of each column alone. The first pass finds it, whatever the terms.
 
     Attributes:
         intercept: Whether the model has one, so that columns may be centred.
@@ -184,24 +184,26 @@ class Survey:
         """Return the moments of the numeric columns at some positions."""
         return Moments(*(moment[numbers] for moment in self.moments))
 
-    def complete(self, source: Source, wanted: Sequence[Any]) -> list[Any]:
-        """Replace each `Pass` by its result. Those that are due together share one read."""
-        results = list(wanted)
-        while passes := {at: one for at, one in enumerate(results) if isinstance(one, Pass)}:
-            totals = self._fold_together(source, list(passes.values()))
-            for (at, one), total in zip(passes.items(), totals, strict=True):
-                results[at] = one.then(total)
-        return results
 
-    def _fold_together(self, source: Source, passes: list[Pass]) -> list[Arrays]:
-        def step(block: Block) -> Arrays:
-            return _joined([one.step(block) for one in passes])
+def run_passes(source: Source, wanted: Sequence[Any]) -> list[Any]:
+    """Replace each `Pass` by its result. Those that are due together share one read."""
+    results = list(wanted)
+    while passes := {at: one for at, one in enumerate(results) if isinstance(one, Pass)}:
+        totals = _fold_together(source, list(passes.values()))
+        for (at, one), total in zip(passes.items(), totals, strict=True):
+            results[at] = one.then(total)
+    return results
 
-        def merge(left: Arrays, right: Arrays) -> Arrays:
-            pairs = zip(passes, _split(left), _split(right), strict=True)
-            return _joined([one.merge(a, b) for one, a, b in pairs])
 
-        return _split(source.cut_for(max(one.made for one in passes)).fold(step, merge))
+def _fold_together(source: Source, passes: list[Pass]) -> list[Arrays]:
+    def step(block: Block) -> Arrays:
+        return _joined([one.step(block) for one in passes])
+
+    def merge(left: Arrays, right: Arrays) -> Arrays:
+        pairs = zip(passes, _split(left), _split(right), strict=True)
+        return _joined([one.merge(a, b) for one, a, b in pairs])
+
+    return _split(source.cut_for(max(one.made for one in passes)).fold(step, merge))
 
 
 def _joined(summaries: list[Arrays]) -> Arrays:

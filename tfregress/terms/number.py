@@ -7,7 +7,7 @@ from scipy import sparse
 
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 
@@ -43,5 +43,5 @@ class Number(Term):
     def made(self) -> int:
         return 0
 
-    def learn(self, survey: Survey) -> Learning:
-        return self.standardized(survey, survey.moments_of(self.numbers))
+    def learn(self, marginals: Marginals) -> Learning:
+        return self.standardized(marginals, marginals.moments_of(self.numbers))

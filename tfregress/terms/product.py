@@ -13,7 +13,7 @@ from tfregress.errors import RowError
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 
@@ -114,13 +114,13 @@ class Product(Term):
             if lower != powers
         ]
 
-    def learn(self, survey: Survey) -> Learning:
-        return Term.learn(self.centred(survey), survey)
+    def learn(self, marginals: Marginals) -> Learning:
+        return Term.learn(self.centred(marginals), marginals)
 
-    def centred(self, survey: Survey) -> Self:
+    def centred(self, marginals: Marginals) -> Self:
         if self.centers is not None:
             return self
-        means = zip(self.transforms, survey.moments.mean[self.numbers], strict=True)
+        means = zip(self.transforms, marginals.moments.mean[self.numbers], strict=True)
         with np.errstate(divide="ignore"):
             return replace(
                 self,

@@ -13,7 +13,7 @@ from tfregress.rows.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
 from tfregress.terms.number import Number
-from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.poly import Poly
 from tfregress.terms.term import Term
 
 
@@ -80,7 +80,7 @@ def _terms_of_format_1(saved: Mapping[str, np.ndarray], schema: Schema) -> tuple
     numbers: Term = Number.on(schema, columns)
     if degree > 1 and columns:
         scaling = Scaling(*saved["column_scaling"])
-        numbers = Polynomial.on(
+        numbers = Poly.on(
             schema, columns, degree=degree, min_degree=min_degree, column_scaling=scaling
         )
     numbers = replace(numbers, scaling=Scaling(*saved["term_scaling"]))

@@ -8,7 +8,7 @@ from tfregress.errors import DataError, SettingError, listing
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
 from tfregress.terms.axes import Axis, Cycle
-from tfregress.terms.learning import Survey, Tally
+from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.spline import knots_of
 from tfregress.terms.term import Call
@@ -42,5 +42,5 @@ class Season(Smooth):
     def covers(self) -> Sequence[str]:
         return ()
 
-    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+    def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         return [Cycle.of_period(CYCLES[self.cycle][0], self.knots)]

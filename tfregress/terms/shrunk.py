@@ -8,7 +8,7 @@ from typing import Self
 from tfregress.errors import DataError
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis
-from tfregress.terms.learning import Survey, Tally
+from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
 from tfregress.terms.term import Call
 
@@ -26,8 +26,8 @@ class Shrunk(Smooth):
     def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         return cls.on(schema, distinct_columns(call), text=call.text)
 
-    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
-        axes = self.level_axes(survey, tallies, self.tallied)
+    def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
+        axes = self.level_axes(marginals, tallies, self.tallied)
         if math.prod(axis.modes.shape[1] - 1 for axis in axes) > _MOST_CELLS:
             raise DataError(f"{self.text} has more than {_MOST_CELLS:,} levels. Group rare ones.")
         return axes

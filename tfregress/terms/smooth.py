@@ -21,7 +21,7 @@ from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.terms.axes import Axis, Codes, Values
 from tfregress.terms.category import level_names
-from tfregress.terms.learning import Pass, Survey, Tally
+from tfregress.terms.learning import Marginals, Pass, Tally
 from tfregress.terms.term import Call, Learning, Quota, ScalingOf, Term
 
 _PAIRS = Quota("smooth terms of two columns", 500)
@@ -193,21 +193,21 @@ class Smooth(Term):
     # How it is learnt.
 
     @abc.abstractmethod
-    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+    def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         """Make the axes, given a tally of each numeric column."""
 
     #: How many distinct values of a numeric column are told apart.
     tallied = 2048
 
-    def learn(self, survey: Survey) -> Learning:
+    def learn(self, marginals: Marginals) -> Learning:
         """One pass tallies the numeric columns, and a second finds the means of the values."""
 
         def centre(tallies: Sequence[Tally]) -> Learning:
-            return replace(self, axes=self.axes_for(survey, tallies))._centred(survey)
+            return replace(self, axes=self.axes_for(marginals, tallies))._centred(marginals)
 
         return self._tally(centre) if len(self.numbers) and self.tallied else centre([])
 
-    def level_axes(self, survey: Survey, tallies: Sequence[Tally], most: int) -> list[Axis]:
+    def level_axes(self, marginals: Marginals, tallies: Sequence[Tally], most: int) -> list[Axis]:
         """Make an axis of levels of each of the last numeric columns, and of each category."""
         axes: list[Axis] = []
         for name, tally in zip(self.columns[len(self.numbers) - len(tallies) :], tallies):  # noqa: B905
@@ -218,7 +218,7 @@ class Smooth(Term):
                 )
             values = tally.values if len(tally.values) else np.zeros(1)
             axes.append(Values(len(values), values))
-        return axes + [Codes(len(survey.shares[at])) for at in self.categories]
+        return axes + [Codes(len(marginals.shares[at])) for at in self.categories]
 
     def _tally(self, then: Callable[[Sequence[Tally]], Learning]) -> Pass:
         def apart(flat: Arrays) -> list[Tally]:
@@ -234,12 +234,12 @@ class Smooth(Term):
 
         return Pass(step, merge, lambda totals: then(apart(totals)))
 
-    def _centred(self, survey: Survey) -> Pass:
+    def _centred(self, marginals: Marginals) -> Pass:
         def step(block: Block) -> Arrays:
-            return (block.weight @ self.values(*self.inputs(block, survey.fill)).cells,)
+            return (block.weight @ self.values(*self.inputs(block, marginals.fill)).cells,)
 
         def finish(totals: Arrays) -> Learning:
-            shares = totals[0][:, None] / survey.weight
+            shares = totals[0][:, None] / marginals.weight
             means = self.rotation.transposed_times(shares)[:, 0]
             squares = self.rotation.squared().transposed_times(shares)[:, 0]
             variances = np.where(squares - means**2 > 1e-12 * squares, squares - means**2, 0)

@@ -7,7 +7,7 @@ from typing import Self
 from tfregress.errors import DataError, SettingError
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
-from tfregress.terms.learning import Survey, Tally
+from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
 from tfregress.terms.term import Call, Quota
 
@@ -68,7 +68,7 @@ class Spline(Smooth):
         """A surface has a knot for each point of its grid."""
         return super().demands(call) | {_ALL_KNOTS: _knots_on_axis(call) ** len(call.arguments)}
 
-    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+    def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1
         if any((tally.values % 1).any() for tally in tallies[self.curves :]):
             raise DataError(
@@ -79,4 +79,4 @@ class Spline(Smooth):
             Curve.through(one.quantiles(self.knots), degree).centred(one.values, one.weights)
             for one in tallies[: self.curves]
         ]
-        return [*curves, *self.level_axes(survey, tallies[self.curves :], _MOST_CURVES)]
+        return [*curves, *self.level_axes(marginals, tallies[self.curves :], _MOST_CURVES)]

@@ -18,7 +18,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Pass, Survey, check_finite
+from tfregress.terms.learning import Marginals, Pass, check_finite
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
 ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Any]], Scaling]
@@ -267,31 +267,31 @@ class Term(abc.ABC):
 
     # How it is learnt.
 
-    def learn(self, survey: Survey) -> "Learning":
+    def learn(self, marginals: Marginals) -> "Learning":
         """Return the learnt term and each scaled column's mean square, or the next pass to them.
 
         By default one pass standardises the values. A term with more to learn, such as knots,
         learns that first and then calls this.
         """
-        return self.measure(survey, lambda moments: self.standardized(survey, moments))
+        return self.measure(marginals, lambda moments: self.standardized(marginals, moments))
 
-    def measure(self, survey: Survey, then: Callable[[Moments], "Learning"]) -> "Learning":
+    def measure(self, marginals: Marginals, then: Callable[[Moments], "Learning"]) -> "Learning":
         """Ask for a pass that finds the moments of the values."""
 
         def step(block: Block) -> Arrays:
-            return Moments.of(self.values(*self.inputs(block, survey.fill)), block.weight)
+            return Moments.of(self.values(*self.inputs(block, marginals.fill)), block.weight)
 
         def finish(totals: Arrays) -> Learning:
             moments = Moments(*totals)
-            check_finite(moments, lambda: self.names(survey.schema), "Term")
+            check_finite(moments, lambda: self.names(marginals.schema), "Term")
             return then(moments)
 
         return Pass(step, Moments.merge, finish, self.made)
 
-    def standardized(self, survey: Survey, moments: Moments) -> tuple[Self, np.ndarray]:
+    def standardized(self, marginals: Marginals, moments: Moments) -> tuple[Self, np.ndarray]:
         """Finish learning, given the moments of the values."""
-        scaling = moments.scaling(survey.weight, survey.intercept)
-        spread = moments.deviation(survey.weight)
+        scaling = moments.scaling(marginals.weight, marginals.intercept)
+        spread = moments.deviation(marginals.weight)
         distance = moments.mean - scaling.center
         mean_square = (spread / scaling.scale) ** 2 + (distance / scaling.scale) ** 2
         return replace(self, scaling=scaling), mean_square

@@ -18,7 +18,7 @@ from tfregress.linalg.scaling import Moments, Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Call, Learning, Monomial, Quota, ScalingOf, Term, monomial_of
 
 PRODUCTS = Quota("powers and products of columns", 20_000)
@@ -125,7 +125,7 @@ def degree_of(call: Call) -> int:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Polynomial(Term):
+class Poly(Term):
     """Every product of `min_degree` to `degree` of the columns.
 
     Attributes:
@@ -137,6 +137,7 @@ class Polynomial(Term):
     min_degree: int = 1
     column_scaling: Scaling | None = None
 
+    kind = "polynomial"
     follows_standardize = False
     usages = ("poly(a, 3)",)
 
@@ -185,20 +186,20 @@ class Polynomial(Term):
         padded[:-1] = self.column_scaling_or_identity.of_doubled(Doubled.of(numbers.T))
         return functools.reduce(operator.mul, (padded[f] for f in self.monomials.factors))
 
-    def learn(self, survey: Survey) -> Learning:
-        columns = survey.moments_of(self.numbers)
+    def learn(self, marginals: Marginals) -> Learning:
+        columns = marginals.moments_of(self.numbers)
         scaling = self.column_scaling
         if scaling is None:
-            scaling = columns.scaling(survey.weight, survey.intercept)
+            scaling = columns.scaling(marginals.weight, marginals.intercept)
         term = replace(self, column_scaling=scaling)
 
         def finish(moments: Moments) -> Learning:
-            if survey.intercept:  # A product with a constant column only repeats another.
-                varies = np.append(columns.deviation(survey.weight) > 0, True)
+            if marginals.intercept:  # A product with a constant column only repeats another.
+                varies = np.append(columns.deviation(marginals.weight) > 0, True)
                 moments.squares[~varies[term.monomials.factors].all(axis=0)] = 0
-            return term.standardized(survey, moments)
+            return term.standardized(marginals, moments)
 
-        return term.measure(survey, finish)
+        return term.measure(marginals, finish)
 
     def recentred(self, coef: np.ndarray, scaling_of: ScalingOf) -> tuple[Self, np.ndarray]:
         old = self.column_scaling_or_identity

@@ -27,7 +27,7 @@ from tfregress.rows.runtime import Runtime, in_background
 from tfregress.rows.source import Source
 from tfregress.runs.manifest import sha256
 from tfregress.runs.versions import check_parent
-from tfregress.terms.polynomial import Monomials
+from tfregress.terms.poly import Monomials
 from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
 

@@ -13,7 +13,7 @@ from tfregress.diagnostics.panels import Panel, panels_of
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block, dense
 from tfregress.tables.columns import Column, Kind
-from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.poly import Poly
 
 _MOST_PANELS = 200
 # The most levels that an axis has, alone and beside another.
@@ -129,7 +129,7 @@ def _likely_extent(predictor: Predictor, name: str) -> Extent:
     mean = predictor.basis.fill[predictor.schema.number_names.index(name)]
     reach = abs(mean) / 2 or 1
     for term in predictor.basis.terms:
-        scaling = term.column_scaling if isinstance(term, Polynomial) else term.scaling
-        if scaling and name in term.columns and (term.plain or isinstance(term, Polynomial)):
+        scaling = term.column_scaling if isinstance(term, Poly) else term.scaling
+        if scaling and name in term.columns and (term.plain or isinstance(term, Poly)):
             reach = 2 * scaling.scale[list(term.columns).index(name)]
     return Extent(float(mean - reach), float(mean + reach))

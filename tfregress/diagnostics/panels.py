@@ -14,7 +14,7 @@ from tfregress.prediction.predictor import Predictor
 from tfregress.terms.axes import Axis, Values
 from tfregress.terms.basis import Basis
 from tfregress.terms.indicator import Indicator
-from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.poly import Poly
 from tfregress.terms.product import Product
 from tfregress.terms.season import Season
 from tfregress.terms.smooth import Smooth
@@ -48,7 +48,7 @@ class Panel:
         own = [
             label
             for label, term in sorted(self.terms.items(), key=lambda one: not one[1].is_smooth)
-            if not (isinstance(term, Polynomial) and len(term.columns) > 1)
+            if not (isinstance(term, Poly) and len(term.columns) > 1)
         ]
         return own or [":".join(self.columns)]
 
@@ -78,7 +78,7 @@ class Panel:
 
 def multiplies(term: Term) -> bool:
     """Tell a fixed product, which leaves its factors' own terms with no meaning by themselves."""
-    return isinstance(term, Product | Polynomial)
+    return isinstance(term, Product | Poly)
 
 
 def panels_of(predictor: Predictor, smooths: Mapping[str, Swing]) -> list[Panel]:

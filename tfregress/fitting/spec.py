@@ -23,7 +23,7 @@ from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind, Weight
 from tfregress.solvers.design import Design, learn_design
 from tfregress.solvers.problem import Penalty, Problem, observations
 from tfregress.tables.columns import level_name, loose
-from tfregress.terms.polynomial import Monomials
+from tfregress.terms.poly import Monomials
 from tfregress.terms.term import Term
 from tfregress.training.gradient_descent import GradientDescent, unwrap_numpy_scalars
 

@@ -22,7 +22,7 @@ from tfregress.solvers.solution import History
 from tfregress.tables.columns import Column, Kind
 from tfregress.terms.basis import Basis
 from tfregress.terms.number import Number
-from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.poly import Poly
 from tfregress.terms.term import Term
 from tfregress.training.gradient_descent import GradientDescent
 
@@ -113,7 +113,7 @@ def _term(front: list[keras.Layer], schema: Schema) -> tuple[Term, int]:
             term = replace(term, scaling=layer.scaling)
         elif layer.degree > 1:
             degree, powers = layer.degree, {"degree": layer.degree, "min_degree": layer.min_degree}
-            term = Polynomial.on(schema, schema.names, column_scaling=term.scaling, **powers)
+            term = Poly.on(schema, schema.names, column_scaling=term.scaling, **powers)
     return term, degree
 
 

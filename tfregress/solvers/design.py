@@ -18,7 +18,7 @@ from tfregress.rows.source import Source
 from tfregress.solvers.passes import Resident
 from tfregress.solvers.raw_sums import RawSums
 from tfregress.terms.basis import Basis, with_intercept
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals, run_passes
 from tfregress.terms.term import Term
 
 
@@ -234,22 +234,22 @@ def learn_design(
         for_gram: Whether the normal equations will be needed. That pass may then give them too.
     """
     raw = RawSums.of(source, terms) if for_gram else None
-    survey = Survey.of(source, schema, intercept, raw.moments if raw else ())
-    found = survey.complete(source, [term.learn(survey) for term in terms])
+    marginals = Marginals.of(source, schema, intercept, raw.moments if raw else ())
+    found = run_passes(source, [term.learn(marginals) for term in terms])
     learnt, mean_squares = zip(*found, strict=True)
-    basis = Basis(learnt, survey.moments.mean, len(schema.levels), survey.fill is None)
+    basis = Basis(learnt, marginals.moments.mean, len(schema.levels), marginals.fill is None)
     design = Design(
         source.cut_for(basis.made) if basis.made else source,
         schema,
         basis,
         intercept,
-        survey.rows,
-        survey.weight,
-        survey.target_mean,
+        marginals.rows,
+        marginals.weight,
+        marginals.target_mean,
         np.concatenate([[float(intercept)], *mean_squares]),
-        survey.moments.missing,
-        survey.density,
-        survey.offset_mean,
+        marginals.moments.missing,
+        marginals.density,
+        marginals.offset_mean,
     )
     if raw:
         return replace(design, known_sums=raw.normal_equations(basis.scaling, design.target_shift))

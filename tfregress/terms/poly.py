@@ -44,11 +44,6 @@ class Monomials:
             )
 
     @property
-    def made(self) -> int:
-        """How many numbers are computed for each row. Linear terms are the columns themselves."""
-        return 0 if self.linear else self.count
-
-    @property
     def linear(self) -> bool:
         return self.degree == 1 or self.columns == 0
 

@@ -12,15 +12,20 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfregress.layers import Affine, Categorical, ElasticNet
+from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize, TermEffect
+from tfregress.linalg.design_matrix import spans_of
 from tfregress.terms.basis import Basis
+from tfregress.terms.category import Category
+from tfregress.terms.number import Number
+from tfregress.terms.poly import Poly
+from tfregress.terms.term import Term
 
 #: Some of the numbers and some of the categories, by position. `None` is all of them, in order.
 Reads: TypeAlias = Sequence[Sequence[int] | None]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermLayout:
     """The chains and their columns. In a plain object, Keras does not track them as state."""
 
     terms: list[list[keras.Layer]]
@@ -62,14 +67,13 @@ class LinearModel(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
-        self.columns, self.categories = columns, categories
-        self.layout = Layout([list(chain) for chain in terms], list(reads), limits)
+        self.columns = columns
+        self.categories = categories
+        self.layout = TermLayout([list(chain) for chain in terms], list(reads), limits)
         self.steps = [layer for chain in terms for layer in chain]
         # Keras files weights by attribute, and format 1 has its coefficients under these two.
-        self.affine, self.categorical = (
-            next((layer for layer in self.steps if type(layer) is kind), None)
-            for kind in (Affine, Categorical)
-        )
+        self.affine = _first(Affine, self.steps)
+        self.categorical = _first(Categorical, self.steps)
         self.build(((None, columns), (None, categories)) if categories else (None, columns))
 
     @classmethod
@@ -88,10 +92,11 @@ class LinearModel(keras.Model):
             penalties: If any are given, one for each term.
         """
         chains = [
-            term.layers(
+            _chain_of(
+                term,
                 basis.fill[term.numbers],
                 units=coef.shape[1],
-                use_bias=bool(intercept) and not position,
+                use_bias=bool(intercept) and position == 0,
                 kernel_initializer="zeros",
                 kernel_regularizer=penalties[position] if penalties else None,
             )
@@ -101,7 +106,7 @@ class LinearModel(keras.Model):
         reads = [
             list(map(_positions, (term.numbers, term.categories), widths)) for term in basis.terms
         ]
-        limits = basis.limits and [sum(term.is_smooth for term in basis.terms), *basis.limits]
+        limits = None if basis.limits is None else [basis.limited_terms, *basis.limits]
         model = cls(*widths, chains, reads, limits, name="linear_model")
         model.assign(coef)
         return model
@@ -154,11 +159,12 @@ class LinearModel(keras.Model):
         return np.vstack([bias, *(layer.coef for layer in self.layout.effects)], dtype=np.float64)
 
     def assign(self, coef: np.ndarray) -> None:
-        if (bias := self.layout.effects[0].bias) is not None:
-            bias.assign(coef[0])
-        stop = 1
-        for layer in self.layout.effects:
-            layer.assign(coef[stop : (stop := stop + len(layer.coef))])
+        effects = self.layout.effects
+        if effects[0].bias is not None:
+            effects[0].bias.assign(coef[0])
+        spans = spans_of([len(layer.coef) for layer in effects], start=1)
+        for layer, span in zip(effects, spans, strict=True):
+            layer.assign(coef[span])
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -175,11 +181,46 @@ class LinearModel(keras.Model):
         config = keras.saving.deserialize_keras_object(config, custom_objects)
         if "steps" in config:  # Format 1 has a chain for all numbers and a layer for all levels.
             config |= {"categories": 0, "terms": [config.pop("steps")], "reads": [[None, []]]}
-            if (levels := config.pop("categorical")) is not None:
+            levels = config.pop("categorical")
+            if levels is not None:
                 config["categories"] = len(levels.shares)
                 config["terms"].append([levels])
                 config["reads"].append([[], None])
         return cls(**config)
+
+
+def _chain_of(term: Term, fill: np.ndarray, **weights: Any) -> list[keras.Layer]:
+    """Return the layers from a term's columns to its effect. The last has the coefficients.
+
+    A term is one `TermEffect`, unless the public layers already compute it. Those keep their
+    scalings in variables, so one compiled training step serves all fits of the same shape.
+
+    Args:
+        fill: What stands in for a missing number in each of its numeric columns.
+        weights: The arguments of the last layer, which are those of `Affine`.
+    """
+    match term:
+        case Number():
+            return [
+                Standardize(name="scale_terms").assign(term.scaling_or_identity, fill),
+                Affine(name="affine", **weights),
+            ]
+        case Poly():
+            return [
+                Standardize(name="scale_columns").assign(term.column_scaling_or_identity, fill),
+                Polynomial(term.degree, term.min_degree, name="polynomial"),
+                Standardize(name="scale_terms").assign(term.scaling_or_identity),
+                Affine(name="affine", **weights),
+            ]
+        case Category():
+            shares = [levels.shares for levels in term.levels]
+            return [Categorical(shares, name="levels", **weights)]
+        case _:
+            return [TermEffect(term, fill, name=term.kind, **weights)]
+
+
+def _first(kind: type, layers: Sequence[keras.Layer]) -> keras.Layer | None:
+    return next((layer for layer in layers if type(layer) is kind), None)
 
 
 def _positions(positions: np.ndarray, width: int) -> list[int] | None:
@@ -188,7 +229,8 @@ def _positions(positions: np.ndarray, width: int) -> list[int] | None:
 
 def _chain_input(inputs: Sequence[Any], reads: Reads, take: Callable[[Any, Any], Any]) -> Any:
     """Return a chain's input: its numbers, its level numbers, or the pair."""
-    (numbers, codes), (of_numbers, of_codes) = inputs, reads
+    numbers, codes = inputs
+    of_numbers, of_codes = reads
     if of_codes == []:
         return take(numbers, of_numbers)
     codes = take(codes, of_codes)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from tfregress.formula.grammar import Factor, Factors, columns_of, text_of
-from tfregress.formula.validity import kinds
 from tfregress.linalg.scaling import Scaling
 from tfregress.rows.schema import Schema
+from tfregress.terms.basis import arranged
 from tfregress.terms.category import Category
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
-from tfregress.terms.polynomial import Polynomial, degree_of
+from tfregress.terms.poly import Poly, degree_of
 from tfregress.terms.product import FLAG, TRANSFORMS, Product
 from tfregress.terms.term import Monomial, Term, monomial_of
 
@@ -31,8 +31,10 @@ def standard_terms(schema: Schema, degree: int = 1, scale_columns: bool = True) 
         terms: list[Term] = [Number.on(schema, numbers)]
     else:
         scaling = None if scale_columns else Scaling.identity(len(numbers))
-        terms = [Polynomial.on(schema, numbers, degree=degree, column_scaling=scaling)]
-    return [*terms, Category.on(schema, list(schema.levels))] if schema.levels else terms
+        terms = [Poly.on(schema, numbers, degree=degree, column_scaling=scaling)]
+    if schema.levels:
+        terms.append(Category.on(schema, list(schema.levels)))
+    return terms
 
 
 class _Earlier:
@@ -83,22 +85,26 @@ class Crossing:
 
     def terms(self, asked: Sequence[Factors]) -> list[Term]:
         """Return numbers and their products, then categories, their interactions, and smooths."""
-        schema, asked = self.schema, sorted(asked, key=len)
+        schema = self.schema
+        asked = sorted(asked, key=len)
         alone = [term[0] for term in asked if len(term) == 1]
         powered = columns_of(factor for factor in alone if factor.function == "poly")
         bare = columns_of(factor for factor in alone if not factor.function)
         numbers = [name for name in bare if name not in schema.levels and name not in powered]
         categories = [name for name in bare if name in schema.levels]
         # Without an intercept or a category, the two levels of the first boolean take its place.
-        has_constant = self.intercept or categories
-        leading = [] if has_constant else [name for name in numbers if name in schema.booleans][:1]
+        leading = []
+        if not self.intercept and not categories:
+            leading = [name for name in numbers if name in schema.booleans][:1]
         numbers = [name for name in numbers if name not in leading]
 
         terms: list[Term] = [Number.on(schema, numbers)] if numbers else []
-        for factor in (factor for factor in alone if factor.function):
-            if kind := kinds().get(factor.function):
-                terms.append(kind.from_call(schema, factor, self.standardize))
-            else:
+        kinds = Term.functions()
+        for factor in alone:
+            if factor.function in kinds:
+                kind = kinds[factor.function]
+                terms.append(kind.from_call(schema, factor.call, self.standardize))
+            elif factor.function:
                 terms.append(self.product((factor,)))
         counts = [len(schema.levels[name]) for name in categories]
         levels = [Category.on(schema, categories, counts=counts)] if categories else []
@@ -111,9 +117,11 @@ class Crossing:
         for factors in sorted(crossed, key=lambda one: bool(self._categories(one))):
             made = self._crossed(factors, earlier)
             earlier.add(made)
-            (interactions if len(made.categories) else terms).append(made)
-        terms = [*terms, *levels, *interactions]
-        return [term.beside(terms) for term in sorted(terms, key=lambda term: term.is_smooth)]
+            if len(made.categories):
+                interactions.append(made)
+            else:
+                terms.append(made)
+        return arranged([*terms, *levels, *interactions])
 
     def product(
         self,
@@ -133,7 +141,7 @@ class Crossing:
         def degree(factor: Factor) -> int:
             if factor in flags:
                 return 2
-            return degree_of(factor) if factor.function == "poly" else 1
+            return degree_of(factor.call) if factor.function == "poly" else 1
 
         return kind.on(
             self.schema,
@@ -146,7 +154,8 @@ class Crossing:
 
     def _crossed(self, factors: Factors, earlier: _Earlier) -> Product:
         flags = [factor for factor in factors if self._needs_both_levels(factor, factors, earlier)]
-        product, by = self.product(factors, flags=flags), self._categories(factors)
+        product = self.product(factors, flags=flags)
+        by = self._categories(factors)
         own = [product.monomial(powers) for powers in product.exponents]
         lower = itertools.product(*(range(degree + 1) for degree in product.degrees))
         others = set(map(product.monomial, lower)).difference(own)
@@ -156,8 +165,9 @@ class Crossing:
             for position, monomial in enumerate(own)
             for categories in earlier.spanned[_as_numbers(monomial)]
         }
-        settings: dict[str, Any] = {"centers": None} if centred else {}
-        settings |= {"flags": flags, "margins": list(map(list, sorted(margins)))}
+        settings: dict[str, Any] = {"flags": flags, "margins": list(map(list, sorted(margins)))}
+        if centred:
+            settings["centers"] = None
         if not by:
             return self.product(factors, **settings)
         return self.product(
@@ -173,7 +183,8 @@ class Crossing:
         if factor.function or factor.columns[0] not in self.schema.booleans:
             return False
         others = tuple(other for other in factors if other != factor)
-        rest, by = self.product(others), set(self._categories(others))
+        rest = self.product(others)
+        by = set(self._categories(others))
         return not all(
             any(by <= categories for categories in earlier.spanned[rest.monomial(powers)])
             for powers in rest.exponents

@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.terms.term import Call
 
 MAX_INTERACTIONS = 2_000
 MAX_FACTORS = 10
@@ -60,6 +61,11 @@ class Factor(NamedTuple):
         options = ((key, type(value)) for key, value in self.options)
         return self.function, *map(type, self.arguments), *options
 
+    @property
+    def call(self) -> Call:
+        """What a kind of term is told of it."""
+        return Call(str(self), self.function, self.arguments, dict(self.options), self.columns)
+
     def __str__(self) -> str:
         given = [*map(_spelled, self.arguments)]
         given += [f"{key}={_spelled(value)}" for key, value in self.options]
@@ -100,7 +106,8 @@ class _Parser:
     def __init__(self, text: str, dot: Sequence[str]) -> None:
         self.dot = dot
         self.tokens = [*_TOKEN.findall(text), ""]
-        self.position, self.intercept = 0, True
+        self.position = 0
+        self.intercept = True
         self.mentioned: list[Factor] = []
 
     def formula(self) -> Parsed:
@@ -119,8 +126,8 @@ class _Parser:
         terms: dict[frozenset[Factor], Factors] = {}
         sign = self.sign() or "+"
         while sign:
-            if not depth and (constant := self.accept("0", "1")):
-                self.intercept = (constant == "1") == (sign == "+")
+            if not depth and self.next in ("0", "1"):
+                self.intercept = sign + self.take() in ("+1", "-0")
             else:
                 for term in self.crossing(depth):
                     if sign == "+":
@@ -161,14 +168,16 @@ class _Parser:
             self.expect(")")
             # R reads `(a)^2` as `a`, which is never what was meant.
             return terms if len(terms) == 1 else self.power(terms)
-        self.mentioned.append(factor := self.factor())
+        factor = self.factor()
+        self.mentioned.append(factor)
         return [(factor,)]
 
     def power(self, terms: list[Factors]) -> list[Factors]:
         """Read any `^n`, which crosses some terms with themselves up to order n."""
         if not self.accept("^", "**"):
             return terms
-        if not (order := self.accept(*map(str, range(1, MAX_FACTORS + 1)))):
+        order = self.accept(*map(str, range(1, MAX_FACTORS + 1)))
+        if not order:
             raise self.error(f"a whole number from 1 to {MAX_FACTORS}")
         crossed = terms
         for _ in range(int(order) - 1):

@@ -26,7 +26,8 @@ class TermEffect(Affine):
 
     def __init__(self, term: Term, fill: np.ndarray, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.term, self._fill = term, np.asarray(fill, np.float64)
+        self.term = term
+        self._fill = np.asarray(fill, np.float64)
         self.build(None)
 
     def build(self, input_shape: Any) -> None:
@@ -35,12 +36,15 @@ class TermEffect(Affine):
         self.input_spec = None
 
     def call(self, inputs: Any) -> tf.Tensor:
-        term, given = self.term, tf.nest.flatten(inputs)
+        term = self.term
+        given = tf.nest.flatten(inputs)
         nothing = given[0][:, :0]
         numbers = tf.cast(given[0] if len(term.numbers) else nothing, tf.float64)
         codes = tf.cast(given[-1] if len(term.categories) else nothing, tf.int32)
         if not term.sees_gaps:
             numbers = tf.where(tf.math.is_nan(numbers), self._fill, numbers)
+        for valid, problem in term.tensor_checks(numbers):
+            numbers = checked(numbers, valid, problem)
         values = term.tensor_values(numbers, codes)
         scaling = term.scaling_or_identity
         if not isinstance(values, tuple):
@@ -66,3 +70,15 @@ class TermEffect(Affine):
         config = dict(config)
         arrays = {name: np.array(*listed) for name, listed in config.pop("arrays").items()}
         return cls(restore(config.pop("term"), arrays), **config)
+
+
+def checked(values: tf.Tensor, valid: tf.Tensor, message: str | tf.Tensor) -> tf.Tensor:
+    """Return `values` unchanged, after a check that stays in the graph and so in a SavedModel.
+
+    Args:
+        values: Any tensor.
+        valid: Booleans. Unless all are true, the computation fails.
+        message: What that failure says.
+    """
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(valid), [message])]):
+        return tf.identity(values)

@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from tfregress.linalg.design_matrix import indicators
-from tfregress.process.forks import cached_property
+from tfregress.linalg.design_matrix import indicators, spans_of
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Levels, Monomial, Term
-
-if TYPE_CHECKING:
-    import keras
 
 
 def level_names(schema: Schema, column: str) -> list[str]:
@@ -73,8 +68,8 @@ class Category(Term):
     def made(self) -> int:
         return 0
 
-    def learn(self, survey: Survey) -> Learning:
-        term = self.with_shares([survey.shares[column] for column in self.categories])
+    def learn(self, marginals: Marginals) -> Learning:
+        term = self.with_shares([marginals.shares[column] for column in self.categories])
         return term, term.shares
 
     def with_shares(self, shares: Sequence[np.ndarray]) -> "Category":
@@ -82,21 +77,8 @@ class Category(Term):
 
     @property
     def levels(self) -> list[Levels]:
-        return [
-            Levels(name, span := slice(start, start + count), self.shares[span])
-            for name, start, count in zip(
-                self.columns, self._starts.tolist(), self.counts, strict=True
-            )
-        ]
+        placed = zip(self.columns, spans_of(self.counts), strict=True)
+        return [Levels(name, span, self.shares[span]) for name, span in placed]
 
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)
-
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        from tfregress.layers import Categorical
-
-        return [Categorical([levels.shares for levels in self.levels], name="levels", **weights)]
-
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return np.cumsum([0, *self.counts[:-1]], dtype=np.int32)

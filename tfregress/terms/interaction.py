@@ -16,7 +16,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.terms.category import level_names
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.product import Product
 from tfregress.terms.term import Learning, Monomial
 
@@ -77,20 +77,21 @@ class Interaction(Product):
             held[product, *cells] = True
         return np.flatnonzero(held).tolist()
 
-    def learn(self, survey: Survey) -> Learning:
-        shares = np.concatenate([survey.shares[at] for at in self.categories])
-        term = replace(self.centred(survey), shares=shares)
+    def learn(self, marginals: Marginals) -> Learning:
+        shares = np.concatenate([marginals.shares[at] for at in self.categories])
+        term = replace(self.centred(marginals), shares=shares)
 
         def finish(moments: Moments) -> Learning:
             if self.units is not None:
-                return term.standardized(survey, moments)
-            squares = (moments.squares / survey.weight + moments.mean**2).reshape(-1, self._cells)
+                return term.standardized(marginals, moments)
+            mean_square = moments.squares / marginals.weight + moments.mean**2
+            squares = mean_square.reshape(-1, self._cells)
             units = np.sqrt(np.where(squares.any(axis=1), squares.sum(axis=1), 1))
             each = units.repeat(self._cells)
             moments = moments._replace(mean=moments.mean / each, squares=moments.squares / each**2)
-            return replace(term, units=units).standardized(survey, moments)
+            return replace(term, units=units).standardized(marginals, moments)
 
-        return term.measure(survey, finish)
+        return term.measure(marginals, finish)
 
     def in_own_units(self, coef: Numbers) -> Numbers:
         raw = self.scaling_or_identity.absorb(coef)
@@ -101,7 +102,7 @@ class Interaction(Product):
         products = super().values(numbers, codes) / self._units
         levels = [lookup[own] for lookup, own in zip(self._lookups, codes.T, strict=True)]
         unseen = any((own == count).any() for own, count in zip(levels, self.counts, strict=True))
-        shape = [count + unseen for count in self.counts]
+        shape = [count + 1 if unseen else count for count in self.counts]
         cells = math.prod(shape)
         positions = np.ravel_multi_index(levels, shape)[:, None] + cells * np.arange(self.nonzeros)
         stored = products.ravel(), positions.ravel(), np.arange(len(codes) + 1) * self.nonzeros
@@ -121,11 +122,13 @@ class Interaction(Product):
     def tensor_slopes(self, slopes: Any) -> Any:
         import tensorflow as tf
 
-        before, outputs = self.nonzeros, slopes.shape[1]
+        before = self.nonzeros
+        outputs = slopes.shape[1]
         for shares in self._shares:
             slopes = tf.reshape(slopes, [before, len(shares), -1])
             average = tf.reduce_sum(slopes * shares[:, None], axis=1, keepdims=True)
-            slopes, before = tf.concat([slopes, average], axis=1), before * (len(shares) + 1)
+            slopes = tf.concat([slopes, average], axis=1)
+            before = before * (len(shares) + 1)
         return tf.reshape(slopes, [before, outputs])
 
     @property

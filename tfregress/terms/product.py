@@ -13,7 +13,7 @@ from tfregress.errors import RowError
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Survey
+from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
 
@@ -76,7 +76,8 @@ class Product(Term):
         def name(column: str, transform: str, power: int) -> str:
             if transform == FLAG:
                 return f"{column}={power == 2}"
-            return (f"{transform}({column})" if transform else column) + f"^{power}" * (power > 1)
+            base = f"{transform}({column})" if transform else column
+            return f"{base}^{power}" if power > 1 else base
 
         return [":".join(map(name, self.columns, self.transforms, row)) for row in self.exponents]
 
@@ -103,7 +104,8 @@ class Product(Term):
         def factor(center: float, power: int, kept: int) -> float:
             return math.comb(power, kept) * (-center) ** (power - kept)
 
-        if not (centers := self.centers):
+        centers = self.centers
+        if not centers:
             return []
         return [
             (position, self.monomial(lower), math.prod(map(factor, centers, powers, lower)))
@@ -112,13 +114,13 @@ class Product(Term):
             if lower != powers
         ]
 
-    def learn(self, survey: Survey) -> Learning:
-        return Term.learn(self.centred(survey), survey)
+    def learn(self, marginals: Marginals) -> Learning:
+        return Term.learn(self.centred(marginals), marginals)
 
-    def centred(self, survey: Survey) -> Self:
+    def centred(self, marginals: Marginals) -> Self:
         if self.centers is not None:
             return self
-        means = zip(self.transforms, survey.moments.mean[self.numbers], strict=True)
+        means = zip(self.transforms, marginals.moments.mean[self.numbers], strict=True)
         with np.errstate(divide="ignore"):
             return replace(
                 self,
@@ -131,8 +133,10 @@ class Product(Term):
         ):
             if name in TRANSFORMS:
                 cells = dense(block.numbers[:, position : position + 1])[:, 0]
-                if (outside := TRANSFORMS[name].excludes(cells)).any():
-                    row, rule = int(outside.argmax()), TRANSFORMS[name].rule
+                rule, excludes = TRANSFORMS[name]
+                outside = excludes(cells)
+                if outside.any():
+                    row = int(outside.argmax())
                     problem = f"{column!r} is {cells[row]:.15g}, but for {name} it must be {rule}."
                     raise RowError(row, problem)
 
@@ -143,17 +147,18 @@ class Product(Term):
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf
 
-        from tfregress.layers import checked
+        ones = tf.ones(tf.shape(numbers)[:1], tf.float64)
+        return tf.stack(self._products(numbers, tf.math, ones), axis=1)
 
+    def tensor_checks(self, numbers: Any) -> list[tuple[Any, str]]:
+        checks = []
         for position, name in enumerate(self.transforms):
             if name in TRANSFORMS:
                 rule, excludes = TRANSFORMS[name]
-                problem = (
-                    f"For {name}, column {self.columns[position]} must be {rule} in every row."
-                )
-                numbers = checked(numbers, ~excludes(numbers[:, position]), problem)
-        ones = tf.ones(tf.shape(numbers)[:1], tf.float64)
-        return tf.stack(self._products(numbers, tf.math, ones), axis=1)
+                column = self.columns[position]
+                problem = f"For {name}, column {column} must be {rule} in every row."
+                checks.append((~excludes(numbers[:, position]), problem))
+        return checks
 
     def _products(self, numbers: Any, library: Any, ones: Any) -> list[Any]:
         products = [ones]
@@ -163,7 +168,8 @@ class Product(Term):
                 powers = [1 - x, x]
             else:
                 x = _transformed(library, name, x)
-                x = x - np.float64(self.centers[position]) if self.centers else x
+                if self.centers:
+                    x = x - np.float64(self.centers[position])
                 powers = list(itertools.accumulate([x] * degree, library.multiply))
             products = [product * power for product in products for power in powers]
         return products

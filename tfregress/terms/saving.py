@@ -1,29 +1,28 @@
 """Terms as JSON and plain arrays, which run no code when they are read."""
 
-import importlib
 import json
-import pkgutil
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import tfregress.terms
 from tfregress.errors import RunFolderError
 from tfregress.linalg.scaling import Scaling
 from tfregress.rows.schema import Schema
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
 from tfregress.terms.number import Number
-from tfregress.terms.polynomial import Polynomial
+from tfregress.terms.poly import Poly
 from tfregress.terms.term import Term
 
 
 def to_arrays(basis: Basis) -> dict[str, np.ndarray]:
     """Return what `np.savez` needs to hold a basis. The array `terms` is UTF-8 JSON."""
-    saved, descriptions = {"fill": basis.fill}, []
-    saved |= {"limits": np.array(basis.limits)} if basis.limits else {}
+    saved = {"fill": basis.fill}
+    descriptions = []
+    if basis.limits is not None:
+        saved["limits"] = np.array(basis.limits)
     for position, term in enumerate(basis.terms):
         description, arrays = describe(term)
         descriptions.append(description)
@@ -67,11 +66,6 @@ def restore(
 
 
 def kind_called(name: str) -> type[Term]:
-    """Find a kind that has been defined, or else the one in this package's module of that name."""
-    if name not in Term.kinds:
-        modules = pkgutil.iter_modules(tfregress.terms.__path__)
-        if name in (module.name for module in modules):
-            importlib.import_module(f"tfregress.terms.{name}")
     if name not in Term.kinds:
         raise RunFolderError(
             f"The model has a term of an unknown kind, {name!r}. "
@@ -81,11 +75,12 @@ def kind_called(name: str) -> type[Term]:
 
 
 def _terms_of_format_1(saved: Mapping[str, np.ndarray], schema: Schema) -> tuple[Term, ...]:
-    columns, (degree, min_degree) = schema.number_names, saved["degrees"].tolist()
+    columns = schema.number_names
+    degree, min_degree = saved["degrees"].tolist()
     numbers: Term = Number.on(schema, columns)
     if degree > 1 and columns:
         scaling = Scaling(*saved["column_scaling"])
-        numbers = Polynomial.on(
+        numbers = Poly.on(
             schema, columns, degree=degree, min_degree=min_degree, column_scaling=scaling
         )
     numbers = replace(numbers, scaling=Scaling(*saved["term_scaling"]))

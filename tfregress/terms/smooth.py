@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError, SettingError
-from tfregress.formula.grammar import Factor
 from tfregress.linalg.rotated import Rotated, Rotation
 from tfregress.linalg.scaling import Scaling
 from tfregress.process.forks import cached_property
@@ -22,8 +21,10 @@ from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.terms.axes import Axis, Codes, Values
 from tfregress.terms.category import level_names
-from tfregress.terms.learning import Pass, Survey, Tally
-from tfregress.terms.term import Learning, ScalingOf, Term
+from tfregress.terms.learning import Marginals, Pass, Tally
+from tfregress.terms.term import Call, Learning, Quota, ScalingOf, Term
+
+_PAIRS = Quota("smooth terms of two columns", 500)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,6 +54,10 @@ class Smooth(Term):
     def __post_init__(self) -> None:
         axes = [Axis.from_json(axis) if isinstance(axis, dict) else axis for axis in self.axes]
         object.__setattr__(self, "axes", tuple(axes))
+
+    @classmethod
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        return {_PAIRS: 1 if len(call.columns) > 1 else 0}
 
     @property
     def state(self) -> dict[str, Any]:
@@ -113,6 +118,9 @@ class Smooth(Term):
                     )
         return np.array([row[self.rotation.kept] for row in rows])
 
+    def with_ridge(self, ridge: np.ndarray) -> Self:
+        return replace(self, ridge=ridge)
+
     @property
     def _varying(self) -> list[tuple[bool, ...]]:
         """For each component, whether it varies along each axis."""
@@ -140,11 +148,14 @@ class Smooth(Term):
             axis.cells(column)
             for axis, column in zip(self.axes, [*numbers.T, *codes.T], strict=True)
         )
-        widths, shape = [axis.modes.shape[0] for axis in self.axes], (len(codes), self.nonzeros)
+        widths = [axis.modes.shape[0] for axis in self.axes]
+        shape = len(codes), self.nonzeros
         if others:
             from tfregress.linalg.kernels import crossed_cells
 
-            first, positions, cells = (positions, cells), np.empty(shape, np.int32), np.empty(shape)
+            first = positions, cells
+            positions = np.empty(shape, np.int32)
+            cells = np.empty(shape)
             crossed_cells(first, others[0], widths[1], positions, cells)
         starts = np.arange(0, cells.size + 1, self.nonzeros, dtype=np.int32)
         stored = cells.ravel(), positions.ravel(), starts
@@ -168,7 +179,9 @@ class Smooth(Term):
     def tensor_slopes(self, slopes: Any) -> Any:
         import tensorflow as tf
 
-        before, outputs, kept = 1, slopes.shape[1], self.rotation.kept
+        before = 1
+        outputs = slopes.shape[1]
+        kept = self.rotation.kept
         sources = np.full(math.prod(axis.modes.shape[1] for axis in self.axes), len(kept), np.int32)
         sources[kept] = np.arange(len(kept))
         table = tf.gather(tf.pad(slopes, [[0, 1], [0, 0]]), sources)
@@ -180,21 +193,21 @@ class Smooth(Term):
     # How it is learnt.
 
     @abc.abstractmethod
-    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+    def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         """Make the axes, given a tally of each numeric column."""
 
     #: How many distinct values of a numeric column are told apart.
     tallied = 2048
 
-    def learn(self, survey: Survey) -> Learning:
+    def learn(self, marginals: Marginals) -> Learning:
         """One pass tallies the numeric columns, and a second finds the means of the values."""
 
         def centre(tallies: Sequence[Tally]) -> Learning:
-            return replace(self, axes=self.axes_for(survey, tallies))._centred(survey)
+            return replace(self, axes=self.axes_for(marginals, tallies))._centred(marginals)
 
         return self._tally(centre) if len(self.numbers) and self.tallied else centre([])
 
-    def level_axes(self, survey: Survey, tallies: Sequence[Tally], most: int) -> list[Axis]:
+    def level_axes(self, marginals: Marginals, tallies: Sequence[Tally], most: int) -> list[Axis]:
         """Make an axis of levels of each of the last numeric columns, and of each category."""
         axes: list[Axis] = []
         for name, tally in zip(self.columns[len(self.numbers) - len(tallies) :], tallies):  # noqa: B905
@@ -205,7 +218,7 @@ class Smooth(Term):
                 )
             values = tally.values if len(tally.values) else np.zeros(1)
             axes.append(Values(len(values), values))
-        return axes + [Codes(len(survey.shares[at])) for at in self.categories]
+        return axes + [Codes(len(marginals.shares[at])) for at in self.categories]
 
     def _tally(self, then: Callable[[Sequence[Tally]], Learning]) -> Pass:
         def apart(flat: Arrays) -> list[Tally]:
@@ -221,12 +234,12 @@ class Smooth(Term):
 
         return Pass(step, merge, lambda totals: then(apart(totals)))
 
-    def _centred(self, survey: Survey) -> Pass:
+    def _centred(self, marginals: Marginals) -> Pass:
         def step(block: Block) -> Arrays:
-            return (block.weight @ self.values(*self.inputs(block, survey.fill)).cells,)
+            return (block.weight @ self.values(*self.inputs(block, marginals.fill)).cells,)
 
         def finish(totals: Arrays) -> Learning:
-            shares = totals[0][:, None] / survey.weight
+            shares = totals[0][:, None] / marginals.weight
             means = self.rotation.transposed_times(shares)[:, 0]
             squares = self.rotation.squared().transposed_times(shares)[:, 0]
             variances = np.where(squares - means**2 > 1e-12 * squares, squares - means**2, 0)
@@ -243,7 +256,7 @@ class Smooth(Term):
         return self, coef
 
 
-def distinct_columns(call: Factor) -> list[str]:
+def distinct_columns(call: Call) -> list[str]:
     if len(set(call.columns)) < len(call.columns):
         raise SettingError(f"{call} needs two different columns.")
     return call.columns

@@ -5,26 +5,33 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError, SettingError
-from tfregress.formula.grammar import Factor
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
-from tfregress.terms.learning import Survey, Tally
+from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
+from tfregress.terms.term import Call, Quota
 
 #: The knots on each axis, by default and at most, of a curve, of curves by level and of a surface.
 KNOTS = {"curve": (20, 200), "by": (12, 200), "surface": (12, 50)}
 _MOST_CURVES = 1000
+_ALL_KNOTS = Quota("knots in its smooth terms", 50_000)
 
 
-def knots_of(call: Factor, default: int, most: int) -> int:
+def knots_of(call: Call, default: int, most: int) -> int:
     """Read a call's option `k`."""
-    if (knots := dict(call.options).get("k", default)) not in range(2, most + 1):
+    knots = call.options.get("k", default)
+    if knots not in range(2, most + 1):
         raise SettingError(f"In {call}, k must be a whole number from 2 to {most}.")
     return int(knots)
 
 
-def _knots_on_axis(call: Factor) -> int:
-    shape = "surface" if len(call.arguments) == 2 else "by" if len(call.columns) == 2 else "curve"
+def _knots_on_axis(call: Call) -> int:
+    if len(call.arguments) == 2:
+        shape = "surface"
+    elif len(call.columns) == 2:
+        shape = "by"
+    else:
+        shape = "curve"
     return knots_of(call, *KNOTS[shape])
 
 
@@ -42,24 +49,26 @@ class Spline(Smooth):
     knots: int
     curves: int
 
-    usages = tuple(f"s(a{more}{k})" for k in ("", ", k=10") for more in ("", ", by=c", ", b"))
+    usages = "s(a)", "s(a, by=c)", "s(a, b)", "s(a, k=10)", "s(a, by=c, k=10)", "s(a, b, k=10)"
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
-        columns, curves = distinct_columns(call), len(call.arguments)
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
+        columns = distinct_columns(call)
+        curves = len(call.arguments)
         for name in columns[:curves]:
             if name in schema.levels:
                 raise DataError(
                     f"{call} needs numbers, but {name!r} is a category. Write s(a, by=c) for a "
                     "curve for each level, or shrunk(c) for the levels alone."
                 )
-        return cls.on(schema, columns, text=str(call), knots=_knots_on_axis(call), curves=curves)
+        return cls.on(schema, columns, text=call.text, knots=_knots_on_axis(call), curves=curves)
 
     @classmethod
-    def knots_in(cls, call: Factor) -> int:
-        return _knots_on_axis(call) ** len(call.arguments)
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        """A surface has a knot for each point of its grid."""
+        return super().demands(call) | {_ALL_KNOTS: _knots_on_axis(call) ** len(call.arguments)}
 
-    def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
+    def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1
         if any((tally.values % 1).any() for tally in tallies[self.curves :]):
             raise DataError(
@@ -70,4 +79,4 @@ class Spline(Smooth):
             Curve.through(one.quantiles(self.knots), degree).centred(one.values, one.weights)
             for one in tallies[: self.curves]
         ]
-        return [*curves, *self.level_axes(survey, tallies[self.curves :], _MOST_CURVES)]
+        return [*curves, *self.level_axes(marginals, tallies[self.curves :], _MOST_CURVES)]

@@ -2,15 +2,14 @@
 
 import abc
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from tfregress.errors import DataError
-from tfregress.formula.grammar import Factor
 from tfregress.linalg.design_matrix import run_or_positions
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.rotated import Rotated
@@ -19,10 +18,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Pass, Survey, check_finite
-
-if TYPE_CHECKING:
-    import keras
+from tfregress.terms.learning import Marginals, Pass, check_finite
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
 ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Any]], Scaling]
@@ -58,6 +54,31 @@ class Levels(NamedTuple):
         return int(np.argmax(self.shares > 0))
 
 
+class Call(NamedTuple):
+    """A formula's call of a function, such as `s(a, by=c, k=10)`.
+
+    Attributes:
+        text: The call as the formula spells it.
+        columns: The arguments and options that name columns.
+    """
+
+    text: str
+    function: str
+    arguments: Sequence[str | float]
+    options: Mapping[str, str | float]
+    columns: list[str]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Quota(NamedTuple):
+    """The most that all the calls in a formula may ask for, of something such as knots."""
+
+    what: str
+    most: int
+
+
 def _no_positions() -> np.ndarray:
     return np.empty(0, np.intp)
 
@@ -74,13 +95,14 @@ class Term(abc.ABC):
         numbers: Their positions in `Block.numbers`.
         categories: Their positions in `Block.codes`.
         scaling: Applied to `values`. It is `None` until it is learnt, and for unscaled values.
-        kind: The name that it is saved under: its class's, in lower case, as its module is named.
+        kind: The name that it is saved under: by default its class's, in lower case.
         plain: Whether its values are its numeric columns themselves, so that it reads them in
             place, keeps sparse ones sparse, and has one slope for each.
         sees_gaps: Whether it gets a missing number as NaN, and not as the column's mean.
         follows_standardize: Whether the setting `standardize` moves a penalty from the
             coefficients of its values to those of its scaled values.
         is_smooth: Whether it has `penalties` of its own, and so none from `alpha`.
+        is_periodic: Whether its effect repeats, so that no value lies outside its range.
         usages: An example of each way to call it in a formula, such as `"poly(a, 3)"`.
     """
 
@@ -94,41 +116,47 @@ class Term(abc.ABC):
     sees_gaps: ClassVar[bool] = False
     follows_standardize: ClassVar[bool] = True
     is_smooth: ClassVar[bool] = False
+    is_periodic: ClassVar[bool] = False
     usages: ClassVar[tuple[str, ...]] = ()
     #: Each kind that has been defined, by its name.
     kinds: ClassVar[dict[str, type["Term"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls.kind = cls.__name__.lower()
+        if "kind" not in vars(cls):
+            cls.kind = cls.__name__.lower()
         Term.kinds[cls.kind] = cls
+
+    @staticmethod
+    def functions() -> dict[str, type["Term"]]:
+        """Return the kinds that a formula can call, by their functions' names."""
+        return {use.partition("(")[0]: kind for kind in Term.kinds.values() for use in kind.usages}
 
     @classmethod
     def on(cls, schema: Schema, columns: Sequence[str], **settings: Any) -> Self:
         """Make a term of some of a schema's columns, ready to be learnt."""
-        found = [
-            {name: position for position, name in enumerate(names)}
-            for names in (schema.number_names, schema.levels)
-        ]
-        numeric, categorical = ([name for name in columns if name in known] for known in found)
-        if len(numeric) + len(categorical) < len(columns):
-            absent = next(name for name in columns if name not in numeric + categorical)
-            raise DataError(f"A term needs column {absent!r}, which is missing.")
+        numbers = {name: position for position, name in enumerate(schema.number_names)}
+        categories = {name: position for position, name in enumerate(schema.levels)}
+        for name in columns:
+            if name not in numbers and name not in categories:
+                raise DataError(f"A term needs column {name!r}, which is missing.")
+        numeric = [name for name in columns if name in numbers]
+        categorical = [name for name in columns if name in categories]
         return cls(
             columns=numeric + categorical,
-            numbers=np.array([found[0][name] for name in numeric], np.intp),
-            categories=np.array([found[1][name] for name in categorical], np.intp),
+            numbers=np.array([numbers[name] for name in numeric], np.intp),
+            categories=np.array([categories[name] for name in categorical], np.intp),
             **settings,
         )
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         """Make the term that a formula asks for. The call has the form of one of `usages`."""
         return cls.on(schema, call.columns)
 
     @classmethod
-    def knots_in(cls, call: Factor) -> int:
-        """Count the knots that a call asks for. A surface has one for each point of its grid."""
-        return 0
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        """Count what a call asks for, so that too large a formula is refused from its text."""
+        return {}
 
     def beside(self, others: Sequence["Term"]) -> Self:
         """Leave out whatever a formula's other terms provide."""
@@ -224,11 +252,14 @@ class Term(abc.ABC):
         Args:
             fill: What stands in for a gap in each of the block's numbers, if there may be gaps.
         """
-        numbers, (own, categories) = block.numbers, self._selections
+        numbers = block.numbers
+        own, categories = self._selections
         if len(self.numbers) < numbers.shape[1] or not isinstance(own, slice):
             numbers = numbers[:, own] if len(self.numbers) else np.empty((len(block), 0))
         numbers = filled(numbers, None if fill is None or self.sees_gaps else fill[own])
-        return numbers if self.plain else dense(numbers), block.codes[:, categories]
+        if not self.plain:
+            numbers = dense(numbers)
+        return numbers, block.codes[:, categories]
 
     @cached_property
     def _selections(self) -> tuple[slice | np.ndarray, slice | np.ndarray]:
@@ -236,30 +267,32 @@ class Term(abc.ABC):
 
     # How it is learnt.
 
-    def learn(self, survey: Survey) -> "Learning":
+    def learn(self, marginals: Marginals) -> "Learning":
         """Return the learnt term and each scaled column's mean square, or the next pass to them.
 
         By default one pass standardises the values. A term with more to learn, such as knots,
         learns that first and then calls this.
         """
-        return self.measure(survey, lambda moments: self.standardized(survey, moments))
+        return self.measure(marginals, lambda moments: self.standardized(marginals, moments))
 
-    def measure(self, survey: Survey, then: Callable[[Moments], "Learning"]) -> "Learning":
+    def measure(self, marginals: Marginals, then: Callable[[Moments], "Learning"]) -> "Learning":
         """Ask for a pass that finds the moments of the values."""
 
         def step(block: Block) -> Arrays:
-            return Moments.of(self.values(*self.inputs(block, survey.fill)), block.weight)
+            return Moments.of(self.values(*self.inputs(block, marginals.fill)), block.weight)
 
         def finish(totals: Arrays) -> Learning:
-            check_finite(moments := Moments(*totals), lambda: self.names(survey.schema), "Term")
+            moments = Moments(*totals)
+            check_finite(moments, lambda: self.names(marginals.schema), "Term")
             return then(moments)
 
         return Pass(step, Moments.merge, finish, self.made)
 
-    def standardized(self, survey: Survey, moments: Moments) -> tuple[Self, np.ndarray]:
+    def standardized(self, marginals: Marginals, moments: Moments) -> tuple[Self, np.ndarray]:
         """Finish learning, given the moments of the values."""
-        scaling = moments.scaling(survey.weight, survey.intercept)
-        spread, distance = moments.deviation(survey.weight), moments.mean - scaling.center
+        scaling = moments.scaling(marginals.weight, marginals.intercept)
+        spread = moments.deviation(marginals.weight)
+        distance = moments.mean - scaling.center
         mean_square = (spread / scaling.scale) ** 2 + (distance / scaling.scale) ** 2
         return replace(self, scaling=scaling), mean_square
 
@@ -281,6 +314,10 @@ class Term(abc.ABC):
         """`[penalties, size]`: the diagonal of each penalty whose strength the fit chooses."""
         return np.empty((0, self.size))
 
+    def with_ridge(self, ridge: np.ndarray) -> Self:
+        """Keep what its `penalties` added up to in a fit, if it has any."""
+        return self
+
     @property
     def levels(self) -> list[Levels]:
         """Its sets of indicators, with positions that count from its own first coefficient."""
@@ -295,30 +332,23 @@ class Term(abc.ABC):
         """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
         return []
 
-    # The same in Keras.
+    # The same in TensorFlow. The layer `TermEffect` calls these.
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         """Return `values` in TensorFlow operations, importing it here.
 
         A sparse term may return the pair of its cells' positions and values, each
-        `[rows, nonzeros]`. A term that has `layers` of its own does not need this.
+        `[rows, nonzeros]`. Only an export and gradient descent need this.
         """
-        raise NotImplementedError(f"{type(self).__name__} must define tensor_values or layers.")
+        raise NotImplementedError(f"{type(self).__name__} must define tensor_values.")
 
     def tensor_slopes(self, slopes: Any) -> Any:
         """Return the table that the positions in `tensor_values` index, from `[size, outputs]`."""
         return slopes
 
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        """Return a chain of layers from its columns to its effect. The last has the coefficients.
-
-        Args:
-            fill: What stands in for a missing number in each of its numeric columns.
-            weights: The arguments of the last layer, which are those of `Affine`.
-        """
-        from tfregress.layers import TermEffect
-
-        return [TermEffect(self, fill, name=self.kind, **weights)]
+    def tensor_checks(self, numbers: Any) -> list[tuple[Any, str]]:
+        """Return each rule of `check` as a mask of the rows that keep it, and an error message."""
+        return []
 
 
 #: A learnt term with the mean square of each of its scaled columns, or a pass on the way there.

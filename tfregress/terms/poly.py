@@ -7,22 +7,21 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from tfregress.errors import SettingError
-from tfregress.formula.grammar import Factor
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.scaling import Moments, Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
-from tfregress.terms.learning import Survey
-from tfregress.terms.term import Learning, Monomial, ScalingOf, Term, monomial_of
+from tfregress.terms.learning import Marginals
+from tfregress.terms.term import Call, Learning, Monomial, Quota, ScalingOf, Term, monomial_of
 
-MAX_POLYNOMIAL_TERMS = 20_000
+PRODUCTS = Quota("powers and products of columns", 20_000)
 MAX_DEGREE = 50
 
 
@@ -37,17 +36,12 @@ class Monomials:
     def __post_init__(self) -> None:
         if not 1 <= self.min_degree <= self.degree <= MAX_DEGREE:
             raise SettingError(f"The degree must be from 1 to {MAX_DEGREE}, not {self.degree}.")
-        if not self.linear and self.count > MAX_POLYNOMIAL_TERMS:
+        if not self.linear and self.count > PRODUCTS.most:
             raise SettingError(
                 f"Degree {self.degree} on {self.columns:,} columns makes "
-                f"{self.count:,} terms; the limit is {MAX_POLYNOMIAL_TERMS:,}. "
+                f"{self.count:,} terms; the limit is {PRODUCTS.most:,}. "
                 "Lower the degree or use fewer columns."
             )
-
-    @property
-    def made(self) -> int:
-        """How many numbers are computed for each row. Linear terms are the columns themselves."""
-        return 0 if self.linear else self.count
 
     @property
     def linear(self) -> bool:
@@ -95,7 +89,8 @@ class Monomials:
 
         The scales are divided out, and then each center is moved to zero by Horner's Taylor shift.
         """
-        raw, scales = coef.copy(), np.append(scaling.scale, 1)
+        raw = coef.copy()
+        scales = np.append(scaling.scale, 1)
         for factor in self.factors:
             raw[1:] /= scales[factor, None]
         for column in np.flatnonzero(scaling.center).tolist():
@@ -117,18 +112,15 @@ class Monomials:
         return {key: np.array(rows).T for key, rows in pairs.items()}
 
 
-if TYPE_CHECKING:
-    import keras
-
-
-def degree_of(call: Factor) -> int:
-    if (degree := call.arguments[1]) not in range(1, MAX_DEGREE + 1):
+def degree_of(call: Call) -> int:
+    degree = call.arguments[1]
+    if degree not in range(1, MAX_DEGREE + 1):
         raise SettingError(f"The degree in {call} must be a whole number from 1 to {MAX_DEGREE}.")
     return int(degree)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Polynomial(Term):
+class Poly(Term):
     """Every product of `min_degree` to `degree` of the columns.
 
     Attributes:
@@ -140,13 +132,18 @@ class Polynomial(Term):
     min_degree: int = 1
     column_scaling: Scaling | None = None
 
+    kind = "polynomial"
     follows_standardize = False
     usages = ("poly(a, 3)",)
 
     @classmethod
-    def from_call(cls, schema: Schema, call: Factor, standardize: bool) -> Self:
+    def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         scaling = None if standardize else Scaling.identity(1)
         return cls.on(schema, call.columns, degree=degree_of(call), column_scaling=scaling)
+
+    @classmethod
+    def demands(cls, call: Call) -> dict[Quota, int]:
+        return {PRODUCTS: degree_of(call)}
 
     @cached_property
     def monomials(self) -> Monomials:
@@ -176,28 +173,32 @@ class Polynomial(Term):
         return [(monomial_of((self.columns[at], "", 1) for at in one), {}) for one in products]
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
-        return self.monomials.expand((numbers - self._columns.center) / self._columns.scale)
+        scaling = self.column_scaling_or_identity
+        return self.monomials.expand((numbers - scaling.center) / scaling.scale)
 
     def doubled_values(self, numbers: Matrix, codes: np.ndarray) -> Doubled:
         padded = Doubled.of(np.ones((len(self.numbers) + 1, len(numbers))))
-        padded[:-1] = self._columns.of_doubled(Doubled.of(numbers.T))
+        padded[:-1] = self.column_scaling_or_identity.of_doubled(Doubled.of(numbers.T))
         return functools.reduce(operator.mul, (padded[f] for f in self.monomials.factors))
 
-    def learn(self, survey: Survey) -> Learning:
-        columns = survey.moments_of(self.numbers)
-        scaling = self.column_scaling or columns.scaling(survey.weight, survey.intercept)
+    def learn(self, marginals: Marginals) -> Learning:
+        columns = marginals.moments_of(self.numbers)
+        scaling = self.column_scaling
+        if scaling is None:
+            scaling = columns.scaling(marginals.weight, marginals.intercept)
         term = replace(self, column_scaling=scaling)
 
         def finish(moments: Moments) -> Learning:
-            if survey.intercept:  # A product with a constant column only repeats another.
-                varies = np.append(columns.deviation(survey.weight) > 0, True)
+            if marginals.intercept:  # A product with a constant column only repeats another.
+                varies = np.append(columns.deviation(marginals.weight) > 0, True)
                 moments.squares[~varies[term.monomials.factors].all(axis=0)] = 0
-            return term.standardized(survey, moments)
+            return term.standardized(marginals, moments)
 
-        return term.measure(survey, finish)
+        return term.measure(marginals, finish)
 
     def recentred(self, coef: np.ndarray, scaling_of: ScalingOf) -> tuple[Self, np.ndarray]:
-        old, new = self._columns, scaling_of(lambda numbers, _: numbers)
+        old = self.column_scaling_or_identity
+        new = scaling_of(lambda numbers, _: numbers)
         between = Scaling((old.center - new.center) / new.scale, old.scale / new.scale)
         raw = self.monomials.absorb(between, self.scaling_or_identity.absorb(coef))
         term = replace(self, column_scaling=new)
@@ -205,18 +206,9 @@ class Polynomial(Term):
         return replace(term, scaling=scaling), scaling.restate(raw)
 
     def in_own_units(self, coef: Numbers) -> Numbers:
-        return self.monomials.absorb(self._columns, self.scaling_or_identity.absorb(coef))
-
-    def layers(self, fill: np.ndarray, **weights: Any) -> list["keras.Layer"]:
-        from tfregress import layers
-
-        return [
-            layers.Standardize(name="scale_columns").assign(self._columns, fill),
-            layers.Polynomial(self.degree, self.min_degree, name="polynomial"),
-            layers.Standardize(name="scale_terms").assign(self.scaling_or_identity),
-            layers.Affine(name="affine", **weights),
-        ]
+        of_products = self.scaling_or_identity.absorb(coef)
+        return self.monomials.absorb(self.column_scaling_or_identity, of_products)
 
     @property
-    def _columns(self) -> Scaling:
+    def column_scaling_or_identity(self) -> Scaling:
         return self.column_scaling or Scaling.identity(len(self.numbers))

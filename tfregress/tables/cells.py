@@ -21,17 +21,23 @@ NULL_TEXT = pa.scalar(None, pa.string())
 
 
 class CellError(Exception):
-    """A cell that cannot be read. The caller knows the file, the line and the column."""
+    """A cell that cannot be read. The caller knows the file, the line and the column.
 
-    def __init__(self, row: int, problem: str) -> None:
-        self.row, self.problem = row, problem
+    Attributes:
+        option: A sentence that names the option of a command that would settle it, if one would.
+    """
+
+    def __init__(self, row: int, problem: str, option: str = "") -> None:
+        self.row = row
+        self.problem = problem
+        self.option = option
 
 
-def refuse(invalid: Cells | np.ndarray, problem: str) -> None:
+def refuse(invalid: Cells | np.ndarray, problem: str, option: str = "") -> None:
     """Raise for the first cell that is marked, if there is one."""
     marks = invalid if isinstance(invalid, np.ndarray) else np.asarray(invalid.fill_null(False))
     if marks.any():
-        raise CellError(int(marks.argmax()), problem)
+        raise CellError(int(marks.argmax()), problem, option)
 
 
 def is_text(cells: Cells) -> bool:

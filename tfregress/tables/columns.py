@@ -51,9 +51,8 @@ def level_name(value: object) -> str:
 
 def days(dates: pd.Series) -> np.ndarray:
     """Count days since 1970-01-01 UTC, with NaN for a missing date."""
-    elapsed = pd.to_datetime(dates, utc=True, format="ISO8601") - pd.Timestamp(
-        0, unit="s", tz="UTC"
-    )
+    epoch = pd.Timestamp(0, unit="s", tz="UTC")
+    elapsed = pd.to_datetime(dates, utc=True, format="ISO8601") - epoch
     return np.asarray(elapsed / pd.Timedelta(days=1).as_unit("s"), dtype=np.float64)
 
 

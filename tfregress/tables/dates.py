@@ -101,15 +101,16 @@ def parse_dates(cells: Cells, day_first: bool | None) -> np.ndarray:
     if day_first is None:
         refuse(
             (by_day < by_month) | (by_day > by_month),
-            "may have the day or the month first. Use --day-first or --month-first",
+            "may have the day or the month first",
+            option="Use --day-first or --month-first.",
         )
         dates = np.where(np.isnat(by_day), by_month, by_day)
     else:
         dates = by_day if day_first else by_month
         refuse(
             np.isnat(dates) & ~(np.isnat(by_day) & np.isnat(by_month)),
-            f"does not have the {'day' if day_first else 'month'} first. "
-            "Correct it, or use --day-first or --month-first",
+            f"does not have the {'day' if day_first else 'month'} first",
+            option="Correct it, or use --day-first or --month-first.",
         )
     dates = dates + _since_midnight(time, zone)
     refuse(
@@ -134,7 +135,8 @@ def _parse(text: Cells, formats: Sequence[str]) -> np.ndarray:
     codes, distinct = pd.factorize(text.fill_null("").to_pandas())
     parsed = np.full(len(distinct), "NaT", dtype="datetime64[us]")
     for form in formats:
-        if (left := np.isnat(parsed)).any():
+        left = np.isnat(parsed)
+        if left.any():
             found = pd.to_datetime(distinct[left], format=form, errors="coerce", utc=True)
             parsed[left] = found.tz_localize(None).as_unit("us")
     return parsed[codes]

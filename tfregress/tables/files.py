@@ -1,4 +1,4 @@
-"""What every file format provides: named columns of raw cells, a piece at a time."""
+"""What every file format takes and gives: options, and named columns of raw cells in pieces."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,8 +11,46 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tfregress.errors import DataError, TFRegressError
+from tfregress.errors import DataError, SettingError, TFRegressError
 from tfregress.tables.columns import MAX_COLUMNS
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. What is left as None is taken from the file itself."""
+
+    encoding: str = "utf-8"
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    sheet: str | None = None
+    x_array: str | None = None
+    y_array: str | None = None
+    #: Further codes for a missing value, such as -999, in every column.
+    missing: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        codes = [self.missing] if isinstance(self.missing, str) else self.missing
+        object.__setattr__(self, "missing", tuple(str(code).strip() for code in codes))
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise SettingError(
+                f"--encoding {self.encoding!r} is not known. Try utf-8, cp1252 or utf-16."
+            ) from None
+        if self.decimal not in (None, ".", ","):
+            raise SettingError(f"--decimal is a point or a comma, not {self.decimal!r}.")
+        if self.separator is not None:
+            separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+                raise SettingError(
+                    f"--separator is one ASCII character, 'tab' or 'space', not {separator!r}."
+                )
+            object.__setattr__(self, "separator", separator)
+
 
 #: The rows from which kinds and spellings are inferred.
 HEAD_ROWS = 1_000
@@ -72,12 +110,22 @@ class TableFile(ABC):
         """Yield some columns of all rows as the file holds them, to be copied and not read."""
         return (piece.columns for piece in self.pieces(positions, Span()))
 
+    def locate(self, place: str) -> str:
+        """Say where a row is, given its `Piece.place`."""
+        return f"{self.path}, {place}"
+
+    def remedy(self, option: str) -> str:
+        """Say what to do about a cell that an option of a command would settle."""
+        return option
+
 
 class LoadedFile(TableFile):
     """A file that its library reads whole."""
 
     def __init__(self, path: Path, names: Sequence[str], has_header: bool, whole: Piece) -> None:
-        self.path, self.names, self.has_header = path, tuple(names), has_header
+        self.path = path
+        self.names = tuple(names)
+        self.has_header = has_header
         self._whole = whole
         self.head = self._slice(range(len(names)), 0, HEAD_ROWS)
 

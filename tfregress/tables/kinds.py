@@ -14,7 +14,8 @@ _CODE = r".*[A-Z].*\d.*|\S*[a-z]\d+\S*|\d+[AC-JN-Z]"
 
 def stored_kind(cells: Cells) -> Kind | None:
     """Give the kind that a typed column declares. Text declares none."""
-    form, types = cells.type, pa.types
+    form = cells.type
+    types = pa.types
     if is_text(cells) or types.is_null(form):
         return None
     if types.is_integer(form) or types.is_floating(form) or types.is_boolean(form):

@@ -80,6 +80,10 @@ def usual(widths: Sequence[int]) -> int:
     return Counter(reversed(widths)).most_common(1)[0][0]
 
 
+def cell_count(cells: int) -> str:
+    return f"{cells} cells" if cells > 1 else f"{cells} cell"
+
+
 def look_like_values(text: Cells) -> Cells:
     """Mark the numbers and the dates."""
     return pc.or_(look_like_numbers(text), look_like_dates(text))
@@ -137,9 +141,8 @@ def _refuse_short_rows(rows: Sequence[Row], data: Sequence[int], above: Sequence
     if width <= usual([len(rows[at]) for at in data]):
         return
     short = next(at for at in data if len(rows[at]) < width)
-    cells = len(rows[short])
     problem = (
-        f"{_show(rows[short])} has {cells} cell{'s' * (cells > 1)}, and {_show(longest)} has "
+        f"{_show(rows[short])} has {cell_count(len(rows[short]))}, and {_show(longest)} has "
         f"{width}. Keep the separator before an empty last cell."
     )
     if sum(extent(row) >= width for row in rows) == 1:

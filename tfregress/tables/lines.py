@@ -26,7 +26,8 @@ class TextFile:
     """The bytes of a file as UTF-8, unpacked if they are gzipped."""
 
     def __init__(self, path: Path, encoding: str) -> None:
-        self.path, self._encoding = path, encoding
+        self.path = path
+        self._encoding = encoding
         self._gzipped = path.suffix.lower() == ".gz"
         self._recoded = codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
         self.can_seek = not (self._gzipped or self._recoded)
@@ -62,7 +63,10 @@ class TextFile:
         """Count the lines up to a byte. Only an error needs this, so reading does not count."""
         line = 1
         with self.open() as stream:
-            while offset > 0 and (block := read_lines(stream, min(offset, 1 << 24))):
+            while offset > 0:
+                block = read_lines(stream, min(offset, 1 << 24))
+                if not block:
+                    break
                 part = block[:offset]
                 line += part.count(b"\n") + part.count(b"\r") - part.count(b"\r\n")
                 offset -= len(block)
@@ -83,11 +87,12 @@ class TextFile:
                 if not block:
                     return
                 if start == 0 and block.startswith(codecs.BOM_UTF8):
-                    start, block = len(codecs.BOM_UTF8), block.removeprefix(codecs.BOM_UTF8)
-                if (quote := _open_quote(block, separator)) is not None:
-                    block = block[:quote] + self._close(
-                        stream, block[quote:], start + quote, separator
-                    )
+                    start = len(codecs.BOM_UTF8)
+                    block = block.removeprefix(codecs.BOM_UTF8)
+                quote = _open_quote(block, separator)
+                if quote is not None:
+                    rest = self._close(stream, block[quote:], start + quote, separator)
+                    block = block[:quote] + rest
                     if stop is not None and start + len(block) > stop:
                         raise DataError(
                             f"{self.path}, line {self.line_at(start + quote)}: a cell of several "
@@ -98,7 +103,10 @@ class TextFile:
 
     def _close(self, stream: io.BufferedReader, cell: bytes, offset: int, separator: str) -> bytes:
         """Read on to the end of the row in which a quoted cell has begun."""
-        while len(cell) < _LONGEST_CELL and (line := read_lines(stream, 1)):
+        while len(cell) < _LONGEST_CELL:
+            line = read_lines(stream, 1)
+            if not line:
+                break
             cell += line
             if b'"' in line and _open_quote(cell, separator) is None:
                 return cell
@@ -107,7 +115,8 @@ class TextFile:
 
 def read_lines(stream: io.BufferedReader, size: int) -> bytes:
     """Read `size` bytes and on to a line end, which `readline` misses if it is a lone CR."""
-    parts, room = [stream.read(size - 1)], LONGEST_LINE
+    parts = [stream.read(size - 1)]
+    room = LONGEST_LINE
     while ahead := stream.peek():
         end = _LINE_END.search(ahead)
         parts.append(stream.read(end.end() if end else len(ahead)))
@@ -115,7 +124,8 @@ def read_lines(stream: io.BufferedReader, size: int) -> bytes:
             if end[0] == b"\r" and stream.peek().startswith(b"\n"):
                 parts.append(stream.read(1))
             break
-        if (room := room - len(ahead)) < 0:
+        room -= len(ahead)
+        if room < 0:
             raise _LongLineError
     return b"".join(parts)
 

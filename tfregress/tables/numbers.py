@@ -69,13 +69,14 @@ def parse_numbers(cells: Cells, style: NumberStyle) -> Cells:
     if style.decimal is None:
         refuse(
             matches(bare, _EITHER_WAY % style.doubtful),
-            "may have a decimal mark or a thousands separator. "
-            "Use --decimal . or --decimal , to name the decimal mark",
+            "may have a decimal mark or a thousands separator",
+            option="Use --decimal . or --decimal , to name the decimal mark.",
         )
     else:
         refuse(
             pc.invert(point if style.decimal == "." else comma),
-            f"does not fit the decimal mark {style.decimal!r}. Correct it, or use --decimal",
+            f"does not fit the decimal mark {style.decimal!r}",
+            option="Correct it, or use --decimal.",
         )
     _check_symbols(_symbols(text), style.symbol)
 
@@ -163,7 +164,7 @@ def _has(text: Cells, mark: str) -> Cells:
 def _bare(text: Cells) -> Cells:
     """Leave the sign in front and the digits, without a currency or percent sign."""
     if count(pc.invert(pc.string_is_ascii(text))):
-        cells = [cell and cell.translate(_TYPOGRAPHY) for cell in text.to_pylist()]
+        cells = [None if cell is None else cell.translate(_TYPOGRAPHY) for cell in text.to_pylist()]
         text = pa.array(cells, pa.string())
     text = pc.replace_substring_regex(text, rf"^([-+(]?) *(?:{_SYMBOL}) *", r"\1")
     text = pc.replace_substring_regex(text, rf" *(?:{_SYMBOL})([-)]?)$", r"\1")
@@ -179,7 +180,8 @@ def _symbols(text: Cells) -> Cells:
 
 def _check_symbols(symbols: Cells, usual: str) -> None:
     """Let a currency sign be left out, but not changed. A percent sign changes the value."""
-    usual = usual or usual_symbol(symbols).replace("%", "")
+    if not usual:
+        usual = usual_symbol(symbols).replace("%", "")
     allowed = ["%"] if usual == "%" else ["", usual]
     refuse(
         pc.and_not(symbols.is_valid(), pc.is_in(symbols, pa.array(allowed))),

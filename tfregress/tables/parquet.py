@@ -38,7 +38,8 @@ def files_under(folder: Path) -> list[Path]:
         raise DataError(f"{folder} is a Delta table, and may hold old rows. Export it as Parquet.")
     found = (path for path in folder.rglob("*") if path.suffix.lower() in ENDINGS)
     shown = (p for p in found if not any(n[0] in "_." for n in p.relative_to(folder).parts))
-    if not (files := sorted(filter(Path.is_file, shown))):
+    files = sorted(filter(Path.is_file, shown))
+    if not files:
         raise DataError(f"{folder} is a folder without Parquet files.")
     return files
 
@@ -77,7 +78,8 @@ class ParquetFile(TableFile):
     def _read_head(self) -> Piece:
         rows = range(min(HEAD_ROWS, piece_rows(len(self._stored))))
         pieces = self._read(self._stored, rows, len(rows))
-        if not (tables := [pa.table(piece.columns, self._stored) for piece in pieces]):
+        tables = [pa.table(piece.columns, self._stored) for piece in pieces]
+        if not tables:
             return Piece([pa.nulls(0) for _ in self._stored], partial(row_place, 0))
         with reading(self.path, "Parquet"):
             if len(tables) > 1:
@@ -100,7 +102,8 @@ class _Part:
     def __init__(self, path: Path, root: Path) -> None:
         self.path = path
         with reading(path, "Parquet"), pq.ParquetFile(path, **_SETTINGS) as file:
-            self._metadata, self.rows = file.metadata, file.metadata.num_rows
+            self._metadata = file.metadata
+            self.rows = file.metadata.num_rows
             # pandas stores an index without a name as a column, and it is not data.
             stored = [n for n in file.schema_arrow.names if not n.startswith("__index_level_")]
         folders = (name.split("=", 1) for name in path.relative_to(root).parts[:-1] if "=" in name)
@@ -135,7 +138,8 @@ class _Part:
         ):
             for batch in file.iter_batches(step, groups, stored):
                 first = max(row, start)
-                if len(part := batch[first - row : stop - row]):
+                part = batch[first - row : stop - row]
+                if len(part):
                     part.validate(full=True)  # Arrow does not check that text is UTF-8
                     yield first, [self._column(part, name) for name in names]
                 row += len(batch)

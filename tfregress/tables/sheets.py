@@ -10,9 +10,8 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from tfregress.errors import DataError
 from tfregress.tables.columns import level_name
-from tfregress.tables.files import Cells, LoadedFile, Piece, reading
+from tfregress.tables.files import Cells, LoadedFile, Piece, ReadOptions, reading
 from tfregress.tables.layout import Layout, extent, find_layout
-from tfregress.tables.read_options import ReadOptions
 from tfregress.tables.totals import total_label, totals_error
 
 
@@ -21,7 +20,8 @@ class Sheet(LoadedFile):
 
     def __init__(self, path: Path, title: str | None, layout: Layout, whole: Piece) -> None:
         super().__init__(path, layout.names, layout.has_header, whole)
-        self._title, self._skip = title, layout.skip
+        self._title = title
+        self._skip = layout.skip
 
     def verbatim(self, positions: Sequence[int]) -> Iterator[Sequence[Cells]]:
         rows = _load(self.path, self._title)[0][self._skip :]

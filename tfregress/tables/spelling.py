@@ -26,41 +26,40 @@ class Spelling:
 
     @classmethod
     def of(cls, table: Table, columns: Sequence[Column]) -> Self:
-        reader, positions = table.readers[0], table.positions[0]
-        dates, numbers = (
-            [column.name for column in columns if column.kind == kind]
-            for kind in (Kind.DATE, Kind.NUMBER)
-        )
-        orders = {reader.shows_day_first(positions[name]) for name in dates} - {None}
-        percentages = [name for name in numbers if reader.holds_percentages(positions[name])]
+        dates = [column.name for column in columns if column.kind == Kind.DATE]
+        numbers = [column.name for column in columns if column.kind == Kind.NUMBER]
+        orders = {table.column(name).shows_day_first() for name in dates} - {None}
+        percentages = [name for name in numbers if table.column(name).holds_percentages()]
         return cls(
             table.has_decimal_comma,
             orders.pop() if len(orders) == 1 else None,
-            percentages if reader.file.separator else None,
-            [name for name in numbers if reader.holds_accounts(positions[name])],
+            percentages if table.is_text else None,
+            [name for name in numbers if table.column(name).holds_accounts()],
         )
 
     def carry_over(self, table: Table, columns: Sequence[Column], places: Sequence[str]) -> None:
         """Prepare to read the same columns from another table, where they are called `places`."""
-        accounts = [at for c, at in zip(columns, places, strict=True) if c.name in self.accounts]
-        for reader, positions in zip(table.readers, table.positions, strict=True):
-            reader.accounts = {positions[place] for place in accounts}
+        for reader in table.readers:
             reader.points_may_group |= self.decimal_comma
             reader.day_first = self.day_first
+        for column, place in zip(columns, places, strict=True):
+            for found in table.in_each_file(place):
+                found.expects_accounts = column.name in self.accounts
         self.check_percentages(table, columns, places)
 
     def check_percentages(
         self, table: Table, columns: Sequence[Column], places: Sequence[str]
     ) -> None:
-        for reader, positions in zip(table.readers, table.positions, strict=True):
-            if self.percentages is None or not reader.file.separator:
+        if self.percentages is None:
+            return
+        for column, place in zip(columns, places, strict=True):
+            if column.kind != Kind.NUMBER:
                 continue
-            for column, place in zip(columns, places, strict=True):
-                had, position = column.name in self.percentages, positions[place]
-                is_filled = column.kind == Kind.NUMBER and reader.has_values(position)
-                if is_filled and reader.holds_percentages(position) != had:
+            had = column.name in self.percentages
+            for found in table.in_each_file(place):
+                if found.file.separator and found.has_values() and found.holds_percentages() != had:
                     raise DataError(
-                        f"{reader.file.path}, column {place!r}: the first training file wrote "
+                        f"{found.file.path}, column {place!r}: the first training file wrote "
                         f"this {'with' if had else 'without'} a percent sign. Write it the same "
                         "way, since 5% is 0.05."
                     )

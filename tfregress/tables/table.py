@@ -1,4 +1,4 @@
-"""One table made of one or more files."""
+"""One table made of one or more files, which must stay the same while they are read."""
 
 import difflib
 from collections import Counter
@@ -18,12 +18,10 @@ from tfregress.tables import parquet
 from tfregress.tables.cells import count, matches
 from tfregress.tables.columns import Column, Kind, code_values, loose, tidy
 from tfregress.tables.dates import are_dotted_times
-from tfregress.tables.files import Span, TableFile
-from tfregress.tables.frames import SparseFile, open_arrays
+from tfregress.tables.files import Cells, ReadOptions, Span, TableFile, reading
 from tfregress.tables.levels import LevelStyle, na_is_a_code
-from tfregress.tables.read_options import ReadOptions
-from tfregress.tables.reader import Reader
-from tfregress.tables.stamps import Stamps
+from tfregress.tables.matrices import SparseFile, open_arrays
+from tfregress.tables.reader import FileColumn, Reader
 from tfregress.tables.text import SeparatedFile
 from tfregress.tables.totals import refuse_second_header
 
@@ -37,6 +35,49 @@ BINARY_FORMATS = (*parquet.ENDINGS, *_SHEETS, *ARRAY_FORMATS)
 _DEFAULTS = ReadOptions()
 
 
+class Stamps:
+    """The size, the time and the inode of a file, or of a folder's files, when they were opened."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path, "a file"):
+            if not path.exists():
+                raise DataError(f"{path} does not exist.")
+            if not (path.is_file() or path.is_dir()):
+                raise DataError(f"{path} is a stream, not a file.")
+            self.files = parquet.files_under(path) if path.is_dir() else [path]
+            self._stamps = list(map(_stamp, self.files))
+        self.size = sum(stamp[0] for stamp in self._stamps if stamp)
+        if not self.size:
+            raise DataError(f"{path} is empty.")
+
+    def check(self) -> None:
+        for file, stamp in zip(self.files, self._stamps, strict=True):
+            now = _stamp(file)
+            if now != stamp:
+                raise DataError(
+                    f"{file} changed while it was being read{'' if now else ': it is gone'}. "
+                    "Run the command again once nothing writes to it."
+                )
+
+    def watch(self, frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Yield the frames, and check for a changed file afterwards, even if reading failed."""
+        try:
+            yield from frames
+        except Exception:
+            self.check()
+            raise
+        self.check()
+
+
+def _stamp(file: Path) -> tuple[int, int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
+
+
 class Table:
     """The rows of some files with the same columns. Made by `open_table`.
 
@@ -44,20 +85,25 @@ class Table:
         names: the columns of the first file. Without a header they are x1, x2 and so on.
         has_header: whether the file gave those names.
         has_decimal_comma: whether some file shows one.
+        is_text: whether the first file is separated text.
+        path: that of the first file, for messages.
         files: the files that hold the rows, with those of a folder in its place.
-        readers, positions: for each file, its reader and where it has each column.
+        readers: one for each file.
     """
 
     def __init__(
         self, files: Sequence[TableFile], stamps: Sequence[Stamps], options: ReadOptions
     ) -> None:
-        first, self._stamps, self._missing = files[0], stamps, options.missing
-        self.files = [file for stamp in stamps for file in stamp.files]
+        first = files[0]
         self.names = tuple(map(tidy, first.names))
         self.has_header = first.has_header
-        self._path = first.path
+        self.is_text = first.separator is not None
+        self.path = first.path
+        self.files = [file for stamp in stamps for file in stamp.files]
         self.readers = [Reader(file, options) for file in files]
-        self.positions = [_match(self.names, file, first.path) for file in files]
+        self._columns = [_match(self.names, reader, first.path) for reader in self.readers]
+        self._stamps = stamps
+        self._missing = options.missing
         self.has_decimal_comma = any(reader.has_decimal_comma for reader in self.readers)
         if self.has_decimal_comma:
             for reader in self.readers:
@@ -65,34 +111,53 @@ class Table:
 
     def find(self, name: str) -> str:
         """Give the column that a user means, ignoring letter case and padding if need be."""
-        if name in self.positions[0]:
+        if name in self._columns[0]:
             return name
         alike = [known for known in self.names if loose(known) == loose(name)]
         if len(alike) == 1:
             return alike[0]
-        close = alike or difflib.get_close_matches(name, self.names, n=1)
-        message = f"{self._path} has no column {name!r}."
+        raise self.no_column(name)
+
+    def no_column(self, name: str) -> DataError:
+        """Make the error for a name that means no one column, with those that come close."""
+        close = [known for known in self.names if loose(known) == loose(name)]
+        if not close:
+            close = difflib.get_close_matches(name, self.names, n=1)
+        message = f"{self.path} has no column {name!r}."
         if close:
             message += f" Did you mean {' or '.join(map(repr, close))}?"
         message += f" Its columns are {listing(self.names)}."
         if not self.has_header:
             message += " It was read as having no header; for text or a sheet, see --header."
-        raise DataError(message)
+        return DataError(message)
+
+    def column(self, name: str) -> FileColumn:
+        """Give a column of the first file, which speaks for the table in how cells are spelled."""
+        return self._columns[0][name]
+
+    def in_each_file(self, name: str) -> list[FileColumn]:
+        return [columns[name] for columns in self._columns]
 
     def infer(self, name: str) -> Column:
         """Tell a column's kind from its first values. A column with none counts as numbers."""
         name = self.find(name)
-        kinds = (reader.kind(position) for reader, position in self._places(name))
+        kinds = (column.kind() for column in self.in_each_file(name))
         kind = next(filter(None, kinds), Kind.NUMBER)
         if kind is Kind.CATEGORY:
-            for reader, position in self._places(name):
-                reader.presume_text(position)
+            for column in self.in_each_file(name):
+                column.presume_text()
         return Column(name, kind)
+
+    def declared_order(self, name: str) -> tuple[str, ...]:
+        return self.column(name).declared_order()
+
+    def holds_booleans(self, name: str) -> bool:
+        return self.column(name).holds_booleans()
 
     def expect_levels(self, name: str, levels: Sequence[str]) -> None:
         """Read a category as a fitted model's levels settle it, or as written if there are none."""
-        for reader, position in self._places(name):
-            reader.level_styles[position] = LevelStyle(known=levels, verbatim=not levels)
+        for column in self.in_each_file(name):
+            column.level_style = LevelStyle(known=levels, verbatim=not levels)
 
     def check_unchanged(self) -> None:
         for stamp in self._stamps:
@@ -119,33 +184,40 @@ class Table:
             raise SettingError("At least one column must be read.")
         names = [self.find(column.name) for column in columns]
         if repeated := _repeated(names):
-            raise DataError(f"{self._path} has one column, {repeated[0]!r}, where two are needed.")
+            raise DataError(f"{self.path} has one column, {repeated[0]!r}, where two are needed.")
         for name, column in zip(names, columns, strict=True):
             if column.kind is Kind.CATEGORY:
                 self._settle_levels(name)
-        files = zip(self.readers, self.positions, self._spans(*share), self._stamps, strict=True)
-        return _read_ahead(
-            frame
-            for reader, positions, span, stamp in files
-            if span.start < span.stop
-            for frame in stamp.watch(
-                reader.frames(columns, [positions[name] for name in names], span, keep_empty_rows)
-            )
-        )
+        files = zip(self.readers, self._columns, self._spans(*share), self._stamps, strict=True)
+
+        def frames() -> Iterator[pd.DataFrame]:
+            for reader, own, span, stamp in files:
+                if span.start < span.stop:
+                    chosen = [own[name] for name in names]
+                    yield from stamp.watch(reader.frames(columns, chosen, span, keep_empty_rows))
+
+        return _read_ahead(frames())
+
+    def verbatim(self, names: Sequence[str]) -> Iterator[Sequence[Cells]]:
+        """Yield some columns of all rows as the files hold them, to be copied and not read."""
+        for reader, own in zip(self.readers, self._columns, strict=True):
+            yield from reader.file.verbatim([own[name].position for name in names])
 
     def place(
         self, row: int, share: tuple[int, int] = (0, 1), keep_empty_rows: bool = False
     ) -> str:
         """Say where the files have a row of `frames`. It reads them again, so it is for errors."""
         for reader, span in zip(self.readers, self._spans(*share), strict=True):
-            for piece in reader.file.pieces([0], span) if span.start < span.stop else ():
+            if span.start >= span.stop:
+                continue
+            for piece in reader.file.pieces([0], span):
                 rows = np.arange(len(piece.columns[0]))
                 if piece.empty_rows is not None and not keep_empty_rows:
                     rows = rows[~piece.empty_rows]
                 if row < len(rows):
-                    return f"{reader.file.path}, {piece.place(int(rows[row]))}"
+                    return reader.file.locate(piece.place(int(rows[row])))
                 row -= len(rows)
-        return str(self._path)
+        return str(self.path)
 
     def sparse(
         self, columns: Sequence[Column], share: tuple[int, int] = (0, 1)
@@ -156,10 +228,11 @@ class Table:
             return None
         from scipy.sparse import vstack
 
-        parts, codes = [], code_values(self._missing, Kind.NUMBER)
-        for file, span, positions in zip(files, self._spans(*share), self.positions, strict=True):
+        codes = code_values(self._missing, Kind.NUMBER)
+        parts = []
+        for file, span, own in zip(files, self._spans(*share), self._columns, strict=True):
             rows = span.of(file.matrix.shape[0]) if span.start < span.stop else range(0)
-            part = file.matrix[rows.start : rows.stop][:, [positions[c.name] for c in columns]]
+            part = file.matrix[rows.start : rows.stop][:, [own[c.name].position for c in columns]]
             if 0 in codes or np.isin(part.data, codes).any() or not np.isfinite(part.data).all():
                 raise DataError(
                     f"{file.path} is read as a sparse matrix, which cannot hold a missing "
@@ -168,17 +241,14 @@ class Table:
             parts.append(part)
         return vstack(parts, "csr")
 
-    def _places(self, name: str) -> list[tuple[Reader, int]]:
-        return [(r, at[name]) for r, at in zip(self.readers, self.positions, strict=True)]
-
     def _settle_levels(self, name: str) -> None:
         """Decide for all files at once what a category's doubtful cells mean."""
-        places = self._places(name)
-        if all(position in reader.level_styles for reader, position in places):
+        columns = self.in_each_file(name)
+        if all(column.level_style is not None for column in columns):
             return
 
         def distinct(whole: bool) -> pa.Array:
-            return pa.concat_arrays([reader.distinct(at, whole) for reader, at in places]).unique()
+            return pa.concat_arrays([column.distinct(whole) for column in columns]).unique()
 
         @cache
         def keeps_na() -> bool:
@@ -188,10 +258,8 @@ class Table:
             return (undecided or na_is_a_code(head)) and na_is_a_code(distinct(whole=True))
 
         head = distinct(whole=False)
-        for reader, position in places:
-            reader.level_styles[position] = LevelStyle(
-                dotted_times=are_dotted_times(head), keeps_na=keeps_na
-            )
+        for column in columns:
+            column.level_style = LevelStyle(dotted_times=are_dotted_times(head), keeps_na=keeps_na)
 
     def _spans(self, worker: int, workers: int) -> Iterator[Span]:
         """Lay the files end to end, and give the part of each that falls to one worker."""
@@ -229,7 +297,8 @@ def read_table(path: Path, options: ReadOptions = _DEFAULTS) -> pd.DataFrame:
 
 
 def _open(path: Path, files: list[Path], options: ReadOptions) -> TableFile:
-    if (ending := path.suffix.lower()) in parquet.ENDINGS or files != [path]:
+    ending = path.suffix.lower()
+    if ending in parquet.ENDINGS or files != [path]:
         return parquet.ParquetFile(path, files)
     if ending in ARRAY_FORMATS:
         return open_arrays(path, options)
@@ -240,8 +309,9 @@ def _open(path: Path, files: list[Path], options: ReadOptions) -> TableFile:
     return SeparatedFile(path, options)
 
 
-def _match(names: Sequence[str], file: TableFile, first: Path) -> dict[str, int]:
+def _match(names: Sequence[str], reader: Reader, first: Path) -> dict[str, FileColumn]:
     """Find each of the table's columns in one file."""
+    file = reader.file
     own = [tidy(name) for name in file.names]
     if repeated := _repeated(own):
         raise DataError(f"{file.path} has more than one column named {listing(repeated)}.")
@@ -257,14 +327,17 @@ def _match(names: Sequence[str], file: TableFile, first: Path) -> dict[str, int]
             f"{file.path} does not have the columns of {first}: it "
             f"{' and '.join(changes) or 'has fewer'}."
         )
-    return found
+    return {name: FileColumn(reader, position) for name, position in found.items()}
 
 
 def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """Read the next frame while the caller works on this one."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, frames, None)
-        while (frame := coming.result()) is not None:
+        while True:
+            frame = coming.result()
+            if frame is None:
+                return
             coming = thread.submit(next, frames, None)
             yield frame
 

@@ -1,6 +1,7 @@
 """Separated text. Arrow parses the regular blocks, and Python's `csv` the ragged ones."""
 
 import contextlib
+import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -14,11 +15,9 @@ import pyarrow.csv
 
 from tfregress.errors import DataError, RowError
 from tfregress.tables.cells import MISSING
-from tfregress.tables.files import HEAD_ROWS, Cells, Piece, Span, TableFile, reading
-from tfregress.tables.layout import Row, extent, find_layout, usual
+from tfregress.tables.files import HEAD_ROWS, Cells, Piece, ReadOptions, Span, TableFile, reading
+from tfregress.tables.layout import TOP_ROWS, Row, cell_count, extent, find_layout, usual
 from tfregress.tables.lines import TextFile, read_lines, records
-from tfregress.tables.read_options import ReadOptions
-from tfregress.tables.separators import find_separator
 from tfregress.tables.totals import total_label, totals_error
 
 HEAD_BYTES = 1 << 20
@@ -52,14 +51,16 @@ class SeparatedFile(TableFile):
             layout = find_layout(path, rows, options.header)
         except RowError as error:
             raise DataError(f"{path}, line {found[error.row][0] + 1}: {error.problem}") from None
-        self.names, self.has_header = layout.names, layout.has_header
+        self.names = layout.names
+        self.has_header = layout.has_header
 
         lines = top.splitlines(keepends=True)
         first = found[layout.skip][0] if layout.skip < len(found) else len(lines)
         while layout.has_header and not lines[first - 1].strip():
             first -= 1
         self._start = sum(map(len, lines[:first]))
-        found, rows = found[layout.skip :], rows[layout.skip :]
+        found = found[layout.skip :]
+        rows = rows[layout.skip :]
         #: The cells in a row, with those that a trailing separator adds.
         self._width = max(len(self.names), usual([len(row) for row in rows] or [0]))
         self._can_split = self._file.can_seek and not any(
@@ -73,7 +74,8 @@ class SeparatedFile(TableFile):
     def pieces(
         self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
     ) -> Iterator[Piece]:
-        start, stop = self._start, None
+        start = self._start
+        stop = None
         if self._can_split:
             part = span.of(self._size - self._start)
             start += part.start
@@ -148,7 +150,7 @@ class SeparatedFile(TableFile):
             if len(row) != width and extent(row) and not extent(row) <= width <= len(row):
                 raise DataError(
                     f"{self.path}, {piece.place(index)}: {self.separator.join(row)[:60]!r} has "
-                    f"{len(row)} cell{'s' * (len(row) > 1)}, and the table has {width}. Correct "
+                    f"{cell_count(len(row))}, and the table has {width}. Correct "
                     f"the row, put quotes around any cell that holds {self.separator!r}, or "
                     "use --separator."
                 )
@@ -190,3 +192,68 @@ def _empty_rows(columns: Sequence[Cells]) -> np.ndarray:
         if empty.any():
             empty &= np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), ""))
     return empty
+
+
+#: Ties go to the earlier: cells often hold commas, and seldom tabs.
+_SEPARATORS = "\t;|,"
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?<!,)(?:[eE][-+]?\d+)?")
+
+
+def find_separator(text: str) -> str:
+    """Pick the mark that splits the most rows into the same number of cells."""
+    if declared := re.match(r'"?sep=([\t -~])"?[\r\n]', text):
+        return declared[1]
+    rows = {mark: _top(text, mark) if mark in text else [] for mark in _SEPARATORS}
+    best = max(rows, key=lambda mark: _agreement(rows[mark]))
+    spaced = _top(text, " ")
+    if _agreement(rows[best]):
+        # 1,5 2,5 is two numbers with decimal commas, and not three cells.
+        commas_are_decimal = (
+            best == ","
+            and _agreement(spaced)
+            and all(
+                re.fullmatch(r"[-+]?\d+(,\d+)?", cell)
+                for row in spaced[1:] or spaced
+                for cell in row
+            )
+        )
+        tabs_are_padding = best == "\t" and _pads_with_tabs(rows[best], spaced)
+        return " " if commas_are_decimal or tabs_are_padding else best
+    # Spaces also lie inside the cells of a single column, such as names, or dates with times.
+    has_numbers = any(_NUMBER.fullmatch(cell) for row in spaced for cell in row)
+    if _agreement(spaced) and has_numbers and len(spaced[0]) > 1:
+        return " "
+    return ","
+
+
+def _pads_with_tabs(tabbed: list[list[str]], spaced: list[list[str]]) -> bool:
+    """Tell whether tabs only help spaces to line up the columns."""
+    gain = _agreement(spaced) - _agreement(tabbed)
+    if gain > 0 and all(_NUMBER.fullmatch(cell) for row in spaced[1:] for cell in row):
+        return True
+    crowded = sum(any(_holds_several_values(cell.strip()) for cell in row) for row in tabbed)
+    return gain >= 0 and 2 * crowded >= len(tabbed)
+
+
+def _holds_several_values(cell: str) -> bool:
+    """Tell `8   307.0` from one value with spaces, such as `1 234,5` or `31 Jan 2024`."""
+    parts = cell.split()
+    numbers = sum(bool(_NUMBER.fullmatch(part)) for part in parts)
+    if numbers < 2 or re.fullmatch(r"[-+]?\d{1,3}( \d{3})+([.,]\d+)?", cell):
+        return False
+    return numbers == len(parts) or cell.count("  ") > 1
+
+
+def _top(text: str, separator: str) -> list[list[str]]:
+    try:
+        return [row for _, row in islice(records(text, separator), TOP_ROWS)]
+    except csv.Error:  # the wrong separator makes one cell of a very long line
+        return []
+
+
+def _agreement(rows: list[list[str]]) -> int:
+    """Count the rows of the usual width, give or take a trailing separator."""
+    width = usual([len(row) for row in rows]) if rows else 0
+    if width < 2:
+        return 0
+    return sum(extent(row) <= width <= len(row) + 1 and len(row) > 1 for row in rows)

@@ -62,9 +62,11 @@ def totals_error(path: Path, place: str, label: str) -> DataError:
 def refuse_sums(path: Path, place: Callable[[], str], frame: pd.DataFrame) -> None:
     """Refuse an unlabelled last row that is a column's sum and over three times any part."""
     numbers = frame.select_dtypes(float)
-    parts, last = np.nan_to_num(numbers.to_numpy()[:-1]), numbers.to_numpy()[-1]
+    parts = np.nan_to_num(numbers.to_numpy()[:-1])
+    last = numbers.to_numpy()[-1]
     dwarfs = np.abs(last) > 3 * np.abs(parts).max(axis=0, initial=0)
-    if (sums := dwarfs & np.isclose(last, parts.sum(axis=0), rtol=1e-4, atol=0)).any():
+    sums = dwarfs & np.isclose(last, parts.sum(axis=0), rtol=1e-4, atol=0)
+    if sums.any():
         raise DataError(
             f"{path}, {place()}: the last row holds the sum of column "
             f"{numbers.columns[sums.argmax()]!r}. Remove it, or move it up if it is data."

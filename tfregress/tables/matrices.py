@@ -14,6 +14,7 @@ from tfregress.errors import DataError
 from tfregress.tables.files import (
     LoadedFile,
     Piece,
+    ReadOptions,
     Span,
     TableFile,
     check_width,
@@ -21,7 +22,6 @@ from tfregress.tables.files import (
     reading,
     row_place,
 )
-from tfregress.tables.read_options import ReadOptions
 
 #: The names in a file, and a function that loads the dense or sparse array of one.
 Contents = tuple[Sequence[str], Callable[[str], Any]]
@@ -39,7 +39,8 @@ class SparseFile(TableFile):
     def __init__(self, path: Path, names: Sequence[str], x: Any, y: np.ndarray | None) -> None:
         from scipy import sparse
 
-        self.path, self.names = path, tuple(names)
+        self.path = path
+        self.names = tuple(names)
         whole = x if y is None else sparse.hstack([x, y[:, None].astype(np.float64)])
         self.matrix = sparse.csr_array(whole, dtype=np.float64)
         self.head = next(self.pieces(range(len(names)), Span()))
@@ -47,7 +48,8 @@ class SparseFile(TableFile):
     def pieces(
         self, positions: Sequence[int], span: Span, plain_numbers: Collection[int] = ()
     ) -> Iterator[Piece]:
-        rows, step = span.of(self.matrix.shape[0]), piece_rows(len(positions))
+        rows = span.of(self.matrix.shape[0])
+        step = piece_rows(len(positions))
         for start in rows[::step]:
             block = self.matrix[start : min(start + step, rows.stop)][:, list(positions)]
             yield Piece(list(map(pa.array, block.toarray(order="F").T)), partial(row_place, start))
@@ -59,7 +61,8 @@ def open_arrays(path: Path, options: ReadOptions) -> TableFile:
         x = load(x_name)
         large = hasattr(x, "toarray") and min(x.shape) > 1 and prod(x.shape) > DENSE_CELLS
         stays_sparse = large and x.dtype.kind in "biuf"
-        x = x if stays_sparse else _dense(path, x_name, x)
+        if not stays_sparse:
+            x = _dense(path, x_name, x)
         y = None if y_name is None else _dense(path, y_name, load(y_name))
     if y is not None:
         if min(y.shape) > 1:
@@ -76,7 +79,9 @@ def open_arrays(path: Path, options: ReadOptions) -> TableFile:
                 "one example in each row, or name other arrays with --x-array and --y-array."
             )
     check_width(path, x.shape[1])
-    names = [f"x{place + 1}" for place in range(x.shape[1])] + ["y"] * (y is not None)
+    names = [f"x{place + 1}" for place in range(x.shape[1])]
+    if y is not None:
+        names.append("y")
     with reading(path, "a table"):
         if stays_sparse:
             return SparseFile(path, names, x, y)

@@ -14,6 +14,7 @@ from tfregress import LinearRegressor, TFRegressWarning
 from tfregress.cli.suspects import missing_codes
 from tfregress.cli.training_files import TrainingFiles
 from tfregress.errors import DataError
+from tfregress.fitting.planner import Choices
 from tfregress.rows.cache import Cache
 from tfregress.rows.runtime import Runtime
 from tfregress.tables import ReadOptions
@@ -27,7 +28,7 @@ def read(tmp_path):
     def read(frame, header=True, keep=(), missing=()):
         frame.to_csv(path := tmp_path / "data.csv", index=False, header=header)
         reading = ReadOptions(missing=missing)
-        files = TrainingFiles.open([path], reading, None, None, [], [], None, keep)
+        files = TrainingFiles.open([path], reading, Choices(kept=frozenset(keep)))
         return files.read(Cache(), Runtime())
 
     return read
@@ -154,7 +155,7 @@ def test_a_code_in_the_target_is_found_in_any_part_of_a_file(tmp_path, rng, monk
     frame.to_parquet(path := tmp_path / "data.parquet")
 
     def read(**options):
-        files = TrainingFiles.open([path], ReadOptions(**options), None, None, [], [], None)
+        files = TrainingFiles.open([path], ReadOptions(**options), Choices())
         return files.read(Cache(), Runtime())
 
     with pytest.raises(DataError, match="--missing -200"):
@@ -182,7 +183,7 @@ def test_published_tables_lose_no_column_but_the_cars_names(data_dir):
     lost = set()
     for path in (data_dir / "tables").glob("*.csv.gz"):
         task = "regression" if path.name.startswith("car_claims") else None
-        files = TrainingFiles.open([path], ReadOptions(), None, None, [], [], task)
+        files = TrainingFiles.open([path], ReadOptions(), Choices(), task)
         lost |= set(files.table.names[:-1]) - set(files.read(Cache(), Runtime()).schema.names)
     assert lost == {"name"}
 

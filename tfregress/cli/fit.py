@@ -3,6 +3,7 @@
 import enum
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -109,35 +110,40 @@ def fit(
         from tfregress.cli.holdout import HoldOut
         from tfregress.cli.training import Job, train
         from tfregress.cli.training_files import TrainingFiles
+        from tfregress.fitting.planner import Choices
         from tfregress.formula.formula import AUTO, Formula
         from tfregress.rows.schema import CLUSTER_ROLES
         from tfregress.rows.threads import using_cores
 
-    settings = {
+    settings: dict[str, Any] = {
         "degree": degree,
         "l1_ratio": l1_ratio,
         "fit_intercept": intercept,
         "standardize": standardize,
         "random_state": seed,
         "weight_kind": weight_kind.value,
-        **({} if alpha is None else {"alpha": _alpha(alpha)}),
-        **({"class_weight": "balanced"} if balanced else {}),
     }
+    if alpha is not None:
+        settings["alpha"] = _alpha(alpha)
+    if balanced:
+        settings["class_weight"] = "balanced"
+    if cov_type is not None:
+        settings["cov_type"] = cov_type.value
     ways = list(dict.fromkeys(cluster or ()))
     if len(ways) > len(CLUSTER_ROLES):
         raise SettingError(f"--cluster takes one column or two, and not {len(ways)}.")
     roles = _given(exposure=exposure, offset=offset) | dict(zip(CLUSTER_ROLES, ways, strict=False))
-    settings |= _given(
-        family=family, cov_type=cov_type and cov_type.value, positive=positive, threshold=threshold
-    )
-    if weight_kind is WeightKind.COUNTS and weights is None:
+    counts = weight_kind is WeightKind.COUNTS
+    if counts and weights is None:
         raise SettingError("--weight-kind counts needs --weights, the column of the counts.")
     if auto and formula not in (None, AUTO):
         raise SettingError("--auto chooses a formula, so it does not go with --formula.")
-    settings |= _given(formula=AUTO if auto else formula)
+    if auto:
+        formula = AUTO
     parsed = None if formula is None or formula == AUTO else Formula(formula)
-    if parsed and parsed.family:
-        settings.setdefault("family", family := family or parsed.family)
+    if parsed and family is None:
+        family = parsed.family
+    settings |= _given(family=family, positive=positive, threshold=threshold, formula=formula)
     if parsed and parsed.logged:
         if task == Task.CLASSIFICATION:
             raise SettingError("A log on the left of --formula is for regression.")
@@ -147,30 +153,27 @@ def fit(
             raise SettingError(f"--{next(iter(amounts))} is for regression, not classification.")
         task = Task.REGRESSION
     reading = replace(reading, missing=tuple(missing or ()))
-    plan = TrainingFiles.open(
-        files,
-        reading,
-        target,
-        weights,
-        drop or [],
-        categorical or [],
-        task,
-        keep or [],
-        roles,
-        parsed,
+    choices = Choices(
+        target=target,
+        formula=parsed,
+        roles=roles,
+        weights=weights,
+        dropped=frozenset(drop or ()),
+        categorical=frozenset(categorical or ()),
+        kept=frozenset(keep or ()),
     )
-    plan = replace(plan, counts=weight_kind is WeightKind.COUNTS)
-    schema = plan.schema
+    training = TrainingFiles.open(files, reading, choices, task, counts)
+    schema = training.schema
     clusters = schema.cluster_names if len(ways) > 1 else schema.cluster
     settings |= _given(exposure=schema.exposure, offset=schema.offset, cluster=clusters)
     job = Job(
-        plan,
+        training,
         out or Path("saved_models") / Path(files[0].absolute().name.removesuffix(".gz")).stem,
         settings,
         _given(
             learning_rate=learning_rate, batch_size=batch_size, epochs=epochs, optimizer=optimizer
         ),
-        HoldOut(plan, holdout, holdout_by, holdout_random),
+        HoldOut(training, holdout, holdout_by, holdout_random),
         compare,
         None if data_memory is None else _bytes(data_memory),
         device,
@@ -187,16 +190,18 @@ def _given(**options: Any) -> dict[str, Any]:
 
 
 def _alpha(text: str) -> float | str:
-    try:
-        if text.lower() == "cv" or 0 <= float(text) < math.inf:
-            return "cv" if text.lower() == "cv" else float(text)
-    except ValueError:
-        pass
+    if text.lower() == "cv":
+        return "cv"
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
     raise SettingError(f"--alpha must be 'cv' or a number of at least 0, not {text!r}.")
 
 
 def _bytes(text: str) -> float:
-    if not (match := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(i?)b?\s*", text.lower())):
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(i?)b?\s*", text.lower())
+    if not match:
         raise SettingError(f"--data-memory must be a size such as 256MB or 2GB, not {text!r}.")
     number, prefix, binary = match.groups()
-    return float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    base = 1024 if binary else 1000
+    return float(number) * base ** ["", "k", "m", "g", "t"].index(prefix)

@@ -16,19 +16,21 @@ from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.spelling import Spelling
 
 
-def table_for(run: Model, path: Path, reading: ReadOptions) -> Table:
+def table_for(model: Model, path: Path, reading: ReadOptions) -> Table:
     """Open a file, with the model's codes for a missing value."""
-    return open_table([path], replace(reading, missing=run.predictor.schema.missing))
+    return open_table([path], replace(reading, missing=model.predictor.schema.missing))
 
 
-def rows_for(run: Model, table: Table, target: Column | None = None) -> Iterator[tuple[Chunk, int]]:
+def rows_for(
+    model: Model, table: Table, target: Column | None = None
+) -> Iterator[tuple[Chunk, int]]:
     """Yield the model's inputs under their own names, with any target that is asked for.
 
     Beside each chunk is the number of rows that it leaves out because they have no target.
     """
-    schema = run.predictor.schema
-    takes_sparse = run.predictor.basis.is_plain and not schema.offset_columns
-    return rows_of(schema, run.record.data, table, target, takes_sparse)
+    schema = model.predictor.schema
+    takes_sparse = model.predictor.basis.is_plain and not schema.offset_columns
+    return rows_of(schema, model.record.data, table, target, takes_sparse)
 
 
 def rows_of(
@@ -39,9 +41,9 @@ def rows_of(
     takes_sparse: bool = False,
 ) -> Iterator[tuple[Chunk, int]]:
     """Do the work of `rows_for`, given what `run.json` says of the training file."""
-    wanted = [*schema.inputs, *filter(None, [target])]
+    wanted = schema.inputs if target is None else (*schema.inputs, target)
     names = [column.name for column in wanted]
-    places = _places(schema, trained, table, names, table.readers[0].file.path)
+    places = _places(schema, trained, table, wanted)
     Spelling(**trained.get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     for name, column in zip(names, asked, strict=True):
@@ -58,10 +60,12 @@ def rows_of(
     def chunks(frames: Iterator[pd.DataFrame]) -> Iterator[tuple[Chunk, int]]:
         start = 0
         for rows in frames:
-            frame, skipped = rows.set_axis(names[read], axis=1), 0
+            frame = rows.set_axis(names[read], axis=1)
+            skipped = 0
             if target is not None:
                 frame, skipped = with_target(frame, target.name)
-            positions, start = start + frame.index, start + len(rows)
+            positions = start + frame.index
+            start += len(rows)
             features = frame if matrix is None else matrix[positions.to_numpy()]
             answers = np.empty(0) if target is None else frame[target.name]
             place = placer(table, positions, keep_empty_rows=target is None)
@@ -74,7 +78,9 @@ def rows_of(
 def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, int]:
     """Leave out the rows that have no target, and count them."""
     known = frame[target].notna()
-    return frame if known.all() else frame[known], int((~known).sum())
+    if known.all():
+        return frame, 0
+    return frame[known], int((~known).sum())
 
 
 def placer(table: Table, positions: pd.Index, **reading: Any) -> Callable[[int], str]:
@@ -83,23 +89,32 @@ def placer(table: Table, positions: pd.Index, **reading: Any) -> Callable[[int],
 
 
 def _places(
-    schema: Schema, trained: dict[str, Any], table: Table, wanted: list[str], path: Path
+    schema: Schema, trained: dict[str, Any], table: Table, wanted: tuple[Column, ...]
 ) -> list[str]:
     """Match by name, or by position if this file or the training file had no names."""
+    names = [column.name for column in wanted]
     had_names = schema.named and trained.get("has_header", True)
-    if table.has_header and (had_names or set(wanted) <= set(table.names)):
-        return [table.find(name) for name in wanted]
+    if table.has_header and (had_names or set(names) <= set(table.names)):
+        return _by_name(table, wanted)
     everything = trained.get("columns", [*schema.input_names, schema.target])
-    for layout in (everything, [name for name in everything if name != schema.target], wanted):
-        if len(layout) == len(table.names) and set(wanted) <= set(layout):
+    for layout in (everything, [name for name in everything if name != schema.target], names):
+        if len(layout) == len(table.names) and set(names) <= set(layout):
             by_position = dict(zip(layout, table.names, strict=True))
             if table.has_header and any(n in layout and n != at for at, n in by_position.items()):
                 break  # The file's own names contradict their positions.
-            return [by_position[name] for name in wanted]
-    if table.has_header and set(wanted) & set(table.names):
-        return [table.find(name) for name in wanted]
+            return [by_position[name] for name in names]
+    if table.has_header and set(names) & set(table.names):
+        return _by_name(table, wanted)
     raise DataError(
-        f"{path} has {len(table.names):,} columns, which are matched by position since it or the "
-        f"training file has no header. The model needs {len(wanted):,}, or the "
+        f"{table.path} has {len(table.names):,} columns, which are matched by position since it "
+        f"or the training file has no header. The model needs {len(names):,}, or the "
         f"{len(everything):,} of the training file."
     )
+
+
+def _by_name(table: Table, wanted: tuple[Column, ...]) -> list[str]:
+    binding = Schema(wanted).bind(table.names)
+    for column in wanted:
+        if not binding.has(column.name):
+            raise table.no_column(column.name)
+    return [table.names[binding.position(column.name)] for column in wanted]

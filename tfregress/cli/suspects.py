@@ -27,7 +27,8 @@ def is_row_id(table: Table, column: Column, is_first_unnamed: bool) -> bool:
     name = column.name
     words = re.findall(r"[#№]|[^\W_]+°?", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
     last = words[-1] if words and _TIMES.isdisjoint(words) else ""
-    is_index, is_id = _SAVED_INDEX.fullmatch(name), last in _IDS
+    is_index = bool(_SAVED_INDEX.fullmatch(name))
+    is_id = last in _IDS
     abbreviates = last.endswith(("id", "nr")) or name.lower().startswith("id")  # patid, idcase
     is_named = abbreviates or last in _COUNTERS or name.lower() in _COUNTERS
     if column.kind != Kind.NUMBER or not (is_index or is_named or is_first_unnamed):
@@ -38,7 +39,7 @@ def is_row_id(table: Table, column: Column, is_first_unnamed: bool) -> bool:
     if not (len(cells) and (cells % 1 == 0).all() and steps.all()):
         return False
     if is_index or len(cells) <= 4:
-        return bool(is_index)
+        return is_index
     return bool(is_id or (np.median(steps) == 1 and (is_named or cells[0] in (0, 1))))
 
 
@@ -46,13 +47,16 @@ class MissingCodeSearch:
     """Samples some columns as they are read, and looks for codes such as -999 in the sample."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._names, self._rate, self._random = list(names), 1.0, np.random.default_rng(0)
+        self._names = list(names)
+        self._rate = 1.0
+        self._random = np.random.default_rng(0)
         self._sample = np.empty((0, len(names)))
-        self._most = min(max(_SAMPLE_CELLS // (len(names) or 1), 500), 50_000)
+        self._most = min(max(_SAMPLE_CELLS // max(len(names), 1), 500), 50_000)
 
     def add(self, frame: pd.DataFrame) -> None:
         expected = len(self._sample) + self._rate * len(frame)
-        if (share := self._most / (expected or 1)) < 1:
+        if expected > self._most:
+            share = self._most / expected
             self._rate *= share
             self._sample = self._sample[self._random.random(len(self._sample)) < share]
         rows = frame[self._random.random(len(frame)) < self._rate]
@@ -65,18 +69,20 @@ class MissingCodeSearch:
         }
         if names := [name for name, codes in found.items() if codes]:
             codes = sorted({code for name in names for code in found[name]}, key=float)
+            more = " and so on" if len(names) > 1 else ""
             raise DataError(
                 f"{path}: the repeated value {listing(codes, str)} lies far outside the rest of "
                 f"column {listing(names)}, so it looks like a code for a missing value. If it is, "
                 f"add {' '.join(f'--missing {code}' for code in codes[:12])}. "
-                f"If it is data, add --keep {names[0]!r}{' and so on' * (len(names) > 1)}."
+                f"If it is data, add --keep {names[0]!r}{more}."
             )
 
 
 def missing_codes(cells: np.ndarray) -> list[str]:
     """Find up to three repeated values at either end of a column's range, far from the rest."""
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
-    fewest, codes = max(3, counts.sum() / 500), []
+    fewest = max(3, counts.sum() / 500)
+    codes = []
     for size in range(1, min(4, len(values) - 2)):
         low = values[:size]
         if counts[:size].max() >= fewest and _are_low_codes(low, values[size:], counts[size:]):

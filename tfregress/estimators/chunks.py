@@ -1,7 +1,5 @@
-"""This worker's share of what `fit` is given, be that in memory or a `tf.data.Dataset`."""
+"""What `fit` is given, in memory or as a `tf.data.Dataset`, as chunks and a plan of columns."""
 
-import hashlib
-import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from tfregress.errors import DataError, SettingError, as_data_errors, listing
 from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
-from tfregress.estimators.schemas import declared_classes, formula_schema, plain_schema
+from tfregress.fitting.planner import Choices, Plan, plan_columns, plan_matrix
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import require
 from tfregress.rows import sizes
-from tfregress.rows.encoding import column_names
-from tfregress.rows.ingest import Chunk
+from tfregress.rows.block import Matrix
+from tfregress.rows.ingest import Chunk, own_share, plain_label
 from tfregress.rows.runtime import Team
 from tfregress.rows.schema import Schema
-from tfregress.tables.columns import Kind
+from tfregress.tables.dataframes import FrameColumns, column_names
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -37,91 +34,125 @@ def is_dataset(X: Any) -> bool:
 
 
 def training_chunks(
-    X: Any, y: Any, weight: Any, team: Team, settings: Spec
-) -> tuple[Iterator[Chunk], Schema, list[str]]:
-    """Return this worker's chunks, their schema, and the names of all their columns."""
-    roles, formula = settings.roles, settings.parsed
+    X: Any, y: Any, weight: Any, team: Team, spec: Spec
+) -> tuple[Iterator[Chunk], Plan, list[str]]:
+    """Return this worker's chunks, the plan for their columns, and the names of all of those."""
+    rest: Iterator[Chunk] = iter(())
     if is_dataset(X):
         if y is not None or weight is not None:
             raise DataError("A Dataset brings its own targets and weights: call fit(dataset).")
-        chunks = _dataset_chunks(X)
-        first = next(chunks)
-        rest = chunks
+        rest = _dataset_chunks(X)
+        first = next(rest)
     else:
-        X, y = as_pandas(X), as_pandas(y)
-        if y is None and formula and formula.has_left and isinstance(X, pd.DataFrame):
-            require([formula.target], names := column_names(X))
-            y = X[X.columns[names.index(formula.target)]]
-        first, rest = checked_chunk(X, y, weight, team.size > 1, bool(roles)), iter(())
-        if isinstance(first.features, np.ndarray) and are_positions(roles.values()):
-            if formula:
-                raise SettingError(
-                    f"With a formula and {next(iter(roles))}, X must be a DataFrame."
-                )
+        X = as_pandas(X)
+        y = _formula_target(X, spec) if y is None else as_pandas(y)
+        first = checked_chunk(X, y, weight, allow_empty=team.size > 1, by_name=bool(spec.roles))
+        if isinstance(first.features, np.ndarray) and are_positions(spec.roles.values()):
+            if spec.parsed:
+                role = next(iter(spec.roles))
+                raise SettingError(f"With a formula and {role}, X must be a DataFrame.")
             first = replace(first, features=pd.DataFrame(first.features, copy=False))
-    target = getattr(y, "name", None)
-    target = None if target is None else str(target)
-    features = first.features
-    if settings.formula and isinstance(features, pd.DataFrame) and target in column_names(features):
-        own = pd.DataFrame(features).rename(columns=str)
-        if not np.array_equal(y, own[target]) and target != getattr(formula, "target", None):
-            target = None  # `y = np.sin(X.a)` is named "a" too, but is not that column.
-        elif not formula:
-            features = own.drop(columns=target)
-    if formula:
-        schema = formula_schema(features, roles, formula, target)
-    else:
-        schema = replace(plain_schema(features, roles), target="y" if target is None else target)
-    schema = replace(schema, classes=declared_classes(y))
-    chunks = itertools.chain([first], rest)
-    is_frame = isinstance(first.features, pd.DataFrame)
-    names = column_names(first.features) if is_frame else list(schema.names)
-    if _same_everywhere(first, team):
-        chunks = _own_share(chunks, team)
-    counts = settings.weight_kind == "counts"
-    return (replace(chunk, counts=counts) for chunk in chunks), schema, names
+
+    plan, names = _plan(first.features, y, spec)
+    if is_dataset(X) or len(plan.schema.columns) == 1:
+        plan = replace(plan, droppable=frozenset())
+    counts = spec.weight_kind == "counts"
+    return (replace(chunk, counts=counts) for chunk in own_share(first, rest, team)), plan, names
 
 
-def droppable_text(X: Any, schema: Schema) -> set[str]:
-    """List the text columns that may prove to be identifiers. A categorical type never is."""
-    if is_dataset(X) or len(schema.columns) == 1:
-        return set()
-    return {c.name for c in schema.columns if c.kind == Kind.CATEGORY} - set(schema.levels)
-
-
-def reading_notices(given: Schema, read: Schema) -> list[str]:
+def reading_notices(plan: Plan, read: Schema) -> list[str]:
     """Say what `ingest` made of the columns, where that may surprise."""
-    notices = []
-    if len(read.columns) < len(given.columns):
-        left_out = [name for name in given.names if name not in read.input_names]
-        notices.append(
-            f"Left out as text that is mostly distinct, like an identifier: {listing(left_out)}. "
-            "A categorical type, as from .astype('category'), keeps a column."
-        )
-    return notices
+    left_out = plan.identifiers(read)
+    if not left_out:
+        return []
+    return [
+        f"Left out as text that is mostly distinct, like an identifier: {listing(left_out)}. "
+        "A categorical type, as from .astype('category'), keeps a column."
+    ]
+
+
+def _formula_target(X: Any, spec: Spec) -> pd.Series | None:
+    """Return the column on the left of the formula, if there is one."""
+    formula = spec.parsed
+    if not (formula and formula.has_left and isinstance(X, pd.DataFrame)):
+        return None
+    names = column_names(X)
+    require([formula.target], names)
+    return X[X.columns[names.index(formula.target)]]
+
+
+def _plan(features: pd.DataFrame | Matrix, y: Any, spec: Spec) -> tuple[Plan, list[str]]:
+    """Plan the columns, and list them all."""
+    target = _target_name(features, y, spec)
+    # Without a formula, X is all features, even a column that is named like y.
+    choices = Choices(target if spec.formula else None, spec.parsed, spec.roles)
+    if isinstance(features, pd.DataFrame):
+        columns = FrameColumns(features)
+        plan = _plan_frame(columns, choices)
+        names = columns.names
+    else:
+        plan = plan_matrix(features, choices)
+        names = list(plan.schema.names)
+    if target is None:
+        target = plan.schema.target
+    return plan.declaring(target=target, classes=_declared_classes(y)), names
+
+
+def _plan_frame(columns: FrameColumns, choices: Choices) -> Plan:
+    for role, name in choices.roles.items():
+        if name not in columns.names:
+            raise DataError(
+                f"X has no column {name!r} for {role}. It has {listing(columns.names)}."
+            )
+    plan = plan_columns(columns, choices)
+    if not plan.schema.columns:
+        raise DataError(f"X has no column to predict from, other than {listing(columns.names)}.")
+    # A column of a categorical type is never an identifier.
+    return replace(plan, droppable=plan.droppable - columns.categorical)
+
+
+def _target_name(features: pd.DataFrame | Matrix, y: Any, spec: Spec) -> str | None:
+    """Take the name of `y`, unless a formula would mistake another column for it."""
+    if getattr(y, "name", None) is None:
+        return None
+    name = str(y.name)
+    if not (spec.formula and isinstance(features, pd.DataFrame)):
+        return name
+    if name not in column_names(features) or (spec.parsed and spec.parsed.target == name):
+        return name
+    # `y = np.sin(X.a)` is named "a" too, but is not that column.
+    return name if np.array_equal(y, features.rename(columns=str)[name]) else None
+
+
+def _declared_classes(y: Any) -> np.ndarray | None:
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return None
+    return np.array(list(map(plain_label, np.asarray(dtype.categories))), object)
 
 
 def _dataset_chunks(dataset: "tf.data.Dataset") -> Iterator[Chunk]:
     """Regroup `(features, target[, weight])` batches into chunks. There is always one."""
     import tensorflow as tf
 
-    spec = dataset.element_spec
-    if not (isinstance(spec, tuple) and len(spec) in (2, 3)) or spec[1].shape.rank == 0:
+    element = dataset.element_spec
+    if not (isinstance(element, tuple) and len(element) in (2, 3)) or element[1].shape.rank == 0:
         raise DataError("A Dataset must give batches of (features, target). Did you call batch()?")
     rows = 0
     for batch in dataset.rebatch(sizes.DATASET).prefetch(1).as_numpy_iterator():
-        yield _shifted(chunk := _batch_chunk(*batch), rows)
+        chunk = _batch_chunk(*batch)
+        yield _shifted(chunk, rows)
         rows += len(chunk.target)
     if not rows:
-        yield _batch_chunk(*tf.nest.map_structure(_no_rows, spec))
+        yield _batch_chunk(*tf.nest.map_structure(_no_rows, element))
 
 
 def _shifted(chunk: Chunk, first: int) -> Chunk:
     return replace(chunk, place=lambda row: f"Row {first + row}")
 
 
-def _no_rows(spec: "tf.TensorSpec") -> np.ndarray:
-    return np.empty([0, *(size or 1 for size in spec.shape[1:])], spec.dtype.as_numpy_dtype)
+def _no_rows(tensor: "tf.TensorSpec") -> np.ndarray:
+    return np.empty([0, *(size or 1 for size in tensor.shape[1:])], tensor.dtype.as_numpy_dtype)
 
 
 def _batch_chunk(features: Any, target: np.ndarray, weight: np.ndarray | None = None) -> Chunk:
@@ -133,25 +164,3 @@ def _batch_chunk(features: Any, target: np.ndarray, weight: np.ndarray | None = 
         with as_data_errors("the Dataset's features"):
             features = pd.DataFrame({name: column(values) for name, values in features.items()})
     return checked_chunk(features, column(target), None if weight is None else column(weight), True)
-
-
-def _same_everywhere(first: Chunk, team: Team) -> bool:
-    """Tell whether every worker was given all the rows, rather than its own share of them."""
-    if team.size == 1:
-        return False
-    head = first.features[:1000]
-    cells = pd.DataFrame(head.data if sparse.issparse(head) else head)
-    digest = hashlib.sha256()
-    for values in (cells, pd.Series(first.target)):
-        digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy())
-    return len(set(team.all_gather(digest.hexdigest()))) == 1
-
-
-def _own_share(chunks: Iterator[Chunk], team: Team) -> Iterator[Chunk]:
-    def share(chunk: Chunk) -> Chunk:
-        start, stop = (len(chunk.target) * edge // team.size for edge in (team.rank, team.rank + 1))
-        weight = None if chunk.weight is None else chunk.weight[start:stop]
-        features = getattr(chunk.features, "iloc", chunk.features)[start:stop]
-        return Chunk(features, chunk.target[start:stop], weight, lambda at: chunk.place(start + at))
-
-    return map(share, chunks)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from tfregress.errors import DataError, as_data_errors
 from tfregress.rows.block import Matrix, dense
 from tfregress.rows.ingest import Chunk
-from tfregress.rows.schema import ROLES, Schema
+from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Kind, code_values
 
 
@@ -42,9 +42,10 @@ def as_pandas(data: Any) -> Any:
 
 def prediction_features(X: Any, schema: Schema, estimator: str) -> pd.DataFrame | Matrix:
     """Leave a DataFrame to be matched by name, and check that anything else has the right width."""
-    if isinstance(X := as_pandas(X), pd.DataFrame) and schema.named:
+    X = as_pandas(X)
+    if isinstance(X, pd.DataFrame) and schema.named:
         return X
-    roles = [name for role in ROLES if (name := getattr(schema, role)) is not None]
+    roles = [*(column.name for column in schema.offset_columns), *schema.cluster_names]
     numbered = are_positions(roles) and are_positions(schema.names)
     if schema.offset_columns and not numbered:
         raise DataError(f"This model needs a DataFrame, with {schema.offset_columns[0].name!r}.")
@@ -72,7 +73,8 @@ def _blank_codes(matrix: Matrix, codes: np.ndarray) -> Matrix:
         return matrix
     if sparse.issparse(matrix) and not (0 in codes or np.isin(matrix.data, codes).any()):
         return matrix
-    return np.where(np.isin(matrix := dense(matrix), codes), np.nan, matrix)
+    matrix = dense(matrix)
+    return np.where(np.isin(matrix, codes), np.nan, matrix)
 
 
 def _unmasked(values: Any) -> Any:
@@ -90,7 +92,8 @@ def _matrix(X: Any, allow_empty: bool) -> Matrix:
             ensure_min_samples=int(not allow_empty),
         )
         if not sparse.issparse(matrix):
-            if (kind := matrix.dtype.kind) in "biuf":
+            kind = matrix.dtype.kind
+            if kind in "biuf":
                 return matrix
             return matrix.astype(np.float64, casting="unsafe" if kind == "O" else "safe")
     if not np.isfinite(matrix.data).all():

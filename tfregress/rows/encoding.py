@@ -1,81 +1,18 @@
 """From the columns of a DataFrame to the numbers and codes of a block."""
 
-import warnings
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from tfregress.errors import DataError, DataTypeError, RowError, TFRegressWarning
+from tfregress.errors import DataError, RowError
 from tfregress.rows.schema import Schema
 from tfregress.tables.cells import CellError, count, matches, values
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, code_values, days, level_name
 from tfregress.tables.dates import parse_dates
-from tfregress.tables.kinds import text_kind
 from tfregress.tables.levels import LevelStyle, respell
-from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
-
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime", "datetime64", "date"}
-
-
-def describe(frame: pd.DataFrame, only: Container[str] | None = None) -> tuple[Column, ...]:
-    """Tell the kind of each column, or `only` of some, from its type."""
-    kinds: dict[str, Kind] = {}
-    for at, (name, dtype) in enumerate(zip(column_names(frame), frame.dtypes, strict=True)):
-        if name in kinds:
-            raise DataError(f"Column {name!r} appears more than once.")
-        if only is not None and name not in only:
-            continue
-        if isinstance(dtype, pd.CategoricalDtype):
-            kinds[name] = Kind.CATEGORY
-        else:
-            kinds[name] = Kind.NUMBER if dtype.kind in "biuf" else _kind(name, frame.iloc[:, at])
-    return tuple(map(Column, kinds, kinds.values()))
-
-
-def column_names(frame: pd.DataFrame) -> list[str]:
-    return list(map(str, frame.columns.tolist()))
-
-
-def _kind(name: str, cells: pd.Series) -> Kind:
-    content = types.infer_dtype(cells)
-    if content in _NUMBERS:
-        return Kind.NUMBER
-    if content in _DATES:
-        return Kind.DATE
-    if content in ("complex", "timedelta", "timedelta64"):
-        raise DataTypeError(f"Column {name!r} holds {content} values. Convert them to numbers.")
-    head = cells.dropna().head(1000)
-    return Kind.CATEGORY if head.empty else _text_kind(name, head)
-
-
-def _text_kind(name: str, cells: pd.Series) -> Kind:
-    """Infer the kind of text. ISO dates are dates; other dates, and numbers, are reported."""
-    text = pa.array(list(map(str.strip, cells.astype(str).tolist())), pa.string())
-    otherwise = "or with .astype('category') if it holds categories."
-    if (kind := text_kind(text)) is Kind.CATEGORY:
-        return kind
-    if kind is Kind.DATE:
-        if count(matches(text, r"\d{4}-\d\d-\d\d.*")) + values(text).null_count == len(text):
-            return Kind.DATE
-        raise DataError(
-            f"Column {name!r} holds dates as text. Convert it with pd.to_datetime, {otherwise}"
-        )
-    numeric = np.asarray(look_like_numbers(text))
-    advice = f"Convert it with pd.to_numeric, {otherwise}"
-    if numeric.all():
-        message = f"Column {name!r} holds numbers as text, and is taken as categories. {advice}"
-        warnings.warn(message, TFRegressWarning, stacklevel=2)
-    elif are_mostly_numbers(text):
-        row = numeric.argmin()
-        raise DataError(
-            f"Column {name!r} holds mostly numbers, but row {cells.index[row]} holds "
-            f"{cells.iloc[row]!r}. {advice}"
-        )
-    return Kind.CATEGORY
 
 
 def encode(
@@ -97,7 +34,8 @@ def encode(
 
 def _factorize(cells: pd.Series) -> tuple[np.ndarray, list[object]]:
     """Number the values that occur, with -1 for a missing one. A categorical is not hashed."""
-    if not isinstance(array := cells.array, pd.Categorical):
+    array = cells.array
+    if not isinstance(array, pd.Categorical):
         local, distinct = pd.factorize(cells)
         return local, distinct.tolist()
     shifted = np.add(array.codes, 1, dtype=np.intp)
@@ -108,11 +46,10 @@ def _factorize(cells: pd.Series) -> tuple[np.ndarray, list[object]]:
 
 def offsets(frame: pd.DataFrame, schema: Schema) -> np.ndarray | None:
     """Return what each row adds to its linear predictor: the offset plus the log exposure."""
-    if not (columns := schema.offset_columns):
+    if not schema.offset_columns:
         return None
-    return total_offset(
-        _numbers(frame, _places(frame, columns, schema), schema), schema, frame.index
-    )
+    numbers = _numbers(frame, _places(frame, schema.offset_columns, schema), schema)
+    return total_offset(numbers, schema, frame.index)
 
 
 def total_offset(numbers: np.ndarray, schema: Schema, labels: pd.Index | range) -> np.ndarray:
@@ -122,8 +59,10 @@ def total_offset(numbers: np.ndarray, schema: Schema, labels: pd.Index | range) 
         is_exposure = column.name == schema.exposure
         with np.errstate(divide="ignore", invalid="ignore"):
             total += np.log(cells) if is_exposure else cells
-        if not (valid := np.isfinite(total)).all():
-            role, rule = ("exposure", "a number above 0") if is_exposure else ("offset", "a number")
+        valid = np.isfinite(total)
+        if not valid.all():
+            role = "exposure" if is_exposure else "offset"
+            rule = "a number above 0" if is_exposure else "a number"
             row = int(valid.argmin())
             found = "missing" if np.isnan(cells[row]) else f"{cells[row]:g}"
             problem = f"the {role} {column.name!r} is {found}, but it must be {rule}."
@@ -134,8 +73,8 @@ def total_offset(numbers: np.ndarray, schema: Schema, labels: pd.Index | range) 
 def _places(
     frame: pd.DataFrame, columns: Sequence[Column], schema: Schema
 ) -> list[tuple[Column, int]]:
-    positions = schema.positions_in(frame.columns.tolist(), [column.name for column in columns])
-    return list(zip(columns, positions, strict=True))
+    binding = schema.bind(frame.columns.tolist())
+    return [(column, binding.position(column.name)) for column in columns]
 
 
 def _levels(names: list[str], column: str, schema: Schema) -> list[str]:
@@ -149,7 +88,8 @@ def _levels(names: list[str], column: str, schema: Schema) -> list[str]:
 
 
 def _numbers(frame: pd.DataFrame, places: list[tuple[Column, int]], schema: Schema) -> np.ndarray:
-    positions, missing = [position for _, position in places], schema.missing
+    positions = [position for _, position in places]
+    missing = schema.missing
     if positions != list(range(frame.shape[1])):
         frame = frame.iloc[:, positions]
     plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in frame.dtypes)
@@ -163,7 +103,8 @@ def _numbers(frame: pd.DataFrame, places: list[tuple[Column, int]], schema: Sche
             cells = cells.astype(object).mask(text.isin(missing))
         if column.kind == Kind.DATE and types.infer_dtype(cells) == "string":
             cells = _written_dates(column.name, cells, schema.day_first.get(column.name))
-        numbers[:, index] = read = column_numbers(column, cells)
+        read = column_numbers(column, cells)
+        numbers[:, index] = read
         if missing:
             numbers[np.isin(read, code_values(missing, column.kind)), index] = np.nan
     return numbers

@@ -1,5 +1,7 @@
 """The one pass that reads users' rows: check them, learn the vocabularies, and cache the blocks."""
 
+import hashlib
+import itertools
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tfregress.errors import DataError, RowError
 from tfregress.rows.block import Block, Matrix, are_ones, ones
 from tfregress.rows.cache import Cache
 from tfregress.rows.clusters import Clusters, pair_keys
 from tfregress.rows.encoding import encode, offsets
-from tfregress.rows.runtime import Arrays, Runtime
+from tfregress.rows.runtime import Arrays, Runtime, Team
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
@@ -47,6 +50,38 @@ class Chunk:
             raise error.at(self.place(error.row)) from None
 
 
+def own_share(first: Chunk, rest: Iterable[Chunk], team: Team) -> Iterator[Chunk]:
+    """Return this worker's part of each chunk if all workers were given the same rows.
+
+    Otherwise each was given its own share, and keeps all of it.
+    """
+    chunks = itertools.chain([first], rest)
+    if team.size == 1 or len(set(team.all_gather(_digest(first)))) > 1:
+        return chunks
+
+    def share(chunk: Chunk) -> Chunk:
+        start = len(chunk.target) * team.rank // team.size
+        stop = len(chunk.target) * (team.rank + 1) // team.size
+        return replace(
+            chunk,
+            features=getattr(chunk.features, "iloc", chunk.features)[start:stop],
+            target=chunk.target[start:stop],
+            weight=None if chunk.weight is None else chunk.weight[start:stop],
+            place=lambda row: chunk.place(start + row),
+        )
+
+    return map(share, chunks)
+
+
+def _digest(chunk: Chunk) -> str:
+    head = chunk.features[:1000]
+    cells = pd.DataFrame(head.data if sparse.issparse(head) else head)
+    digest = hashlib.sha256()
+    for values in (cells, pd.Series(chunk.target)):
+        digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy())
+    return digest.hexdigest()
+
+
 def ingest(
     chunks: Iterable[Chunk],
     schema: Schema,
@@ -70,7 +105,8 @@ def ingest(
         for chunk in chunks:
             if len(chunk.target):
                 with chunk.blamed():
-                    check(block := encoder.encode(chunk))
+                    block = encoder.encode(chunk)
+                    check(block)
                 cache.add(block)
                 runtime.progress.rows_done(len(block))
         return (np.frombuffer(json.dumps(encoder.findings()).encode(), np.uint8),)
@@ -86,7 +122,9 @@ class _Encoder:
     """Numbers levels and classes as it meets them, and renumbers them once all are known."""
 
     def __init__(self, schema: Schema, classify: bool, droppable: Collection[str]) -> None:
-        self.schema, self.classify, self.droppable = schema, classify, droppable
+        self.schema = schema
+        self.classify = classify
+        self.droppable = droppable
         categorical = [column.name for column in schema.columns if column.kind == Kind.CATEGORY]
         self.levels: dict[str, dict[str, int]] = {name: {} for name in categorical}
         self.filled = dict.fromkeys(categorical, 0.0)
@@ -114,7 +152,8 @@ class _Encoder:
                 self.abandoned.add(name)
                 levels.clear()
             _check_levels(name, len(levels))
-        offset, group = offsets(chunk.features, self.schema), self._groups(chunk.features)
+        offset = offsets(chunk.features, self.schema)
+        group = self._groups(chunk.features)
         log_exposure = offsets(chunk.features, replace(self.schema, offset=None))
         return Block(numbers, codes, target, weight, offset, log_exposure, group)
 
@@ -163,15 +202,19 @@ class _Encoder:
         return tuple(count for _, count in agreed)
 
     def _groups(self, frame: pd.DataFrame) -> np.ndarray | None:
-        if not (names := self.schema.cluster_names):
+        if not self.clusters:
             return None
-        positions, ways = self.schema.positions_in(frame.columns.tolist(), names), []
-        for name, position, clusters in zip(names, positions, self.clusters, strict=False):
-            ways.append(numbers := clusters.add(frame.iloc[:, position]))
+        binding = Schema(self.schema.cluster_columns).bind(frame.columns.tolist())
+        cells = {name: frame.iloc[:, binding.position(name)] for name in self.schema.cluster_names}
+        ways = []
+        for name, clusters in zip(self.schema.cluster_names, self.clusters, strict=False):
+            numbers = clusters.add(cells[name])
             if numbers.min() < 0:
                 raise RowError(int(numbers.argmin()), f"the cluster {name!r} is missing.")
-        if len(names) == 2:
-            ways.append(self.clusters[2].add(pair_keys(*(frame.iloc[:, at] for at in positions))))
+            ways.append(numbers)
+        if len(ways) == 2:
+            first, second = self.schema.cluster_names
+            ways.append(self.clusters[2].add(pair_keys(cells[first], cells[second])))
         return np.column_stack(ways)
 
     def _code(self, column: str, level: str) -> int:
@@ -183,8 +226,8 @@ class _Encoder:
         local, labels = _factorized(target)
         if local.min() < 0:
             raise RowError(int(local.argmin()), _NO_TARGET)
-        if labels.dtype.kind == "f" and (infinite := np.isinf(labels)).any():
-            raise RowError(int(infinite[local].argmax()), _NO_TARGET)
+        if labels.dtype.kind == "f" and np.isinf(labels).any():
+            raise RowError(int(np.isinf(labels)[local].argmax()), _NO_TARGET)
         used = np.bincount(local, None if are_ones(weight) else weight) > 0
         table = [
             self.labels.setdefault(plain_label(label), len(self.labels)) if is_used else 0
@@ -200,8 +243,10 @@ def _without_progress(source: Source) -> Source:
 
 def _factorized(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Factorize the labels as pandas does. Small whole numbers are their own codes."""
-    if target.dtype.kind == "i" and target.min() >= 0 and (highest := int(target.max())) < 256:
-        return target, np.arange(highest + 1)
+    if target.dtype.kind == "i" and target.min() >= 0:
+        highest = int(target.max())
+        if highest < 256:
+            return target, np.arange(highest + 1)
     return pd.factorize(target)
 
 
@@ -209,7 +254,8 @@ def _agree(
     schema: Schema, findings: list[dict[str, Any]], classify: bool, droppable: Collection[str]
 ) -> Schema:
     """Merge what the workers have found into the final levels and classes."""
-    if not (rows := sum(found["rows"] for found in findings)):
+    rows = sum(found["rows"] for found in findings)
+    if not rows:
         raise DataError("There are no rows to fit.")
     levels = {}
     for name in findings[0]["levels"]:
@@ -273,7 +319,8 @@ def numeric_target(target: np.ndarray) -> np.ndarray:
         numbers = np.asarray(target, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"A regression needs numbers in the target y: {error}") from error
-    if not (finite := np.isfinite(numbers)).all():
+    finite = np.isfinite(numbers)
+    if not finite.all():
         raise RowError(int(finite.argmin()), _NO_TARGET)
     return numbers
 

@@ -4,9 +4,9 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,28 @@ CLUSTER_ROLES = ("cluster", "second_cluster")
 ROLES = ("exposure", "offset", *CLUSTER_ROLES)
 # The fields that a schema's file lists only if they are set.
 _OPTIONAL = (*ROLES, "positive", "threshold")
+
+
+class Binding(NamedTuple):
+    """Where some data has a model's inputs. Each interface words its own errors from this.
+
+    Attributes:
+        positions: Of each input that was found, among the data's names.
+        repeated: The inputs that more than one of those names spells.
+    """
+
+    positions: dict[str, int]
+    repeated: set[str]
+
+    def has(self, name: str) -> bool:
+        """Tell whether the data has an input once and only once."""
+        return name in self.positions and name not in self.repeated
+
+    def position(self, name: str) -> int:
+        if not self.has(name):
+            problem = "appears more than once" if name in self.repeated else "is missing"
+            raise DataError(f"The model needs column {name!r}, which {problem}.")
+        return self.positions[name]
 
 
 @dataclass(frozen=True)
@@ -77,6 +99,10 @@ class Schema:
     def cluster_names(self) -> list[str]:
         return [name for name in (self.cluster, self.second_cluster) if name is not None]
 
+    @property
+    def cluster_columns(self) -> tuple[Column, ...]:
+        return tuple(Column(name, Kind.CATEGORY) for name in self.cluster_names)
+
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
         """The columns that a prediction needs: the features, and any exposure and offset."""
@@ -111,9 +137,8 @@ class Schema:
     @property
     def boundary(self) -> float:
         """The second class's log odds at which the prediction changes."""
-        return (-1 if self.positive_is_first else 1) * math.log(
-            self.threshold / (1 - self.threshold)
-        )
+        log_odds = math.log(self.threshold / (1 - self.threshold))
+        return -log_odds if self.positive_is_first else log_odds
 
     def choose(self, eta: np.ndarray) -> np.ndarray:
         """Return the position of each row's predicted class, given `[rows, outputs]` logits."""
@@ -131,27 +156,57 @@ class Schema:
         # Names that need no change go first and so keep their spelling. TensorFlow lowers the
         # case of its tensors' names, so inputs must differ by more than that.
         for name in sorted(spelled, key=lambda name: spelled[name] != name):
-            inputs[name], suffix = spelled[name], 1
+            inputs[name] = spelled[name]
+            suffix = 1
             while inputs[name].lower() in taken:
                 suffix += 1
                 inputs[name] = f"{spelled[name]}_{suffix}"
             taken.add(inputs[name].lower())
         return {name: inputs[name] for name in spelled}
 
-    def positions_in(self, names: Sequence[object], wanted: Sequence[str]) -> list[int]:
-        """Find some columns among `names`: exactly, or else whatever the case and padding."""
-        exact: dict[str, list[int]] = {}
+    def bind(self, names: Iterable[object]) -> Binding:
+        """Find the inputs among the names of new data: a frame's, a file's, or a record's keys.
+
+        An input takes its own name, or else one that differs in letter case or spacing. No name
+        serves two inputs. The time goes with the number of names, since a server binds each row.
+        """
+        inputs = self._input_set
+        positions: dict[str, int] = {}
+        repeated = set()
+        others = []
         for position, name in enumerate(map(str, names)):
-            exact.setdefault(name, []).append(position)
-        alike: dict[str, list[int]] = {}
-        for name in exact.keys() - {column.name for column in self.inputs}:
-            alike.setdefault(loose(name), []).extend(exact[name])
-        found = [exact.get(name) or alike.get(loose(name), []) for name in wanted]
-        for name, positions in zip(wanted, found, strict=True):
-            if len(positions) != 1:
-                problem = "appears more than once" if positions else "is missing"
-                raise DataError(f"The model needs column {name!r}, which {problem}.")
-        return [position for (position,) in found]
+            if name not in inputs:
+                others.append((position, name))
+            elif name in positions:
+                repeated.add(name)
+            else:
+                positions[name] = position
+        if not others or len(positions) == len(inputs):
+            return Binding(positions, repeated)
+
+        exact = set(positions)
+        for position, name in others:
+            alike = self._inputs_by_loose.get(loose(name), ())
+            if len(alike) > 1:
+                alike = tuple(one for one in alike if one not in exact)
+            if len(alike) != 1 or alike[0] in exact:
+                continue
+            if alike[0] in positions:
+                repeated.add(alike[0])
+            positions[alike[0]] = position
+        return Binding(positions, repeated)
+
+    @cached_property
+    def _input_set(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.inputs)
+
+    @cached_property
+    def _inputs_by_loose(self) -> dict[str, tuple[str, ...]]:
+        alike: dict[str, tuple[str, ...]] = {}
+        for name in self._input_set:
+            key = loose(name)
+            alike[key] = (*alike.get(key, ()), name)
+        return alike
 
     def to_json(self) -> dict[str, Any]:
         spelling = {"missing": self.missing, "decimal": self.decimal, "day_first": self.day_first}

@@ -9,9 +9,13 @@ from pydantic_core import PydanticSerializationError, to_json
 from starlette.exceptions import HTTPException
 
 from tfregress.errors import DataError
-from tfregress.serve.request import Query
-from tfregress.serve.tensors import output_values
-from tfregress.serve.version import Signature
+from tfregress.rows.block import Block
+from tfregress.serve.budget import Pace, Share
+from tfregress.serve.metrics import Metrics
+from tfregress.serve.record_reader import RecordReader
+from tfregress.serve.request import Query, read_query
+from tfregress.serve.tensors import decode, output_values
+from tfregress.serve.version import Signature, Version
 
 # A short body can ask for a long answer: each row gets a probability and a label for each class.
 MAX_ANSWER_VALUES = 1_000_000
@@ -19,6 +23,39 @@ MAX_ANSWER_BYTES = 64 * 2**20
 # Other requests get their turn after this many values, which take a few milliseconds.
 SLICE_VALUES = 8192
 _BYTES_PER_VALUE = 20
+
+
+async def answer_predict(
+    version: Version, body: bytearray, share: Share, metrics: Metrics
+) -> bytes:
+    async def compute(query: Query) -> bytes:
+        if _is_one_slice(query):
+            answer = _answer_at_once(query)
+        else:
+            answer = await _answer_in_slices(query)
+        if isinstance(version.reader, RecordReader):
+            await _count_unusual_cells(version.reader, query, metrics)
+        return answer
+
+    def parse(body: bytearray) -> Query:
+        return read_query(body, version.signatures)
+
+    return await share.answer(body, parse, _is_one_slice, compute)
+
+
+async def _count_unusual_cells(reader: RecordReader, query: Query, metrics: Metrics) -> None:
+    """The SavedModel does not say which cells are unlike training's, so read them again."""
+    inputs = dict(zip(query.signature.inputs, query.values, strict=True))
+    pace = Pace()
+    if reader.predictor.ranges:
+        block = Block.of(await reader.numbers_of_inputs(inputs, query.rows, pace))
+        metrics.count_outside(reader.predictor.outside(block))
+    for column in reader.categories:
+        cells = inputs[reader.schema.input_names[column]]
+        texts = [c if type(c) is str else decode(c).decode(errors="replace") for c in cells]
+        _, unknown = await reader.levels(column, texts, pace)
+        if unknown:
+            metrics.unknown_levels(column).inc(len(unknown))
 
 
 def encode(content: Any) -> bytes:
@@ -31,7 +68,11 @@ def encode(content: Any) -> bytes:
         ) from error
 
 
-def rows_per_slice(query: Query) -> int:
+def _is_one_slice(query: Query) -> bool:
+    return query.rows == 1 or query.rows <= _rows_per_slice(query)
+
+
+def _rows_per_slice(query: Query) -> int:
     return slice_length(query.signature, query.size // query.rows)
 
 
@@ -41,7 +82,7 @@ def slice_length(signature: Signature, inputs: int) -> int:
     return max(1, SLICE_VALUES // (inputs + answer))
 
 
-def answer_at_once(query: Query) -> bytes:
+def _answer_at_once(query: Query) -> bytes:
     outputs = query.signature.run(query.arrays())
     check_size(sum(array.size for array in outputs), 0)
     answer = _envelope(query, [[encode(part)] for part in _parts(query, outputs)])
@@ -49,19 +90,24 @@ def answer_at_once(query: Query) -> bytes:
     return answer
 
 
-async def answer_in_slices(query: Query) -> bytes:
-    signature, step = query.signature, rows_per_slice(query)
+async def _answer_in_slices(query: Query) -> bytes:
+    signature = query.signature
+    step = _rows_per_slice(query)
     if signature.has_rows:
         check_rows(query.rows, signature)
-    if query.rows <= step or not (signature.has_rows and _rows_are_independent(query, step)):
-        return answer_at_once(query)
+    if not (signature.has_rows and _rows_are_independent(query, step)):
+        return _answer_at_once(query)
 
-    slices, values, length = [], 0, 0
+    slices = []
+    values = 0
+    length = 0
     for start in range(0, query.rows, step):
         outputs = signature.run(query.arrays(slice(start, start + step)))
-        check_size(values := values + sum(array.size for array in outputs), 0)
+        values += sum(array.size for array in outputs)
+        check_size(values, 0)
         slices.append([encode(part)[1:-1] for part in _parts(query, outputs)])
-        check_size(0, length := length + sum(map(len, slices[-1])))
+        length += sum(map(len, slices[-1]))
+        check_size(0, length)
         await asyncio.sleep(0)
     return _envelope(query, [bracketed(part) for part in zip(*slices, strict=True)])
 
@@ -84,7 +130,7 @@ def check_rows(rows: int, signature: Signature, most: int = MAX_ANSWER_VALUES) -
     most = min(
         most,
         MAX_ANSWER_VALUES // signature.output_width,
-        MAX_ANSWER_BYTES // (signature.text_bytes or 1),
+        MAX_ANSWER_BYTES // max(signature.text_bytes, 1),
     )
     if rows > most:
         raise HTTPException(413, f"This model takes {most:,} rows at a time, not {rows:,}.")
@@ -105,7 +151,8 @@ def _parts(query: Query, outputs: list[np.ndarray]) -> list[Any]:
     columns = list(map(output_values, names, outputs))
     if not query.row_form:
         return columns
-    if len(lengths := {array.shape[:1] for array in outputs}) > 1 or () in lengths:
+    lengths = {array.shape[:1] for array in outputs}
+    if len(lengths) > 1 or () in lengths:
         raise DataError('The outputs have no first axis in common. Send "inputs", not "instances".')
     if len(names) == 1:
         return columns

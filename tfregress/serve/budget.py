@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeVar
 
 from starlette.exceptions import HTTPException
+
+Parsed = TypeVar("Parsed")
 
 #: A request of up to this many bytes is never refused for lack of memory.
 SMALL_BYTES = 2**16
@@ -56,12 +57,27 @@ class Share:
         self.budget.held -= self.size
         self.size = 0
 
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Wait until no other large request is being computed."""
+    async def answer(
+        self,
+        body: bytearray,
+        parse: Callable[[bytearray], Parsed],
+        is_quick: Callable[[Parsed], bool],
+        compute: Callable[[Parsed], Awaitable[bytes]],
+    ) -> bytes:
+        """Answer a small, quick request at once, and any other when no such other is computed.
+
+        A request waits unparsed, which takes far less memory.
+        """
+        if len(body) <= SMALL_BYTES:
+            parsed = parse(body)
+            if is_quick(parsed):
+                answer = await compute(parsed)
+                self.grow(len(answer))
+                return answer
+            del parsed
         async with self.budget.queue:
             self._check_room()
-            yield
+            return await compute(parse(body))
 
     def __enter__(self) -> Self:
         return self

@@ -61,7 +61,8 @@ class Connection(H11Protocol):
 
     def _count_down(self) -> None:
         """Count ticks and not the clock, so that a client never pays for a busy server."""
-        self._seconds_left -= self._awaits_client
+        if self._awaits_client:
+            self._seconds_left -= 1
         if self._seconds_left > 0:
             self._timer = self.loop.call_later(1, self._count_down)
         else:

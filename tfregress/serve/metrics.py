@@ -21,7 +21,8 @@ class Metrics:
     """
 
     def __init__(self, routes: Iterable[str], newest: Callable[[], int]) -> None:
-        self._registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self._registry = registry
 
         # Finding a series by its labels takes longer than counting, so each is found once.
         def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:

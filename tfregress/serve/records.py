@@ -18,10 +18,9 @@ from tfregress.serve.answer import (
     encode,
     slice_length,
 )
-from tfregress.serve.budget import SMALL_BYTES, Pace, Share
+from tfregress.serve.budget import Pace, Share
 from tfregress.serve.metrics import Metrics
-from tfregress.serve.network_records import NetworkReader
-from tfregress.serve.record_reader import RecordReader
+from tfregress.serve.record_reader import NetworkReader, RecordReader
 from tfregress.serve.request import parse
 from tfregress.serve.tensors import show
 from tfregress.serve.version import DEFAULT_SIGNATURE, Version
@@ -32,10 +31,12 @@ MAX_CELLS = 2_000_000
 
 def interval_level(query: Mapping[str, str]) -> float | None:
     """Read `?interval=0.9`."""
-    if (text := query.get("interval")) is None:
+    text = query.get("interval")
+    if text is None:
         return None
     with suppress(ValueError):
-        if 0 < (level := float(text)) < 1:
+        level = float(text)
+        if 0 < level < 1:
             return level
     raise DataError(f"interval must be a number between 0 and 1, such as 0.9, not {show(text)}.")
 
@@ -43,11 +44,12 @@ def interval_level(query: Mapping[str, str]) -> float | None:
 async def answer_records(
     version: Version, body: bytearray, share: Share, metrics: Metrics, level: float | None = None
 ) -> bytes:
-    """Answer a small request at once. Others take their turn, as those of `:predict` do."""
-    if (reader := version.reader) is None:
+    reader = version.reader
+    if reader is None:
         raise DataError(f"This model does not answer :records. {version.no_records} Use :predict.")
-    signature, width = version.signatures[DEFAULT_SIGNATURE], len(reader.schema.inputs)
-    values, most = width, MAX_CELLS // width
+    signature = version.signatures[DEFAULT_SIGNATURE]
+    values = len(reader.schema.inputs)
+    most = MAX_CELLS // values
     answer_to: Callable[[list[Any], int], Awaitable[bytes]]
     if isinstance(reader, NetworkReader):
         if level is not None:
@@ -63,19 +65,17 @@ async def answer_records(
             most = min(most, MAX_ANSWER_VALUES // 3)
         answer_to = partial(_answer, reader, metrics, level)
     step = slice_length(signature, values)
-    if len(body) <= SMALL_BYTES:
-        if len(rows := _rows(body)) <= step:
-            answer = await answer_to(rows, step)
-            share.grow(len(answer))
-            return answer
-        del rows
-    async with share.turn():
-        check_rows(len(rows := _rows(body)), signature, most)
+
+    async def compute(rows: list[Any]) -> bytes:
+        check_rows(len(rows), signature, most)
         return await answer_to(rows, step)
+
+    return await share.answer(body, _rows, lambda rows: len(rows) <= step, compute)
 
 
 def _rows(body: bytearray) -> list[Any]:
-    if type(rows := parse(body)) is not list:
+    rows = parse(body)
+    if type(rows) is not list:
         raise DataError(
             f'The body must be an array with an object for each row, such as [{{"area": 100}}], '
             f"but is {show(rows)}."
@@ -86,7 +86,9 @@ def _rows(body: bytearray) -> list[Any]:
 async def _network_answer(
     reader: NetworkReader, metrics: Metrics, rows: list[Any], step: int
 ) -> bytes:
-    pace, slices, length = Pace(), [], 0
+    pace = Pace()
+    slices = []
+    length = 0
     cells = await reader.read(rows, pace)
     for start in range(0, len(rows), step):
         slices.append(encode(reader.predictions(cells, slice(start, start + step)))[1:-1])
@@ -109,7 +111,8 @@ async def _answer(
         lists["intervals"] = partial(_intervals, reader, level)
     if not rows:
         return encode({name: [] for name in [*lists, "warnings"]})
-    pace, length = Pace(), 0
+    pace = Pace()
+    length = 0
     slices: dict[str, list[bytes]] = {name: [] for name in lists}
     block, unknown, filled = await reader.read(rows, pace)
     for start in range(0, len(block), step):
@@ -119,7 +122,8 @@ async def _answer(
                 slices[name].append(encode(compute(part))[1:-1])
             except DataError:
                 raise _first_failure(compute, part, start) from None
-            check_size(0, length := length + len(slices[name][-1]))
+            length += len(slices[name][-1])
+            check_size(0, length)
         await pace.pause()
 
     warnings = [unseen_notice(column, dict.fromkeys(cells)) for column, cells in unknown.items()]
@@ -138,7 +142,8 @@ async def _answer(
 
 def _predictions(predictor: Predictor, block: Block) -> list[Any]:
     """Give each row's answer the form that it has in `:predict`."""
-    eta, classes = predictor.block_eta(block), predictor.schema.labels
+    eta = predictor.block_eta(block)
+    classes = predictor.schema.labels
     predictions = predictor.decide(eta).tolist()
     if not classes:
         return list(predictions)

@@ -45,10 +45,12 @@ def read_query(body: bytes | bytearray, signatures: Mapping[str, Signature]) -> 
     if type(request) is not dict or ("instances" in request) == ("inputs" in request):
         raise DataError('The body must be an object with either "instances" or "inputs".')
     asked = request.get("signature_name", "")
-    if type(asked) is not str or not (signature := signatures.get(asked or DEFAULT_SIGNATURE)):
+    signature = signatures.get(asked or DEFAULT_SIGNATURE) if type(asked) is str else None
+    if signature is None:
         raise DataError(f"There is no signature {show(asked)}, only {listing(signatures, show)}.")
 
-    inputs, row_form = signature.inputs, "instances" in request
+    inputs = signature.inputs
+    row_form = "instances" in request
     if row_form:
         columns = _transpose(request["instances"], inputs)
     else:

@@ -11,14 +11,11 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from tfregress.errors import DataError, SettingError, listing
-from tfregress.rows.block import Block
-from tfregress.serve.answer import answer_at_once, answer_in_slices, encode, rows_per_slice
-from tfregress.serve.budget import SMALL_BYTES, Budget, Pace, Share
+from tfregress.serve.answer import answer_predict, encode
+from tfregress.serve.budget import SMALL_BYTES, Budget, Share
 from tfregress.serve.metrics import Metrics
-from tfregress.serve.record_reader import RecordReader
 from tfregress.serve.records import answer_records, interval_level
-from tfregress.serve.request import Query, read_query
-from tfregress.serve.tensors import decode, show
+from tfregress.serve.tensors import show
 from tfregress.serve.version import Version
 from tfregress.serve.watcher import Watcher
 
@@ -36,11 +33,13 @@ _ROUTES = {
 
 class Routes:
     def __init__(self, watcher: Watcher) -> None:
-        self._watcher, self._budget = watcher, Budget()
+        self._watcher = watcher
+        self._budget = Budget()
         self._metrics = Metrics(_ROUTES.values(), lambda: watcher.current.number)
 
     async def respond(self, request: Request) -> Response:
-        start, path = time.perf_counter(), request.scope["path"]
+        start = time.perf_counter()
+        path = request.scope["path"]
         if path in _METRICS_PATHS and request.method == "GET":
             if reader := self._watcher.current.reader:
                 self._metrics.start_at_zero(*reader.watched)
@@ -51,7 +50,8 @@ class Routes:
         try:
             if not match or route == "other":
                 raise self._no_route(request.method, path)
-            body = await self._answer(request, route, match[1], int(match[2]) if match[2] else None)
+            number = int(match[2]) if match[2] else None
+            body = await self._answer(request, route, match[1], number)
             response = _Json(body) if len(body) <= SMALL_BYTES else _LargeJson(body, self._budget)
         except Exception as error:
             response = _failure(error)
@@ -81,42 +81,11 @@ class Routes:
                 level = interval_level(request.query_params)
                 return await answer_records(version, body, share, self._metrics, level)
             try:
-                return await self._predict(version, body, share)
+                return await answer_predict(version, body, share, self._metrics)
             except DataError as error:
                 if version.reader is None:
                     raise
                 raise DataError(f"{error} Rows as a file has them go to :records.") from error
-
-    async def _predict(self, version: Version, body: bytearray, share: Share) -> bytes:
-        """Answer a small request at once. Others wait unparsed, which takes far less memory."""
-        if len(body) <= SMALL_BYTES:
-            query = read_query(body, version.signatures)
-            if query.rows == 1 or query.rows <= rows_per_slice(query):
-                answer = answer_at_once(query)
-                share.grow(len(answer))
-                await self._count_unusual_cells(version, query)
-                return answer
-            del query
-        async with share.turn():
-            query = read_query(body, version.signatures)
-            answer = await answer_in_slices(query)
-            await self._count_unusual_cells(version, query)
-            return answer
-
-    async def _count_unusual_cells(self, version: Version, query: Query) -> None:
-        """The SavedModel does not say which cells are unlike training's, so read them again."""
-        reader = version.reader
-        if not isinstance(reader, RecordReader):
-            return
-        inputs, pace = dict(zip(query.signature.inputs, query.values, strict=True)), Pace()
-        if reader.predictor.ranges:
-            block = Block.of(await reader.numbers_of_inputs(inputs, query.rows, pace))
-            self._metrics.count_outside(reader.predictor.outside(block))
-        for column in reader.categories:
-            cells = inputs[reader.schema.input_names[column]]
-            texts = [c if type(c) is str else decode(c).decode(errors="replace") for c in cells]
-            if unknown := (await reader.levels(column, texts, pace))[1]:
-                self._metrics.unknown_levels(column).inc(len(unknown))
 
 
 class _Json(Response):
@@ -178,7 +147,8 @@ def _check_options(request: Request, route: str) -> None:
 
 async def _body(request: Request, share: Share) -> bytearray:
     """Starlette's own limit answers in plain text, which a client could not parse."""
-    body, chunks = bytearray(), request.stream()
+    body = bytearray()
+    chunks = request.stream()
     try:
         _check_length(int(request.headers.get("content-length", 0)))
         async for chunk in chunks:

@@ -26,7 +26,9 @@ class SignatureInput:
     """
 
     def __init__(self, name: str, shape: Shape | None, dtype: np.dtype) -> None:
-        self.name, self.shape, self.dtype = name, shape, dtype
+        self.name = name
+        self.shape = shape
+        self.dtype = dtype
         self.has_rows = bool(shape and shape[0] == FREE)
         self._row_shape = shape[1:] if shape and self.has_rows and FREE not in shape[1:] else None
         self._json_types = _JSON_TYPES.get(dtype.kind, {int, float})

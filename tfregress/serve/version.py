@@ -16,8 +16,7 @@ from tfregress.runs.model import read_run
 from tfregress.runs.network import Network
 from tfregress.runs.network_table import NO_COLUMNS, Arrays
 from tfregress.runs.versions import without_wildcards
-from tfregress.serve.network_records import NetworkReader
-from tfregress.serve.record_reader import RecordReader
+from tfregress.serve.record_reader import NetworkReader, RecordReader
 from tfregress.serve.tensors import FREE, Shape, SignatureInput
 
 DEFAULT_SIGNATURE = "serving_default"
@@ -80,7 +79,8 @@ class Signature:
     """
 
     def __init__(self, session: tf.compat.v1.Session, definition: SignatureDef) -> None:
-        inputs, outputs = (dict(sorted(t.items())) for t in (definition.inputs, definition.outputs))
+        inputs = dict(sorted(definition.inputs.items()))
+        outputs = dict(sorted(definition.outputs.items()))
         for name, info in [*inputs.items(), *outputs.items()]:
             _check(name, info)
         self.inputs = {

@@ -77,13 +77,16 @@ class Watcher:
         files = _fingerprint(folder)
         if files == self._tried or folder == self._path:
             return
-        self._tried, number = files, int(folder.name)
-        if (version := await self._load(folder, number)) is None:
+        self._tried = files
+        number = int(folder.name)
+        version = await self._load(folder, number)
+        if version is None:
             reason = self._errors[number]
             print(f"Still serving version {self.current.number}. {reason}", file=sys.stderr)
             return
         # Requests in flight hold on to their version, which is freed after the last one.
-        previous, self.current = self.current, version
+        previous = self.current
+        self.current = version
         self._older.pop(number, None)
         if previous.number < number:
             self._keep(previous)
@@ -101,7 +104,8 @@ class Watcher:
 
     async def _load_older(self, number: int) -> None:
         """Load a version, unless another request just did, or it failed and has not changed."""
-        if number in self._older or (folder := self._older_folders().get(number)) is None:
+        folder = self._older_folders().get(number)
+        if number in self._older or folder is None:
             return
         if self._errors.get(number) and self._files[number] == _fingerprint(folder):
             return

@@ -50,7 +50,8 @@ def look_like_dates(text: Cells) -> Cells:
 
 def are_dotted_times(text: Cells) -> bool:
     """Tell times such as 18.00.00 from dates such as 18.01.24, by one that cannot be a date."""
-    day, month = r"(?:0[1-9]|[12]\d|3[01])", r"(?:0[1-9]|1[0-2])"
+    day = r"(?:0[1-9]|[12]\d|3[01])"
+    month = r"(?:0[1-9]|1[0-2])"
     dates = matches(text, rf"(?:{day}\.{month}|{month}\.{day})\.\d\d")
     return count(dates) < len(text) == count(matches(text, _DOTTED_TIME))
 

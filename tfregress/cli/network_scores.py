@@ -39,7 +39,7 @@ def target_in(network: Network, table: Table) -> str:
     others = [name for name in table.names if name not in inputs]
     if len(others) == 1:
         return others[0]
-    path = table.readers[0].file.path
+    path = table.path
     if not others:
         raise DataError(f"{path} has only the network's inputs, and no target to score it on.")
     raise SettingError(f"Name the target with --target. In {path} it may be {listing(others)}.")

@@ -186,6 +186,7 @@ def _data(job: Job, rows: TrainingRows, hashes: list[str]) -> dict[str, Any]:
 def _identity(job: Job, hashes: list[str], workers: int) -> tuple[Any, Any]:
     """Name the data, and everything else that decides the steps of a run."""
     files = job.files
-    reading = [files.reading, files.schema, sorted(files.presumed_text), files.weights, files.task]
+    droppable = sorted(files.plan.droppable)
+    reading = [files.reading, files.schema, droppable, files.choices.weights, files.task]
     settings = [job.settings, job.descent, job.holdout, job.compare, workers, version("tfregress")]
     return hashes, [reading, settings]

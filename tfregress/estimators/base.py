@@ -17,7 +17,7 @@ from sklearn.utils import Tags, estimator_html_repr
 
 from tfregress.diagnostics.importance import column_deviations
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
-from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
+from tfregress.estimators.chunks import is_dataset, reading_notices, training_chunks
 from tfregress.estimators.inputs import as_pandas, prediction_features
 from tfregress.fitting.fit import fit_run
 from tfregress.fitting.spec import Spec
@@ -140,19 +140,20 @@ class LinearEstimator(BaseEstimator):
         classifies = isinstance(self, ClassifierMixin)
         if classifies and (settings.logs_target or settings.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
-        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, settings)
+        chunks, plan, names = training_chunks(X, y, sample_weight, runtime.team, settings)
+        given = plan.schema
         if is_dataset(X) and runtime.team.size > 1:
             refuse_positions(settings.folds, groups)
         settings.check_size(given)
-        cache, droppable = Cache(None if is_dataset(X) else math.inf), droppable_text(X, given)
-        droppable -= set(settings.parsed.named if settings.parsed else ())
+        cache = Cache(None if is_dataset(X) else math.inf)
+        droppable = plan.droppable
         check = settings.row_check(given)
         with using_cores(self.n_jobs):
             source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
             schema = settings.decided(schema, given.labels)
             fit = fit_run(settings, source, schema, Grouping.of(source, X, as_pandas(groups)))
         self._adopt(fit.run, fit.validation, names)
-        reading = reading_notices(given, schema)
+        reading = reading_notices(plan, schema)
         self.notices_[:0] = reading
         for notice in reading + fit.warnings:
             warnings.warn(notice, TFRegressWarning, stacklevel=2)

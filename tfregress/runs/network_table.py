@@ -60,7 +60,8 @@ class NetworkTable:
 
         A warning names any level that the network does not know.
         """
-        positions = self.schema.positions_in(frame.columns.tolist(), self.schema.names)
+        binding = self.schema.bind(frame.columns.tolist())
+        positions = [binding.position(name) for name in self.schema.names]
         found = {}
         for column, position in zip(self.schema.columns, positions, strict=True):
             cells = frame.iloc[:, position]

@@ -79,7 +79,8 @@ class Schema:
     clusters: tuple[int, ...] = ()
     positive: Any = None
     threshold: float = 0.5
-    booleans: frozenset[str] = frozenset()
+    # A set's order differs between processes, and the `repr` tells a checkpoint's run.
+    booleans: frozenset[str] = field(default=frozenset(), repr=False)
 
     @classmethod
     def of_matrix(cls, width: int, **fields: Any) -> Self:

@@ -29,7 +29,7 @@ async def send(watcher, **request):
         return {"type": "http.request", "body": json.dumps(request).encode()}
 
     path = f"/v1/models/{watcher.name}:predict"
-    scope = {"type": "http", "method": "POST", "path": path, "headers": []}
+    scope = {"type": "http", "method": "POST", "path": path, "query_string": b"", "headers": []}
     return json.loads((await Routes(watcher).respond(Request(scope, receive))).body)
 
 

@@ -30,8 +30,8 @@ def main() -> None:
 def show(model: ModelArgument, json: Json = False) -> None:
     """Print a model's report."""
     from tfregress.reports import network_report, report
-    from tfregress.runs.manifest import holds_network
     from tfregress.runs.codec import read_run
+    from tfregress.runs.manifest import holds_network
     from tfregress.runs.network import Network
 
     folder = locate(model)

@@ -17,7 +17,7 @@ from sklearn.utils import Tags, estimator_html_repr
 
 from tfregress.diagnostics.importance import column_deviations
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
-from tfregress.estimators.chunks import droppable_text, is_dataset, reading_notices, training_chunks
+from tfregress.estimators.chunks import is_dataset, reading_notices, training_chunks
 from tfregress.estimators.inputs import as_pandas, prediction_features
 from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
@@ -140,19 +140,19 @@ class LinearEstimator(BaseEstimator):
         classifies = isinstance(self, ClassifierMixin)
         if classifies and (spec.logs_target or spec.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
-        chunks, given, names = training_chunks(X, y, sample_weight, runtime.team, spec)
+        chunks, plan, names = training_chunks(X, y, sample_weight, runtime.team, spec)
+        given = plan.schema
         if is_dataset(X) and runtime.team.size > 1:
             refuse_positions(spec.folds, groups)
         spec.check_size(given)
         cache = Cache(None if is_dataset(X) else math.inf)
-        droppable = droppable_text(X, given)
-        droppable -= set(spec.parsed.named if spec.parsed else ())
+        droppable = plan.droppable
         check = spec.row_check(given)
         with using_cores(self.n_jobs):
             source, schema = ingest(chunks, given, classifies, cache, runtime, droppable, check)
             schema = spec.decided(schema, given.labels)
             model = fit(spec, source, schema, Splitter.of(source, X, as_pandas(groups)))
-        if reading := reading_notices(given, schema):
+        if reading := reading_notices(plan, schema):
             model = model.with_first_notices(reading)
         self._adopt(model, names)
         for notice in model.record.notices:

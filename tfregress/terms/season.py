@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError, SettingError, listing
-from tfregress.formula.grammar import Factor
+from tfregress.formula.grammar import Factor, Name
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
 from tfregress.terms.axes import Axis, Cycle
@@ -36,6 +36,10 @@ class Season(Smooth):
             raise DataError(f"{call} needs dates, and {name!r} does not hold dates.")
         knots = knots_of(call, CYCLES[cycle][1], 366)
         return cls.on(schema, [name], text=str(call), cycle=cycle, knots=knots)
+
+    @property
+    def title(self) -> str:
+        return str(Factor("season", (Name(self.columns[0]), self.cycle)))
 
     @property
     def covers(self) -> Sequence[str]:

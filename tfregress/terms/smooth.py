@@ -63,6 +63,11 @@ class Smooth(Term):
         return self.text
 
     @property
+    def title(self) -> str:
+        """Its label without the number of knots, to head a chart."""
+        return self.text
+
+    @property
     def size(self) -> int:
         return len(self.rotation.kept) if self.axes else 0
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfregress.errors import DataError, SettingError
-from tfregress.formula.grammar import Factor
+from tfregress.formula.grammar import Factor, Name
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
 from tfregress.terms.learning import Survey, Tally
@@ -58,6 +58,12 @@ class Spline(Smooth):
     @classmethod
     def knots_in(cls, call: Factor) -> int:
         return _knots_on_axis(call) ** len(call.arguments)
+
+    @property
+    def title(self) -> str:
+        names = tuple(map(Name, self.columns))
+        by = tuple(("by", name) for name in names[self.curves :])
+        return str(Factor("s", names[: self.curves], by))
 
     def axes_for(self, survey: Survey, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from tfregress import LinearRegressor
-from tfregress.reports.effects import Effects
-from tfregress.reports.report import report
+from tfregress.reports.effects.ranking import Effects
+from tfregress.reports.terminal.report import report
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 

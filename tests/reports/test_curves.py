@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from tfregress import LinearClassifier, LinearRegressor, TFRegressError
-from tfregress.reports.curves import Curves
+from tfregress.reports.effects.curves import Curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 
@@ -134,7 +134,8 @@ def test_shrunk_values_are_points_beside_their_spline(rng):
     model = LinearRegressor(formula="s(x) + shrunk(x)").fit(pd.DataFrame({"x": x}), y)
     points = table_of(model, "x").query("apart")
     assert_allclose(points.effect + y.mean(), np.arange(30) / 5 + own, atol=0.05)
-    assert len(model.plot_effects().axes[0].collections[1].get_offsets()) == 30
+    dots = [line for line in model.plot_effects().axes[0].lines if line.get_marker() == "o"]
+    assert sum(len(line.get_xdata()) for line in dots) == 30
 
 
 def test_seasons_are_in_months_weekdays_and_hours(rng):

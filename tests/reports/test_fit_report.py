@@ -21,7 +21,7 @@ from tests.processes import ROOT
 from tfregress import load
 from tfregress.cli.figures import effects_figure
 from tfregress.reports import text
-from tfregress.reports.effects import Effects
+from tfregress.reports.effects.ranking import Effects
 from tfregress.runs.model import read_run
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from tests.processes import ROOT, TFREGRESS, finish, workers
 from tfregress import LinearRegressor, load
-from tfregress.reports.curves import Curves
+from tfregress.reports.effects.curves import Curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from tfregress import LinearClassifier, LinearRegressor, load
-from tfregress.reports.report import report
+from tfregress.reports.terminal.report import report
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 

@@ -22,8 +22,8 @@ from sklearn.pipeline import make_pipeline
 from tests.problems import houses
 from tests.processes import ROOT, python
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, load
-from tfregress.reports.html import scales
-from tfregress.reports.html.chart import Chart
+from tfregress.reports.charts import scales
+from tfregress.reports.charts.svg_canvas import SvgCanvas
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
@@ -73,6 +73,12 @@ class Read(HTMLParser):
 
     def handle_data(self, data):
         self.texts += [data] * (self.open[-1:] != ["style"])
+
+
+def empty_chart(x, y):
+    canvas = SvgCanvas()
+    canvas.set_scales(x, y)
+    return canvas.svg()
 
 
 def shown(model):
@@ -219,7 +225,7 @@ def test_ticks_never_overlap(low, span, make):
     if make is scales.dates:
         low, span = low % 30_000, span % 10 ** (span % 7 - 2) + 0.01
     scale = make(low, low + span, "x")
-    found = re.findall(r'<text x="([\d.]+)" y="219.0"[^>]*>([^<]*)', Chart(scale, scale).svg())
+    found = re.findall(r'<text x="([\d.]+)" y="219.0"[^>]*>([^<]*)', empty_chart(scale, scale))
     ends = [float(at) + side * 3 * len(name) for at, name in found for side in (-1, 1)]
     assert ends
     assert ends == sorted(ends)
@@ -230,7 +236,7 @@ def test_a_levels_name_lies_within_its_panel(rng, level):
     frame = pd.DataFrame({"season": rng.choice(["Fall", level], 60)})
     model = LinearRegressor().fit(frame, rng.normal(size=60))
     font = FontProperties(family="DejaVu Sans", size=10.5)
-    names = Chart(scales.numbers(0, 1, ""), scales.names(["Fall", level], "")).svg()
+    names = empty_chart(scales.numbers(0, 1, ""), scales.levels(["Fall", level], ""))
     found = re.findall(r'<text x="([\d.]+)"[^>]*"end">([^<]*)', names)
     assert len(found) == 2
     for end, name in found:

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tfregress import LinearClassifier, load
-from tfregress.reports.curves import Curves
+from tfregress.reports.effects.curves import Curves
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -8,9 +8,9 @@ import pytest
 
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.reports import text
-from tfregress.reports.effects import Effects
-from tfregress.reports.report import report
+from tfregress.reports.effects.ranking import Effects
 from tfregress.reports.scoring import spell_score
+from tfregress.reports.terminal.report import report
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 
@@ -88,3 +88,12 @@ def test_a_shortened_list_counts_what_it_leaves_out():
     )
     expected = """Filled: 1,200 in 'a', 3 in "b', 'c", 2 in 'd' and 6 more. Try x."""
     assert text.listed_briefly(note) == expected
+
+
+def test_a_long_line_drops_the_counts_of_rows_and_no_part_of_a_levels_name(rng):
+    frame = pd.DataFrame(rng.normal(size=(300, 20))).add_prefix("a_long_column_name_")
+    frame["seats"] = ["a large cabin (12 rows)", "a small cabin (3 rows)"] * 150
+    y = frame.seats.str.contains("small") + rng.normal(0, 0.1, 300)
+    shown = " ".join(report(LinearRegressor().fit(frame, y).run_).split())
+    assert "a small cabin (3 rows) against a large cabin (12 rows) " in shown
+    assert "150 rows" not in shown

@@ -1,6 +1,6 @@
 """The ways to lay a column out: along a line, round a cycle, or level by level.
 
-An axis puts rows into bins, to count them, and gives a grid of values at which to find an effect.
+A grid puts rows into bins, to count them, and gives the values at which to find an effect.
 """
 
 import calendar
@@ -35,9 +35,11 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         """Leave out the last half percent at either end, as far as they would squeeze the rest."""
-        if not len(values := values[np.isfinite(values)]):
+        values = values[np.isfinite(values)]
+        if not len(values):
             return cls(0.0, 0.0)
-        others = values[values != (median := np.median(values))]
+        median = np.median(values)
+        others = values[values != median]
         spread = others if 0 < len(others) < len(values) / 2 else values  # As of amounts, mostly 0.
         low, high = np.quantile(spread, [0.005, 0.995], method="nearest")
         low, high = min(low, median), max(high, median)
@@ -152,7 +154,7 @@ class CycleGrid:
     @property
     def ticks(self) -> dict[float, str]:
         """Name the months, weekdays or hours, at their places as they are `shown`."""
-        noon = 0.5 * (self.cycle == "week" and not self.whole_days)
+        noon = 0.5 if self.cycle == "week" and not self.whole_days else 0
         return {place + noon: name for place, name in _TICKS[self.cycle].items()}
 
 
@@ -188,7 +190,7 @@ class LevelGrid:
         return list(map(shown_level, names))
 
 
-Axis: TypeAlias = LineGrid | CycleGrid | LevelGrid
+Grid: TypeAlias = LineGrid | CycleGrid | LevelGrid
 
 
 def as_dates(days: np.ndarray) -> np.ndarray:

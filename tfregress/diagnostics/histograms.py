@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfregress.diagnostics.grids import Axis, CycleGrid, Extent, LevelGrid, LineGrid
-from tfregress.diagnostics.importance import Swing, importances, swings
+from tfregress.diagnostics.grids import CycleGrid, Extent, Grid, LevelGrid, LineGrid
+from tfregress.diagnostics.importance import importances
 from tfregress.diagnostics.panels import Panel, panels_of
+from tfregress.diagnostics.smooth_terms import EffectSize, effect_sizes
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block, dense
 from tfregress.tables.columns import Column, Kind
@@ -28,22 +29,25 @@ class Histograms:
         extents: By numeric column.
         levels: By column, the positions of its commonest levels, in that order.
         shares: By panel, each bin's share of the weight.
-        swings: By smooth term, the size of its effect on the same rows.
+        swings: By smooth term, the size of its effect on the same rows. Run folders have this name.
         importances: By column, its share of the variance on those rows, unless they are too many.
     """
 
     extents: dict[str, Extent] = field(default_factory=dict)
     levels: dict[str, list[int]] = field(default_factory=dict)
     shares: dict[str, np.ndarray] = field(default_factory=dict)
-    swings: dict[str, Swing] = field(default_factory=dict)
+    swings: dict[str, EffectSize] = field(default_factory=dict)
     importances: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Block) -> Self:
-        if not len(rows := rows.weighted_rows()):
+        rows = rows.weighted_rows()
+        if not len(rows):
             return cls()
         schema, weight = predictor.schema, rows.weight
-        counted = cls(swings=swings(predictor, rows), importances=importances(predictor, rows))
+        counted = cls(
+            swings=effect_sizes(predictor, rows), importances=importances(predictor, rows)
+        )
         panels = panels_of(predictor, counted.swings)[:_MOST_PANELS]
         wanted = {name for panel in panels for name in panel.columns}
         numeric = {name: at for at, name in enumerate(schema.number_names) if name in wanted}
@@ -59,15 +63,17 @@ class Histograms:
                     counted.levels[name] = _commonest(weights[1:])[:_MOST_LEVELS].tolist()
             axes = counted.axes(predictor, panel)
             bins = np.array([axis.locate(values[axis.column]) for axis in axes])
-            shares, inside = np.zeros([axis.bins for axis in axes]), (bins >= 0).all(axis=0)
+            shares = np.zeros([axis.bins for axis in axes])
+            inside = (bins >= 0).all(axis=0)
             np.add.at(shares, tuple(bins[:, inside]), weight[inside] / weight.sum())
             counted.shares[panel.key] = shares.astype(np.float32)
         return counted
 
-    def axes(self, predictor: Predictor, panel: Panel) -> list[Axis]:
-        schema, is_pair = predictor.schema, len(panel.columns) > 1
+    def axes(self, predictor: Predictor, panel: Panel) -> list[Grid]:
+        schema = predictor.schema
+        is_pair = len(panel.columns) > 1
 
-        def axis(name: str) -> Axis:
+        def axis(name: str) -> Grid:
             if every := _every_level(predictor, panel, name):
                 most = _MOST_PAIRED_LEVELS if is_pair else _MOST_LEVELS
                 return replace(every, grid=every.grid[self._commonest(predictor, every)[:most]])
@@ -82,7 +88,8 @@ class Histograms:
         return list(map(axis, panel.columns))
 
     def _commonest(self, predictor: Predictor, every: LevelGrid) -> np.ndarray:
-        if (shares := level_shares(predictor, every.column)) is not None:
+        shares = level_shares(predictor, every.column)
+        if shares is not None:
             return _commonest(shares)
         return np.array(self.levels.get(every.column) or range(every.bins))
 
@@ -99,7 +106,7 @@ class Histograms:
         index = json.loads(saved["histograms"].item())
         extents = {name: Extent(*extent) for name, extent in index["extents"].items()}
         shares = {key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])}
-        sizes = {label: Swing(*swing) for label, swing in index["swings"].items()}
+        sizes = {label: EffectSize(*swing) for label, swing in index["swings"].items()}
         return cls(extents, index["levels"], shares, sizes, index.get("importances", {}))
 
 
@@ -113,7 +120,8 @@ def _every_level(predictor: Predictor, panel: Panel, name: str) -> LevelGrid | N
     schema = predictor.schema
     if levels := schema.levels.get(name):
         return LevelGrid(name, np.arange(len(levels)), len(levels), levels)
-    if (values := panel.level_values(name)) is not None:
+    values = panel.level_values(name)
+    if values is not None:
         return LevelGrid(
             name, values, len(values), is_date=Column(name, Kind.DATE) in schema.columns
         )

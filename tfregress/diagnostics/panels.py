@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfregress.diagnostics.importance import Swing, variances
+from tfregress.diagnostics.importance import variances
+from tfregress.diagnostics.smooth_terms import EffectSize, smooths_of
 from tfregress.prediction.predictor import Predictor
 from tfregress.terms.axes import Axis, Values
 from tfregress.terms.basis import Basis
@@ -31,11 +32,13 @@ class Panel:
         columns: The numeric ones first.
         cycle: `"year"`, `"week"` or `"day"` for a season, which has a panel of its own.
         terms: The terms that have those coefficients, by label.
+        smooths: The smooth ones among them.
     """
 
     columns: tuple[str, ...]
     cycle: str = ""
     terms: dict[str, Term] = field(default_factory=dict)
+    smooths: dict[str, Smooth] = field(default_factory=dict)
     positions: list[int] = field(default_factory=list)
 
     @property
@@ -43,14 +46,14 @@ class Panel:
         return repr((*self.columns, self.cycle))
 
     @property
-    def labels(self) -> list[str]:
+    def titles(self) -> list[str]:
         """Name its terms, smooths first. A polynomial of several columns goes by the columns."""
-        own = [
-            label
-            for label, term in sorted(self.terms.items(), key=lambda one: not one[1].is_smooth)
-            if not (isinstance(term, Polynomial) and len(term.columns) > 1)
-        ]
-        return own or [":".join(self.columns)]
+        titles = [term.title for term in self.smooths.values()]
+        for label, term in self.terms.items():
+            is_wide_polynomial = isinstance(term, Polynomial) and len(term.columns) > 1
+            if label not in self.smooths and not is_wide_polynomial:
+                titles.append(label)
+        return titles or [":".join(self.columns)]
 
     @property
     def is_product(self) -> bool:
@@ -72,8 +75,7 @@ class Panel:
         return levels[0].values if 0 < len(levels) == len(self._axes(column)) else None
 
     def _axes(self, column: str) -> list[Axis]:
-        smooths = (term for term in self.terms.values() if isinstance(term, Smooth))
-        return [term.axes[list(term.columns).index(column)] for term in smooths]
+        return [term.axes[list(term.columns).index(column)] for term in self.smooths.values()]
 
 
 def multiplies(term: Term) -> bool:
@@ -81,19 +83,22 @@ def multiplies(term: Term) -> bool:
     return isinstance(term, Product | Polynomial)
 
 
-def panels_of(predictor: Predictor, smooths: Mapping[str, Swing]) -> list[Panel]:
+def panels_of(predictor: Predictor, sizes: Mapping[str, EffectSize]) -> list[Panel]:
     """List the panels, by the variance that they would add if no two values were correlated."""
     panels: dict[tuple[frozenset[str], str], Panel] = {}
+    smooths = {span.start: term for span, term in smooths_of(predictor.basis) if term.size}
     for position, label, term, columns in _coefficients(predictor.basis):
         cycle = term.cycle if isinstance(term, Season) else ""
         if len(columns) <= 2:
             panel = panels.setdefault((frozenset(columns), cycle), Panel(tuple(columns), cycle))
             panel.terms[label] = term
+            if position in smooths:
+                panel.smooths[label] = smooths[position]
             panel.positions.append(position)
         if len(columns) > 1 and multiplies(term):
             for name in columns:
                 panels.setdefault((frozenset([name]), ""), Panel((name,)))
-    added = variances(predictor.basis, predictor.coef, smooths)
+    added = variances(predictor.basis, predictor.coef, sizes)
     return sorted(panels.values(), key=lambda panel: -added[panel.positions].sum())
 
 
@@ -105,8 +110,7 @@ def _coefficients(basis: Basis) -> Iterator[tuple[int, str, Term, list[str]]]:
         starts, used = powers.indptr.tolist(), powers.indices.tolist()
         for at in range(term.size):
             own = (term.columns[column] for column in used[starts[at] : starts[at + 1]])
-            columns = term.columns if term.is_smooth else dict.fromkeys(own)
-            yield span.start + at, next(labels), term, list(columns)
+            yield span.start + at, next(labels), term, list(dict.fromkeys(own))
 
 
 def borrowed(basis: Basis, panel: Panel) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""What a user reads: text for the terminal, and figures."""
+"""What a user reads: the `terminal`, the `page` and `plots`, which share `effects` and `charts`."""

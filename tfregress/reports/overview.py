@@ -1,14 +1,19 @@
 """What was fitted, in words that the terminal and the page share."""
 
 import re
+from typing import Any
+
+import pandas as pd
 
 from tfregress.diagnostics.scores import rarest
+from tfregress.diagnostics.smooth_terms import smooths_of
 from tfregress.errors import listing
 from tfregress.families import Family
 from tfregress.families.logged import Logged
 from tfregress.reports import text
 from tfregress.rows.schema import ROLES
 from tfregress.runs.model import Model
+from tfregress.runs.network import Network
 from tfregress.tables import Kind
 
 # A quoted name or level, whose spaces count, or else some spaces that do not.
@@ -21,8 +26,9 @@ _STATISTICS = {
 }
 
 
-def title(run: Model) -> str:
-    target, labels = run.predictor.schema.target, run.predictor.schema.labels
+def title(model: Model) -> str:
+    target = model.predictor.schema.target
+    labels = model.predictor.schema.labels
     if len(labels) == 2:
         return f"Logistic regression of {target!r}: {labels[1]!r} against {labels[0]!r}"
     if labels:
@@ -30,31 +36,34 @@ def title(run: Model) -> str:
     return f"Regression of {target!r}"
 
 
-def formula(run: Model) -> str:
+def formula(model: Model) -> str:
     """Give it whole and on one line, however long, so that it can be pasted into `--formula`."""
-    given = run.record.settings.get("formula", "")
+    given = model.record.settings.get("formula", "")
     return _SPACE.sub(lambda found: found[1] or " ", given.strip())
 
 
-def notes(run: Model, serving: bool = True) -> list[str]:
+def notes(model: Model, serving: bool = True) -> list[str]:
     """List what the fit had to say, and with `serving` the inputs that are served by new names."""
-    found = [*run.record.notices, *filter(None, [run.estimates.note])]
-    inputs = run.predictor.schema.input_names.items() if serving else ()
-    if renamed := [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]:
+    found = [*model.record.notices, *filter(None, [model.estimates.note])]
+    inputs = model.predictor.schema.input_names.items() if serving else ()
+    renamed = [f"{name!r} as {text.cut(served)}" for name, served in inputs if name != served]
+    if renamed:
         found.append(f"The served model takes {listing(renamed, str, 3)}.")
     return found
 
 
-def checked_rows(run: Model) -> str:
-    """Say which rows the run's checks summarise."""
-    count, held = run.census.checks.rows, run.record.holdout.get("rows")
-    every = f"the {held:,} held-out rows" if held else f"the {run.record.rows:,} training rows"
-    return every if count >= (held or run.record.rows) else f"{count:,} of {every}"
+def checked_rows(model: Model) -> str:
+    """Say which rows the model's checks summarise."""
+    count = model.census.checks.rows
+    held = model.record.holdout.get("rows")
+    every = f"the {held:,} held-out rows" if held else f"the {model.record.rows:,} training rows"
+    return every if count >= (held or model.record.rows) else f"{count:,} of {every}"
 
 
-def facts(run: Model) -> dict[str, str]:
-    record, schema = run.record, run.predictor.schema
-    settings, labels = record.settings, schema.labels
+def facts(model: Model) -> dict[str, str]:
+    record = model.record
+    settings = record.settings
+    schema = model.predictor.schema
     kinds = [column.kind for column in schema.columns]
     counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in Kind if kind in kinds)
     degree = f", degree {settings['degree']}" if settings["degree"] > 1 else ""
@@ -66,37 +75,39 @@ def facts(run: Model) -> dict[str, str]:
         share = f"{shares[rare]:.1%}" if shares[rare] >= 0.001 else f"{100 * shares[rare]:.2g}%"
         share += " by weight" if record.data.get("weights") else ""
         weighed = "; the fit weighs the classes equally" if "class_weight" in settings else ""
-        classes = f" ({share} are {labels[rare]!r}{weighed})"
+        classes = f" ({share} are {schema.labels[rare]!r}{weighed})"
     method = "exact" if settings["solver"] == "auto" else "gradient descent"
     return {
-        **_target(run),
-        **_family(run),
+        **_target(model),
+        **_family(model),
         "Rows": f"{record.rows:,}{classes}",
         "Columns": f"{len(kinds):,} ({counts}){degree}{''.join(roles)}",
-        "Penalty": _penalty(run),
+        "Penalty": _penalty(model),
         "Solver": f"{method}; {record.stop} in {record.seconds['train']:.2f} s",
-        **_statistics(run),
+        **_statistics(model),
     }
 
 
-def _target(run: Model) -> dict[str, str]:
-    if not isinstance(family := run.predictor.family, Logged):
+def _target(model: Model) -> dict[str, str]:
+    family = model.predictor.family
+    if not isinstance(family, Logged):
         return {}
-    factor = f", times {family.smearing:.5g} to correct for bias" * (family.smearing != 1)
+    factor = f", times {family.smearing:.5g} to correct for bias" if family.smearing != 1 else ""
     return {"Target": f"fitted as its log; predictions are the exponential{factor}"}
 
 
-def _fitted_family(run: Model) -> Family:
-    family = run.predictor.family
+def _fitted_family(model: Model) -> Family:
+    family = model.predictor.family
     return family.base if isinstance(family, Logged) else family
 
 
-def _family(run: Model) -> dict[str, str]:
+def _family(model: Model) -> dict[str, str]:
     """Say what the user chose of the family or the decision, and what the fit made of it."""
-    family, schema = _fitted_family(run), run.predictor.schema
+    family = _fitted_family(model)
+    schema = model.predictor.schema
     if schema.positive is not None:
         return {"Decision": f"{schema.positive!r} if its probability is above {schema.threshold:g}"}
-    if "family" not in run.record.settings:
+    if "family" not in model.record.settings:
         return {}
     given = {name: value for name, value in family.parameters.items() if name != family.nuisance}
     parts = [
@@ -107,8 +118,9 @@ def _family(run: Model) -> dict[str, str]:
     return {"Family": f"{family.name}, {', '.join(parts)}"}
 
 
-def _statistics(run: Model) -> dict[str, str]:
-    statistics, squares = run.estimates.statistics, _fitted_family(run).quadratic
+def _statistics(model: Model) -> dict[str, str]:
+    statistics = model.estimates.statistics
+    squares = _fitted_family(model).quadratic
     explained = {"adjusted_r2": "adjusted R²"} if squares else {"r2": "pseudo-R²"}
     shown = [
         f"{label} {text.number(statistics[name], 5)}"
@@ -118,12 +130,58 @@ def _statistics(run: Model) -> dict[str, str]:
     return {"Fit": ", ".join(shown)} if shown else {}
 
 
-def _penalty(run: Model) -> str:
-    alpha, settings = run.record.alpha, run.record.settings
-    smoothing, has_smooths = "by REML for each smooth term", run.predictor.basis.has_smooths
-    if not alpha:
-        return smoothing if has_smooths else "none"
-    ratio = settings["l1_ratio"]
-    kind = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic net, l1_ratio {ratio:g}")
-    origin = {"cv": " (cross-validated)", None: " (1/n, the default)"}.get(settings["alpha"], "")
-    return f"{smoothing}; otherwise " * has_smooths + f"{kind}, alpha {alpha:.4g}{origin}"
+def _penalty(model: Model) -> str:
+    alpha, settings = model.record.alpha, model.record.settings
+    penalties = []
+    if smooths_of(model.predictor.basis):
+        penalties.append("by REML for each smooth term")
+    if alpha:
+        ratio = settings["l1_ratio"]
+        kind = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic net, l1_ratio {ratio:g}")
+        origins = {"cv": " (cross-validated)", None: " (1/n, the default)"}
+        penalties.append(f"{kind}, alpha {alpha:.4g}{origins.get(settings['alpha'], '')}")
+    return "; otherwise ".join(penalties) if penalties else "none"
+
+
+# Any Keras model.
+
+
+def network_title(network: Network) -> str:
+    return f"Keras {network.layout['type']} with {network.layout['weights']:,} weights"
+
+
+def network_facts(network: Network) -> dict[str, str]:
+    record, layout = network.record, network.layout
+    settings = record["settings"]
+    scores = (
+        f"{name} {value:.6g}" for name, value in record["metrics"].items() if value is not None
+    )
+    steps = network.history.get("step", pd.Series())
+    length = f"{settings['epochs']:,} epochs"
+    if len(steps):
+        length += f", {int(steps.max()):,} steps"
+    facts = {
+        "Inputs": listing(layout["inputs"], _tensor),
+        "Columns": listing(network.table.schema.names, str) if network.table else None,
+        "Outputs": listing(layout["outputs"], _tensor),
+        "Loss": settings.get("loss"),
+        "Optimizer": _optimizer(settings),
+        "Training": f"{length}; {record['stop']} in {record['seconds']['train']:.2f} s",
+        "Scores": ", ".join(scores),
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def _optimizer(settings: dict[str, Any]) -> str:
+    rate = settings.get("learning_rate")
+    parts = [
+        settings.get("optimizer"),
+        None if rate is None else f"learning rate {rate:.3g}",
+        settings.get("schedule", {}).get("class_name"),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _tensor(part: dict[str, Any]) -> str:
+    sizes = ", ".join("any" if size is None else str(size) for size in part["shape"][1:])
+    return f"{part['name']} ({part['dtype']}{f' [{sizes}]' if sizes else ''})"

@@ -33,18 +33,22 @@ class Scoring:
     comparison: str
 
     @classmethod
-    def of(cls, run: Model) -> Self | None:
+    def of(cls, model: Model) -> Self | None:
         """Take the hold-out's scores, or else those of a sample of the training rows, if any."""
-        record, comparison = run.record, ""
+        record = model.record
         if record.baseline:
-            title, rare = _scored_rows(record.holdout), record.rare_class
+            title = _scored_rows(record.holdout)
             ours, theirs = record.metrics, record.baseline
-        elif (checks := run.census.checks).scores:
-            title = f"Scores on {checked_rows(run)}, so new rows may score worse"
-            ours, theirs, rare = checks.scores, checks.baseline, checks.rare_class
+            rare = record.rare_class
+        elif model.census.checks.scores:
+            checks = model.census.checks
+            title = f"Scores on {checked_rows(model)}, so new rows may score worse"
+            ours, theirs = checks.scores, checks.baseline
+            rare = checks.rare_class
         else:
             return None
-        rows = {"model": ours, f"baseline ({baseline_name(run.predictor)})": theirs}
+        rows = {"model": ours, f"baseline ({baseline_name(model.predictor)})": theirs}
+        comparison = ""
         if keras := record.compare:
             rows["Keras fit"] = keras["metrics"]
             comparison = (
@@ -52,7 +56,7 @@ class Scoring:
                 f"and {keras['keras_seconds']:.2f} s; tfregress {keras['loss']:.8g} in "
                 f"{keras['seconds']:.2f} s."
             )
-        return cls(title, rows, rare, _verdict(run, ours, theirs), comparison)
+        return cls(title, rows, rare, _verdict(model, ours, theirs), comparison)
 
 
 def spell_score(name: str, value: float | None) -> str:
@@ -83,35 +87,40 @@ def score_key(
         return ""
     which = "rarest" if positive is None else "positive"
     key = f"Recall and precision are those of the {which} class, {rare_class!r}."
-    model = next(iter(rows.values()))
-    recall = 1 if model["recall"] is None else model["recall"]
-    if recall < _POOR_RECALL and model["accuracy"] > _GOOD_ACCURACY:
+    first = next(iter(rows.values()))
+    recall = 1 if first["recall"] is None else first["recall"]
+    if recall < _POOR_RECALL and first["accuracy"] > _GOOD_ACCURACY:
         remedy = "a lower --threshold" if positive is not None else "--balanced"
         advice = "" if is_network else f"; a fit with {remedy} catches more"
         key += f" The model misses nearly all of it{advice}."
     return key
 
 
-def _verdict(run: Model, ours: dict[str, float], theirs: dict[str, float]) -> str:
-    name = main_score(run.predictor)
+def _verdict(model: Model, ours: dict[str, float], theirs: dict[str, float]) -> str:
+    name = main_score(model.predictor)
     name = name if name in ours else "rmse"  # A run folder does not keep a user's own loss.
-    model, baseline = ours.get(name), theirs.get(name)
-    if model is None or baseline is None or not (0 <= model < math.inf and 0 < baseline < math.inf):
+    own, baseline = ours.get(name), theirs.get(name)
+    if own is None or baseline is None or not (0 <= own < math.inf and 0 < baseline < math.inf):
         return ""
-    ratio = model / baseline
-    rows = "held-out" if run.record.holdout.get("rows") else "training"
+    ratio = own / baseline
+    rows = "held-out" if model.record.holdout.get("rows") else "training"
     gap = abs(1 - ratio)
     size = f"{gap:.0%}" if 0.1 <= gap < 0.99 else f"{100 * gap:.{2 if gap < 0.1 else 3}g}%"
-    verdict = f"{size} {'below' if ratio < 1 else 'above'}"
-    if gap < 1e-4 or ratio >= 2:
-        verdict = "the same as" if gap < 1e-4 else f"{text.number(ratio, 2)} times"
+    if gap < 1e-4:
+        verdict = "the same as"
+    elif ratio >= 2:
+        verdict = f"{text.number(ratio, 2)} times"
+    else:
+        verdict = f"{size} {'below' if ratio < 1 else 'above'}"
     return f"On the {rows} rows, the model's {NAMES[name]} is {verdict} the baseline's."
 
 
 def _scored_rows(holdout: dict[str, Any]) -> str:
-    if not (count := holdout["rows"]):
+    count = holdout["rows"]
+    if not count:
         return "Scores on the training rows"
-    column, which = holdout.get("column"), ""
+    column = holdout.get("column")
+    which = ""
     if holdout.get("method") == "groups":
         which = f", which are whole groups of {column!r}"
     elif holdout.get("method") == "latest":

@@ -48,7 +48,8 @@ def warn(message: str) -> None:
 
 def printable(text: object) -> str:
     """Spell out the control characters in a user's text, so that a terminal does not obey them."""
-    if (spelled := str(text)).isprintable():
+    spelled = str(text)
+    if spelled.isprintable():
         return spelled
     return "".join(
         char if char.isprintable() or char in "\n\u3000\xa0" else ascii(char)[1:-1]

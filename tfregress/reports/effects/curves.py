@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tfregress.diagnostics.grids import Axis, LevelGrid, LineGrid
+from tfregress.diagnostics.grids import Grid, LevelGrid, LineGrid
 from tfregress.diagnostics.histograms import level_shares
 from tfregress.diagnostics.panels import Panel, borrowed, panels_of
 from tfregress.errors import SettingError, listing
@@ -36,48 +36,59 @@ class Effect:
     """What one or two columns add to the linear predictor.
 
     Attributes:
-        terms: The labels of the terms whose sum it is.
+        terms: The titles of the terms whose sum it is.
         axes: How each column is laid out.
         table: A row for each point of the grid, and for each class of a softmax. It has `x`, a
             second column's value `by`, `class`, `effect`, the band's `low` and `high` or NaN,
             the `share` of the training rows that lie there or NaN, and whether the point is
             `apart` from the curve, as a spike or a missing number is.
-        shares: Each bin's share of the training rows, if the run has them.
+        shares: Each bin's share of the training rows, if the model has them.
         interaction_only: Whether a pair is shown less what its columns do alone.
         identified: Whether the rows tell it apart from the other effects.
     """
 
     terms: list[str]
-    axes: list[Axis]
+    axes: list[Grid]
     table: pd.DataFrame
     shares: np.ndarray | None
     interaction_only: bool
     identified: bool
 
+    @property
+    def is_surface(self) -> bool:
+        """Whether it is of two numbers or of two sets of levels."""
+        first, last = self.axes[0], self.axes[-1]
+        return len(self.axes) == 2 and isinstance(first, LevelGrid) == isinstance(last, LevelGrid)
 
-def effect_unit(run: Model) -> str:
+
+def effect_unit(model: Model) -> str:
     """Name the scale of the linear predictor."""
-    schema, link = run.as_reported().predictor.schema, run.predictor.family.link
+    schema = model.as_reported().predictor.schema
+    link = model.predictor.family.link
     if schema.labels:
         return "log odds (centred)" if schema.outputs > 1 else f"log odds of {schema.labels[1]}"
     return schema.target if link == "identity" else f"{link}({schema.target})"
 
 
 class Curves:
-    """The effects of a run, each of which is worked out when it is asked for."""
+    """The effects of a model, each of which is worked out when it is asked for."""
 
-    def __init__(self, run: Model) -> None:
-        self.run = run = run.as_reported()
-        self.grids = [_Grid(self, panel) for panel in panels_of(run.predictor, run.swings)]
+    def __init__(self, model: Model) -> None:
+        model = model.as_reported()
+        self.model = model
+        self.grids = [
+            _PanelEffect(self, panel) for panel in panels_of(model.predictor, model.effect_sizes)
+        ]
         #: By column, the grid of its own terms, and those of its smooth interactions.
-        self.singles: dict[str, _Grid] = {}
-        self.pairs: dict[str, list[_Grid]] = {}
+        self.singles: dict[str, _PanelEffect] = {}
+        self.pairs: dict[str, list[_PanelEffect]] = {}
         for grid in self.grids:
-            first, *second = columns = grid.panel.columns
-            if not (second or grid.panel.cycle):
-                self.singles[first] = grid
-            for name in columns if second and not grid.panel.is_product else ():
-                self.pairs.setdefault(name, []).append(grid)
+            panel = grid.panel
+            if len(panel.columns) == 1 and not panel.cycle:
+                self.singles[panel.columns[0]] = grid
+            elif len(panel.columns) == 2 and not panel.is_product:
+                for name in panel.columns:
+                    self.pairs.setdefault(name, []).append(grid)
 
     def leading(self, level: float = 0.95, most: int = MOST_EFFECTS) -> list[Effect]:
         """Return the largest effects, in order of size.
@@ -87,32 +98,39 @@ class Curves:
         measured = self.grids[:_MOST_MEASURED]
         cancelled = [one for grid in measured if grid.cancels for one in grid.lower]
         ranked = sorted((g for g in measured if g not in cancelled), key=lambda grid: -grid.size)
-        return [grid.effect(level) for grid in ([g for g in ranked if g.size] or ranked)[:most]]
+        if any(grid.size for grid in ranked):
+            ranked = [grid for grid in ranked if grid.size]
+        return [grid.effect(level) for grid in ranked[:most]]
 
     def named(self, names: Iterable[str], level: float = 0.95) -> list[Effect]:
         """Return the effects of some terms or columns, in that order."""
-        if not (found := dict.fromkeys(grid for name in names for grid in self._find(name))):
+        found = dict.fromkeys(grid for name in names for grid in self._find(name))
+        if not found:
             raise SettingError("There is no term to plot: the list of terms is empty.")
         return [grid.effect(level) for grid in found]
 
-    def _find(self, name: str) -> list["_Grid"]:
+    def _find(self, name: str) -> list["_PanelEffect"]:
         """Find a term's grids, or a column's own, or failing that any that have the column."""
-        basis, spelled = self.run.predictor.basis, "".join(str(name).replace("'", '"').split())
+        basis = self.model.predictor.basis
+        spelled = "".join(str(name).replace("'", '"').split())
         if name in basis.columns:
             having = [grid for grid in self.grids if name in grid.panel.columns]
-            return [grid for grid in having if len(grid.panel.columns) == 1] or having
+            alone = [grid for grid in having if len(grid.panel.columns) == 1]
+            return alone if alone else having
         label = next((one for one in basis.parts if "".join(one.split()) == spelled), name)
         if label not in basis.parts:
             raise SettingError(
                 f"The model has no term or column {name!r}. Its terms are {listing(basis.parts)}."
             )
+        own = [grid for grid in self.grids if label in grid.panel.terms]
+        if own:
+            return own[:MOST_EFFECTS]
         used = basis.powers[basis.parts[label]].sum(axis=0)
-        own = [grid for grid in self.grids if label in grid.panel.terms][:MOST_EFFECTS]
-        return own or [self.singles[column] for column, at in basis.columns.items() if used[at]]
+        return [self.singles[column] for column, at in basis.columns.items() if used[at]]
 
 
 @dataclass(eq=False)
-class _Grid:
+class _PanelEffect:
     """A panel at every combination of its axes' values, the last axis running fastest."""
 
     curves: Curves
@@ -121,22 +139,26 @@ class _Grid:
 
     def effect(self, level: float) -> Effect:
         check_level("level", level)
-        run, is_lost = self.curves.run, self._is_lost_in_its_columns
+        model = self.curves.model
+        is_lost = self._is_lost_in_its_columns
         contrasts = self._interaction if is_lost else self._whole
-        effect, (covariance, freedom) = contrasts.estimates(), _covariance(run)
+        effect = contrasts.estimates()
+        covariance, freedom = _covariance(model)
         reach = np.full_like(effect, np.nan)
-        if covariance and not _lacks_errors(run, covariance, contrasts.positions):
+        if covariance and not _lacks_errors(model, covariance, contrasts.positions):
             reach = (
                 special.stdtrit(freedom, (1 + level) / 2) * contrasts.variances(covariance) ** 0.5
             )
 
         values = zip(("x", "by"), self._axes, self._points.values(), strict=False)
         points = {name: axis.shown(grid) for name, axis, grid in values}
-        share, apart = self._point_shares, np.zeros(len(effect), bool)
-        if isinstance(line := self._axes[0], LineGrid) and line.apart:
+        share = self._point_shares
+        apart = np.zeros(len(effect), bool)
+        line = self._axes[0]
+        if isinstance(line, LineGrid) and line.apart:
             apart[-len(line.apart) :] = True
         kept = np.isfinite(effect).all(axis=1) & (pd.notna(points["x"]) | (share > 0))
-        classes = run.predictor.schema.labels if effect.shape[1] > 1 else [None]
+        classes = model.predictor.schema.labels if effect.shape[1] > 1 else [None]
         tables = [
             pd.DataFrame(
                 {**points, "class": label, "effect": one, "low": one - wide, "high": one + wide}
@@ -145,9 +167,9 @@ class _Grid:
             for label, one, wide in zip(classes, effect.T, reach.T, strict=True)
         ]
         grids = [self] if is_lost else [self, *self.lower]
-        dependent = run.estimates.dependent
+        dependent = model.estimates.dependent
         return Effect(
-            [label for grid in grids for label in grid.panel.labels],
+            [label for grid in grids for label in grid.panel.titles],
             self._axes,
             pd.concat(tables, ignore_index=True),
             self._shares,
@@ -155,15 +177,16 @@ class _Grid:
             dependent is None or not dependent[self.panel.positions].any(),
         )
 
-    def profile(self) -> tuple[Axis, np.ndarray, np.ndarray, np.ndarray]:
+    def profile(self) -> tuple[Grid, np.ndarray, np.ndarray, np.ndarray]:
         """Give one column's axis, round values on it, their shares, and the effect at each."""
         grid = replace(self, rounded=True)
         return grid._axes[0], grid._axes[0].grid, grid._weights, grid._whole.estimates()
 
     @property
-    def lower(self) -> list["_Grid"]:
+    def lower(self) -> list["_PanelEffect"]:
         """Those of a pair's columns alone."""
-        columns, singles = self.panel.columns, self.curves.singles
+        columns = self.panel.columns
+        singles = self.curves.singles
         return [singles[name] for name in columns if name in singles and len(columns) > 1]
 
     @cached_property
@@ -194,7 +217,7 @@ class _Grid:
     @cached_property
     def _whole(self) -> Contrasts:
         """All that its columns do together."""
-        predictor = self.curves.run.predictor
+        predictor = self.curves.model.predictor
         positions = [at for grid in (self, *self.lower) for at in grid.panel.positions]
         whole = Contrasts.at(predictor, np.array(positions, np.intp), self._points)
         if self.panel.cycle:
@@ -210,7 +233,9 @@ class _Grid:
 
     @cached_property
     def _own(self) -> Contrasts:
-        return Contrasts.at(self.curves.run.predictor, np.array(self.panel.positions), self._points)
+        return Contrasts.at(
+            self.curves.model.predictor, np.array(self.panel.positions), self._points
+        )
 
     @property
     def _interaction(self) -> Contrasts:
@@ -224,8 +249,10 @@ class _Grid:
     def _margin(self, name: str, values: np.ndarray) -> Contrasts:
         """Average a pair's terms over its other column, at some values of one, and centre them."""
         own = self.panel.columns.index(name)
-        other, weights = self._axes[1 - own], self._weights.sum(own)
-        others, weights = other.grid[weights > 0], weights[weights > 0]
+        other = self._axes[1 - own]
+        weights = self._weights.sum(own)
+        others = other.grid[weights > 0]
+        weights = weights[weights > 0]
         distinct, inverse = np.unique(values, return_inverse=True)
         given = {name: distinct.repeat(len(others)), other.column: np.tile(others, len(distinct))}
         rows = Contrasts.at(self._own.predictor, np.array(self.panel.positions), given).rows
@@ -234,15 +261,16 @@ class _Grid:
         return self._own.with_rows(means[inverse] - independent @ self._own.rows)
 
     def _deviation(self, contrasts: Contrasts) -> float:
-        effect, weights = np.nan_to_num(contrasts.estimates()), self._weights.ravel()
+        effect = np.nan_to_num(contrasts.estimates())
+        weights = self._weights.ravel()
         return float(np.sqrt(weights @ np.square(effect - weights @ effect).mean(axis=1)))
 
     # Its points.
 
     @cached_property
-    def _axes(self) -> list[Axis]:
-        run = self.curves.run
-        axes = run.census.histograms.axes(run.predictor, self.panel)
+    def _axes(self) -> list[Grid]:
+        model = self.curves.model
+        axes = model.census.histograms.axes(model.predictor, self.panel)
         return [replace(a, rounded=self.rounded) if isinstance(a, LineGrid) else a for a in axes]
 
     @cached_property
@@ -252,11 +280,12 @@ class _Grid:
 
     @cached_property
     def _shares(self) -> np.ndarray | None:
-        run, (axis, *second) = self.curves.run, self._axes
-        counted = level_shares(run.predictor, axis.column)
+        model = self.curves.model
+        axis, *second = self._axes
+        counted = level_shares(model.predictor, axis.column)
         if isinstance(axis, LevelGrid) and not second and counted is not None:
             return counted[axis.grid]
-        return run.census.histograms.shares.get(self.panel.key)
+        return model.census.histograms.shares.get(self.panel.key)
 
     @cached_property
     def _point_shares(self) -> np.ndarray:
@@ -274,19 +303,22 @@ class _Grid:
         return shares / shares.sum() if shares.sum() > 0 else np.full(shares.shape, 1 / shares.size)
 
 
-def _lacks_errors(run: Model, covariance: Covariance, terms: np.ndarray) -> bool:
+def _lacks_errors(model: Model, covariance: Covariance, terms: np.ndarray) -> bool:
     """Tell whether the fit withheld the error of some coefficient, as for a level with one row."""
-    if (std_err := run.estimates.std_err) is None:
+    std_err = model.estimates.std_err
+    if std_err is None:
         return False
     withheld = covariance.positions[np.isnan(std_err.T.ravel()[covariance.positions])]
     return bool(np.isin(withheld % len(std_err), terms).any())
 
 
-def _covariance(run: Model) -> tuple[Covariance | None, float]:
+def _covariance(model: Model) -> tuple[Covariance | None, float]:
     """Return that of the standard errors, or else a penalised fit's posterior, and its freedom."""
-    estimates = run.estimates
-    if known := estimates.covariance or estimates.posterior:
-        return known, estimates.freedom
-    if estimates.noise and not run.record.settings["l1_ratio"]:  # A lasso's ignores its choosing.
+    estimates = model.estimates
+    if estimates.covariance:
+        return estimates.covariance, estimates.freedom
+    if estimates.posterior:
+        return estimates.posterior, estimates.freedom
+    if estimates.noise and not model.record.settings["l1_ratio"]:  # A lasso's ignores its choosing.
         return estimates.noise.covariance, estimates.noise.freedom
     return None, np.inf

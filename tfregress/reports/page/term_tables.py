@@ -3,11 +3,11 @@
 import numpy as np
 
 from tfregress.reports import text
-from tfregress.reports.effects import Effects
-from tfregress.reports.html import markup
-from tfregress.reports.html.chart import COLORS
-from tfregress.reports.html.markup import tag, wrap
-from tfregress.reports.smooths import smooth_key, smooth_rows
+from tfregress.reports.charts.canvas import BLUE
+from tfregress.reports.effects.coefficients import CoefficientTable
+from tfregress.reports.effects.ranking import Effects
+from tfregress.reports.page import markup
+from tfregress.reports.page.markup import tag, wrap
 
 _MOST_COLUMNS, _MOST_SMOOTHS = 15, 200
 # The most rows of coefficients, and of those the most for one category.
@@ -24,11 +24,13 @@ def columns_table(effects: Effects) -> str:
     leading = effects.ranking.iloc[:_MOST_COLUMNS]
     if len(leading) < 2:
         return ""
-    rows, longest, ratio = [], leading.max() or 1, effects.ratio_name
+    longest = leading.max() or 1
+    ratio = effects.coefficients.ratio_name
     contrasts = [effects.plainest(name) for name in leading.index]
     has_errors = bool(effects.groups) and any(np.isfinite(one.std_err) for one in contrasts)
+    rows = []
     for (name, share), contrast in zip(leading.items(), contrasts, strict=True):
-        bar = markup.swatch(COLORS[0], _BAR * share / longest)
+        bar = markup.swatch(BLUE, _BAR * share / longest)
         cells = [
             tag("th", text.cut(name, 40)),
             tag("td", f"{share:z.1%}"),
@@ -46,16 +48,19 @@ def columns_table(effects: Effects) -> str:
 
 
 def smooths_table(effects: Effects) -> str:
-    if not effects.run.swings:
+    smooths = effects.smooths
+    if not smooths:
         return ""
-    table = markup.table(smooth_rows(effects.run, _MOST_SMOOTHS))
-    return table + markup.aside(smooth_key(effects.run, effects.scale, _MOST_SMOOTHS))
+    key = smooths.key(effects.scale, _MOST_SMOOTHS)
+    return markup.table(smooths.rows(_MOST_SMOOTHS)) + markup.aside(key)
 
 
 def coefficients_table(effects: Effects) -> str:
     """List the coefficients but for smooth terms', with the leading columns first if many."""
-    predictor, outputs = effects.run.predictor, effects.listed_outputs
-    if not len(every := effects.listed_terms):
+    predictor = effects.model.predictor
+    table = effects.coefficients
+    every = table.listed_terms
+    if not len(every):
         return ""
     terms = every[~_rare_levels(effects)[every]]
     if len(terms) >= _RANKED_FROM:
@@ -64,33 +69,39 @@ def coefficients_table(effects: Effects) -> str:
         weight[0] = np.inf
         terms = terms[np.argsort(-weight[terms], kind="stable")]
     terms = terms[np.argsort(~np.isin(terms, effects.other_terms), kind="stable")]
-    is_abreast = effects.headings == ["coef"] and 1 < len(outputs) <= _MOST_CLASSES_ABREAST
-    lines = 1 if is_abreast else len(outputs := outputs[: _MOST_ROWS // 4])
-    terms = terms[: _MOST_ROWS // lines]
-    rows = effects.by_class(terms, _NAME) if is_abreast else _by_term(effects, terms, outputs)
-    notes = [effects.references(_MOST_REFERENCES), effects.reference_class]
-    if (shown := len(terms) * len(outputs)) < (count := len(every) * len(effects.listed_outputs)):
+    outputs = table.listed_outputs
+    if table.headings == ["coef"] and 1 < len(outputs) <= _MOST_CLASSES_ABREAST:
+        terms = terms[:_MOST_ROWS]
+        rows = table.by_class(terms, _NAME)
+    else:
+        outputs = outputs[: _MOST_ROWS // 4]
+        terms = terms[: _MOST_ROWS // len(outputs)]
+        rows = _by_term(table, terms, outputs)
+    notes = [table.references_key(_MOST_REFERENCES), table.reference_class_key]
+    shown = len(terms) * len(outputs)
+    count = len(every) * len(table.listed_outputs)
+    if shown < count:
         which = "those of the leading columns, and of their commonest levels"
         notes.insert(0, f"These are {shown:,} of {count:,} coefficients: {which}.")
     notes.append("summary() and coefficients.csv have every term.")
     return markup.table(rows) + markup.aside(" ".join(filter(None, notes)))
 
 
-def _by_term(effects: Effects, terms: np.ndarray, outputs: range) -> list[list[str]]:
-    schema = effects.run.predictor.schema
-    classes = [[text.cut(schema.labels[at])] if schema.outputs > 1 else [] for at in outputs]
-    headings = [_HEADINGS.get(heading, heading) for heading in effects.headings]
-    rows = (
-        [name, *label, *effects.cells(term, output)]
-        for term, name in zip(terms, effects.term_names(terms, _NAME), strict=True)
-        for output, label in zip(outputs, classes, strict=True)
-    )
-    return [["", *["class"] * (schema.outputs > 1), *headings], *rows]
+def _by_term(table: CoefficientTable, terms: np.ndarray, outputs: range) -> list[list[str]]:
+    schema = table.model.predictor.schema
+    has_classes = schema.outputs > 1
+    headings = [_HEADINGS.get(heading, heading) for heading in table.headings]
+    rows = [["", "class", *headings] if has_classes else ["", *headings]]
+    for term, name in zip(terms, table.term_names(terms, _NAME), strict=True):
+        for output in outputs:
+            label = [text.cut(schema.labels[output])] if has_classes else []
+            rows.append([name, *label, *table.cells(term, output)])
+    return rows
 
 
 def _rare_levels(effects: Effects) -> np.ndarray:
     """Mask the coefficients of all but each category's commonest levels."""
-    basis = effects.run.predictor.basis
+    basis = effects.model.predictor.basis
     is_rare = np.zeros(basis.size, bool)
     for _, span, shares in basis.levels:
         is_rare[span.start + np.argsort(-shares, kind="stable")[_MOST_LEVELS:]] = True

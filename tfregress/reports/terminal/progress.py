@@ -16,7 +16,9 @@ class ProgressBar(Progress):
         # A log file gets a line now and then; a terminal gets a live bar.
         pace = 0.1 if sys.stderr.isatty() else 5.0
         self._options: dict[str, Any] = {"mininterval": pace, "delay": 3 * pace, "miniters": 1}
-        self._title, self._passes, self._lock = title, 1, threading.Lock()
+        self._title = title
+        self._passes = 1
+        self._lock = threading.Lock()
         self._steps: tqdm | None = None
         self._rows = self._bar(
             "rows", postfix="pass 1", bar_format="{desc}: {n_fmt} rows{postfix} [{elapsed}]"

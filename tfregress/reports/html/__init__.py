@@ -1,1 +1,0 @@
-"""The report as a web page. Its charts are inline SVG, so it needs no script and no Matplotlib."""

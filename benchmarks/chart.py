@@ -61,7 +61,10 @@ def draw_chart(tables: dict[str, list[Row]]) -> Figure:
     suites = {suite: bars for suite, rows in tables.items() if (bars := speed_ups(rows))}
     heights = [len(bars) for bars in suites.values()]
     size = (11, (1 + 0.16 * sum(heights)) / len(suites) + 0.5)
-    with plots.canvas(1, len(suites), size, sharex=True, height_ratios=heights) as (figure, panels):
+    with plots.subplots(1, len(suites), size, sharex=True, height_ratios=heights) as (
+        figure,
+        panels,
+    ):
         for axes, (suite, bars) in zip(panels, suites.items(), strict=True):
             _draw_suite(axes, suite, bars)
         panels[-1].set_xlabel("times as fast as the peer")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tfregress import load
-from tfregress.reports.progress import ProgressBar
+from tfregress.reports.terminal.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
 
 

@@ -123,7 +123,7 @@ def test_the_hold_out_survives_taking_an_indicators_only_event(rng, command):
 def test_the_calibration_figure_shows_weighted_means_by_tenth(rng):
     predicted, y, weight = np.sort(rng.random(200)), rng.random(200), rng.random(200)
     figure = plots.calibration(means_by_tenth(predicted, y, weight), "y")
-    points = figure.axes[0].containers[0][0].get_xydata()
+    points = figure.axes[0].lines[0].get_xydata()
     means = [np.average(v.reshape(10, 20), 1, weight.reshape(10, 20)) for v in (predicted, y)]
     assert_allclose(points.T, means)
 

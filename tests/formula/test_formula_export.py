@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 from tests.processes import TFREGRESS, finish, workers
 from tfregress import LinearClassifier, LinearRegressor, load
-from tfregress.reports.effects import Effects
+from tfregress.reports.effects.ranking import Effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 

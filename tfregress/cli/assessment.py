@@ -14,7 +14,7 @@ from tfregress.fitting.fit import fit_run
 from tfregress.fitting.spec import Spec
 from tfregress.fitting.validation import Grouping
 from tfregress.reports.concerns import concerns
-from tfregress.reports.effects import Effects
+from tfregress.reports.effects.ranking import Effects
 from tfregress.rows.sample import sample
 from tfregress.rows.source import Source
 from tfregress.runs.model import Model

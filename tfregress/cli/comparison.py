@@ -14,7 +14,7 @@ from tfregress.families import family_for
 from tfregress.families.saved import Saved
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports import text
-from tfregress.reports.report import score_table
+from tfregress.reports.terminal.report import score_table
 from tfregress.rows.source import Source
 from tfregress.solvers.null import best_constant
 from tfregress.tables.columns import loose

@@ -33,7 +33,7 @@ def evaluate(
     from tfregress.cli.network_rows import open_model
     from tfregress.cli.scored import score_file, scored_model
     from tfregress.cli.weighting import Weighting
-    from tfregress.reports.report import score_table
+    from tfregress.reports.terminal.report import score_table
     from tfregress.runs.manifest import to_json
 
     names, opened = list(map(str, models)), list(map(open_model, models))

@@ -8,8 +8,8 @@ from tfregress.families.logged import Logged
 from tfregress.fitting.fit import Fit
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports import plots
-from tfregress.reports.effects import Effects
-from tfregress.reports.html.page import Page
+from tfregress.reports.effects.ranking import Effects
+from tfregress.reports.page.document import Page
 from tfregress.reports.text import number
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source

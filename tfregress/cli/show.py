@@ -8,13 +8,13 @@ from tfregress.runs.versions import locate
 
 def show(model: ModelArgument, json: Json = False) -> None:
     """Print a model's report."""
-    from tfregress.reports import network_report, report
+    from tfregress.reports.terminal import report
     from tfregress.runs.manifest import holds_network
     from tfregress.runs.model import read_run
     from tfregress.runs.network import Network
 
     if holds_network(folder := locate(model)):
-        text = network_report.report(Network(folder))
+        text = report.network_report(Network(folder))
     else:
         text = report.report(read_run(folder))
     if json:

@@ -18,9 +18,9 @@ from tfregress.fitting.spec import Spec
 from tfregress.fitting.validation import Grouping
 from tfregress.process.devices import DeviceOption
 from tfregress.process.startup import meanwhile, uncollected
-from tfregress.reports.progress import ProgressBar
-from tfregress.reports.report import location, report
 from tfregress.reports.terminal import warn
+from tfregress.reports.terminal.progress import ProgressBar
+from tfregress.reports.terminal.report import location, report
 from tfregress.rows.cache import Cache
 from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Runtime, in_background
@@ -135,7 +135,7 @@ def _export(job: Job, fit: Fit, assessment: Assessment, source: Source) -> Path:
         with uncollected():
             from tfregress.cli.figures import REDRAWN, fit_figures
             from tfregress.export.writer import export_run
-            from tfregress.reports.html.page import Page
+            from tfregress.reports.page.document import Page
         job.device.select()
         page = Page(fit.run, REDRAWN)
         return export_run(fit.run, job.out, fit_figures(fit, assessment, source, page), page)

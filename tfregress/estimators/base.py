@@ -102,7 +102,7 @@ class LinearEstimator(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         run = self._fitted()
-        return column_deviations(run.predictor, self._given, run.swings)
+        return column_deviations(run.predictor, self._given, run.effect_sizes)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -301,7 +301,7 @@ class LinearEstimator(BaseEstimator):
         """Show a fitted model's report in a notebook. A Pipeline draws its steps without this."""
         if not hasattr(self, "run_"):
             return estimator_html_repr(self)
-        from tfregress.reports.html.page import Page
+        from tfregress.reports.page.document import Page
 
         return Page(self.run_).fragment()
 

@@ -16,8 +16,8 @@ from tfregress.export.saved_model import write_saved_model
 from tfregress.layers import ElasticNet
 from tfregress.model import LinearModel
 from tfregress.process.forks import refuse_after_fork
-from tfregress.reports.html.page import Page, network_document
-from tfregress.reports.report import PAGE
+from tfregress.reports.page import PAGE
+from tfregress.reports.page.document import Page, network_document
 from tfregress.runs.model import Model, save_run
 from tfregress.runs.network import Network
 from tfregress.runs.versions import publish

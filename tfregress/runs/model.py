@@ -11,7 +11,7 @@ import pandas as pd
 from tfregress.diagnostics.census import Census
 from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.histograms import Histograms
-from tfregress.diagnostics.importance import Swing
+from tfregress.diagnostics.smooth_terms import EffectSize
 from tfregress.errors import RunFolderError
 from tfregress.families import Family, family_for, family_from_json
 from tfregress.families.logged import Logged
@@ -62,7 +62,7 @@ class Model:
         return {"rows": self.record.rows, **self.estimates.statistics}
 
     @property
-    def swings(self) -> dict[str, Swing]:
+    def effect_sizes(self) -> dict[str, EffectSize]:
         return self.census.histograms.swings if self.predictor.basis.has_smooths else {}
 
     def as_reported(self) -> "Model":

@@ -17,7 +17,7 @@ from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import DataError, SettingError, TFRegressWarning, check_counts
 from tfregress.process.forks import refuse_after_fork
-from tfregress.reports.progress import ProgressBar
+from tfregress.reports.terminal.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Journal, Runtime, Team
 from tfregress.training.batching import Batch

@@ -29,14 +29,14 @@ def main() -> None:
 
 def show(model: ModelArgument, json: Json = False) -> None:
     """Print a model's report."""
-    from tfregress.reports import network_report, report
+    from tfregress.reports.terminal import report
     from tfregress.runs.codec import read_run
     from tfregress.runs.manifest import holds_network
     from tfregress.runs.network import Network
 
     folder = locate(model)
     if holds_network(folder):
-        text = network_report.report(Network(folder))
+        text = report.network_report(Network(folder))
     else:
         text = report.report(read_run(folder))
     if json:

@@ -138,7 +138,7 @@ def _blocks(predictor: Predictor, chunks: Iterator[Chunk]) -> Iterator[Block]:
             outside[name] = Outside(earlier.cells + found.cells, earlier.first)
         yield block
     if missing.total():
-        warn(filled_notice(missing))
+        warn(filled_notice(missing).text)
     if outside:
         warn(predictor.outside_notice(outside))
 

@@ -20,7 +20,7 @@ from tfregress.fitting.fit import answering_family, fit
 from tfregress.fitting.spec import Spec
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports.concerns import concerns
-from tfregress.reports.effects import Effects
+from tfregress.reports.effects.ranking import Effects
 from tfregress.rows.block import Block
 from tfregress.rows.clusters import Clusters
 from tfregress.rows.sample import sample

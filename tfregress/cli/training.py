@@ -17,9 +17,9 @@ from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.process.devices import DeviceOption
 from tfregress.process.startup import meanwhile, uncollected
-from tfregress.reports.progress import ProgressBar
-from tfregress.reports.report import location, report
 from tfregress.reports.terminal import warn
+from tfregress.reports.terminal.progress import ProgressBar
+from tfregress.reports.terminal.report import location, report
 from tfregress.rows.cache import Cache
 from tfregress.rows.checkpoints import Checkpoints
 from tfregress.rows.runtime import Runtime, in_background
@@ -162,7 +162,7 @@ def _export(job: FitJob, judged: Judged, source: Source) -> Path:
         with uncollected():
             from tfregress.cli.figures import REDRAWN, fit_figures
             from tfregress.export.writer import export_run
-            from tfregress.reports.html.page import Page
+            from tfregress.reports.page.document import Page
         job.device.select()
         page = Page(judged.model, REDRAWN)
         figures = fit_figures(judged, source, page)

@@ -101,7 +101,7 @@ class LinearEstimator(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         model = self._fitted()
-        return column_deviations(model.predictor, self._given, model.swings)
+        return column_deviations(model.predictor, self._given, model.effect_sizes)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -305,7 +305,7 @@ class LinearEstimator(BaseEstimator):
         """Show a fitted model's report in a notebook. A Pipeline draws its steps without this."""
         if not hasattr(self, "run_"):
             return estimator_html_repr(self)
-        from tfregress.reports.html.page import Page
+        from tfregress.reports.page.document import Page
 
         return Page(self.run_).fragment()
 

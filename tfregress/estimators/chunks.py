@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tfregress.errors import DataError, Notice, SettingError, as_data_errors
+from tfregress.errors import DataError, Notice, SettingError, as_data_errors, listing
 from tfregress.estimators.inputs import are_positions, as_pandas, checked_chunk
 from tfregress.fitting.planner import Choices, Plan, plan_columns, plan_matrix
 from tfregress.fitting.spec import Spec

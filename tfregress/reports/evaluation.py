@@ -7,7 +7,7 @@ from tfregress.diagnostics.assessment import Assessment
 from tfregress.diagnostics.paired import BASELINE, LEVEL, Difference, PairedComparison
 from tfregress.diagnostics.scores import NAMES, baseline_name
 from tfregress.reports import text
-from tfregress.reports.report import score_table
+from tfregress.reports.terminal.report import score_table
 from tfregress.terms.basis import primed
 
 

@@ -19,7 +19,7 @@ from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.diagnostics import Diagnostics, LazyDiagnostics
 from tfregress.diagnostics.grids import Extent
 from tfregress.diagnostics.histograms import Histograms
-from tfregress.diagnostics.importance import Swing
+from tfregress.diagnostics.smooth_terms import EffectSize
 from tfregress.errors import Listed, Notice, RunFolderError
 from tfregress.families import family_for, family_from_json
 from tfregress.inference.covariance import AbsorbedCovariance, Covariance
@@ -258,7 +258,7 @@ def _decode_diagnostics(saved: Keyed) -> Diagnostics:
             extents={name: Extent(*extent) for name, extent in index["extents"].items()},
             levels=index["levels"],
             shares={key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])},
-            swings={label: Swing(*swing) for label, swing in index["swings"].items()},
+            swings={label: EffectSize(*swing) for label, swing in index["swings"].items()},
             importances=index.get("importances", {}),
         )
     return Diagnostics(histograms, Checks(**_json(saved, "checks")))

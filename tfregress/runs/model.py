@@ -9,7 +9,7 @@ import pandas as pd
 
 from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.diagnostics import Diagnostics, LazyDiagnostics
-from tfregress.diagnostics.importance import Swing
+from tfregress.diagnostics.smooth_terms import EffectSize
 from tfregress.errors import Notice
 from tfregress.inference.estimates import Estimates
 from tfregress.prediction.predictor import Predictor
@@ -88,7 +88,7 @@ class Model:
         return {"rows": self.record.rows, **self.estimates.statistics}
 
     @property
-    def swings(self) -> dict[str, Swing]:
+    def effect_sizes(self) -> dict[str, EffectSize]:
         """Only smooth terms have any, so other models need not make their histograms for this."""
         return self.diagnostics.histograms.swings if self.predictor.basis.has_smooths else {}
 

@@ -39,6 +39,10 @@ class Season(Smooth):
         return cls.on(schema, [name], text=call.text, cycle=cycle, knots=knots)
 
     @property
+    def title(self) -> str:
+        return f'season({self.columns[0]}, "{self.cycle}")'
+
+    @property
     def covers(self) -> Sequence[str]:
         return ()
 

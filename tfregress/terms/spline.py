@@ -68,6 +68,11 @@ class Spline(Smooth):
         """A surface has a knot for each point of its grid."""
         return super().demands(call) | {_ALL_KNOTS: _knots_on_axis(call) ** len(call.arguments)}
 
+    @property
+    def title(self) -> str:
+        by = [f"by={name}" for name in self.columns[self.curves :]]
+        return f"s({', '.join([*self.columns[: self.curves], *by])})"
+
     def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1
         if any((tally.values % 1).any() for tally in tallies[self.curves :]):

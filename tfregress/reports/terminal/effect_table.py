@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from itertools import compress
 
 from tfregress.reports import text
-from tfregress.reports.effects import Contrast, Effects
-from tfregress.reports.smooths import smooth_key, smooth_rows
+from tfregress.reports.effects.coefficients import LABEL_WIDTH
+from tfregress.reports.effects.ranking import Contrast, Effects
 
 _MOST_LINES, _MOST_SMOOTHS = 16, 12
 _MOST_CLASSES_ABREAST = 5
-# The widths to which a column's name, a term's and a class's label are cut.
-_COLUMN, _TERM, _LABEL = 26, 28, 12
+# The widths to which a column's name and a term's are cut.
+_COLUMN, _TERM = 26, 28
 
 
 @dataclass(frozen=True)
@@ -19,27 +19,34 @@ class EffectTable:
 
     def whole(self) -> str | None:
         """Tabulate every term but for a panel's groups, unless they are too many."""
-        effects, run = self.effects, self.effects.run
-        outputs = run.predictor.schema.outputs
-        abreast = 1 < outputs <= _MOST_CLASSES_ABREAST and run.estimates.std_err is None
-        lines = len(effects.other_terms) * (1 if abreast else len(effects.listed_outputs))
-        if lines > _MOST_LINES or len(run.swings) > _MOST_SMOOTHS:
+        effects = self.effects
+        table, smooths = effects.coefficients, effects.smooths
+        outputs = effects.model.predictor.schema.outputs
+        abreast = 1 < outputs <= _MOST_CLASSES_ABREAST and effects.model.estimates.std_err is None
+        lines = len(effects.other_terms) * (1 if abreast else len(table.listed_outputs))
+        if lines > _MOST_LINES or len(smooths) > _MOST_SMOOTHS:
             return None
-        terms = [self._terms(abreast), text.wrap(effects.references(_MOST_LINES, effects.groups))]
-        terms = [*terms, effects.reference_class] if lines else []
-        if not run.predictor.basis.has_smooths:
-            return "\n".join(filter(None, [*terms, self._shares()]))
-        key = text.wrap(smooth_key(run, effects.scale, _MOST_SMOOTHS))
-        smooths = f"{text.table(smooth_rows(run, _MOST_SMOOTHS))}\n{key}"
-        return "\n\n".join(filter(None, [smooths, "\n".join(filter(None, terms)), self._shares()]))
+        terms = ""
+        if lines:
+            references = text.wrap(table.references_key(_MOST_LINES, effects.groups))
+            terms = "\n".join(
+                filter(None, [self._terms(abreast), references, table.reference_class_key])
+            )
+        if not smooths:
+            return "\n".join(filter(None, [terms, self._shares()]))
+        key = text.wrap(smooths.key(effects.scale, _MOST_SMOOTHS))
+        first = f"{text.table(smooths.rows(_MOST_SMOOTHS))}\n{key}"
+        return "\n\n".join(filter(None, [first, terms, self._shares()]))
 
     def leading(self, count: int) -> str:
         """Sum up each of the first few columns in one contrast."""
-        effects, leading = self.effects, self.effects.ranking.iloc[:count]
+        effects = self.effects
+        table = effects.coefficients
+        leading = effects.ranking.iloc[:count]
         if not len(leading):
             return ""
         contrasts = [effects.plainest(name) for name in leading.index]
-        rows = [["", "share", "effect", "std_err", effects.ratio_name, "p_value"]] + [
+        rows = [["", "share", "effect", "std_err", table.ratio_name, "p_value"]] + [
             [
                 text.cut(name, _COLUMN),
                 f"{share:z.1%}",
@@ -52,34 +59,37 @@ class EffectTable:
         ]
         is_tested = any(row[-1] != "-" for row in rows[1:])
         has_errors = is_tested and bool(effects.groups)
-        shown = [True, True, True, has_errors, bool(effects.ratio_name), is_tested]
+        shown = [True, True, True, has_errors, bool(table.ratio_name), is_tested]
         heading, *lines = text.table(list(compress(row, shown)) for row in rows).split("\n")
         lines = list(map(_explained, lines, contrasts))
         key = text.wrap(effects.ranking_key(len(leading)))
-        return "\n".join(filter(None, [heading, *lines, key, effects.reference_class]))
+        return "\n".join(filter(None, [heading, *lines, key, table.reference_class_key]))
 
     def _terms(self, classes_abreast: bool) -> str:
-        effects, terms = self.effects, self.effects.other_terms
+        table = self.effects.coefficients
+        terms = self.effects.other_terms
         if classes_abreast:
-            return text.table(effects.by_class(terms, _TERM))
-        schema, outputs = effects.run.predictor.schema, effects.listed_outputs
-        named = list(zip(terms, effects.term_names(terms, _TERM), strict=True))
-        labels = [text.cut(label, _LABEL) for label in schema.labels]
+            return text.table(table.by_class(terms, _TERM))
+        schema = table.model.predictor.schema
+        named = list(zip(terms, table.term_names(terms, _TERM), strict=True))
+        labels = [text.cut(label, LABEL_WIDTH) for label in schema.labels]
         prefixes = [f"{label}: " for label in labels] if schema.outputs > 1 else [""]
         lines = [
-            [text.cut(prefixes[output] + name, 36), *effects.cells(term, output)]
-            for output in outputs
+            [text.cut(prefixes[output] + name, 36), *table.cells(term, output)]
+            for output in table.listed_outputs
             for term, name in named
         ]
-        return text.table([["", *effects.headings], *lines])
+        return text.table([["", *table.headings], *lines])
 
     def _shares(self) -> str:
-        effects, ranking = self.effects, self.effects.ranking
+        effects = self.effects
+        ranking = effects.ranking
         if len(ranking) < 2:
             return ""
         leading = ranking.drop(effects.groups).iloc[:_MOST_LINES]
         ranked = [f"{text.cut(name)} {part:z.0%}" for name, part in leading.items()]
-        if len(others := ranking.drop([*leading.index, *effects.groups])):
+        others = ranking.drop([*leading.index, *effects.groups])
+        if len(others):
             ranked.append(f"and {len(others):,} more {others.sum():z.0%}")
         title = f"Shares of the variance of {effects.unit}"
         return text.wrap(f"{title}: {', '.join(ranked)}. {effects.groups_key}")

@@ -1,6 +1,6 @@
 """Reading a file for a model that is already fitted."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ def rows_for(
 
 def rows_of(
     schema: Schema,
-    trained: dict[str, Any],
+    trained: Mapping[str, Any],
     table: Table,
     target: Column | None,
     takes_sparse: bool = False,
@@ -89,7 +89,7 @@ def placer(table: Table, positions: pd.Index, **reading: Any) -> Callable[[int],
 
 
 def _places(
-    schema: Schema, trained: dict[str, Any], table: Table, wanted: tuple[Column, ...]
+    schema: Schema, trained: Mapping[str, Any], table: Table, wanted: tuple[Column, ...]
 ) -> list[str]:
     """Match by name, or by position if this file or the training file had no names."""
     names = [column.name for column in wanted]

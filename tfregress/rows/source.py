@@ -128,6 +128,13 @@ class Source:
         self.runtime.progress.pass_done()
         return functools.reduce(merge_any, shares)
 
+    def merged(
+        self, compute: Callable[[], Arrays], merge: Callable[[Arrays, Arrays], Arrays] = add
+    ) -> Arrays:
+        """Merge what each worker computes from its own rows. One without rows may give `()`."""
+        shares = [share for share in self.runtime.team.share(compute) if share]
+        return functools.reduce(merge, shares)
+
     def count_rows(self) -> int:
         """Count the rows of all workers that have weight."""
         return int(self.fold(lambda block: (np.count_nonzero(block.weight),))[0])
@@ -190,6 +197,16 @@ class Source:
         places = zip(self.parts, self._starts, groups, strict=True)
         blocks = [part(group - start) for part, start, group in places if len(group)]
         return Block.concatenate(blocks).take(np.argsort(order))
+
+    @property
+    def has_all_rows(self) -> bool:
+        """Whether no other worker has any of the rows."""
+        return self.runtime.team.size == 1
+
+    @property
+    def is_all_in_memory(self) -> bool:
+        """Whether all the rows are in this process's memory."""
+        return self.has_all_rows and not self.on_disk
 
     @property
     def is_sparse(self) -> bool:

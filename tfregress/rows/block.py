@@ -19,12 +19,23 @@ _ONES.flags.writeable = False
 
 def ones(count: int) -> np.ndarray:
     """Return read-only weights of 1, which take no memory of their own."""
-    return _ONES[:count] if count <= len(_ONES) else np.ndarray(count, float, _ONES, 0, [0])
+    if count <= len(_ONES):
+        return _ONES[:count]
+    return np.broadcast_to(1.0, count)
 
 
 def are_ones(weight: np.ndarray) -> bool:
-    """Tell whether all weights are 1. Those from `ones` need not be read."""
-    return weight.base is _ONES or bool((weight == 1).all())
+    """Tell whether all weights are 1. The first one often settles that."""
+    if not weight.size:
+        return True
+    if weight.item(0) != 1:
+        return False
+    return _is_broadcast(weight) or bool((weight == 1).all())
+
+
+def _is_broadcast(array: np.ndarray) -> bool:
+    """Tell whether an array is one number in memory, repeated."""
+    return not any(array.strides)
 
 
 def dense(matrix: Matrix) -> np.ndarray:
@@ -34,7 +45,8 @@ def dense(matrix: Matrix) -> np.ndarray:
 def without_zeros(array: np.ndarray) -> sparse.csr_array:
     """Return a block's numbers as sparse float64, in half the time that SciPy takes."""
     rows, width = array.shape
-    places = np.flatnonzero((cells := array.ravel()) != 0).astype(np.int32)
+    cells = array.ravel()
+    places = np.flatnonzero(cells != 0).astype(np.int32)
     starts = np.searchsorted(places, np.arange(rows + 1) * width).astype(np.int32)
     return sparse.csr_array((cells[places].astype(np.float64), places % width, starts), array.shape)
 
@@ -45,11 +57,11 @@ def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
         return np.concatenate(arrays)
     edges = np.cumsum([0, *map(len, arrays)])
     whole = np.empty((edges[-1], *arrays[0].shape[1:]), np.result_type(*{a.dtype for a in arrays}))
-    list(
-        parallel_map(
-            lambda at: np.copyto(whole[edges[at] : edges[at + 1]], arrays[at]), range(len(arrays))
-        )
-    )
+
+    def copy(at: int) -> None:
+        whole[edges[at] : edges[at + 1]] = arrays[at]
+
+    list(parallel_map(copy, range(len(arrays))))
     return whole
 
 
@@ -70,7 +82,8 @@ def _run_of_rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_
     # SciPy would copy a small view of a large array, but it cannot see through a memoryview.
     data, indices = (np.asarray(whole[cells].data) for whole in (matrix.data, matrix.indices))
     # SciPy sorts and merges cells in place, which must not happen to the user's matrix.
-    is_canonical, shape = matrix.has_canonical_format, (stop - start, matrix.shape[1])
+    is_canonical = matrix.has_canonical_format
+    shape = (stop - start, matrix.shape[1])
     run = sparse.csr_array((data, indices, starts - starts[0]), shape, copy=not is_canonical)
     run.has_canonical_format = is_canonical
     return run
@@ -108,15 +121,11 @@ class Block:
 
     @classmethod
     def concatenate(cls, blocks: Sequence[Self]) -> Self:
-        stack = sparse.vstack if sparse.issparse(blocks[0].numbers) else _stacked
-        return cls(
-            **{
-                name: (stack if name == "numbers" else np.concatenate)(
-                    [getattr(block, name) for block in blocks]
-                )
-                for name in blocks[0].arrays
-            }
-        )
+        joined = {}
+        for name, first in blocks[0].arrays.items():
+            parts = [getattr(block, name) for block in blocks]
+            joined[name] = sparse.vstack(parts) if sparse.issparse(first) else _stacked(parts)
+        return cls(**joined)
 
     @property
     def arrays(self) -> dict[str, Matrix]:
@@ -127,21 +136,21 @@ class Block:
         return len(self.weight)
 
     def take(self, rows: Rows) -> "Block":
-        if isinstance(rows, slice) and rows.indices(length := len(self)) == (0, length, 1):
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         taken = {name: _take(values, rows) for name, values in self.arrays.items()}
-        if self.weight.base is _ONES:
+        if _is_broadcast(self.weight) and are_ones(self.weight):
             taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them contiguous.
         return Block(**taken)
 
     @property
     def all_count(self) -> bool:
         """Whether every row has weight."""
-        return self.weight.base is _ONES or bool(self.weight.all())
+        return are_ones(self.weight) or bool(self.weight.all())
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         """Weight `[rows]` or `[rows, outputs]` values. The result may be `values` itself."""
-        return values if self.weight.base is _ONES else (values.T * self.weight).T
+        return values if are_ones(self.weight) else (values.T * self.weight).T
 
     def plus_offset(self, eta: np.ndarray) -> np.ndarray:
         """Add any offset to linear predictors, `[rows]` or `[rows, models]`."""
@@ -154,7 +163,8 @@ class Block:
         """Divide each target by its exposure, if it has one, and weight the row by that instead."""
         if self.offset is None or self.log_exposure is None:
             return self
-        exposure, offset = np.exp(self.log_exposure), self.offset - self.log_exposure
+        exposure = np.exp(self.log_exposure)
+        offset = self.offset - self.log_exposure
         return replace(self.reweighted(exposure), target=self.target / exposure, offset=offset)
 
     def weighted_rows(self) -> "Block":

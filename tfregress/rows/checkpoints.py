@@ -45,14 +45,18 @@ class Checkpoints(Journal):
         team: Team | None = None,
         seconds: float = 10.0,
     ) -> None:
-        self._folder, self._identify, self._seconds = folder, identify, seconds
-        self._team = team or Team()
+        self._folder = folder
+        self._identify = identify
+        self._seconds = seconds
+        self._team = Team() if team is None else team
+        self._is_chief = self._team.rank == 0
         self._run = self._current = _Step()
-        self._saved_at, self._warned = time.monotonic(), False
+        self._saved_at = time.monotonic()
+        self._warned = False
 
     def resume(self) -> bool:
         """Load this run's checkpoint, and tell whether there was one."""
-        saved = self._team.share(lambda: () if self._team.rank else self._read())[0]
+        saved = self._team.share(lambda: self._read() if self._is_chief else ())[0]
         if saved:
             self._run = self._current = _Step.from_arrays(saved)
         return bool(saved)
@@ -63,7 +67,8 @@ class Checkpoints(Journal):
             recorded = step.results[step.replayed]
             step.replayed += 1
             return self._within(_Step(), compute) if recorded is None else _copy(recorded)
-        step.unfinished = step.unfinished or _Step()
+        if step.unfinished is None:
+            step.unfinished = _Step()
         try:
             result = self._within(step.unfinished, compute)
         except Exception:
@@ -77,7 +82,7 @@ class Checkpoints(Journal):
     def keep(self, state: Callable[[], Arrays]) -> None:
         step = self._current
         if self._is_due(step.kept_at):
-            step.restart_from(() if self._team.rank else _copy(state()))
+            step.restart_from(_copy(state()) if self._is_chief else ())
             self._save()
             step.kept_at = time.monotonic()
 
@@ -90,14 +95,15 @@ class Checkpoints(Journal):
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is KeyboardInterrupt and not self._run.is_empty:
             self._save()
-        elif kind is None and self._team.rank == 0 and self._folder.exists():
+        elif kind is None and self._is_chief and self._folder.exists():
             with suppress(OSError):
                 with draft_in(self._folder, self._file.stem):  # Removes a leftover draft too.
                     self._file.unlink(missing_ok=True)
                 self._folder.rmdir()
 
     def _within(self, step: "_Step", compute: Callable[[], Arrays]) -> Arrays:
-        outer, self._current = self._current, step
+        outer = self._current
+        self._current = step
         try:
             return compute()
         finally:
@@ -112,11 +118,12 @@ class Checkpoints(Journal):
         return self._folder / f"checkpoint-{data}-{settings}.npz"
 
     def _save(self) -> None:
-        if self._team.rank:
+        if not self._is_chief:
             return
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            arrays, tag = self._run.to_arrays(), self._file.stem
+            arrays = self._run.to_arrays()
+            tag = self._file.stem
             write_whole(self._file, lambda file: np.savez(file, *arrays, allow_pickle=False), tag)
         except OSError as error:
             if not self._warned:
@@ -164,30 +171,36 @@ class _Step:
 
     @property
     def is_empty(self) -> bool:
-        return not (
-            self.state or self.results or (self.unfinished and not self.unfinished.is_empty)
-        )
+        if self.state or self.results:
+            return False
+        return self.unfinished is None or self.unfinished.is_empty
 
     def finish(self, result: Arrays | None) -> None:
         self.results.append(result)
-        self.unfinished, self.replayed = None, self.replayed + 1
+        self.unfinished = None
+        self.replayed += 1
 
     def restart_from(self, state: Arrays) -> None:
-        self.state, self.results, self.replayed = state, self.results[self.replayed :], 0
+        self.state = state
+        self.results = self.results[self.replayed :]
+        self.replayed = 0
 
     def to_arrays(self) -> Arrays:
         """List the lengths of the state and the results, their arrays, and then the inner step."""
         records = [self.state, *self.results]
         lengths = np.array([-1 if record is None else len(record) for record in records])
         inner = self.unfinished.to_arrays() if self.unfinished else ()
-        return lengths, *(array for record in records for array in record or ()), *inner
+        arrays = [array for record in records if record is not None for array in record]
+        return lengths, *arrays, *inner
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "_Step":
-        lengths, rest = arrays[0], iter(arrays[1:])
-        state, *results = [None if size < 0 else tuple(islice(rest, size)) for size in lengths]
+        state_length, *lengths = arrays[0]
+        rest = iter(arrays[1:])
+        state = tuple(islice(rest, state_length))
+        results = [None if length < 0 else tuple(islice(rest, length)) for length in lengths]
         inner = tuple(rest)
-        return cls(state or (), results, cls.from_arrays(inner) if inner else None)
+        return cls(state, results, cls.from_arrays(inner) if inner else None)
 
 
 def _copy(arrays: Arrays) -> Arrays:

@@ -113,14 +113,15 @@ class Accelerator:
 
     def report(self) -> tuple[list[str], list[str]]:
         """Return the warnings and the notices that say where the fit ran."""
-        return [self.warning] * bool(self.warning), []
+        warnings = [self.warning] if self.warning else []
+        return warnings, []
 
-    def moments(self, rows: Any) -> Arrays:
-        """Return the `Moments` of a source's numbers, or `()` to leave them to a fold."""
-        return ()
+    def moments(self, rows: Any) -> Any:
+        """Return the `Moments` of a source's numbers, or `None` if the host must find them."""
+        return None
 
     def hold(self, design: Any) -> Any:
-        """Return a design with its matrix on the device."""
+        """Return the design, with the device's `Passes` if the device takes its matrix."""
         return design
 
 

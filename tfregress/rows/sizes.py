@@ -63,7 +63,8 @@ def for_reading(cells: int, outputs: int, has_sparse: bool) -> int:
 
     A sparse product takes longer to set up, and so gets more rows.
     """
-    return max(2**20 * (1 + has_sparse) // (cells + 24 * outputs), 64)
+    numbers = 2**21 if has_sparse else 2**20
+    return max(numbers // (cells + 24 * outputs), 64)
 
 
 def for_many_cores(rows: int, cores: int) -> int:

@@ -29,7 +29,6 @@ Result = TypeVar("Result")
 #: Square matrices with a longer side than this repay BLAS's own threads.
 THREADED_SIDE = 1500
 _LONGEST_RUN = 12
-_THREAD_NAME = "tfregress-block"
 
 
 @functools.cache
@@ -45,20 +44,22 @@ class _BlasLimits:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self._open: dict[object, int] = {}
+        self._tickets = itertools.count()
+        self._open: dict[int, int] = {}
         self._original_counts: list[int] = []
 
     @contextmanager
     def hold(self, count: int) -> Iterator[None]:
         with self.lock:
             self._note_original_counts()
-            self._open[limit := object()] = count
+            ticket = next(self._tickets)
+            self._open[ticket] = count
             self._apply()
         try:
             yield
         finally:
             with self.lock:
-                del self._open[limit]
+                del self._open[ticket]
                 self._apply()
 
     def original_counts(self) -> list[int]:
@@ -95,11 +96,23 @@ def _available_cores() -> int:
     return 1 if is_worker and not has_share else allowed
 
 
+class _ThisThread(threading.local):
+    """What each thread knows about itself."""
+
+    is_in_a_pool = False
+
+    def join_pool(self) -> None:
+        self.is_in_a_pool = True
+
+
+_this_thread = _ThisThread()
+
+
 class _Pool:
     """The threads that `n_jobs` asks for. They are counted and started when first needed."""
 
     def __init__(self, n_jobs: int | None) -> None:
-        self._n_jobs = n_jobs or -1
+        self._n_jobs = -1 if n_jobs is None else int(n_jobs)
         self.stack = ExitStack()
 
     @cached_property
@@ -123,7 +136,8 @@ class _Pool:
 
     @cached_property
     def _executor(self) -> futures.Executor:
-        return self.stack.enter_context(futures.ThreadPoolExecutor(self.size, _THREAD_NAME))
+        executor = futures.ThreadPoolExecutor(self.size, "tfregress-block", _this_thread.join_pool)
+        return self.stack.enter_context(executor)
 
 
 _current_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
@@ -147,12 +161,12 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
         n_jobs: How many. -1 is one for each available core, -2 one fewer, and so on. `None` keeps
             the pool that is already in use, and is otherwise -1.
     """
-    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs)):
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise SettingError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     if n_jobs is None and _current_pool.get():
         yield
         return
-    pool = _Pool(n_jobs and int(n_jobs))
+    pool = _Pool(n_jobs)
     with pool.stack:
         pool.stack.callback(_current_pool.reset, _current_pool.set(pool))
         yield
@@ -160,16 +174,19 @@ def using_cores(n_jobs: int | None) -> Iterator[None]:
 
 def cores() -> int:
     """Count the threads that work which starts here may use. Within a block, that is one."""
-    return 1 if _in_a_pool() else (_current_pool.get() or _Pool(None)).size
-
-
-def _in_a_pool() -> bool:
-    return threading.current_thread().name.startswith(_THREAD_NAME)
+    if _this_thread.is_in_a_pool:
+        return 1
+    pool = _current_pool.get()
+    if pool is None:
+        pool = _Pool(None)
+    return pool.size
 
 
 def threads_to_factor(size: int) -> AbstractContextManager[object]:
     """Give all cores to a factorisation or a product, if it is large enough to repay that."""
-    return blas_threads(count) if size > THREADED_SIDE and (count := cores()) > 1 else nullcontext()
+    if size > THREADED_SIDE and cores() > 1:
+        return blas_threads(cores())
+    return nullcontext()
 
 
 def runs_of(items: list[Item]) -> list[list[Item]]:
@@ -183,9 +200,12 @@ def runs_of(items: list[Item]) -> list[list[Item]]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield results in order, with only a few of them in memory at once."""
-    if len(items) <= 1 or _in_a_pool():
+    if len(items) <= 1 or _this_thread.is_in_a_pool:
         yield from map(function, items)
         return
-    own = _Pool(None)
-    with blas_threads(1), own.stack:
-        yield from (_current_pool.get() or own).map(function, items)
+    with blas_threads(1), ExitStack() as stack:
+        pool = _current_pool.get()
+        if pool is None:
+            pool = _Pool(None)
+            stack.enter_context(pool.stack)
+        yield from pool.map(function, items)

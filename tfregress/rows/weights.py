@@ -64,7 +64,8 @@ class Weights:
         source = replace(source, counts=self.counts)
         if self.rates:
             return source.map(Block.as_rates)
-        if (factors := self.class_factors) is None:
+        factors = self.class_factors
+        if factors is None:
             return source
         return source.map(lambda block: block.reweighted(factors[block.target]))
 

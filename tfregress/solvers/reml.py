@@ -18,7 +18,6 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from tfregress.process.forks import cached_property
 from tfregress.rows.threads import threads_to_factor
 from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
 
@@ -28,8 +27,8 @@ _SETTLED = 0.3
 _LONGEST_STEP = 3.0  # In the log of a strength.
 # A coefficient whose penalty is this many times its curvature hardly moves the others.
 _STIFF = 6.0
-# This share of the diagonal keeps a Hessian definite in float32. Up to `_FEW` that gains nothing.
-_DAMPING, _FEW = 1e-5, 200
+# With no more coefficients than this, factoring them all is as quick.
+_FEW = 200
 
 
 class RemlOptimum(NamedTuple):
@@ -73,51 +72,36 @@ class QuadraticModel(abc.ABC):
 
     def optimum(self, ridge: np.ndarray) -> RemlOptimum:
         """Minimise, to full precision."""
-        roots, gradient = [], self._gradient_at(self.coef, ridge)
+        return self._step(ridge, self.coef, coupled=np.ones(len(ridge), bool))
+
+    def rough_optimum(self, ridge: np.ndarray, start: np.ndarray) -> RemlOptimum:
+        """Come close to the optimum from a start nearby. Stiff coefficients are not factored."""
+        if len(ridge) <= _FEW:
+            return self.optimum(ridge)
+        return self._step(ridge, start, coupled=ridge < _STIFF * self.diagonal)
+
+    def _step(self, ridge: np.ndarray, start: np.ndarray, coupled: np.ndarray) -> RemlOptimum:
+        """Take Newton's step in each block's `coupled` coefficients. The rest first move alone."""
+        alone = np.ones(len(start), bool)
+        for positions, _ in self.blocks:
+            alone[positions] = ~coupled[positions]
         total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
-        coef, edf = self.coef - gradient / total, self.diagonal / total
-        for own, hessian in self.blocks:
-            root = _inverse_root(hessian.copy(), ridge[own])
-            coef[own] = self.coef[own] - root @ (gradient[own] @ root)
-            edf[own] = _edf(root, ridge[own])
+        coef = start - alone * self._gradient_at(start, ridge) / total
+        edf = self.diagonal / total
+
+        gradient = self._gradient_at(coef, ridge)
+        roots = []
+        for positions, hessian in self.blocks:
+            chosen = coupled[positions]
+            own = positions[chosen]
+            root = _inverse_root(submatrix(hessian, chosen), ridge[own])
+            coef[own] -= root @ (gradient[own] @ root)
+            edf[own] = np.maximum(1 - ridge[own] * np.einsum("ij,ij->i", root, root), 0)
             roots.append((own, root))
         return RemlOptimum(coef, edf, roots)
 
-    def rough_optimum(self, ridge: np.ndarray, start: np.ndarray) -> RemlOptimum:
-        """Come close to the optimum from a start nearby, in about a fifth of the time.
-
-        Stiff coefficients move alone. The others are factored in float32, with a slight damping.
-        """
-        # With almost no noise, the damping would outweigh the penalties.
-        if len(self.coef) <= _FEW or np.mean(ridge < _DAMPING * self.diagonal) > 0.1:
-            return self.optimum(ridge)
-        total = np.where(self.diagonal > 0, self.diagonal + ridge, np.inf)
-        loose, alone = ridge < _STIFF * self.diagonal, np.ones(len(start), bool)
-        for positions, _ in self.blocks:
-            alone[positions] = ~loose[positions]
-        coef, edf = start - alone * self._gradient_at(start, ridge) / total, self.diagonal / total
-        gradient = self._gradient_at(coef, ridge)
-        for (positions, _), scaled in zip(self.blocks, self._scaled, strict=True):
-            own = positions[chosen := loose[positions]]
-            scale, damped = self.diagonal[own] ** -0.5, ridge[own] / self.diagonal[own] + _DAMPING
-            root = _inverse_root(submatrix(scaled, chosen), damped)
-            coef[own] -= scale * (root @ ((scale * gradient[own]).astype(root.dtype) @ root))
-            edf[own] = _edf(root, damped)
-        return RemlOptimum(coef, edf, [])
-
     def _gradient_at(self, coef: np.ndarray, ridge: np.ndarray) -> np.ndarray:
         return self.gradient + self.times(coef - self.coef) + ridge * coef
-
-    @cached_property
-    def _scaled(self) -> list[np.ndarray]:
-        """Each block in float32, with ones on its diagonal."""
-        blocks = []
-        for positions, hessian in self.blocks:
-            scale = self.diagonal[positions] ** -0.5
-            scaled = np.multiply(hessian * scale, scale[:, None], np.empty(hessian.shape, "f4"))
-            scaled[np.abs(scaled) < 1e-9] = 0  # Their products would be subnormal, and slow.
-            blocks.append(scaled)
-        return blocks
 
 
 def _inverse_root(hessian: np.ndarray, ridge: np.ndarray) -> np.ndarray:
@@ -125,16 +109,11 @@ def _inverse_root(hessian: np.ndarray, ridge: np.ndarray) -> np.ndarray:
     if not len(hessian):
         return hessian
     add_to_diagonal(hessian, ridge)
-    factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), (hessian,))
     with threads_to_factor(len(hessian)):
-        factor, failed = factorise(hessian.T)
+        factor, failed = lapack.dpotrf(hessian.T)
         if failed:
-            factor = np.triu(positive_factor(hessian.astype(np.float64))).astype(hessian.dtype)
-        return invert(factor, overwrite_c=True)[0]
-
-
-def _edf(root: np.ndarray, ridge: np.ndarray) -> np.ndarray:
-    return np.maximum(1 - ridge * np.einsum("ij,ij->i", root, root), 0)
+            factor = np.triu(positive_factor(hessian))
+        return lapack.dtrtri(factor, overwrite_c=True)[0]
 
 
 def fellner_schall(
@@ -154,11 +133,15 @@ def fellner_schall(
         sizes: Each coefficient's mean square, over the variance of a half-normal prior on the size
             of its term's effect. With zeros there is no such prior.
     """
-    coef, last, speed_up = model.coef, np.zeros(len(strengths)), np.ones(len(strengths))
+    coef = model.coef
+    last = np.zeros(len(strengths))
+    speed_up = np.ones(len(strengths))
     for update in range(_MOST_UPDATES):
         ridge = strengths @ penalties + fixed
-        coef, edf, _ = optimum = model.rough_optimum(ridge, coef)
-        noise, variances = model.noise(optimum), np.divide(1, ridge, where=ridge > 0, out=0 * edf)
+        optimum = model.rough_optimum(ridge, coef)
+        coef, edf, _ = optimum
+        noise = model.noise(optimum)
+        variances = np.divide(1, ridge, where=ridge > 0, out=np.zeros_like(edf))
         expected = strengths * (penalties @ (variances * (edf + sizes * noise * variances)))
         observed = strengths * (penalties @ coef**2) / noise
         step = np.log((expected + 1e-8) / (observed + 1e-8))

@@ -15,9 +15,8 @@ from tensorflow.python.framework import kernels, op_callbacks
 from tests.accelerator.test_equal_to_numpy import TARGETS, table
 from tests.processes import python
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressWarning
-from tfregress.accelerator import device_matrix as matrix
+from tfregress.accelerator import device_passes, rows
 from tfregress.accelerator import gpu_choice as choice
-from tfregress.accelerator import rows
 from tfregress.accelerator.device import Device
 from tfregress.accelerator.gpu_choice import FitWork
 from tfregress.errors import SettingError
@@ -91,7 +90,7 @@ def test_auto_does_not_import_tensorflow_for_a_fit_that_would_not_repay_it():
         import sys, numpy as np, tfregress
         from tfregress.accelerator import gpu_choice as choice
         choice._has_cuda_driver = lambda: True
-        choice.Work.gpu_saves = lambda self, cores: 1e9
+        choice.FitWork.gpu_saves = lambda self, cores: 1e9
         X = np.random.default_rng(0).normal(size=(500, 3))
         tfregress.LinearClassifier().fit(X, X[:, 0] > X[::-1, 1])
         print("tensorflow" in sys.modules)
@@ -168,7 +167,12 @@ def _auto_takes_the_device(_worth_a_gpu, monkeypatch):
         (choice, "find_device", tf.errors.InternalError, "device is busy or unavailable"),
         (rows.DeviceRows, "has_room", tf.errors.FailedPreconditionError, "no context"),
         (Device, "copy", tf.errors.InternalError, "stream did not block host until done"),
-        (matrix, "curvature", tf.errors.UnknownError, "libdevice not found at ./libdevice.10.bc"),
+        (
+            device_passes,
+            "curvature",
+            tf.errors.UnknownError,
+            "libdevice not found",
+        ),
     ],
 )
 def test_any_error_of_the_device_sends_the_fit_to_the_cpu(
@@ -190,9 +194,9 @@ def test_any_error_of_the_device_sends_the_fit_to_the_cpu(
     ("owner", "name", "family"),
     [
         (rows, "_moments", "gaussian"),
-        (matrix, "_gram", "gaussian"),
-        (matrix.DeviceMatrix, "_eta", "poisson"),
-        (matrix.DeviceMatrix, "_transposed_times", "poisson"),
+        (device_passes, "_gram", "gaussian"),
+        (device_passes.DevicePasses, "_eta", "poisson"),
+        (device_passes.DevicePasses, "_transposed_times", "poisson"),
     ],
 )
 def test_so_does_a_device_that_computes_wrongly(data, monkeypatch, owner, name, family):
@@ -217,7 +221,7 @@ def test_the_numbers_are_copied_once_and_freed_with_the_fit(data, monkeypatch):
     gc.disable()
     try:
         model = LinearClassifier(alpha="cv", folds=2, device="CPU:0").fit(*data)
-        kinds = matrix.DeviceMatrix, rows.DeviceRows
+        kinds = device_passes.DevicePasses, rows.DeviceRows
         assert not [one for one in gc.get_objects() if type(one) in kinds]
     finally:
         gc.enable()

@@ -55,6 +55,12 @@ def test_passes_share_threads_that_end_with_the_fit():
     assert not any(thread.is_alive() for thread in used)
 
 
+def test_work_within_a_block_has_one_core():
+    with using_cores(3):
+        assert list(parallel_map(lambda _: cores(), range(4))) == [1, 1, 1, 1]
+        assert cores() == 3
+
+
 @pytest.mark.parametrize(("kind", "classes"), [(LinearRegressor, 0), (LinearClassifier, 2)])
 def test_the_answer_is_the_same_on_any_number_of_threads(rng, monkeypatch, kind, classes):
     X = correlated(rng, 120_000, 30)

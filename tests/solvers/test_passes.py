@@ -1,5 +1,7 @@
 """The shortcuts that passes over many rows take."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -80,6 +82,16 @@ def test_unit_weights_survive_taking_rows(count):
         assert taken.weight.tolist() == [1, 1, 1]
     assert block.weight.sum() == count
     assert not are_ones(block.reweighted(np.arange(count)).weight)
+
+
+@pytest.mark.parametrize("count", [5, 300_000])
+def test_weights_count_as_ones_only_if_each_is_one(count):
+    block = Block.of(np.empty((count, 0)))
+    last_is_zero = np.arange(count) < count - 1
+    assert are_ones(block.reweighted(np.ones(count)).weight)
+    assert not block.reweighted(last_is_zero).all_count
+    doubled = replace(block, weight=np.broadcast_to(2.0, count)).take(slice(1, 4))
+    assert doubled.weighted(np.ones(3)).tolist() == [2, 2, 2]
 
 
 def test_dropping_zeros(rng):

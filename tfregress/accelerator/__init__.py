@@ -1,1 +1,1 @@
-"""The costly passes of an exact fit, on a GPU. Only `choice` can be imported without TensorFlow."""
+"""The costly passes of an exact fit, on a GPU. Only `gpu_choice` imports without TensorFlow."""

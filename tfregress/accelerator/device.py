@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import psutil
@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from tfregress.errors import gist
 from tfregress.rows.block import Matrix
-from tfregress.rows.runtime import Arrays
+
+Result = TypeVar("Result")
 
 # TensorFlow takes an array without copying it only if its address is a multiple of this.
 _ALIGNMENT = 64
@@ -24,7 +25,18 @@ class Device:
     """
 
     def __init__(self, name: str) -> None:
-        self.name, self.failure = name, ""
+        self.name = name
+        self.failure = ""
+
+    def run(self, on_device: Callable[[], Result], on_host: Callable[[], Result]) -> Result:
+        """Compute on the device. If it fails, or has failed before, compute on the host."""
+        if not self.failure:
+            try:
+                with tf.device(self.name):
+                    return on_device()
+            except tf.errors.OpError as error:
+                self.failure = failure_of(error)
+        return on_host()
 
     def copy(self, values: Matrix) -> tf.Tensor:
         """Return numbers as a dense float64 tensor on the device."""
@@ -48,25 +60,8 @@ class Device:
     def free_bytes(self) -> float:
         if self.name.startswith("CPU"):
             return psutil.virtual_memory().available / 2
-        return (
-            _memory_limit(self.name) - tf.config.experimental.get_memory_info(self.name)["current"]
-        )
-
-
-def on_device(method: Callable[..., Arrays]) -> Callable[..., Arrays]:
-    """Run a method on its object's `device`. Once the device has failed, return `()` instead."""
-
-    @functools.wraps(method)
-    def attempt(self: Any, *arguments: Any) -> Arrays:
-        if not self.device.failure:
-            try:
-                with tf.device(self.device.name):
-                    return method(self, *arguments)
-            except tf.errors.OpError as error:
-                self.device.failure = failure_of(error)
-        return ()
-
-    return attempt
+        in_use = tf.config.experimental.get_memory_info(self.name)["current"]
+        return _memory_limit(self.name) - in_use
 
 
 def failure_of(error: Exception) -> str:

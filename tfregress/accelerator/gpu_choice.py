@@ -14,10 +14,12 @@ from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.runtime import Accelerator
 from tfregress.rows.source import Source
 from tfregress.rows.threads import cores
-from tfregress.solvers.newton.costs import device_costs
+from tfregress.solvers.costs import PassCosts
 
-# Importing TensorFlow and starting CUDA, and setting up one fit, in nanoseconds.
-_IMPORT, _SET_UP = 6e9, 1e8
+# Importing TensorFlow and starting CUDA, in nanoseconds.
+_IMPORT = 6e9
+# Setting up one fit.
+_SET_UP = 1e8
 # The copy of 3.2 GB to an H100 takes half a second.
 _COPY_OF_A_NUMBER = 1.25
 
@@ -44,18 +46,24 @@ class FitWork:
 
     def gpu_saves(self, cores: int) -> float:
         """Estimate the nanoseconds that a GPU like an H100 saves, copy included."""
-        outputs, dense, scattered = self.family.outputs, self.dense, self.scattered
-        # Sixteen cores are about five times as fast as two.
-        rows = self.rows * (2 / cores) ** 0.75
-        host_pass = rows * (dense * (0.4 + 0.05 * outputs) + (scattered + 20) * outputs)
-        host_gram = rows * (0.01 * dense**2 + dense + scattered * (scattered + dense))
-        device_pass, device_gram_row = device_costs(self.rows, self.width, outputs)
-        device_gram = self.rows * device_gram_row
+        rows = self.rows
+        outputs = self.family.outputs
+        # Before the terms are learnt, each scattered cell is taken for a category's level.
+        host = PassCosts.on_host(
+            rows, self.width, outputs, self.dense, self.scattered, categories=self.scattered
+        )
+        device = PassCosts.on_device(rows, self.width, outputs)
+        speed = (cores / 2) ** 0.75  # Sixteen cores are about five times as fast as two.
+        host_pass = host.gradient / speed
+        host_gram = rows * host.gram_row / speed
+        device_gram = rows * device.gram_row
+
         saved = host_pass + host_gram - device_gram  # The moments, and one Gram matrix.
         if not self.family.quadratic:  # The CPU forms its further Hessians from small samples.
             passes = 12 if outputs == 1 else 20
-            saved += self.solves * (passes * (host_pass - device_pass) - 4 * outputs * device_gram)
-        return saved - _SET_UP - _COPY_OF_A_NUMBER * self.rows * max(self.columns, dense)
+            each_solve = passes * (host_pass - device.gradient) - 4 * outputs * device_gram
+            saved += self.solves * each_solve
+        return saved - _SET_UP - _COPY_OF_A_NUMBER * rows * max(self.columns, self.dense)
 
 
 def may_use_a_device(device: str) -> bool:
@@ -74,7 +82,8 @@ def choose_accelerator(
         device: `"auto"`, `"gpu"`, or TensorFlow's name of a device.
         obstacle: Why this kind of model stays on the CPU, if it does.
     """
-    obstacle = obstacle or _obstacle(source, work.family)
+    if not obstacle:
+        obstacle = _obstacle(source, work.family)
     if device == "auto":
         start = 0 if "tensorflow" in sys.modules else _IMPORT
         if obstacle or work.gpu_saves(cores()) <= start:
@@ -96,16 +105,20 @@ def _fast_gpu(source: Source, work: FitWork) -> Accelerator:
     with contextlib.suppress(SettingError, RuntimeError):
         name = _started("gpu")
         if first_gpu_is_fast_in_float64():
-            return _accelerator(name, source, work) or Accelerator()
+            accelerator = _accelerator(name, source, work)
+            if accelerator:  # Nobody asked for the GPU, so its lack of room needs no warning.
+                return accelerator
     return Accelerator()
 
 
 def _obstacle(source: Source, family: Family) -> str:
-    if source.runtime.team.size > 1:
+    if not source.has_all_rows:
         return "it has several workers"
     if source.is_sparse:
         return "X is sparse"
-    return f"the {family.name} family has a solver of its own" if family.kink else ""
+    if family.kink:
+        return f"the {family.name} family has a solver of its own"
+    return ""
 
 
 def _started(device: str) -> str:

@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from tfregress.process.forks import cached_property
 from tfregress.rows.threads import parallel_map
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -124,13 +125,19 @@ class Block:
         joined = {}
         for name, first in blocks[0].arrays.items():
             parts = [getattr(block, name) for block in blocks]
-            joined[name] = sparse.vstack(parts) if sparse.issparse(first) else _stacked(parts)
+            if name != "numbers":
+                joined[name] = np.concatenate(parts)
+            elif sparse.issparse(first):
+                joined[name] = sparse.vstack(parts)
+            else:
+                joined[name] = _stacked(parts)
         return cls(**joined)
 
     @property
     def arrays(self) -> dict[str, Matrix]:
         """The fields that these rows have."""
-        return {name: values for name, values in vars(self).items() if values is not None}
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {name: values for name, values in fields.items() if values is not None}
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -139,18 +146,23 @@ class Block:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         taken = {name: _take(values, rows) for name, values in self.arrays.items()}
-        if _is_broadcast(self.weight) and are_ones(self.weight):
+        if _is_broadcast(self.weight) and self.is_unweighted:
             taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them contiguous.
         return Block(**taken)
+
+    @cached_property
+    def is_unweighted(self) -> bool:
+        """Whether every weight is 1."""
+        return are_ones(self.weight)
 
     @property
     def all_count(self) -> bool:
         """Whether every row has weight."""
-        return are_ones(self.weight) or bool(self.weight.all())
+        return self.is_unweighted or bool(self.weight.all())
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         """Weight `[rows]` or `[rows, outputs]` values. The result may be `values` itself."""
-        return values if are_ones(self.weight) else (values.T * self.weight).T
+        return values if self.is_unweighted else (values.T * self.weight).T
 
     def plus_offset(self, eta: np.ndarray) -> np.ndarray:
         """Add any offset to linear predictors, `[rows]` or `[rows, models]`."""

@@ -3,19 +3,18 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tfregress.linalg.scaling import Moments, Scaling
 from tfregress.process.forks import cached_property
-from tfregress.rows import sizes
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
-from tfregress.solvers.passes import Resident
+from tfregress.solvers.passes import HostPasses, Passes, Storage, centred_target
 from tfregress.solvers.raw_sums import RawSums
 from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.learning import Survey
@@ -47,7 +46,8 @@ class Design:
         density: The share of the numbers that are stored, which is 1 unless they are sparse.
         offset_mean: The mean of the rows' offsets.
         known_sums: What `sums_over` would give for these rows, if that is known without a pass.
-        copy: The matrix as an accelerator took it, which may be before the rows or basis changed.
+        device_passes: Those over a device's copy of the matrix. The rows or the basis may have
+            changed since it was made.
     """
 
     source: Source
@@ -62,47 +62,52 @@ class Design:
     density: float
     offset_mean: float = 0.0
     known_sums: Arrays = ()
-    copy: Resident = field(default_factory=Resident)
+    device_passes: Passes | None = None
 
     @property
-    def resident(self) -> Resident:
-        """The matrix on an accelerator. It is false, and takes over no pass, if there is none."""
-        return self.copy if self.copy.holds(self) else Resident()
+    def passes(self) -> Passes:
+        """The device's passes if it holds these very rows and this basis, and else the host's."""
+        on_device = self.device_passes
+        if on_device is not None and on_device.covers(self.source, self.basis):
+            return on_device
+        return self.host_passes
+
+    @cached_property
+    def host_passes(self) -> HostPasses:
+        return HostPasses(self.source, self.basis, self.rows, self.storage)
+
+    @cached_property
+    def storage(self) -> Storage:
+        return Storage.of(self.basis, self.density)
+
+    @property
+    def cells(self) -> int:
+        """How many numbers a row of the matrix stores."""
+        return self.storage.cells
+
+    def for_reading(self, outputs: int) -> Source:
+        """Cut the rows for a pass that only multiplies them."""
+        return self.host_passes.for_reading(outputs)
 
     @cached_property
     def normal_equations(self) -> NormalEquations:
         """Means over all rows. A pass computes them when they are first needed."""
-        sums = self.known_sums or self.sums_over(self.source)
+        sums = self.known_sums
+        if not sums:
+            sums = self.sums_over(self.source)
         return NormalEquations(*(total / self.weight for total in sums))
 
     def sums_over(self, rows: Source) -> Arrays:
-        """Return the normal equations of some rows as sums."""
-
-        def step(block: Block) -> Arrays:
-            block = block.weighted_rows()
-            matrix, target = self.basis.matrix(block), self.centred_target(block)
-            weighted = block.weighted(target)
-            return (
-                matrix.gram(block.weight),
-                matrix.weighted_sums(weighted[:, None]),
-                np.dot(weighted, target),
-            )
-
-        sums = self.resident.normal_equations(self, rows)
-        return sums or self.for_gram(rows, self.basis.size).fold(step)
-
-    def for_gram(self, rows: Source, terms: int, grams: int = 1) -> Source:
-        """Cut some rows for a pass that forms some Gram matrices of so many terms."""
-        if self.basis.has_smooths:
-            return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
-        return rows.cut_for_gram(terms, min(terms, self.cells), grams)
+        """Return the normal equations as sums, over these rows under any weights."""
+        return self.passes.normal_equations(rows, self.target_shift)
 
     def sample_for_rank(self, terms: int, longest_stride: int = sys.maxsize) -> "Design | None":
         """Take a systematic sample that stands for all rows. If it has full rank, so do they.
 
         It has at least 4 rows a term and 3,000 in all. Over an eighth of the rows, it is `None`.
         """
-        if (step := min(self.rows // max(4 * terms, 3000), longest_stride)) < 8:
+        step = min(self.rows // max(4 * terms, 3000), longest_stride)
+        if step < 8:
             return None
 
         def shrink(block: Block) -> Block:
@@ -117,7 +122,8 @@ class Design:
         design = replace(self, source=source, target_mean=np.array([total / self.weight]))
 
         def step(block: Block) -> Arrays:
-            weighted = block.weight * (target := design.centred_target(block))
+            target = design.centred_target(block)
+            weighted = block.weight * target
             return self.basis.matrix(block).weighted_sums(weighted[:, None]), weighted @ target
 
         gram = self.normal_equations.gram * self.weight
@@ -136,33 +142,14 @@ class Design:
 
     def without_smooths(self) -> "Design":
         terms = tuple(term for term in self.basis.terms if not term.is_smooth)
-        basis, squares = replace(self.basis, terms=terms), self.mean_square[~self.basis.is_smooth]
+        basis = replace(self.basis, terms=terms)
+        squares = self.mean_square[~self.basis.is_smooth]
         return replace(self, basis=basis, mean_square=squares, known_sums=())
 
-    def for_reading(self, outputs: int) -> Source:
-        """Cut the rows for a pass that only multiplies them, and so has little to do in a block."""
-        source = self.source
-        if not self.basis.reads_in_place or self.rows < source.rows_per_block // 4:
-            return source
-        return source.cut_for_reading(self.cells, outputs, self.scattered > 0)
-
     @property
-    def dense_columns(self) -> int:
-        """How many of the matrix's columns are stored densely."""
-        return sum(term.size for term in self.basis.terms if self._nonzeros(term) is None)
-
-    @property
-    def scattered(self) -> float:
-        """How many cells a row stores in the sparse columns."""
-        return sum(self._nonzeros(term) or 0 for term in self.basis.terms)
-
-    @cached_property
-    def cells(self) -> int:
-        """How many numbers a row of the matrix stores. A category takes only one."""
-        return 1 + self.dense_columns + round(self.scattered)
-
-    def _nonzeros(self, term: Term) -> float | None:
-        return term.size * self.density if term.plain and self.density < 1 else term.nonzeros
+    def has_own_ridge(self) -> np.ndarray:
+        """Mask the coefficients that their term penalises itself, whatever `alpha` is."""
+        return self.basis.is_smooth
 
     @property
     def held(self) -> list[int]:
@@ -174,7 +161,7 @@ class Design:
     @property
     def constant(self) -> np.ndarray:
         """Mask the columns of the matrix that do not vary. A level without rows is not one."""
-        constant = (self.mean_square == 0) & ~self.basis.is_level & ~self.basis.is_smooth
+        constant = (self.mean_square == 0) & ~self.basis.is_level & ~self.has_own_ridge
         constant[0] = False
         return constant
 
@@ -207,7 +194,8 @@ class Design:
             moments = Moments(*self.source.fold(step, Moments.merge))
             return moments.scaling(moments.weight.max(initial=0) or 1, self.intercept)
 
-        terms, restated = [], coef.copy()
+        terms = []
+        restated = coef.copy()
         for span, term in self.basis.placed():
             own = with_intercept(span)
             new, restated[own] = term.recentred(restated[own], functools.partial(scaling_of, term))
@@ -221,8 +209,7 @@ class Design:
 
     def centred_target(self, block: Block) -> np.ndarray:
         """Return what least squares has left to fit: the target, less its shift and any offset."""
-        target = block.target - self.target_shift
-        return target if block.offset is None else target - block.offset
+        return centred_target(block, self.target_shift)
 
 
 def learn_design(

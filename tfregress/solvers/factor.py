@@ -109,9 +109,12 @@ def condition_of(r: np.ndarray) -> float:
     Inverse iteration finds the smallest eigenvalue, and the largest is taken as √side. That is how
     rounding errors of random signs add up, whereas the bound of `cholesky` lets them all agree.
     """
-    if not (r.size and r.diagonal().all()):
-        return math.inf if r.size else 1.0
-    r, scale = np.asfortranarray(r), np.sqrt(np.einsum("ij,ij->j", r, r))
+    if not r.size:
+        return 1.0
+    if not r.diagonal().all():
+        return math.inf
+    scale = np.sqrt(np.einsum("ij,ij->j", r, r))
+    r = np.asfortranarray(r)
     vector = np.random.default_rng(0).standard_normal(len(r))
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(4):
@@ -124,10 +127,13 @@ def accurate_cholesky(
 ) -> tuple[np.ndarray | None, float]:
     """Return Cholesky's factor, or `None` if it is too inexact, and its relative error."""
     r, condition = cholesky(gram.copy())
-    if is_large := design.rows * len(r) ** 2 > _LARGE and condition < math.inf:
+    if design.rows * len(r) ** 2 > _LARGE and condition < math.inf:
         condition = condition_of(r)
+        most_error = _REFINABLE
     error = EPSILON * design.basis.cancellation * condition
-    return r if error < (_REFINABLE if is_large else most_error) else None, error
+    if error < most_error:
+        return r, error
+    return None, error
 
 
 def factor_rows(design: Design, chosen: np.ndarray, roots: Roots, gram: np.ndarray) -> np.ndarray:
@@ -149,7 +155,7 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> GramF
     """Factor the terms in a mask. Without a ridge, leave out each that depends on others."""
     gram = submatrix(design.normal_equations.gram, terms)
     add_to_diagonal(gram, ridge[terms])
-    if design.basis.has_smooths:  # QR would make their columns dense.
+    if design.storage.is_rotated:  # QR would have to write out the columns.
         return GramFactor(positive_factor(gram), terms, _REFINABLE)
     r, error = accurate_cholesky(design, gram, _REFINABLE if ridge.any() else 1e-8)
     if r is not None:
@@ -165,7 +171,8 @@ def factor_design(design: Design, terms: np.ndarray, ridge: np.ndarray) -> GramF
     independent = independent_columns(ordered, design.rounding[terms][order])[np.argsort(order)]
     kept = terms.copy()
     kept[terms] = independent
-    r = r if independent.all() else triangle(r[:, independent])
+    if not independent.all():
+        r = triangle(r[:, independent])
     return GramFactor(np.asfortranarray(r), kept, _REFINABLE)
 
 

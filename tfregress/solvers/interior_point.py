@@ -7,15 +7,13 @@ Each step is one weighted least-squares solve, and drives the complementarity pr
 `parts * slack` towards zero. Their weighted sum is the duality gap.
 """
 
-import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.rows.source import add
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.factor import add_to_diagonal, cholesky_solve, positive_factor, submatrix
 from tfregress.solvers.problem import Problem
@@ -49,16 +47,20 @@ class LinearProgram:
         self, problem: Problem, blocks: Sequence[Block], pooled: Pooled | None = None
     ) -> None:
         design = problem.design
-        pooled = pooled or Pooled(np.empty((0, design.basis.size)), np.empty(0), np.empty(0))
-        self.problem, self._team = problem, design.source.runtime.team
-        self._matrices, self._pooled = list(map(design.basis.matrix, blocks)), pooled.terms
+        if pooled is None:
+            pooled = Pooled(np.empty((0, design.basis.size)), np.empty(0), np.empty(0))
+        self.problem = problem
+        self._source = design.source
+        self._matrices = list(map(design.basis.matrix, blocks))
+        self._pooled = pooled.terms
         self.lasso = np.flatnonzero(problem.l1[:, 0] * problem.free[:, 0])
         self._edges = np.cumsum([*map(len, blocks), len(pooled.weight)])
         targets = [target_less_offset(block) for block in blocks]
         self.target = np.concatenate([*targets, pooled.target, np.zeros(len(self.lasso))])
         shared = np.append(pooled.weight, problem.l1[self.lasso, 0] * design.weight)
         weights = [block.weight for block in blocks]
-        self.weight = np.concatenate([*weights, shared / self._team.size]) / design.weight
+        holders = self._total(1)
+        self.weight = np.concatenate([*weights, shared / holders]) / design.weight
         self.slopes = np.tile(np.array(problem.family.kink)[:, None], len(self.weight))
         self.slopes[:, self._edges[-1] :] = [[-1], [1]]
 
@@ -73,7 +75,7 @@ class LinearProgram:
         sums[self.lasso] += lasso
         for matrix, part in zip(self._matrices, own, strict=True):
             sums += matrix.weighted_sums(part[:, None])[:, 0]
-        return self.total(sums)[0]
+        return self._total(sums)
 
     def gram(self, values: np.ndarray) -> np.ndarray:
         """Return `X.T @ diag(weight * values) @ X`."""
@@ -82,18 +84,19 @@ class LinearProgram:
         gram[self.lasso, self.lasso] += lasso
         for part in parallel_map(lambda at: self._matrices[at].gram(own[at]), range(len(own))):
             gram += part
-        return self.total(gram)[0]
+        return self._total(gram)
 
     def mean(self, values: np.ndarray) -> float:
-        return float(self.total(np.dot(self.weight, values))[0])
-
-    def total(self, *arrays: np.ndarray) -> Arrays:
-        return functools.reduce(add, self._team.share(lambda: arrays))
+        return float(self._total(np.dot(self.weight, values)))
 
     def longest_step(self, values: np.ndarray, step: np.ndarray) -> float:
         """Return the length, up to 1, at which all values on all workers stay above zero."""
-        shares = self._team.share(lambda: (np.min(step / values, initial=0),))
-        return _TO_THE_BOUNDARY / max(-min(share[0] for share in shares), _TO_THE_BOUNDARY)
+        (steepest,) = self._source.merged(lambda: (np.min(step / values, initial=0),), min)
+        return _TO_THE_BOUNDARY / max(-steepest, _TO_THE_BOUNDARY)
+
+    def _total(self, own: Any) -> Any:
+        """Add up a number or an array over the workers."""
+        return self._source.merged(lambda: (own,))[0]
 
 
 _SIDES = np.array([[1.0], [-1.0]])
@@ -101,13 +104,19 @@ _SIDES = np.array([[1.0], [-1.0]])
 
 def interior_point(program: LinearProgram, start: np.ndarray, tolerance: float = 1e-12) -> Solution:
     """Minimise until the duality gap is below `tolerance` of the objective."""
-    problem, history = program.problem, History()
-    free, ridge, typical = problem.free[:, 0], problem.l2[:, 0], problem.null.typical_loss
-    coef, weight = start[:, 0].copy(), program.mean(np.ones(len(program.weight)))
+    problem = program.problem
+    free = problem.free[:, 0]
+    ridge = problem.l2[:, 0]
+    typical = problem.null.typical_loss
+    weight = program.mean(np.ones(len(program.weight)))
+    coef = start[:, 0].copy()
     error = program.target - program @ coef
     # `parts` and `slack` are `[2, rows]`: above the fit, and below it.
     parts = np.maximum(_SIDES * error, 0) + (program.mean(np.abs(error)) / weight / 4 or typical)
-    slack, stop, infeasible = np.abs(program.slopes), StopReason.ITERATION_LIMIT, float(ridge.any())
+    slack = np.abs(program.slopes)
+    infeasible = 1.0 if ridge.any() else 0.0
+    history = History()
+    stop = StopReason.ITERATION_LIMIT
 
     for step in range(_MOST_STEPS):
         error = program.target - program @ coef
@@ -120,17 +129,20 @@ def interior_point(program: LinearProgram, start: np.ndarray, tolerance: float =
             break
         direction = _Newton(program, coef, error, parts, slack)
         _, d_parts, d_slack = direction.towards(np.zeros_like(parts))
-        primal, dual = program.longest_step(parts, d_parts), program.longest_step(slack, d_slack)
+        primal = program.longest_step(parts, d_parts)
+        dual = program.longest_step(slack, d_slack)
         reached = program.mean(
             np.sum((parts + primal * d_parts) * (slack + dual * d_slack), axis=0)
         )
         center = gap / (2 * weight) * (reached / gap) ** 3  # Mehrotra's centring.
         d_coef, d_parts, d_slack = direction.towards(center - d_parts * d_slack)
-        primal, dual = program.longest_step(parts, d_parts), program.longest_step(slack, d_slack)
+        primal = program.longest_step(parts, d_parts)
+        dual = program.longest_step(slack, d_slack)
         if ridge.any():  # It ties the coefficients to the dual.
             primal = dual = min(primal, dual)
         coef[free] += primal * d_coef[free]
-        parts, slack = parts + primal * d_parts, slack + dual * d_slack
+        parts = parts + primal * d_parts
+        slack = slack + dual * d_slack
         infeasible *= 1 - dual
 
     # An interior point is next to the lasso's zeros, but never on them.
@@ -150,12 +162,16 @@ class _Newton:
         parts: np.ndarray,
         slack: np.ndarray,
     ) -> None:
-        self._program, self._free = program, program.problem.free[:, 0]
-        self._error, self._parts, self._slack = error, parts, slack
+        self._program = program
+        self._free = program.problem.free[:, 0]
+        self._error = error
+        self._parts = parts
+        self._slack = slack
         self._ratio = parts / slack
         self._weight = 1 / (self._ratio[0] + self._ratio[1])
         self._dual = -program.slopes[0] - slack[0]
-        ridge, gram = program.problem.l2[:, 0], program.gram(self._weight)
+        ridge = program.problem.l2[:, 0]
+        gram = program.gram(self._weight)
         add_to_diagonal(gram, ridge)
         self._factor = positive_factor(submatrix(gram, self._free))
         self._ridge_gradient = ridge * coef

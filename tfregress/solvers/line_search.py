@@ -55,9 +55,15 @@ def minimize(
     journal = problem.design.source.runtime.journal
 
     def iterate() -> Arrays:
-        coef, passes, epochs, losses = journal.kept() or (start, 1, (), ())
-        point, epochs, losses = problem.evaluate(coef), list(epochs), list(losses)
-        point = point if losses else _unless_overflowing(problem, point)
+        state_before = journal.kept()
+        if not state_before:
+            state_before = (start, 1, (), ())
+        coef, passes, epochs, losses = state_before
+        epochs = list(epochs)
+        losses = list(losses)
+        point = problem.evaluate(coef)
+        if not losses:
+            point = _unless_overflowing(problem, point)
         # Without a floor, an objective that tends to zero would never meet a relative tolerance.
         floor = 1e-3 * abs(losses[0] if losses else point.value)
         # Outliers can make a robust loss as large as they like, without making it any steeper.
@@ -71,17 +77,25 @@ def minimize(
             journal.keep(state)
             epochs.append(passes)
             losses.append(point.value)
-            proposal, size = rule.propose(point), abs(point.value) + floor
+
+            # 1. Ask the rule for a step.
+            proposal = rule.propose(point)
+
+            # 2. If it would gain next to nothing, take it and stop.
+            size = abs(point.value) + floor
             is_rounding = np.abs(proposal.step).max() <= 1e-15 * np.abs(point.coef).max()
             if is_rounding or proposal.gain <= max(tolerance, rule.tolerance) * min(size, ceiling):
                 point = point._replace(coef=proposal.move(point.coef, 1.0))
                 stop = StopReason.CONVERGED
                 break
+
+            # 3. Search along it, and damp the next step by how far this one had to be cut.
             reached, trials = search(problem, point, proposal, ROUNDING * size)
             if reached is None:
                 stop = StopReason.STALLED
                 break
-            point, passes = reached, passes + trials
+            point = reached
+            passes += trials
             rule.problem = rule.problem.after_search(trials)
         return point.coef, point.value, np.array(epochs), np.array(losses), stop.value
 
@@ -103,12 +117,15 @@ def search(
     problem: Problem, point: Point, proposal: Proposal, slack: float
 ) -> tuple[Point | None, int]:
     """Backtrack by quadratic interpolation, until Armijo's condition holds to within `slack`."""
-    length, slope = 1.0, -2 * proposal.gain
+    length = 1.0
+    slope = -2 * proposal.gain
     for trial in range(1, _MOST_TRIALS + 1):
         reached = problem.evaluate(proposal.move(point.coef, length))
-        rise, allowed = reached.value - point.value, slack
+        rise = reached.value - point.value
+        allowed = slack
         if abs(rise) <= _BLURRED * abs(point.value) and (rise > slack or problem.damping):
-            rise, allowed = _rise_by_gradients(problem, point, reached), 0.0
+            rise = _rise_by_gradients(problem, point, reached)
+            allowed = 0.0
         if rise <= _SUFFICIENT * length * slope + allowed:
             return reached, trial
         lowest = -slope * length / (2 * (rise - slope * length))

@@ -29,10 +29,10 @@ def predicted_block(design: Design, coef: np.ndarray, block: Block) -> Block:
 
 
 def predicted_rows(design: Design, coef: np.ndarray) -> Source:
-    source, predict = design.source, functools.partial(predicted_block, design, coef)
-    if source.on_disk or source.runtime.team.size > 1:
-        return source.map(predict)
-    return source.collect(predict, 16)
+    predict = functools.partial(predicted_block, design, coef)
+    if design.source.is_all_in_memory:
+        return design.source.collect(predict, 16)
+    return design.source.map(predict)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Null:
 
     @cached_property
     def coef(self) -> np.ndarray:
-        design, family = self.design, self.family
+        design = self.design
+        family = self.family
         coef = np.zeros((design.basis.size, family.outputs))
         if family.quadratic:
             coef[0] = design.target_shift
@@ -61,7 +62,8 @@ class Null:
     @cached_property
     def curvature(self) -> np.ndarray:
         """A typical curvature of the loss in each output."""
-        family, mean = self.family, self.design.target_mean
+        family = self.family
+        mean = self.design.target_mean
         if family.strictly_convex:
             return family.curvature(mean[:1], family.eta(family.start(mean)[None])).ravel()
         return np.array([self._steepness / self.distance])
@@ -84,9 +86,10 @@ class Null:
 
     @property
     def _rows(self) -> Source:
+        constant = self.coef[0, 0]
+
         def shifted(block: Block) -> Block:
             eta = block.plus_offset(np.full(len(block), constant))
             return replace(block, numbers=np.empty((len(block), 0)), offset=eta).weighted_rows()
 
-        constant = self.coef[0, 0]
         return self.design.source.map(shifted)

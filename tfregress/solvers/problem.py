@@ -1,6 +1,5 @@
 """An objective bound to its rows: what every exact solver minimises."""
 
-import functools
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -11,11 +10,11 @@ from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.process.forks import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
-from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.design import Design
 from tfregress.solvers.null import Null
+from tfregress.solvers.passes import draw_by, linear_predictors, weighted_curvatures
 from tfregress.solvers.qr import Roots
 
 
@@ -85,8 +84,9 @@ class Problem:
         free = np.tile(design.mean_square[:, None] > 0, family.outputs)
         if not penalty.alpha:
             free[design.held] = False
-            free[:, 0] &= family.outputs == 1 or design.basis.is_smooth
-        damping = float(not family.strictly_convex)
+            if family.outputs > 1:
+                free[:, 0] &= design.has_own_ridge
+        damping = 0.0 if family.strictly_convex else 1.0
         return cls(design, family, penalty, unit, free, standardized, Null(design, family), damping)
 
     @cached_property
@@ -96,11 +96,12 @@ class Problem:
     @cached_property
     def l2(self) -> np.ndarray:
         """`[terms, 1]`. The objective has `l2 / 2 * coef²`."""
-        ridge, basis = self.penalty.l2 * self.unit**2, self.design.basis
+        ridge = self.penalty.l2 * self.unit**2
         if self.strengths is None:
             return ridge
-        smoothing = self.strengths @ basis.penalties + self.least_ridge * basis.is_smooth
-        return ridge + smoothing[:, None]
+        design = self.design
+        own = self.strengths @ design.basis.penalties + self.least_ridge * design.has_own_ridge
+        return ridge + own[:, None]
 
     @property
     def count(self) -> float:
@@ -183,9 +184,11 @@ class Problem:
 
     def on(self, source: Source) -> Self:
         """Pose the same problem on a sample whose weights stand for all the rows."""
-        if source is self.design.source:
-            return self
         return replace(self, design=replace(self.design, source=source))
+
+    def gains_from_sample(self, rows: int) -> bool:
+        """Tell whether a sample of so many rows is worth drawing."""
+        return 3 * rows <= self.design.rows and self.design.passes.samples_pay
 
     def sample(
         self, coef: np.ndarray, rows: int, unusual: bool = False, for_hessian: bool = False
@@ -197,7 +200,7 @@ class Problem:
             for_hessian: Favour a high curvature instead, if the rows will give only a Hessian.
         """
         design = self.design
-        if 3 * rows > design.rows or design.resident:  # A GPU reads all rows sooner.
+        if not self.gains_from_sample(rows):
             return design.source
         by_curvature = for_hessian and self.family.strictly_convex
         derivative = self.family.curvature if by_curvature else self.family.slope
@@ -222,14 +225,8 @@ class Problem:
         return replace(source.collect(shrink, design.cells))
 
     def eta(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
-        """Return the `[rows, outputs]` linear predictors, with any offset.
-
-        A row without weight gets 0, since its own might overflow, and 0 times infinity is NaN.
-        """
-        eta = block.plus_offset(terms @ coef)
-        if not block.all_count:
-            eta *= (block.weight > 0)[:, None]
-        return eta
+        """Return the `[rows, outputs]` linear predictors. A row without weight gets 0."""
+        return linear_predictors(block, terms, coef)
 
     def single_eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
         """Return `eta` as a vector, for a model with one output."""
@@ -241,13 +238,7 @@ class Problem:
 
     def curvatures(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the loss's weighted second derivatives in the linear predictors."""
-        if self.family.quadratic:
-            return block.weight[:, None]
-        family, eta = self.family, self.family.eta(self.eta(block, terms, coef))
-        curvatures = family.curvature(block.target, eta)
-        if self.damping:
-            curvatures = np.maximum(curvatures, self.damping * family.secant(block.target, eta))
-        return block.weighted(curvatures.reshape(len(block), self.outputs))
+        return weighted_curvatures(self.family, self.damping, block, terms, coef)
 
     def curvature_roots(self, coef: np.ndarray, floor: float = 0) -> Roots:
         """Return what gives the rows' weighted `Family.curvature_root`."""
@@ -260,24 +251,13 @@ class Problem:
         return roots
 
     def _from_rows(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
-        """The family differentiates the loss in `eta`; BLAS carries that on to `coef`."""
-
-        def step(block: Block) -> Arrays:
-            terms = self.design.basis.matrix(block)
-            eta = np.asfortranarray(self.eta(block, terms, coef))
-            # A step that overflows gives no finite loss, and the line search shortens it.
-            with np.errstate(over="ignore", invalid="ignore"):
-                losses, slopes = self.family.loss_and_slope(block.target, self.family.eta(eta))
-                slopes = block.weighted(slopes.reshape(eta.shape))
-                return np.dot(block.weight, losses), terms.weighted_sums(slopes)
-
         with np.errstate(over="ignore", invalid="ignore"):
-            sums = self.design.resident.loss_and_gradient(self.family, coef)
-            total, gradient = sums or self.design.for_reading(self.outputs).fold(step)
+            total, gradient = self.design.passes.loss_and_gradient(self.family, coef)
             return total / self.design.weight, gradient / self.design.weight
 
     def _from_normal_equations(self, coef: np.ndarray) -> tuple[float, np.ndarray]:
-        equations, shifted = self.design.normal_equations, coef - self.start()
+        equations = self.design.normal_equations
+        shifted = coef - self.start()
         return equations.squared_errors(shifted)[0] / 2, equations.gram @ shifted - equations.moment
 
 
@@ -288,18 +268,3 @@ def observations(design: Design) -> float:
 def flat(coef: np.ndarray) -> np.ndarray:
     """Lay `[terms, outputs]` values out output by output, as the rows of a Hessian are."""
     return coef.T.ravel()
-
-
-def draw_by(importance: np.ndarray, rows: float) -> tuple[np.ndarray, np.ndarray]:
-    """Keep about `rows` rows by Poisson sampling, with chances in proportion to `importance`.
-
-    Return their positions, and their Horvitz-Thompson weights, `1 / chance`.
-    """
-    chance = importance * (rows / (importance.sum() or 1))
-    kept = np.flatnonzero(_uniform(len(chance)) < chance)
-    return kept, 1 / np.minimum(chance[kept], 1)
-
-
-@functools.lru_cache(4)
-def _uniform(count: int) -> np.ndarray:
-    return np.random.default_rng(count).random(count)

@@ -66,7 +66,8 @@ def cholesky_twice(
 
     def correct(strong: int, floor: float) -> None:
         """Replace `r` by `R₂ @ r`, and pivot its columns past the `strong` ones anew."""
-        weak, lost = slice(strong, None), count_above(floor)
+        weak = slice(strong, None)
+        lost = count_above(floor)
         r[lost:, lost:] = floor * np.eye(len(r) - lost)
         inverse = lapack.dtrtri(r)[0] / scale[order, None]
         directions = np.zeros((*chosen.shape, len(r) - strong))
@@ -81,7 +82,8 @@ def cholesky_twice(
         corner, moved = linalg.qr(
             corner @ (norms[:, None] * r[weak, weak])[moved], mode="r", pivoting=True
         )
-        r[:, weak], order[weak] = r[:, weak][:, moved], order[weak][moved]
+        r[:, weak] = r[:, weak][:, moved]
+        order[weak] = order[weak][moved]
         r[weak, weak] = corner
 
     correct(min(count_above(least_pivot), len(r) - 1), np.sqrt(len(r) * EPSILON))
@@ -95,11 +97,13 @@ def _products_along(design: Design, roots: Roots, directions: np.ndarray) -> Arr
     size, outputs, count = directions.shape
 
     def step(block: Block) -> Arrays:
-        root = roots(block, terms := design.basis.matrix(block))
+        terms = design.basis.matrix(block)
+        root = roots(block, terms)
         moves = (terms @ directions.reshape(size, -1)).reshape(len(block), outputs, count)
         along = root * moves if outputs == 1 else root @ moves
         back = root * along if outputs == 1 else root.mT @ along
-        along, back = along.reshape(-1, count), back.reshape(len(block), outputs * count)
+        along = along.reshape(-1, count)
+        back = back.reshape(len(block), outputs * count)
         return column_products(along, along), terms.weighted_sums(back)
 
     squares, sums = design.source.cut_for(outputs=outputs * count).cut_for_gram(count).fold(step)

@@ -34,8 +34,8 @@ class RawSums:
         rows = sum(source.sizes)
         if rows <= 2 * source.rows_per_block or len(terms) > 1 or not terms[0].plain:
             return None
-        is_local = len(source.parts) == 1 and source.runtime.team.size == 1 and not source.on_disk
-        if not is_local or source.is_sparse or source.accelerator:
+        is_one_array = len(source.parts) == 1 and source.is_all_in_memory
+        if not is_one_array or source.is_sparse or source.accelerator:
             return None
         some = source.take(slice(0, rows, rows // 128 + 1))
         columns = some.numbers.shape[1]
@@ -63,13 +63,16 @@ class RawSums:
     @property
     def moments(self) -> Moments:
         """Those of the numbers."""
-        mean, none = self.gram[0, 1:-1] / self.gram[0, 0], np.zeros(len(self.gram) - 2, np.int64)
-        return Moments(none + self.gram[0, 0], mean, self._centred_squares[:-1], none, none)
+        weight = self.gram[0, 0]
+        mean = self.gram[0, 1:-1] / weight
+        none = np.zeros(len(mean), np.int64)
+        return Moments(np.full(len(mean), weight), mean, self._centred_squares[:-1], none, none)
 
     def normal_equations(self, scaling: Scaling, target_shift: float) -> Arrays:
         """Return `Design.sums_over` all rows, for the numbers so scaled."""
         center = np.append(scaling.center, target_shift - self.shift)
-        gram, scale = self.gram.copy(), np.append(scaling.scale, 1)
+        scale = np.append(scaling.scale, 1)
+        gram = self.gram.copy()
         for side in (gram, gram.T):
             Scaling(center, scale).of_sums(side[1:], side[0])
         return gram[:-1, :-1], gram[:-1, -1:], gram[-1, -1]

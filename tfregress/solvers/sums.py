@@ -1,6 +1,5 @@
 """Sums of the design matrix's rows by a key, such as a level or a cluster."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
@@ -67,19 +66,24 @@ class SplitTerms:
         return np.r_[self.numeric, *spans, np.flatnonzero(self.basis.is_smooth)].astype(np.intp)
 
     def of(self, block: Block) -> Parts:
-        matrix, levels = self.basis.matrix(block), self._indicators(block)
-        if cells := [values.cells for values, _ in matrix.parts if isinstance(values, Rotated)]:
+        matrix = self.basis.matrix(block)
+        levels = self._indicators(block)
+        cells = [values.cells for values, _ in matrix.parts if isinstance(values, Rotated)]
+        if cells:
             levels = sparse.hstack([levels, *cells], format="csr")
         return Parts(matrix.select(self.numeric).to_array(), levels)
 
     def dense(self, sums: Parts, rows: Rows) -> np.ndarray:
         """Return some of the sums of rows that `of` gave, in the columns at `positions`."""
-        stored, stop = sums.dense(rows), len(self.positions) - self.basis.is_smooth.sum()
-        columns = [stored[:, :stop]]
-        for term in (term for term in self.basis.terms if isinstance(term, Smooth)):
-            cells = stored[:, stop : (stop := stop + prod(a.modes.shape[0] for a in term.axes))]
-            centers = stored[:, :1] * term.scaling_or_identity.center
-            columns.append(term.rotation.transposed_times(cells.T).T - centers)
+        stored = sums.dense(rows)
+        start = len(self.positions) - self.basis.is_smooth.sum()
+        columns = [stored[:, :start]]
+        for term in self.basis.terms:
+            if isinstance(term, Smooth):
+                stop = start + prod(factor.shape[0] for factor in term.rotation.factors)
+                centers = stored[:, :1] * term.scaling_or_identity.center
+                columns.append(term.rotation.transposed_times(stored[:, start:stop].T).T - centers)
+                start = stop
         return np.hstack(columns)
 
     def _indicators(self, block: Block) -> sparse.csr_array:
@@ -123,14 +127,20 @@ def sums_by(
         return present, Parts(members(local, len(present)) @ parts.numbers, levels)
 
     def of_worker() -> Arrays:
-        numbers, levels = np.empty(0), sparse.csr_array((0, 0))
+        numbers = np.empty(0)
+        levels = sparse.csr_array((0, 0))
         for present, sums in source.each(of_block):
             if not numbers.size:
-                numbers, levels = np.zeros((count, sums.numbers.shape[1])), 0 * sums.levels
+                numbers = np.zeros((count, sums.numbers.shape[1]))
+                levels = 0 * sums.levels
             numbers[present] += sums.numbers
             levels += sums.levels
         return Parts(numbers, levels).to_arrays() if numbers.size else ()
 
-    shares = [Parts.from_arrays(share) for share in source.runtime.team.share(of_worker) if share]
+    def merge(*pair: Arrays) -> Arrays:
+        left, right = map(Parts.from_arrays, pair)
+        return Parts(left.numbers + right.numbers, left.levels + right.levels).to_arrays()
+
+    total = Parts.from_arrays(source.merged(of_worker, merge))
     source.runtime.progress.pass_done()
-    return functools.reduce(lambda a, b: Parts(a.numbers + b.numbers, a.levels + b.levels), shares)
+    return total

@@ -26,12 +26,15 @@ class Inverse:
     """
 
     def __init__(self) -> None:
-        self._roots, self._pins = np.zeros((0, 0)), np.zeros((0, 0))
+        self._roots = np.zeros((0, 0))
+        self._pins = np.zeros((0, 0))
         self.clear()
 
     def clear(self) -> None:
         self._pins.fill(0)
-        self.slots, self.live, self._pinned = np.empty(0, np.intp), np.empty(0, bool), 0
+        self._pinned = 0
+        self.slots = np.empty(0, np.intp)
+        self.live = np.empty(0, bool)
 
     def restrict(self, hessian: np.ndarray, wanted: np.ndarray) -> None:
         """Become the inverse of the rows and columns in a mask."""
@@ -60,14 +63,18 @@ class Inverse:
         normal /= np.sqrt(normal @ normal)
         self._pins = with_room(self._pins, self._pinned + 1, len(normal))
         self._pins[self._pinned, : len(normal)] = normal
-        self._pinned, self.live[slot] = self._pinned + 1, False
+        self._pinned += 1
+        self.live[slot] = False
         return normal
 
     def _join(self, hessian: np.ndarray, new: np.ndarray) -> None:
         """Border `K` with `inv(L) @ [-C @ K, I]`, where `L @ L.T` is the Schur complement."""
-        rows, old, size = hessian[new], len(self.slots), len(self.slots) + len(new)
+        old = len(self.slots)
+        size = old + len(new)
+        rows = hessian[new]
         corner = rows.take(new, axis=1)
-        diagonal, border = corner.diagonal().copy(), np.empty((len(new), 0))
+        diagonal = corner.diagonal().copy()
+        border = np.empty((len(new), 0))
         if old:
             border = self.whiten(rows.take(self.slots, axis=1) * self.live)
             corner -= border @ border.T
@@ -75,7 +82,8 @@ class Inverse:
         corner = _inverse_factor(corner, diagonal)
         self._roots = with_room(self._roots, size, size)
         self._pins = with_room(self._pins, self._pinned, size)
-        self._roots[old:size, :old], self._roots[old:size, old:size] = corner @ -border, corner
+        self._roots[old:size, :old] = corner @ -border
+        self._roots[old:size, old:size] = corner
         self.slots = np.concatenate([self.slots, new])
         self.live = np.concatenate([self.live, np.ones(len(new), bool)])
 
@@ -102,7 +110,8 @@ def _inverse_factor(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
     Dependent columns then give a huge step, which ends where the first of them reaches zero.
     """
-    diagonal, sizes = matrix.diagonal().copy(), np.abs(sizes) + 1e-200
+    diagonal = matrix.diagonal().copy()
+    sizes = np.abs(sizes) + 1e-200
     with threads_to_factor(len(matrix)):
         for jitter in JITTERS:
             np.fill_diagonal(matrix, diagonal + jitter * sizes)
@@ -116,14 +125,18 @@ class Quadratic:
     """A Hessian, which may grow. Its inverse is kept from one minimisation to the next."""
 
     def __init__(self, hessian: np.ndarray) -> None:
-        self.hessian, self._room, self._inverse = hessian, hessian, Inverse()
+        self.hessian = hessian
+        self._room = hessian
+        self._inverse = Inverse()
 
     def extend(self, rows: np.ndarray) -> None:
         """Add coefficients, given their `[new, old + new]` rows of the Hessian."""
-        old, size = len(self.hessian), rows.shape[1]
+        old = len(self.hessian)
+        size = rows.shape[1]
         self._room = with_room(self._room, size, size)
         self.hessian = self._room[:size, :size]
-        self.hessian[old:], self.hessian[:, old:] = rows, rows.T
+        self.hessian[old:] = rows
+        self.hessian[:, old:] = rows.T
 
     def add_ridge(self, ridge: np.ndarray) -> None:
         add_to_diagonal(self.hessian, ridge)
@@ -139,8 +152,12 @@ class Quadratic:
         Args:
             negligible: A round that gains no more than this is the last.
         """
-        coef, slope, total, solved = start, gradient, 0.0, False
-        scale, is_smooth = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-100, l1 == 0
+        scale = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-100
+        is_smooth = l1 == 0
+        coef = start
+        slope = gradient
+        total = 0.0
+        solved = False
         for _ in range(50 + len(coef)):
             active = (coef != 0) | is_smooth
             violation = np.abs(slope) - l1 * (1 + 1e-10)
@@ -152,19 +169,23 @@ class Quadratic:
                 break
             most = 10 + np.count_nonzero(active)
             freed = freed[np.argsort(-violation[freed] / scale[freed])[:most]]
-            signs[freed], active[freed] = -np.sign(slope[freed]), True
+            signs[freed] = -np.sign(slope[freed])
+            active[freed] = True
             was_updated = len(self._inverse.slots) > 0
             self._inverse.restrict(self.hessian, active)
 
             moved = self._descend(coef, -(slope + l1 * signs), signs)
-            change = self.hessian @ (move := moved - coef)
+            move = moved - coef
+            change = self.hessian @ move
             gain = l1 @ (np.abs(coef) - np.abs(moved)) - move @ (slope + change / 2)
             if not gain >= -negligible:  # Rounding has spoilt the inverse.
                 if not was_updated:
                     break
                 self._inverse.clear()
                 continue
-            coef, slope, total = moved, slope + change, total + gain
+            coef = moved
+            slope = slope + change
+            total += gain
             if solved and gain <= negligible:
                 break
             solved = True
@@ -172,8 +193,10 @@ class Quadratic:
 
     def _descend(self, coef: np.ndarray, descent: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """Follow Newton's step to its end, projecting it anew whenever a coefficient hits zero."""
-        inverse, slots = self._inverse, self._inverse.slots
-        now, signs = coef[slots], signs[slots]
+        inverse = self._inverse
+        slots = inverse.slots
+        now = coef[slots]
+        signs = signs[slots]
         whitened = inverse.whiten(descent[slots] * inverse.live)
         while True:
             step = inverse.unwhiten(whitened)
@@ -185,7 +208,8 @@ class Quadratic:
             now += length * step
             whitened *= 1 - length
             for slot in crossing[lengths <= length]:
-                now[slot], normal = 0, inverse.pin(slot)
+                now[slot] = 0
+                normal = inverse.pin(slot)
                 whitened -= normal * (normal @ whitened)
         moved = np.zeros_like(coef)
         moved[slots[inverse.live]] = (now + step)[inverse.live]

@@ -21,10 +21,14 @@ from tfregress.solvers.problem import Problem
 if TYPE_CHECKING:
     from tfregress.linalg.kernels import Stored
 
-# With fewer coefficients a Hessian is cheap, and fewer products do not repay importing Numba.
-_FEWEST_COEFFICIENTS, _LEAST_WORK = 512, 2_000_000
+# With fewer coefficients a Hessian is cheap.
+_FEWEST_COEFFICIENTS = 512
+# Fewer products do not repay importing Numba.
+_LEAST_WORK = 2_000_000
 # The most numbers that are copied, which is 1 GB if they are dense.
 _MOST_CELLS = 2**28
+# Nearly dependent columns can need any number of sweeps. Past this many, a Hessian is faster.
+_MOST_SWEEPS = 500
 
 # A block's parts, and what is still to be subtracted from each column.
 _Scaled: TypeAlias = tuple[list[Matrix], np.ndarray]
@@ -45,19 +49,23 @@ class ByColumns:
     @classmethod
     def if_cheaper(cls, problem: Problem, solves: int = 1) -> Self | None:
         """Copy the matrix of a large lasso or elastic net, if one process has it in memory."""
-        design, source, size = problem.design, problem.design.source, problem.free.size
-        suits = problem.penalty.l1 and problem.family.strictly_convex
-        is_large = size > _FEWEST_COEFFICIENTS and design.rows * size * solves >= _LEAST_WORK
-        if not (suits and is_large) or problem.has_normal_equations or design.basis.has_smooths:
+        design = problem.design
+        source = design.source
+        size = problem.free.size
+        if not (problem.penalty.l1 and problem.family.strictly_convex):
+            return None
+        if size <= _FEWEST_COEFFICIENTS or design.rows * size * solves < _LEAST_WORK:
+            return None
+        if problem.has_normal_equations or design.storage.is_rotated:
             return None
         is_dense = design.cells > design.basis.size / 4
-        cells = sum(source.sizes) * (design.basis.size if is_dense else design.cells)
-        if source.on_disk or source.runtime.team.size > 1 or cells > _MOST_CELLS:
+        rows = sum(source.sizes)
+        cells = rows * (design.basis.size if is_dense else design.cells)
+        if cells > _MOST_CELLS or not source.is_all_in_memory:
             return None
         blocks = source.each(lambda block: _scaled(design.basis.matrix(block)))
-        copy = cls(
-            *(_dense(blocks, design.basis.size, sum(source.sizes)) if is_dense else _sparse(blocks))
-        )
+        stored, centers = _dense(blocks, design.basis.size, rows) if is_dense else _sparse(blocks)
+        copy = cls(stored, centers)
         if design.rows < copy.rows:  # A row without weight may be too large for float32.
             np.nan_to_num(copy.stored[0], copy=False)
         return copy
@@ -115,10 +123,12 @@ def _scaled(matrix: DesignMatrix) -> _Scaled:
 
 
 def _dense(blocks: Iterator[_Scaled], terms: int, rows: int) -> tuple["Stored", np.ndarray]:
-    columns, row = np.empty((terms, rows), np.float32), 0
+    columns = np.empty((terms, rows), np.float32)
+    start = 0
     for parts, centers in blocks:  # noqa: B007
-        own = columns[:, row : (row := row + len(parts[0]))]
-        np.concatenate([dense(part).T for part in parts], out=own)
+        stop = start + len(parts[0])
+        np.concatenate([dense(part).T for part in parts], out=columns[:, start:stop])
+        start = stop
     return (columns.ravel(), np.empty(0, np.uint32), np.arange(terms + 1) * rows), centers
 
 
@@ -160,18 +170,16 @@ class Screen:
         return gradient
 
 
-# Nearly dependent columns can need any number of sweeps. Past this many, a Hessian is faster.
-_MOST_SWEEPS = 500
-
-
 def warm_start(problem: Problem, columns: ByColumns) -> np.ndarray:
     """Come close to the optimum, by a short and rough path from the model without terms."""
-    descent, goal = CoordinateDescent(problem, columns, problem.start()), problem.penalty.alpha
+    descent = CoordinateDescent(problem, columns, problem.start())
+    goal = problem.penalty.alpha
     top = max(descent.entries.max(), goal)
     alphas = np.geomspace(top, goal, 2 + min(int(1.5 * np.log(top / goal)), 20))
     path = [problem.start()]
     for alpha in alphas[1:]:
-        if (coef := descent.solve(alpha, extrapolated(path, alphas), 1e-3)) is None:
+        coef = descent.solve(alpha, extrapolated(path, alphas), 1e-3)
+        if coef is None:
             return path[-1]
         path.append(coef)
     coef = descent.solve(goal, path[-1], 1e-8)
@@ -198,12 +206,15 @@ class CoordinateDescent:
     _value: float
 
     def __init__(self, problem: Problem, columns: ByColumns, start: np.ndarray) -> None:
-        source, self._columns, self._problem = problem.design.source, columns, problem
+        source = problem.design.source
+        self._columns = columns
+        self._problem = problem
         self._target = source.column(lambda block: block.target)
         self._weight = source.column(lambda block: block.weight) / problem.design.weight
         self._offset = source.column(lambda block: block.plus_offset(np.zeros(len(block))))
         self._per_unit = problem.free / np.where(problem.unit, problem.unit, np.inf)
-        self._screen, self._random = Screen(columns), np.random.default_rng(0)
+        self._screen = Screen(columns)
+        self._random = np.random.default_rng(0)
         self._start_at(start)
         self._update_entries()
         self._alpha = self.entries.max()
@@ -217,7 +228,8 @@ class CoordinateDescent:
         self._problem = self._problem.with_alpha(alpha)
         self._sweeps_left = _MOST_SWEEPS * start.shape[1]
         self._start_at(start)
-        threshold, self._alpha = min(2 * alpha - self._alpha, alpha), alpha
+        threshold = min(2 * alpha - self._alpha, alpha)
+        self._alpha = alpha
         chosen = np.zeros(start.shape, bool)
         while True:
             chosen |= self._screened(threshold)
@@ -242,7 +254,8 @@ class CoordinateDescent:
         """Take a Newton step in each output, until a round of them gains next to nothing."""
         terms = [1 + np.flatnonzero(own) for own in chosen[1:].T]
         while self._sweeps_left > 0:
-            before, enough = self._value, tolerance * abs(self._value)
+            before = self._value
+            enough = tolerance * abs(before)
             for output, own in enumerate(terms):
                 self._search(output, np.append(0, own), self._newton_step(output, own, enough))
             if self._problem.family.quadratic or before - self._value <= enough:
@@ -256,13 +269,18 @@ class CoordinateDescent:
         """
         from tfregress.linalg.kernels import sweep
 
-        problem, columns, family = self._problem, self._columns, self._problem.family
+        problem = self._problem
+        columns = self._columns
+        family = problem.family
         slope = self._weighted(family.slope)[:, output]
         curvature = self._weighted(family.curvature)[:, output] + 1e-100 * self._weight
         means, variances = columns.moments(terms, curvature)
-        shift = -slope.sum() / (total := curvature.sum())
-        if not problem.design.intercept:
-            means, variances, shift = 0 * means, variances + means**2, 0.0
+        total = curvature.sum()
+        shift = -slope.sum() / total
+        if not problem.design.intercept:  # Then the columns cannot be centred.
+            variances = variances + means**2
+            means = np.zeros_like(means)
+            shift = 0.0
         penalty = problem.l1[terms, 0], problem.l2[terms, 0]
         model = (
             means + columns.centers[terms],
@@ -271,9 +289,11 @@ class CoordinateDescent:
             in_float32(slope),
         )
 
-        coef, gains = self._coef[terms, output], []
+        coef = self._coef[terms, output]
+        gains = []
         while self._sweeps_left > 0:
-            order, self._sweeps_left = self._random.permutation(len(terms)), self._sweeps_left - 1
+            self._sweeps_left -= 1
+            order = self._random.permutation(len(terms))
             gains.append(sweep(columns.stored, terms, order, coef, *penalty, *model))
             # If the gains go on falling at this rate, `gain / (1 - rate)` is left.
             rate = min(gains[-1] / gains[-2], 0.999) if len(gains) > 1 else 0.95
@@ -285,12 +305,14 @@ class CoordinateDescent:
 
     def _search(self, output: int, terms: np.ndarray, step: np.ndarray) -> None:
         """Take a step, halved until it does not raise the objective, or else give up."""
-        coef, eta = self._coef[terms, output], self._eta[:, output].copy()
+        coef = self._coef[terms, output]
+        eta = self._eta[:, output].copy()
         moved = self._columns.times(terms, step) * (self._weight > 0)
         for halvings in range(20):
             self._coef[terms, output] = coef + step / 2**halvings
             self._eta[:, output] = eta + moved / 2**halvings
-            if (value := self._objective()) <= self._value + ROUNDING * abs(self._value):
+            value = self._objective()
+            if value <= self._value + ROUNDING * abs(self._value):
                 self._value = value
                 return
         self._sweeps_left = 0
@@ -299,13 +321,13 @@ class CoordinateDescent:
         """A row without weight gets an `eta` of 0, since its own might overflow."""
         used = np.flatnonzero(coef.any(axis=1))
         eta = np.array([self._columns.times(used, own) for own in coef[used].T]) + self._offset
-        self._coef, self._eta = coef.copy(), (eta * (self._weight > 0)).T
+        self._coef = coef.copy()
+        self._eta = (eta * (self._weight > 0)).T
         self._value = self._objective()
 
     def _update_entries(self) -> None:
-        gradient = self._screen.gradient(
-            self._weighted(self._problem.family.slope), self._problem.l1
-        )
+        slopes = self._weighted(self._problem.family.slope)
+        gradient = self._screen.gradient(slopes, self._problem.l1)
         self.entries = np.abs(gradient) * self._per_unit / self._problem.penalty.l1_ratio
 
     def _objective(self) -> float:

@@ -19,6 +19,13 @@ from tfregress.solvers.newton.preconditioners import ByGroups, Preconditioner, m
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.solution import Solution
 
+# For a larger working set, factoring its Hessian costs more than many more passes.
+_MOST_IN_A_MATRIX = 2048
+# Up to this many coefficients, or twice as many with a Gram matrix at hand, the set has them all.
+_FEW_TERMS = 256
+# If so many Hessians of samples have not ended a solve, the next is of all rows.
+_MOST_SAMPLES = 5
+
 
 class WorkingSet:
     """Some coefficients and their Hessian, which serves for many steps and many penalties.
@@ -35,12 +42,13 @@ class WorkingSet:
         self, problem: Problem, coef: np.ndarray, chosen: np.ndarray, sample: Source | None = None
     ) -> None:
         self.outputs, self.terms = np.nonzero(chosen.T)
-        self.is_sampled, self._ridge = sample is not None, problem.l2[self.terms, 0]
+        self.is_sampled = sample is not None
+        self._ridge = problem.l2[self.terms, 0]
         self._at = coef[self.terms, self.outputs]
-        self._model = Quadratic(
-            full_hessian(problem.on(sample) if sample else problem, coef, chosen)
-        )
-        if sample:
+        if sample is None:
+            self._model = Quadratic(full_hessian(problem, coef, chosen))
+        else:
+            self._model = Quadratic(full_hessian(problem.on(sample), coef, chosen))
             self._model.add_ridge(missed_curvature(problem, sample)[self.terms, self.outputs])
 
     def lacks(self, chosen: np.ndarray) -> np.ndarray:
@@ -52,7 +60,8 @@ class WorkingSet:
         self, problem: Problem, point: Point, negligible: float
     ) -> tuple[np.ndarray, float]:
         """Return the model's minimum, and how much lower it is than `point`."""
-        own, best = (self.terms, self.outputs), point.coef.copy()
+        own = (self.terms, self.outputs)
+        best = point.coef.copy()
         best[own], gain = self._model.minimize(
             point.gradient[own], problem.l1[self.terms, 0], point.coef[own], negligible
         )
@@ -67,7 +76,8 @@ class WorkingSet:
 
     def extend(self, problem: Problem, new: np.ndarray) -> None:
         """Add some terms of a model with one output. Only their rows of the Hessian are formed."""
-        coef, terms = np.zeros(problem.free.shape), np.concatenate([self.terms, new])
+        terms = np.concatenate([self.terms, new])
+        coef = np.zeros(problem.free.shape)
         coef[self.terms, 0] = self._at
         if problem.has_normal_equations:
             rows = problem.design.normal_equations.gram[new].take(terms, axis=1)
@@ -75,7 +85,9 @@ class WorkingSet:
             rows = _hessian_rows(problem, coef, new, terms)
         rows[np.arange(len(new)), np.arange(len(self.terms), len(terms))] += problem.l2[new, 0]
         self._model.extend(rows)
-        self.terms, self.outputs, self._at = terms, np.zeros_like(terms), coef[terms, 0]
+        self.terms = terms
+        self.outputs = np.zeros_like(terms)
+        self._at = coef[terms, 0]
         self._ridge = np.concatenate([self._ridge, problem.l2[new, 0]])
 
 
@@ -83,7 +95,8 @@ def _hessian_rows(
     problem: Problem, coef: np.ndarray, new: np.ndarray, terms: np.ndarray
 ) -> np.ndarray:
     """Return `X[:, new].T @ diag(curvature) @ X[:, terms]`, for ascending `new`."""
-    design, used = problem.design, np.union1d(0, terms)
+    design = problem.design
+    used = np.union1d(0, terms)
     among_used = np.searchsorted(used, np.union1d(0, new))
 
     def step(block: Block) -> Arrays:
@@ -93,14 +106,6 @@ def _hessian_rows(
 
     (sums,) = design.source.cut_for(len(new)).fold(step)
     return sums[np.searchsorted(used, terms)].T / design.weight
-
-
-# For a larger working set, factoring its Hessian costs more than many more passes.
-_MOST_IN_A_MATRIX = 2048
-# Up to this many coefficients, or twice as many with a Gram matrix at hand, the set has them all.
-_FEW_TERMS = 256
-# If so many Hessians of samples have not ended a solve, the next is of all rows.
-_MOST_SAMPLES = 5
 
 
 def proximal(problem: Problem, start: np.ndarray | None = None, tolerance: float = 0.0) -> Solution:
@@ -114,18 +119,23 @@ class ProximalNewton:
     """Keeps its Hessian while that makes fast progress, even from one penalty to the next."""
 
     def __init__(self, problem: Problem, tolerance: float) -> None:
-        self.tolerance, self._is_slow = max(tolerance, 1e-14), False
+        self.tolerance = max(tolerance, 1e-14)
+        self._is_slow = False
         self._working: WorkingSet | None = None
         self.pose(problem)
 
     def pose(self, problem: Problem) -> None:
         """Turn to a problem that has a smaller penalty."""
-        self.problem, self._lbfgs = problem, LBFGS(problem.free.size)
+        self.problem = problem
+        self._lbfgs = LBFGS(problem.free.size)
         self._diagonal: Preconditioner | None = None
-        self._gain, self._orthant_steps, self._samples_left = np.inf, 0, _MOST_SAMPLES
+        self._gain = np.inf
+        self._orthant_steps = 0
+        self._samples_left = _MOST_SAMPLES
 
     def propose(self, point: Point) -> Proposal:
-        problem, coef = self.problem, point.coef
+        problem = self.problem
+        coef = point.coef
         active = problem.active(coef)
         violation = np.where(active, -np.inf, np.abs(point.gradient) - problem.l1)
         chosen = self._choose(active, violation)
@@ -135,15 +145,18 @@ class ProximalNewton:
 
         working = self._covering(coef, chosen, violation)
         best, gain = working.minimize(problem, point, self.tolerance * abs(point.value) / 100)
-        self._is_slow, self._gain = gain > self._gain / 20, gain
+        self._is_slow = gain > self._gain / 20
+        self._gain = gain
         return Proposal(best - coef, gain)
 
     def _choose(self, active: np.ndarray, violation: np.ndarray) -> np.ndarray:
         """Take the active coefficients, and up to as many of the zeros with the worst violation."""
         problem = self.problem
-        if active.size <= _FEW_TERMS * (1 + problem.has_normal_equations):
+        few = 2 * _FEW_TERMS if problem.has_normal_equations else _FEW_TERMS
+        if active.size <= few:
             return problem.free
-        chosen, violators = active.copy(), np.flatnonzero(violation > 0)
+        chosen = active.copy()
+        violators = np.flatnonzero(violation > 0)
         squares = problem.design.mean_square[violators // problem.outputs]
         strength = violation.flat[violators] ** 2 / squares
         chosen.flat[violators[np.argsort(-strength)[: max(np.count_nonzero(active), 128)]]] = True
@@ -151,7 +164,8 @@ class ProximalNewton:
 
     def _covering(self, coef: np.ndarray, chosen: np.ndarray, violation: np.ndarray) -> WorkingSet:
         """Return a working set with the chosen coefficients: the last one, if it still serves."""
-        problem, working = self.problem, self._working
+        problem = self.problem
+        working = self._working
         if working is None or (self._is_slow and not problem.family.quadratic):
             return self._renewed(coef, chosen, violation)
         working.update_ridge(problem)
@@ -168,16 +182,20 @@ class ProximalNewton:
 
     def _renewed(self, coef: np.ndarray, chosen: np.ndarray, violation: np.ndarray) -> WorkingSet:
         """Form a Hessian. If rows abound, and while that makes progress, do so on a sample."""
-        problem, sample = self.problem, None
+        problem = self.problem
+        sample = None
         rows = max(100 * int(chosen.any(axis=1).sum()), 10_000)
         if self._samples_left and problem.family.strictly_convex and not problem.family.quadratic:
-            drawn = problem.sample(coef, rows)
-            sample = None if drawn is problem.design.source else drawn
+            if problem.gains_from_sample(rows):
+                sample = problem.sample(coef, rows)
             self._samples_left -= 1
-        if sample or problem.outputs > 1:  # It cannot be extended, so leave it some room.
+        if sample is not None or problem.outputs > 1:
+            # It cannot be extended, so leave it some room.
             near = problem.free & (violation > -0.5 * problem.l1)
-            chosen = chosen | near if near.sum() < max(chosen.sum(), 128) else chosen
-        self._working, self._gain = None, np.inf  # Frees its matrices before the next are formed.
+            if near.sum() < max(chosen.sum(), 128):
+                chosen = chosen | near
+        self._gain = np.inf
+        self._working = None  # Frees its matrices before the next are formed.
         self._working = WorkingSet(problem, coef, chosen, sample)
         return self._working
 
@@ -186,11 +204,12 @@ class ProximalNewton:
 
         That is OWL-QN (Andrew and Gao, 2007).
         """
-        problem, coef = self.problem, point.coef
+        problem = self.problem
+        coef = point.coef
         self._lbfgs.observe(point)
         self._orthant_steps += 1
         if self._diagonal is None or self._orthant_steps.bit_count() == 1:
-            self._diagonal = ByGroups(problem, coef, [], problem.design.source)
+            self._diagonal = ByGroups(problem, coef, groups=[])
         diagonal = self._diagonal
         signs = np.where(coef != 0, np.sign(coef), -np.sign(point.gradient)) * (problem.l1 > 0)
         slope = (point.gradient + problem.l1 * signs) * within

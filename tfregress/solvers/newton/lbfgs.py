@@ -19,7 +19,8 @@ class LBFGS:
         self._last: Point | None = None
 
     def observe(self, point: Point) -> None:
-        if (last := self._last) is not None:
+        last = self._last
+        if last is not None:
             self._pairs.append(_Pair.of(point.coef - last.coef, point.gradient - last.gradient))
         self._last = point
 
@@ -38,7 +39,8 @@ class LBFGS:
         if within is not None:
             pairs = [_Pair.of(s * within.ravel(), y * within.ravel()) for s, y, _ in pairs]
         curved = [pair for pair in pairs if pair.curvature > 0]
-        rest, amounts = gradient.flatten(), []
+        rest = gradient.flatten()
+        amounts = []
         for s, y, curvature in reversed(curved):
             amounts.append(ddot(s, rest) / curvature)
             rest = daxpy(y, rest, a=-amounts[-1])

@@ -20,13 +20,12 @@ from tfregress.solvers.absorbed import can_absorb, finished_within
 from tfregress.solvers.design import Design
 from tfregress.solvers.factor import (
     MOST_CHOLESKY_ERROR,
-    accurate_cholesky,
     cholesky,
     condition_of,
     positive_factor,
     solve_free,
 )
-from tfregress.solvers.hessian import collinear_factor, expected_hessian, full_hessian
+from tfregress.solvers.hessian import collinear_factor, full_hessian
 from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.newton.quasi_newton import quasi_newton
 from tfregress.solvers.problem import Point, Problem
@@ -48,23 +47,24 @@ _LAST_MOVE = 1e-6
 def maximum_likelihood(problem: Problem, start: np.ndarray | None) -> tuple[Problem, Solution]:
     """Minimise, or raise `SeparationError`. The problem comes back on the result's basis."""
     if problem.free.sum() > MAX_MATRIX_SIDE:
-        rough = quasi_newton(problem, start, tolerance=1e-8)
-        if rough.loss < 1e-6 and problem.design.schema.labels:
-            raise separation_along(problem.design, rough.coef)
-        result = quasi_newton(problem, rough.coef)
-        if _largest_move(problem, result.coef, step := result.coef - rough.coef) > 0.1:
-            raise separation_along(problem.design, step)
-        return problem, finished_within(problem, result) if can_absorb(problem) else result
-
+        return problem, _without_a_hessian(problem, start)
     rough = quasi_newton(problem, start, limit=20 if problem.is_collinear else 300)
-    if not (problem.family.canonical or rough.stop.failed):
-        rough = _fisher_scoring(problem, rough)
-        if rough.expected_factor is not None:
-            return problem, rough
     try:
         return _newton(problem, rough)
     except SeparationError:
         raise separation_error(problem, rough.coef) from None
+
+
+def _without_a_hessian(problem: Problem, start: np.ndarray | None) -> Solution:
+    """Solve roughly, and then fully. Only under separation does the second solve move far."""
+    rough = quasi_newton(problem, start, tolerance=1e-8)
+    if rough.loss < 1e-6 and problem.design.schema.labels:
+        raise separation_along(problem.design, rough.coef)
+    result = quasi_newton(problem, rough.coef)
+    step = result.coef - rough.coef
+    if _largest_move(problem, result.coef, step) > 0.1:
+        raise separation_along(problem.design, step)
+    return finished_within(problem, result) if can_absorb(problem) else result
 
 
 def separation_error(problem: Problem, coef: np.ndarray) -> SeparationError:
@@ -73,45 +73,36 @@ def separation_error(problem: Problem, coef: np.ndarray) -> SeparationError:
     return separation_along(problem.design, newton_step(problem, factor, problem.evaluate(coef)))
 
 
-def _fisher_scoring(problem: Problem, rough: Solution) -> Solution:
-    """Take one step of Fisher scoring, if it is short. If it moves no `eta`, keep its factor.
-
-    Classic standard errors need the expected Hessian, so that saves forming the observed one.
-    """
-    point = problem.evaluate(rough.coef)
-    factor, _ = accurate_cholesky(problem.design, expected_hessian(problem, point.coef))
-    if point.value < _PERFECT or factor is None:
-        return rough
-    step = newton_step(problem, factor, point)
-    move = _largest_move(problem, point.coef, step)
-    stepped = replace(rough, coef=point.coef + step) if move < 10 * _LAST_MOVE else rough
-    if move < _LAST_MOVE:
-        return replace(stepped, loss=point.value, expected_factor=factor)
-    return stepped
-
-
 def _newton(problem: Problem, rough: Solution) -> tuple[Problem, Solution]:
     """Step until no `eta` moves."""
-    point, flat = problem.evaluate(rough.coef), not rough.stop.failed
+    point = problem.evaluate(rough.coef)
+    flat = not rough.stop.failed
     for count in range(1, _MOST_STEPS):
+        # 1. Make sure now and then that there is an optimum to reach.
         if point.value < _PERFECT or count % _STEPS_BETWEEN_CHECKS == 0:
             problem, point = _recentred(problem, point)
             check_determined(problem, point.coef)
+
+        # 2. Factor the Hessian on all rows, and solve for the step.
         problem, point, factor, error = _factored(problem, point, flat)
         step = newton_step(problem, factor, point)
+
+        # 3. Stop if it moves no row.
         if _largest_move(problem, point.coef, step) < _LAST_MOVE + 10 * error:
             if count > 1:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
-            coef, stop = point.coef + step, StopReason.CONVERGED
-            return problem, Solution(coef, point.value, rough.history, stop, factor)
+            coef = point.coef + step
+            return problem, Solution(coef, point.value, rough.history, StopReason.CONVERGED, factor)
+
+        # 4. Search along it.
         gain = -float(np.vdot(point.gradient, step)) / 2
-        reached, _ = search(
-            problem, point, Proposal(step, gain), (ROUNDING + error) * abs(point.value)
-        )
+        slack = (ROUNDING + error) * abs(point.value)
+        reached, _ = search(problem, point, Proposal(step, gain), slack)
         if reached is None:
             break
-        point, flat = reached, gain < 1e-10 * point.value
+        flat = gain < 1e-10 * point.value
+        point = reached
     problem, point = _recentred(problem, point)
     check_determined(problem, point.coef)
     return problem, Solution(point.coef, point.value, rough.history, StopReason.STALLED)
@@ -133,7 +124,8 @@ def _factored(
     factor, condition = cholesky(hessian.copy())
     if condition * EPSILON <= MOST_CHOLESKY_ERROR:
         return problem, point, factor, 0.0
-    if (accurate := collinear_factor(problem, point.coef, hessian)) is not None:
+    accurate = collinear_factor(problem, point.coef, hessian)
+    if accurate is not None:
         return problem, point, accurate, _step_error(accurate)
 
     problem, point = _recentred(problem, point)
@@ -162,19 +154,24 @@ def newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarra
 
 def _vanishing_curvature(problem: Problem) -> float:
     """The curvature of a class has no units, but that of a count or an amount has the target's."""
-    return _VANISHING * (1 if problem.design.schema.labels else float(problem.null.curvature[0]))
+    if problem.design.schema.labels:
+        return _VANISHING
+    return _VANISHING * float(problem.null.curvature[0])
 
 
 def check_determined(problem: Problem, coef: np.ndarray) -> None:
     """Raise unless the rows whose curvature has not vanished have full column rank."""
-    design, roots = problem.design, problem.curvature_roots(coef, _vanishing_curvature(problem))
+    design = problem.design
+    roots = problem.curvature_roots(coef, _vanishing_curvature(problem))
     rounding = np.broadcast_to(design.rounding, problem.free.T.shape)[problem.free.T]
 
     def is_determined(rows: Design) -> bool:
         return bool(independent_columns(householder(rows, problem.free, roots), rounding).all())
 
     some = design.sample_for_rank(len(rounding))
-    if not ((some and is_determined(some)) or is_determined(design)):
+    if some is not None and is_determined(some):
+        return
+    if not is_determined(design):
         raise SeparationError
 
 

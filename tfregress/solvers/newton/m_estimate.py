@@ -20,7 +20,8 @@ def m_estimate(problem: Problem, start: np.ndarray | None = None) -> tuple[Probl
     result = quasi_newton(problem, start)
     if problem.free.sum() > MAX_MATRIX_SIDE:
         return problem, result
-    point, factor = problem.evaluate(result.coef), observed_factor(problem, result.coef)
+    point = problem.evaluate(result.coef)
+    factor = observed_factor(problem, result.coef)
     if np.isfinite(problem.family.lowest_mean) and (factor is None or np.linalg.cond(factor) > 1e3):
         try:
             check_determined(problem, point.coef)

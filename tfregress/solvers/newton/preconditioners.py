@@ -32,14 +32,16 @@ Preconditioner: TypeAlias = Callable[[np.ndarray], np.ndarray]
 class Whole:
     """The Hessian in all the free coefficients, on a sample or on all rows."""
 
-    def __init__(self, problem: Problem, coef: np.ndarray, sample: Source) -> None:
+    def __init__(self, problem: Problem, coef: np.ndarray, sample: Source | None = None) -> None:
         self._free = problem.free
-        hessian = full_hessian(problem.on(sample), coef, problem.free)
         missed = missed_curvature(problem, sample)
+        if sample is not None:
+            problem = problem.on(sample)
+        hessian = full_hessian(problem, coef, problem.free)
         add_to_diagonal(hessian, missed.T[problem.free.T])
         factor = None
         if problem.is_collinear and not (problem.is_penalised or problem.damping or missed.any()):
-            factor = collinear_factor(problem.on(sample), coef, hessian)
+            factor = collinear_factor(problem, coef, hessian)
         self._factor = positive_factor(hessian) if factor is None else factor
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
@@ -53,7 +55,7 @@ class ByGroups:
 
     Args:
         groups: Runs of terms, the intercept not among them.
-        sample: The rows for the matrices, of which each output uses about `share`.
+        sample: The rows for the blocks, if not all. Each output uses about a `share` of them.
     """
 
     def __init__(
@@ -61,25 +63,30 @@ class ByGroups:
         problem: Problem,
         coef: np.ndarray,
         groups: list[slice],
-        sample: Source,
+        sample: Source | None = None,
         share: float = 1.0,
     ) -> None:
-        self._problem, self._free = problem, problem.free.copy()
+        self._problem = problem
+        self._free = problem.free.copy()
         self._free[0] = False
-        self._means, self._diagonal = np.zeros(coef.shape), np.ones(coef.shape)
+        self._means = np.zeros(coef.shape)
+        self._diagonal = np.ones(coef.shape)
         if not groups or groups[-1].stop < len(coef):
             squares, sums = hessian_diagonal(problem, coef)
             self._center(slice(None), sums)
             centred = squares - self._means * sums + problem.l2
             self._diagonal[1:] = np.maximum(centred, 1e-10 * squares + 1e-300)[1:]
-        blocks = hessian_blocks(problem.on(sample), coef, groups, share) if groups else ()
+        sampled = problem if sample is None else problem.on(sample)
+        blocks = hessian_blocks(sampled, coef, groups, share) if groups else ()
         for group, matrices in zip(groups, blocks, strict=True):
             self._center(np.r_[0, group], matrices[:, 0].T)
         extra = problem.l2 + missed_curvature(problem, sample)
 
         def factor(task: tuple[int, int]) -> tuple[np.ndarray, int, np.ndarray]:
-            group, output = groups[task[0]], task[1]
-            matrix, free = blocks[task[0]][output], self._free[group, output]
+            which, output = task
+            group = groups[which]
+            matrix = blocks[which][output]
+            free = self._free[group, output]
             centred = matrix[1:, 1:] - np.outer(self._means[group, output], matrix[0, 1:])
             add_to_diagonal(centred, extra[group, output])
             factored = positive_factor(submatrix(centred, free))
@@ -107,7 +114,8 @@ class ByRows:
     """
 
     def __init__(self, problem: Problem) -> None:
-        design, self._problem = problem.design, problem
+        design = problem.design
+        self._problem = problem
         self._rows = design.source.take(slice(None)).weighted_rows()
         self._terms = design.basis.matrix(self._rows)
         # The identity needs some ridge on each term. L-BFGS makes up for what is added here.
@@ -117,7 +125,9 @@ class ByRows:
         self._kernel = _outer_products(self._terms, self._variances[:, 0] / design.weight)
 
     def at(self, coef: np.ndarray) -> Preconditioner:
-        problem, terms, variances = self._problem, self._terms, self._variances
+        problem = self._problem
+        terms = self._terms
+        variances = self._variances
         roots = np.sqrt(problem.curvatures(self._rows, terms, coef))
         factors = [positive_factor(_scaled(root, self._kernel), ridge=1.0) for root in roots.T]
 
@@ -134,7 +144,7 @@ def _outer_products(terms: DesignMatrix, weights: np.ndarray) -> np.ndarray:
     """Return `terms @ diag(weights) @ terms.T`. With few rows, each core takes some columns."""
 
     def of_columns(columns: np.ndarray) -> np.ndarray:
-        scaled = terms.select(np.union1d(0, columns)).to_array()[:, int(columns[0] > 0) :]
+        scaled = terms.select(np.union1d(0, columns)).to_array()[:, -len(columns) :]
         scaled *= np.sqrt(weights[columns])
         return scaled @ scaled.T
 
@@ -161,13 +171,13 @@ def _centred_over_classes(problem: Problem, step: np.ndarray) -> np.ndarray:
     return step
 
 
-def missed_curvature(problem: Problem, sample: Source) -> np.ndarray:
+def missed_curvature(problem: Problem, sample: Source | None) -> np.ndarray:
     """Guess the curvature of the rare terms that a sample has missed, `[terms, outputs]`.
 
     Left at zero, it would give their coefficients huge steps.
     """
     design = problem.design
-    if sample is design.source:
+    if sample is None:
         return np.zeros(problem.free.shape)
 
     def step(block: Block) -> Arrays:

@@ -4,19 +4,23 @@ The operations run eagerly. A pass is a few dozen of them on large blocks, so th
 Python queues the next, and nothing is traced. The host waits only for a pass's result.
 """
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfregress.accelerator.device import Device, on_device
+from tfregress.accelerator.device import Device
 from tfregress.families import Family
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
+from tfregress.solvers.costs import PassCosts
 from tfregress.solvers.design import Design
 from tfregress.solvers.factor import submatrix
-from tfregress.solvers.passes import Resident
+from tfregress.solvers.passes import Passes
+from tfregress.terms.basis import Basis
 
 
 def loss_and_slope(family: Family, target: tf.Tensor, eta: tf.Tensor) -> list[tf.Tensor]:
@@ -44,70 +48,92 @@ def curvature(family: Family, target: tf.Tensor, eta: tf.Tensor, damping: float)
     return tf.maximum(second, damping * family.secant(target[:, None], eta, slopes))
 
 
-class DeviceMatrix(Resident):
-    """A design's dense, standardised matrix in blocks of rows, with its targets and weights."""
+def _or_on_host(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a pass on the device. If the device fails, the host's pass of that name answers."""
+
+    @functools.wraps(method)
+    def run(self: "DevicePasses", *arguments: Any) -> Any:
+        on_host = getattr(self.host, method.__name__)
+        return self.device.run(lambda: method(self, *arguments), lambda: on_host(*arguments))
+
+    return run
+
+
+class DevicePasses(Passes):
+    """The passes over a design's dense, standardised matrix, which is in `blocks` of rows."""
+
+    samples_pay = False
 
     def __init__(self, device: Device, design: Design, blocks: Sequence[tf.Tensor]) -> None:
-        self.device, self._blocks = device, blocks
-        self._source, self._basis = design.source, design.basis
+        super().__init__(design.source, design.basis, design.rows)
+        self.device = device
+        self.host = design.host_passes
+        self._blocks = blocks
         self._target = device.copy(design.source.column(lambda block: block.target))
-        self._weight = self._weights_of(design.source)
+        self._weight = weights_on(device, design.source)
         self._offset = 0.0
         if design.schema.offset_columns:
             self._offset = device.copy(design.source.column(lambda block: block.offset)[:, None])
 
-    def __bool__(self) -> bool:
-        return True
+    def covers(self, source: Source, basis: Basis) -> bool:
+        return not self.device.failure and super().covers(source, basis)
 
-    def holds(self, design: Design) -> bool:
-        is_same = design.source.parts is self._source.parts and design.basis is self._basis
-        return is_same and not self.device.failure
+    def costs(self, outputs: int) -> PassCosts:
+        return PassCosts.on_device(self.rows, self.basis.size, outputs)
 
-    @on_device
-    def normal_equations(self, design: Design, rows: Source) -> Arrays:
-        if rows.accelerator is not self._source.accelerator:  # More differs than the weights.
-            return ()
-        weight = self._weight if rows.parts is self._source.parts else self._weights_of(rows)
-        target = self._target[:, None] - self._offset - design.target_shift
+    @_or_on_host
+    def normal_equations(self, rows: Source, shift: float) -> Arrays:
+        weight = weights_on(self.device, rows)
+        target = self._target[:, None] - self._offset - shift
         weighted = weight * target
-        gram, moment = _gram(self._blocks, weight), self._transposed_times(weighted)
+        gram = _gram(self._blocks, weight)
+        moment = self._transposed_times(weighted)
         return self._fetch(gram, moment, tf.reduce_sum(weighted * target))
 
-    @on_device
+    @_or_on_host
     def loss_and_gradient(self, family: Family, coef: np.ndarray) -> Arrays:
         losses, slopes = loss_and_slope(family, self._target, self._eta(coef))
         total = tf.reduce_sum(self._weight * losses[:, None])
         return self._fetch(total, self._transposed_times(self._weight * slopes))
 
-    @on_device
+    @_or_on_host
     def hessian(
         self, family: Family, coef: np.ndarray, damping: float, chosen: np.ndarray
-    ) -> Arrays:
+    ) -> np.ndarray:
         used = chosen.any(axis=1)
-        used |= not 0 < used.mean() < 0.5  # Leaving out a few terms costs more than it saves.
-        blocks, eta = self._columns(np.flatnonzero(used)), self._eta(coef)
-        own, outputs = curvature(family, self._target, eta, damping), range(family.outputs)
+        if not 0 < used.mean() < 0.5:  # Leaving out a few terms costs more than it saves.
+            used = np.ones(len(chosen), bool)
+        blocks = self._columns(np.flatnonzero(used))
+        eta = self._eta(coef)
+        own = curvature(family, self._target, eta, damping)
         chances = family.mean(eta) if family.outputs > 1 else None
 
         def gram(a: int, b: int) -> tf.Tensor:
             second = own[:, a] if a == b else -chances[:, a] * chances[:, b]  # type: ignore[index]
             return _gram(blocks, self._weight * second[:, None])
 
+        outputs = range(family.outputs)
         pairs = {(a, b): gram(a, b) for a, b in itertools.combinations_with_replacement(outputs, 2)}
         bands = [tf.concat([pairs[min(a, b), max(a, b)] for b in outputs], 1) for a in outputs]
-        return (submatrix(self._fetch(tf.concat(bands, 0))[0], chosen[used].T.ravel()),)
+        (whole,) = self._fetch(tf.concat(bands, 0))
+        return submatrix(whole, chosen[used].T.ravel())
 
-    @on_device
+    @_or_on_host
     def hessian_blocks(
-        self, family: Family, coef: np.ndarray, damping: float, groups: list[slice]
+        self, family: Family, coef: np.ndarray, damping: float, groups: list[slice], share: float
     ) -> Arrays:
+        """Use all rows, whatever the `share`."""
         own = self._weight * curvature(family, self._target, self._eta(coef), damping)
         weights = tf.split(own, family.outputs, axis=1)
-        columns = (self._columns(np.r_[0, group]) for group in groups)
-        return self._fetch(*(tf.stack([_gram(blocks, w) for w in weights]) for blocks in columns))
+
+        def grams(group: slice) -> tf.Tensor:
+            blocks = self._columns(np.r_[0, group])
+            return tf.stack([_gram(blocks, weight) for weight in weights])
+
+        return self._fetch(*map(grams, groups))
 
     def _eta(self, coef: np.ndarray) -> tf.Tensor:
-        """A row without weight gets 0, as in `Problem.eta`."""
+        """A row without weight gets 0, as in `linear_predictors`."""
         copied = self.device.copy(coef)
         eta = tf.concat([block @ copied for block in self._blocks], 0) + self._offset
         return tf.where(self._weight > 0, eta, 0)
@@ -117,18 +143,20 @@ class DeviceMatrix(Resident):
         return tf.add_n([tf.matmul(block, own, transpose_a=True) for block, own in pairs])
 
     def _columns(self, positions: np.ndarray) -> Sequence[tf.Tensor]:
-        if len(positions) == self._basis.size:
+        if len(positions) == self.basis.size:
             return self._blocks
         return [tf.gather(block, positions, axis=1) for block in self._blocks]
-
-    def _weights_of(self, rows: Source) -> tf.Tensor:
-        return self.device.copy(rows.column(lambda block: block.weight)[:, None])
 
     def _fetch(self, *sums: tf.Tensor) -> Arrays:
         """End a pass: wait for its results, and copy them to the host."""
         arrays = tuple(total.numpy() for total in sums)
-        self._source.runtime.progress.pass_done()
+        self.source.runtime.progress.pass_done()
         return arrays
+
+
+def weights_on(device: Device, rows: Source) -> tf.Tensor:
+    """Copy some rows' weights, as a column."""
+    return device.copy(rows.column(lambda block: block.weight)[:, None])
 
 
 def by_block(column: tf.Tensor, blocks: Sequence[tf.Tensor]) -> list[tf.Tensor]:

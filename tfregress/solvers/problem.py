@@ -200,8 +200,6 @@ class Problem:
             for_hessian: Favour a high curvature instead, if the rows will give only a Hessian.
         """
         design = self.design
-        if not self.gains_from_sample(rows):
-            return design.source
         by_curvature = for_hessian and self.family.strictly_convex
         derivative = self.family.curvature if by_curvature else self.family.slope
 
@@ -221,8 +219,7 @@ class Problem:
         source = design.source
         if design.basis.reads_in_place and not unusual:
             source = source.cut(sizes.for_drawing(source.rows_per_block, self.outputs))
-        # A worker without rows gets its source back, but must see a sample as the others do.
-        return replace(source.collect(shrink, design.cells))
+        return source.collect(shrink, design.cells)
 
     def eta(self, block: Block, terms: DesignMatrix, coef: np.ndarray) -> np.ndarray:
         """Return the `[rows, outputs]` linear predictors. A row without weight gets 0."""

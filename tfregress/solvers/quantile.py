@@ -35,9 +35,9 @@ def kinked(problem: Problem, tolerance: float = 0.0) -> Solution:
             f"one has {design.basis.size:,}. Group rare levels, or use a GradientDescent."
         )
     rows = max(int((design.basis.size * design.rows) ** (2 / 3)), 2000)
+    if not problem.gains_from_sample(rows // 2):
+        return interior_point(_whole(problem, design.source), problem.start(), tolerance)
     sample = problem.sample(problem.start(), rows // 2, unusual=True)
-    if sample is design.source:
-        return interior_point(_whole(problem, sample), problem.start(), tolerance)
     pilot = interior_point(_whole(problem, sample), problem.start(), 1e-4).coef
     band = _Band.holding(problem, pilot, sample, rows / design.rows)
     while True:

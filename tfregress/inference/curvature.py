@@ -148,14 +148,23 @@ class _AbsorbedCurvature(Curvature):
         return others, Parts(sums.numbers, centred)
 
 
-def curvature_at(solution: Solution, instead: SecondDerivative | None = None) -> Curvature | None:
+def curvature_at(
+    solution: Solution, expected: bool = False, constant: float | None = None
+) -> Curvature | None:
     """Invert the solver's Hessian if it will do, or else a new one. `None` if that is singular.
 
     Args:
-        instead: What takes the place of the family's own second derivative.
+        expected: Use the expected second derivative, and not the observed one.
+        constant: Use this second derivative for every row.
     """
     problem, coef = solution.problem, solution.coef
-    of_rows = instead or problem.family.curvature
+    is_observed = not expected and constant is None
+
+    def of_rows(target: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        if constant is not None:
+            return np.full(len(eta), constant)
+        return (problem.family.information if expected else problem.family.curvature)(target, eta)
+
     if solution.smoothing:
         inverse = solution.smoothing.inverse
         return Curvature(problem, coef, Covariance(*inverse), of_rows) if inverse else None
@@ -165,7 +174,7 @@ def curvature_at(solution: Solution, instead: SecondDerivative | None = None) ->
 
     if solution.absorbed or len(problem.free) > MAX_MATRIX_SIDE:
         hessian = solution.absorbed
-        if instead or not hessian:
+        if not (hessian and is_observed):
             hessian = Absorbed.of(problem, weighted)
         positions = hessian.columns.positions[hessian.kept]
         root = inverse_root(hessian.r)
@@ -174,8 +183,10 @@ def curvature_at(solution: Solution, instead: SecondDerivative | None = None) ->
         covariance = AbsorbedCovariance(positions, root, hessian.levels)
         return _AbsorbedCurvature(problem, coef, covariance, of_rows, hessian)
 
-    if solution.factor is not None and not instead:
+    if solution.factor is not None and is_observed:
         factor = solution.factor
+    elif solution.expected_factor is not None and expected:
+        factor = solution.expected_factor
     elif problem.outputs > 1:
         factor, _ = cholesky(full_hessian(problem, coef, problem.free))
     else:

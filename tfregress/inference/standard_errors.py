@@ -8,7 +8,7 @@ from scipy import linalg
 from tfregress.errors import DataError
 from tfregress.inference.clustered import Clustering, clustered
 from tfregress.inference.covariance import Covariance
-from tfregress.inference.curvature import Curvature, SecondDerivative, curvature_at
+from tfregress.inference.curvature import Curvature, curvature_at
 from tfregress.inference.estimates import Estimates
 from tfregress.inference.fitted import Fitted
 from tfregress.inference.robust import rests_on_lone_rows, robust, steepness
@@ -32,8 +32,10 @@ def unpenalised_errors(fit: Fitted, coef: np.ndarray, cov_type: str | None) -> E
     """Give the errors of a fit without a penalty, whose `coef` is in the data's own units."""
     is_classic = kind_of_errors(fit, cov_type) == "classic"
     is_quasi = is_classic and cov_type is None and _has_fixed_variance(fit)
-    instead, scale = _classic_model(fit, is_quasi) if is_classic else (None, np.nan)
-    curvature = curvature_at(fit.solution, instead)
+    if is_classic:
+        curvature, scale = _classic_curvature(fit, is_quasi)
+    else:
+        curvature = curvature_at(fit.solution)
     if curvature is None:
         return Estimates.without_errors(coef, _SINGULAR)
     estimates = Estimates(coef, freedom=fit.freedom, noise=fit.noise(curvature.inverse))
@@ -186,28 +188,23 @@ def _as_classic(estimates: Estimates, fit: Fitted) -> Estimates:
     return replace(estimates, noise=noise)
 
 
-def _classic_model(fit: Fitted, is_quasi: bool) -> tuple[SecondDerivative | None, float]:
-    """Return what replaces the loss's second derivative in classic errors, and their scale."""
+def _classic_curvature(fit: Fitted, is_quasi: bool) -> tuple[Curvature | None, float]:
+    """Return the curvature of classic errors, and the scale by which its inverse is multiplied.
+
+    A loss that is no likelihood takes the noise as alike on all rows. The covariance is then
+    `k² E[slope²] / E[curvature]² (XᵀX)⁻¹`, where `k` is Huber's (1973) correction for few rows.
+    """
     family = fit.problem.family
     if not family.is_likelihood and family.link == "identity":
-        return _homoscedastic(fit)
-    expected = None if family.canonical else family.information
+        squares, mean, second = _slope_moments(fit)
+        share = fit.used / fit.residuals.count
+        correction = 1.0 if family.kink else 1 + share * (second / mean**2 - 1)
+        scale = correction**2 * squares / mean * fit.problem.design.weight / fit.df_residual
+        return curvature_at(fit.solution, constant=mean), scale
+    curvature = curvature_at(fit.solution, expected=not family.canonical)
     if family.has_dispersion or is_quasi:
-        return expected, fit.residuals.pearson / fit.df_residual
-    return expected, fit.mean_weight
-
-
-def _homoscedastic(fit: Fitted) -> tuple[SecondDerivative, float]:
-    """Return a second derivative and a scale for noise that is alike on all rows.
-
-    The covariance is then `k² E[slope²] / E[curvature]² (XᵀX)⁻¹`, where `k` is Huber's (1973)
-    correction for few rows.
-    """
-    squares, mean, second = _slope_moments(fit)
-    share = fit.used / fit.residuals.count
-    correction = 1.0 if fit.problem.family.kink else 1 + share * (second / mean**2 - 1)
-    scale = correction**2 * squares / mean * fit.problem.design.weight / fit.df_residual
-    return lambda target, eta: np.full(len(eta), mean), scale
+        return curvature, fit.residuals.pearson / fit.df_residual
+    return curvature, fit.mean_weight
 
 
 def _slope_moments(fit: Fitted) -> Arrays:

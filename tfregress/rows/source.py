@@ -132,6 +132,13 @@ class Source:
         self.runtime.progress.pass_done()
         return functools.reduce(merge_any, shares)
 
+    def merged(
+        self, compute: Callable[[], Arrays], merge: Callable[[Arrays, Arrays], Arrays] = add
+    ) -> Arrays:
+        """Merge what each worker computes from its own rows. One without rows may give `()`."""
+        shares = [share for share in self.runtime.team.share(compute) if share]
+        return functools.reduce(merge, shares)
+
     def count_rows(self) -> int:
         """Count the rows of all workers that have weight."""
         return int(self.fold(lambda block: (np.count_nonzero(block.weight),))[0])
@@ -198,7 +205,7 @@ class Source:
     def sparse_if_cheaper(self) -> "Source":
         """Drop the zeros of wide rows that hold little else, such as counts of words."""
         rows = sum(self.sizes)
-        if self.on_disk or self.is_shared or self.is_sparse:
+        if self.is_sparse or not self.is_all_in_memory:
             return self
         columns = self._empty_numbers.shape[1]
         if not 500 <= columns <= rows:
@@ -253,6 +260,11 @@ class Source:
     def turn(self) -> tuple[int, int]:
         """This worker's position, and how many there are. They read a file's chunks in turns."""
         return self.runtime.team.rank, self.runtime.team.size
+
+    @property
+    def is_all_in_memory(self) -> bool:
+        """Whether all the rows are in this process's memory."""
+        return not (self.is_shared or self.on_disk)
 
     @property
     def is_sparse(self) -> bool:

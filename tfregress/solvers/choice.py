@@ -6,8 +6,7 @@ from tfregress.solvers.absorbed import can_absorb
 from tfregress.solvers.lasso.coordinate import ByColumns
 from tfregress.solvers.lasso.proximal import proximal
 from tfregress.solvers.least_squares import least_squares, least_squares_within
-from tfregress.solvers.newton.likelihood import maximum_likelihood
-from tfregress.solvers.newton.m_estimate import m_estimate
+from tfregress.solvers.newton.likelihood import m_estimate, maximum_likelihood
 from tfregress.solvers.newton.quasi_newton import quasi_newton
 from tfregress.solvers.path import PathSolver, descent_path, proximal_path, ridge_path, warm_path
 from tfregress.solvers.problem import Problem

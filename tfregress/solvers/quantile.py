@@ -23,7 +23,7 @@ from tfregress.solvers.interior_point import (
     interior_point,
     target_less_offset,
 )
-from tfregress.solvers.newton.m_estimate import observed_factor
+from tfregress.solvers.newton.likelihood import observed_factor
 from tfregress.solvers.nuisance import estimated_at
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
@@ -46,9 +46,9 @@ def _minimize(problem: Problem, tolerance: float) -> Solution:
             f"one has {design.basis.size:,}. Group rare levels, or use a GradientDescent."
         )
     rows = max(int((design.basis.size * design.rows) ** (2 / 3)), 2000)
+    if not problem.gains_from_sample(rows // 2):
+        return interior_point(_whole(problem, design.source), problem.start(), tolerance)
     sample = problem.sample(problem.start(), rows // 2, unusual=True)
-    if sample is design.source:
-        return interior_point(_whole(problem, sample), problem.start(), tolerance)
     pilot = interior_point(_whole(problem, sample), problem.start(), 1e-4).coef
     band = _Band.holding(problem, pilot, sample, rows / design.rows)
     while True:

@@ -38,7 +38,8 @@ class Solution:
         loss: The objective at `coef`, penalty included.
         factor: For an unpenalised fit, the triangular R with `R.T @ R` equal to the
             objective's Hessian in the estimated coefficients, taken output by output.
-        absorbed: That Hessian, if it was factored by absorbing a category.
+        expected_factor: The same for the expected Hessian, if the solver formed that instead.
+        absorbed: The Hessian, if it was factored by absorbing a category.
         doubled: `coef` in double-double precision, if converting it would cancel digits.
     """
 
@@ -48,6 +49,7 @@ class Solution:
     history: History
     stop: StopReason
     factor: np.ndarray | None = None
+    expected_factor: np.ndarray | None = None
     absorbed: Absorbed | None = None
     doubled: Doubled | None = None
     smoothing: Smoothing | None = None

@@ -40,7 +40,7 @@ class Season(Smooth):
 
     @property
     def title(self) -> str:
-        return f'season({self.columns[0]}, "{self.cycle}")'
+        return self.text.removesuffix(")").removesuffix(f", k={self.knots}") + ")"
 
     @property
     def covers(self) -> Sequence[str]:

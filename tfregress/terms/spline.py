@@ -70,8 +70,7 @@ class Spline(Smooth):
 
     @property
     def title(self) -> str:
-        by = [f"by={name}" for name in self.columns[self.curves :]]
-        return f"s({', '.join([*self.columns[: self.curves], *by])})"
+        return self.text.removesuffix(")").removesuffix(f", k={self.knots}") + ")"
 
     def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         degree = 3 if len(self.columns) == 1 else 1

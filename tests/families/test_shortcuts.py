@@ -10,7 +10,7 @@ from tfregress import LinearRegressor
 from tfregress.errors import SeparationError
 from tfregress.families import as_family
 from tfregress.linalg.design_matrix import indicators
-from tfregress.linalg.matmul import column_products
+from tfregress.rows.threads import column_products
 
 
 @pytest.mark.parametrize("lowest", [0, -1])

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.processes import python
-from tfregress.linalg.jit import kernel
+from tfregress.linalg.kernels import kernel
 
 
 def double(x):

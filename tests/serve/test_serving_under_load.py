@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from tests.serve.client import Server
 from tfregress import LinearClassifier
 from tfregress.serve.budget import MAX_HELD_BYTES, SMALL_BYTES, Budget
-from tfregress.serve.connection import REQUEST_SECONDS
+from tfregress.serve.server import REQUEST_SECONDS
 
 LABELS = [letter * 5000 for letter in "abc"]
 ROW = {"instances": [[0.0]]}

@@ -15,9 +15,8 @@ from starlette.routing import Router
 
 from tests.serve.test_metrics import ROW, scrape
 from tfregress import LinearRegressor
-from tfregress.serve.connection import Connection
 from tfregress.serve.routes import Routes
-from tfregress.serve.server import _listen
+from tfregress.serve.server import Connection, _listen
 from tfregress.serve.watcher import Watcher
 
 

@@ -12,9 +12,9 @@ from tests.problems import correlated, target_for
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.errors import DataError
 from tfregress.families.binomial import Binomial
-from tfregress.linalg.matmul import product
 from tfregress.rows import sizes
 from tfregress.rows.block import Block, are_ones, without_zeros
+from tfregress.rows.threads import product
 from tfregress.solvers.design import Design
 
 

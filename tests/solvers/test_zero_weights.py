@@ -34,7 +34,7 @@ def test_a_level_without_weight_leaves_the_smoothing_as_it_is(rng, formula):
 
 
 def test_a_sample_for_tweedies_zeros_takes_rows_that_have_weight(rng, monkeypatch):
-    monkeypatch.setattr("tfregress.inference.fitted._SAMPLED_ROWS", 400)  # Every second row.
+    monkeypatch.setattr("tfregress.inference.goodness._SAMPLED_ROWS", 400)  # Every second row.
     X, kept = rng.normal(size=(1200, 1)), np.arange(1200) % 2 == 1
     y = rng.poisson(np.exp(X[:, 0] / 2)) * rng.lognormal(0, 1.5, len(X))
     ours = LinearRegressor(family="tweedie").fit(X, y, sample_weight=kept)

@@ -21,7 +21,7 @@ from tfregress import GradientDescent, LinearClassifier, LinearRegressor
 from tfregress.errors import RunFolderError
 from tfregress.fitting.spec import Spec
 from tfregress.reports.effects.ranking import Effects
-from tfregress.reports.terminal.effect_table import EffectTable
+from tfregress.reports.terminal.report import EffectTable
 from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfregress.cli.network_rows import network_rows, outputs_for
-from tfregress.cli.new_rows import rows_for
+from tfregress.cli.new_rows import network_rows, outputs_for, rows_for
 from tfregress.errors import DataError, SettingError
 from tfregress.inference.intervals import prediction_interval
 from tfregress.prediction.explanation import Explanation

@@ -23,9 +23,8 @@ from tfregress.reports.concerns import concerns
 from tfregress.reports.effects.ranking import Effects
 from tfregress.rows.block import Block
 from tfregress.rows.clusters import Clusters
-from tfregress.rows.sample import sample
 from tfregress.rows.schema import Schema
-from tfregress.rows.source import Source
+from tfregress.rows.source import Source, sample
 from tfregress.rows.splits import Dates
 from tfregress.rows.splitter import Split, Splitter, dates_of
 from tfregress.runs.model import Model

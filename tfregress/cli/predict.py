@@ -34,8 +34,7 @@ def predict(
 ) -> None:
     """Write one row of CSV for each row of a file."""
     from tfregress.cli.answers import linear_csv, network_csv
-    from tfregress.cli.network_rows import open_model
-    from tfregress.cli.new_rows import table_for
+    from tfregress.cli.new_rows import open_model, table_for
     from tfregress.inference.intervals import check_intervals
     from tfregress.runs.network import Network
     from tfregress.tables import open_table

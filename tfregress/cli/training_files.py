@@ -13,8 +13,8 @@ from tfregress.cli.new_rows import placer, with_target
 from tfregress.cli.suspects import MissingCodeSearch, is_row_id
 from tfregress.errors import DataError, Notice, SettingError, listing
 from tfregress.families import as_family
-from tfregress.families.targets import row_check
-from tfregress.fitting.planner import Choices, Plan, plan_columns
+from tfregress.families.family import row_check
+from tfregress.fitting.planner import Choices, ColumnPlan, plan_columns
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.cache import Cache
@@ -52,7 +52,7 @@ class TrainingFiles:
     table: Table
     reading: ReadOptions
     choices: Choices
-    plan: Plan
+    plan: ColumnPlan
     target: Column
     task: str | None
     counts: bool
@@ -227,7 +227,7 @@ def _target_name(table: Table, choices: Choices) -> str:
     return target
 
 
-def _with_spelling(plan: Plan, table: Table, reading: ReadOptions) -> Plan:
+def _with_spelling(plan: ColumnPlan, table: Table, reading: ReadOptions) -> ColumnPlan:
     """Add what the files declare: the order of the classes, and how cells are spelled."""
     dates = [column.name for column in plan.schema.columns if column.kind == Kind.DATE]
     day_first = {name: table.column(name).shows_day_first() for name in dates}

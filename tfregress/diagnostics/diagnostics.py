@@ -9,8 +9,7 @@ from tfregress.inference.estimates import Estimates
 from tfregress.prediction.predictor import Predictor
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
-from tfregress.rows.sample import ROWS, sample
-from tfregress.rows.source import Source
+from tfregress.rows.source import ROWS, Source, sample
 
 # A plain model's sample fills so many cells, but has at least so many rows. A table takes longer
 # to read than an array, so a larger sample of it goes unnoticed.

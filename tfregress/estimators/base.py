@@ -17,8 +17,13 @@ from sklearn.utils import Tags, estimator_html_repr
 
 from tfregress.diagnostics.importance import column_deviations
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning, listing
-from tfregress.estimators.chunks import is_dataset, reading_notices, training_chunks
-from tfregress.estimators.inputs import as_pandas, prediction_features
+from tfregress.estimators.inputs import (
+    as_pandas,
+    is_dataset,
+    prediction_features,
+    reading_notices,
+    training_chunks,
+)
 from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.inference.wald import wald_tests

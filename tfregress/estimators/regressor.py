@@ -13,7 +13,7 @@ from tfregress.errors import SettingError
 from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.inputs import as_pandas, checked_chunk
 from tfregress.families import Family, as_family
-from tfregress.families.targets import row_check
+from tfregress.families.family import row_check
 from tfregress.fitting.spec import Cluster, Seed, Splitter
 from tfregress.inference.intervals import prediction_interval
 from tfregress.rows.ingest import numeric_target

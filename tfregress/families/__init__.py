@@ -7,9 +7,8 @@ from typing import Any
 
 from tfregress.errors import RunFolderError, SettingError, listing
 from tfregress.families.binomial import Binomial
-from tfregress.families.family import Family
+from tfregress.families.family import LINKS, Family
 from tfregress.families.gaussian import Gaussian
-from tfregress.families.links import LINKS
 from tfregress.families.logged import Logged
 from tfregress.families.multinomial import Multinomial
 from tfregress.families.saved import Saved

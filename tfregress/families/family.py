@@ -3,18 +3,41 @@
 import abc
 import copy
 import dataclasses
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
-from tfregress.errors import SettingError
+from tfregress.errors import RowError, SettingError
 from tfregress.families.arrays import Array, functions_for
-from tfregress.families.links import LINKS
 from tfregress.families.summaries import find_root, spread, weighted_mean, weighted_quantile
 from tfregress.families.tape import Tape
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
+
+
+class Link(NamedTuple):
+    """`mean` takes NumPy arrays or tensors. Its inverse, `eta`, takes NumPy arrays."""
+
+    mean: Callable[[Array], Array]
+    eta: Callable[[np.ndarray], np.ndarray]
+    lowest_mean: float
+
+
+def _log(mean: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(mean)
+
+
+LINKS = {
+    "identity": Link(lambda eta: eta, lambda mean: mean, -np.inf),
+    "log": Link(lambda eta: functions_for(eta).exp(eta), _log, 0.0),
+    "logit": Link(lambda eta: functions_for(eta).sigmoid(eta), special.logit, 0.0),
+    "multinomial logit": Link(lambda eta: functions_for(eta).softmax(eta), _log, 0.0),
+}
 
 
 class Response:
@@ -244,6 +267,10 @@ class Family(Response, abc.ABC):
         """Return each row's log density, constants included, if the family has a distribution."""
         return None
 
+    @property
+    def has_intervals(self) -> bool:
+        return self.interval(0.5, np.zeros(0), np.ones(0), np.inf) is not None
+
     def interval(
         self, level: float, eta: np.ndarray, dispersion: Array, freedom: float
     ) -> np.ndarray | None:
@@ -290,3 +317,24 @@ class Family(Response, abc.ABC):
     @cached_property
     def _tape(self) -> Tape:
         return Tape(self.loss, self.name)
+
+
+def row_check(family: Family, schema: Schema) -> Callable[[Block], None]:
+    """Return what raises a `RowError` at a block's first target outside the family's range."""
+    if schema.exposure is not None and family.link != "log":
+        raise SettingError(
+            f"An exposure needs a family with a log link, such as poisson, and not {family.name}. "
+            "To add a column to the linear predictor, make it the offset."
+        )
+
+    def check(block: Block) -> None:
+        allowed = family.allows(block.target)
+        if not allowed.all():
+            row = int(allowed.argmin())
+            raise RowError(
+                row,
+                f"the target {schema.target!r} is {block.target[row]:.15g}, but for the "
+                f"{family.name} family it must be {family.targets}.",
+            )
+
+    return check

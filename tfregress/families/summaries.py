@@ -36,7 +36,7 @@ def weighted_quantile(rows: Source, function: RowFunction, share: float) -> floa
     """
     ends = [0, 0]
     wanted = None
-    is_few = rows.runtime.team.size == 1 and sum(rows.sizes) <= 2**13
+    is_few = not rows.is_shared and sum(rows.sizes) <= 2**13
     for shift in map(np.uint64, (48, 32, 16, 0)):
 
         def candidates(block: Block, shift: np.uint64 = shift) -> Arrays:

@@ -2,7 +2,8 @@
 
 import time
 from dataclasses import replace
-from typing import cast
+from functools import partial
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from tfregress.families import Family, family_for
 from tfregress.families.logged import Logged, log_targets
 from tfregress.fitting.eventless import Eventless
 from tfregress.fitting.notices import fit_notices
-from tfregress.fitting.solving import solve_and_infer
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO
+from tfregress.inference.estimates import BIASED, INEXACT, Estimates
+from tfregress.inference.infer import infer
 from tfregress.prediction.predictor import Predictor
 from tfregress.prediction.ranges import Ranges
 from tfregress.rows.schema import Schema
@@ -23,10 +25,16 @@ from tfregress.rows.splitter import Splitter
 from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
 from tfregress.runs.model import Model, Record
+from tfregress.selection.cross_validation import CrossValidation, cross_validate
 from tfregress.selection.search import choose_formula
 from tfregress.solvers.design import Design
 from tfregress.solvers.null import predicted_rows
+from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
+from tfregress.solvers.solve import solve
+from tfregress.training.gradient_descent import GradientDescent
+
+_Solved: TypeAlias = tuple[Solution, Estimates, CrossValidation | None]
 
 # The warm-started paths of five folds, and that of all rows, take about as long as this many fits.
 _SOLVES_IN_A_CROSS_VALIDATION = 30
@@ -40,7 +48,7 @@ def fit(
 
     # 1. Settle what the spec leaves open.
     spec.check_size(schema)
-    spec = spec.for_errors().seeded(rows.runtime.team)
+    spec = spec.for_errors().seeded(rows)
     weights = spec.weights(rows, schema)
     if spec.formula == AUTO:
         spec = _with_chosen_formula(spec, rows, schema, weights)
@@ -52,17 +60,18 @@ def fit(
     if eventless.masks:
         source = eventless.without(source)
         weights = spec.weights(eventless.without(rows), schema)
-    source = accelerated(spec, source, schema, family)
+    source = _accelerated(spec, source, schema, family)
 
     # 3. Find the coefficients and their errors.
     with blas_threads(1):
-        solved = solve_and_infer(spec, source, schema, family, weights, splitter, near)
-    solution = solved.solution
+        solution, estimates, validation = _solve_and_infer(
+            spec, source, schema, family, weights, splitter, near
+        )
     problem = solution.problem
 
     # 4. Make them predict for any row.
     predictor = _predictor(spec, rows, schema, solution, eventless, weights)
-    estimates = eventless.in_estimates(solved.estimates, problem.design, predictor.coef)
+    estimates = eventless.in_estimates(estimates, problem.design, predictor.coef)
 
     # 5. Record how it went.
     record = Record(
@@ -73,10 +82,10 @@ def fit(
         stop=solution.stop.value,
         metrics={"loss": solution.loss},
         seconds={"train": time.perf_counter() - started},
-        notices=fit_notices(predictor, solved, source, weights, eventless),
+        notices=fit_notices(predictor, solution, estimates, source, weights, eventless),
     )
     diagnostics = LazyDiagnostics.of(predictor, estimates, rows)
-    return Model(predictor, estimates, solution.history, record, diagnostics, solved.validation)
+    return Model(predictor, estimates, solution.history, record, diagnostics, validation)
 
 
 def _with_chosen_formula(spec: Spec, rows: Source, schema: Schema, weights: Weights) -> Spec:
@@ -87,7 +96,7 @@ def _with_chosen_formula(spec: Spec, rows: Source, schema: Schema, weights: Weig
     return replace(spec, formula=chosen)
 
 
-def accelerated(spec: Spec, source: Source, schema: Schema, family: Family) -> Source:
+def _accelerated(spec: Spec, source: Source, schema: Schema, family: Family) -> Source:
     device = spec.device
     if spec.solver != "auto" or not may_use_a_device(device):
         return source
@@ -134,3 +143,59 @@ def answering_family(spec: Spec, fitted: Family, design: Design, coef: np.ndarra
     if not spec.logs_target:
         return fitted
     return Logged(fitted).corrected(predicted_rows(design, coef))
+
+
+def _solve_and_infer(
+    spec: Spec,
+    source: Source,
+    schema: Schema,
+    family: Family,
+    weights: Weights,
+    splitter: Splitter,
+    near: Model | None,
+) -> _Solved:
+    """Pose the problem, choose its penalty if that is asked for, solve it, and infer the errors."""
+    if isinstance(spec.solver, GradientDescent):
+        return _descend(spec, spec.solver, source, schema, splitter)
+    if _makes_many_plain_passes(spec, schema, family) and not source.accelerator:
+        source = source.sparse_if_cheaper().cut_for(outputs=family.outputs)
+    posed = replace(spec.pose(source, schema, family), count=weights.count)
+
+    validation = None
+    if spec.alpha == "cv" and posed.penalty.alpha:
+        seed = cast(int, spec.random_state)
+        folds = splitter.folds(spec.folds, posed.design.source, schema, seed)
+        pose = partial(spec.pose, schema=schema, family=family)
+        chosen, validation = cross_validate(posed, pose, folds)
+        solution = solve(chosen, start=validation.path[validation.best])
+    elif near and _is_warm_start(near, spec, posed):
+        solution = solve(posed, start=near.predictor.coef * posed.free, tolerance=1e-8)
+    else:
+        solution = solve(posed)
+    return solution, infer(solution, posed, weights, spec.cov_type), validation
+
+
+def _makes_many_plain_passes(spec: Spec, schema: Schema, family: Family) -> bool:
+    """Tell whether the solver will multiply by the raw columns often enough to drop their zeros."""
+    if spec.alpha == 0 or family.quadratic:
+        return False
+    return all(term.plain for term in spec.terms(schema) if len(term.numbers))
+
+
+def _is_warm_start(near: Model, spec: Spec, problem: Problem) -> bool:
+    """Tell whether a model has the same terms, and so many rows that its scaling agrees."""
+    size = problem.design.basis.size
+    if not problem.penalty.alpha:
+        return False
+    same_formula = near.record.settings.get("formula") == spec.formula
+    return same_formula and near.predictor.basis.size == size and problem.design.rows > 1000 * size
+
+
+def _descend(
+    spec: Spec, descent: GradientDescent, source: Source, schema: Schema, splitter: Splitter
+) -> _Solved:
+    from tfregress.fitting.descent import fit_by_descent
+
+    solution = fit_by_descent(spec, descent, source, schema, splitter)
+    reason = BIASED if solution.problem.penalty.alpha else INEXACT
+    return solution, Estimates.without_errors(solution.in_own_units(), reason), None

@@ -7,56 +7,65 @@ import numpy as np
 
 from tfregress.errors import Notice
 from tfregress.fitting.eventless import Eventless
-from tfregress.fitting.solving import Solved
+from tfregress.inference.estimates import Estimates
 from tfregress.prediction.predictor import Predictor, filled_notice
 from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
+from tfregress.solvers.solution import Solution
 
 
 def fit_notices(
-    predictor: Predictor, solved: Solved, source: Source, weights: Weights, eventless: Eventless
+    predictor: Predictor,
+    solution: Solution,
+    estimates: Estimates,
+    source: Source,
+    weights: Weights,
+    eventless: Eventless,
 ) -> tuple[Notice, ...]:
     """List the warnings, and then the other notes."""
     fallbacks, places = source.accelerator.report()
     return (
-        *_solver_warnings(predictor, solved),
-        *(Notice(text, is_warning=True) for text in (*solved.estimates.warnings, *fallbacks)),
+        *_solver_warnings(predictor, solution, estimates),
+        *(Notice(text, is_warning=True) for text in (*estimates.warnings, *fallbacks)),
         *eventless.notices,
         *_weight_notices(weights),
-        *(Notice(text) for text in (*solved.estimates.notices, *places)),
+        *(Notice(text) for text in (*estimates.notices, *places)),
     )
 
 
-def _solver_warnings(predictor: Predictor, solved: Solved) -> Iterator[Notice]:
+def _solver_warnings(
+    predictor: Predictor, solution: Solution, estimates: Estimates
+) -> Iterator[Notice]:
     """Warn of imputed values, constant and dependent columns, and a solver's failure."""
 
     def about_terms(wording: str, mask: np.ndarray) -> Notice:
         names = itertools.compress(predictor.term_names, mask)
         return Notice.naming(wording, names, is_warning=True)
 
-    design = solved.solution.problem.design
+    problem = solution.problem
+    design = problem.design
     if design.missing.any():
         counts = zip(predictor.schema.number_names, design.missing.tolist(), strict=True)
         yield filled_notice(dict(counts))
     constant = design.constant
     if constant.any() and (predictor.coef[constant] == 0).all():
         yield about_terms("These columns are constant, and get coefficient 0: {}.", constant)
-    dependent = solved.estimates.dependent
+    dependent = estimates.dependent
     if dependent is not None and dependent.any():
         yield about_terms(
             "These terms are linearly dependent on others, so they are not identified and get no "
             "estimate: {}.",
             dependent,
         )
-    unpenalised = np.count_nonzero(~design.basis.is_smooth) - 1 + design.intercept
-    if not solved.solution.problem.penalty.alpha and unpenalised > design.rows:
+    unpenalised = np.count_nonzero(problem.l2 == 0) - 1 + design.intercept
+    if not problem.penalty.alpha and unpenalised > design.rows:
         yield Notice(
             "There are more terms than rows, so this is one of many exact fits. "
             "A penalty, such as alpha='cv', will predict better.",
             is_warning=True,
         )
-    if solved.solution.stop.failed:
-        yield Notice(f"The solver {solved.solution.stop.value}.", is_warning=True)
+    if solution.stop.failed:
+        yield Notice(f"The solver {solution.stop.value}.", is_warning=True)
 
 
 def _weight_notices(weights: Weights) -> Iterator[Notice]:

@@ -60,7 +60,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ColumnPlan:
     """The columns of a fit, as far as they are known before all rows are read.
 
     Attributes:
@@ -86,7 +86,7 @@ def plan_columns(
     data: NamedColumns,
     choices: Choices,
     is_suspect: Callable[[Column], bool] = lambda column: False,
-) -> Plan:
+) -> ColumnPlan:
     """Choose the features and their kinds. There may be none, which the caller must refuse.
 
     Args:
@@ -117,10 +117,10 @@ def plan_columns(
     if formula:
         booleans = frozenset(filter(data.holds_booleans, schema.number_names))
         schema = replace(formula.ordered(schema), booleans=booleans)
-    return Plan(schema, frozenset(levels) - choices.categorical - asked_for, tuple(suspects))
+    return ColumnPlan(schema, frozenset(levels) - choices.categorical - asked_for, tuple(suspects))
 
 
-def plan_matrix(matrix: Matrix, choices: Choices) -> Plan:
+def plan_matrix(matrix: Matrix, choices: Choices) -> ColumnPlan:
     """Plan for columns without names. A matrix is always taken whole."""
     target = _target(choices)
     if choices.roles:
@@ -135,7 +135,7 @@ def plan_matrix(matrix: Matrix, choices: Choices) -> Plan:
             raise DataError("C() makes a column a category, so X must be a DataFrame.")
         if matrix.dtype == bool:
             schema = replace(schema, booleans=frozenset(schema.names))
-    return Plan(schema)
+    return ColumnPlan(schema)
 
 
 def _target(choices: Choices) -> str | None:

@@ -10,13 +10,12 @@ import numpy as np
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family, as_family
-from tfregress.families.targets import row_check
+from tfregress.families.family import row_check
 from tfregress.formula.expansion import standard_terms
 from tfregress.formula.formula import AUTO, Formula
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.ingest import plain_label
-from tfregress.rows.runtime import Team
 from tfregress.rows.schema import CLUSTER_ROLES, Schema
 from tfregress.rows.source import Source
 from tfregress.rows.weights import WEIGHT_KINDS, ClassWeight, WeightKind, Weights
@@ -180,12 +179,13 @@ class Spec:
             return replace(self, alpha=0.0)
         return self
 
-    def seeded(self, team: Team) -> Self:
+    def seeded(self, rows: Source) -> Self:
         """Turn a source of random numbers into one seed, which all workers share."""
         if not isinstance(self.random_state, _RandomSource):
             return self
         drawn = (self.random_state or np.random).bytes(4)
-        return replace(self, random_state=int(team.all_gather(int.from_bytes(drawn))[0]))
+        (seed,) = rows.once(lambda: (int.from_bytes(drawn),))
+        return replace(self, random_state=int(seed))
 
     def decided(self, schema: Schema, order: Sequence[Any] = ()) -> Schema:
         """Put the positive class and the threshold in a schema.

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
+from tfregress.families.family import row_check
 from tfregress.families.logged import Logged
-from tfregress.families.targets import row_check
 from tfregress.formula.expansion import Crossing
 from tfregress.formula.grammar import Factor, Factors, columns_of, distinct, parse, text_of
 from tfregress.process.forks import cached_property
@@ -58,11 +58,6 @@ class Formula:
             if factor.function:
                 _check_usage(factor)
         _check_size(self._explicit)
-
-    @property
-    def has_smooths(self) -> bool:
-        called = {factor.function for term in self._explicit for factor in term}
-        return any(kind.is_smooth for name, kind in Term.functions().items() if name in called)
 
     # Before the rows are read.
 

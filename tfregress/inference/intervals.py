@@ -1,19 +1,14 @@
 """Intervals for a new observation, which allow for both the noise and the coefficients' errors."""
 
-from dataclasses import replace
-
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
 from tfregress.inference.estimates import Estimates, check_level
 from tfregress.prediction.predictor import Predictor
-from tfregress.rows.block import Block, Matrix, Rows
+from tfregress.rows.block import Block, Rows
 from tfregress.rows.source import Source
-from tfregress.terms.axes import Axis, Codes
-from tfregress.terms.basis import Basis
-from tfregress.terms.smooth import Smooth
 
 # Past this variance of `eta`, the delta method fails under a log link.
 _MOST_VARIANCE = 2.0
@@ -21,14 +16,10 @@ _MOST_VARIANCE = 2.0
 _LOWEST_ETA = -300.0
 
 
-def has_intervals(family: Family) -> bool:
-    return family.interval(0.5, np.zeros(0), np.ones(0), np.inf) is not None
-
-
 def check_intervals(estimates: Estimates, family: Family, level: float) -> None:
     """Refuse a level, a family or a fit for which there is no interval."""
     check_level("level", level)
-    if not has_intervals(family):
+    if not family.has_intervals:
         raise SettingError(
             f"The {family.name} family gives no prediction interval, because it has no "
             "distribution of a numeric target. For a 90% interval that assumes none, fit the "
@@ -58,7 +49,7 @@ def prediction_interval(
         eta = predictor.block_eta(block)[:, 0]
         variance = noise.covariance.eta_variance(basis, block) + _unseen_variance(predictor, block)
         if noise.prior is not None:
-            variance += _unlearnt_variance(basis, noise.prior, block)
+            variance += basis.unlearnt_variance(block, *noise.prior)
         exposure = np.exp(np.asarray(block.log_exposure)) if noise.rates else np.ones(len(block))
         with np.errstate(all="ignore"):
             rate, dispersion = eta - np.log(exposure), noise.dispersion / exposure
@@ -107,23 +98,3 @@ def _unseen_variance(predictor: Predictor, block: Block) -> np.ndarray:
             effects = predictor.coef[category.span, 0]
             variance += unseen * (category.shares @ (effects - category.shares @ effects) ** 2)
     return variance
-
-
-def _unlearnt_variance(basis: Basis, prior: np.ndarray, block: Block) -> np.ndarray:
-    """Return the variance of smooth effects that training had no rows for, such as new levels'."""
-
-    def squares(axis: Axis) -> Matrix:
-        if not isinstance(axis, Codes):
-            return axis.modes**2
-        average = np.append(1, np.full(axis.count, 1 / axis.count))
-        return sparse.vstack([axis.modes[:-1], sparse.csr_array([average])], format="csr")
-
-    before, omitted = prior[:, :, None]
-    variance = np.zeros((len(block), 1))
-    for span, term in basis.placed():
-        if isinstance(term, Smooth):
-            known = term.values(*basis.inputs(term, block)).bound_on_squares()
-            rotation = replace(known.rotation, factors=list(map(squares, term.axes)))
-            variance += replace(known, rotation=rotation) @ before[span]
-            variance -= known @ (before - omitted)[span]
-    return np.maximum(variance[:, 0], 0)

@@ -10,7 +10,7 @@ from tfregress.inference.clustered import Clustering, clustered
 from tfregress.inference.covariance import Covariance
 from tfregress.inference.curvature import Curvature, curvature_at
 from tfregress.inference.estimates import Estimates
-from tfregress.inference.fitted import Fitted
+from tfregress.inference.goodness import Fitted
 from tfregress.inference.robust import rests_on_lone_rows, robust, steepness
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tfregress.linalg.matmul import column_products, product
 from tfregress.linalg.rotated import Rotated, rotated_gram
 from tfregress.linalg.scaling import Scaling
 from tfregress.rows.block import Matrix, Rows, are_ones, dense, ones
+from tfregress.rows.threads import column_products, product
 
 
 class Columns(NamedTuple):

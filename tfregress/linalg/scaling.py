@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.linalg.double_double import Doubled, Numbers
-from tfregress.linalg.matmul import product
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix, are_ones, dense
 from tfregress.rows.runtime import Arrays
+from tfregress.rows.threads import product
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def _remedies(model: Model, splits_by_a_feature: bool) -> list[str]:
         remedies.append("the exact fit, without the options of gradient descent")
     if splits_by_a_feature and "formula" not in settings:
         remedies.append("--drop {}, whose effect may not carry over to new rows")
-    if is_exact and settings["alpha"] != "cv" and not model.predictor.basis.has_smooths:
+    if is_exact and settings["alpha"] != "cv" and not model.estimates.edf:
         remedies.append("--alpha cv, which shrinks the coefficients")
     if settings["degree"] > 1:
         remedies.append("a lower --degree")

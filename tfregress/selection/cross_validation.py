@@ -18,7 +18,6 @@ from tfregress.rows.splitter import Folds
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.design import NormalEquations
 from tfregress.solvers.lasso.coordinate import ByColumns
-from tfregress.solvers.nuisance import estimated_at
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solve import penalty_path, with_fitted_objective
 
@@ -100,7 +99,7 @@ def cross_validate(
         name = problem.family.nuisance
         if problem.family.kink or not name:
             break
-        problem = estimated_at(problem, found.path[found.best])
+        problem = problem.estimated_at(found.path[found.best])
         if 0.8 < getattr(problem.family, name) / getattr(chosen.family, name) < 1.25:
             break
     if chosen.strengths is not None:

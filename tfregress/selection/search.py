@@ -13,9 +13,8 @@ import numpy as np
 from tfregress.families import Family
 from tfregress.formula.grammar import Factor, Name
 from tfregress.rows.block import Block, dense
-from tfregress.rows.sample import sample
 from tfregress.rows.schema import Schema
-from tfregress.rows.source import Source
+from tfregress.rows.source import Source, sample
 from tfregress.rows.weights import Weights
 from tfregress.selection.candidates import Feature, features_of
 from tfregress.selection.pairs import best_pairs

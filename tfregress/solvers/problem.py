@@ -13,7 +13,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.design import Design
-from tfregress.solvers.null import Null
+from tfregress.solvers.null import Null, predicted_rows
 from tfregress.solvers.passes import draw_by, linear_predictors, weighted_curvatures
 from tfregress.solvers.qr import Roots
 
@@ -108,6 +108,11 @@ class Problem:
         return ridge + own[:, None]
 
     @property
+    def lacks_strengths(self) -> bool:
+        """Whether some terms have penalties of their own, whose strengths are not yet known."""
+        return self.strengths is None and self.design.basis.has_smooths
+
+    @property
     def is_penalised(self) -> bool:
         return self.penalty.alpha > 0 or self.strengths is not None
 
@@ -173,6 +178,11 @@ class Problem:
         if near:
             return replace(self, family=family, damping=min(self.damping, 1e-4))
         return replace(self, family=family, null=Null(self.design, family))
+
+    def estimated_at(self, coef: np.ndarray) -> Self:
+        """Estimate the family's nuisance from the fit at `coef`."""
+        value = self.family.estimate(predicted_rows(self.design, coef))
+        return self.with_family(self.family.with_nuisance(value))
 
     def after_search(self, trials: int) -> Self:
         """Damp less after a full step, and more after a shortened one (Levenberg-Marquardt)."""

@@ -8,10 +8,10 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from tfregress.linalg.design_matrix import DesignMatrix
-from tfregress.linalg.matmul import column_products
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
+from tfregress.rows.threads import column_products
 from tfregress.solvers.design import Design
 
 EPSILON = float(np.finfo(np.float64).eps)

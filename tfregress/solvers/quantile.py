@@ -24,7 +24,6 @@ from tfregress.solvers.interior_point import (
     target_less_offset,
 )
 from tfregress.solvers.newton.likelihood import observed_factor
-from tfregress.solvers.nuisance import estimated_at
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
 
@@ -34,7 +33,7 @@ def quantile(problem: Problem, start: np.ndarray | None, tolerance: float) -> So
     solution = _minimize(problem, tolerance / 100 if tolerance else 1e-12)
     if problem.is_penalised:
         return solution
-    problem = estimated_at(problem, solution.coef)
+    problem = problem.estimated_at(solution.coef)
     return replace(solution, problem=problem, factor=observed_factor(problem, solution.coef))
 
 

@@ -16,8 +16,7 @@ from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.choice import choose
 from tfregress.solvers.hessian import full_hessian, hessian_diagonal
 from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
-from tfregress.solvers.newton.lbfgs import LBFGS
-from tfregress.solvers.nuisance import estimated_at
+from tfregress.solvers.newton.quasi_newton import LBFGS
 from tfregress.solvers.problem import Penalty, Point, Problem, flat
 from tfregress.solvers.reml import QuadraticModel, RemlOptimum, fellner_schall
 from tfregress.solvers.solution import Smoothing, Solution, Solver
@@ -106,11 +105,6 @@ def _dispersion(problem: Problem, point: Point) -> float | None:
     return max(squares / (curvatures or design.weight), least)
 
 
-def lacks_strengths(problem: Problem) -> bool:
-    """Tell whether some terms have penalties of their own, whose strengths are not yet known."""
-    return problem.design.basis.has_smooths and problem.strengths is None
-
-
 def with_smoothing(problem: Problem, solve: Solver, tolerance: float) -> Solution:
     """Find the strengths and the optimum together.
 
@@ -125,13 +119,13 @@ def with_smoothing(problem: Problem, solve: Solver, tolerance: float) -> Solutio
     fixed = replace(problem, strengths=0 * strengths).flat_l2
     sizes = np.tile(problem.design.mean_square, problem.outputs) / _prior_scale(problem) ** 2
     if problem.family.nuisance:
-        problem = estimated_at(problem, coef)
+        problem = problem.estimated_at(coef)
     point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
     rounding = ROUNDING * abs(point.value)  # The least change that the objective can show.
 
     for _ in range(_MOST_ROUNDS):
         if problem.family.nuisance:
-            problem = estimated_at(problem, point.coef)
+            problem = problem.estimated_at(point.coef)
             if not (problem.family.kink or problem.penalty.l1):
                 point = problem.evaluate(point.coef)
         model = WorkingModel.at(problem, point)

@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfregress.families.summaries import find_root
 from tfregress.rows.runtime import Arrays, Journal
 from tfregress.solvers.choice import choose, choose_for_path
-from tfregress.solvers.identification import identified
+from tfregress.solvers.history import StopReason
+from tfregress.solvers.identification import check_levels, check_start, identified
 from tfregress.solvers.lasso.coordinate import ByColumns
-from tfregress.solvers.nuisance import with_nuisance
 from tfregress.solvers.problem import Problem
-from tfregress.solvers.separation import check_levels, check_start
-from tfregress.solvers.smoothing import lacks_strengths, with_smoothing
+from tfregress.solvers.smoothing import with_smoothing
 from tfregress.solvers.solution import Solution, Solver
+
+_NUISANCE_TOLERANCE = 1e-8
 
 
 def solve(
@@ -28,12 +30,12 @@ def solve(
         solver: One to use in place of the one that `choose` gives.
     """
     check_start(problem)
-    if lacks_strengths(problem):
+    if problem.lacks_strengths:
         return with_smoothing(problem, solve, tolerance)
     if not problem.is_penalised:
         check_levels(problem.design, problem.family)
         problem = identified(problem)
-    solution = with_nuisance(problem, solver or choose(problem), start, tolerance)
+    solution = _with_nuisance(problem, solver or choose(problem), start, tolerance)
     if problem.penalty.alpha:
         _settle_ties(problem, solution.coef)
     return solution
@@ -42,7 +44,7 @@ def solve(
 def with_fitted_objective(problem: Problem) -> Problem:
     """Fix what shapes the objective, such as a scale or a strength, at its value in the fit."""
     check_start(problem)
-    if lacks_strengths(problem):
+    if problem.lacks_strengths:
         return solve(problem).problem
     if problem.family.kink or not problem.family.nuisance:
         return problem
@@ -92,3 +94,35 @@ def _settle_ties(problem: Problem, coef: np.ndarray) -> None:
             coef -= (middles.T * ~problem.design.basis.is_smooth).T
     if problem.outputs > 1:
         coef[0] -= coef[0].mean(axis=-1, keepdims=True)
+
+
+def _with_nuisance(
+    problem: Problem, solver: Solver, start: np.ndarray | None, tolerance: float
+) -> Solution:
+    """Solve for the coefficients and any nuisance together, as a fixed point.
+
+    Brent's method, in `log v`, finds `v = estimate(coef(v))`, where `coef(v)` is the fit at `v`.
+    The nuisance of a loss with a kink serves only its errors, so the coefficients need none.
+    """
+    name = problem.family.nuisance
+    if not name or problem.family.kink:
+        return solver(problem, start, tolerance)
+    fits: dict[float, tuple[float, Solution]] = {}
+
+    def excess(log_value: float) -> float:
+        nonlocal problem, start
+        if log_value not in fits:
+            family = problem.family.with_nuisance(np.exp(log_value))
+            solution = solver(problem.with_family(family, near=bool(fits)), start, tolerance)
+            problem, start = solution.problem, solution.coef
+            gap = log_value - np.log(getattr(problem.estimated_at(start).family, name))
+            fits[log_value] = gap if abs(gap) > _NUISANCE_TOLERANCE else 0.0, solution
+        return fits[log_value][0]
+
+    first = problem.estimated_at(problem.start() if start is None else start)
+    guess = np.log(getattr(first.family, name))
+    guess -= excess(guess)
+    gap, solution = fits[find_root(excess, guess, 1.2 * abs(excess(guess)))]
+    stop = StopReason.ITERATION_LIMIT if abs(gap) > 0.1 else solution.stop
+    solved = solution.problem
+    return replace(solution, problem=solved.with_family(solved.family), stop=stop)

@@ -15,6 +15,7 @@ from tfregress.linalg.scaling import Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Levels, Term
 
 # A product with uncentred columns loses log10(mean / deviation) digits, and a Gram matrix twice
@@ -277,6 +278,15 @@ class Basis:
         """`[penalties, size]`: the diagonal of each of the smooth terms' own penalties."""
         blocks = [np.empty((0, 1)), *(term.penalties for term in self.terms)]
         return sparse.block_diag(list(map(sparse.csr_array, blocks)), format="csr")
+
+    def unlearnt_variance(self, block: Block, prior: np.ndarray, omitted: np.ndarray) -> np.ndarray:
+        """Return each row's variance from effects that training had no rows for."""
+        variance = np.zeros(len(block))
+        for span, term in self.placed():
+            if isinstance(term, Smooth):
+                inputs = self.inputs(term, block)
+                variance += term.unlearnt_variance(*inputs, prior[span], omitted[span])
+        return np.maximum(variance, 0)
 
     def with_ridges(self, ridge: np.ndarray) -> "Basis":
         """Have each smooth term keep its part of a fit's ridge, which is `[size]`."""

@@ -123,6 +123,27 @@ class Smooth(Term):
                     )
         return np.array([row[self.rotation.kept] for row in rows])
 
+    def unlearnt_variance(
+        self, numbers: np.ndarray, codes: np.ndarray, prior: np.ndarray, omitted: np.ndarray
+    ) -> np.ndarray:
+        """Return the variance of the effects that training had no rows for, such as new levels'.
+
+        Args:
+            prior: Each coefficient's variance before any row is seen.
+            omitted: As much of its variance afterwards as the covariance leaves out.
+        """
+
+        def squares(axis: Axis) -> Matrix:
+            if not isinstance(axis, Codes):
+                return axis.modes**2
+            average = np.append(1, np.full(axis.count, 1 / axis.count))
+            return sparse.vstack([axis.modes[:-1], sparse.csr_array([average])], format="csr")
+
+        known = self.values(numbers, codes).bound_on_squares()
+        rotation = replace(known.rotation, factors=list(map(squares, self.axes)))
+        before = replace(known, rotation=rotation) @ prior[:, None]
+        return (before - known @ (prior - omitted)[:, None])[:, 0]
+
     def with_ridge(self, ridge: np.ndarray) -> Self:
         return replace(self, ridge=ridge)
 

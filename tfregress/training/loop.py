@@ -23,9 +23,8 @@ from tfregress.training.hooks import Epochs, end_epoch
 from tfregress.training.logbook import Logbook
 from tfregress.training.optimizers import rate_of
 from tfregress.training.programs import Program
-from tfregress.training.snapshots import Snapshot, read, write
+from tfregress.training.snapshots import EarlyStopping, Snapshot, read, write
 from tfregress.training.step_logs import Logs, as_numbers
-from tfregress.training.stopping import EarlyStopping
 from tfregress.training.trainer import Trainer
 
 

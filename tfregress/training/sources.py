@@ -47,7 +47,7 @@ class SourceBatches:
         weights = source.gather(lambda block: (block.weight > 0, block.weight.sum()))
         self._own = np.flatnonzero(np.concatenate([[], *(used for used, _ in weights)]))
         own_totals = len(self._own), sum(weight for _, weight in weights)
-        rows, weight = np.sum(source.runtime.team.share(lambda: own_totals), axis=0)
+        rows, weight = source.merged(lambda: own_totals)
         self.rows, self._mean_weight = int(rows), weight / rows
         self.size = min(size or self.rows, self.rows)
         self.steps = math.ceil(self.rows / self.size)
@@ -56,7 +56,7 @@ class SourceBatches:
     def data(self) -> Data:
         """Return what the loop trains on: arrays if they fit, and otherwise a Dataset."""
         fits = self.steps == 1 or self.rows * self._row_bytes <= _RESIDENT_BYTES
-        if not (self._is_plain and fits and self._source.runtime.team.size == 1):
+        if self._source.is_shared or not (self._is_plain and fits):
             return self.dataset()
         tensors = InMemory.of(self._take(self._own), self.size).tensors
         orders = functools.partial(orders_from, self._seeds(), self.rows)
@@ -91,7 +91,7 @@ class SourceBatches:
         )
 
     def _seeds(self) -> Iterator[int]:
-        rank = self._source.runtime.team.rank
+        rank, _ = self._source.turn
         return itertools.count(int(np.random.default_rng([self._seed or 0, rank]).integers(2**62)))
 
     def _read_epoch(self, seed: int) -> Iterator[tuple[Batch, np.ndarray]]:

@@ -153,16 +153,16 @@ class Quadratic:
             negligible: A round that gains no more than this is the last.
         """
         scale = np.sqrt(np.abs(self.hessian.diagonal())) + 1e-100
-        is_smooth = l1 == 0
+        has_no_l1 = l1 == 0
         coef = start
         slope = gradient
         total = 0.0
         solved = False
         for _ in range(50 + len(coef)):
-            active = (coef != 0) | is_smooth
+            active = (coef != 0) | has_no_l1
             violation = np.abs(slope) - l1 * (1 + 1e-10)
             freed = np.flatnonzero((violation > 0) & ~active)
-            signs = np.sign(coef) * ~is_smooth
+            signs = np.sign(coef) * ~has_no_l1
             # After a step through dependent columns, rounding leaves some slope to refine away.
             left = ((slope + l1 * signs) / scale)[active]
             if solved and not len(freed) and left @ left <= negligible:

@@ -14,8 +14,8 @@ from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.lasso.active_set import Quadratic
 from tfregress.solvers.lasso.coordinate import ByColumns, warm_start
 from tfregress.solvers.line_search import Proposal, minimize
-from tfregress.solvers.newton.lbfgs import LBFGS
 from tfregress.solvers.newton.preconditioners import ByGroups, Preconditioner, missed_curvature
+from tfregress.solvers.newton.quasi_newton import LBFGS
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.solution import Solution
 

@@ -28,11 +28,11 @@ from tfregress.solvers.factor import (
 )
 from tfregress.solvers.hessian import collinear_factor, expected_hessian, full_hessian
 from tfregress.solvers.history import StopReason
+from tfregress.solvers.identification import separation_along
 from tfregress.solvers.line_search import ROUNDING, Proposal, search
 from tfregress.solvers.newton.quasi_newton import quasi_newton
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.qr import EPSILON, householder, independent_columns
-from tfregress.solvers.separation import separation_along
 from tfregress.solvers.solution import Solution
 
 # An outlier x takes about ln(x) steps to stop mattering, and its square must fit in a float.

@@ -1,4 +1,5 @@
 import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def _no_real_data_by_accident(tmp_path_factory):
         patch.delenv("TFREGRESS_DATA_DIR", raising=False)
         patch.setenv("KERAS_HOME", str(tmp_path_factory.mktemp("keras")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_global_seed():
+    yield
+    if tf := sys.modules.get("tensorflow"):
+        tf.random.set_seed(None)
 
 
 @pytest.fixture

@@ -15,8 +15,7 @@ from tensorflow.python.framework import kernels, op_callbacks
 from tests.accelerator.test_equal_to_numpy import TARGETS, table
 from tests.processes import python
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressWarning
-from tfregress.accelerator import device_passes, rows
-from tfregress.accelerator import gpu_choice as choice
+from tfregress.accelerator import device_passes, gpu_choice, rows
 from tfregress.accelerator.device import Device
 from tfregress.accelerator.gpu_choice import FitWork
 from tfregress.errors import SettingError
@@ -78,7 +77,7 @@ def test_a_run_folder_names_no_device(data):
 )
 def test_only_large_fits_repay_the_copy_and_the_import(family, rows, columns, cores, warm, cold):
     saved = FitWork(family, rows, columns, columns + 1, 0, columns + 1).gpu_saves(cores)
-    assert (saved > 0, saved > choice._IMPORT) == (warm, cold)
+    assert (saved > 0, saved > gpu_choice._IMPORT) == (warm, cold)
 
 
 def test_many_levels_stay_on_the_cpu():
@@ -88,9 +87,9 @@ def test_many_levels_stay_on_the_cpu():
 def test_auto_does_not_import_tensorflow_for_a_fit_that_would_not_repay_it():
     script = """
         import sys, numpy as np, tfregress
-        from tfregress.accelerator import gpu_choice as choice
-        choice._has_cuda_driver = lambda: True
-        choice.FitWork.gpu_saves = lambda self, cores: 1e9
+        from tfregress.accelerator import gpu_choice
+        gpu_choice._has_cuda_driver = lambda: True
+        gpu_choice.FitWork.gpu_saves = lambda self, cores: 1e9
         X = np.random.default_rng(0).normal(size=(500, 3))
         tfregress.LinearClassifier().fit(X, X[:, 0] > X[::-1, 1])
         print("tensorflow" in sys.modules)
@@ -102,7 +101,7 @@ def test_auto_does_not_import_tensorflow_for_a_fit_that_would_not_repay_it():
 @pytest.fixture
 def _worth_a_gpu(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(choice, "_has_cuda_driver", lambda: True)
+    monkeypatch.setattr(gpu_choice, "_has_cuda_driver", lambda: True)
     monkeypatch.setattr(FitWork, "gpu_saves", lambda self, cores: 1e9)
 
 
@@ -115,8 +114,8 @@ def test_auto_stays_on_the_cpu_if_tensorflow_sees_no_gpu(data):
 @pytest.mark.usefixtures("_worth_a_gpu")
 @pytest.mark.parametrize(("fast", "free", "used"), [(1, 1e9, 1), (0, 1e9, 0), (1, 1e3, 0)])
 def test_auto_takes_a_fast_gpu_with_room(data, monkeypatch, fast, free, used):
-    monkeypatch.setattr(choice, "find_device", lambda device: "CPU:0")
-    monkeypatch.setattr(choice, "first_gpu_is_fast_in_float64", lambda: fast)
+    monkeypatch.setattr(gpu_choice, "find_device", lambda device: "CPU:0")
+    monkeypatch.setattr(gpu_choice, "first_gpu_is_fast_in_float64", lambda: fast)
     monkeypatch.setattr(Device, "free_bytes", free)
     notices = LinearClassifier().fit(*data).notices_
     assert notices == ["The passes over the rows ran on the device CPU:0."] * used
@@ -156,15 +155,15 @@ def test_running_out_of_memory_at_any_point_loses_nothing(data, monkeypatch, cop
 
 @pytest.fixture
 def _auto_takes_the_device(_worth_a_gpu, monkeypatch):
-    monkeypatch.setattr(choice, "find_device", lambda device: "CPU:0")
-    monkeypatch.setattr(choice, "first_gpu_is_fast_in_float64", lambda: True)
+    monkeypatch.setattr(gpu_choice, "find_device", lambda device: "CPU:0")
+    monkeypatch.setattr(gpu_choice, "first_gpu_is_fast_in_float64", lambda: True)
 
 
 @pytest.mark.usefixtures("_auto_takes_the_device")
 @pytest.mark.parametrize(
     ("owner", "name", "error", "message"),
     [
-        (choice, "find_device", tf.errors.InternalError, "device is busy or unavailable"),
+        (gpu_choice, "find_device", tf.errors.InternalError, "device is busy or unavailable"),
         (rows.DeviceRows, "has_room", tf.errors.FailedPreconditionError, "no context"),
         (Device, "copy", tf.errors.InternalError, "stream did not block host until done"),
         (

@@ -18,7 +18,6 @@ from tfregress.fitting.planner import Choices
 from tfregress.rows.cache import Cache
 from tfregress.rows.runtime import Runtime
 from tfregress.tables import ReadOptions
-from tfregress.tables import files as table_files
 
 
 @pytest.fixture
@@ -150,7 +149,7 @@ def test_a_code_for_missing_is_named(read, in_order, rng, low, high, codes):
 
 
 def test_a_code_in_the_target_is_found_in_any_part_of_a_file(tmp_path, rng, monkeypatch):
-    monkeypatch.setattr(table_files, "PIECE_CELLS", 400)
+    monkeypatch.setattr("tfregress.tables.files.PIECE_CELLS", 400)
     frame = pd.DataFrame({"x": rng.random(2000), "y": [*rng.random(1900), *[-200] * 100]})
     frame.to_parquet(path := tmp_path / "data.parquet")
 

@@ -8,7 +8,6 @@ import pytest
 from scipy import special
 
 from tfregress import load
-from tfregress.fitting import fit as fitting
 
 
 @pytest.fixture
@@ -21,7 +20,7 @@ def churn(command, rng):
 
 def test_auto_may_choose_another_formula_without_the_held_out_rows(command, churn, monkeypatch):
     formulas = iter(["left ~ a + b", "left ~ a"])
-    monkeypatch.setattr(fitting, "choose_formula", lambda *_: next(formulas))
+    monkeypatch.setattr("tfregress.fitting.fit.choose_formula", lambda *_: next(formulas))
     command("fit", "churn.csv", "--out", "m", "--auto")
     assert list(load("m").terms_) == ["a", "b"]
 

@@ -17,7 +17,6 @@ from scipy.sparse.linalg import lsqr
 
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.errors import DataError
-from tfregress.tables import files as table_files
 from tfregress.tables import lines, open_table, read_table, text
 
 
@@ -89,7 +88,7 @@ def replace(path):
 @pytest.mark.parametrize("name", ["data.csv", "data.csv.gz", "data.parquet"])
 def test_a_file_that_changes_says_so(tmp_path, rng, monkeypatch, name, pieces_read, change):
     monkeypatch.setattr(text, "BLOCK_BYTES", 16384)
-    monkeypatch.setattr(table_files, "PIECE_CELLS", 1600)
+    monkeypatch.setattr("tfregress.tables.files.PIECE_CELLS", 1600)
     frame, path = pd.DataFrame({"x": rng.random(3000), "y": rng.random(3000)}), tmp_path / name
     (frame.to_parquet if name.endswith("parquet") else frame.to_csv)(path, index=False)
     table = open_table([path])

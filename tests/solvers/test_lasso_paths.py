@@ -15,7 +15,6 @@ from tests.teams import coef_on_workers
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.solvers.design import Design
 from tfregress.solvers.lasso import coordinate
-from tfregress.solvers.lasso import coordinate as by_columns
 from tfregress.solvers.lasso.active_set import Quadratic
 from tfregress.solvers.null import Null
 
@@ -23,7 +22,7 @@ from tfregress.solvers.null import Null
 @pytest.fixture(params=["newton", "descent", "descent gives up"])
 def method(request, monkeypatch):
     """Send even a small problem to one solver or the other."""
-    monkeypatch.setattr(by_columns, "_LEAST_WORK", np.inf if request.param == "newton" else 0)
+    monkeypatch.setattr(coordinate, "_LEAST_WORK", np.inf if request.param == "newton" else 0)
     if request.param == "descent gives up":
         monkeypatch.setattr(coordinate, "_MOST_SWEEPS", 6)
 
@@ -115,7 +114,7 @@ def test_both_solvers_cross_validate_alike_with_offsets_levels_and_gaps(rng, mon
     for table in (frame, frame.assign(x1=frame["x1"].where(frame.index > 3))):
         results = []
         for least in (0, np.inf):
-            monkeypatch.setattr(by_columns, "_LEAST_WORK", least)
+            monkeypatch.setattr(coordinate, "_LEAST_WORK", least)
             results.append(model.fit(table, y).cv_results_["loss"].iloc[:20])
         assert_allclose(*results, rtol=5e-3)
 

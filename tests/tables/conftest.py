@@ -1,7 +1,6 @@
 import pytest
 
 from tfregress.tables import ReadOptions, read_table, text
-from tfregress.tables import files as table_files
 
 
 @pytest.fixture
@@ -31,4 +30,4 @@ def read(write):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr(table_files, "PIECE_CELLS", 400)
+    monkeypatch.setattr("tfregress.tables.files.PIECE_CELLS", 400)

@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --compile --constraint constraints.txt --editable
 
-.PHONY: run test lint bench
+.PHONY: run test quick lint bench
 
 run: .venv/.run
 	$(BIN)/tfregress run $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+quick: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

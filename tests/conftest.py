@@ -17,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Run the slow files first, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if DATA_DIR and Path(DATA_DIR).is_dir():

@@ -15,6 +15,8 @@ import tfregress
 from tests.processes import ROOT
 from tfregress.cli.fit import fit
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

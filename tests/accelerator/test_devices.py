@@ -24,7 +24,7 @@ from tfregress.families.gaussian import Gaussian
 from tfregress.families.multinomial import Multinomial
 from tfregress.linalg.design_matrix import DesignMatrix
 
-pytestmark = pytest.mark.filterwarnings("ignore:Missing numbers")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Missing numbers")]
 without_a_gpu = pytest.mark.skipif(bool(tf.config.list_physical_devices("GPU")), reason="a GPU")
 
 

@@ -15,7 +15,7 @@ from tfregress.accelerator.device import Device
 from tfregress.errors import DataError, SeparationError
 from tfregress.families import Family
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 DEVICE = "GPU:0" if tf.config.list_physical_devices("GPU") else "CPU:0"
 ROWS = 700

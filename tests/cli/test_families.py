@@ -15,6 +15,8 @@ from statsmodels.genmod.families import Poisson
 from tests.processes import TFREGRESS, finish, workers
 from tfregress import load
 
+pytestmark = pytest.mark.slow
+
 FIT = "fit", "claims.csv", "--family", "poisson", "--exposure", "years", "--cluster", "firm"
 MODEL = "saved_models/claims"
 

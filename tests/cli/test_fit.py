@@ -15,6 +15,8 @@ from tfregress.reports import plots
 from tfregress.rows.source import Source
 from tfregress.rows.splits import hold_out
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def fit(command):

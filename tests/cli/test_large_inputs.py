@@ -19,6 +19,8 @@ from tfregress import LinearClassifier, LinearRegressor
 from tfregress.errors import DataError
 from tfregress.tables import lines, open_table, read_table, text
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def at_most(megabytes):

@@ -17,6 +17,8 @@ from tfregress import LinearRegressor, TFRegressWarning, load
 from tfregress.errors import DataError
 from tfregress.layers import Standardize
 
+pytestmark = pytest.mark.slow
+
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["area", "age"])
 X = ROWS.to_numpy()
 

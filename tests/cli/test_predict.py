@@ -11,6 +11,8 @@ from tests.problems import houses
 from tests.processes import ROOT, python
 from tfregress import LinearClassifier, LinearRegressor
 
+pytestmark = pytest.mark.slow
+
 
 def answers(output):
     return pd.read_csv(io.StringIO(output.out))

@@ -12,6 +12,8 @@ from tfregress import load
 from tfregress.cli import training
 from tfregress.export import writer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def file(rng, tmp_path):

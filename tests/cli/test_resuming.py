@@ -10,6 +10,8 @@ from tfregress import load
 from tfregress.reports.terminal.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def passes(monkeypatch):

@@ -12,7 +12,7 @@ from tests.processes import ROOT, TFREGRESS, finish, workers
 from tfregress import LinearRegressor, load
 from tfregress.reports.effects.curves import Curves
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 
 def test_a_histogram_counts_the_weights_and_leaves_out_a_wild_value(rng):

@@ -9,6 +9,8 @@ from tfregress.experiments.noisy_line import points
 
 from tfregress.experiments import TITLES
 
+pytestmark = pytest.mark.slow
+
 
 def check_noisy_line(rate):
     design = np.column_stack([points().x, np.ones(1000)])

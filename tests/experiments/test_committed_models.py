@@ -11,6 +11,8 @@ from tests.processes import ROOT, python
 from tfregress import load
 from tfregress.experiments import TITLES
 
+pytestmark = pytest.mark.slow
+
 CURRENT, FIRST = ROOT / "saved_models", ROOT / "tests/export/format_1_lessons"
 FOLDERS = [*(CURRENT / name / "1" for name in TITLES), *sorted(FIRST.glob("*/1"))]
 TENSORFLOW_ALONE = """

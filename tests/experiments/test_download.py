@@ -16,6 +16,8 @@ from tfregress.experiments.kit import course, digits, files
 from tfregress import TFRegressError
 from tfregress.lessons import Options
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):

@@ -12,6 +12,8 @@ from tfregress import LinearRegressor, batches, load, train
 from tfregress.lessons import Result, lesson
 from tfregress.lessons.runner import Runner
 
+pytestmark = pytest.mark.slow
+
 ACTIVATIONS = {
     "none": None,
     "relu": "relu",

@@ -15,6 +15,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from tests.training.models import numpy_descent
 from tfregress import batches
 
+pytestmark = pytest.mark.slow
+
 assert_close = functools.partial(assert_allclose, rtol=1e-6, atol=1e-8)
 
 

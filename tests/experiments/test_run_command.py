@@ -14,6 +14,8 @@ from tests.processes import ROOT, python, run
 from tfregress import LinearRegressor, load
 from tfregress.experiments import TITLES
 
+pytestmark = pytest.mark.slow
+
 
 def test_all_fifteen_run_without_any_data(command):
     out = command("run", "--epochs", 2).out

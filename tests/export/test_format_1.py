@@ -19,6 +19,7 @@ FOLDERS = Path(__file__).parent / "format_1"
 NEW = FOLDERS / "new.csv"
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
     pytest.mark.parametrize(
         "name", ["categories", "dates", "polynomial", "softmax", "no_intercept", "descent"]

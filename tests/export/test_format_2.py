@@ -16,6 +16,7 @@ FOLDERS = Path(__file__).parent / "format_2"
 NEW = FOLDERS.parent / "format_1" / "new.csv"
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
     pytest.mark.parametrize("name", ["formula", "classifier"]),
 ]

@@ -10,6 +10,8 @@ from sklearn.linear_model import ElasticNet
 
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, load
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rows(rng):

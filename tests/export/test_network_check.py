@@ -15,6 +15,8 @@ from tests.processes import python
 from tfregress import TFRegressWarning, batches, load, train
 from tfregress.errors import DataError, RunFolderError, SettingError
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).random((6, 3), np.float32)
 TOKENS = np.array([[3, 1, 0, 0], [2, 2, 4, 0], [1, 4, 3, 2]], np.int32)
 

@@ -12,6 +12,8 @@ from tests.processes import python
 from tests.training.models import Gain, flat, network, regression
 from tfregress import LinearRegressor, TFRegressError, TFRegressWarning, batches, load, train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def trained(rng):

@@ -20,6 +20,8 @@ from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegr
 from tfregress.export.text_ops import iso_days
 from tfregress.runs.versions import publish, versions
 
+pytestmark = pytest.mark.slow
+
 X = np.arange(1000.0, 1021)[:, None]
 
 

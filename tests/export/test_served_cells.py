@@ -21,7 +21,7 @@ from tfregress.rows.schema import Schema
 from tfregress.tables import Column, Kind, ReadOptions, open_table, read_table
 from tfregress.tables.levels import LevelStyle, respell
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 
 @pytest.fixture

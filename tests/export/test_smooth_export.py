@@ -21,7 +21,7 @@ from tests.smooth_tables import EVERY_KIND, rows, target
 from tfregress import LinearClassifier, LinearRegressor, load
 from tfregress.rows.runtime import Progress
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 
 def strange_rows(rng):

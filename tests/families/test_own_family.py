@@ -14,9 +14,10 @@ from tfregress import GradientDescent, LinearRegressor, load
 from tfregress.errors import SeparationError, SettingError
 from tfregress.families import Family, Poisson
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::RuntimeWarning:tfregress", "error::UserWarning:tfregress"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("error::RuntimeWarning:tfregress", "error::UserWarning:tfregress"),
+]
 
 
 class LogCosh(Family):

@@ -19,7 +19,7 @@ from tfregress.solvers.null import Null
 
 FAMILIES = ["poisson", "gamma", "tweedie:1.5", "negative-binomial", "huber", "quantile:0.8"]
 each_family = pytest.mark.parametrize("family", FAMILIES)
-pytestmark = pytest.mark.filterwarnings("ignore:The target varies more")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The target varies more")]
 
 
 def claims(rng, rows=300):

@@ -15,7 +15,7 @@ from tests.processes import TFREGRESS, finish, workers
 from tfregress import LinearClassifier, LinearRegressor, load
 from tfregress.reports.effects.ranking import Effects
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 EVERY_KIND = "poly(year, 2) + b + sqrt(b):a + log(a) * g + poly(b, 2):h + g * C(k, reference=6)"
 

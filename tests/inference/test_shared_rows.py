@@ -12,6 +12,8 @@ from tests.processes import finish, workers
 from tfregress import LinearRegressor, load
 from tfregress.rows.cache import Cache
 
+pytestmark = pytest.mark.slow
+
 FITS = [
     ({"cluster": "team"}, ["a", "season", "person", "team"]),
     ({"cov_type": "HC3"}, ["a", "season", "person"]),

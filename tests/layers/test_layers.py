@@ -9,6 +9,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from tfregress import batches, train
 from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize
 
+pytestmark = pytest.mark.slow
+
 
 @given(st.integers(1, 4), st.integers(1, 4), st.integers(0, 99))
 def test_polynomial_equals_scikit_learn(columns, degree, seed):

@@ -6,6 +6,8 @@ import pytest
 
 from tests.processes import python
 
+pytestmark = pytest.mark.slow
+
 FITS = """
     import multiprocessing, sys
     import numpy as np

@@ -9,6 +9,8 @@ import pytest
 
 from tests.processes import ROOT, TFREGRESS, python, run
 
+pytestmark = pytest.mark.slow
+
 MODEL = ROOT / "saved_models/noisy_line/1"
 
 

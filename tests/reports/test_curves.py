@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from tfregress import LinearClassifier, LinearRegressor, TFRegressError
 from tfregress.reports.effects.curves import Curves
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from tfregress.reports import text
 from tfregress.reports.effects.ranking import Effects
 from tfregress.runs.codec import read_run
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 
 @pytest.fixture

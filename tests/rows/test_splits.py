@@ -23,6 +23,8 @@ from tfregress.rows.splits import fold_numbers, hold_out
 from tfregress.rows.splitter import Splitter
 from tfregress.tables import Column, Kind
 
+pytestmark = pytest.mark.slow
+
 
 def held_rows(source, fraction=0.2, classes=0, seed=0):
     held = hold_out(source, fraction, classes, seed)[1]

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from tests.problems import correlated, houses, target_for
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
 
+pytestmark = pytest.mark.slow
+
 FEATURES = ["area", "town", "sold", "rooms"]
 
 

@@ -14,7 +14,7 @@ import pytest
 from tests.processes import ROOT, TFREGRESS, finish, needs_signals, python, workers
 from tfregress import load
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
 
 def wait_for_checkpoint(process, folder):

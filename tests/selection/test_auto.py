@@ -14,7 +14,10 @@ import tfregress
 from tfregress import LinearClassifier, LinearRegressor
 from tfregress.errors import DataError, SettingError
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfregress.errors.TFRegressWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::tfregress.errors.TFRegressWarning"),
+]
 
 
 def numbers(rng, rows, columns="abcde"):

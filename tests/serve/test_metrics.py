@@ -1,6 +1,9 @@
 import json
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
+
+pytestmark = pytest.mark.slow
 
 ROW = {"area": 80, "built": "2001-02-03", "town": "Ayr"}
 

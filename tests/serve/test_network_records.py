@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 from tests.networks import by_name, export, shop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def served(start, tmp_path_factory):

@@ -9,6 +9,8 @@ from tfregress.serve.budget import Budget
 from tfregress.serve.records import answer_records
 from tfregress.serve.watcher import Watcher
 
+pytestmark = pytest.mark.slow
+
 
 def states(statuses):
     return [(each["version"], each["state"], each["status"]["error_code"]) for each in statuses]

@@ -12,6 +12,8 @@ from tests.processes import needs_signals
 from tfregress import LinearRegressor, TFRegressError
 from tfregress.serve import serve
 
+pytestmark = pytest.mark.slow
+
 ROWS = [[0.1, -2.5, 1e3]]
 
 

@@ -19,6 +19,8 @@ from tfregress.serve.metrics import Metrics
 from tfregress.serve.record_reader import RecordReader
 from tfregress.serve.records import answer_records
 
+pytestmark = pytest.mark.slow
+
 ROW = {"area": 80, "built": "2001-02-03", "town": "Ayr"}
 
 

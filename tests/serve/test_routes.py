@@ -8,6 +8,8 @@ import pytest
 from tfregress.serve.answer import MAX_ANSWER_VALUES, SLICE_VALUES
 from tfregress.serve.routes import MAX_BODY_BYTES
 
+pytestmark = pytest.mark.slow
+
 ROW = {"area": 80, "built": "2001-02-03", "town": "Zürich"}
 COLUMNS = {name: [cell] for name, cell in ROW.items()}
 

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 from tfregress import LinearRegressor
 
+pytestmark = pytest.mark.slow
+
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
 Y = X.a + np.sin(3 * X.b)
 

@@ -18,6 +18,8 @@ from tfregress import LinearClassifier
 from tfregress.serve.budget import MAX_HELD_BYTES, SMALL_BYTES, Budget
 from tfregress.serve.server import REQUEST_SECONDS
 
+pytestmark = pytest.mark.slow
+
 LABELS = [letter * 5000 for letter in "abc"]
 ROW = {"instances": [[0.0]]}
 

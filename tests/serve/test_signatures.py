@@ -16,6 +16,8 @@ from tfregress.serve.answer import SLICE_VALUES
 from tfregress.serve.routes import Routes
 from tfregress.serve.watcher import Watcher
 
+pytestmark = pytest.mark.slow
+
 
 def echo(folder, dtype, shape=(None,), signature="serving_default", body=lambda x: {"y": x}):
     function = tf.function(body, autograph=False)

@@ -19,6 +19,8 @@ from tfregress.serve.routes import Routes
 from tfregress.serve.server import Connection, _listen
 from tfregress.serve.watcher import Watcher
 
+pytestmark = pytest.mark.slow
+
 
 def ask(routes, method, path, body=None):
     async def receive():

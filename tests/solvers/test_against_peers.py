@@ -15,6 +15,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from tests.problems import correlated, houses, objective, target_for
 from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning
 
+pytestmark = pytest.mark.slow
+
 
 def assert_same_table(table, peer):
     assert_allclose(table["coef"], peer.params, rtol=1e-6)

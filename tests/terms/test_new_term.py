@@ -32,7 +32,7 @@ from tfregress.terms.number import Number
 from tfregress.terms.poly import Poly
 from tfregress.terms.term import Term
 
-pytestmark = pytest.mark.filterwarnings("ignore:Missing numbers were filled")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Missing numbers were filled")]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

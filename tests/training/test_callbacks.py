@@ -10,6 +10,8 @@ from tests.training.keras_programs import X, Y, dense, sliced
 from tests.training.models import flat
 from tfregress import TFRegressError
 
+pytestmark = pytest.mark.slow
+
 PHASES = ("train", "test", "epoch", "train_batch", "test_batch")
 
 

@@ -15,6 +15,8 @@ from tfregress.rows.source import Source
 from tfregress.rows.splits import fold_numbers, hold_out
 from tfregress.training.step import Step
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.7])
 def test_descent_reaches_the_exact_penalised_optimum(rng, l1_ratio):

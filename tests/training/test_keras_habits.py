@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 from tests.training.models import flat, line, network, regression
 from tfregress import DivergenceError, TFRegressError, TFRegressWarning, batches, train
 
+pytestmark = pytest.mark.slow
+
 layers, SGD = keras.layers, keras.optimizers.SGD
 X, Y = regression(np.random.default_rng(0), 64, dtype=np.float32)
 TOKENS = np.random.default_rng(0).integers(1, 9, (64, 6)) * (

@@ -19,6 +19,8 @@ from tfregress import GradientDescent, LinearRegressor, TFRegressError, TFRegres
 from tfregress.families import Gaussian
 from tfregress.training import step
 
+pytestmark = pytest.mark.slow
+
 SGD = keras.optimizers.SGD
 
 

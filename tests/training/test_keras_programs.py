@@ -13,6 +13,8 @@ import tfregress
 from tests.training.keras_programs import PROGRAMS
 from tests.training.models import flat
 
+pytestmark = pytest.mark.slow
+
 
 def fitted(name, fit):
     keras.utils.set_random_seed(0)

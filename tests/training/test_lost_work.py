@@ -17,6 +17,8 @@ from tests.training.keras_programs import GAN, X, Y, dense, sliced
 from tests.training.models import flat
 from tfregress import DivergenceError, TFRegressError
 
+pytestmark = pytest.mark.slow
+
 SGD = keras.optimizers.SGD
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.processes import python
 
+pytestmark = pytest.mark.slow
+
 GRID = """
     import numpy as np, psutil
     from tfregress import GradientDescent, LinearRegressor

@@ -12,6 +12,8 @@ from tests.training.models import flat, line, network, numpy_descent, plain, reg
 from tfregress import batches, train
 from tfregress.layers import Affine, ElasticNet, Polynomial, Standardize
 
+pytestmark = pytest.mark.slow
+
 
 class Calling(keras.layers.Layer):
     def __init__(self, function):

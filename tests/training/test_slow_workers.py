@@ -3,7 +3,11 @@
 import sys
 import textwrap
 
+import pytest
+
 from tests.processes import finish, needs_signals, workers
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = """
     import os, signal, time

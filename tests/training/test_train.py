@@ -18,6 +18,8 @@ from tfregress.training import feeds
 from tfregress.training.batching import repeated
 from tfregress.training.recognition import arrays_of
 
+pytestmark = pytest.mark.slow
+
 MODES = ["eager", "graph", "xla"]
 SGD = keras.optimizers.SGD
 

@@ -8,7 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --compile --constraint constrain
 run: .venv/.run
 	$(BIN)/tfregress run $(ARGS)
 
+# Many tests start a process, and each would compile the package if Python writes no bytecode.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q tfregress experiments
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
 
 quick: .venv/.dev

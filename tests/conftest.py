@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import warnings
@@ -10,6 +11,12 @@ from hypothesis import settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# An idle thread sleeps instead of spinning on the core that another test needs. Both libraries read
+# this as they load, so it holds for the processes that start from here, xdist's among them.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Importing and tracing make millions of objects, and little garbage.
+gc.set_threshold(50_000)
 # Only tests that ask for real data get it; the rest must work without.
 DATA_DIR = os.environ.get("TFREGRESS_DATA_DIR")
 

@@ -13,6 +13,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 TFREGRESS = [sys.executable, "-m", "tfregress"]
+# Otherwise the garbage collector takes seconds, as TensorFlow is imported and again at the exit.
+COLLECT_LESS = "import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze)\n"
 
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -24,8 +26,13 @@ def run(arguments, **options):
     return done
 
 
+def program(script):
+    """Return the command that runs a script."""
+    return [sys.executable, "-c", COLLECT_LESS + textwrap.dedent(script)]
+
+
 def python(script, *arguments, **options):
-    return run([sys.executable, "-c", textwrap.dedent(script), *arguments], **options)
+    return run([*program(script), *arguments], **options)
 
 
 @contextlib.contextmanager

@@ -2,8 +2,6 @@
 
 import io
 import json
-import sys
-import textwrap
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +13,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from tests.processes import finish, workers
+from tests.processes import finish, program, workers
 from tests.serve.client import Server
 from tests.smooth_tables import EVERY_KIND, rows, target
 from tfregress import LinearClassifier, LinearRegressor, load
@@ -158,6 +156,6 @@ IN_SCOPE = """
 
 
 def test_uneven_workers_and_one_with_no_rows():
-    with workers([sys.executable, "-c", textwrap.dedent(IN_SCOPE)], 2) as processes:
+    with workers(program(IN_SCOPE), 2) as processes:
         for process in processes:
             finish(process)

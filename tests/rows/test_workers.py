@@ -3,15 +3,13 @@
 import os
 import signal
 import subprocess
-import sys
-import textwrap
 import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from tests.processes import ROOT, TFREGRESS, finish, needs_signals, python, workers
+from tests.processes import ROOT, TFREGRESS, finish, needs_signals, program, python, workers
 from tfregress import load
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
@@ -89,7 +87,7 @@ IN_SCOPE = """
 def test_uneven_shares_and_a_worker_with_no_rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = IN_SCOPE.format(strategy="tf.distribute.MultiWorkerMirroredStrategy()")
-    with workers([sys.executable, "-c", textwrap.dedent(script)], 3) as processes:
+    with workers(program(script), 3) as processes:
         exported = ["exported model" in finish(process) for process in processes]
     assert exported == [True, False, False]
 

@@ -9,9 +9,10 @@ from tests.processes import python
 pytestmark = pytest.mark.slow
 
 GRID = """
-    import numpy as np, psutil
+    import gc, numpy as np, psutil
     from tfregress import GradientDescent, LinearRegressor
 
+    gc.set_threshold(700)  # It is what a user has.
     rng, process = np.random.default_rng(0), psutil.Process()
 
     def fit(times):

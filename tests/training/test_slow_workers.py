@@ -1,11 +1,8 @@
 """Whether a worker is alive does not depend on how long its compiled call takes."""
 
-import sys
-import textwrap
-
 import pytest
 
-from tests.processes import finish, needs_signals, workers
+from tests.processes import finish, needs_signals, program, workers
 
 pytestmark = pytest.mark.slow
 
@@ -57,5 +54,5 @@ SCRIPT = """
 
 @needs_signals
 def test_a_call_that_outlasts_the_timeout_is_waited_for_but_a_frozen_one_is_not():
-    with workers([sys.executable, "-c", textwrap.dedent(SCRIPT)], 2) as (chief, _):
+    with workers(program(SCRIPT), 2) as (chief, _):
         assert finish(chief).startswith("total 20.0\ntotal 40.0\nAnother worker stopped answering")

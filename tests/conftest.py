@@ -77,6 +77,18 @@ def command(capfd, monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def no_saved_model(monkeypatch):
+    """Leave the SavedModel out of a linear model's folder. `load` does not read it."""
+    monkeypatch.setattr("tfregress.export.writer.write_saved_model", lambda *_: None)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Let `tfregress fit` draw no PNG files."""
+    monkeypatch.setattr("tfregress.cli.figures.fit_figures", lambda *_: {})
+
+
+@pytest.fixture
 def table(rng):
     """Numbers `a`, `b` and `year`, categories `g`, `h` and `k`, and a `price` above 0."""
     rows = 600

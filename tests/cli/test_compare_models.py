@@ -14,8 +14,7 @@ from tfregress.rows.source import Source
 
 
 @pytest.fixture
-def table(command, rng, monkeypatch):
-    monkeypatch.setattr("tfregress.export.writer.write_saved_model", lambda *_: None)
+def table(command, rng, monkeypatch, no_saved_model, no_figures):
     monkeypatch.setattr("tfregress.diagnostics.paired._READ_BYTES", 800)
     frame = pd.DataFrame({"a": rng.normal(size=600), "b": rng.normal(size=600)})
     frame["years"] = rng.uniform(1, 2, 600)

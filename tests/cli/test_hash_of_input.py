@@ -9,6 +9,8 @@ import pytest
 from tfregress import load
 from tfregress.cli import training
 
+pytestmark = pytest.mark.usefixtures("no_saved_model", "no_figures")
+
 ROWS = b"x,y\n" + b"".join(b"%d,%d.5\n" % (i % 13, i % 13 * 2) for i in range(60))
 
 

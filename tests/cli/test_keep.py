@@ -14,6 +14,8 @@ import pytest
 
 from tests.processes import ROOT
 
+pytestmark = pytest.mark.usefixtures("no_saved_model", "no_figures")
+
 MODEL = ROOT / "saved_models/sigmoid_boundary/1"
 
 

@@ -10,7 +10,7 @@ from tfregress import load
 from tfregress.reports.terminal.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.usefixtures("no_saved_model", "no_figures"), pytest.mark.slow]
 
 
 @pytest.fixture

@@ -79,8 +79,9 @@ def test_a_large_array_in_other_units_and_a_sparse_one(rng):
     assert warned(model, sparse.csr_array(X[99:200])) == []
 
 
-def test_the_command_warns_once_and_a_folder_keeps_the_ranges(loans, command, monkeypatch):
-    monkeypatch.setattr("tfregress.export.writer.write_saved_model", lambda *_: None)
+def test_the_command_warns_once_and_a_folder_keeps_the_ranges(
+    loans, command, monkeypatch, no_saved_model
+):
     monkeypatch.setattr("tfregress.tables.text.BLOCK_BYTES", 4096)
     X, y = loans
     LinearRegressor().fit(X, y).export("model")

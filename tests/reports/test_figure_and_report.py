@@ -13,7 +13,11 @@ from numpy.testing import assert_allclose
 from tfregress import LinearClassifier, LinearRegressor, load
 from tfregress.reports import plots
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
+pytestmark = [
+    pytest.mark.usefixtures("no_saved_model"),
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
+]
 
 
 def drawn(figure):

@@ -24,7 +24,11 @@ from tfregress.reports import text
 from tfregress.reports.effects.ranking import Effects
 from tfregress.runs.codec import read_run
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
+pytestmark = [
+    pytest.mark.usefixtures("no_saved_model"),
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
+]
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ from tfregress.reports.charts import scales
 from tfregress.reports.charts.svg_canvas import SvgCanvas
 
 pytestmark = [
+    pytest.mark.usefixtures("no_saved_model"),
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),

@@ -23,7 +23,7 @@ from tfregress.rows.splits import fold_numbers, hold_out
 from tfregress.rows.splitter import Splitter
 from tfregress.tables import Column, Kind
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.usefixtures("no_saved_model", "no_figures"), pytest.mark.slow]
 
 
 def held_rows(source, fraction=0.2, classes=0, seed=0):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from tests.problems import correlated, houses, target_for
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.usefixtures("no_saved_model", "no_figures"), pytest.mark.slow]
 
 FEATURES = ["area", "town", "sold", "rooms"]
 

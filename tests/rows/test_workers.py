@@ -12,7 +12,11 @@ import pytest
 from tests.processes import ROOT, TFREGRESS, finish, needs_signals, program, python, workers
 from tfregress import load
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
+pytestmark = [
+    pytest.mark.usefixtures("no_saved_model", "no_figures"),
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning"),
+]
 
 
 def wait_for_checkpoint(process, folder):

@@ -16,6 +16,8 @@ from tfregress import LinearClassifier, LinearRegressor, TFRegressError, load
 from tfregress.rows.source import Source
 from tfregress.rows.splits import group_folds, hold_out_groups
 
+pytestmark = pytest.mark.usefixtures("no_saved_model", "no_figures")
+
 GROUPS = np.array(list("abcdefghi")).repeat(10)
 
 

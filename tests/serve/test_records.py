@@ -25,9 +25,8 @@ ROW = {"area": 80, "built": "2001-02-03", "town": "Ayr"}
 
 
 @pytest.fixture
-def fit(command, monkeypatch):
+def fit(command, no_saved_model, no_figures):
     """Fit a file, and return what answers a body as the server would. No SavedModel is written."""
-    monkeypatch.setattr("tfregress.export.writer.write_saved_model", lambda *_: None)
 
     def fit(file, *options):
         command("fit", file, "--out", "model", "--holdout", "0", *options)

@@ -61,6 +61,9 @@ def test_the_tests_are_collected_without_posix_signals():
     script = """
         import signal, sys, pytest
         del signal.SIGKILL, signal.SIGSTOP, signal.SIGALRM
-        sys.exit(pytest.main(["--collect-only", "-q", "-p", "no:cacheprovider"]))
+        sys.exit(pytest.main(["--collect-only", "-q", "-p", "no:cacheprovider", *sys.argv[1:]]))
     """
-    assert "test_a_lost_worker_ends_the_other" in python(script, cwd=ROOT).stdout
+    files = [
+        path for path in ROOT.glob("tests/**/test_*.py") if "signal" in path.read_text("utf-8")
+    ]
+    assert "test_a_lost_worker_ends_the_other" in python(script, *files, cwd=ROOT).stdout

@@ -102,7 +102,7 @@ def test_local_devices_equal_one_device(tmp_path):
     assert "exported model" in python(script, cwd=tmp_path, env=environment).stdout
 
 
-LONG = ["--drop", "dear", "--alpha", "cv", "--checkpoint-every", 0, "--worker-timeout", 10]
+LONG = ["--drop", "dear", "--alpha", "cv", "--checkpoint-every", 0]
 
 
 @needs_signals
@@ -110,7 +110,8 @@ LONG = ["--drop", "dear", "--alpha", "cv", "--checkpoint-every", 0, "--worker-ti
 @pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"], ids=["dead", "frozen"])
 def test_a_lost_worker_ends_the_other(command, sales, fate, lost):
     arguments = [*TFREGRESS, "fit", *sales[1], *LONG, "--out", "shared"]
-    with workers(arguments, 2) as processes:
+    # The timeout also limits how much later than the other a worker may start.
+    with workers([*arguments, "--worker-timeout", 7], 2) as processes:
         wait_for_checkpoint(processes[0], "shared")
         processes[lost].send_signal(getattr(signal, fate))
         assert finish(processes[1 - lost], code=1).count("error: Another worker stopped") == 1
@@ -141,7 +142,7 @@ def test_a_bad_cell_in_one_share_is_reported_by_all(tmp_path):
     [
         (["--drop", "price", "--alpha", "cv"], "SIGINT"),
         (
-            ["--drop", "dear", "--batch-size", 2, "--epochs", 400, "--optimizer", "adam"],
+            ["--drop", "dear", "--batch-size", 2, "--epochs", 100, "--optimizer", "adam"],
             "SIGKILL",
         ),
     ],

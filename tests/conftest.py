@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -9,11 +11,22 @@ from hypothesis import settings
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+# An idle thread sleeps instead of spinning on the core that another test needs. Both libraries read
+# this as they load, so it holds for the processes that start from here, xdist's among them.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Importing and tracing make millions of objects, and little garbage.
+gc.set_threshold(50_000)
 # Only tests that ask for real data get it; the rest must work without.
 DATA_DIR = os.environ.get("TFREGRESS_DATA_DIR")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Run the slow files first, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +43,13 @@ def _no_real_data_by_accident(tmp_path_factory):
         patch.delenv("TFREGRESS_DATA_DIR", raising=False)
         patch.setenv("KERAS_HOME", str(tmp_path_factory.mktemp("keras")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_global_seed():
+    yield
+    if tf := sys.modules.get("tensorflow"):
+        tf.random.set_seed(None)
 
 
 @pytest.fixture
@@ -54,6 +74,18 @@ def command(capfd, monkeypatch, tmp_path):
         return output
 
     return run
+
+
+@pytest.fixture
+def no_saved_model(monkeypatch):
+    """Leave the SavedModel out of a linear model's folder. `load` does not read it."""
+    monkeypatch.setattr("tfregress.export.writer.write_saved_model", lambda *_: None)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Let `tfregress fit` draw no PNG files."""
+    monkeypatch.setattr("tfregress.cli.figures.fit_figures", lambda *_: {})
 
 
 @pytest.fixture

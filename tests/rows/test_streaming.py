@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from tests.problems import correlated, houses, target_for
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
 
+pytestmark = [pytest.mark.usefixtures("no_saved_model", "no_figures"), pytest.mark.slow]
+
 FEATURES = ["area", "town", "sold", "rooms"]
 
 

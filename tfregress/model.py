@@ -55,6 +55,8 @@ class LinearModel(keras.Model):
         terms: The chains. Each ends in a layer with coefficients, and the first has any bias.
         reads: Each chain's columns.
         limits: The number of last chains whose sum is clipped, and its range without any bias.
+            What they add beyond the training rows is not clipped.
+        floor: The least output, if there is one.
     """
 
     def __init__(
@@ -64,11 +66,13 @@ class LinearModel(keras.Model):
         terms: Sequence[Sequence[keras.Layer]],
         reads: Sequence[Reads],
         limits: Sequence[Any] | None = None,
+        floor: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
         self.columns = columns
         self.categories = categories
+        self.floor = floor
         self.layout = TermLayout([list(chain) for chain in terms], list(reads), limits)
         self.steps = [layer for chain in terms for layer in chain]
         # Keras files weights by attribute, and format 1 has its coefficients under these two.
@@ -83,6 +87,7 @@ class LinearModel(keras.Model):
         coef: np.ndarray,
         intercept: bool = True,
         penalties: Sequence[ElasticNet | None] = (),
+        floor: float | None = None,
     ) -> Self:
         """Build the layers that compute `basis.matrix(rows) @ coef`.
 
@@ -107,7 +112,7 @@ class LinearModel(keras.Model):
             list(map(_positions, (term.numbers, term.categories), widths)) for term in basis.terms
         ]
         limits = None if basis.limits is None else [basis.limited_terms, *basis.limits]
-        model = cls(*widths, chains, reads, limits, name="linear_model")
+        model = cls(*widths, chains, reads, limits, floor, name="linear_model")
         model.assign(coef)
         return model
 
@@ -132,17 +137,22 @@ class LinearModel(keras.Model):
             return tf.gather(values, np.array(positions, np.int32), axis=1)
 
         effects = []
+        beyond = []
         for chain, reads in self.layout:
             values = _chain_input(inputs if self.categories else (inputs, None), reads, take)
             for layer in chain:
+                if self.layout.limits and isinstance(layer, TermEffect) and layer.term.goes_on:
+                    beyond.append(layer.beyond(values))
                 values = layer(values)
             effects.append(values)
         if self.layout.limits:
             count, *ends = self.layout.limits
             bias = self.layout.effects[-count].bias
             low, high = tf.unstack(tf.constant(ends, tf.float64) + (0 if bias is None else bias))
-            effects[-count:] = [tf.clip_by_value(tf.add_n(effects[-count:]), low, high)]
-        return functools.reduce(operator.add, effects)
+            within = tf.add_n(effects[-count:]) - sum(beyond)
+            effects[-count:] = [tf.clip_by_value(within, low, high), *beyond]
+        eta = functools.reduce(operator.add, effects)
+        return eta if self.floor is None else tf.maximum(eta, tf.constant(self.floor, eta.dtype))
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Export as any Keras model does. The inputs are known, so it need not be called first."""
@@ -174,6 +184,7 @@ class LinearModel(keras.Model):
             "terms": keras.saving.serialize_keras_object(self.layout.terms),
             "reads": self.layout.reads,
             "limits": self.layout.limits,
+            "floor": self.floor,
         }
 
     @classmethod

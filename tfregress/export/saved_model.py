@@ -13,7 +13,9 @@ from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Kind, code_values
 
 
-def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder: Path) -> None:
+def write_saved_model(
+    model: LinearModel, schema: Schema, family: Family, folder: Path, floor: float = -np.inf
+) -> None:
     lookup = LevelLookup(schema) if schema.levels else None
 
     def serve(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -39,6 +41,8 @@ def write_saved_model(model: LinearModel, schema: Schema, family: Family, folder
         eta = model(rows)
         for column in schema.offset_columns:
             eta += _offset(inputs, column.name, schema)[:, None]
+        if floor > -np.inf:
+            eta = tf.maximum(eta, tf.constant(floor, eta.dtype))
         return _answers(eta, schema, family)
 
     # Keras's `ExportArchive` would trace the model three times, and tracing is most of an export.

@@ -39,7 +39,8 @@ def export_run(
 
     def write(folder: Path) -> None:
         layers = keras_model(model)
-        write_saved_model(layers, model.predictor.schema, model.predictor.family, folder)
+        predictor = model.predictor
+        write_saved_model(layers, predictor.schema, predictor.family, folder, predictor.floor)
         layers.save(folder / "model.keras")
         save_run(model, folder, **library_versions())
 
@@ -100,4 +101,10 @@ def keras_model(model: Model) -> LinearModel:
         return ElasticNet(alpha, settings["l1_ratio"], scales) if alpha else None
 
     penalties = [penalty(term, units[span]) for span, term in basis.placed()]
-    return LinearModel.from_basis(basis, model.predictor.coef, settings["fit_intercept"], penalties)
+    predictor = model.predictor
+    # The floor comes after any offset, which the layers do not have.
+    has_floor = predictor.floor > -np.inf and not predictor.schema.offset_columns
+    floor = predictor.floor if has_floor else None
+    return LinearModel.from_basis(
+        basis, predictor.coef, settings["fit_intercept"], penalties, floor
+    )

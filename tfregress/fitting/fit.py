@@ -28,6 +28,7 @@ from tfregress.runs.model import Model, Record
 from tfregress.selection.cross_validation import CrossValidation, cross_validate
 from tfregress.selection.search import choose_formula
 from tfregress.solvers.design import Design
+from tfregress.solvers.new_rows import for_new_rows
 from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
@@ -50,7 +51,8 @@ def fit(
     spec.check_size(schema)
     spec = spec.for_errors().seeded(rows)
     weights = spec.weights(rows, schema)
-    if spec.formula == AUTO:
+    is_auto = spec.formula == AUTO
+    if is_auto:
         spec = _with_chosen_formula(spec, rows, schema, weights)
     family = family_for(schema, spec.family)
 
@@ -71,6 +73,8 @@ def fit(
 
     # 4. Make them predict for any row.
     predictor = _predictor(spec, rows, schema, solution, eventless, weights)
+    if is_auto or predictor.basis.has_smooths:
+        predictor = predictor.with_floor_of(rows)
     estimates = eventless.in_estimates(estimates, problem.design, predictor.coef)
 
     # 5. Record how it went.
@@ -133,8 +137,8 @@ def _predictor(
     family = answering_family(spec, problem.family, design, coef)
     if solution.smoothing:
         basis = basis.with_ridges(problem.l2[:, 0])
-    if problem.strengths is not None and family.link == "log":
-        basis = replace(basis, limits=design.range_of_smooths(coef))
+    if problem.strengths is not None:
+        basis = for_new_rows(solution, basis, coef, family.link)
     return Predictor(schema, basis, coef, family, Ranges.of(rows, schema, basis))
 
 

@@ -36,6 +36,20 @@ class TermEffect(Affine):
         self.input_spec = None
 
     def call(self, inputs: Any) -> tf.Tensor:
+        effect = self._within(*self._columns(inputs))
+        return effect + self.beyond(inputs) if self.term.goes_on else effect
+
+    def beyond(self, inputs: Any) -> tf.Tensor:
+        """Return the part of the output that a term which `goes_on` adds past its training rows.
+
+        It was chosen after the fit, and further training does not change it.
+
+        Args:
+            inputs: Those of the layer.
+        """
+        return self.term.tensor_beyond(*self._columns(inputs))
+
+    def _columns(self, inputs: Any) -> tuple[tf.Tensor, tf.Tensor]:
         term = self.term
         given = tf.nest.flatten(inputs)
         nothing = given[0][:, :0]
@@ -45,6 +59,10 @@ class TermEffect(Affine):
             numbers = tf.where(tf.math.is_nan(numbers), self._fill, numbers)
         for valid, problem in term.tensor_checks(numbers):
             numbers = checked(numbers, valid, problem)
+        return numbers, codes
+
+    def _within(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        term = self.term
         values = term.tensor_values(numbers, codes)
         scaling = term.scaling_or_identity
         if not isinstance(values, tuple):

@@ -41,8 +41,11 @@ class Explanation:
         with np.errstate(invalid="ignore", over="ignore"):
             effects = self._unlimited(block)
             self.predictor.basis.hold_within_limits(effects[:, 1:])
+            self._add_beyond(effects, block)
             if not np.isfinite(effects.sum()):
                 self.predictor.block_eta(block)  # It names the column that overflows.
+            if self.predictor.floor > -np.inf:
+                self._lift_to_floor(effects)
         return 0 - effects if self.predictor.schema.positive_is_first else effects
 
     def _unlimited(self, block: Block) -> np.ndarray:
@@ -65,6 +68,20 @@ class Explanation:
             if self._smearing is not None:
                 effects.append(np.full(rows, self._smearing))
         return np.column_stack(effects)
+
+    def _add_beyond(self, effects: np.ndarray, block: Block) -> None:
+        basis = self.predictor.basis
+        parts = list(basis.parts.values())
+        for_each_output = effects.shape[1] // self.predictor.coef.shape[1]
+        for span, added in basis.beyond(block):
+            effects[:, 1 + parts.index(span) :: for_each_output] += added
+
+    def _lift_to_floor(self, effects: np.ndarray) -> None:
+        """Where a row's sum is below the floor, shrink its negative parts alike."""
+        lacking = self.predictor.floor - effects.sum(axis=1)
+        rows = np.flatnonzero(lacking > 0)
+        negative = np.minimum(effects[rows], 0)
+        effects[rows] += negative * (lacking[rows] / negative.sum(axis=1))[:, None]
 
     @cached_property
     def _centred(self) -> np.ndarray:

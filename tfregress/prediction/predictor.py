@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,7 @@ class Predictor:
     Attributes:
         family: By default, the one that the schema's target gets.
         ranges: Those of the training rows' numbers. An older run folder has none.
+        floor: The least linear predictor, offset included. Only the identity link has one.
     """
 
     schema: Schema
@@ -61,10 +62,18 @@ class Predictor:
     coef: np.ndarray
     family: Family = _BY_TARGET
     ranges: Ranges | None = None
+    floor: float = -np.inf
 
     def __post_init__(self) -> None:
         if self.family is _BY_TARGET:
             object.__setattr__(self, "family", family_for(self.schema))
+
+    def with_floor_of(self, rows: Source) -> Self:
+        """Predict nothing below zero if no target of these rows is. Other links never do."""
+        if self.family.link != "identity":
+            return self
+        (negative,) = rows.fold(lambda b: (np.count_nonzero((b.target < 0) & (b.weight > 0)),))
+        return self if negative else replace(self, floor=0.0)
 
     @property
     def term_names(self) -> list[str]:
@@ -115,7 +124,7 @@ class Predictor:
         if block.codes.min(initial=0) < 0:
             for levels, codes in zip(self.basis.levels, self.basis.level_codes(block), strict=True):
                 eta[codes < 0] += levels.shares @ self.coef[levels.span]
-        return eta
+        return eta if self.floor == -np.inf else np.maximum(eta, self.floor)
 
     @cached_property
     def _bases(self) -> list[Basis]:

@@ -12,7 +12,6 @@ from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
-from tfregress.tables.columns import Kind
 from tfregress.terms.basis import Basis
 
 # Reading all of a large array again would take as long as predicting from it, so only one row in
@@ -85,12 +84,11 @@ class Ranges:
         if not len(suspects):
             return {}
         found = {}
-        dates = _dates(schema)
         for at in suspects:
             name = schema.number_names[at]
             cells = numbers[:, at]
             wild = (cells < low[at]) | (cells > high[at])
-            if name not in dates:
+            if name not in schema.date_names:
                 wild |= (floor[at] < cells) & (cells < small[at])
             wild &= np.isfinite(cells)  # An infinity is refused later.
             if wild.any():
@@ -117,7 +115,7 @@ class Ranges:
     def notice(self, found: Mapping[str, Outside], schema: Schema) -> str:
         def described(name: str) -> str:
             at = schema.number_names.index(name)
-            spell = _date if name in _dates(schema) else "{:.6g}".format
+            spell = _date if name in schema.date_names else "{:.6g}".format
             return (
                 f"{found[name].cells:,} in {name!r} (such as {spell(found[name].first)}, where "
                 f"training had {spell(self.least[at])} to {spell(self.greatest[at])})"
@@ -140,10 +138,6 @@ def _ends(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if numbers.shape[1] < 16:  # NumPy is slow to reduce many short rows.
         numbers = np.asfortranarray(numbers)
     return np.fmin.reduce(numbers).astype(np.float64), np.fmax.reduce(numbers).astype(np.float64)
-
-
-def _dates(schema: Schema) -> set[str]:
-    return {column.name for column in schema.columns if column.kind == Kind.DATE}
 
 
 def _date(days: float) -> str:

@@ -115,6 +115,10 @@ class Schema:
         return [column.name for column in self.columns if column.kind != Kind.CATEGORY]
 
     @cached_property
+    def date_names(self) -> frozenset[str]:
+        return frozenset(column.name for column in self.columns if column.kind == Kind.DATE)
+
+    @cached_property
     def level_codes(self) -> dict[str, dict[str, int]]:
         return {
             name: {level: code for code, level in enumerate(levels)}

@@ -64,7 +64,7 @@ class Curve(Axis):
     """B-splines with two difference penalties, as in P-splines (Eilers and Marx, 1996).
 
     One is on first differences. The other is on second divided differences, and spares a straight
-    line however the knots are spaced. Beyond the end knots the curve is flat.
+    line however the knots are spaced. Beyond the end knots the cells stay as they are.
 
     Attributes:
         shapes: The `modes`, which are the generalised eigenvectors of the two penalties.

@@ -31,7 +31,8 @@ class Basis:
         fill: What stands in for a missing number in each numeric column.
         categories: How many categorical columns a block has, whether or not a term reads them.
         complete: Whether the rows are known to have no gaps, which saves looking for them.
-        limits: In predictions, the sum of the smooth terms is held within these.
+        limits: In predictions, the sum of the smooth terms is held within these, before what they
+            add beyond the training rows.
     """
 
     terms: tuple[Term, ...]
@@ -140,15 +141,23 @@ class Basis:
         return term.inputs(block, None if self.complete else self.fill)
 
     def eta(self, block: Block, coef: np.ndarray) -> np.ndarray:
-        """Return `matrix(block) @ coef` plus any offset. An intercept alone reads no columns."""
-        if not coef[1:].any():
-            eta = coef[:1].repeat(len(block), axis=0)
-        elif self.limits is None:
+        """Return `matrix(block) @ coef`, plus any offset and what the terms add `beyond`."""
+        if not coef[1:].any():  # An intercept alone reads no columns.
+            return block.plus_offset(coef[:1].repeat(len(block), axis=0))
+        if self.limits is None:
             eta = self.matrix(block) @ coef
         else:
             both = self.matrix(block) @ (coef * np.column_stack([~self.is_smooth, self.is_smooth]))
             eta = both[:, :1] + both[:, 1:].clip(*self.limits)
+        for _, added in self.beyond(block):
+            eta += added
         return block.plus_offset(eta)
+
+    def beyond(self, block: Block) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the span of each term that goes on, and the `[rows, outputs]` that this adds."""
+        for span, term in self.placed():
+            if term.goes_on:
+                yield span, term.beyond(*self.inputs(term, block))
 
     @property
     def limited_terms(self) -> int:

@@ -190,8 +190,7 @@ class Smooth(Term):
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf
 
-        columns = [numbers[:, at] for at in range(len(self.numbers))]
-        columns += [codes[:, at] for at in range(len(self.categories))]
+        columns = self.tensor_columns(numbers, codes)
         (positions, cells), *others = (
             axis.tensor_cells(column) for axis, column in zip(self.axes, columns, strict=True)
         )
@@ -201,6 +200,11 @@ class Smooth(Term):
             )
             cells = cells[:, :, None] * more_cells[:, None]
         return tf.reshape(positions, [-1, self.nonzeros]), tf.reshape(cells, [-1, self.nonzeros])
+
+    def tensor_columns(self, numbers: Any, codes: Any) -> list[Any]:
+        """Return the column of each axis."""
+        columns = [numbers[:, at] for at in range(len(self.numbers))]
+        return columns + [codes[:, at] for at in range(len(self.categories))]
 
     def tensor_slopes(self, slopes: Any) -> Any:
         import tensorflow as tf

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from tfregress.errors import DataError, SettingError
 from tfregress.rows.schema import Schema
@@ -44,10 +46,16 @@ class Spline(Smooth):
     Attributes:
         knots: The most that a column gets. They are at its quantiles, and include both its ends.
         curves: How many of the columns are curves. Any other gives the levels.
+        reach: `[curves, 2]`: how far past its first and its last knot each goes on. Until it is
+            fitted, and in older run folders, it has none and is flat there.
+        rises: `[curves, 2, positions, outputs]`: what it has gained by the end of each reach, at
+            each position of the other axis.
     """
 
     knots: int
     curves: int
+    reach: np.ndarray | None = None
+    rises: np.ndarray | None = None
 
     usages = "s(a)", "s(a, by=c)", "s(a, b)", "s(a, k=10)", "s(a, by=c, k=10)", "s(a, b, k=10)"
 
@@ -84,3 +92,52 @@ class Spline(Smooth):
             for one in tallies[: self.curves]
         ]
         return [*curves, *self.level_axes(marginals, tallies[self.curves :], _MOST_CURVES)]
+
+    # Past the training rows, as `continuation` chooses.
+
+    @property
+    def goes_on(self) -> bool:
+        return self.rises is not None
+
+    def beyond(self, numbers: Any, codes: np.ndarray) -> np.ndarray:
+        assert self.reach is not None and self.rises is not None
+        columns = [*numbers.T, *codes.T]
+        added = np.zeros((len(numbers), self.rises.shape[-1]))
+        for at, curve in enumerate(self.curve_axes):
+            first, last = curve.knots[[0, -1]]
+            rows = np.flatnonzero((columns[at] < first) | (columns[at] > last))
+            if not len(rows):
+                continue
+            outside = columns[at][rows]
+            past = np.column_stack([first - outside, outside - last])
+            gone = past.clip(0, self.reach[at]) / self.reach[at]
+            if len(self.axes) == 1:
+                added[rows] += gone @ self.rises[at, :, 0]
+            else:
+                positions, cells = self.axes[1 - at].cells(columns[1 - at][rows])
+                added[rows] += np.einsum(
+                    "re,rc,erco->ro", gone, cells, self.rises[at][:, positions]
+                )
+        return added
+
+    def tensor_beyond(self, numbers: Any, codes: Any) -> Any:
+        import tensorflow as tf
+
+        assert self.reach is not None and self.rises is not None
+        columns = self.tensor_columns(numbers, codes)
+        added = []
+        for at, curve in enumerate(self.curve_axes):
+            past = tf.stack([curve.knots[0] - columns[at], columns[at] - curve.knots[-1]], axis=1)
+            gone = tf.minimum(tf.nn.relu(past), self.reach[at]) / self.reach[at]
+            if len(self.axes) == 1:
+                added.append(tf.matmul(gone, self.rises[at, :, 0]))
+            else:
+                positions, cells = self.axes[1 - at].tensor_cells(columns[1 - at])
+                rises = tf.gather(self.rises[at].swapaxes(0, 1), positions)
+                shares = cells[:, :, None, None] * gone[:, None, :, None]
+                added.append(tf.reduce_sum(shares * rises, axis=[1, 2]))
+        return tf.add_n(added)
+
+    @property
+    def curve_axes(self) -> list[Curve]:
+        return [axis for axis in self.axes if isinstance(axis, Curve)]

@@ -332,6 +332,17 @@ class Term(abc.ABC):
         """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
         return []
 
+    # Past the training rows, if its `values` stop there.
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it has anything to add `beyond` them."""
+        return False
+
+    def beyond(self, numbers: Any, codes: np.ndarray) -> np.ndarray:
+        """Return what it adds to `[rows, outputs]` effects, which is 0 for the training rows."""
+        raise NotImplementedError
+
     # The same in TensorFlow. The layer `TermEffect` calls these.
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
@@ -345,6 +356,10 @@ class Term(abc.ABC):
     def tensor_slopes(self, slopes: Any) -> Any:
         """Return the table that the positions in `tensor_values` index, from `[size, outputs]`."""
         return slopes
+
+    def tensor_beyond(self, numbers: Any, codes: Any) -> Any:
+        """Return `beyond` in TensorFlow operations."""
+        raise NotImplementedError
 
     def tensor_checks(self, numbers: Any) -> list[tuple[Any, str]]:
         """Return each rule of `check` as a mask of the rows that keep it, and an error message."""

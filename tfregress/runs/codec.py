@@ -138,6 +138,7 @@ def _encode_predictor(predictor: Predictor) -> Keyed:
         **to_arrays(predictor.basis),
         "scaled_coef": predictor.coef,
         "ranges": [ranges.least, ranges.greatest, ranges.mean] if ranges else None,
+        "floor": predictor.floor if predictor.floor > -np.inf else None,
     }
 
 
@@ -147,7 +148,8 @@ def _decode_predictor(saved: Keyed, schema: Schema, manifest: Keyed) -> Predicto
     else:
         family = family_for(schema)
     ranges = Ranges(*saved["ranges"]) if "ranges" in saved else None
-    return Predictor(schema, from_arrays(saved, schema), saved["scaled_coef"], family, ranges)
+    basis, floor = from_arrays(saved, schema), float(saved.get("floor", -np.inf))
+    return Predictor(schema, basis, saved["scaled_coef"], family, ranges, floor)
 
 
 def _encode_estimates(estimates: Estimates) -> Keyed:

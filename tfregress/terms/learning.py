@@ -14,6 +14,9 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source, add
 
+# A group of values with more than this share of the weight is tallied again, more finely.
+_CROWDED = 0.02
+
 
 class Tally(NamedTuple):
     """Ascending values. Those that differ only in their last `dropped` bits are counted as one.
@@ -71,6 +74,24 @@ class Tally(NamedTuple):
         # The nudge keeps rounding in the weights from deciding a tie.
         nearest = np.interp(wanted, ranks, np.arange(len(ranks))) + 0.5 + 1e-6
         return np.unique(np.append(self.values[nearest.astype(np.intp)], self.top))
+
+    @property
+    def crowded(self) -> np.ndarray:
+        """Mask the groups that hold so much of the weight that they may hide quantiles."""
+        return (self.weights > _CROWDED * self.weights.sum()) & (self.dropped > 0)
+
+    def group_of(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the group of each number that was counted."""
+        return np.searchsorted(self.values[1:], numbers, "right")
+
+    def refined(self, groups: np.ndarray, finer: "Tally") -> tuple["Tally", np.ndarray]:
+        """Replace some groups by a tally of their numbers alone, and mask those still crowded."""
+        values = np.append(self.values[~groups], finer.values)
+        weights = np.append(self.weights[~groups], finer.weights)
+        order = np.argsort(values)
+        whole = self._replace(values=values[order], weights=weights[order])
+        is_new = order >= np.count_nonzero(~groups)
+        return whole, whole.crowded & is_new & (finer.dropped > 0)
 
     def _grouped(self) -> "Tally":
         if not len(self.values):

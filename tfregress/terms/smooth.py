@@ -250,19 +250,45 @@ class Smooth(Term):
             axes.append(Values(len(values), values))
         return axes + [Codes(len(marginals.shares[at])) for at in self.categories]
 
-    def _tally(self, then: Callable[[Sequence[Tally]], Learning]) -> Pass:
+    def _tally(
+        self,
+        then: Callable[[Sequence[Tally]], Learning],
+        coarse: Sequence[tuple[Tally, np.ndarray]] = (),
+    ) -> Pass:
+        """Junk of many sizes can use up a tally, so its crowded groups get further passes.
+
+        Args:
+            coarse: Each column's tally so far, and a mask of the groups to count again.
+        """
+
         def apart(flat: Arrays) -> list[Tally]:
             width = len(Tally._fields)
             return [Tally(*flat[at : at + width]) for at in range(0, len(flat), width)]
 
         def step(block: Block) -> Arrays:
-            columns = dense(self.inputs(block, None)[0]).T
-            return sum((Tally.of(column, block.weight, self.tallied) for column in columns), ())
+            tallies: Arrays = ()
+            for at, column in enumerate(dense(self.inputs(block, None)[0]).T):
+                weight = block.weight
+                if coarse:
+                    tally, again = coarse[at]
+                    weight = weight * np.append(again, False)[tally.group_of(column)]
+                tallies += Tally.of(column, weight, self.tallied)
+            return tallies
 
         def merge(left: Arrays, right: Arrays) -> Arrays:
             return sum(map(Tally.merge, apart(left), apart(right)), ())
 
-        return Pass(step, merge, lambda totals: then(apart(totals)))
+        def finish(totals: Arrays) -> Learning:
+            if coarse:
+                pairs = zip(coarse, apart(totals), strict=True)
+                found = [tally.refined(again, finer) for (tally, again), finer in pairs]
+            else:
+                found = [(tally, tally.crowded) for tally in apart(totals)]
+            if any(again.any() for _, again in found):
+                return self._tally(then, found)
+            return then([tally for tally, _ in found])
+
+        return Pass(step, merge, finish)
 
     def _centred(self, marginals: Marginals) -> Pass:
         def step(block: Block) -> Arrays:

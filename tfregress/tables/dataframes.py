@@ -12,6 +12,7 @@ from tfregress.tables.cells import count, matches, values
 from tfregress.tables.columns import Column, Kind, level_name
 from tfregress.tables.kinds import text_kind
 from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
+from tfregress.tables.zones import zone_of_series
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = {"datetime", "datetime64", "date"}
@@ -52,6 +53,9 @@ class FrameColumns:
     def holds_booleans(self, name: str) -> bool:
         """A column of true and false that has gaps may have the type `object`."""
         return self._dtypes[name].kind in "bO" and types.infer_dtype(self._cells(name)) == "boolean"
+
+    def zone(self, name: str) -> str | None:
+        return zone_of_series(self._cells(name))
 
     def _cells(self, name: str) -> pd.Series:
         return self._frame.iloc[:, self._positions[name][0]]

@@ -21,6 +21,7 @@ from tfregress.tables.files import HEAD_ROWS, Cells, Piece, ReadOptions, Span, T
 from tfregress.tables.kinds import are_serial_codes, stored_kind, text_kind
 from tfregress.tables.levels import LevelStyle, parse_levels, respell, spell
 from tfregress.tables.totals import refuse_sums
+from tfregress.tables.zones import has_offsets
 
 
 class Reader:
@@ -175,6 +176,16 @@ class FileColumn:
         if not padding or not is_text(cells):
             return False
         return count(numbers.are_zero_dashes(cells, padding)) > 0
+
+    def declared_zone(self) -> str | None:
+        return getattr(self._cells.type, "tz", None)
+
+    def times_with_offsets(self) -> Iterator[Cells]:
+        """Yield all its cells, if its first times are written with an offset from UTC."""
+        first = _decoded(self._cells)
+        if is_text(first) and has_offsets(first):
+            for piece in self._reader.pieces([self.position], Span()):
+                yield _decoded(piece.columns[0])
 
     def shows_day_first(self) -> bool | None:
         if self._reader.options.day_first is not None:

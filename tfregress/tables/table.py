@@ -24,6 +24,7 @@ from tfregress.tables.matrices import SparseFile, open_arrays
 from tfregress.tables.reader import FileColumn, Reader
 from tfregress.tables.text import SeparatedFile
 from tfregress.tables.totals import refuse_second_header
+from tfregress.tables.zones import zone_of_text
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -153,6 +154,14 @@ class Table:
 
     def holds_booleans(self, name: str) -> bool:
         return self.column(name).holds_booleans()
+
+    def zone(self, name: str) -> str | None:
+        """Take the zone that a column's type names, or else read all its times for their zone."""
+        columns = self.in_each_file(name)
+        if named := next(filter(None, (column.declared_zone() for column in columns)), None):
+            return named
+        pieces = (cells for column in columns for cells in column.times_with_offsets())
+        return zone_of_text(pieces, columns[0].shows_day_first())
 
     def expect_levels(self, name: str, levels: Sequence[str]) -> None:
         """Read a category as a fitted model's levels settle it, or as written if there are none."""

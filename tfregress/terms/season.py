@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from tfregress.errors import DataError, SettingError, listing
+from tfregress.linalg.rotated import Rotated
+from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
+from tfregress.tables.zones import clock_of
 from tfregress.terms.axes import Axis, Cycle
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth
@@ -19,10 +24,16 @@ CYCLES = {"year": (365.2425, 52), "week": (7.0, 7), "day": (1.0, 24)}
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Season(Smooth):
-    """A penalised spline of the time within a cycle, whose ends join smoothly."""
+    """A penalised spline of the time within a cycle, whose ends join smoothly.
+
+    Attributes:
+        clock: `[2, changes]` days: when each offset of local time from UTC starts, and its size.
+            Times without a zone have none, and neither have older run folders.
+    """
 
     cycle: str
     knots: int
+    clock: np.ndarray | None = None
 
     usages = 'season(d, "year")', 'season(d, "year", k=10)'
     is_periodic = True
@@ -36,7 +47,8 @@ class Season(Smooth):
         if Column(name, Kind.DATE) not in schema.columns:
             raise DataError(f"{call} needs dates, and {name!r} does not hold dates.")
         knots = knots_of(call, CYCLES[cycle][1], 366)
-        return cls.on(schema, [name], text=call.text, cycle=cycle, knots=knots)
+        clock = clock_of(schema.zones[name]) if name in schema.zones else None
+        return cls.on(schema, [name], text=call.text, cycle=cycle, knots=knots, clock=clock)
 
     @property
     def title(self) -> str:
@@ -48,3 +60,22 @@ class Season(Smooth):
 
     def axes_for(self, marginals: Marginals, tallies: Sequence[Tally]) -> list[Axis]:
         return [Cycle.of_period(CYCLES[self.cycle][0], self.knots)]
+
+    def local(self, days: Any) -> Any:
+        """Turn days since 1970 in UTC into those that the local calendar and clock show."""
+        if self.clock is None:
+            return days
+        starts, offsets = self.clock
+        return days + offsets[np.searchsorted(starts[1:], days)]
+
+    def values(self, numbers: Matrix, codes: np.ndarray) -> Rotated:
+        return super().values(self.local(numbers), codes)
+
+    def tensor_values(self, numbers: Any, codes: Any) -> Any:
+        import tensorflow as tf
+
+        if self.clock is not None:
+            starts, offsets = self.clock
+            changes = tf.searchsorted(np.append(starts[1:], np.inf), numbers[:, 0])
+            numbers += tf.gather(offsets, changes)[:, None]
+        return super().tensor_values(numbers, codes)

@@ -161,6 +161,7 @@ def fit(
         dropped=frozenset(drop or ()),
         categorical=frozenset(categorical or ()),
         kept=frozenset(keep or ()),
+        is_auto=formula == AUTO,
     )
     training = TrainingFiles.open(files, reading, choices, task, counts)
     schema = training.schema

@@ -138,6 +138,7 @@ class CycleGrid:
 
     def locate(self, values: np.ndarray) -> np.ndarray:
         first, last = self.edges[[0, -1]]
+        values = values + 1e-9  # Rounding must not put a time on the hour in the bin before.
         bins = np.searchsorted(self.edges[1:-1], first + (values - first) % (last - first), "right")
         return np.where(np.isnan(values), -1, bins)
 

@@ -59,8 +59,12 @@ class Histograms:
                 if every and level_shares(predictor, name) is None:
                     weights = np.bincount(every.locate(values[name]) + 1, weight, every.bins + 1)
                     counted.levels[name] = _commonest(weights[1:])[:_MOST_LEVELS].tolist()
+            if panel.cycle:
+                (name,) = panel.columns
+                whole = Extent.of(panel.local(values[name])).whole
+                counted.extents[name] = counted.extents[name]._replace(whole=whole)
             axes = counted.axes(predictor, panel)
-            bins = np.array([axis.locate(values[axis.column]) for axis in axes])
+            bins = np.array([axis.locate(panel.local(values[axis.column])) for axis in axes])
             shares = np.zeros([axis.bins for axis in axes])
             inside = (bins >= 0).all(axis=0)
             np.add.at(shares, tuple(bins[:, inside]), weight[inside] / weight.sum())

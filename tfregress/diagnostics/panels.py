@@ -59,6 +59,11 @@ class Panel:
     def is_product(self) -> bool:
         return len(self.columns) > 1 and any(map(multiplies, self.terms.values()))
 
+    def local(self, values: np.ndarray) -> np.ndarray:
+        """Put a season's dates in local time, in which it is drawn. Other values stay."""
+        term = next(iter(self.smooths.values()), None)
+        return term.local(values).round(10) if isinstance(term, Season) else values
+
     def spikes(self, low: float, high: float) -> list[float]:
         """List the values that have an effect of their own, with shrunk ones within a range."""
         indicators = (term for term in self.terms.values() if isinstance(term, Indicator))

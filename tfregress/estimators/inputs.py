@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from tfregress.errors import DataError, Notice, SettingError, as_data_errors, listing
 from tfregress.fitting.planner import Choices, ColumnPlan, plan_columns, plan_matrix
 from tfregress.fitting.spec import Spec
-from tfregress.formula.formula import require
+from tfregress.formula.formula import AUTO, require
 from tfregress.rows import sizes
 from tfregress.rows.block import Matrix, dense
 from tfregress.rows.ingest import Chunk, own_share, plain_label
@@ -201,7 +201,9 @@ def _plan(features: pd.DataFrame | Matrix, y: Any, spec: Spec) -> tuple[ColumnPl
     """Plan the columns, and list them all."""
     target = _target_name(features, y, spec)
     # Without a formula, X is all features, even a column that is named like y.
-    choices = Choices(target if spec.formula else None, spec.parsed, spec.roles)
+    choices = Choices(
+        target if spec.formula else None, spec.parsed, spec.roles, is_auto=spec.formula == AUTO
+    )
     if isinstance(features, pd.DataFrame):
         columns = FrameColumns(features)
         plan = _plan_frame(columns, choices)

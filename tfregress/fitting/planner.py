@@ -26,6 +26,9 @@ class NamedColumns(Protocol):
     def holds_booleans(self, name: str) -> bool:
         """Tell whether a column of numbers is written as true and false."""
 
+    def zone(self, name: str) -> str | None:
+        """Name the time zone of a column of dates, if it has one. This may read the column."""
+
 
 @dataclass(frozen=True)
 class Choices:
@@ -36,6 +39,7 @@ class Choices:
         roles: The column of each of `ROLES` that is set.
         categorical: The columns to read as categories, whatever they hold.
         kept: The columns to use even if they look like identifiers.
+        is_auto: Whether a formula is to be chosen.
     """
 
     target: str | None = None
@@ -45,6 +49,7 @@ class Choices:
     dropped: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
     kept: frozenset[str] = frozenset()
+    is_auto: bool = False
 
     def available(self, names: Iterable[str]) -> list[str]:
         """List the columns that are free to be the target or features."""
@@ -117,6 +122,9 @@ def plan_columns(
     if formula:
         booleans = frozenset(filter(data.holds_booleans, schema.number_names))
         schema = replace(formula.ordered(schema), booleans=booleans)
+    if choices.is_auto or (formula and formula.has_seasons):
+        zones = {name: data.zone(name) for name in sorted(schema.date_names)}
+        schema = replace(schema, zones={name: zone for name, zone in zones.items() if zone})
     return ColumnPlan(schema, frozenset(levels) - choices.categorical - asked_for, tuple(suspects))
 
 

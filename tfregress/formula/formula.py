@@ -61,6 +61,10 @@ class Formula:
 
     # Before the rows are read.
 
+    @property
+    def has_seasons(self) -> bool:
+        return any(factor.function == "season" for factor in self._mentioned)
+
     def check_target(self, name: str) -> None:
         if self.target not in ("y", name):
             raise SettingError(f"The formula predicts {self.target!r}, but the target is {name!r}.")

@@ -12,6 +12,7 @@ from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.terms.basis import Basis
+from tfregress.terms.season import Season
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Contrasts:
 
         Args:
             given: Some columns' values or codes. Any other number is at its mean, and any other
-                category at an unseen level, which stands for the average one.
+                category at an unseen level, which stands for the average one. A season takes its
+                dates as local times.
         """
         schema, basis = predictor.schema, predictor.basis
         count = max(map(len, given.values()), default=1)
@@ -99,6 +101,7 @@ def _restricted(basis: Basis, positions: np.ndarray) -> tuple[Basis, np.ndarray]
     wanted[positions] = True
     kept = [(term, wanted[span]) for span, term in basis.placed() if wanted[span].any()]
     terms, masks = zip(*kept, strict=True)
+    terms = tuple(replace(one, clock=None) if isinstance(one, Season) else one for one in terms)
     return replace(basis, terms=terms), np.flatnonzero(np.concatenate([[True], *masks]))
 
 

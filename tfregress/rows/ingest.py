@@ -164,6 +164,7 @@ class _Encoder:
             "filled": self.filled,
             "abandoned": sorted(self.abandoned),
             "labels": list(self.labels),
+            "zones": self.schema.zones,
         }
 
     def renumber(self, source: Source, final: Schema) -> Source:
@@ -257,6 +258,8 @@ def _agree(
     rows = sum(found["rows"] for found in findings)
     if not rows:
         raise DataError("There are no rows to fit.")
+    zones = {name: zone for found in findings for name, zone in found["zones"].items()}
+    schema = replace(schema, zones=zones)
     levels = {}
     for name in findings[0]["levels"]:
         seen = {level for found in findings for level in found["levels"][name]}

@@ -4,6 +4,7 @@ A spline's own slope at its end rests on a few rows, and a wild value would mult
 the line has only the slope that the curve keeps over long stretches before that end.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
@@ -27,7 +28,6 @@ _ALIKE = 0.95
 _FARTHEST = 100.0
 # Past its range, a number moves an exponentiated predictor by at most this much.
 _MOST_EXPONENT = 1.0
-_POWER = 3
 
 
 @dataclass
@@ -36,7 +36,7 @@ class _End:
 
     Attributes:
         steps: `[stretches, steps, curves]` slopes towards the end. There is a curve for each
-            position of any other axis, and for each output.
+            level of any `by`, and for each output.
         doubt: The least slope that noise does not explain.
         body: Twice the interquartile range, up to 1. A column with a long tail has a small one.
         slopes, reach: How its curves go on, and how far.
@@ -107,15 +107,23 @@ def continued(
 
 
 def _ends_of(term: Spline, coef: np.ndarray, variance: float) -> list[list[_End]]:
-    """Return the low end and the high end of each of its curves."""
-    table = term.rotation @ (coef / term.scaling_or_identity.scale[:, None])
-    table = table.reshape(term.axes[0].modes.shape[0], -1, coef.shape[1])
-    ends = []
-    for at, curve in enumerate(term.curve_axes):
-        own = table.swapaxes(0, at)
-        flat, shared = own.reshape(len(own), -1), variance * own.shape[1]
-        ends.append([_End.of(curve, flat, curve.knots[::way], shared) for way in (-1, 1)])
-    return ends
+    """Return the low end and the high end of each of its curves.
+
+    A surface goes on only as its average along each axis does. Its corners have too few rows.
+    """
+    counts = [axis.modes.shape[1] for axis in term.axes]
+    modes = np.zeros((math.prod(counts), coef.shape[1]))
+    modes[term.rotation.kept] = coef / term.scaling_or_identity.scale[:, None]
+    modes = modes.reshape(counts[0], -1, coef.shape[1])
+    if term.by is None:
+        each = [modes[:, 0], modes[0]]
+    else:
+        each = [np.array([(term.by.modes @ mode).ravel() for mode in modes])]
+        variance *= counts[1]
+    return [
+        [_End.of(curve, curve.modes @ own, curve.knots[::way], variance) for way in (-1, 1)]
+        for curve, own in zip(term.curve_axes, each, strict=False)
+    ]
 
 
 def _lasting(steps: np.ndarray, doubt: float) -> np.ndarray:
@@ -141,7 +149,7 @@ def _reach(end: _End, exponentiated: bool, is_date: bool) -> float:
         return 1 / max(end.body, 1 / _FARTHEST)
     if is_date:
         return 1.0
-    reach = end.body**_POWER
+    reach = end.body**3
     return reach / max(1, reach * np.abs(end.slopes).max() / _MOST_EXPONENT)
 
 
@@ -179,13 +187,10 @@ def _reconcile(ends: list[_End]) -> None:
 
 
 def _with_ends(term: Spline, ends: list[list[_End]], outputs: int) -> Spline:
-    widest = max(len(low.slopes) for low, _ in ends)
-    reach = np.empty((len(ends), 2))
-    rises = np.zeros((len(ends), 2, widest))
-    for at, curve in enumerate(term.curve_axes):
-        for side, end in enumerate(ends[at]):
-            reach[at, side] = max(end.reach * np.ptp(curve.knots), np.finfo(np.float64).tiny)
-            rises[at, side, : len(end.slopes)] = end.reach * end.slopes
+    ranges = np.array([[np.ptp(curve.knots)] for curve in term.curve_axes])
+    reach = ranges * [[end.reach for end in pair] for pair in ends]
+    reach = np.maximum(reach, np.finfo(np.float64).tiny)
+    rises = np.array([[end.reach * end.slopes for end in pair] for pair in ends])
     if not rises.any():
         return term
     return replace(term, reach=reach, rises=rises.reshape(len(ends), 2, -1, outputs))

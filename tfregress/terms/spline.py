@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfregress.errors import DataError, SettingError
+from tfregress.process.forks import cached_property
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
 from tfregress.terms.learning import Marginals, Tally
@@ -48,8 +49,7 @@ class Spline(Smooth):
         curves: How many of the columns are curves. Any other gives the levels.
         reach: `[curves, 2]`: how far past its first and its last knot each goes on. Until it is
             fitted, and in older run folders, it has none and is flat there.
-        rises: `[curves, 2, positions, outputs]`: what it has gained by the end of each reach, at
-            each position of the other axis.
+        rises: `[curves, 2, levels, outputs]`: what it has gained by the end of each reach.
     """
 
     knots: int
@@ -101,43 +101,39 @@ class Spline(Smooth):
 
     def beyond(self, numbers: Any, codes: np.ndarray) -> np.ndarray:
         assert self.reach is not None and self.rises is not None
-        columns = [*numbers.T, *codes.T]
+        own = numbers[:, : self.curves]
+        rows = np.flatnonzero(((own < self._ends[:, 0]) | (own > self._ends[:, 1])).any(axis=1))
+        past = (own[rows, :, None] - self._ends) * [-1, 1]
+        gone = past.clip(0, self.reach) / self.reach
+        levels = np.zeros(len(rows), np.intp)
+        if self.by is not None:
+            levels = self.by.cells([*numbers.T, *codes.T][1][rows])[0][:, 0]
         added = np.zeros((len(numbers), self.rises.shape[-1]))
-        for at, curve in enumerate(self.curve_axes):
-            first, last = curve.knots[[0, -1]]
-            rows = np.flatnonzero((columns[at] < first) | (columns[at] > last))
-            if not len(rows):
-                continue
-            outside = columns[at][rows]
-            past = np.column_stack([first - outside, outside - last])
-            gone = past.clip(0, self.reach[at]) / self.reach[at]
-            if len(self.axes) == 1:
-                added[rows] += gone @ self.rises[at, :, 0]
-            else:
-                positions, cells = self.axes[1 - at].cells(columns[1 - at][rows])
-                added[rows] += np.einsum(
-                    "re,rc,erco->ro", gone, cells, self.rises[at][:, positions]
-                )
+        added[rows] = np.einsum("rce,cero->ro", gone, self.rises[:, :, levels])
         return added
 
     def tensor_beyond(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf
 
         assert self.reach is not None and self.rises is not None
-        columns = self.tensor_columns(numbers, codes)
-        added = []
-        for at, curve in enumerate(self.curve_axes):
-            past = tf.stack([curve.knots[0] - columns[at], columns[at] - curve.knots[-1]], axis=1)
-            gone = tf.minimum(tf.nn.relu(past), self.reach[at]) / self.reach[at]
-            if len(self.axes) == 1:
-                added.append(tf.matmul(gone, self.rises[at, :, 0]))
-            else:
-                positions, cells = self.axes[1 - at].tensor_cells(columns[1 - at])
-                rises = tf.gather(self.rises[at].swapaxes(0, 1), positions)
-                shares = cells[:, :, None, None] * gone[:, None, :, None]
-                added.append(tf.reduce_sum(shares * rises, axis=[1, 2]))
-        return tf.add_n(added)
+        past = (numbers[:, : self.curves, None] - self._ends) * np.array([-1.0, 1.0])
+        gone = tf.minimum(tf.nn.relu(past), self.reach) / self.reach
+        rises = np.moveaxis(self.rises, 2, 0)
+        if self.by is not None:
+            levels, _ = self.by.tensor_cells(self.tensor_columns(numbers, codes)[1])
+            rises = tf.gather(rises, levels[:, 0])
+        return tf.reduce_sum(gone[:, :, :, None] * rises, axis=[1, 2])
 
     @property
     def curve_axes(self) -> list[Curve]:
         return [axis for axis in self.axes if isinstance(axis, Curve)]
+
+    @property
+    def by(self) -> Axis | None:
+        """The axis of its levels, if it has a curve for each."""
+        return self.axes[-1] if len(self.axes) > self.curves else None
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        """`[curves, 2]`: the first and the last knots."""
+        return np.array([curve.knots[[0, -1]] for curve in self.curve_axes])

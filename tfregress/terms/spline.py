@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from tfregress.errors import DataError, SettingError
+from tfregress.process.forks import cached_property
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
 from tfregress.terms.learning import Marginals, Tally
@@ -44,10 +47,15 @@ class Spline(Smooth):
     Attributes:
         knots: The most that a column gets. They are at its quantiles, and include both its ends.
         curves: How many of the columns are curves. Any other gives the levels.
+        reach: `[curves, 2]`: how far past its first and its last knot each goes on. Until it is
+            fitted, and in older run folders, it has none and is flat there.
+        rises: `[curves, 2, levels, outputs]`: what it has gained by the end of each reach.
     """
 
     knots: int
     curves: int
+    reach: np.ndarray | None = None
+    rises: np.ndarray | None = None
 
     usages = "s(a)", "s(a, by=c)", "s(a, b)", "s(a, k=10)", "s(a, by=c, k=10)", "s(a, b, k=10)"
 
@@ -84,3 +92,48 @@ class Spline(Smooth):
             for one in tallies[: self.curves]
         ]
         return [*curves, *self.level_axes(marginals, tallies[self.curves :], _MOST_CURVES)]
+
+    # Past the training rows, as `continuation` chooses.
+
+    @property
+    def goes_on(self) -> bool:
+        return self.rises is not None
+
+    def beyond(self, numbers: Any, codes: np.ndarray) -> np.ndarray:
+        assert self.reach is not None and self.rises is not None
+        own = numbers[:, : self.curves]
+        rows = np.flatnonzero(((own < self._ends[:, 0]) | (own > self._ends[:, 1])).any(axis=1))
+        past = (own[rows, :, None] - self._ends) * [-1, 1]
+        gone = past.clip(0, self.reach) / self.reach
+        levels = np.zeros(len(rows), np.intp)
+        if self.by is not None:
+            levels = self.by.cells([*numbers.T, *codes.T][1][rows])[0][:, 0]
+        added = np.zeros((len(numbers), self.rises.shape[-1]))
+        added[rows] = np.einsum("rce,cero->ro", gone, self.rises[:, :, levels])
+        return added
+
+    def tensor_beyond(self, numbers: Any, codes: Any) -> Any:
+        import tensorflow as tf
+
+        assert self.reach is not None and self.rises is not None
+        past = (numbers[:, : self.curves, None] - self._ends) * np.array([-1.0, 1.0])
+        gone = tf.minimum(tf.nn.relu(past), self.reach) / self.reach
+        rises = np.moveaxis(self.rises, 2, 0)
+        if self.by is not None:
+            levels, _ = self.by.tensor_cells(self.tensor_columns(numbers, codes)[1])
+            rises = tf.gather(rises, levels[:, 0])
+        return tf.reduce_sum(gone[:, :, :, None] * rises, axis=[1, 2])
+
+    @property
+    def curve_axes(self) -> list[Curve]:
+        return [axis for axis in self.axes if isinstance(axis, Curve)]
+
+    @property
+    def by(self) -> Axis | None:
+        """The axis of its levels, if it has a curve for each."""
+        return self.axes[-1] if len(self.axes) > self.curves else None
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        """`[curves, 2]`: the first and the last knots."""
+        return np.array([curve.knots[[0, -1]] for curve in self.curve_axes])

@@ -182,3 +182,7 @@ def test_a_new_kind_of_term_brings_its_own_function(table, monkeypatch):
     assert_allclose(model.coef_, [3])
     with pytest.raises(SettingError, match="cannot be in an interaction"):
         LinearRegressor(formula="gap(a, to=b):g").fit(table, table.price)
+    with pytest.raises(DataError, match="needs numbers, but 'g' is a category"):
+        LinearRegressor(formula="gap(a, to=g)").fit(table, table.price)
+    with pytest.raises(TypeError, match="already has a term of the kind 'spline'"):
+        type("Spline", (Term,), {"__module__": "mine"})

@@ -36,7 +36,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Missing numbe
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Hinge(Term):
+class Ramps(Term):
     """`max(x - knot, 0)` at two knots, which lie a third and two thirds along the range."""
 
     knots: np.ndarray = field(default_factory=lambda: np.zeros(2))
@@ -45,7 +45,7 @@ class Hinge(Term):
 
     @property
     def label(self):
-        return f"hinge({self.columns[0]})"
+        return f"ramps({self.columns[0]})"
 
     def names(self, schema):
         return [f"{self.label}[{knot}]" for knot in (1, 2)]
@@ -69,7 +69,7 @@ class Hinge(Term):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SparseHinge(Hinge):
+class SparseRamps(Ramps):
     nonzeros = 2
 
     def values(self, numbers, codes):
@@ -110,11 +110,11 @@ class IsMissing(Term):
         return tf.cast(tf.math.is_nan(numbers), tf.float64)
 
 
-NAMES = ["town=b", "town=c", "hinge(age)[1]", "hinge(age)[2]", "age", "size", "size:town"]
+NAMES = ["town=b", "town=c", "ramps(age)[1]", "ramps(age)[2]", "age", "size", "size:town"]
 NAMES += ["missing(age)"]
 
 
-@pytest.fixture(params=[Hinge, SparseHinge])
+@pytest.fixture(params=[Ramps, SparseRamps])
 def kind(request, monkeypatch):
     def terms(settings, schema):
         return [
@@ -140,8 +140,8 @@ def rows(rng):
         }
     )
     age, town = frame["age"].fillna(frame["age"].mean()), frame["town"]
-    hinges = [np.maximum(age - knot, 0) for knot in np.linspace(age.min(), age.max(), 4)[1:3]]
-    columns = [town == "b", town == "c", *hinges, age, frame["size"], frame["size"] * (town == "a")]
+    rampss = [np.maximum(age - knot, 0) for knot in np.linspace(age.min(), age.max(), 4)[1:3]]
+    columns = [town == "b", town == "c", *rampss, age, frame["size"], frame["size"] * (town == "a")]
     matrix = np.column_stack([*columns, frame["age"].isna()]).astype(float)
     y = matrix @ [1, -1, 0.2, -0.3, -0.05, 0.5, 0.3, 1] + rng.normal(size=400)
     return frame, sm.add_constant(matrix), y
@@ -225,15 +225,15 @@ def test_terms_share_their_passes(rng, monkeypatch):
     monkeypatch.setattr(Source, "fold", lambda *given: folds.append(1) or fold(*given))
     X, schema = rng.normal(size=(300, 3)), Schema.of_matrix(3)
     terms = [
-        *(Hinge.on(schema, [x]) for x in schema.names),
+        *(Ramps.on(schema, [x]) for x in schema.names),
         Poly.on(schema, ["x3", "x1"], degree=2),
     ]
     basis = learn_design(Source.of_block(Block.of(X)).cut(64), schema, terms, True).basis
     assert len(folds) == 3
     assert_allclose(basis.terms[1].knots, np.linspace(X[:, 1].min(), X[:, 1].max(), 4)[1:3])
-    assert list(basis.parts) == ["hinge(x1)", "hinge(x2)", "hinge(x3)", "poly(x3, x1, 2)"]
+    assert list(basis.parts) == ["ramps(x1)", "ramps(x2)", "ramps(x3)", "poly(x3, x1, 2)"]
     involved = np.array(basis.names(schema))[basis.coefficients_of("x1") - 1]
-    assert list(involved) == ["hinge(x1)[1]", "hinge(x1)[2]", "x1", "x3 x1", "x1^2"]
+    assert list(involved) == ["ramps(x1)[1]", "ramps(x1)[2]", "x1", "x3 x1", "x1^2"]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -242,7 +242,7 @@ def test_the_products_of_any_terms_equal_numpys(seed):
     block = Block.of(rng.normal(40 * (seed % 2), 1, (50, 4)))
     terms = [
         Number.on(schema, ["x4", "x2"]),
-        SparseHinge.on(schema, ["x1"]),
+        SparseRamps.on(schema, ["x1"]),
         Poly.on(schema, ["x3"], degree=3),
     ]
     terms = [terms[at] for at in rng.permutation(3)]

@@ -71,6 +71,13 @@ class Call(NamedTuple):
     def __str__(self) -> str:
         return self.text
 
+    def numeric_columns(self, schema: Schema) -> list[str]:
+        """Return its columns, or refuse the call if one is a category."""
+        for name in self.columns:
+            if name in schema.levels:
+                raise DataError(f"{self} needs numbers, but {name!r} is a category.")
+        return self.columns
+
 
 class Quota(NamedTuple):
     """The most that all the calls in a formula may ask for, of something such as knots."""
@@ -124,6 +131,9 @@ class Term(abc.ABC):
     def __init_subclass__(cls) -> None:
         if "kind" not in vars(cls):
             cls.kind = cls.__name__.lower()
+        taken = Term.kinds.get(cls.kind, cls).__module__
+        if taken != cls.__module__ and taken.startswith(f"{__package__}."):
+            raise TypeError(f"{taken} already has a term of the kind {cls.kind!r}. Rename yours.")
         Term.kinds[cls.kind] = cls
 
     @staticmethod
@@ -151,7 +161,7 @@ class Term(abc.ABC):
     @classmethod
     def from_call(cls, schema: Schema, call: Call, standardize: bool) -> Self:
         """Make the term that a formula asks for. The call has the form of one of `usages`."""
-        return cls.on(schema, call.columns)
+        return cls.on(schema, call.numeric_columns(schema))
 
     @classmethod
     def demands(cls, call: Call) -> dict[Quota, int]:

@@ -13,7 +13,7 @@ from patsy import ModelDesc
 from statsmodels.formula.api import ols
 
 from tfregress import LinearClassifier, LinearRegressor, TFRegressError
-from tfregress.errors import SettingError
+from tfregress.errors import DataError, SettingError
 from tfregress.formula.formula import Formula
 from tfregress.formula.grammar import Factor, parse
 from tfregress.reports.terminal import printable

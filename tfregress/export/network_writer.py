@@ -16,7 +16,7 @@ from tfregress.export.live_model import reason
 from tfregress.export.network_check import check_export
 from tfregress.export.network_inputs import Examples, Inputs, identifiers, label, served_type
 from tfregress.export.writer import export_version, library_versions
-from tfregress.runs.manifest import write_json, write_manifest
+from tfregress.runs.manifest import FORMAT, write_json, write_manifest
 from tfregress.solvers.history import write_history
 from tfregress.tables.columns import MAX_LEVELS
 
@@ -101,7 +101,7 @@ def _write(
         }
     write_json(folder / "network.json", about | layout)
     write_history(history, folder)
-    write_manifest(folder, {"format": 2, **record})
+    write_manifest(folder, {"format": FORMAT, **record})
 
 
 def _leaves(output: Any) -> dict[str, tuple[Any, Any]]:

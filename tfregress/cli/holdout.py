@@ -11,13 +11,16 @@ import pandas as pd
 
 from tfregress.cli.new_rows import with_target
 from tfregress.cli.training_files import TrainingFiles
+from tfregress.diagnostics import last_year
 from tfregress.diagnostics.assessment import Assessment, assess, assess_baseline
 from tfregress.diagnostics.checks import Checks
+from tfregress.diagnostics.coverage import coverage
 from tfregress.diagnostics.scores import target_means
 from tfregress.errors import DataError, Notice, SeparationError, SettingError
 from tfregress.families.logged import log_targets
 from tfregress.fitting.fit import answering_family, fit
 from tfregress.fitting.spec import Spec
+from tfregress.inference.calibration import sample_with_weight
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports.concerns import concerns
 from tfregress.reports.effects.ranking import Effects
@@ -36,6 +39,7 @@ _FEWEST_HELD = 4
 # The report's checks are of the held-out rows in a sample of all rows, which fills so many cells.
 _CHECKED_CELLS = 2**21
 _FEWEST_CHECKED, _MOST_CHECKED = 1000, 100_000
+_MOST_COVERED = 5000
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,13 @@ class HoldOut:
             return splitter.hold_out_latest(source, schema, self.fraction, dates)
         every_date = self._every_date(source, schema)
         return splitter.hold_out(source, schema, self.fraction, seed, every_date)
+
+    def last_year(self, like: Predictor, source: Source, split: Split) -> Assessment | None:
+        """Score the same season a year before, if the latest rows of a series were held out."""
+        if split.method.get("method") != "latest":
+            return None
+        dates = self._dates(source, like.schema, split.method["column"])
+        return last_year.assess_last_year(like, split, dates)
 
     def _every_date(self, source: Source, schema: Schema) -> Iterator[Dates]:
         """Yield the model's date columns, and then read those of the files that it leaves out."""
@@ -161,12 +172,15 @@ def judge(
     shares = target_means(source, schema).tolist() if schema.labels else None
     assessment = assess(predictor, held, shares)
     with_keras, losses = _with_keras(refit, shares) if compare else (None, {})
-    baseline = assess_baseline(predictor, held, shares, train)
+    seasonal = holdout.last_year(predictor, source, refit.split)
+    baseline = seasonal or assess_baseline(predictor, held, shares, train)
     model = model.with_record(
         notices=(*model.record.notices, *refit.notices),
         holdout={"fraction": holdout.fraction, "rows": refit.held_rows, **method},
         metrics={**model.record.metrics, **assessment.scores},
         baseline=baseline.scores,
+        baseline_name=last_year.NAME if seasonal else None,
+        coverage=_coverage(refit),
         class_shares=shares,
         rare_class=assessment.rare_class,
         compare=with_keras,
@@ -179,6 +193,16 @@ def judge(
     checks = Checks.of(predictor, refit.model.estimates, sample(held, checked), assessment)
     model = model.with_record(warnings=warnings).with_checks(checks)
     return Judged(model, assessment, losses)
+
+
+def _coverage(refit: _Refit) -> dict[str, Any]:
+    """Check on the held-out rows any intervals that were learnt from the residuals."""
+    model = refit.model
+    noise = model.estimates.noise
+    if not (refit.held_rows and noise and noise.spread):
+        return {}
+    held = sample_with_weight(refit.split.held, refit.held_rows, _MOST_COVERED)
+    return coverage(model.predictor, model.estimates, held)
 
 
 def _refit(

@@ -15,6 +15,7 @@ from tfregress.fitting.eventless import Eventless
 from tfregress.fitting.notices import fit_notices
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO
+from tfregress.inference.calibration import learn_spread
 from tfregress.inference.estimates import BIASED, INEXACT, Estimates
 from tfregress.inference.infer import infer
 from tfregress.prediction.predictor import Predictor
@@ -50,7 +51,8 @@ def fit(
     spec.check_size(schema)
     spec = spec.for_errors().seeded(rows)
     weights = spec.weights(rows, schema)
-    if spec.formula == AUTO:
+    is_searched = spec.formula == AUTO
+    if is_searched:
         spec = _with_chosen_formula(spec, rows, schema, weights)
     family = family_for(schema, spec.family)
 
@@ -73,7 +75,15 @@ def fit(
     predictor = _predictor(spec, rows, schema, solution, eventless, weights)
     estimates = eventless.in_estimates(estimates, problem.design, predictor.coef)
 
-    # 5. Record how it went.
+    # 5. Let the intervals follow the noise, unless the fit is a textbook's.
+    if estimates.noise and (is_searched or solution.smoothing):
+        with blas_threads(1):
+            spread = learn_spread(solution, predictor, estimates.noise, weights)
+        estimates = replace(estimates, noise=replace(estimates.noise, spread=spread))
+    if is_searched:
+        estimates = estimates.after_search()
+
+    # 6. Record how it went.
     record = Record(
         rows=problem.design.rows,
         settings=spec.to_json(),

@@ -1,6 +1,6 @@
 """Coefficients in the data's own units, with all that is known of their errors."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import special
 from tfregress.errors import SettingError
 from tfregress.families import Family
 from tfregress.inference.covariance import Covariance
+from tfregress.inference.spread import Spread
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block
 from tfregress.solvers.problem import flat
@@ -17,6 +18,7 @@ from tfregress.solvers.problem import flat
 INEXACT = "the fit is not an exact optimum"
 FEW_ROWS = "the rows do not outnumber the coefficients"
 BIASED = "a penalty biases the coefficients; set alpha to 0 to get them"
+SEARCHED = "a search chose the terms on these same rows; fit the formula to other rows to test them"
 
 
 def check_level(name: str, level: float) -> None:
@@ -34,6 +36,7 @@ class Noise:
         prior: With smooth terms, `[2, terms]`: each coefficient's variance before any row is seen,
             and as much of its variance afterwards as `covariance` leaves out.
         rates: Whether the dispersion is that of a rate over an exposure of 1.
+        spread: For a chosen formula or smooth terms, what stands in for the family's distribution.
     """
 
     dispersion: float
@@ -41,6 +44,7 @@ class Noise:
     covariance: Covariance
     prior: np.ndarray | None = None
     rates: bool = False
+    spread: Spread | None = None
 
     def of_amounts(self, family: Family, rows: Block) -> np.ndarray:
         """Turn the dispersion of `rates` into that of each row's amount over its own exposure."""
@@ -82,6 +86,18 @@ class Estimates:
     @classmethod
     def without_errors(cls, coef: np.ndarray, reason: str = INEXACT) -> Self:
         return cls(coef, note=f"There are no standard errors or p-values, because {reason}.")
+
+    def after_search(self) -> Self:
+        """Withhold the errors, which take the terms as given. Bands are still drawn."""
+        return replace(
+            self,
+            std_err=None,
+            covariance=None,
+            posterior=self.covariance or self.posterior,
+            note=self.without_errors(self.coef, SEARCHED).note,
+            notices=(),
+            warnings=(),
+        )
 
     def checked_covariance(self) -> Covariance:
         if self.covariance is None:

@@ -6,6 +6,7 @@ from scipy import special
 from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
 from tfregress.inference.estimates import Estimates, check_level
+from tfregress.inference.spread import features_of
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block, Rows
 from tfregress.rows.source import Source
@@ -36,7 +37,7 @@ def check_intervals(estimates: Estimates, family: Family, level: float) -> None:
 def prediction_interval(
     estimates: Estimates, predictor: Predictor, rows: Block, level: float
 ) -> np.ndarray:
-    """Return `[rows, 2]` ends, from the family's own distribution with a larger dispersion.
+    """Return `[rows, 2]` ends, from the fit's `Spread` or else from the family's distribution.
 
     A new target's variance around its prediction is `dispersion * V(mean) + Var(mean)`. By the
     delta method, that is the family's at the dispersion `dispersion + information * Var(eta)`.
@@ -47,14 +48,20 @@ def prediction_interval(
 
     def step(block: Block) -> np.ndarray:
         eta = predictor.block_eta(block)[:, 0]
-        variance = noise.covariance.eta_variance(basis, block) + _unseen_variance(predictor, block)
+        variance = noise.covariance.eta_variance(basis, block)
+        unlearnt = _unseen_variance(predictor, block)
         if noise.prior is not None:
-            variance += basis.unlearnt_variance(block, *noise.prior)
+            unlearnt += basis.unlearnt_variance(block, *noise.prior)
         exposure = np.exp(np.asarray(block.log_exposure)) if noise.rates else np.ones(len(block))
         with np.errstate(all="ignore"):
             rate, dispersion = eta - np.log(exposure), noise.dispersion / exposure
-            ends = _ends(family, level, rate, variance, dispersion, noise.freedom)
-            ends = ends * exposure[:, None]
+            if spread := noise.spread:
+                leverage = variance * family.information(family.mean(rate), rate) / dispersion
+                features = features_of(predictor, block, rate, exposure, spread.features)
+                ends = spread.ends(level, block, features, leverage, unlearnt)
+            else:
+                ends = _ends(family, level, rate, variance + unlearnt, dispersion, noise.freedom)
+            ends = np.maximum(ends * exposure[:, None], getattr(predictor, "floor", -np.inf))
         if not np.isfinite(ends).all():
             raise DataError("A row is so far from the training rows that its interval overflows.")
         return ends

@@ -24,6 +24,7 @@ class Scoring:
         title: Which rows were scored.
         rows: The scores of the model, the baseline and any Keras fit.
         verdict: The main score against the baseline's, in a sentence.
+        coverage: How often the intervals held the held-out targets, if that was counted.
         comparison: How a Keras fit went, if there was one.
     """
 
@@ -31,6 +32,7 @@ class Scoring:
     rows: dict[str, dict[str, Any]]
     rare_class: Any
     verdict: str
+    coverage: str
     comparison: str
 
     @classmethod
@@ -48,7 +50,8 @@ class Scoring:
             rare = checks.rare_class
         else:
             return None
-        rows = {"model": dict(ours), f"baseline ({baseline_name(model.predictor)})": dict(theirs)}
+        baseline = record.baseline_name or baseline_name(model.predictor)
+        rows = {"model": dict(ours), f"baseline ({baseline})": dict(theirs)}
         comparison = ""
         if keras := record.compare:
             rows["Keras fit"] = keras["metrics"]
@@ -57,7 +60,8 @@ class Scoring:
                 f"and {keras['keras_seconds']:.2f} s; tfregress {keras['loss']:.8g} in "
                 f"{keras['seconds']:.2f} s."
             )
-        return cls(title, rows, rare, _verdict(model, ours, theirs), comparison)
+        verdict = _verdict(model, ours, theirs)
+        return cls(title, rows, rare, verdict, _coverage(record.coverage), comparison)
 
 
 def spell_score(name: str, value: float | None) -> str:
@@ -114,6 +118,15 @@ def _verdict(model: Model, ours: Mapping[str, float], theirs: Mapping[str, float
     else:
         verdict = f"{size} {'below' if ratio < 1 else 'above'}"
     return f"On the {rows} rows, the model's {NAMES[name]} is {verdict} the baseline's."
+
+
+def _coverage(found: Mapping[str, Any]) -> str:
+    if not found:
+        return ""
+    said = f"The {found['level']:.0%} intervals cover {found['share']:.0%} of the held-out rows"
+    if fifths := found.get("by_fifth"):
+        said += f", and {min(fifths):.0%} to {max(fifths):.0%} by fifth of the predictions"
+    return f"{said}."
 
 
 def _scored_rows(holdout: Mapping[str, Any]) -> str:

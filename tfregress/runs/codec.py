@@ -6,7 +6,7 @@ an older folder lacks is read as empty. Only the terms describe themselves, in `
 
 import json
 from collections.abc import Mapping
-from dataclasses import astuple, fields
+from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,8 +22,12 @@ from tfregress.diagnostics.histograms import Histograms
 from tfregress.diagnostics.smooth_terms import EffectSize
 from tfregress.errors import Listed, Notice, RunFolderError
 from tfregress.families import family_for, family_from_json
+from tfregress.inference.additive import Additive
 from tfregress.inference.covariance import AbsorbedCovariance, Covariance
+from tfregress.inference.drift import Drift
 from tfregress.inference.estimates import Estimates, Noise
+from tfregress.inference.shapes import Shapes
+from tfregress.inference.spread import Spread
 from tfregress.prediction.predictor import Predictor
 from tfregress.prediction.ranges import Ranges
 from tfregress.rows.schema import Schema
@@ -169,6 +173,7 @@ def _encode_estimates(estimates: Estimates) -> Keyed:
         arrays["noise"] = [noise.dispersion, noise.freedom]
         arrays["rates"] = True if noise.rates else None
         arrays["prior"] = noise.prior
+        arrays |= _encode_spread(noise.spread)
         if noise.covariance is not estimates.covariance:
             arrays |= _encode_covariance(noise.covariance, "noise")
     return arrays
@@ -181,7 +186,8 @@ def _decode_estimates(saved: Keyed) -> Estimates:
     noise = None
     if "noise" in saved and implied:
         dispersion, freedom = saved["noise"].tolist()
-        noise = Noise(dispersion, freedom, implied, saved.get("prior"), "rates" in saved)
+        prior, spread = saved.get("prior"), _decode_spread(saved)
+        noise = Noise(dispersion, freedom, implied, prior, "rates" in saved, spread)
     return Estimates(
         coef=saved["coef"],
         std_err=saved.get("std_err"),
@@ -194,6 +200,36 @@ def _decode_estimates(saved: Keyed) -> Estimates:
         covariance=covariance,
         posterior=_decode_covariance(saved, "posterior") or (covariance if edf else None),
         noise=noise,
+    )
+
+
+def _encode_spread(spread: Spread | None) -> Keyed:
+    if spread is None:
+        return {}
+    parts = {name: value for name, value in asdict(spread).items() if value is not None}
+    return {"spread": json.dumps(parts, default=np.ndarray.tolist).encode()}
+
+
+def _decode_spread(saved: Keyed) -> Spread | None:
+    def arrays(lists: Keyed) -> dict[str, np.ndarray]:
+        return {name: np.array(values) for name, values in lists.items()}
+
+    def additive(part: Keyed) -> Additive:
+        return Additive(part["intercept"], arrays(part["knots"]), arrays(part["effects"]))
+
+    parts = _json(saved, "spread")
+    if not parts:
+        return None
+    drift = arrays(parts["drift"])
+    drift["columns"] = drift["columns"].astype(np.intp)
+    return Spread(
+        scale=additive(parts["scale"]),
+        shapes=Shapes(**arrays(parts["shapes"])),
+        drift=Drift(**drift),
+        is_log=parts["is_log"],
+        is_whole=parts["is_whole"],
+        events=additive(parts["events"]) if "events" in parts else None,
+        shift=additive(parts["shift"]) if "shift" in parts else None,
     )
 
 

@@ -46,6 +46,8 @@ class Record:
     data: Mapping[str, Any] = field(default_factory=dict)
     holdout: Mapping[str, Any] = field(default_factory=dict)
     baseline: Mapping[str, float] = field(default_factory=dict)
+    baseline_name: str | None = None
+    coverage: Mapping[str, Any] = field(default_factory=dict)
     class_shares: list[float] | None = None
     rare_class: Any = None
     importances: Mapping[str, float] | None = None

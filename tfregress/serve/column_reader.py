@@ -40,12 +40,20 @@ class ColumnReader:
 
     Args:
         unused: The columns that no prediction depends on. They are not read.
+        optional: The columns that are read, but that a request may leave out.
     """
 
-    def __init__(self, schema: Schema, spelling: Spelling, unused: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        spelling: Spelling,
+        unused: Collection[str] = (),
+        optional: Collection[str] = (),
+    ) -> None:
         self.schema = schema
         self._spelling = spelling
         self._unused = unused
+        self._optional = optional
         self._needed = [column.name for column in schema.inputs if column.name not in unused]
         self._quantities = [c for c in self.schema.inputs if c.kind is not Kind.CATEGORY]
         self._percentages = set(spelling.percentages or ())
@@ -78,6 +86,7 @@ class ColumnReader:
                 if name in columns:
                     columns[name][index] = cells[position]
             await pace.pause()
+        found.update(self._optional)
         if absent := [name for name in self._needed if name not in found]:
             where = "Row 0 lacks" if len(rows) == 1 else "Row 0, like every other row, lacks"
             raise DataError(

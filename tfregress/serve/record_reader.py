@@ -37,17 +37,25 @@ class Reading(NamedTuple):
 class RecordReader(ColumnReader):
     """Reads rows of JSON for one linear model.
 
+    Args:
+        optional: The columns to read, if they are sent, although no prediction depends on them.
+
     Attributes:
+        for_intervals: The reader that also reads the columns which only the intervals depend on.
         categories: The categorical columns that it uses.
         watched: Those, and the numeric columns whose range it knows.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, optional: frozenset[str] = frozenset()) -> None:
         self.predictor = model.predictor
         self.estimates = model.estimates
         schema = self.predictor.schema
-        unused = self.predictor.unused
-        super().__init__(schema, Spelling(**model.record.data.get("spelling", {})), unused)
+        unused = self.predictor.unused - optional
+        spelling = Spelling(**model.record.data.get("spelling", {}))
+        super().__init__(schema, spelling, unused, optional)
+        spread = self.estimates.noise.spread if self.estimates.noise else None
+        more = unused & spread.columns(self.predictor) if spread else None
+        self.for_intervals: RecordReader = RecordReader(model, more) if more else self
         self.categories = [name for name in schema.levels if name not in unused]
         ranges = self.predictor.ranges
         with_ranges = ranges.watched(schema) if ranges else []

@@ -63,6 +63,7 @@ async def answer_records(
             # A row's variance takes work that grows with the coefficients. Its answer is 3 values.
             values += len(reader.estimates.noise.covariance.root) // 8
             most = min(most, MAX_ANSWER_VALUES // 3)
+            reader = reader.for_intervals
         answer_to = partial(_answer, reader, metrics, level)
     step = slice_length(signature, values)
 

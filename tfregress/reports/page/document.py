@@ -74,7 +74,7 @@ class Page:
             metrics = self._model.record.metrics
             return markup.facts({name: text.number(value) for name, value in metrics.items()})
         key = score_key(scoring.rows, scoring.rare_class, self._model.predictor.schema.positive)
-        lines = [f"{scoring.title}.", key, scoring.comparison]
+        lines = [f"{scoring.title}.", key, scoring.coverage, scoring.comparison]
         return markup.table(score_rows(scoring.rows)) + aside(" ".join(filter(None, lines)))
 
     def _effects(self) -> str:

@@ -99,7 +99,7 @@ def _scores(model: Model) -> str:
         scores = (f"{name} {text.number(value)}" for name, value in model.record.metrics.items())
         return text.wrap(", ".join(scores))
     table = score_table(scoring.rows, scoring.rare_class, model.predictor.schema.positive)
-    after = map(text.wrap, filter(None, [scoring.verdict, scoring.comparison]))
+    after = map(text.wrap, filter(None, [scoring.verdict, scoring.coverage, scoring.comparison]))
     return "\n".join([text.wrap(scoring.title), table, *after])
 
 

@@ -15,7 +15,7 @@ from tfregress.fitting.eventless import Eventless
 from tfregress.fitting.notices import fit_notices
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO
-from tfregress.inference.calibration import learn_spread
+from tfregress.inference.calibration import LazySpread
 from tfregress.inference.estimates import BIASED, INEXACT, Estimates
 from tfregress.inference.infer import infer
 from tfregress.prediction.predictor import Predictor
@@ -76,10 +76,10 @@ def fit(
     estimates = eventless.in_estimates(estimates, problem.design, predictor.coef)
 
     # 5. Let the intervals follow the noise, unless the fit is a textbook's.
-    if estimates.noise and (is_searched or solution.smoothing):
-        with blas_threads(1):
-            spread = learn_spread(solution, predictor, estimates.noise, weights)
-        estimates = replace(estimates, noise=replace(estimates.noise, spread=spread))
+    noise = estimates.noise
+    if noise and noise.dispersion > 0 and (is_searched or solution.smoothing):
+        calibration = LazySpread.of(solution, predictor, noise, weights)
+        estimates = replace(estimates, noise=replace(noise, calibration=calibration))
     if is_searched:
         estimates = estimates.after_search()
 

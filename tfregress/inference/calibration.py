@@ -3,21 +3,27 @@
 Those follow from the leverages, so nothing is fitted again.
 """
 
+import copy
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
+from tfregress.families import Family
 from tfregress.families.logged import Logged
 from tfregress.inference.additive import PREDICTION, Additive, Features
 from tfregress.inference.drift import Drift
 from tfregress.inference.estimates import Noise
+from tfregress.inference.flattery import flattery
 from tfregress.inference.shapes import Shapes
 from tfregress.inference.spread import Spread, above_zero_and_centre, features_of
 from tfregress.prediction.predictor import Predictor
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source, sample
+from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
 from tfregress.solvers.solution import Solution
 
@@ -33,16 +39,49 @@ _EXACT = 1 - 1e-6
 _WILD = 5.0
 
 
-def learn_spread(
-    solution: Solution, predictor: Predictor, noise: Noise, weights: Weights
-) -> Spread | None:
-    """Return `None` if the fit is perfect, or has too few rows."""
-    design, family = solution.problem.design, solution.problem.family
-    if not noise.dispersion > 0:
-        return None
-    most = _CELLS // max(len(design.schema.columns), 1)
-    most = min(max(most, _FEWEST_SAMPLED), _MOST_SAMPLED)
-    rows = sample_with_weight(design.source, design.rows, most)
+@dataclass(frozen=True, repr=False)
+class LazySpread:
+    """A sample of the rows, from which a `Spread` is learnt when first needed.
+
+    A pickle or a copy of this is that `Spread`, so the sample never leaves the process.
+
+    Attributes:
+        family, rows: As they were fitted: with any log of the target, and with amounts as rates.
+        flattery: The factor by which choosing the terms has shrunk the squared residuals.
+    """
+
+    predictor: Predictor
+    noise: Noise
+    family: Family
+    weights: Weights
+    rows: Block
+    flattery: float
+
+    @classmethod
+    def of(cls, solution: Solution, predictor: Predictor, noise: Noise, weights: Weights) -> Self:
+        design = solution.problem.design
+        most = _CELLS // max(len(design.schema.columns), 1)
+        most = min(max(most, _FEWEST_SAMPLED), _MOST_SAMPLED)
+        rows = sample_with_weight(design.source, design.rows, most)
+        factor = flattery(solution, noise.dispersion)
+        return cls(predictor, noise, solution.problem.family, weights, rows, factor)
+
+    def __call__(self) -> Spread | None:
+        return self._learnt
+
+    @cached_property
+    def _learnt(self) -> Spread | None:
+        with blas_threads(1):
+            return _learn(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy.copy, (self._learnt,)
+
+
+def _learn(fit: LazySpread) -> Spread | None:
+    """Return `None` if too few rows have a residual."""
+    predictor, noise, family = fit.predictor, fit.noise, fit.family
+    weights, rows = fit.weights, fit.rows
     each = weights.each(rows)
     precision = each * weights.count / weights.total
     copies = rows.weight / each
@@ -91,8 +130,7 @@ def learn_spread(
     residuals /= widening
     scale = _scale(features, residuals, copies)
     shapes = Shapes.of(features[PREDICTION], residuals / np.exp(scale(features)), copies)
-    flattery = _flattery(solution, noise, weights.count)
-    scale = replace(scale, intercept=scale.intercept + math.log(flattery) / 2)
+    scale = replace(scale, intercept=scale.intercept + math.log(fit.flattery) / 2)
     return Spread(scale, shapes, drift, is_log or is_logged, is_whole, events, shift)
 
 
@@ -178,36 +216,3 @@ def _scale(features: Features, residuals: np.ndarray, copies: np.ndarray) -> Add
         return copies * errors / dispersion, copies / dispersion
 
     return Additive.fit(features, scores, np.log(np.average(sizes, weights=copies)))
-
-
-def _flattery(solution: Solution, noise: Noise, count: float) -> float:
-    """Return the factor by which choosing the terms on these rows has shrunk the squared residuals.
-
-    A term that is there by chance lowers the rows' squared error by its Wald statistic, and raises
-    that of new rows by as much (Efron, 2004). Leaving a row out allows only for its degrees of
-    freedom. The chance that a term is such a one is its false discovery rate among all the terms
-    of as many columns (Benjamini and Hochberg, 1995).
-    """
-    problem, design = solution.problem, solution.problem.design
-    basis, columns = design.basis, len(design.schema.columns)
-    spans = [span for span in basis.parts.values() if span.stop > span.start]
-    if not spans:
-        return 1.0
-    curvature = design.mean_square * problem.null.curvature[0]
-    ridge = problem.l2[:, 0]
-    own = solution.coef[:, 0] ** 2 * (curvature + ridge) * count / noise.dispersion
-    freedoms = solution.smoothing.edf[:, 0] if solution.smoothing else problem.free[:, 0]
-    wald = np.array([own[span].sum() for span in spans])
-    edf = np.array([max(freedoms[span].sum(), 1e-9) for span in spans])
-    widths = [np.count_nonzero(basis.powers[span].sum(axis=0)) for span in spans]
-    rivals = np.array([math.comb(columns, min(width, 2)) for width in widths])
-    df = np.maximum(edf, 1)
-
-    # The noise itself looks too small, so start by doubting every term, and release the clear ones.
-    doubt = np.ones(len(spans))
-    for _ in range(20):
-        gained = doubt @ np.maximum(wald - edf, 0) / max(count - edf.sum(), 1)
-        p_values = special.chdtrc(df, wald / edf * df / (1 + gained))
-        ranks = np.argsort(np.argsort(p_values)) + 1
-        doubt = np.minimum(p_values * rivals / ranks, 1)
-    return float(1 + 2 * gained)

@@ -1,5 +1,6 @@
 """Coefficients in the data's own units, with all that is known of their errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -36,7 +37,7 @@ class Noise:
         prior: With smooth terms, `[2, terms]`: each coefficient's variance before any row is seen,
             and as much of its variance afterwards as `covariance` leaves out.
         rates: Whether the dispersion is that of a rate over an exposure of 1.
-        spread: For a chosen formula or smooth terms, what stands in for the family's distribution.
+        calibration: For a chosen formula or smooth terms, the `spread` or what learns it.
     """
 
     dispersion: float
@@ -44,7 +45,12 @@ class Noise:
     covariance: Covariance
     prior: np.ndarray | None = None
     rates: bool = False
-    spread: Spread | None = None
+    calibration: Spread | Callable[[], Spread | None] | None = None
+
+    @property
+    def spread(self) -> Spread | None:
+        """What stands in for the family's distribution, if anything does."""
+        return self.calibration() if callable(self.calibration) else self.calibration
 
     def of_amounts(self, family: Family, rows: Block) -> np.ndarray:
         """Turn the dispersion of `rates` into that of each row's amount over its own exposure."""

@@ -95,6 +95,9 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Return `(rows, 2)` lower and upper bounds on a new observation.
 
+        With `formula="auto"` or smooth terms they are learnt from the residuals, and widen past
+        the training rows. Otherwise they come from the family's distribution.
+
         Args:
             X: New rows, with the columns that `fit` had.
             level: The probability that an observation lies within its bounds.

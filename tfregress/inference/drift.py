@@ -55,7 +55,7 @@ class Drift:
         ends = np.array([ranges.least, ranges.greatest])[:, columns]
         for place, at in enumerate(columns):
             if np.isnan(ends[0, place]):  # A date may have only seasons, or no term at all.
-                cells = dense(rows.numbers[:, [at]])
+                cells = dense(rows.numbers[:, [at]])[:, 0]
                 ends[:, place] = np.fmin.reduce(cells), np.fmax.reduce(cells)
         varies = ends[0] < ends[1]
         kept, ends = np.array(columns, np.intp)[varies], ends[:, varies]

@@ -51,8 +51,8 @@ def fit(
     spec.check_size(schema)
     spec = spec.for_errors().seeded(rows)
     weights = spec.weights(rows, schema)
-    is_searched = spec.formula == AUTO
-    if is_searched:
+    is_auto = spec.formula == AUTO
+    if is_auto:
         spec = _with_chosen_formula(spec, rows, schema, weights)
     family = family_for(schema, spec.family)
 
@@ -77,10 +77,10 @@ def fit(
 
     # 5. Let the intervals follow the noise, unless the fit is a textbook's.
     noise = estimates.noise
-    if noise and noise.dispersion > 0 and (is_searched or solution.smoothing):
+    if noise and noise.dispersion > 0 and (is_auto or solution.smoothing):
         calibration = LazySpread.of(solution, predictor, noise, weights)
         estimates = replace(estimates, noise=replace(noise, calibration=calibration))
-    if is_searched:
+    if is_auto:
         estimates = estimates.after_search()
 
     # 6. Record how it went.

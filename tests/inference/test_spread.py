@@ -105,6 +105,20 @@ def test_counts_get_whole_numbers_that_allow_for_the_exposure(rng):
     assert_even(model, X[3000:].assign(is_short=X.years < 0.6), y[3000:], ["is_short"])
 
 
+@pytest.mark.parametrize("effect", [0, 1])
+def test_rows_that_share_a_prediction_are_covered(rng, effect):
+    X = columns(rng, 6000)[["g"]]
+    y = effect * (X.g == "p") + rng.exponential(size=len(X))
+    assert_even(auto(X[:2000], y[:2000]), X[2000:], y[2000:], ["g"])
+
+
+@pytest.mark.parametrize("step", [1, 0.1])
+def test_a_bound_does_not_stop_just_short_of_a_common_rating(rng, step):
+    X = columns(rng, 3000)[["g"]]
+    y = step * (rng.integers(1, 4, len(X)) + 2 * (X.g == "p"))
+    assert covered(auto(X[:1000], y[:1000]), X[1000:], y[1000:]).all()
+
+
 def test_intervals_are_nested(rng):
     X = columns(rng, 300)
     model = auto(X, np.maximum(X.a + rng.standard_t(3, 300), 0))

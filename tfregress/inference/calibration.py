@@ -6,7 +6,7 @@ Those follow from the leverages, so nothing is fitted again.
 import copy
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -37,6 +37,8 @@ _DIRECTIONS, _HIGH = 12, 0.2
 _EXACT = 1 - 1e-6
 # A residual counts for at most so many scales in the model of the scale.
 _WILD = 5.0
+# A target's steps matter if they are over this share of the mean error.
+_COARSE = 0.25
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,60 +80,101 @@ class LazySpread:
         return copy.copy, (self._learnt,)
 
 
-def _learn(fit: LazySpread) -> Spread | None:
-    """Return `None` if too few rows have a residual."""
-    predictor, noise, family = fit.predictor, fit.noise, fit.family
-    weights, rows = fit.weights, fit.rows
-    each = weights.each(rows)
-    precision = each * weights.count / weights.total
-    copies = rows.weight / each
+class _LeftOut(NamedTuple):
+    """The rows that have a residual, each as if the fit had not seen it.
+
+    Attributes:
+        copies: How many observations each stands for.
+        odds: The variance of its prediction, over that of its noise.
+    """
+
+    target: np.ndarray
+    eta: np.ndarray
+    copies: np.ndarray
+    odds: np.ndarray
+    features: Features
+
+    def take(self, mask: np.ndarray) -> "_LeftOut":
+        features = {name: values[mask] for name, values in self.features.items()}
+        return _LeftOut(
+            self.target[mask], self.eta[mask], self.copies[mask], self.odds[mask], features
+        )
+
+
+def _leave_out(fit: LazySpread) -> tuple[_LeftOut, np.ndarray]:
+    """Take one Newton step for each row. Return too all rows' residuals, on the scale of `eta`."""
+    predictor, noise, family, rows = fit.predictor, fit.noise, fit.family, fit.rows
+    each = fit.weights.each(rows)
+    precision = each * fit.weights.count / fit.weights.total
     blocks = Source.of_block(rows).cut_for(predictor.basis.made)
     eta, variance = np.hstack(list(blocks.each(lambda b: _eta_and_variance(predictor, noise, b))))
-
-    # 1. Leave each row out, by one Newton step.
     information = np.maximum(family.information(rows.target, eta), 1e-300)
     leverage = variance * information * precision / noise.dispersion
-    high = np.flatnonzero(leverage > _HIGH)
-    leverage[high] *= _variance(predictor, noise, rows.take(high)) / variance[high]
-    shown = leverage < _EXACT
-    if np.count_nonzero(shown) < _FEWEST_RESIDUALS:
-        return None
+    is_high = leverage > _HIGH
+    exact = _variance(predictor, noise, rows.take(np.flatnonzero(is_high)))
+    leverage[is_high] *= exact / variance[is_high]
+
     working = -family.slope(rows.target, eta) / information
-    drift = Drift.of(predictor, rows, _on_log_scale(working, family.link))
     odds = leverage / np.maximum(1 - leverage, 1 - _EXACT)
-    eta = eta - _on_log_scale(odds * working, family.link)
-    rows = rows.take(np.flatnonzero(shown))
-    eta, odds, precision, copies = eta[shown], odds[shown], precision[shown], copies[shown]
-    features = features_of(predictor, rows, eta, precision)
-
-    # 2. Set the zeros apart.
+    without = eta - _damped(odds * working, family.link)
+    # Where many rows share a prediction, their left-out ones would sort them by their targets.
+    features = features_of(predictor, rows, np.where(is_high, without, eta), precision)
     target = rows.target.astype(np.float64)
-    is_log = family.link == "log"
-    is_whole = is_log and not family.has_dispersion and not (target % 1).any()
-    is_logged = isinstance(predictor.family, Logged)  # The targets are then logs already.
-    has_zeros = target.min() == 0 and not is_logged
-    events = _events(features, target > 0, copies) if has_zeros and target.any() else None
-    _, centre = above_zero_and_centre(events, is_log, features)
-    kept = target > 0 if has_zeros else np.ones(len(target), bool)
-    if np.count_nonzero(kept) < _FEWEST_RESIDUALS:
-        return None
-    features = {name: values[kept] for name, values in features.items()}
-    target, copies, widening = target[kept], copies[kept], np.sqrt(1 + odds[kept])
+    if isinstance(predictor.family, Logged):
+        target = np.exp(target)
+    left_out = _LeftOut(target, without, rows.weight / each, odds, features)
+    return left_out.take(leverage < _EXACT), _damped(working, family.link)
 
-    # 3. Model the other residuals.
-    if is_whole:
-        target = target + _evenly_spread(features[PREDICTION])
-    residuals = (np.log(target) if is_log else target) - centre[kept]
+
+def _learn(fit: LazySpread) -> Spread | None:
+    """Return `None` if too few rows have a residual."""
+    family = fit.predictor.family
+    is_log = family.link == "log"
+    rows, own_residuals = _leave_out(fit)
+    if np.count_nonzero(rows.target) < _FEWEST_RESIDUALS:
+        return None
+    errors = rows.target - family.mean(rows.eta)
+    step = _step(
+        rows.target, errors, is_count=fit.family.link == "log" and not family.has_dispersion
+    )
+
+    events = None
+    if rows.target.min() == 0:
+        events = _events(rows.features, rows.target > 0, rows.copies)
+        rows = rows.take(rows.target > 0)
+    features, copies = rows.features, rows.copies
+
+    target = rows.target + step * _evenly_spread(rows.eta)
+    _, centre = above_zero_and_centre(events, is_log, features, rows.eta)
+    residuals = (np.log(target) if is_log else target) - centre
     if not np.ptp(residuals):
         return None
-    shift = _shift(features, residuals, copies) if events else None
-    if shift:
-        residuals = residuals - shift(features)
-    residuals /= widening
+    shift = None
+    if events:
+        shift = _shift(features, residuals, copies)
+        residuals -= shift(features)
+    residuals /= np.sqrt(1 + rows.odds)
+
     scale = _scale(features, residuals, copies)
     shapes = Shapes.of(features[PREDICTION], residuals / np.exp(scale(features)), copies)
     scale = replace(scale, intercept=scale.intercept + math.log(fit.flattery) / 2)
-    return Spread(scale, shapes, drift, is_log or is_logged, is_whole, events, shift)
+    drift = Drift.of(fit.predictor, fit.rows, own_residuals)
+    return Spread(scale, shapes, drift, is_log, step, events, shift)
+
+
+def _step(target: np.ndarray, errors: np.ndarray, is_count: bool) -> float:
+    """Return the step of targets such as counts or ratings, or 0 if the noise hides any steps.
+
+    Many rows then lie on each value, so a bound just past one would leave them all out.
+    """
+    values = np.unique(target)
+    least = float(f"{np.diff(values).min():.9g}") if len(values) > 1 else 1.0
+    for step in (least, 1.0):
+        matters = step > _COARSE * np.abs(errors).mean() or (is_count and step % 1 == 0)
+        multiples = np.rint(values / step)
+        if matters and np.allclose(values / step, multiples, rtol=1e-8, atol=0):
+            return step
+    return 0.0
 
 
 def sample_with_weight(source: Source, weighted: int, most: int) -> Block:
@@ -175,7 +218,7 @@ def _omitted(predictor: Predictor, noise: Noise, block: Block) -> np.ndarray | f
     return predictor.basis.unlearnt_variance(block, *noise.prior)
 
 
-def _on_log_scale(steps: np.ndarray, link: str) -> np.ndarray:
+def _damped(steps: np.ndarray, link: str) -> np.ndarray:
     """Under a log link, damp Newton's steps, which are relative errors and may be huge."""
     return np.arcsinh(steps) if link == "log" else steps
 

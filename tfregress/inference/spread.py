@@ -19,6 +19,8 @@ from tfregress.rows.block import Block, dense
 
 # An interval of counts may miss this many times as often as its level allows, and no more.
 _MOST_MISSES = 1.2
+# The log of a bound is at most this far from its centre, so that a wild row does not overflow.
+_LONGEST_LOG = 50.0
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Spread:
     Attributes:
         scale: The log of the scale, which is the standard deviation if the noise is normal.
         is_log: Whether the residuals are those of the target's log.
-        is_whole: Whether the targets are counts.
+        step: What all targets are multiples of, as counts are of 1. Otherwise it is 0.
         events: If some targets are zero and none is less, the log odds of one above zero.
         shift: With `events`, how far the centre of the other targets is from the prediction.
     """
@@ -37,7 +39,7 @@ class Spread:
     shapes: Shapes
     drift: Drift
     is_log: bool
-    is_whole: bool
+    step: float
     events: Additive | None = None
     shift: Additive | None = None
 
@@ -67,7 +69,7 @@ class Spread:
             unlearnt: The variance of the effects that training had no rows for.
         """
         eta = features[PREDICTION]
-        above_zero, centre = above_zero_and_centre(self.events, self.is_log, features)
+        above_zero, centre = above_zero_and_centre(self.events, self.is_log, features, eta)
         if self.shift:
             centre = centre + self.shift(features)
         scale = np.exp(self.scale(features))
@@ -79,25 +81,34 @@ class Spread:
             """Return the value that each target exceeds with some chance."""
             score = -special.ndtri(np.clip(chance / above_zero, 1e-15, 1 - 1e-15))
             reach = np.hypot(scale * (self.shapes.at(eta, score) - median), score * unknown**0.5)
-            value = centre + scale * median + np.sign(score) * reach
-            return np.where(chance < above_zero, np.exp(value) if self.is_log else value, 0)
+            from_centre = scale * median + np.sign(score) * reach
+            if self.is_log:
+                value = np.exp(centre + np.clip(from_centre, -_LONGEST_LOG, _LONGEST_LOG))
+            else:
+                value = centre + from_centre
+            return np.where(chance < above_zero, value, 0)
 
         tail = np.full(len(rows), (1 - level) / 2)
         low = exceeded(1 - tail)
         misses = np.where(1 - tail < above_zero, tail, 2 * tail)
-        if not self.is_whole:
-            return np.column_stack([low, exceeded(misses)])
-        # A count stands for the values that round to it, and is included if over half of them are.
-        low = np.where(1 - tail < above_zero, np.maximum(np.ceil(low), 1), 0)
-        needed = np.rint(exceeded(misses + (_MOST_MISSES - 1) * (1 - level)))
-        return np.column_stack([low, np.max([low, needed, np.floor(exceeded(misses))], axis=0)])
+        high = exceeded(misses)
+        if not self.step:
+            return np.column_stack([low, high])
+
+        # A multiple stands for the values that round to it, and is in if over half of them are.
+        low = np.ceil(low / self.step)
+        needed = np.rint(exceeded(misses + (_MOST_MISSES - 1) * (1 - level)) / self.step)
+        high = np.maximum(np.floor(high / self.step), needed)
+        ends = np.column_stack([np.minimum(low, high), high]) * self.step
+        if self.step % 1:  # Three tenths may be a little more or less than 3 * 0.1.
+            ends += 1e-7 * np.abs(ends) * [-1, 1]
+        return ends
 
 
 def above_zero_and_centre(
-    events: Additive | None, is_log: bool, features: Features
+    events: Additive | None, is_log: bool, features: Features, eta: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the chance that a target is not a zero, and the centre of such targets, unshifted."""
-    eta = features[PREDICTION]
     if events is None:
         return np.ones(len(eta)), eta
     chance = special.expit(events(features))

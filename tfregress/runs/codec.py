@@ -227,7 +227,7 @@ def _decode_spread(saved: Keyed) -> Spread | None:
         shapes=Shapes(**arrays(parts["shapes"])),
         drift=Drift(**drift),
         is_log=parts["is_log"],
-        is_whole=parts["is_whole"],
+        step=parts["step"],
         events=additive(parts["events"]) if "events" in parts else None,
         shift=additive(parts["shift"]) if "shift" in parts else None,
     )

@@ -40,10 +40,17 @@ class Additive:
     effects: dict[str, np.ndarray]
 
     @classmethod
-    def fit(cls, features: Features, scores: Scores, start: float, sweeps: int = 3) -> Self:
-        """Take a step of Fisher scoring in each feature in turn, a few times over."""
+    def fit(
+        cls, features: Features, scores: Scores, start: float, sweeps: int = 3
+    ) -> tuple[Self, np.ndarray]:
+        """Take a step of Fisher scoring in each feature in turn, a few times over.
+
+        Returns:
+            The model, and about the linear predictor that each row would have if it were left out.
+        """
         binned = {name: _Binned.of(values) for name, values in features.items()}
         effects: dict[str, np.ndarray] = {}
+        variances: dict[str, np.ndarray] = {}
         intercept = start
         eta = np.full(len(features[PREDICTION]), start)
         for sweep in range(sweeps):
@@ -59,14 +66,16 @@ class Additive:
                 before = effects.get(name, np.zeros(feature.size))
                 is_doubted = name != PREDICTION and name not in effects
                 least_gain = np.log(len(features)) if is_doubted else 0.0
-                after = feature.shrunk(score, information, before, least_gain)
+                after, variance = feature.shrunk(score, information, before, least_gain)
                 if after.any() or before.any():
                     change = np.clip(after - before, -_LONGEST_STEP, _LONGEST_STEP)
                     effects[name] = before + change
+                    variances[name] = variance
                     eta += feature.at_rows(change)
                     score, information = scores(eta)
         knots = {name: binned[name].knots for name in effects if len(binned[name].knots)}
-        return cls(float(intercept), knots, effects)
+        own = sum(variance[binned[name].bins] for name, variance in variances.items())
+        return cls(float(intercept), knots, effects), eta - np.clip(own * score, -1, 1)
 
     def __call__(self, features: Features) -> np.ndarray:
         eta = np.full(len(features[PREDICTION]), self.intercept)
@@ -105,27 +114,29 @@ class _Binned:
 
     def shrunk(
         self, score: np.ndarray, information: np.ndarray, effects: np.ndarray, least_gain: float
-    ) -> np.ndarray:
-        """Return the bins' posterior means, given the rows' scores at the present `effects`."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the bins' posterior means and variances, given the rows' scores at `effects`."""
         weights = np.bincount(self.bins, information, self.size)
         sums = np.bincount(self.bins, score, self.size) + weights * effects
         sums -= weights * sums.sum() / weights.sum()
         if not len(self.knots):
-            return _posterior_means(sums, weights, least_gain)
+            return _posterior(sums, weights, least_gain)
         # A walk is a sum of steps. Its first column lets all the steps lean the same way.
         steps = np.tri(self.size, self.size - 1, -1)
         walk = np.column_stack([steps.sum(axis=1), steps]) / np.sqrt(self.size)
         walk -= weights @ walk / weights.sum()
         precisions, directions = np.linalg.eigh((walk.T * weights) @ walk)
         modes = walk @ directions
-        return modes @ _posterior_means(sums @ modes, np.maximum(precisions, 0), least_gain)
+        means, variances = _posterior(sums @ modes, np.maximum(precisions, 0), least_gain)
+        return modes @ means, modes**2 @ variances
 
 
-def _posterior_means(sums: np.ndarray, precisions: np.ndarray, least_gain: float) -> np.ndarray:
-    """Shrink independent effects, whose unshrunk estimates are `sums / precisions`."""
+def _posterior(
+    sums: np.ndarray, precisions: np.ndarray, least_gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means and variances of independent effects, estimated as `sums / precisions`."""
     spread = 1 + _VARIANCES[:, None] * precisions
     gains = (_VARIANCES[:, None] * sums**2 / spread - np.log(spread)).sum(axis=1) / 2
     best = gains.argmax()
-    if not gains[best] > least_gain + 1e-9:
-        return np.zeros(len(sums))
-    return _VARIANCES[best] * sums / spread[best]
+    variances = _VARIANCES[best] / spread[best] * (gains[best] > least_gain + 1e-9)
+    return variances * sums, variances

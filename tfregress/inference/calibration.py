@@ -155,8 +155,8 @@ def _learn(fit: LazySpread) -> Spread | None:
         residuals -= shift(features)
     residuals /= np.sqrt(1 + rows.odds)
 
-    scale = _scale(features, residuals, copies)
-    shapes = Shapes.of(features[PREDICTION], residuals / np.exp(scale(features)), copies)
+    scale, log_scales = _scale(features, residuals, copies)
+    shapes = Shapes.of(features[PREDICTION], residuals / np.exp(log_scales), copies)
     scale = replace(scale, intercept=scale.intercept + math.log(fit.flattery) / 2)
     drift = Drift.of(fit.predictor, fit.rows, own_residuals)
     return Spread(scale, shapes, drift, is_log, step, events, shift)
@@ -237,20 +237,22 @@ def _events(features: Features, is_event: np.ndarray, copies: np.ndarray) -> Add
         return copies * (is_event - chance), copies * chance * (1 - chance)
 
     start = special.logit(np.average(is_event, weights=copies))
-    return Additive.fit(features, scores, start, sweeps=6)
+    return Additive.fit(features, scores, start, sweeps=6)[0]
 
 
 def _shift(features: Features, residuals: np.ndarray, copies: np.ndarray) -> Additive:
     """Fit least squares, in units of the residuals' deviation."""
     unit = residuals.std()
     values = residuals / unit
-    found = Additive.fit(features, lambda eta: (copies * (values - eta), copies), values.mean())
+    found, _ = Additive.fit(features, lambda eta: (copies * (values - eta), copies), values.mean())
     effects = {name: unit * effects for name, effects in found.effects.items()}
     return Additive(unit * found.intercept, found.knots, effects)
 
 
-def _scale(features: Features, residuals: np.ndarray, copies: np.ndarray) -> Additive:
-    """Fit a gamma model of the absolute residuals, with a log link."""
+def _scale(
+    features: Features, residuals: np.ndarray, copies: np.ndarray
+) -> tuple[Additive, np.ndarray]:
+    """Fit a gamma model of the absolute residuals. Return too each row's left-out log scale."""
     sizes = np.abs(residuals) * np.sqrt(np.pi / 2)
 
     def scores(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -75,10 +75,12 @@ class Drift:
         overall = np.array([-usual, usual])
         latest = np.array([-changes[..., 0], changes[..., -1]])
         gaps = ((predicted - overall) ** 2 + (predicted - latest) ** 2).mean(axis=2) / 2
-        walks = changes.var(axis=2).mean(axis=1)
-        lag = _LAG / _STEPS
-        walks = np.maximum(walks - 2 * noise, 0) / lag
-        return cls(kept, ends, walks, np.maximum(gaps - noise, 0) / lag**2)
+        # A curve that swings back strays fastest at first, and one that bends strays fastest later.
+        walks = np.zeros(len(kept))
+        for lag in (1, _LAG):
+            variances = (inside[..., lag:] - inside[..., :-lag]).var(axis=2).mean(axis=1)
+            walks = np.maximum(walks, (variances - noise) * _STEPS / lag)
+        return cls(kept, ends, walks, np.maximum(gaps - noise, 0) * (_STEPS / _LAG) ** 2)
 
     def variance(self, rows: Block, noise: np.ndarray) -> np.ndarray:
         """Return each row's variance, given that of its noise. It is zero within all the ranges."""

@@ -74,19 +74,18 @@ class Spread:
             centre = centre + self.shift(features)
         scale = np.exp(self.scale(features))
         unknown = unlearnt + self.drift.variance(rows, scale**2)
-        scale *= np.sqrt(1 + leverage)
         median = self.shapes.at(eta, 0.0)
+        centre = centre + scale * median
+        scale *= np.sqrt(1 + leverage)
 
         def exceeded(chance: np.ndarray) -> np.ndarray:
             """Return the value that each target exceeds with some chance."""
             score = -special.ndtri(np.clip(chance / above_zero, 1e-15, 1 - 1e-15))
             reach = np.hypot(scale * (self.shapes.at(eta, score) - median), score * unknown**0.5)
-            from_centre = scale * median + np.sign(score) * reach
             if self.is_log:
-                value = np.exp(centre + np.clip(from_centre, -_LONGEST_LOG, _LONGEST_LOG))
-            else:
-                value = centre + from_centre
-            return np.where(chance < above_zero, value, 0)
+                reach = np.fmin(reach, _LONGEST_LOG)
+            value = centre + np.sign(score) * reach
+            return np.where(chance < above_zero, np.exp(value) if self.is_log else value, 0)
 
         tail = np.full(len(rows), (1 - level) / 2)
         low = exceeded(1 - tail)

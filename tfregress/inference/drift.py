@@ -13,7 +13,6 @@ import numpy as np
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block, dense
 from tfregress.rows.source import Source
-from tfregress.tables.columns import Kind
 from tfregress.terms.spline import Spline
 
 # A curve is read at this many steps across its range, and its changes over `_LAG` of those.
@@ -48,7 +47,7 @@ class Drift:
         schema, ranges = predictor.schema, predictor.ranges
         if ranges is None:
             return cls(np.empty(0, np.intp), np.empty((2, 0)), np.empty(0), np.empty((2, 0)))
-        dates = {column.name for column in schema.columns if column.kind == Kind.DATE}
+        dates = set(schema.date_names)
         splines = [term for term in predictor.basis.terms if isinstance(term, Spline)]
         wanted = dates.union(*(term.columns[: term.curves] for term in splines))
         columns = [at for at, name in enumerate(schema.number_names) if name in wanted]

@@ -61,7 +61,7 @@ def prediction_interval(
                 ends = spread.ends(level, block, features, leverage, unlearnt)
             else:
                 ends = _ends(family, level, rate, variance + unlearnt, dispersion, noise.freedom)
-            ends = np.maximum(ends * exposure[:, None], getattr(predictor, "floor", -np.inf))
+            ends = np.maximum(ends * exposure[:, None], predictor.floor)
         if not np.isfinite(ends).all():
             raise DataError("A row is so far from the training rows that its interval overflows.")
         return ends

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 #: By name, each row's number, or the code of its level in an array of integers.
 Features: TypeAlias = Mapping[str, np.ndarray]
@@ -22,8 +22,11 @@ PREDICTION = "prediction"
 
 # A number's knots are at these quantiles, which are closer together in the tails.
 _KNOTS = special.ndtr(np.linspace(-2.4, 2.4, 13))
-_VARIANCES = 2.0 ** np.arange(-12, 6)
+# So many rows lie past each end knot, since its effect also holds beyond the data.
+_OUTSIDE = 12
+_VARIANCES = 2.0 ** np.arange(-12, 8)
 _LONGEST_STEP = 2.0
+_ALIKE = 0.8
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,9 @@ class _Binned:
     def of(cls, values: np.ndarray) -> Self:
         if values.dtype.kind == "i":
             return cls(values, np.empty(0), values.astype(np.intp), int(values.max()) + 1)
-        knots = np.unique(np.sort(values)[(_KNOTS * len(values)).astype(np.intp)])
+        outside = min(_OUTSIDE, (len(values) - 1) // 2)
+        places = np.clip(_KNOTS * len(values), outside, len(values) - 1 - outside)
+        knots = np.unique(np.sort(values)[places.astype(np.intp)])
         bins = np.zeros(len(values), np.int8)
         for edge in knots[:-1] + np.diff(knots) / 2:  # This is faster than a binary search.
             bins += values > edge
@@ -121,9 +126,9 @@ class _Binned:
         sums -= weights * sums.sum() / weights.sum()
         if not len(self.knots):
             return _posterior(sums, weights, least_gain)
-        # A walk is a sum of steps. Its first column lets all the steps lean the same way.
-        steps = np.tri(self.size, self.size - 1, -1)
-        walk = np.column_stack([steps.sum(axis=1), steps]) / np.sqrt(self.size)
+        # A walk is a sum of steps, and those that are near each other tend the same way.
+        steps = linalg.toeplitz(_ALIKE ** np.arange(self.size - 1))
+        walk = np.tri(self.size, self.size - 1, -1) @ steps / self.size
         walk -= weights @ walk / weights.sum()
         precisions, directions = np.linalg.eigh((walk.T * weights) @ walk)
         modes = walk @ directions

@@ -15,6 +15,7 @@ from tfregress.fitting.eventless import Eventless
 from tfregress.fitting.notices import fit_notices
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO
+from tfregress.inference.calibration import LazySpread
 from tfregress.inference.estimates import BIASED, INEXACT, Estimates
 from tfregress.inference.infer import infer
 from tfregress.prediction.predictor import Predictor
@@ -77,7 +78,15 @@ def fit(
         predictor = predictor.with_floor_of(rows)
     estimates = eventless.in_estimates(estimates, problem.design, predictor.coef)
 
-    # 5. Record how it went.
+    # 5. Let the intervals follow the noise, unless the fit is a textbook's.
+    noise = estimates.noise
+    if noise and noise.dispersion > 0 and (is_auto or solution.smoothing):
+        calibration = LazySpread.of(solution, predictor, noise, weights)
+        estimates = replace(estimates, noise=replace(noise, calibration=calibration))
+    if is_auto:
+        estimates = estimates.after_search()
+
+    # 6. Record how it went.
     record = Record(
         rows=problem.design.rows,
         settings=spec.to_json(),

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,13 @@ TFREGRESS = [sys.executable, "-m", "tfregress"]
 COLLECT_LESS = "import atexit, gc; gc.set_threshold(50_000); atexit.register(gc.freeze)\n"
 
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+
+def own_words(output):
+    """Drop the log lines that TensorFlow 2.20 writes whatever its log level is."""
+    if not version("tensorflow").startswith("2.20."):
+        return output
+    return re.sub(r"(?m)^(WARNING: All log messages|[IW]0000 ).*\n", "", output)
 
 
 def run(arguments, **options):

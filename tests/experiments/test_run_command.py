@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from tests.processes import ROOT, python, run
+from tests.processes import ROOT, own_words, python, run
 from tfregress import LinearRegressor, load
 from tfregress.experiments import TITLES
 
@@ -38,7 +38,7 @@ def test_one_module_runs_quietly_and_thins_its_history(tmp_path):
     module = [sys.executable, "-m", "experiments.quadratic_feature"]
     done = run([*module, "--out", tmp_path], cwd=ROOT, env=loud)
     history = pd.read_csv(tmp_path / "quadratic_feature/1/history.csv")
-    assert (done.stderr, history["step"].iloc[-1]) == ("", 100_000)
+    assert (own_words(done.stderr), history["step"].iloc[-1]) == ("", 100_000)
     assert 1000 < len(history) < 1020
 
 

@@ -7,6 +7,8 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from tests.processes import own_words
+
 
 class Server:
     """`tfregress serve` as a process on loopback, and a client for it."""
@@ -21,7 +23,7 @@ class Server:
 
     @property
     def output(self):
-        return self._log.read_text()
+        return own_words(self._log.read_text())
 
     def wait_for(self, pattern):
         deadline = time.monotonic() + 120

@@ -94,7 +94,10 @@ def test_penalised_classification_is_no_worse_than_scikit_learn(rng, classes, l1
     solver = "saga" if l1_ratio else "newton-cholesky"
     peer = linear_model.LogisticRegression(
         C=1 / 4, l1_ratio=l1_ratio, solver=solver, tol=1e-10, max_iter=20_000, random_state=0
-    ).fit(X, y)
+    )
+    if l1_ratio and getattr(peer, "penalty", None) == "l2":  # The default before 1.8.
+        peer.set_params(penalty="elasticnet")
+    peer.fit(X, y)
     ours, theirs = (
         objective(X, y, m.coef_, m.intercept_, 0.01, l1_ratio, classify=True) for m in (model, peer)
     )

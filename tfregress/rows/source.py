@@ -292,18 +292,22 @@ ROWS = 8192
 
 
 def sample(source: Source, most: int = ROWS) -> Block:
-    """Take a systematic sample: one row from each of `most` equal runs of all workers' rows.
-
-    The row's place in its run moves by the golden ratio, since a fixed stride could match a cycle
-    in the data, such as the week.
-    """
+    """Take a `systematic` sample of all workers' rows."""
     total, _ = source.place_in_team()
+    return source.take_from_all(systematic(total, most))
+
+
+def systematic(total: int, most: int) -> np.ndarray:
+    """Choose one position from each of `most` equal runs of `total`.
+
+    The place in its run moves by the golden ratio, since a fixed stride could match a cycle in the
+    data, such as the week.
+    """
     if total <= most:
-        chosen = np.arange(total)
-    else:
-        chosen = (_places(most) * total).astype(np.intp)
-        chosen[-1] = total - 1
-    return source.take_from_all(chosen)
+        return np.arange(total)
+    chosen = (_places(most) * total).astype(np.intp)
+    chosen[-1] = total - 1
+    return chosen
 
 
 @functools.lru_cache(4)

@@ -6,18 +6,20 @@ It works on a sample of the training rows, and its only result is the text of a 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from tfregress.families import Family
 from tfregress.formula.grammar import Factor, Name
-from tfregress.rows.block import Block, dense
+from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
-from tfregress.rows.source import Source, sample
+from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
 from tfregress.selection.candidates import Feature, features_of
 from tfregress.selection.pairs import best_pairs
+from tfregress.selection.sampling import search_sample
+from tfregress.selection.screening import Screen, screen_columns
 from tfregress.selection.trial_fit import Trial, WorkingResiduals
 from tfregress.tables.columns import Kind
 from tfregress.terms.spline import KNOTS
@@ -50,10 +52,11 @@ def choose_formula(
     """
     if len(schema.number_names) * family.outputs > _MOST_CURVES:
         return f"{Factor.bare(schema.target)} ~ ."
-    rows = sample(source, _MOST_ROWS // (5 if family.kink else family.outputs)).weighted_rows()
-    rows = replace(rows, numbers=dense(rows.numbers).astype(np.float64))
+    most = _MOST_ROWS // (5 if family.kink else family.outputs)
+    rows, count = search_sample(source, schema, weights, most)
     free_link = free_link and _allows_log_link(source, rows)
-    search = _Search(rows, np.sum(rows.weight / weights.each(rows)), schema, family)
+    screen = screen_columns(source, schema, family, weights, free_link)
+    search = _Search(rows, count, schema, family, screen)
     (formula,) = source.once(lambda: (search.formula(free_link),))
     return str(formula)
 
@@ -76,16 +79,19 @@ class _Search:
     count: float
     schema: Schema
     family: Family
+    screen: Screen
 
     def __post_init__(self) -> None:
         features = features_of(self.rows, self.schema)
-        curves = sum(one.is_curve for one in features) * self.family.outputs
+        curves = (
+            sum(one.is_curve and self.screen.passes(one) for one in features) * self.family.outputs
+        )
         knots = min(_FOR_CURVES / max(curves, 1), 2 * self.count**0.5, KNOTS["curve"][0])
-        self.alone = {one: one.terms(max(int(knots), 5)) for one in features}
+        self.alone = {one: self.screen.terms(one, max(int(knots), 5)) for one in features}
         self.singles = list(itertools.chain(*self.alone.values()))
 
     def formula(self, free_link: bool) -> str:
-        if not self.alone:
+        if not self.singles:
             return f"{Factor.bare(self.schema.target)} ~ ."
         trial = self._trial(self.singles)
         if free_link:
@@ -142,11 +148,11 @@ class _Search:
 
     def _pairs(self, trial: Trial, least: float) -> Iterator[tuple[Factor, float]]:
         """Pair the columns that matter most, until the pairs have used up their coefficients."""
-        ranked = sorted(self.alone, key=lambda one: -trial.variance(self.alone[one][0]))
+        ranked = sorted(self.alone, key=lambda one: -sum(map(trial.variance, self.alone[one][:1])))
         paired = [one for one in self.alone if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
         chance = math.log1p(math.comb(len(paired), 2))
         left, taken = _FOR_PAIRS, 0
-        edf = {one: trial.edf(self.alone[one][0]) for one in paired}
+        edf = {one: sum(map(trial.edf, self.alone[one][:1])) for one in paired}
         for pair in best_pairs(edf, trial.residuals, least):
             factor, size = pair.term(left // self.family.outputs)
             size *= self.family.outputs
@@ -160,7 +166,8 @@ class _Search:
 
     def _is_plain(self, trial: Trial, more: dict[Factor, float]) -> bool:
         """Tell whether nothing shows clearly that straight lines will not do."""
-        splines = {terms[0]: one for one, terms in self.alone.items() if one.is_curve}
+        curves = [one for one in self.alone if one.is_curve and self.screen.passes(one)]
+        splines = {self.alone[one][0]: one for one in curves}
         bend = max((trial.evidence(spline, beyond_line=True) / 2 for spline in splines), default=0)
         if bend > 10 * _CLEAR or max(more.values(), default=0) > _CLEAR:
             return False
@@ -178,6 +185,6 @@ class _Search:
             return []
         if trial.left or self.family.link == "log":
             return kept
-        lines = {self.alone[one][0] for one in self.alone if one.kind != Kind.CATEGORY}
+        lines = {own[0] for one, own in self.alone.items() if own and one.kind != Kind.CATEGORY}
         clear = {factor for factor in lines if evidence.get(factor, 0) > _CLEAR}
         return [Factor.bare(*factor.columns) if factor in clear else factor for factor in kept]

@@ -207,4 +207,5 @@ class Trial:
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
-        return self.problem.design.basis.parts
+        parts = self.problem.design.basis.parts
+        return {str(Factor.bare(name)): span for name, span in parts.items()} | parts

@@ -1,6 +1,6 @@
 """What the search knows of each column, and how it writes that column's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from tfregress.terms.spline import KNOTS
 BINS = 32
 # A number with up to this many values may get an effect for each, beside its curve.
 _MOST_VALUES = 300
+_MOST_SHAPES = 8
 _FINEST = {"year": 366, "week": 168, "day": 24}
 
 
@@ -27,12 +28,14 @@ class Feature:
 
     Attributes:
         cells: Its numbers, with NaN for a missing one, or its levels' numbers.
+        is_flag: Whether it is a number with two whole values, which can stand for levels.
     """
 
     name: str
     kind: Kind
     cells: np.ndarray
     weight: np.ndarray
+    is_flag: bool
 
     @cached_property
     def tally(self) -> Tally:
@@ -90,6 +93,14 @@ class Feature:
                 terms.append(self.call("season", cycle, **({"k": fine} if is_fine else {})))
         return terms
 
+    def shapes(self) -> np.ndarray:
+        """Return `[shapes, rows]` that outline its effect: a line and a bend, or common levels."""
+        if not self.is_curve:
+            levels = np.arange(min(self.distinct, _MOST_SHAPES) if self.distinct > 2 else 1)
+            return np.equal.outer(levels, self.bins).astype(np.float64)
+        values = self.tally.values[self.ranks]
+        return np.array([(values - values.mean()) / np.ptp(values), (self.bins / BINS - 0.5) ** 2])
+
     def exceptions(self) -> Iterator[tuple[Factor, np.ndarray, float]]:
         """Yield terms for rows that may not follow a number's curve.
 
@@ -111,13 +122,13 @@ class Feature:
         return Factor(function, (Name(self.name), *more), tuple(sorted(options.items())))
 
 
-def features_of(rows: Block, schema: Schema) -> list[Feature]:
+def features_of(rows: Block, schema: Schema, flags: Collection[str] = ()) -> list[Feature]:
     """List the columns that vary."""
     cells = dict(
         zip([*schema.number_names, *schema.levels], [*rows.numbers.T, *rows.codes.T], strict=True)
     )
     found = (
-        Feature(column.name, column.kind, np.ascontiguousarray(cells[column.name]), rows.weight)
-        for column in schema.columns
+        Feature(one.name, one.kind, cells[one.name].copy(), rows.weight, one.name in flags)
+        for one in schema.columns
     )
     return [one for one in found if one.distinct > 1 or (one.distinct and one.is_missing.any())]

@@ -11,6 +11,7 @@ from tfregress.formula.grammar import Factor, Name
 from tfregress.rows.threads import cores, parallel_map
 from tfregress.selection.candidates import BINS, Feature
 from tfregress.selection.trial_fit import WorkingResiduals, gains
+from tfregress.tables.columns import Kind
 
 # A spline's knots, by the number of bins that suited its table.
 _KNOTS = {2: 7, 4: 8, 8: 10, 16: 14, 32: 24}
@@ -35,7 +36,7 @@ class Pair(NamedTuple):
     def term(self, most: int) -> tuple[Factor, int]:
         """Return its term and about how many coefficients that has, if possible at most `most`."""
         first, second, knots = self.first, self.second, _KNOTS.get(self.bins, 0)
-        if first.is_curve and (second.is_curve or (second.tally.values % 1).any()):
+        if first.is_curve and second.kind != Kind.CATEGORY and not second.is_flag:
             # Closely correlated columns fill few cells, and would leave most knots without rows.
             filled = int(np.count_nonzero(np.bincount(self.cells)))
             knots = max(min(knots, math.isqrt(min(most, max(filled * 3 // 2, 64)))), 5)

@@ -1,44 +1,46 @@
-"""Forward selection: fit each column alone, and add the terms that the residuals call for.
+"""The automatic formula: propose a few candidates, and keep the best on unseen rows.
 
-It works on a sample of the training rows, and its only result is the text of a formula.
+The candidates are straight lines, a curve for each column, and those curves with the terms that
+their residuals call for. Each may have a log link, and each season may be left out. The search
+works on a sample of the training rows, and its only result is the text of a formula.
 """
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tfregress.families import Family
-from tfregress.formula.grammar import Factor, Name
-from tfregress.rows.block import Block
+from tfregress.formula.grammar import Factor
+from tfregress.rows.block import Block, dense
+from tfregress.rows.copies import find_copies
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
 from tfregress.selection.candidates import Feature, features_of
+from tfregress.selection.forward import forward_selected
+from tfregress.selection.judge import PLENTY, Judge, random_folds
 from tfregress.selection.pairs import best_pairs
 from tfregress.selection.sampling import search_sample
 from tfregress.selection.screening import Screen, screen_columns
-from tfregress.selection.trial_fit import Trial, WorkingResiduals
+from tfregress.selection.trial_fit import Candidate, Sample, Trial, WorkingResiduals
 from tfregress.tables.columns import Kind
 from tfregress.terms.spline import KNOTS
 
-_MOST_ROWS = 50_000
-# Past this many numeric columns times outputs, splines would take too long.
-_MOST_CURVES = 600
+_MOST_ROWS, _MOST_CELLS = 50_000, 2**25
+# Columns are selected first if each has fewer rows than this, or if there are more curves.
+_ROWS_A_COLUMN, _MOST_CURVES = 5, 300
 # The coefficients that the splines of single columns share, and those that the pairs share.
 _FOR_CURVES, _FOR_PAIRS = 600, 800
 _MOST_PAIRED, _MOST_PAIRS = 24, 16
-# Gains in log-likelihood. Chance seldom gives one over `_CLEAR`. A term is added if its gain is
-# over `_WORTH_A_TERM`, and over `_PER_ROW` for each row.
-_CLEAR, _WORTH_A_TERM, _PER_ROW = 5.0, 0.5, 3e-4
-# A pair is likely to be real if it gains this much more than the best of so many would by chance.
-_LIKELY = 1.0
-# A log link must have at most this share of the identity's squared error.
-_LOG_WINS = 0.95
-# A column's term is dropped if it has fewer effective degrees of freedom than this.
-_LEAST_EDF = 0.05
+# A term is proposed if its gain in log-likelihood is over this, and over so much for each row.
+_WORTH_A_TERM, _PER_ROW = 0.5, 3e-4
+# A link is given up before its pairs are sought if its error is this many times the other's.
+_FAR_BEHIND = 1.05
+# A term with fewer effective degrees of freedom than the first is dropped. A line with more than
+# the second is hardly shrunk, and is written as a plain slope.
+_LEAST_EDF, _UNSHRUNK = 0.05, 0.9
 
 
 def choose_formula(
@@ -50,15 +52,21 @@ def choose_formula(
         source: The rows, with `weights` applied.
         free_link: Whether the formula may give a numeric target a log link.
     """
-    if len(schema.number_names) * family.outputs > _MOST_CURVES:
-        return f"{Factor.bare(schema.target)} ~ ."
-    most = _MOST_ROWS // (5 if family.kink else family.outputs)
+    numbers = len(schema.number_names)
+    room = _MOST_CELLS // max(numbers, 1)
+    if room < _ROWS_A_COLUMN * numbers and room < source.count_rows():
+        return f"{Factor.bare(schema.target)} ~ ."  # No sample that fits could judge the columns.
+    most = min(_MOST_ROWS // (5 if family.kink else family.outputs), room)
     rows, count = search_sample(source, schema, weights, most)
     free_link = free_link and _allows_log_link(source, rows)
     screen = screen_columns(source, schema, family, weights, free_link)
-    search = _Search(rows, count, schema, family, screen)
-    (formula,) = source.once(lambda: (search.formula(free_link),))
-    return str(formula)
+    flags = _flags(source, rows, schema)
+
+    def search() -> tuple[str]:
+        sample = Sample(_uncounted(rows, weights, most), count, schema, family)
+        return (_Search(_without_copies(sample), screen, flags).formula(free_link),)
+
+    return str(source.once(search)[0])
 
 
 def _allows_log_link(source: Source, rows: Block) -> bool:
@@ -67,124 +75,161 @@ def _allows_log_link(source: Source, rows: Block) -> bool:
     return bool(lowest >= 0 and np.ptp(rows.target) and (lowest > 0) == (rows.target.min() > 0))
 
 
-@dataclass
+def _flags(source: Source, rows: Block, schema: Schema) -> set[str]:
+    """Name the numbers that take just two whole values, in the sample and in all other rows."""
+    low, high = np.fmin.reduce(rows.numbers), np.fmax.reduce(rows.numbers)
+    has_more = ((low < rows.numbers) & (rows.numbers < high)).any(axis=0)
+    at = np.flatnonzero(~has_more & (low == np.floor(low)) & (high == np.floor(high)))
+    if not len(at):
+        return set()
+
+    def others(block: Block) -> tuple[np.ndarray]:
+        cells = dense(block.numbers[:, at])[block.weight > 0]
+        return (np.sum((cells != low[at]) & (cells != high[at]) & ~np.isnan(cells), axis=0),)
+
+    return {schema.number_names[one] for one in at[source.fold(others)[0] == 0]}
+
+
+def _uncounted(rows: Block, weights: Weights, most: int) -> Block:
+    """Repeat a row that counts many observations, so that a fold can hold out some of them."""
+    if not weights.counts:
+        return rows
+    counts = rows.weight / weights.each(rows)
+    repeats = np.ceil(counts * min(most / counts.sum(), 1)).astype(np.intp)
+    return rows.reweighted(1 / repeats).take(np.arange(len(rows)).repeat(repeats))
+
+
+def _without_copies(sample: Sample) -> Sample:
+    """Merge the copies of a row into one observation, since they are no evidence for each other."""
+    rows = sample.rows
+    copies = find_copies(Source.of_block(rows), len(sample.schema.labels), len(rows), parts=2)
+    if copies is None:
+        return sample
+    groups = np.concatenate(copies.groups)
+    groups = np.where(copies.sizes[groups] > 0, groups, -1 - np.arange(len(rows)))
+    _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+    merged = replace(rows, weight=np.bincount(places, rows.weight)[places]).take(np.sort(firsts))
+    return replace(sample, rows=merged, count=min(sample.count, len(merged)))
+
+
 class _Search:
-    """A search of some `rows`, which stand for `count` observations.
+    """The candidates for a sample.
 
     Attributes:
-        alone: For each column that varies, the terms of its effect alone, the main one first.
+        alone: For each column that may matter, the terms of its effect alone, the main one first.
     """
 
-    rows: Block
-    count: float
-    schema: Schema
-    family: Family
-    screen: Screen
+    def __init__(self, sample: Sample, screen: Screen, flags: set[str]) -> None:
+        self.sample = sample
+        features = features_of(sample.rows, sample.schema, flags)
+        curves = {one for one in features if one.is_curve and screen.passes(one)}
+        if 0 < len(sample.rows) < _ROWS_A_COLUMN * len(features) or len(curves) > _MOST_CURVES:
+            features = self._selected(features)
+        splines = len(curves.intersection(features)) * sample.family.outputs
+        knots = min(_FOR_CURVES / max(splines, 1), 2 * sample.count**0.5, KNOTS["curve"][0])
+        self.alone = {one: screen.terms(one, max(int(knots), 5)) for one in features}
 
-    def __post_init__(self) -> None:
-        features = features_of(self.rows, self.schema)
-        curves = (
-            sum(one.is_curve and self.screen.passes(one) for one in features) * self.family.outputs
-        )
-        knots = min(_FOR_CURVES / max(curves, 1), 2 * self.count**0.5, KNOTS["curve"][0])
-        self.alone = {one: self.screen.terms(one, max(int(knots), 5)) for one in features}
-        self.singles = list(itertools.chain(*self.alone.values()))
+    def _selected(self, features: list[Feature]) -> list[Feature]:
+        """Keep the dates, and the columns that forward selection takes. A formula needs one."""
+        sample, folds = self.sample, random_folds(self.sample)
+        if not folds:
+            return features[:1]
+        taken = set(forward_selected(features, sample.rows, len(sample.schema.labels), folds))
+        return [one for one in features if one in taken or one.kind == Kind.DATE] or features[:1]
 
     def formula(self, free_link: bool) -> str:
-        if not self.singles:
-            return f"{Factor.bare(self.schema.target)} ~ ."
-        trial = self._trial(self.singles)
+        sample = self.sample
+        singles = tuple(itertools.chain(*self.alone.values()))
+        if not singles:
+            return f"{Factor.bare(sample.schema.target)} ~ ."
+        judge = Judge(sample, sample.fit(Candidate("", singles)), free_link)
+
+        # 1. Each column alone, under each link, with the seasons that help.
+        links = [""]
         if free_link:
-            trial, more = self._linked(trial)
-        else:
-            more = self._more(trial)
-        kept = [factor for factor in self.singles if trial.edf(factor) > _LEAST_EDF]
-        if self._is_plain(trial, more):
-            kept = self._straightened(trial, kept)
-        else:
-            kept += more
-        right = " + ".join(map(str, kept or [max(self.singles, key=trial.edf)]))
-        return f"{Factor(trial.left, (Name(self.schema.target),))} ~ {right}"
+            links.append("log" if sample.rows.target.min() > 0 else "poisson")
+        curved = [self._with_fewer_seasons(Candidate(left, singles), judge) for left in links]
+        straight = [self._straight(one) for one in curved[: None if judge.forecasts else 1]]
+        if free_link:
+            least = min(map(judge.loss, curved))
+            curved = [one for one in curved if judge.loss(one) <= _FAR_BEHIND * least]
 
-    def _trial(self, factors: Sequence[Factor]) -> Trial:
-        return Trial.of(self.rows, self.count, self.schema, self.family, factors)
+        # 2. The terms that their residuals call for. Plenty of rows leave no doubt about those.
+        richer = [one for one in map(self._richer, curved) if one is not None]
+        if len(richer) == len(curved) and len(sample.rows) > PLENTY and not judge.forecasts:
+            return judge.best(richer).text(sample.schema.target)
 
-    def _linked(self, plain: Trial) -> tuple[Trial, dict[Factor, float]]:
-        """Choose between the identity and a log link, and return the further terms for that."""
+        # 3. The simplest that is as good as any.
+        best = judge.best([*straight, *curved, *richer])
+        if best not in richer:
+            best = self._tidied(best)
+        return best.text(sample.schema.target)
 
-        def ratio(logged: Trial, plain: Trial) -> float:
-            return logged.squared_error / max(plain.squared_error, 1e-300)
+    def _with_fewer_seasons(self, candidate: Candidate, judge: Judge) -> Candidate:
+        """Leave out each season that does not help the forecasts, as one that fits a shift won't."""
+        for season in [one for one in candidate.factors if one.function == "season"]:
+            others = tuple(one for one in candidate.factors if one != season)
+            if judge.forecasts:
+                candidate = judge.best([candidate._replace(factors=others), candidate])
+        return candidate
 
-        logged = plain.with_log_link()
-        alone = ratio(logged, plain)
-        for_plain = self._more(plain)
-        if alone > 1.1:
-            return plain, for_plain
-        for_log = self._more(logged)
-        verdict = ratio(logged, plain)  # Both have now absorbed their further terms.
-        # A link and pairs can stand in for each other. If the pairs tip the scales, fit both.
-        if (verdict < _LOG_WINS) != (alone < _LOG_WINS):
-            rival = self._trial([*self.singles, *for_log]).with_log_link()
-            verdict = ratio(rival, self._trial([*self.singles, *for_plain]))
-        return (logged, for_log) if verdict < _LOG_WINS else (plain, for_plain)
+    def _straight(self, candidate: Candidate) -> Candidate:
+        """Return the penalised plain fit: each curve becomes a spline of two knots, a line."""
+        factors = (
+            one._replace(options=(("k", 2),)) if one.function == "s" else one
+            for one in candidate.factors
+        )
+        return candidate._replace(factors=tuple(factors))
 
-    def _more(self, trial: Trial) -> dict[Factor, float]:
-        """Return the terms that the residuals call for, each with its gain over chance."""
-        least = max(_WORTH_A_TERM, _PER_ROW * len(self.rows))
-        exceptions = dict(self._exceptions(trial.residuals, least))
-        pairs = dict(self._pairs(trial, least))
-        # Doubtful pairs help only in a table whose columns clearly interact.
-        likely = {factor: gain for factor, gain in pairs.items() if gain > _LIKELY}
-        return exceptions | (pairs if sum(likely.values()) > _CLEAR else likely)
+    def _tidied(self, candidate: Candidate) -> Candidate:
+        """Drop the terms that have shrunk away, and write clear lines as plain slopes.
 
-    def _exceptions(
-        self, residuals: WorkingResiduals, least: float
-    ) -> Iterator[tuple[Factor, float]]:
-        for factor, cells, chance in itertools.chain(*map(Feature.exceptions, self.alone)):
-            gain = residuals.gain(cells) - chance
-            if gain > least and not residuals.separates(cells):
-                residuals.absorb(cells)
-                yield factor, gain
+        Under a log link a line stays a spline, whose effect has limits.
+        """
+        trial = self.sample.fit(candidate)
+        family = trial.problem.family
+        clear = _UNSHRUNK * max(family.outputs - 1, 1)
+        is_logged = bool(candidate.left) or family.link == "log"
+        factors = []
+        for one in self._alive(trial) or [max(candidate.factors, key=trial.edf)]:
+            is_slope = ("k", 2) in one.options and trial.edf(one) > clear and not is_logged
+            factors.append(Factor.bare(*one.columns) if is_slope else one)
+        return candidate._replace(factors=tuple(factors))
 
-    def _pairs(self, trial: Trial, least: float) -> Iterator[tuple[Factor, float]]:
+    @staticmethod
+    def _alive(trial: Trial) -> list[Factor]:
+        return [one for one in trial.candidate.factors if trial.edf(one) > _LEAST_EDF]
+
+    def _richer(self, candidate: Candidate) -> Candidate | None:
+        """Add the terms that a candidate's residuals call for, if there are any."""
+        trial = self.sample.fit(candidate)
+        residuals = trial.residuals()
+        least = max(_WORTH_A_TERM, _PER_ROW * len(self.sample.rows))
+        more = [*_exceptions(self.alone, residuals, least), *self._pairs(trial, residuals, least)]
+        return candidate._replace(factors=(*self._alive(trial), *more)) if more else None
+
+    def _pairs(self, trial: Trial, residuals: WorkingResiduals, least: float) -> Iterator[Factor]:
         """Pair the columns that matter most, until the pairs have used up their coefficients."""
-        ranked = sorted(self.alone, key=lambda one: -sum(map(trial.variance, self.alone[one][:1])))
-        paired = [one for one in self.alone if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
-        chance = math.log1p(math.comb(len(paired), 2))
-        left, taken = _FOR_PAIRS, 0
-        edf = {one: sum(map(trial.edf, self.alone[one][:1])) for one in paired}
-        for pair in best_pairs(edf, trial.residuals, least):
-            factor, size = pair.term(left // self.family.outputs)
-            size *= self.family.outputs
-            if size <= left:
-                trial.residuals.absorb(pair.cells)
-                yield factor, pair.gain - chance
-                left -= size
+        main: dict[Feature, Sequence[Factor]] = {one: own[:1] for one, own in self.alone.items()}
+        ranked = sorted(main, key=lambda one: -sum(map(trial.variance, main[one])))
+        paired = [one for one in main if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
+        edf = {one: sum(map(trial.edf, main[one])) for one in paired}
+        left, taken, outputs = _FOR_PAIRS, 0, self.sample.family.outputs
+        for pair in best_pairs(edf, residuals, least):
+            factor, size = pair.term(left // outputs)
+            if size * outputs <= left:
+                residuals.absorb(pair.cells)
+                yield factor
+                left -= size * outputs
                 taken += 1
             if taken == _MOST_PAIRS or left < 25:
                 return
 
-    def _is_plain(self, trial: Trial, more: dict[Factor, float]) -> bool:
-        """Tell whether nothing shows clearly that straight lines will not do."""
-        curves = [one for one in self.alone if one.is_curve and self.screen.passes(one)]
-        splines = {self.alone[one][0]: one for one in curves}
-        bend = max((trial.evidence(spline, beyond_line=True) / 2 for spline in splines), default=0)
-        if bend > 10 * _CLEAR or max(more.values(), default=0) > _CLEAR:
-            return False
-        if bend < _CLEAR or trial.left:
-            return bend < _CLEAR
-        # Uneven noise can pass for a bend in that test, but not in a straight fit's residuals.
-        lines = [Factor.bare(*one.columns) if one in splines else one for one in self.singles]
-        residuals = self._trial(lines).residuals
-        return all(residuals.gain(one.bins // 4) < _CLEAR / 2 for one in splines.values())
 
-    def _straightened(self, trial: Trial, kept: list[Factor]) -> list[Factor]:
-        """Give each number with a clear effect a plain slope, unless under a log link."""
-        evidence = {factor: trial.evidence(factor) / 2 for factor in kept}
-        if sum(evidence.values()) < _CLEAR:
-            return []
-        if trial.left or self.family.link == "log":
-            return kept
-        lines = {own[0] for one, own in self.alone.items() if own and one.kind != Kind.CATEGORY}
-        clear = {factor for factor in lines if evidence.get(factor, 0) > _CLEAR}
-        return [Factor.bare(*factor.columns) if factor in clear else factor for factor in kept]
+def _exceptions(
+    features: Iterable[Feature], residuals: WorkingResiduals, least: float
+) -> Iterator[Factor]:
+    for factor, cells, chance in itertools.chain(*map(Feature.exceptions, features)):
+        if residuals.gain(cells) - chance > least and not residuals.separates(cells):
+            residuals.absorb(cells)
+            yield factor

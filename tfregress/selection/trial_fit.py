@@ -1,4 +1,4 @@
-"""One fit of the search's sample, and the scores that its residuals give to candidate terms.
+"""Fits of the search's sample, and the scores that their residuals give to candidate terms.
 
 The working residuals are summed by a term's cells. Each cell's effect is taken as random, with the
 variance that suits the residuals best. The gain is then in the log of the marginal likelihood, so
@@ -8,23 +8,24 @@ summed slope `g` and curvature `h`, and the variance `v`, it is
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tfregress.families import Family, Poisson
 from tfregress.families.logged import log_targets
 from tfregress.formula.expansion import Crossing
-from tfregress.formula.grammar import Factor
+from tfregress.formula.grammar import Factor, Name
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.solvers.design import Design, learn_design
 from tfregress.solvers.identification import check_start
-from tfregress.solvers.problem import Penalty, Problem, flat
-from tfregress.solvers.smoothing import with_smoothing
+from tfregress.solvers.new_rows import for_new_rows
+from tfregress.solvers.problem import Penalty, Point, Problem, flat
+from tfregress.solvers.smoothing import WorkingModel, with_smoothing
 from tfregress.solvers.solution import Smoothing, Solution
 from tfregress.solvers.solve import solve
 
@@ -39,14 +40,10 @@ class WorkingResiduals:
     Attributes:
         values: `[rows, 2 * outputs]`, the slope and then the curvature of each output in turn.
         events: Masks the rows whose target is above 0, if a log link can never predict 0.
-        found: The sum of the effects that have been absorbed, `[rows, outputs]`.
-        edf: Their effective degrees of freedom.
     """
 
     values: np.ndarray
     events: np.ndarray | None
-    found: np.ndarray
-    edf: float = 0.0
 
     @classmethod
     def of(cls, problem: Problem, noise: float, rows: Block, eta: np.ndarray) -> Self:
@@ -65,7 +62,7 @@ class WorkingResiduals:
         events = None
         if np.isfinite(family.lowest_mean) and not problem.design.schema.labels:
             events = rows.target > family.lowest_mean
-        return cls(values, events, np.zeros(eta.shape))
+        return cls(values, events)
 
     def sums(self, cells: np.ndarray) -> np.ndarray:
         """Return `[cells, 2 * outputs]` sums, given each row's cell."""
@@ -85,8 +82,6 @@ class WorkingResiduals:
         ridge = curvatures.sum(axis=0).mean() / _VARIANCES[gains(sums[None])[0].argmax()]
         effects = (-slopes / (curvatures + ridge))[cells]
         self.values[:, ::2] += self.values[:, 1::2] * effects
-        self.found += effects
-        self.edf += np.sum(curvatures / (curvatures + ridge))
 
 
 def gains(sums: np.ndarray, charged: np.ndarray | float = 1.0) -> np.ndarray:
@@ -105,17 +100,59 @@ def gains(sums: np.ndarray, charged: np.ndarray | float = 1.0) -> np.ndarray:
     return np.column_stack(each)
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A fit of smooth terms.
+class Candidate(NamedTuple):
+    """A formula: the function on its left side, if there is one, and its terms."""
 
-    Attributes:
-        rows: The sample, with the target in its own units.
-        left: The function on the formula's left side, if there is one.
-    """
+    left: str
+    factors: tuple[Factor, ...]
+
+    def text(self, target: str) -> str:
+        return f"{Factor(self.left, (Name(target),))} ~ {' + '.join(map(str, self.factors))}"
+
+
+@dataclass
+class Sample:
+    """Some `rows` that stand for `count` observations, and the candidates fitted to them so far."""
 
     rows: Block
-    left: str
+    count: float
+    schema: Schema
+    family: Family
+    _trials: dict[Candidate, "Trial"] = field(default_factory=dict, init=False)
+
+    def take(self, positions: np.ndarray) -> "Sample":
+        count = self.count * len(positions) / len(self.rows)
+        return Sample(self.rows.take(positions), count, self.schema, self.family)
+
+    def fit(self, candidate: Candidate) -> "Trial":
+        if candidate not in self._trials:
+            family = Poisson() if candidate.left == "poisson" else self.family
+            # A slight ridge gives every candidate an optimum. Least squares needs next to none.
+            ridge = Penalty((1e-6 if family.quadratic else 1) / self.count)
+            posed = Problem.of(self._design(candidate), family, ridge, standardized=True)
+            check_start(posed)
+            solution = with_smoothing(replace(posed, count=self.count), solve, tolerance=1e-4)
+            self._trials[candidate] = Trial(candidate, solution)
+        return self._trials[candidate]
+
+    def _design(self, candidate: Candidate) -> Design:
+        """Learn the terms, unless a fit of the target itself has learnt the same."""
+        source = Source.of_block(self.rows)
+        if candidate.left == "log":
+            source = log_targets(source)
+        known = self._trials.get(candidate._replace(left=""))
+        if known is None:
+            terms = Crossing(self.schema).terms([(factor,) for factor in candidate.factors])
+            return learn_design(source, self.schema, terms, intercept=True)
+        design = known.problem.design
+        return design.with_target(log_targets(design.source)) if candidate.left == "log" else design
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The fit of a candidate, with the penalties that REML chose."""
+
+    candidate: Candidate
     solution: Solution
 
     @property
@@ -123,35 +160,14 @@ class Trial:
         return self.solution.problem
 
     @property
-    def count(self) -> float:
-        return self.problem.count
-
-    @property
     def smoothing(self) -> Smoothing:
         assert self.solution.smoothing is not None
         return self.solution.smoothing
 
-    @classmethod
-    def of(
-        cls, rows: Block, count: float, schema: Schema, family: Family, factors: Sequence[Factor]
-    ) -> Self:
-        terms = Crossing(schema).terms([(factor,) for factor in factors])
-        design = learn_design(Source.of_block(rows), schema, terms, intercept=True)
-        return cls._solved(rows, count, "", design, family)
-
-    def with_log_link(self) -> Self:
-        """Fit the same terms to the target's log or, if it has zeros, as a Poisson mean."""
-        design = self.problem.design
-        if self.rows.target.min() == 0:
-            return self._solved(self.rows, self.count, "poisson", design, Poisson())
-        logs = design.with_target(log_targets(design.source))
-        return self._solved(self.rows, self.count, "log", logs, self.problem.family)
-
-    @classmethod
-    def _solved(cls, rows: Block, count: float, left: str, design: Design, family: Family) -> Self:
-        posed = Problem.of(design, family, Penalty(1 / count), standardized=True)
-        check_start(posed)
-        return cls(rows, left, with_smoothing(replace(posed, count=count), solve, tolerance=1e-4))
+    @cached_property
+    def rows(self) -> Block:
+        """The rows as the loss takes them."""
+        return self.problem.design.source.take(slice(None))
 
     @cached_property
     def eta(self) -> np.ndarray:
@@ -159,25 +175,57 @@ class Trial:
         return np.concatenate(self.problem.design.source.gather(lambda b: basis.eta(b, coef)))
 
     @cached_property
+    def smearing(self) -> float:
+        """What the log of a mean exceeds `eta` by, which is 0 unless the target's log is fitted."""
+        if self.candidate.left != "log":
+            return 0.0
+        ratios = np.exp(self.rows.target - self.eta[:, 0])
+        return float(np.log(np.average(ratios, weights=self.rows.weight)))
+
     def residuals(self) -> WorkingResiduals:
-        rows = self.problem.design.source.take(slice(None))
-        return WorkingResiduals.of(self.problem, self.smoothing.noise, rows, self.eta)
+        return WorkingResiduals.of(self.problem, self.smoothing.noise, self.rows, self.eta)
 
-    @property
-    def squared_error(self) -> float:
-        """Estimate the error on new rows, in the target's units, by generalised cross-validation.
+    def predict(self, rows: Block) -> np.ndarray:
+        """Return the `eta` of other rows."""
+        basis, coef = replace(self.problem.design.basis, complete=False), self.solution.coef
+        link = "log" if self.candidate.left else self.problem.family.link
+        basis = for_new_rows(self.solution, basis, coef, link)
+        return basis.eta(rows, coef)
 
-        It is the product of the mean and the root mean square error, since a few large targets may
-        decide the second alone. It allows for the effects that the `residuals` have absorbed.
+    def out_of_fold(self, folds: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the `eta` of each fold's rows in turn, as if the fit had left that fold out.
+
+        The refit is one Newton step from the optimum, with the same penalties, so it needs only
+        the sums over each fold. For least squares it is exact.
         """
-        eta, target, weight = self.eta + self.residuals.found, self.rows.target, self.rows.weight
-        means = np.exp(eta[:, 0]) if self.left else eta[:, 0]
-        if self.left == "log":
-            means *= np.average(target / means, weights=weight)
-        used = (self.smoothing.edf.sum() + self.residuals.edf) / self.count
-        errors = np.abs(target - means) / max(1 - used, 0.01)
-        mean, square = (np.average(errors**power, weights=weight) for power in (1, 2))
-        return float(mean * np.sqrt(square))
+        problem, coef = self.problem, self.solution.coef
+        rest = np.setdiff1d(np.arange(len(self.rows)), np.concatenate(folds), assume_unique=True)
+        parts = [self._model_of(rows) for rows in [*folds, rest] if len(rows)]
+        diagonal = sum(part.diagonal for part in parts)
+        by_block = zip(*(part.blocks for part in parts), strict=True)
+        totals = [sum(hessian for _, hessian in same) for same in by_block]
+        ridge = problem.flat_l2
+        etas = []
+        for rows, part in zip(folds, parts, strict=False):
+            blocks = [(at, total - own) for (at, own), total in zip(part.blocks, totals, strict=True)]
+            others = replace(
+                part,
+                gradient=-ridge * part.coef - part.gradient,
+                diagonal=np.maximum(diagonal - part.diagonal, 1e-300) * flat(problem.free),
+                blocks=blocks,
+            )
+            refitted = problem.unflat(others.rough_optimum(ridge, part.coef).coef)
+            etas.append(problem.design.basis.eta(self.rows.take(rows), refitted))
+        return np.concatenate(etas)
+
+    def _model_of(self, positions: np.ndarray) -> WorkingModel:
+        """Return some rows' part in the quadratic model of the mean loss."""
+        problem, rows = self.problem, self.rows.take(positions)
+        design = replace(problem.design, source=Source.of_block(rows), known_sums=())
+        slopes = rows.weighted(problem.slopes(rows, self.eta[positions])) / design.weight
+        gradient = design.basis.matrix(rows).weighted_sums(slopes) + problem.l2 * self.solution.coef
+        point = Point(self.solution.coef, 0.0, gradient)
+        return WorkingModel.at(replace(problem, design=design), point)
 
     def edf(self, factor: Factor) -> float:
         return float(self.smoothing.edf[self._spans[str(factor)]].sum())
@@ -188,22 +236,6 @@ class Trial:
         return float(
             self.problem.design.mean_square[span] @ np.square(self.solution.coef[span]).sum(1)
         )
-
-    def evidence(self, factor: Factor, beyond_line: bool = False) -> float:
-        """Return a term's Wald statistic less twice its degrees of freedom, as AIC would.
-
-        Args:
-            beyond_line: Leave out a spline's first mode, which is the straight line.
-        """
-        chosen = np.zeros(self.solution.coef.shape, bool)
-        chosen[self._spans[str(factor)]][1 if beyond_line else 0 :] = True
-        if self.smoothing.inverse is None or chosen.sum() > 200:
-            return float(self.smoothing.edf[chosen].sum())
-        positions, root = self.smoothing.inverse
-        own = flat(chosen)[positions]
-        coef, root = flat(self.solution.coef)[positions[own]], root[own]
-        wald = coef @ np.linalg.solve(root @ root.T, coef) / self.smoothing.noise
-        return float(wald - 2 * self.smoothing.edf[chosen].sum())
 
     @cached_property
     def _spans(self) -> dict[str, slice]:

@@ -1,0 +1,86 @@
+"""Choosing among more columns than the rows can bear, by cross-validated forward selection.
+
+With few rows for each column, some columns fit the noise by chance, and go on fitting it in every
+fold of the rows that chose them. So here each fold makes its own choice, and its held-out rows say
+how many steps are worth taking.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import stats
+
+from tfregress.rows.block import Block
+from tfregress.selection.candidates import Feature
+
+# The selection ends when this many steps, and half as many again as the best had, gain nothing.
+_PATIENCE = 10
+_MOST_STEPS = 300
+
+
+def forward_selected(
+    features: Sequence[Feature], rows: Block, classes: int, folds: Sequence[np.ndarray]
+) -> list[Feature]:
+    """Return the columns that help to predict held-out rows by least squares. There may be none."""
+    shapes = [one.shapes() for one in features]
+    owners = np.repeat(np.arange(len(features)), [len(own) for own in shapes])
+    root = np.sqrt(rows.weight / rows.weight.mean())
+    columns = np.vstack(shapes) * root
+    if classes:
+        views = [np.equal.outer(rows.target, np.arange(classes))]
+    else:
+        # Ranks show what a skewed target, or one with outliers, would hide.
+        views = [rows.target[:, None], stats.rankdata(rows.target)[:, None]]
+    targets = [view * root[:, None] for view in views]
+    errors = [_errors_by_step(columns, root, target, folds) for target in targets]
+    best = int(np.argmin([each.min() for each in errors]))
+    path = _path(columns, root, targets[best], np.empty(0, np.intp))
+    steps = itertools.islice(path, 1, 1 + errors[best].argmin())
+    return [features[at] for at in sorted({owners[column] for column, _ in steps})]
+
+
+def _errors_by_step(
+    columns: np.ndarray, root: np.ndarray, target: np.ndarray, folds: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Return the held-out error after each number of steps, as a share of that after none."""
+    errors = []
+    for steps in zip(*(_path(columns, root, target, held) for held in folds), strict=False):
+        errors.append(sum(error for _, error in steps))
+        if len(errors) > 1.5 * np.argmin(errors) + _PATIENCE:
+            break
+    return np.array(errors) / (errors[0] or 1)
+
+
+def _path(
+    columns: np.ndarray, root: np.ndarray, target: np.ndarray, held: np.ndarray
+) -> Iterator[tuple[int, float]]:
+    """Yield each step's column, with -1 for the intercept, and the `held` rows' squared error.
+
+    Each column that enters is made orthogonal to the earlier ones over the rows that are not held.
+
+    Args:
+        columns: `[columns, rows]`, times `root`.
+        root: The square root of each row's weight.
+        target: `[rows, outputs]`, times `root`.
+    """
+    trains = np.ones(len(root))
+    trains[held] = 0
+    entered = np.empty((min(_MOST_STEPS, int(trains.sum()) // 2) + 1, len(root)))
+    squares = np.einsum("ij,ij,j->i", columns, columns, trains)
+    least = 1e-9 * squares
+    products = columns @ (trains[:, None] * target)
+    best, column, residuals = -1, root, target
+    for step in range(len(entered)):
+        column = column - (entered[:step] @ (trains * column)) @ entered[:step]
+        entered[step] = column = column / np.sqrt(trains @ column**2)
+        overlaps, slopes = columns @ (trains * column), (trains * column) @ residuals
+        residuals = residuals - np.outer(column, slopes)
+        products -= np.outer(overlaps, slopes)
+        squares -= overlaps**2
+        yield best, float(np.sum(residuals[held] ** 2))
+        gains = np.sum(products**2, axis=1) / np.where(squares > least, squares, np.inf)
+        if not gains.any():
+            return
+        best = int(gains.argmax())
+        column = columns[best]

@@ -1,0 +1,140 @@
+"""Comparing candidate formulas on rows that their fits have not seen.
+
+If the rows are in date order, each candidate is fitted to earlier rows and forecasts later ones.
+Otherwise it is scored out of fold.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfregress.process.forks import cached_property
+from tfregress.rows.source import Source
+from tfregress.rows.splits import Dates, fold_numbers, group_folds
+from tfregress.rows.splitter import dates_of
+from tfregress.selection.trial_fit import Candidate, Sample, Trial
+
+_FOLDS = 5
+#: So many rows are plenty: one fold of them, or one forecast, tells candidates apart.
+PLENTY = 7_000
+# The shares of the rows in each period. A forecast starts at each period but the first.
+_PERIODS = np.array([0.7, 0.1, 0.1, 0.1])
+# Out of fold, a richer candidate must gain this many standard errors, since its terms and their
+# penalties were chosen with the help of every row.
+_CAUTION = 1.0
+
+
+def random_folds(sample: Sample) -> list[np.ndarray]:
+    """Return the positions of each fold's rows. Clusters stay whole, and copies together."""
+    rows, schema = sample.rows, sample.schema
+    source, classes = Source.of_block(rows), len(schema.labels)
+    if rows.group is not None and len(np.unique(rows.group[:, 0])) >= _FOLDS:
+        folds = group_folds(source, rows.group[:, 0], _FOLDS, classes, seed=0)
+    else:
+        folds = fold_numbers(source, _FOLDS, classes, seed=0)
+    return [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
+
+
+class Judge:
+    """Scores candidates on the same held-out rows, by the same loss.
+
+    Args:
+        first: The fit of some candidate. It sets the loss's scale, and any nuisance in it.
+        free_link: Whether candidates may differ in their link, and so in their own loss.
+    """
+
+    def __init__(self, sample: Sample, first: Trial, free_link: bool) -> None:
+        self.sample = sample
+        self._first = first
+        self._free_link = free_link
+        self._origins = _origins(sample)
+        if self._origins:
+            self._folds = [later for _, later in self._origins]
+        else:
+            self._folds = random_folds(sample)[: 1 if len(sample.rows) > PLENTY else None]
+        self._held = sample.rows.take(np.concatenate([np.empty(0, np.intp), *self._folds]))
+        self._etas: dict[Candidate, np.ndarray] = {}
+
+    @property
+    def forecasts(self) -> bool:
+        return bool(self._origins)
+
+    def best(self, candidates: Sequence[Candidate]) -> Candidate:
+        """Return the first candidate that is not clearly worse than any. List the simpler first."""
+        if len(set(candidates)) == 1 or len(self._folds) == 0:
+            return candidates[0]
+        least = min(candidates, key=self.loss)
+        shares = self._held.weight / self._held.weight.sum()
+        for candidate in candidates:
+            excess = self.losses(candidate) - self.losses(least)
+            error = np.linalg.norm(shares * (excess - shares @ excess))
+            if shares @ excess <= (0 if self.forecasts else _CAUTION * error):
+                return candidate
+        return least
+
+    def loss(self, candidate: Candidate) -> float:
+        if len(self._folds) == 0:
+            return 0.0
+        return float(np.average(self.losses(candidate), weights=self._held.weight))
+
+    def losses(self, candidate: Candidate) -> np.ndarray:
+        """Return the loss of each held-out row.
+
+        Across links it is in the target's units, and adds the absolute error to the squared one,
+        since a few large targets may decide that alone. It grows about as the RMSE does.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._free_link:
+                errors, (mean, root) = self._errors(candidate), self._usual_errors
+                losses = errors / mean / 2 + ((errors / root) ** 2 + 1) / 4
+            else:
+                family = self._first.problem.family
+                losses = family.numpy_loss(self._held.target, family.eta(self._eta(candidate)))
+        return np.fmin(losses, 1e100)
+
+    @cached_property
+    def _usual_errors(self) -> tuple[float, float]:
+        """The first candidate's mean error, and its root mean square error."""
+        errors = self._errors(self._first.candidate)
+        mean, square = (np.average(errors**power, weights=self._held.weight) for power in (1, 2))
+        return mean or 1.0, np.sqrt(square) or 1.0
+
+    def _errors(self, candidate: Candidate) -> np.ndarray:
+        eta = self._eta(candidate)[:, 0]
+        means = np.exp(eta) if candidate.left else np.maximum(eta, 0)
+        return np.abs(self._held.target - means)
+
+    def _eta(self, candidate: Candidate) -> np.ndarray:
+        if candidate not in self._etas:
+            self._etas[candidate] = self._predict(candidate)
+        return self._etas[candidate]
+
+    def _predict(self, candidate: Candidate) -> np.ndarray:
+        if not self.forecasts:
+            trial = self.sample.fit(candidate)
+            return trial.out_of_fold(self._folds) + trial.smearing
+        etas = []
+        for earlier, later in self._origins:
+            trial = earlier.fit(candidate)
+            etas.append(trial.predict(self.sample.rows.take(later)) + trial.smearing)
+        return np.concatenate(etas)
+
+
+def _origins(sample: Sample) -> list[tuple[Sample, np.ndarray]]:
+    """Pair the rows before each of some dates with the positions of all rows from it on."""
+    dates = dates_of(Source.of_block(sample.rows), sample.schema)
+    in_order = next(filter(Dates.are_in_order, dates), None)
+    if in_order is None:
+        return []
+    shares = np.array([0.8, 0.2]) if len(sample.rows) > PLENTY else _PERIODS
+    starts, _ = in_order.cut(shares)
+    days = sample.rows.numbers[:, in_order.column]
+    classes = len(np.unique(sample.rows.target)) if sample.schema.labels else 2
+    origins = []
+    for start in np.unique(starts):
+        is_later = days >= start
+        earlier = sample.take(np.flatnonzero(~is_later))
+        # The earlier rows must be most of them, and show every class, or a target that varies.
+        if 0 < is_later.mean() <= 0.5 and len(np.unique(earlier.rows.target)) >= classes:
+            origins.append((earlier, np.flatnonzero(is_later)))
+    return origins

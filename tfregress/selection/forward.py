@@ -6,7 +6,9 @@ how many steps are worth taking.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from scipy import stats
@@ -17,12 +19,22 @@ from tfregress.selection.candidates import Feature
 # The selection ends when this many steps, and half as many again as the best had, gain nothing.
 _PATIENCE = 10
 _MOST_STEPS = 300
+# The share of its own best slope that a stagewise step gives a column.
+_RATE = 0.4
+# Stagewise steps take in many idle columns, so their error counts this many times.
+_HANDICAP = 1.05
+
+#: Each step's column, with -1 for the intercept, and the held-out rows' squared error after it.
+_Path: TypeAlias = Iterator[tuple[int, float]]
 
 
 def forward_selected(
     features: Sequence[Feature], rows: Block, classes: int, folds: Sequence[np.ndarray]
-) -> list[Feature]:
-    """Return the columns that help to predict held-out rows by least squares. There may be none."""
+) -> tuple[list[Feature], bool]:
+    """Return the columns that help to predict held-out rows by least squares. There may be none.
+
+    Tell too whether their effects are many and weak, so that the rows can bear only their slopes.
+    """
     shapes = [one.shapes() for one in features]
     owners = np.repeat(np.arange(len(features)), [len(own) for own in shapes])
     root = np.sqrt(rows.weight / rows.weight.mean())
@@ -33,29 +45,29 @@ def forward_selected(
         # Ranks show what a skewed target, or one with outliers, would hide.
         views = [rows.target[:, None], stats.rankdata(rows.target)[:, None]]
     targets = [view * root[:, None] for view in views]
-    errors = [_errors_by_step(columns, root, target, folds) for target in targets]
-    best = int(np.argmin([each.min() for each in errors]))
-    path = _path(columns, root, targets[best], np.empty(0, np.intp))
-    steps = itertools.islice(path, 1, 1 + errors[best].argmin())
-    return [features[at] for at in sorted({owners[column] for column, _ in steps})]
+    runs = [partial(_stepwise, columns, root, target) for target in targets]
+    runs.append(partial(_stagewise, columns, root, targets[0]))
+    errors = [_errors_by_step(run, folds) for run in runs]
+    least = [each.min() for each in errors]
+    least[-1] *= _HANDICAP
+    best = int(np.argmin(least))
+    steps = itertools.islice(runs[best](np.empty(0, np.intp)), 1, 1 + errors[best].argmin())
+    taken = sorted({owners[column] for column, _ in steps})
+    return [features[at] for at in taken], best == len(targets)
 
 
-def _errors_by_step(
-    columns: np.ndarray, root: np.ndarray, target: np.ndarray, folds: Sequence[np.ndarray]
-) -> np.ndarray:
+def _errors_by_step(run: Callable[[np.ndarray], _Path], folds: Sequence[np.ndarray]) -> np.ndarray:
     """Return the held-out error after each number of steps, as a share of that after none."""
     errors = []
-    for steps in zip(*(_path(columns, root, target, held) for held in folds), strict=False):
+    for steps in zip(*map(run, folds), strict=False):
         errors.append(sum(error for _, error in steps))
         if len(errors) > 1.5 * np.argmin(errors) + _PATIENCE:
             break
     return np.array(errors) / (errors[0] or 1)
 
 
-def _path(
-    columns: np.ndarray, root: np.ndarray, target: np.ndarray, held: np.ndarray
-) -> Iterator[tuple[int, float]]:
-    """Yield each step's column, with -1 for the intercept, and the `held` rows' squared error.
+def _stepwise(columns: np.ndarray, root: np.ndarray, target: np.ndarray, held: np.ndarray) -> _Path:
+    """Add the column that gains most, and refit. That suits a few strong effects.
 
     Each column that enters is made orthogonal to the earlier ones over the rows that are not held.
 
@@ -84,3 +96,28 @@ def _path(
             return
         best = int(gains.argmax())
         column = columns[best]
+
+
+def _stagewise(
+    columns: np.ndarray, root: np.ndarray, target: np.ndarray, held: np.ndarray
+) -> _Path:
+    """Take short steps, which shrink as the lasso does. That suits many weak effects."""
+    trains = np.ones(len(root))
+    trains[held] = 0
+    constant = root / np.sqrt(trains @ root**2)
+    means = columns @ (trains * constant)
+    whole = np.einsum("ij,ij,j->i", columns, columns, trains)
+    squares = np.where(whole - means**2 > 1e-9 * whole, whole - means**2, np.inf)
+    residuals = target - np.outer(constant, (trains * constant) @ target)
+    products = columns @ (trains[:, None] * residuals)
+    overlaps = {}
+    best = -1
+    for _ in range(3 * _MOST_STEPS):
+        yield best, float(np.sum(residuals[held] ** 2))
+        best = int(np.argmax(np.sum(products**2, axis=1) / squares))
+        column = columns[best] - means[best] * constant
+        if best not in overlaps:
+            overlaps[best] = columns @ (trains * column)
+        slopes = _RATE * products[best] / squares[best]
+        residuals = residuals - np.outer(column, slopes)
+        products -= np.outer(overlaps[best], slopes)

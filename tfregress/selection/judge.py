@@ -14,24 +14,24 @@ from tfregress.rows.splits import Dates, fold_numbers, group_folds
 from tfregress.rows.splitter import dates_of
 from tfregress.selection.trial_fit import Candidate, Sample, Trial
 
-_FOLDS = 5
+_FOLDS = 3
 #: So many rows are plenty: one fold of them, or one forecast, tells candidates apart.
 PLENTY = 7_000
 # The shares of the rows in each period. A forecast starts at each period but the first.
 _PERIODS = np.array([0.7, 0.1, 0.1, 0.1])
-# Out of fold, a richer candidate must gain this many standard errors, since its terms and their
-# penalties were chosen with the help of every row.
-_CAUTION = 1.0
+# Every row helped to choose a candidate's terms and penalties. So out of fold it is charged this
+# much log-likelihood for each degree of freedom, and must beat a simpler one by some standard errors.
+_CHARGE, _CAUTION = 0.3, 0.5
 
 
-def random_folds(sample: Sample) -> list[np.ndarray]:
+def random_folds(sample: Sample, count: int) -> list[np.ndarray]:
     """Return the positions of each fold's rows. Clusters stay whole, and copies together."""
     rows, schema = sample.rows, sample.schema
     source, classes = Source.of_block(rows), len(schema.labels)
-    if rows.group is not None and len(np.unique(rows.group[:, 0])) >= _FOLDS:
-        folds = group_folds(source, rows.group[:, 0], _FOLDS, classes, seed=0)
+    if rows.group is not None and len(np.unique(rows.group[:, 0])) >= count:
+        folds = group_folds(source, rows.group[:, 0], count, classes, seed=0)
     else:
-        folds = fold_numbers(source, _FOLDS, classes, seed=0)
+        folds = fold_numbers(source, count, classes, seed=0)
     return [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])]
 
 
@@ -51,7 +51,7 @@ class Judge:
         if self._origins:
             self._folds = [later for _, later in self._origins]
         else:
-            self._folds = random_folds(sample)[: 1 if len(sample.rows) > PLENTY else None]
+            self._folds = random_folds(sample, _FOLDS)[: 1 if len(sample.rows) > PLENTY else None]
         self._held = sample.rows.take(np.concatenate([np.empty(0, np.intp), *self._folds]))
         self._etas: dict[Candidate, np.ndarray] = {}
 
@@ -66,18 +66,23 @@ class Judge:
         least = min(candidates, key=self.loss)
         shares = self._held.weight / self._held.weight.sum()
         for candidate in candidates:
-            excess = self.losses(candidate) - self.losses(least)
+            excess = self._losses(candidate) - self._losses(least)
             error = np.linalg.norm(shares * (excess - shares @ excess))
-            if shares @ excess <= (0 if self.forecasts else _CAUTION * error):
+            if self.loss(candidate) - self.loss(least) <= (0 if self.forecasts else _CAUTION * error):
                 return candidate
         return least
 
     def loss(self, candidate: Candidate) -> float:
+        """Estimate the mean loss on new rows."""
         if len(self._folds) == 0:
             return 0.0
-        return float(np.average(self.losses(candidate), weights=self._held.weight))
+        loss = float(np.average(self._losses(candidate), weights=self._held.weight))
+        if self.forecasts:
+            return loss
+        unit = 1 / self.sample.count if self._free_link else self._first.smoothing.noise
+        return loss + _CHARGE * unit * float(self.sample.fit(candidate).smoothing.edf.sum())
 
-    def losses(self, candidate: Candidate) -> np.ndarray:
+    def _losses(self, candidate: Candidate) -> np.ndarray:
         """Return the loss of each held-out row.
 
         Across links it is in the target's units, and adds the absolute error to the squared one,

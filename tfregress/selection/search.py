@@ -6,6 +6,7 @@ works on a sample of the training rows, and its only result is the text of a for
 """
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -36,6 +37,9 @@ _FOR_CURVES, _FOR_PAIRS = 600, 800
 _MOST_PAIRED, _MOST_PAIRS = 24, 16
 # A term is proposed if its gain in log-likelihood is over this, and over so much for each row.
 _WORTH_A_TERM, _PER_ROW = 0.5, 3e-4
+# A pair is likely to be real if it gains this much more than the best of so many would by chance.
+# Columns clearly interact if those gains add up to the second number.
+_LIKELY, _CLEAR = 1.0, 5.0
 # A link is given up before its pairs are sought if its error is this many times the other's.
 _FAR_BEHIND = 1.05
 # A term with fewer effective degrees of freedom than the first is dropped. A line with more than
@@ -117,31 +121,36 @@ class _Search:
 
     Attributes:
         alone: For each column that may matter, the terms of its effect alone, the main one first.
+        only_lines: Whether so many columns matter that the rows can bear nothing but slopes.
     """
 
     def __init__(self, sample: Sample, screen: Screen, flags: set[str]) -> None:
         self.sample = sample
+        self.only_lines = False
         features = features_of(sample.rows, sample.schema, flags)
         curves = {one for one in features if one.is_curve and screen.passes(one)}
         if 0 < len(sample.rows) < _ROWS_A_COLUMN * len(features) or len(curves) > _MOST_CURVES:
-            features = self._selected(features)
+            features, self.only_lines = self._selected(features)
         splines = len(curves.intersection(features)) * sample.family.outputs
         knots = min(_FOR_CURVES / max(splines, 1), 2 * sample.count**0.5, KNOTS["curve"][0])
         self.alone = {one: screen.terms(one, max(int(knots), 5)) for one in features}
 
-    def _selected(self, features: list[Feature]) -> list[Feature]:
+    def _selected(self, features: list[Feature]) -> tuple[list[Feature], bool]:
         """Keep the dates, and the columns that forward selection takes. A formula needs one."""
-        sample, folds = self.sample, random_folds(self.sample)
+        sample, folds = self.sample, random_folds(self.sample, 5)
         if not folds:
-            return features[:1]
-        taken = set(forward_selected(features, sample.rows, len(sample.schema.labels), folds))
-        return [one for one in features if one in taken or one.kind == Kind.DATE] or features[:1]
+            return features[:1], False
+        taken, are_weak = forward_selected(features, sample.rows, len(sample.schema.labels), folds)
+        kept = [one for one in features if one in taken or one.kind == Kind.DATE]
+        return kept or features[:1], are_weak
 
     def formula(self, free_link: bool) -> str:
         sample = self.sample
         singles = tuple(itertools.chain(*self.alone.values()))
         if not singles:
             return f"{Factor.bare(sample.schema.target)} ~ ."
+        if self.only_lines:
+            return self._tidied(self._straight(Candidate("", singles))).text(sample.schema.target)
         judge = Judge(sample, sample.fit(Candidate("", singles)), free_link)
 
         # 1. Each column alone, under each link, with the seasons that help.
@@ -166,7 +175,7 @@ class _Search:
         return best.text(sample.schema.target)
 
     def _with_fewer_seasons(self, candidate: Candidate, judge: Judge) -> Candidate:
-        """Leave out each season that does not help the forecasts, as one that fits a shift won't."""
+        """Leave out each season that does not help the forecasts. It may only mimic a shift."""
         for season in [one for one in candidate.factors if one.function == "season"]:
             others = tuple(one for one in candidate.factors if one != season)
             if judge.forecasts:
@@ -205,21 +214,26 @@ class _Search:
         trial = self.sample.fit(candidate)
         residuals = trial.residuals()
         least = max(_WORTH_A_TERM, _PER_ROW * len(self.sample.rows))
-        more = [*_exceptions(self.alone, residuals, least), *self._pairs(trial, residuals, least)]
+        more = [*_exceptions(self.alone, residuals, least)]
+        pairs = dict(self._pairs(trial, residuals, least))
+        # The folds cannot expose a pair that all their rows chose by chance.
+        likely = {factor: gain for factor, gain in pairs.items() if gain > _LIKELY}
+        more += pairs if sum(likely.values()) > _CLEAR else likely
         return candidate._replace(factors=(*self._alive(trial), *more)) if more else None
 
-    def _pairs(self, trial: Trial, residuals: WorkingResiduals, least: float) -> Iterator[Factor]:
-        """Pair the columns that matter most, until the pairs have used up their coefficients."""
+    def _pairs(self, trial: Trial, residuals: WorkingResiduals, least: float) -> Iterator[tuple[Factor, float]]:
+        """Pair the columns that matter most, while coefficients last. Give each gain over chance."""
         main: dict[Feature, Sequence[Factor]] = {one: own[:1] for one, own in self.alone.items()}
         ranked = sorted(main, key=lambda one: -sum(map(trial.variance, main[one])))
         paired = [one for one in main if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
         edf = {one: sum(map(trial.edf, main[one])) for one in paired}
+        chance = math.log1p(math.comb(len(paired), 2))
         left, taken, outputs = _FOR_PAIRS, 0, self.sample.family.outputs
         for pair in best_pairs(edf, residuals, least):
             factor, size = pair.term(left // outputs)
             if size * outputs <= left:
                 residuals.absorb(pair.cells)
-                yield factor
+                yield factor, pair.gain - chance
                 left -= size * outputs
                 taken += 1
             if taken == _MOST_PAIRS or left < 25:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tfregress.linalg.rotated import Rotated, rotated_gram
+from tfregress.linalg.rotated import Rotated, rotated_grams
 from tfregress.linalg.scaling import Scaling
 from tfregress.rows.block import Matrix, Rows, are_ones, dense, ones
 from tfregress.rows.threads import column_products, product
@@ -87,9 +87,8 @@ class DesignMatrix:
 
     def gram(self, weight: np.ndarray) -> np.ndarray:
         """Return `matrix.T @ diag(weight) @ matrix`, for weights that are not negative."""
-        if any(isinstance(part.values, Rotated) for part in self.parts):
-            gram = rotated_gram([part.values for part in self.parts], weight)
-            return self._standardized(self._standardized(gram).T)
+        if self._is_rotated:
+            return next(self.signed_grams([weight]))
         is_unweighted = are_ones(weight)
         rows = slice(None) if is_unweighted or weight.all() else np.flatnonzero(weight > 0)
         precision = self.parts[0].values.dtype if self.parts else np.float64
@@ -111,6 +110,25 @@ class DesignMatrix:
         if weight.max() <= 0:
             return -self.gram(-weight)
         return self.gram(np.maximum(weight, 0)) - self.gram(np.maximum(-weight, 0))
+
+    def signed_grams(self, weights: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield `signed_gram` for each of some weights. Smooth terms take many in one sweep."""
+        if not self._is_rotated:
+            yield from map(self.signed_gram, weights)
+            return
+        parts = [part.values for part in self.parts]
+        size = 1 + sum(values.shape[1] for values in parts)
+        full = 1 + sum(values.shape[1] for values in parts if isinstance(values, np.ndarray))
+        # The sums, and the weighted copies of the dense columns, each take up to 32 MB.
+        most = max(min(2**22 // max(size**2, self.rows * full), 64), 1)
+        weights = iter(weights)
+        while batch := list(itertools.islice(weights, most)):
+            for gram in rotated_grams(parts, np.array(batch).T).transpose(2, 0, 1):
+                yield self._standardized(self._standardized(np.ascontiguousarray(gram)).T)
+
+    @property
+    def _is_rotated(self) -> bool:
+        return any(isinstance(part.values, Rotated) for part in self.parts)
 
     def to_array(self) -> np.ndarray:
         array = np.empty((self.rows, 1 + sum(part.values.shape[1] for part in self.parts)))

@@ -147,6 +147,37 @@ def _add_four_wide(
 
 
 @kernel
+def add_lower_grams(
+    grams: np.ndarray,
+    positions: np.ndarray,
+    cells: np.ndarray,
+    edges: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Do as `add_lower_gram` for `[rows, count]` weights, into `[size, size, count]` sums.
+
+    The innermost loop runs along the weights, so it uses vector instructions.
+    """
+    rows, count = weights.shape
+    if rows == 0:
+        return
+    for a in range(len(edges) - 1):
+        own = slice(rows * edges[a], rows * edges[a + 1])
+        down, left = positions[own].reshape(rows, -1), cells[own].reshape(rows, -1)
+        for b in range(a + 1):
+            other = slice(rows * edges[b], rows * edges[b + 1])
+            across, right = positions[other].reshape(rows, -1), cells[other].reshape(rows, -1)
+            for row in range(rows):
+                for i in range(left.shape[1]):
+                    line = down[row, i]
+                    for j in range(right.shape[1]):
+                        column = across[row, j]
+                        factor = left[row, i] * right[row, j]
+                        for at in range(count):
+                            grams[line, column, at] += factor * weights[row, at]
+
+
+@kernel
 def add_by_cell(
     tables: np.ndarray, bins: np.ndarray, pairs: np.ndarray, values: np.ndarray
 ) -> None:

@@ -77,45 +77,54 @@ class Rotated:
         return self @ np.eye(self.shape[1])
 
 
-def rotated_gram(parts: Sequence[Matrix | Rotated], weight: np.ndarray) -> np.ndarray:
-    """Return the weighted Gram matrix of a column of ones and some parts, side by side.
+def rotated_grams(parts: Sequence[Matrix | Rotated], weights: np.ndarray) -> np.ndarray:
+    """Return `[size, size, count]` Gram matrices of a column of ones and some parts, side by side.
 
-    It is summed over the parts' stored cells, and only then rotated.
+    They are summed over the parts' stored cells, and only then rotated.
+
+    Args:
+        weights: `[rows, count]`, of either sign.
     """
-    from tfregress.linalg.kernels import add_lower_gram
+    from tfregress.linalg.kernels import add_lower_gram, add_lower_grams
 
+    rows, count = weights.shape
     stored: list[Any] = [
-        np.ones((len(weight), 1)),
+        np.ones((rows, 1)),
         *(part.cells if isinstance(part, Rotated) else part for part in parts),
     ]
     starts = np.cumsum([0, *(matrix.shape[1] for matrix in stored)])
     spans = list(map(slice, starts, starts[1:]))
-    gram = np.zeros((starts[-1], starts[-1]))
+    grams = np.zeros((starts[-1], starts[-1], count))
 
     scattered = {at: _even_rows(one) for at, one in enumerate(stored) if sparse.issparse(one)}
     edges = np.cumsum([0, *(cells.shape[1] for _, cells in scattered.values())])
-    shifted = [(own + starts[at]).ravel() for at, (own, _) in scattered.items()]
+    shifted = [(own + int(starts[at])).ravel() for at, (own, _) in scattered.items()]
     cells = np.concatenate([cells.ravel() for _, cells in scattered.values()])
     positions = np.concatenate(shifted, dtype=np.uint32, casting="unsafe")
-    add_lower_gram(gram, positions, cells, edges, np.array(weight))
-    gram = np.where(np.tri(len(gram), dtype=bool), gram, gram.T)
+    weights = np.array(weights, order="C")
+    if count == 1:
+        add_lower_gram(grams.reshape(len(grams), -1), positions, cells, edges, weights.ravel())
+    else:
+        add_lower_grams(grams, positions, cells, edges, weights)
+    grams = np.where(np.tri(len(grams), dtype=bool)[..., None], grams, grams.swapaxes(0, 1))
 
     full = [at for at in range(len(stored)) if at not in scattered]
-    columns = np.hstack([stored[at] for at in full])
-    columns *= weight[:, None]
-    products = np.vstack([matrix.T @ columns for matrix in stored])
     own = np.r_[*(spans[at] for at in full)]
-    gram[:, own] = products
-    gram[own] = products.T
+    columns = np.hstack([stored[at] for at in full])[:, :, None] * weights[:, None]
+    columns = columns.reshape(rows, len(own) * count)
+    products = np.vstack([matrix.T @ columns for matrix in stored]).reshape(-1, len(own), count)
+    grams[:, own] = products
+    grams[own] = products.swapaxes(0, 1)
 
-    def rotated(sums: np.ndarray) -> np.ndarray:
+    def rotated(grams: np.ndarray) -> np.ndarray:
+        sums = grams.reshape(len(grams), -1)
         each = (
             part.rotation.transposed_times(sums[span]) if isinstance(part, Rotated) else sums[span]
             for part, span in zip(parts, spans[1:], strict=True)
         )
-        return np.vstack([sums[:1], *each])
+        return np.vstack([sums[:1], *each]).reshape(-1, *grams.shape[1:])
 
-    return rotated(np.ascontiguousarray(rotated(gram).T))
+    return rotated(np.ascontiguousarray(rotated(grams).swapaxes(0, 1)))
 
 
 def _even_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from tfregress.rows.block import Block, Matrix
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
-from tfregress.solvers.passes import HostPasses, Passes, Storage, centred_target
+from tfregress.solvers.passes import HostPasses, KeptPasses, Passes, Storage, centred_target
 from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.learning import Marginals, run_passes
 from tfregress.terms.term import Term
@@ -122,6 +122,7 @@ class Design:
         known_sums: What `sums_over` would give for these rows, if that is known without a pass.
         device_passes: Those over a device's copy of the matrix. The rows or the basis may have
             changed since it was made.
+        keeps_matrix: Whether passes over rows in memory keep the matrix that they compute.
     """
 
     source: Source
@@ -137,6 +138,7 @@ class Design:
     offset_mean: float = 0.0
     known_sums: Arrays = ()
     device_passes: Passes | None = None
+    keeps_matrix: bool = False
 
     @property
     def passes(self) -> Passes:
@@ -148,7 +150,8 @@ class Design:
 
     @cached_property
     def host_passes(self) -> HostPasses:
-        return HostPasses(self.source, self.basis, self.rows, self.storage)
+        kind = KeptPasses if self.keeps_matrix and self.source.is_all_in_memory else HostPasses
+        return kind(self.source, self.basis, self.rows, self.storage)
 
     @cached_property
     def storage(self) -> Storage:

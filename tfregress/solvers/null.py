@@ -7,10 +7,12 @@ import numpy as np
 
 from tfregress.families import Family
 from tfregress.families.summaries import spread, weighted_mean, weighted_quantile
+from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers.design import Design
+from tfregress.solvers.passes import KeptPasses, linear_predictors
 
 
 def best_constant(family: Family, rows: Source, mean: np.ndarray, has_offset: bool) -> np.ndarray:
@@ -29,6 +31,15 @@ def predicted_block(design: Design, coef: np.ndarray, block: Block) -> Block:
 
 
 def predicted_rows(design: Design, coef: np.ndarray) -> Source:
+    if isinstance(design.passes, KeptPasses):
+
+        def predict_by(block: Block, matrix: DesignMatrix) -> Block:
+            eta = linear_predictors(block, matrix, coef)[:, 0]
+            nothing = np.empty((len(block), 0))
+            return replace(block, numbers=nothing, codes=nothing, offset=eta).weighted_rows()
+
+        rows = Source.of_block(Block.concatenate(list(design.passes.each(predict_by))))
+        return replace(rows, runtime=design.source.runtime, counts=design.source.counts)
     predict = functools.partial(predicted_block, design, coef)
     if design.source.is_all_in_memory:
         return design.source.collect(predict, 16)

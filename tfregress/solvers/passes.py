@@ -6,8 +6,7 @@ A GPU takes over passes, and no solver. Its implementation is in `accelerator/de
 import abc
 import functools
 import itertools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
@@ -15,13 +14,17 @@ import numpy as np
 
 from tfregress.families import Family
 from tfregress.linalg.design_matrix import DesignMatrix
+from tfregress.process.forks import cached_property
 from tfregress.rows import sizes
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
-from tfregress.rows.source import Source
+from tfregress.rows.source import Result, Source, add
 from tfregress.rows.threads import parallel_map
 from tfregress.solvers.costs import PassCosts
 from tfregress.terms.basis import Basis
+
+# The most cells of a design matrix that are kept between passes, which is about 500 MB.
+_MOST_KEPT = 40_000_000
 
 #: Gives, for two outputs, each row's weighted second derivative in both.
 PairWeights: TypeAlias = Callable[[int, int], np.ndarray]
@@ -145,8 +148,7 @@ class HostPasses(Passes):
         return self._for_gram(rows, self.basis.size).fold(step)
 
     def loss_and_gradient(self, family: Family, coef: np.ndarray) -> Arrays:
-        def step(block: Block) -> Arrays:
-            matrix = self.basis.matrix(block)
+        def step(block: Block, matrix: DesignMatrix) -> Arrays:
             eta = np.asfortranarray(linear_predictors(block, matrix, coef))
             # A step that overflows gives no finite loss, and the line search shortens it.
             with np.errstate(over="ignore", invalid="ignore"):
@@ -154,7 +156,7 @@ class HostPasses(Passes):
                 slopes = block.weighted(slopes.reshape(eta.shape))
                 return np.dot(block.weight, losses), matrix.weighted_sums(slopes)
 
-        return self.for_reading(family.outputs).fold(step)
+        return self._fold(self.for_reading(family.outputs), step)
 
     def hessian(
         self, family: Family, coef: np.ndarray, damping: float, chosen: np.ndarray
@@ -209,21 +211,21 @@ class HostPasses(Passes):
         outputs = np.flatnonzero(chosen.any(axis=0)).tolist()
         if not outputs:
             outputs = [0]
+        pairs = list(itertools.combinations_with_replacement(range(len(outputs)), 2))
 
-        def step(block: Block) -> Arrays:
-            matrix = self.basis.matrix(block)
+        def step(block: Block, matrix: DesignMatrix) -> Arrays:
             weight = weights_of(block, matrix)
             if len(used) < len(chosen):
                 matrix = matrix.select(used)
             if chosen.shape[1] == 1:
                 return (matrix.signed_gram(weight(0, 0)),)
             blocks = np.empty((len(outputs), len(used), len(outputs), len(used)))
-            for (i, a), (j, b) in itertools.combinations_with_replacement(enumerate(outputs), 2):
-                blocks[i, :, j] = blocks[j, :, i] = matrix.signed_gram(weight(a, b))
+            each = matrix.signed_grams(weight(outputs[i], outputs[j]) for i, j in pairs)
+            for (i, j), gram in zip(pairs, each, strict=True):
+                blocks[i, :, j] = blocks[j, :, i] = gram
             return (blocks.reshape(len(outputs) * len(used), -1),)
 
-        grams = math.comb(len(outputs) + 1, 2)
-        (total,) = self._for_gram(self.source, len(used), grams).fold(step)
+        (total,) = self._fold(self._for_gram(self.source, len(used), len(pairs)), step)
         wanted = chosen[used][:, outputs].T.ravel()
         return total if wanted.all() else total[wanted].compress(wanted, axis=1)
 
@@ -234,11 +236,44 @@ class HostPasses(Passes):
             return source
         return source.cut_for_reading(self._storage.cells, outputs, self._storage.scattered > 0)
 
+    def _fold(self, rows: Source, step: Callable[[Block, DesignMatrix], Arrays]) -> Arrays:
+        """Add up a step over the blocks of all rows, cut as `rows` is, each with its matrix."""
+        return rows.fold(lambda block: step(block, self.basis.matrix(block)))
+
     def _for_gram(self, rows: Source, terms: int, grams: int = 1) -> Source:
         """Cut some rows for a pass that forms some Gram matrices of so many terms."""
         if self._storage.is_rotated:
             return rows.cut(sizes.for_sparse_gram(sum(rows.sizes), terms, self.basis.made))
         return rows.cut_for_gram(terms, min(terms, self._storage.cells), grams)
+
+
+class KeptPasses(HostPasses):
+    """Passes over rows in memory that keep the cells of their smooth terms, as far as they fit.
+
+    Evaluating the splines takes three times as long as multiplying by them.
+    """
+
+    def each(self, step: Callable[[Block, DesignMatrix], Result]) -> Iterator[Result]:
+        """Apply a step to each block and its matrix, on all cores."""
+
+        def apply(kept: tuple[Block, DesignMatrix | None]) -> Result:
+            block, matrix = kept
+            result = step(block, matrix or self.basis.matrix(block))
+            self.source.runtime.progress.rows_done(len(block))
+            return result
+
+        yield from parallel_map(apply, self._kept)
+        self.source.runtime.progress.pass_done()
+
+    def _fold(self, rows: Source, step: Callable[[Block, DesignMatrix], Arrays]) -> Arrays:
+        return functools.reduce(add, self.each(step))
+
+    @cached_property
+    def _kept(self) -> list[tuple[Block, DesignMatrix | None]]:
+        blocks = self._for_gram(self.source, self.basis.size).gather(lambda block: block)
+        fitting = len(blocks) * _MOST_KEPT // (sum(self.source.sizes) * self._storage.cells)
+        matrices = parallel_map(self.basis.matrix, blocks[:fitting])
+        return list(itertools.zip_longest(blocks, matrices))
 
 
 def centred_target(block: Block, shift: float) -> np.ndarray:

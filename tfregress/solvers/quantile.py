@@ -30,14 +30,16 @@ from tfregress.solvers.solution import Solution
 
 def quantile(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
     """Minimise. Without a penalty, estimate too the density and the Hessian that errors need."""
-    solution = _minimize(problem, tolerance / 100 if tolerance else 1e-12)
+    # The rounds that chose the strengths of smooth terms end next to the optimum.
+    near = start if problem.strengths is not None and not problem.penalty.l1 else None
+    solution = _minimize(problem, tolerance / 100 if tolerance else 1e-12, near)
     if problem.is_penalised:
         return solution
     problem = problem.estimated_at(solution.coef)
     return replace(solution, problem=problem, factor=observed_factor(problem, solution.coef))
 
 
-def _minimize(problem: Problem, tolerance: float) -> Solution:
+def _minimize(problem: Problem, tolerance: float, near: np.ndarray | None) -> Solution:
     design = problem.design
     if design.basis.size > MAX_MATRIX_SIDE:
         raise DataError(
@@ -45,10 +47,14 @@ def _minimize(problem: Problem, tolerance: float) -> Solution:
             f"one has {design.basis.size:,}. Group rare levels, or use a GradientDescent."
         )
     rows = max(int((design.basis.size * design.rows) ** (2 / 3)), 2000)
+    if near is not None:
+        rows = max(int(2 * (design.basis.size * design.rows) ** 0.5), 2000)
     if not problem.gains_from_sample(rows // 2):
         return interior_point(_whole(problem, design.source), problem.start(), tolerance)
     sample = problem.sample(problem.start(), rows // 2, unusual=True)
-    pilot = interior_point(_whole(problem, sample), problem.start(), 1e-4).coef
+    pilot = near
+    if pilot is None:
+        pilot = interior_point(_whole(problem, sample), problem.start(), 1e-4).coef
     band = _Band.holding(problem, pilot, sample, rows / design.rows)
     while True:
         result = interior_point(band.program(), pilot, tolerance)

@@ -76,7 +76,7 @@ class QuadraticModel(abc.ABC):
 
     def rough_optimum(self, ridge: np.ndarray, start: np.ndarray) -> RemlOptimum:
         """Come close to the optimum from a start nearby. Stiff coefficients are not factored."""
-        if len(ridge) <= _FEW:
+        if np.count_nonzero(self.diagonal) <= _FEW:
             return self.optimum(ridge)
         return self._step(ridge, start, coupled=ridge < _STIFF * self.diagonal)
 

@@ -4,25 +4,34 @@ This is performance iteration (Gu, 1992), as in mgcv's `bam`. Each round forms o
 the strengths for it by REML, and moves the coefficients. Least squares needs a single round.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from tfregress.families import Quantile
+from tfregress.families.summaries import weighted_quantile
 from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.choice import choose
 from tfregress.solvers.hessian import full_hessian, hessian_diagonal
+from tfregress.solvers.history import History, StopReason
 from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
 from tfregress.solvers.newton.quasi_newton import LBFGS
+from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Penalty, Point, Problem, flat
 from tfregress.solvers.reml import QuadraticModel, RemlOptimum, fellner_schall
+from tfregress.solvers.rounded import RoundedQuantile
 from tfregress.solvers.solution import Smoothing, Solution, Solver
 from tfregress.terms.smooth import Smooth
 
-_MOST_ROUNDS = 25
+_MOST_ROUNDS, _MOST_STEPS = 25, 10
+# The rounds alone meet a tolerance this loose, so no exact solve need follow them.
+_ROUGH = 1e-4
 # The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
 _SMALL_MOVE = 0.03
 
@@ -93,38 +102,47 @@ def _dispersion(problem: Problem, point: Point) -> float | None:
         return 2 * (point.value - problem.penalty_at(point.coef))
 
     def step(block: Block) -> Arrays:
-        block = block.weighted_rows()
-        target, eta = block.target, design.basis.eta(block, point.coef)[:, 0]
+        target, eta = block.target, np.asarray(block.offset)
         squares = -np.prod(family.kink) if family.kink else family.slope(target, eta) ** 2
         curvatures = np.maximum(family.curvature(target, eta), 0)
         return np.sum(block.weight * squares), block.weight @ curvatures
 
-    squares, curvatures = design.source.fold(step)
+    squares, curvatures = predicted_rows(design, point.coef).fold(step)
+    if isinstance(family, RoundedQuantile):
+        # Rounding flattens the density. Its own slopes would understate the exact fit's noise, and
+        # the kink's would overstate it, so take their geometric mean.
+        squares = np.sqrt(squares * design.weight * family.share * (1 - family.share))
     # On a log scale, less noise than this is lost in the loss's rounding.
     least = 0.0 if family.link == "identity" else 1e-12 * curvatures / design.weight
     return max(squares / (curvatures or design.weight), least)
 
 
-def with_smoothing(problem: Problem, solve: Solver, tolerance: float) -> Solution:
+def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: float) -> Solution:
     """Find the strengths and the optimum together.
 
     Args:
         solve: Solves any problem that does not lack its strengths.
     """
+    design = problem.design
     problem, coef = _without_smooths(problem, solve)
+    problem = _for_rounds(problem)
+    if problem.family.nuisance:  # First, since a robust loss has no units without its scale.
+        problem = problem.estimated_at(coef)
     newton = _takes_newton_steps(problem)
     strengths = _first_strengths(problem)
     problem = replace(problem, strengths=strengths, least_ridge=_least_ridge(problem))
     penalties = sparse.hstack([problem.design.basis.penalties] * problem.outputs, format="csr")
     fixed = replace(problem, strengths=0 * strengths).flat_l2
     sizes = np.tile(problem.design.mean_square, problem.outputs) / _prior_scale(problem) ** 2
-    if problem.family.nuisance:
-        problem = problem.estimated_at(coef)
     point = problem.evaluate(coef) if newton or _has_scale(problem) else _solved(problem, coef)
+    if newton and _has_scale(problem):
+        # A scale from the residuals of no fit would count the terms' effects as noise.
+        model = WorkingModel.at(problem, point)
+        point = _descended(problem, point, model, model.optimum(problem.flat_l2))
     rounding = ROUNDING * abs(point.value)  # The least change that the objective can show.
 
-    for _ in range(_MOST_ROUNDS):
-        if problem.family.nuisance:
+    for round_number in range(_MOST_ROUNDS):
+        if problem.family.nuisance and (round_number or _has_scale(problem) or not newton):
             problem = problem.estimated_at(point.coef)
             if not (problem.family.kink or problem.penalty.l1):
                 point = problem.evaluate(point.coef)
@@ -135,8 +153,7 @@ def with_smoothing(problem: Problem, solve: Solver, tolerance: float) -> Solutio
         problem = replace(problem, strengths=strengths)
         optimum = model.optimum(problem.flat_l2)
         if newton:
-            proposed = problem.unflat(optimum.coef)
-            point = _searched_towards(problem, _with_new_ridge(point, before, problem), proposed)
+            point = _descended(problem, _with_new_ridge(point, before, problem), model, optimum)
         else:
             point = _solved(problem, point.coef)
         # A step that the search has cut short is no sign of being near.
@@ -144,15 +161,32 @@ def with_smoothing(problem: Problem, solve: Solver, tolerance: float) -> Solutio
         if _has_settled(problem, model, optimum, step):
             break
 
-    if newton and not problem.family.nuisance:
+    if isinstance(problem.family, RoundedQuantile):
+        problem = problem.with_family(problem.family.exact)
+    if newton and tolerance >= _ROUGH and problem.family.nuisance:
+        solution = Solution(problem, point.coef, point.value, History(), StopReason.CONVERGED)
+    elif newton and not problem.family.nuisance:
         if point.value < 1e6 * rounding:
             tolerance = max(tolerance, rounding / max(point.value, rounding, 1e-300))
         solution = minimize(problem, _FixedHessian(problem, optimum), point.coef, tolerance)
+    elif newton and problem.family.strictly_convex:
+        solution = solve(problem, point.coef, tolerance, partial(_from_hessian, optimum))
     else:
         solution = solve(problem, point.coef, tolerance)
     inverse = optimum.roots[0] if len(optimum.roots) == 1 else None
     smoothing = Smoothing(problem.unflat(optimum.edf), inverse, model.noise(optimum))
-    return replace(solution, smoothing=smoothing)
+    solved = replace(solution.problem, design=design).with_family(solution.problem.family)
+    return replace(solution, problem=solved, smoothing=smoothing)
+
+
+def _for_rounds(problem: Problem) -> Problem:
+    """Keep the matrix if there will be many passes, and round off a quantile's kink."""
+    family = problem.family
+    if family.quadratic:
+        return problem
+    if type(family) is Quantile and _is_one_ridge(problem):
+        family = RoundedQuantile.of(family, predicted_rows(problem.design, problem.start()))
+    return replace(problem, design=replace(problem.design, keeps_matrix=True), family=family)
 
 
 def _has_settled(
@@ -160,10 +194,15 @@ def _has_settled(
 ) -> bool:
     """Tell whether a step is small beside the standard errors, or hardly changes the model."""
     moved = step @ model.times(step)
-    if model.is_exact or moved < model.noise(optimum) * (1 + optimum.edf.sum() / 10):
+    if model.is_exact or moved < _unnoticed(model, optimum):
         return True
     same_hessian = problem.family.link != "identity" and moved < _SMALL_MOVE**2 * model.diagonal[0]
     return same_hessian and moved < (model.dispersion or 1) / 10
+
+
+def _unnoticed(model: WorkingModel, optimum: RemlOptimum) -> float:
+    """Return the square of a step, in the Hessian's norm, that is small beside the errors."""
+    return model.noise(optimum) * (1 + optimum.edf.sum() / 10)
 
 
 def _without_smooths(problem: Problem, solve: Solver) -> tuple[Problem, np.ndarray]:
@@ -172,6 +211,9 @@ def _without_smooths(problem: Problem, solve: Solver) -> tuple[Problem, np.ndarr
     Only they can leave the problem without an optimum, and their fit says so.
     """
     design, coef = problem.design.without_smooths(), problem.start()
+    if _has_scale(problem) and not problem.family.kink and design.intercept:
+        # The best constant under a scale that is yet to be estimated depends on the units.
+        coef[0] = weighted_quantile(predicted_rows(problem.design, 0 * coef), np.subtract, 0.5)
     if problem.penalty.alpha or design.basis.size == 1:
         return problem, coef
     plain = ~problem.design.basis.is_smooth
@@ -219,7 +261,8 @@ def _with_edf_capped(problem: Problem, strengths: np.ndarray, model: WorkingMode
     A robust scale of the residuals vanishes as soon as a fit passes through half of the rows.
     """
     is_smooth = np.tile(problem.design.basis.is_smooth, problem.outputs)
-    left = max(model.count * problem.outputs - (~is_smooth).sum(), 1)
+    plain = ~is_smooth & (np.tile(problem.design.mean_square, problem.outputs) > 0)
+    left = max(model.count * problem.outputs - plain.sum(), 1)
     most = left * (1 / 3 if _has_scale(problem) else 0.9)
     if is_smooth.sum() <= most:
         return strengths
@@ -235,8 +278,14 @@ def _has_scale(problem: Problem) -> bool:
 
 
 def _takes_newton_steps(problem: Problem) -> bool:
-    smooth = problem.family.strictly_convex and not problem.penalty.l1
-    return smooth and problem.free.sum() <= MAX_MATRIX_SIDE
+    family = problem.family
+    is_smooth = family.strictly_convex or (_has_scale(problem) and not family.kink)
+    return is_smooth and _is_one_ridge(problem)
+
+
+def _is_one_ridge(problem: Problem) -> bool:
+    """Tell whether the penalty is smooth, and the whole Hessian fits in one matrix."""
+    return not problem.penalty.l1 and problem.free.sum() <= MAX_MATRIX_SIDE
 
 
 def _solved(problem: Problem, start: np.ndarray) -> Point:
@@ -250,10 +299,26 @@ def _with_new_ridge(point: Point, before: Problem, after: Problem) -> Point:
     return Point(point.coef, point.value + np.vdot(change, point.coef) / 2, point.gradient + change)
 
 
-def _searched_towards(problem: Problem, point: Point, proposed: np.ndarray) -> Point:
-    step = proposed - point.coef
-    proposal = Proposal(step, -float(np.vdot(point.gradient, step)) / 2)
-    return search(problem, point, proposal, ROUNDING * abs(point.value))[0] or point
+def _descended(problem: Problem, point: Point, model: WorkingModel, optimum: RemlOptimum) -> Point:
+    """Take Newton's step, and then a few by L-BFGS. They cost less than the rounds they save."""
+    rule = _FixedHessian(problem, optimum)
+    enough = _unnoticed(model, optimum) / 10
+    for step in range(1 if model.is_exact else _MOST_STEPS):
+        proposal = rule.propose(point)
+        if step and 2 * proposal.gain < enough:
+            break
+        reached, _ = search(problem, point, proposal, ROUNDING * abs(point.value))
+        if reached is None:
+            break
+        point = reached
+    return point
+
+
+def _from_hessian(
+    optimum: RemlOptimum, problem: Problem, start: np.ndarray | None, tolerance: float
+) -> Solution:
+    assert start is not None
+    return minimize(problem, _FixedHessian(problem, optimum), start, tolerance)
 
 
 class _FixedHessian:

@@ -29,7 +29,7 @@ from tfregress.solvers.rounded import RoundedQuantile
 from tfregress.solvers.solution import Smoothing, Solution, Solver
 from tfregress.terms.smooth import Smooth
 
-_MOST_ROUNDS, _MOST_STEPS = 25, 10
+_MOST_ROUNDS, _MOST_STEPS = 25, 5
 # The rounds alone meet a tolerance this loose, so no exact solve need follow them.
 _ROUGH = 1e-4
 # The Hessian stays valid if a round moves the rows' `eta` by less than this, in root mean square.
@@ -301,7 +301,7 @@ def _with_new_ridge(point: Point, before: Problem, after: Problem) -> Point:
 
 def _descended(problem: Problem, point: Point, model: WorkingModel, optimum: RemlOptimum) -> Point:
     """Take Newton's step, and then a few by L-BFGS. They cost less than the rounds they save."""
-    rule = _FixedHessian(problem, optimum)
+    rule = _FixedHessian(problem, optimum, rescale=True)
     enough = _unnoticed(model, optimum) / 10
     for step in range(1 if model.is_exact else _MOST_STEPS):
         proposal = rule.propose(point)
@@ -322,17 +322,18 @@ def _from_hessian(
 
 
 class _FixedHessian:
-    """L-BFGS from the last round's Hessian, which is within a few percent of the optimum's."""
+    """L-BFGS from a round's Hessian. Far from where that was formed, it should `rescale` it."""
 
     tolerance = 1e-14
 
-    def __init__(self, problem: Problem, optimum: RemlOptimum) -> None:
+    def __init__(self, problem: Problem, optimum: RemlOptimum, rescale: bool = False) -> None:
         self.problem, self._lbfgs = problem, LBFGS(problem.free.size)
+        self._rescale = rescale
         ((self._positions, self._root),) = optimum.roots
 
     def propose(self, point: Point) -> Proposal:
         self._lbfgs.observe(point)
-        step = self._lbfgs.direction(point.gradient, self._precondition, False)
+        step = self._lbfgs.direction(point.gradient, self._precondition, self._rescale)
         return Proposal(step, abs(float(np.vdot(point.gradient, step))) / 2)
 
     def _precondition(self, gradient: np.ndarray) -> np.ndarray:

@@ -30,8 +30,9 @@ from tfregress.tables.columns import Kind
 from tfregress.terms.spline import KNOTS
 
 _MOST_ROWS, _MOST_CELLS = 50_000, 2**25
-# Columns are selected first if each has fewer rows than this, or if there are more curves.
-_ROWS_A_COLUMN, _MOST_CURVES = 5, 300
+# Columns are selected first if each has fewer rows than this, or if their curves for all classes
+# would be more than that. A numeric target counts as two classes.
+_ROWS_A_COLUMN, _MOST_CURVES = 5, 600
 # The coefficients that the splines of single columns share, and those that the pairs share.
 _FOR_CURVES, _FOR_PAIRS = 600, 800
 _MOST_PAIRED, _MOST_PAIRS = 24, 16
@@ -129,7 +130,8 @@ class _Search:
         self.only_lines = False
         features = features_of(sample.rows, sample.schema, flags)
         curves = {one for one in features if one.is_curve and screen.passes(one)}
-        if 0 < len(sample.rows) < _ROWS_A_COLUMN * len(features) or len(curves) > _MOST_CURVES:
+        is_wide = len(sample.rows) < _ROWS_A_COLUMN * len(features)
+        if is_wide or len(curves) * max(sample.family.outputs, 2) > _MOST_CURVES:
             features, self.only_lines = self._selected(features)
         splines = len(curves.intersection(features)) * sample.family.outputs
         knots = min(_FOR_CURVES / max(splines, 1), 2 * sample.count**0.5, KNOTS["curve"][0])

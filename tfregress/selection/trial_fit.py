@@ -24,7 +24,7 @@ from tfregress.rows.source import Source
 from tfregress.solvers.design import Design, learn_design
 from tfregress.solvers.identification import check_start
 from tfregress.solvers.new_rows import for_new_rows
-from tfregress.solvers.problem import Penalty, Point, Problem, flat
+from tfregress.solvers.problem import Penalty, Problem
 from tfregress.solvers.smoothing import WorkingModel, with_smoothing
 from tfregress.solvers.solution import Smoothing, Solution
 from tfregress.solvers.solve import solve
@@ -198,34 +198,31 @@ class Trial:
         The refit is one Newton step from the optimum, with the same penalties, so it needs only
         the sums over each fold. For least squares it is exact.
         """
-        problem, coef = self.problem, self.solution.coef
-        rest = np.setdiff1d(np.arange(len(self.rows)), np.concatenate(folds), assume_unique=True)
-        parts = [self._model_of(rows) for rows in [*folds, rest] if len(rows)]
-        diagonal = sum(part.diagonal for part in parts)
-        by_block = zip(*(part.blocks for part in parts), strict=True)
-        totals = [sum(hessian for _, hessian in same) for same in by_block]
-        ridge = problem.flat_l2
-        etas = []
-        for rows, part in zip(folds, parts, strict=False):
-            blocks = [(at, total - own) for (at, own), total in zip(part.blocks, totals, strict=True)]
-            others = replace(
-                part,
-                gradient=-ridge * part.coef - part.gradient,
-                diagonal=np.maximum(diagonal - part.diagonal, 1e-300) * flat(problem.free),
-                blocks=blocks,
-            )
-            refitted = problem.unflat(others.rough_optimum(ridge, part.coef).coef)
-            etas.append(problem.design.basis.eta(self.rows.take(rows), refitted))
+        is_held = np.zeros(len(self.rows), bool)
+        is_held[np.concatenate(folds)] = True
+        sides = [rows for rows in (*folds, np.flatnonzero(~is_held)) if len(rows)]
+        models = [self._model_of(rows) for rows in sides]
+        ridge, etas = self.problem.flat_l2, []
+        for rows, own in zip(folds, models, strict=False):
+            others = [model for model in models if model is not own]
+            blocks = [
+                (positions, sum(model.blocks[at][1] for model in others))
+                for at, (positions, _) in enumerate(own.blocks)
+            ]
+            diagonal = sum(model.diagonal for model in others)
+            # At the optimum, the gradients of all rows and of the penalty add up to zero.
+            gradient = -ridge * own.coef - own.gradient
+            model = replace(own, gradient=gradient, diagonal=diagonal, blocks=blocks)
+            coef = self.problem.unflat(model.rough_optimum(ridge, own.coef).coef)
+            etas.append(self.problem.design.basis.eta(self.rows.take(rows), coef))
         return np.concatenate(etas)
 
     def _model_of(self, positions: np.ndarray) -> WorkingModel:
         """Return some rows' part in the quadratic model of the mean loss."""
-        problem, rows = self.problem, self.rows.take(positions)
-        design = replace(problem.design, source=Source.of_block(rows), known_sums=())
-        slopes = rows.weighted(problem.slopes(rows, self.eta[positions])) / design.weight
-        gradient = design.basis.matrix(rows).weighted_sums(slopes) + problem.l2 * self.solution.coef
-        point = Point(self.solution.coef, 0.0, gradient)
-        return WorkingModel.at(replace(problem, design=design), point)
+        source, coef = Source.of_block(self.rows.take(positions)), self.solution.coef
+        design = replace(self.problem.design, source=source, known_sums=(), keeps_matrix=True)
+        problem = replace(self.problem, design=design)
+        return WorkingModel.at(problem, problem.evaluate(coef))
 
     def edf(self, factor: Factor) -> float:
         return float(self.smoothing.edf[self._spans[str(factor)]].sum())

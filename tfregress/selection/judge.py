@@ -19,9 +19,10 @@ _FOLDS = 3
 PLENTY = 7_000
 # The shares of the rows in each period. A forecast starts at each period but the first.
 _PERIODS = np.array([0.7, 0.1, 0.1, 0.1])
-# Every row helped to choose a candidate's terms and penalties. So out of fold it is charged this
-# much log-likelihood for each degree of freedom, and must beat a simpler one by some standard errors.
-_CHARGE, _CAUTION = 0.3, 0.5
+# Every row helped to choose a candidate's terms and penalties. So out of fold it is charged some
+# log-likelihood for each degree of freedom. To beat a simpler one, it must then gain a margin of
+# log-likelihood, and some standard errors.
+_CHARGE, _MARGIN, _CAUTION = 0.3, 1.5, 0.5
 
 
 def random_folds(sample: Sample, count: int) -> list[np.ndarray]:
@@ -64,13 +65,20 @@ class Judge:
         if len(set(candidates)) == 1 or len(self._folds) == 0:
             return candidates[0]
         least = min(candidates, key=self.loss)
+        if self.forecasts:
+            return least
         shares = self._held.weight / self._held.weight.sum()
         for candidate in candidates:
             excess = self._losses(candidate) - self._losses(least)
             error = np.linalg.norm(shares * (excess - shares @ excess))
-            if self.loss(candidate) - self.loss(least) <= (0 if self.forecasts else _CAUTION * error):
+            if self.loss(candidate) - self.loss(least) <= _MARGIN * self._unit + _CAUTION * error:
                 return candidate
         return least
+
+    @property
+    def _unit(self) -> float:
+        """The change in the mean loss that one unit of log-likelihood makes."""
+        return 1 / self.sample.count if self._free_link else self._first.smoothing.noise
 
     def loss(self, candidate: Candidate) -> float:
         """Estimate the mean loss on new rows."""
@@ -79,8 +87,7 @@ class Judge:
         loss = float(np.average(self._losses(candidate), weights=self._held.weight))
         if self.forecasts:
             return loss
-        unit = 1 / self.sample.count if self._free_link else self._first.smoothing.noise
-        return loss + _CHARGE * unit * float(self.sample.fit(candidate).smoothing.edf.sum())
+        return loss + _CHARGE * self._unit * float(self.sample.fit(candidate).smoothing.edf.sum())
 
     def _losses(self, candidate: Candidate) -> np.ndarray:
         """Return the loss of each held-out row.

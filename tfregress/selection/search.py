@@ -223,7 +223,9 @@ class _Search:
         more += pairs if sum(likely.values()) > _CLEAR else likely
         return candidate._replace(factors=(*self._alive(trial), *more)) if more else None
 
-    def _pairs(self, trial: Trial, residuals: WorkingResiduals, least: float) -> Iterator[tuple[Factor, float]]:
+    def _pairs(
+        self, trial: Trial, residuals: WorkingResiduals, least: float
+    ) -> Iterator[tuple[Factor, float]]:
         """Pair the columns that matter most, while coefficients last. Give each gain over chance."""
         main: dict[Feature, Sequence[Factor]] = {one: own[:1] for one, own in self.alone.items()}
         ranked = sorted(main, key=lambda one: -sum(map(trial.variance, main[one])))

@@ -51,7 +51,7 @@ def forward_selected(
     least = [each.min() for each in errors]
     least[-1] *= _HANDICAP
     best = int(np.argmin(least))
-    steps = itertools.islice(runs[best](np.empty(0, np.intp)), 1, 1 + errors[best].argmin())
+    steps = itertools.islice(runs[best](np.empty(0, np.intp)), 1, 1 + int(errors[best].argmin()))
     taken = sorted({owners[column] for column, _ in steps})
     return [features[at] for at in taken], best == len(targets)
 

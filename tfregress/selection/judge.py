@@ -65,13 +65,12 @@ class Judge:
         if len(set(candidates)) == 1 or len(self._folds) == 0:
             return candidates[0]
         least = min(candidates, key=self.loss)
-        if self.forecasts:
-            return least
+        caution = 0 if self.forecasts else _CAUTION
         shares = self._held.weight / self._held.weight.sum()
         for candidate in candidates:
             excess = self._losses(candidate) - self._losses(least)
             error = np.linalg.norm(shares * (excess - shares @ excess))
-            if self.loss(candidate) - self.loss(least) <= _MARGIN * self._unit + _CAUTION * error:
+            if self.loss(candidate) - self.loss(least) <= _MARGIN * self._unit + caution * error:
                 return candidate
         return least
 

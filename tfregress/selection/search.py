@@ -7,7 +7,7 @@ works on a sample of the training rows, and its only result is the text of a for
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +46,7 @@ _FAR_BEHIND = 1.05
 # A term with fewer effective degrees of freedom than the first is dropped. A line with more than
 # the second is hardly shrunk, and is written as a plain slope.
 _LEAST_EDF, _UNSHRUNK = 0.05, 0.9
+_LINE = (("k", 2),)
 
 
 def choose_formula(
@@ -152,15 +153,18 @@ class _Search:
         if not singles:
             return f"{Factor.bare(sample.schema.target)} ~ ."
         if self.only_lines:
-            return self._tidied(self._straight(Candidate("", singles))).text(sample.schema.target)
+            plain = _straightened(Candidate("", singles), sample.schema.names)
+            return self._tidied(plain).text(sample.schema.target)
         judge = Judge(sample, sample.fit(Candidate("", singles)), free_link)
 
         # 1. Each column alone, under each link, with the seasons that help.
         links = [""]
         if free_link:
             links.append("log" if sample.rows.target.min() > 0 else "poisson")
-        curved = [self._with_fewer_seasons(Candidate(left, singles), judge) for left in links]
-        straight = [self._straight(one) for one in curved[: None if judge.forecasts else 1]]
+        curved = [Candidate(left, singles) for left in links]
+        if judge.forecasts:
+            curved = [self._for_forecasts(one, judge) for one in curved]
+        plain = _straightened(curved[0], sample.schema.names)
         if free_link:
             least = min(map(judge.loss, curved))
             curved = [one for one in curved if judge.loss(one) <= _FAR_BEHIND * least]
@@ -171,26 +175,23 @@ class _Search:
             return judge.best(richer).text(sample.schema.target)
 
         # 3. The simplest that is as good as any.
-        best = judge.best([*straight, *curved, *richer])
+        best = judge.best([plain, *curved, *richer])
         if best not in richer:
             best = self._tidied(best)
         return best.text(sample.schema.target)
 
-    def _with_fewer_seasons(self, candidate: Candidate, judge: Judge) -> Candidate:
-        """Leave out each season that does not help the forecasts. It may only mimic a shift."""
+    def _for_forecasts(self, candidate: Candidate, judge: Judge) -> Candidate:
+        """Straighten the trend if that is no worse, and drop a season that may only mimic it."""
+        straight = _straightened(candidate, self.sample.schema.date_names)
+        options = [straight, candidate]
         for season in [one for one in candidate.factors if one.function == "season"]:
-            others = tuple(one for one in candidate.factors if one != season)
-            if judge.forecasts:
-                candidate = judge.best([candidate._replace(factors=others), candidate])
-        return candidate
-
-    def _straight(self, candidate: Candidate) -> Candidate:
-        """Return the penalised plain fit: each curve becomes a spline of two knots, a line."""
-        factors = (
-            one._replace(options=(("k", 2),)) if one.function == "s" else one
-            for one in candidate.factors
-        )
-        return candidate._replace(factors=tuple(factors))
+            without = [
+                option._replace(factors=tuple(one for one in option.factors if one != season))
+                for option in options
+            ]
+            if judge.best([*without, *options]) in without:
+                options = without
+        return judge.best(options)
 
     def _tidied(self, candidate: Candidate) -> Candidate:
         """Drop the terms that have shrunk away, and write clear lines as plain slopes.
@@ -203,7 +204,7 @@ class _Search:
         is_logged = bool(candidate.left) or family.link == "log"
         factors = []
         for one in self._alive(trial) or [max(candidate.factors, key=trial.edf)]:
-            is_slope = ("k", 2) in one.options and trial.edf(one) > clear and not is_logged
+            is_slope = one.options == _LINE and trial.edf(one) > clear and not is_logged
             factors.append(Factor.bare(*one.columns) if is_slope else one)
         return candidate._replace(factors=tuple(factors))
 
@@ -226,8 +227,9 @@ class _Search:
     def _pairs(
         self, trial: Trial, residuals: WorkingResiduals, least: float
     ) -> Iterator[tuple[Factor, float]]:
-        """Pair the columns that matter most, while coefficients last. Give each gain over chance."""
-        main: dict[Feature, Sequence[Factor]] = {one: own[:1] for one, own in self.alone.items()}
+        """Pair the columns that matter most, and give each pair's gain over chance."""
+        own = {one.columns[0]: [one] for one in reversed(trial.candidate.factors)}
+        main = {one: own.get(one.name, []) for one in self.alone}
         ranked = sorted(main, key=lambda one: -sum(map(trial.variance, main[one])))
         paired = [one for one in main if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
         edf = {one: sum(map(trial.edf, main[one])) for one in paired}
@@ -251,3 +253,12 @@ def _exceptions(
         if residuals.gain(cells) - chance > least and not residuals.separates(cells):
             residuals.absorb(cells)
             yield factor
+
+
+def _straightened(candidate: Candidate, names: Collection[str]) -> Candidate:
+    """Turn some columns' curves into splines of two knots, which are lines with a penalty."""
+    factors = (
+        one._replace(options=_LINE) if one.function == "s" and one.columns[0] in names else one
+        for one in candidate.factors
+    )
+    return candidate._replace(factors=tuple(factors))

@@ -206,10 +206,10 @@ class Trial:
         for rows, own in zip(folds, models, strict=False):
             others = [model for model in models if model is not own]
             blocks = [
-                (positions, sum(model.blocks[at][1] for model in others))
+                (positions, np.sum([model.blocks[at][1] for model in others], axis=0))
                 for at, (positions, _) in enumerate(own.blocks)
             ]
-            diagonal = sum(model.diagonal for model in others)
+            diagonal = np.sum([model.diagonal for model in others], axis=0)
             # At the optimum, the gradients of all rows and of the penalty add up to zero.
             gradient = -ridge * own.coef - own.gradient
             model = replace(own, gradient=gradient, diagonal=diagonal, blocks=blocks)

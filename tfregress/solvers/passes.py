@@ -161,6 +161,9 @@ class HostPasses(Passes):
     def hessian(
         self, family: Family, coef: np.ndarray, damping: float, chosen: np.ndarray
     ) -> np.ndarray:
+        if family.outputs > 1 and self._storage.is_rotated and not coef[1:].any():
+            return self._first_hessian(family, coef[:1], chosen)
+
         def second_derivatives(block: Block, matrix: DesignMatrix) -> PairWeights:
             own = weighted_curvatures(family, damping, block, matrix, coef)
             if family.outputs == 1:
@@ -175,6 +178,16 @@ class HostPasses(Passes):
             return of_pair
 
         return self.paired_gram(chosen, second_derivatives)
+
+    def _first_hessian(self, family: Family, eta: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """While all rows have one `eta`, the outputs' blocks are multiples of one Gram matrix."""
+        used = chosen.any(axis=1)
+        gram = self.paired_gram(used[:, None], lambda block, _: lambda a, b: block.weight)
+        coupling = family.coupling(eta)[0]
+        factors = -np.outer(coupling, coupling)
+        np.fill_diagonal(factors, family.curvature(np.zeros(1, np.intp), eta))
+        outputs, terms = np.nonzero(chosen[used].T)
+        return factors[np.ix_(outputs, outputs)] * gram[np.ix_(terms, terms)]
 
     def hessian_blocks(
         self, family: Family, coef: np.ndarray, damping: float, groups: list[slice], share: float

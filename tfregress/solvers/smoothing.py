@@ -153,7 +153,7 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
         problem = replace(problem, strengths=strengths)
         optimum = model.optimum(problem.flat_l2)
         if newton:
-            point = _descended(problem, _with_new_ridge(point, before, problem), model, optimum)
+            point = _descended(problem, _shrunk(point, model, before, problem), model, optimum)
         else:
             point = _solved(problem, point.coef)
         # A step that the search has cut short is no sign of being near.
@@ -293,10 +293,14 @@ def _solved(problem: Problem, start: np.ndarray) -> Point:
     return Point(solution.coef, solution.loss, np.zeros_like(start))
 
 
-def _with_new_ridge(point: Point, before: Problem, after: Problem) -> Point:
-    """Restate the objective and its gradient under other strengths, without a pass."""
-    change = (after.l2 - before.l2) * point.coef
-    return Point(point.coef, point.value + np.vdot(change, point.coef) / 2, point.gradient + change)
+def _shrunk(point: Point, model: WorkingModel, before: Problem, after: Problem) -> Point:
+    """Shrink each coefficient whose ridge has grown, as it would be if it were alone.
+
+    The next step would gain so much on those that its line search could not see it overshoot.
+    """
+    curvatures = after.unflat(model.diagonal) + 1e-300
+    factors = np.minimum((curvatures + before.l2) / (curvatures + after.l2), 1)
+    return after.evaluate(point.coef * factors)
 
 
 def _descended(problem: Problem, point: Point, model: WorkingModel, optimum: RemlOptimum) -> Point:

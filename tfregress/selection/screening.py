@@ -3,11 +3,13 @@
 The time to fit splines grows with the square of their number. So a rough additive model comes
 first, fitted by backfitting: a slope for every number, and an effect for each bin of the columns
 whose residuals show a bend. The slopes that it does not need are then eliminated, weakest first.
+Both tests control the false discovery rate, so they grow lenient where most columns matter.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from tfregress.families import Family, Poisson
 from tfregress.formula.grammar import Factor
@@ -27,8 +29,8 @@ _QUICK = 5e6
 # With fewer rows than this for each number, a weak effect cannot be told from none.
 _ROWS_A_NUMBER = 20
 _ROUNDS = 3
-# A column bends if its bins' chi-squared statistic is this many deviations above its mean.
-_BENT = 4.0
+# The false discovery rates of bends and of slopes. A needless slope costs far less time.
+_FALSE_BENDS, _FALSE_SLOPES = 0.07, 0.4
 # Under a log link, a number with a value this many deviations from its mean gets no plain slope.
 _WILD = 8.0
 
@@ -146,8 +148,8 @@ class _RoughFit:
 
     def needs(self) -> tuple[np.ndarray, np.ndarray]:
         """Mask the numbers that bend, and those that need at least a slope."""
-        lines, bins = self.columns.lines, self.columns.bins
-        bent = self.columns.exempt.copy()
+        lines, bins, exempt = self.columns.lines, self.columns.bins, self.columns.exempt
+        bent = exempt.copy()
         coef = np.zeros((len(self.eta), len(lines)))
         for _ in range(_ROUNDS):
             self._start_round()
@@ -159,9 +161,10 @@ class _RoughFit:
             for at in np.flatnonzero(bent):
                 self._absorb(bins[at])
             # A column may only echo the bend of another, so the clearest go first.
-            scores = {at: self._bend(bins[at]) for at in np.flatnonzero(~bent)}
-            for at in sorted(scores, key=lambda at: -scores[at]):
-                if scores[at] > _BENT and self._bend(bins[at]) > _BENT:
+            chances = {at: self._chance(bins[at]) for at in np.flatnonzero(~bent)}
+            for at in sorted(chances, key=chances.__getitem__):
+                level = _FALSE_BENDS * (np.sum(bent & ~exempt) + 1) / np.sum(~exempt)
+                if chances[at] < level and self._chance(bins[at]) < level:
                     bent[at] = True
                     self._absorb(bins[at])
         bent = bent[: len(lines) - 1]
@@ -232,19 +235,19 @@ class _RoughFit:
         effects = -_sums(bins, self.slopes) / (_sums(bins, self.curvatures) + ridge)
         self._move(effects[:, bins])
 
-    def _bend(self, bins: np.ndarray) -> float:
-        """Score the slopes that are left in a number's bins, as they are and merged in fours."""
+    def _chance(self, bins: np.ndarray) -> float:
+        """Return a p-value for the slopes left in a number's bins, alone or merged in fours."""
         sums = np.array([_sums(bins, self.slopes), _sums(bins, self._variances)])
         merged = np.add.reduceat(sums, np.arange(0, sums.shape[2], 4), axis=2)
         outputs = len(self.slopes)
         independent = max(outputs - 1, 1) / outputs  # A softmax's slopes add up to zero.
-        scores = []
+        chances = []
         for slopes, variances in (sums, merged):
             cells = np.count_nonzero(variances)
             statistic = independent * np.sum(slopes**2 / (variances + 1e-300))
             freedom = independent * max(cells - outputs, 1)
-            scores.append((statistic - freedom) / np.sqrt(2 * freedom))
-        return max(scores)
+            chances.append(special.chdtrc(freedom, statistic))
+        return 2 * min(chances)
 
 
 def _sums(bins: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -259,11 +262,13 @@ def _needed(coef: np.ndarray, covariances: np.ndarray, held: np.ndarray) -> np.n
     Each removal updates the others, so one of two columns that stand in for each other survives.
     """
     needed = np.ones(len(held), bool)
+    independent = max(len(coef) - 1, 1) / len(coef)
     while True:
         variances = np.maximum(np.einsum("oii->oi", covariances), 1e-300)
         statistics = np.where(needed & ~held, np.sum(coef**2 / variances, axis=0), np.inf)
         at = statistics.argmin()
-        if not statistics[at] < 2 * len(coef) + 2:
+        level = _FALSE_SLOPES * needed.mean()
+        if not special.chdtrc(max(len(coef) - 1, 1), independent * statistics[at]) > level:
             return needed
         needed[at] = False
         shares = covariances[:, at] / variances[:, at, None]

@@ -241,7 +241,7 @@ class _RoughFit:
         merged = np.add.reduceat(sums, np.arange(0, sums.shape[2], 4), axis=2)
         outputs = len(self.slopes)
         independent = max(outputs - 1, 1) / outputs  # A softmax's slopes add up to zero.
-        chances = []
+        chances: list[float] = []
         for slopes, variances in (sums, merged):
             cells = np.count_nonzero(variances)
             statistic = independent * np.sum(slopes**2 / (variances + 1e-300))

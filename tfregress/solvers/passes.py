@@ -181,7 +181,7 @@ class HostPasses(Passes):
 
     def _first_hessian(self, family: Family, eta: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """While all rows have one `eta`, the outputs' blocks are multiples of one Gram matrix."""
-        used = chosen.any(axis=1)
+        used = np.asarray(chosen.any(axis=1))
         gram = self.paired_gram(used[:, None], lambda block, _: lambda a, b: block.weight)
         coupling = family.coupling(eta)[0]
         factors = -np.outer(coupling, coupling)

@@ -46,7 +46,7 @@ class RoundedQuantile(Quantile):
         return max(super().estimate(rows), self.narrowest)
 
     @property
-    def kink(self) -> None:  # type: ignore[override]
+    def kink(self) -> None:
         return None
 
     def loss(self, target: Array, eta: Array) -> Array:

@@ -163,6 +163,7 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
 
     if isinstance(problem.family, RoundedQuantile):
         problem = problem.with_family(problem.family.exact)
+        model = replace(model, dispersion=_dispersion(problem, point))
     if newton and tolerance >= _ROUGH and problem.family.nuisance:
         solution = Solution(problem, point.coef, point.value, History(), StopReason.CONVERGED)
     elif newton and not problem.family.nuisance:

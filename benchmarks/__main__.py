@@ -49,7 +49,8 @@ SUITES = {
     "families": Suite("families:JOBS", ["Poisson"]),
     "fixed_effects": Suite("fixed_effects:JOBS", ["20,000 firms"]),
     "splines": Suite("splines:JOBS", ["500 rows"]),
-    "auto": Suite("auto:JOBS", ["held-back"]),
+    "auto_peers": Suite("auto_peers:JOBS", []),
+    "auto": Suite("auto:JOBS", ["development series", "logistic, 1,000,000"]),
     "calls": Suite("calls:JOBS", ["arrays", "frames"]),
     "commands": Suite("commands:JOBS", ["200 x 30"]),
     "alone": Suite("alone:JOBS", ["`load`"]),
@@ -68,7 +69,8 @@ def run_jobs(suite: str, text: str) -> list[Record]:
     chosen = [job for job in pkgutil.resolve_name(jobs) if text in job]
     if not chosen:
         sys.exit(f"No job of {suite} has {text!r} in its name.")
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "TFREGRESS_DATA_DIR": str(DATA)}
+    folders = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": folders, "TFREGRESS_DATA_DIR": str(DATA)}
     for name in {"BENCH_PEERS", "ADELIE_PYTHON"} & environment.keys():
         environment[name] = str(Path(environment[name]).absolute())
     records = []
@@ -94,7 +96,8 @@ def measure(suite: str, text: str) -> None:
 def quick() -> None:
     for name, suite in SUITES.items():
         records = [record for text in suite.quick for record in run_jobs(name, text)]
-        print(f"\n## {name}\n\n{page.block({name: records})}", flush=True)
+        if records:
+            print(f"\n## {name}\n\n{page.block({name: records})}", flush=True)
 
 
 def redraw() -> None:

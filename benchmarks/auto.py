@@ -1,107 +1,99 @@
-"""`formula="auto"` on real tables: its error against gradient boosting, its time against EBM."""
+"""`formula="auto"` on real tables and series: its errors, its worst splits and its intervals.
 
+The peers' errors are those that suite `auto_peers` left in results.json. BENCH_SPLITS sets fewer
+splits of each table, for a quicker run.
+"""
+
+import os
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import train_test_split
+from joblib import Parallel, delayed, parallel_config
 
 from tfregress import LinearClassifier, LinearRegressor
 
-from .harness import CORES, Timing, timed
-from .results import Record, versus
-from .tables import FAMILIAR, HELD_BACK, Table
+from . import auto_speed, results
+from .harness import CORES, each
+from .results import Record
+from .scoring import LEVEL, Score, coverage, forecast_score, hits, is_class, rounded, score
+from .tables import SERIES, TABLES, Series, Table
 
-SPLITS = 5
-_MOST_LEVELS = 255  # HistGradientBoosting refuses more.
-
-
-def with_categories(X: pd.DataFrame) -> pd.DataFrame:
-    """Turn text into categories of its most frequent levels. The other levels become missing."""
-    X = X.copy()
-    for name, text in X.select_dtypes("str").items():
-        X[name] = text.where(text.isin(text.value_counts().index[:_MOST_LEVELS])).astype("category")
-    return X
+SPLITS = int(os.environ.get("BENCH_SPLITS", "20"))
 
 
 @dataclass(frozen=True)
-class Contestant:
-    regressor: Callable[..., Any]
-    classifier: Callable[..., Any]
-    settings: dict[str, Any]
-    prepare: Callable[[pd.DataFrame], pd.DataFrame] = lambda X: X
-
-    def score(self, X: pd.DataFrame, y: pd.Series, seed: int) -> Timing:
-        """Return the time of a fit, and its RMSE or log loss on a held-out quarter of the rows."""
-        classify = not pd.api.types.is_numeric_dtype(y)
-        X_train, X_test, y_train, y_test = train_test_split(
-            self.prepare(X), y, test_size=0.25, random_state=seed, stratify=y if classify else None
-        )
-        model = (self.classifier if classify else self.regressor)(**self.settings)
-        seconds = timed(lambda: model.fit(X_train, y_train)).seconds
-        if classify:
-            return Timing(seconds, log_loss(y_test, model.predict_proba(X_test)))
-        return Timing(seconds, root_mean_squared_error(y_test, model.predict(X_test)))
-
-    def mean_score(self, X: pd.DataFrame, y: pd.Series) -> Timing:
-        runs = [self.score(X, y, seed) for seed in range(SPLITS)]
-        seconds = statistics.mean(run.seconds for run in runs)
-        return Timing(seconds, statistics.mean(run.result for run in runs))
+class Split:
+    auto: Score
+    plain: Score
+    #: Classes have no intervals.
+    hits: pd.DataFrame | None
 
 
-AUTO = Contestant(LinearRegressor, LinearClassifier, {"formula": "auto"})
-BOOSTING = Contestant(
-    HistGradientBoostingRegressor,
-    HistGradientBoostingClassifier,
-    {"random_state": 0},
-    with_categories,
-)
-EBM = Contestant(
-    ExplainableBoostingRegressor,
-    ExplainableBoostingClassifier,
-    {"outer_bags": 2, "n_jobs": CORES},
-)
+def one_split(X: pd.DataFrame, y: pd.Series, seed: int) -> Split:
+    kind = LinearClassifier if is_class(y) else LinearRegressor
+    plain = score(kind(n_jobs=1), X, y, seed)
+    model = kind(formula="auto", n_jobs=1)
+    auto = score(model, X, y, seed)
+    if is_class(y):
+        return Split(auto, plain, None)
+    rows = X.loc[auto.held_out]
+    bounds = model.predict_interval(rows, LEVEL)
+    return Split(auto, plain, hits(y.loc[auto.held_out], model.predict(rows), bounds))
 
 
-def against_boosting(group: str, tables: list[Table]) -> list[Record]:
+def on_table(table: Table, peers: Record) -> Record:
+    """Give our error over each peer's, for every split that both were scored on."""
+    X, y = table.read()
+    with parallel_config("loky", inner_max_num_threads=1):
+        splits = Parallel(CORES)(delayed(one_split)(X, y, seed) for seed in range(SPLITS))
+    errors = [split.auto.error for split in splits]
+    others = peers["errors"] | {"the plain fit": [split.plain.error for split in splits]}
+    ratios = {
+        peer: rounded(ours / theirs for ours, theirs in zip(errors, own, strict=False))
+        for peer, own in others.items()
+    }
+    record = {
+        "error": statistics.mean(errors),
+        "cpu_seconds": round(statistics.median(split.auto.cpu_seconds for split in splits), 3),
+        "peer_cpu_seconds": peers["cpu_seconds"],
+        "ratios": ratios,
+    }
+    if not is_class(y):
+        record |= coverage([split.hits for split in splits], X)
+    return record
+
+
+def on_series(series: Series, peers: Record) -> Record:
+    X, y = series.read()
+
+    def forecast(past: slice, future: slice) -> np.ndarray:
+        model = LinearRegressor(formula="auto").fit(X.iloc[past], y.iloc[past])
+        dates = X.iloc[future]
+        return np.column_stack([model.predict(dates), model.predict_interval(dates, LEVEL)])
+
+    ours = forecast_score(y, series.frequency.horizon, forecast)
+    others = peers["forecasts"]
+    ratios = {peer: rounded([ours["error"] / own["error"]]) for peer, own in others.items()}
+    return ours | {"peer_coverage": others["AutoETS"]["coverage"], "ratios": ratios}
+
+
+def on_group(group: str, run: Callable[[Any, Record], Record], members: list[Any]) -> list[Record]:
+    peers = {record["job"]: record for record in results.read()["auto_peers"]}
     records = []
-    for table in tables:
-        X, y = table.read()
-        ours = AUTO.mean_score(X, y)
-        boosting = BOOSTING.mean_score(X, y)
-        records.append(
-            {
-                "job": f"{table.source}, {len(X):,} x {X.shape[1]}",
-                "seconds": ours.seconds,
-                "group": group,
-                "table": table.source,
-                "error_ratio": ours.result / boosting.result,
-            }
-        )
+    for member in members:
+        theirs = peers[member.source]
+        try:
+            figures = run(member, theirs)
+        except Exception as error:  # A fit that fails is a result, and the page names it.
+            figures = {"failure": f"{type(error).__name__}: {error}"}
+        records.append({"job": member.source, "group": group} | figures)
     return records
 
 
-def against_ebm() -> list[Record]:
-    records = []
-    for table in FAMILIAR:
-        X, y = table.read()
-        boosting, ours, theirs = (side.score(X, y, seed=0) for side in (BOOSTING, AUTO, EBM))
-        record = versus(f"{table.source}, one split", ours.seconds, "EBM", theirs.seconds)
-        record["group"] = "against EBM"
-        record["table"] = table.source
-        record["error_ratio"] = ours.result / boosting.result
-        record["peer_error_ratio"] = theirs.result / boosting.result
-        records.append(record)
-    return records
-
-
-JOBS = {
-    "the eight familiar tables": lambda _: against_boosting("familiar", FAMILIAR),
-    "the twelve held-back tables": lambda _: against_boosting("held back", HELD_BACK),
-    "the eight familiar tables, one split": lambda _: against_ebm(),
-}
+JOBS = each(on_group, {group: (on_table, tables) for group, tables in TABLES.items()})
+JOBS |= each(on_group, {group: (on_series, series) for group, series in SERIES.items()})
+JOBS |= auto_speed.JOBS

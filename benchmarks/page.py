@@ -1,7 +1,8 @@
 """The tables and means of docs/benchmarks.md.
 
 A line `<!-- suite ... -->` of the page names some suites. What follows it, up to the next blank
-line, is drawn from their results. The rest of the page is written by hand.
+line, is drawn from their results. `<!-- auto/PART -->` names one part of suite `auto`. The rest of
+the page is written by hand.
 """
 
 import re
@@ -12,7 +13,7 @@ from typing import Any
 
 from .results import Record, Results, grouped, races, speed_up
 
-_BLOCK = re.compile(r"^<!-- ([a-z_ ]+) -->\n(?:.+\n)*", re.MULTILINE)
+_BLOCK = re.compile(r"^<!-- ([a-z_ /]+) -->\n(?:.+\n)*", re.MULTILINE)
 _NOT_MEASURED = "not measured"
 _AGAINST = "Speed-up, and the peer"
 #: The suites whose jobs are alike enough to have a mean.
@@ -23,8 +24,10 @@ def filled(page: str, results: Results) -> str:
     """Return the page with each of its blocks drawn afresh."""
 
     def redrawn(found: re.Match[str]) -> str:
-        suites = {suite: results[suite] for suite in found[1].split()}
-        return f"<!-- {found[1]} -->\n{block(suites)}\n"
+        names, _, part = found[1].partition("/")
+        suites = {suite: results[suite] for suite in names.split()}
+        drawn = _auto_part(suites["auto"], part) if part else block(suites)
+        return f"<!-- {found[1]} -->\n{drawn}\n"
 
     return _BLOCK.sub(redrawn, page)
 
@@ -170,39 +173,128 @@ def _accuracy(suites: Results) -> str:
     return _table(rows)
 
 
-def _overall(records: list[Record], field: str = "error_ratio") -> str:
-    return f"{statistics.geometric_mean(record[field] for record in records):.3f}"
+def _auto_peers(suites: Results) -> str:
+    """Say how the other peers do against the strongest, on the splits that they share."""
+    tables = [record["errors"] for record in suites["auto_peers"] if "errors" in record]
+    means = []
+    for peer in ("LightGBM", "scikit-learn"):
+        ratios = [own[peer][0] / own["CatBoost"][0] for own in tables]
+        means.append(f"{peer} has {statistics.geometric_mean(ratios):.3f}")
+    start = f"On the first split of these {len(tables)} tables"
+    return _paragraph(f"{start}, {' and '.join(means)} times CatBoost's error.")
+
+
+def _short(record: Record) -> str:
+    return f"`{record['job'].rpartition('/')[2]}`"
+
+
+def _group_name(group: str, records: list[Record]) -> str:
+    """Name a group by the members that were scored, and name those whose fit failed."""
+    failed = [_short(record) for record in records if "failure" in record]
+    name = f"{len(records) - len(failed)} {group}"
+    return f"{name}; **failed on {', '.join(failed)}**" if failed else name
+
+
+def _ratio(ratio: float, digits: int = 2) -> str:
+    """Write our error over a peer's, in bold if the peer's is smaller."""
+    return f"**{ratio:.{digits}f}**" if ratio > 1 else f"{ratio:.{digits}f}"
+
+
+def _against_each(records: list[Record]) -> dict[str, str]:
+    """Give each peer a cell: the geometric mean of the ratios, and the worst."""
+    cells = {}
+    for peer in dict.fromkeys(peer for record in records for peer in record["ratios"]):
+        ratios = [ratio for record in records for ratio in record["ratios"][peer]]
+        worst = max(records, key=lambda record: max(record["ratios"][peer]))
+        mean = _ratio(statistics.geometric_mean(ratios), 3)
+        cells[f"Over {peer}"] = f"{mean} ({max(ratios):.2f}, {_short(worst)})"
+    return cells
+
+
+def _losses(records: list[Record], peer: str, margin: float) -> str:
+    means = {_short(own): statistics.geometric_mean(own["ratios"][peer]) for own in records}
+    lost = sorted((name for name in means if means[name] > margin), key=means.get, reverse=True)
+    return ", ".join(f"{name} {means[name]:.2f}" for name in lost) or "none"
+
+
+def _auto_errors(records: list[Record]) -> dict[str, str]:
+    splits = min(len(record["ratios"]["the plain fit"]) for record in records)
+    return {"Splits": str(splits)} | _against_each(records)
+
+
+def _auto_losses(records: list[Record]) -> dict[str, str]:
+    seconds = {"ours": sum(record["cpu_seconds"] for record in records)}
+    for peer in records[0]["peer_cpu_seconds"]:
+        seconds[peer] = sum(record["peer_cpu_seconds"][peer] for record in records)
+    return {
+        "Where our error is over 1.05 times CatBoost's": _losses(records, "CatBoost", 1.05),
+        "CPU time to fit each once": ", ".join(f"{k} {duration(v)}" for k, v in seconds.items()),
+    }
+
+
+def _auto_coverage(records: list[Record]) -> dict[str, str]:
+    cells = {}
+    for field, heading in [("fifths", "Fifths of the predictions"), ("levels", "Common levels")]:
+        shares = [share for record in records for share in record.get(field, [])]
+        if shares:
+            low = sum(share < 0.85 for share in shares)
+            high = sum(share > 0.95 for share in shares)
+            counts = f"{len(shares) - low - high} of {len(shares)}; {low} below, {high} above"
+            cells[f"{heading} at 85% to 95%"] = f"{counts}; {min(shares):.0%} to {max(shares):.0%}"
+    return cells
+
+
+def _auto_forecasts(records: list[Record]) -> dict[str, str]:
+    cells = _against_each(records)
+    for field, heading in [("coverage", "Coverage"), ("peer_coverage", "AutoETS's")]:
+        shares = [record[field] for record in records]
+        cells[heading] = f"{statistics.mean(shares):.0%} ({min(shares):.0%})"
+    return cells | {"Over 1.1 times AutoETS": _losses(records, "AutoETS", 1.1)}
+
+
+def _auto_speed(records: list[Record]) -> str:
+    rows = [
+        {
+            "Job": record["job"].removeprefix("speed: "),
+            "tfregress": duration(record["seconds"]),
+            "Speed-up": _marked(speed_up(record)),
+            "Error": f"{record['error']:.3f}",
+            "LightGBM's error": f"{record['peer_error']:.3f}",
+            "Table": _megabytes(record["table_bytes"]),
+            "Peak": _megabytes(record["peak_bytes"]),
+            "LightGBM's peak": _megabytes(record["peer_peak_bytes"]),
+            "Note": record.get("note", ""),
+        }
+        for record in records
+    ]
+    return _table([*rows, {"Job": "*the geometric mean*", "Speed-up": _mean(records)}])
+
+
+#: The parts of suite `auto` that give each group a row: how its groups' names end, and its cells.
+_AUTO_ROWS: dict[str, tuple[str, Callable[[list[Record]], dict[str, str]]]] = {
+    "errors": ("tables", _auto_errors),
+    "losses": ("tables", _auto_losses),
+    "coverage": ("tables", _auto_coverage),
+    "forecasts": ("series", _auto_forecasts),
+}
+
+
+def _auto_part(records: list[Record], part: str) -> str:
+    groups = grouped(records, "group")
+    if part == "speed":
+        return _auto_speed(groups["speed"]) if "speed" in groups else _NOT_MEASURED
+    ending, cells = _AUTO_ROWS[part]
+    rows = []
+    for group, own in groups.items():
+        if group.endswith(ending):
+            scored = [record for record in own if "failure" not in record]
+            rows.append({"Group": _group_name(group, own)} | (cells(scored) if scored else {}))
+    return _table(rows) if rows else _NOT_MEASURED
 
 
 def _auto(suites: Results) -> str:
-    """List the held-back tables in a sentence, and give each familiar table a row."""
-    groups = grouped(suites["auto"], "group")
-    parts = []
-    if "held back" in groups:
-        held = groups["held back"]
-        each = ", ".join(f"{record['table']} {record['error_ratio']:.2f}" for record in held)
-        seconds = duration(sum(record["seconds"] for record in held))
-        mean = f"On the held-back tables the geometric mean is {_overall(held)}"
-        parts.append(_paragraph(f"{mean}, and the fits take {seconds} in all: {each}."))
-    if "familiar" in groups:
-        raced = grouped(groups["against EBM"], "table")
-        rows = [_auto_row(own["job"], [own], raced[own["table"]]) for own in groups["familiar"]]
-        total = "*all: summed times, geometric means of errors*"
-        parts.append(_table([*rows, _auto_row(total, groups["familiar"], groups["against EBM"])]))
-    return "\n".join(parts)
-
-
-def _auto_row(name: str, scored: list[Record], raced: list[Record]) -> dict[str, str]:
-    ours = sum(record["seconds"] for record in raced)
-    theirs = sum(record["peer_seconds"] for record in raced)
-    return {
-        "Familiar table": name,
-        "tfregress": duration(sum(record["seconds"] for record in scored)),
-        "Error": _overall(scored),
-        "First split: error": _overall(raced),
-        "EBM's error": _overall(raced, "peer_error_ratio"),
-        "Speed-up": _marked(theirs / ours),
-    }
+    parts = [_auto_part(suites["auto"], part) for part in [*_AUTO_ROWS, "speed"]]
+    return "\n\n".join(part for part in parts if part != _NOT_MEASURED)
 
 
 _LAYOUTS: dict[str, Callable[[Results], str]] = {
@@ -214,5 +306,6 @@ _LAYOUTS: dict[str, Callable[[Results], str]] = {
     "generators": _grid,
     "cliffs": _grid,
     "small": _grid,
+    "auto_peers": _auto_peers,
     "auto": _auto,
 }

@@ -178,3 +178,11 @@ UNSEEN = _TABLES[2::3]
 UNSEEN_SERIES = _SERIES[2::3]
 DEVELOPMENT = [table for table in _TABLES if table not in UNSEEN]
 DEVELOPMENT_SERIES = [series for series in _SERIES if series not in UNSEEN_SERIES]
+
+TABLES = {
+    "familiar tables": FAMILIAR,
+    "development tables": DEVELOPMENT,
+    "held-back tables": HELD_BACK,
+    "unseen tables": UNSEEN,
+}
+SERIES = {"development series": DEVELOPMENT_SERIES, "unseen series": UNSEEN_SERIES}

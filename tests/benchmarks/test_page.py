@@ -13,7 +13,8 @@ from benchmarks.results import versus
 def test_the_page_is_up_to_date_and_shows_every_suite():
     text = PAGE.read_text(encoding="utf-8")
     assert page.filled(text, results.read()) == text
-    shown = " ".join(re.findall(r"<!-- (.+) -->", text)).split()
+    names = " ".join(re.findall(r"<!-- (.+) -->", text)).split()
+    shown = list(dict.fromkeys(name.partition("/")[0] for name in names))
     assert shown == list(SUITES) == list(results.read())
 
 

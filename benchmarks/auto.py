@@ -19,7 +19,17 @@ from tfregress import LinearClassifier, LinearRegressor
 from . import auto_speed, results
 from .harness import CORES, each
 from .results import Record
-from .scoring import LEVEL, Score, coverage, forecast_score, hits, is_class, rounded, score
+from .scoring import (
+    LEVEL,
+    Score,
+    coverage,
+    forecast_score,
+    hits,
+    is_class,
+    rounded,
+    score,
+    with_categories,
+)
 from .tables import SERIES, TABLES, Series, Table
 
 SPLITS = int(os.environ.get("BENCH_SPLITS", "20"))
@@ -48,8 +58,9 @@ def one_split(X: pd.DataFrame, y: pd.Series, seed: int) -> Split:
 def on_table(table: Table, peers: Record) -> Record:
     """Give our error over each peer's, for every split that both were scored on."""
     X, y = table.read()
+    typed = with_categories(X)
     with parallel_config("loky", inner_max_num_threads=1):
-        splits = Parallel(CORES)(delayed(one_split)(X, y, seed) for seed in range(SPLITS))
+        splits = Parallel(CORES)(delayed(one_split)(typed, y, seed) for seed in range(SPLITS))
     errors = [split.auto.error for split in splits]
     others = peers["errors"] | {"the plain fit": [split.plain.error for split in splits]}
     ratios = {

@@ -16,7 +16,7 @@ from statsforecast.models import AutoETS
 
 from .harness import CORES, each
 from .results import Record
-from .scoring import LEVEL, forecast_score, is_class, score, year_before
+from .scoring import LEVEL, forecast_score, is_class, score, with_categories, year_before
 from .tables import DAILY, SERIES, TABLES, Series, Table
 
 _MOST_LEVELS = 255  # HistGradientBoosting refuses more.
@@ -31,7 +31,7 @@ def catboost(X: pd.DataFrame, classify: bool) -> tuple[Any, pd.DataFrame]:
 
 def lightgbm(X: pd.DataFrame, classify: bool) -> tuple[Any, pd.DataFrame]:
     kind = LGBMClassifier if classify else LGBMRegressor
-    return kind(n_jobs=1, verbose=-1), X.astype(dict.fromkeys(X.select_dtypes("str"), "category"))
+    return kind(n_jobs=1, verbose=-1), with_categories(X)
 
 
 def scikit_learn(X: pd.DataFrame, classify: bool) -> tuple[Any, pd.DataFrame]:

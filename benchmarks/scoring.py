@@ -21,6 +21,10 @@ def is_class(y: pd.Series) -> bool:
     return not pd.api.types.is_numeric_dtype(y)
 
 
+def with_categories(X: pd.DataFrame) -> pd.DataFrame:
+    return X.astype(dict.fromkeys(X.select_dtypes("str"), "category"))
+
+
 @dataclass(frozen=True)
 class Score:
     #: The RMSE, or the log loss of classes.

@@ -22,8 +22,8 @@ needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX 
 
 
 def own_words(output):
-    """Drop the log lines that TensorFlow 2.20 writes whatever its log level is."""
-    if not version("tensorflow").startswith("2.20."):
+    """Drop the log lines that TensorFlow 2.21 writes whatever its log level is."""
+    if not version("tensorflow").startswith("2.21."):
         return output
     return re.sub(r"(?m)^(WARNING: All log messages|[IW]0000 ).*\n", "", output)
 

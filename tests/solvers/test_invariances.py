@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
+from scipy import optimize, stats
 
 from tests.smooth_tables import design, rows, target
 from tfregress import LinearClassifier, LinearRegressor
@@ -51,6 +51,15 @@ def test_a_median_of_mostly_equal_targets_does_not_depend_on_their_order(rng):
     model = LinearRegressor(formula="b + s(a)", family=Quantile())
     errors = model.fit(frame, y).summary()["std_err"]
     assert_allclose(model.fit(frame.iloc[order], y[order]).summary()["std_err"], errors, rtol=1e-4)
+
+
+def test_a_smooth_quantile_with_rare_levels_has_the_textbook_error(rng):
+    frame, _ = rows(rng, 3000)
+    frame["g"] = rng.geometric(0.3, 3000).astype(str)
+    y = rng.normal(np.sin(2 * frame.a) + frame.b)
+    model = LinearRegressor(formula="b + s(a) + g", family=Quantile(0.9)).fit(frame, y)
+    expected = np.sqrt(0.09 / 3000) / frame.b.std() / stats.norm.pdf(stats.norm.ppf(0.9))
+    assert model.summary().loc["b", "std_err"] == pytest.approx(expected, rel=0.2)
 
 
 def test_a_smooth_quantile_of_many_rows_minimises_the_pinball_loss(rng):

@@ -60,5 +60,5 @@ class RoundedQuantile(Quantile):
         return (eta - target) * slopes + self.bandwidth**2 * self.curvature(target, eta), slopes
 
     def secant(self, target: Array, eta: Array, slope: Array = None) -> Array:
-        """Measure the slope from its value at the target, where it need not be zero."""
-        return 0.5 / np.maximum(np.abs(eta - target), self.bandwidth)
+        """Within a bandwidth of the target the slope need not vanish, so no distance is less."""
+        return np.abs(self.slope(target, eta)) / np.maximum(np.abs(eta - target), self.bandwidth)

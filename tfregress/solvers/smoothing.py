@@ -141,8 +141,8 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
         point = _descended(problem, point, model, model.optimum(problem.flat_l2))
     rounding = ROUNDING * abs(point.value)  # The least change that the objective can show.
 
-    for round_number in range(_MOST_ROUNDS):
-        if problem.family.nuisance and (round_number or _has_scale(problem) or not newton):
+    for _ in range(_MOST_ROUNDS):
+        if problem.family.nuisance:
             problem = problem.estimated_at(point.coef)
             if not (problem.family.kink or problem.penalty.l1):
                 point = problem.evaluate(point.coef)
@@ -163,7 +163,6 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
 
     if isinstance(problem.family, RoundedQuantile):
         problem = problem.with_family(problem.family.exact)
-        model = replace(model, dispersion=_dispersion(problem, point))
     if newton and tolerance >= _ROUGH and problem.family.nuisance:
         solution = Solution(problem, point.coef, point.value, History(), StopReason.CONVERGED)
     elif newton and not problem.family.nuisance:
@@ -174,8 +173,13 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
         solution = solve(problem, point.coef, tolerance, partial(_from_hessian, optimum))
     else:
         solution = solve(problem, point.coef, tolerance)
+    if newton and problem.family.kink:
+        # The errors need the exact loss's noise, and its curvature at the fit's own residuals.
+        model = WorkingModel.at(problem, point._replace(coef=solution.coef))
+        optimum = model.optimum(problem.flat_l2)
     inverse = optimum.roots[0] if len(optimum.roots) == 1 else None
     smoothing = Smoothing(problem.unflat(optimum.edf), inverse, model.noise(optimum))
+    # The problem goes back on the design that it came with, which keeps no matrix.
     solved = replace(solution.problem, design=design).with_family(solution.problem.family)
     return replace(solution, problem=solved, smoothing=smoothing)
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfregress.errors import DataError
 from tfregress.rows.block import Block, dense
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source, systematic
@@ -37,7 +38,9 @@ def search_sample(
     strata = source.column(strata_of)
     own = np.bincount(strata + 1, minlength=1 + max(len(schema.labels), 2))[1:]
     sizes, before = source.tally(own)
-    share = min(most / max(sizes.sum(), 1), 1)
+    if not sizes.any():
+        raise DataError("Every sample weight is zero, so there is nothing to fit.")
+    share = min(most / sizes.sum(), 1)
     drawn = np.ceil(np.clip(_FOR_RARE * most / len(sizes), share * sizes, sizes)).astype(np.intp)
 
     chosen = []
@@ -52,9 +55,13 @@ def search_sample(
     if np.array_equal(drawn, np.ceil(share * sizes)):
         return rows, count
 
-    stands_for = sizes / np.maximum(drawn, 1)
-    # A stratum with a share p of the rows has p (1 - p)² of the variance of the loss's slopes.
-    variances = sizes * (1 - sizes / sizes.sum()) ** 2
-    factors = (stands_for / np.average(stands_for, weights=variances))[strata_of(rows)]
+    stands_for = (sizes / np.maximum(drawn, 1))[strata_of(rows)]
+    # The sample tells as much as it has of the rows that make the loss's gradient vary.
+    weight = rows.weight * stands_for
+    if schema.labels:
+        errors = 1 - np.bincount(rows.target, weight)[rows.target] / weight.sum()
+    else:
+        errors = rows.target - np.average(rows.target, weights=weight)
+    factors = stands_for / np.average(stands_for, weights=weight * errors**2)
     count = float(factors @ (rows.weight / weights.each(rows)))
     return rows.reweighted(factors), count

@@ -247,7 +247,7 @@ class _RoughFit:
             statistic = independent * np.sum(slopes**2 / (variances + 1e-300))
             freedom = independent * max(cells - outputs, 1)
             chances.append(special.chdtrc(freedom, statistic))
-        return 2 * min(chances)
+        return 2 * float(np.min(chances))
 
 
 def _sums(bins: np.ndarray, values: np.ndarray) -> np.ndarray:

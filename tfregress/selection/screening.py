@@ -243,7 +243,7 @@ class _RoughFit:
         independent = max(outputs - 1, 1) / outputs  # A softmax's slopes add up to zero.
         chances: list[float] = []
         for slopes, variances in (sums, merged):
-            cells = np.count_nonzero(variances)
+            cells = int(np.count_nonzero(variances))
             statistic = independent * np.sum(slopes**2 / (variances + 1e-300))
             freedom = independent * max(cells - outputs, 1)
             chances.append(special.chdtrc(freedom, statistic))
@@ -262,13 +262,14 @@ def _needed(coef: np.ndarray, covariances: np.ndarray, held: np.ndarray) -> np.n
     Each removal updates the others, so one of two columns that stand in for each other survives.
     """
     needed = np.ones(len(held), bool)
-    independent = max(len(coef) - 1, 1) / len(coef)
+    freedom = max(len(coef) - 1, 1)
+    independent = freedom / len(coef)
     while True:
         variances = np.maximum(np.einsum("oii->oi", covariances), 1e-300)
         statistics = np.where(needed & ~held, np.sum(coef**2 / variances, axis=0), np.inf)
         at = statistics.argmin()
-        level = _FALSE_SLOPES * needed.mean()
-        if not special.chdtrc(max(len(coef) - 1, 1), independent * statistics[at]) > level:
+        level = _FALSE_SLOPES * float(needed.mean())
+        if not special.chdtrc(freedom, independent * statistics[at]) > level:
             return needed
         needed[at] = False
         shares = covariances[:, at] / variances[:, at, None]

@@ -31,11 +31,12 @@ def solve(
     """
     check_start(problem)
     if problem.lacks_strengths:
-        return with_smoothing(problem, solve, tolerance)
-    if not problem.is_penalised:
-        check_levels(problem.design, problem.family)
-        problem = identified(problem)
-    solution = _with_nuisance(problem, solver or choose(problem), start, tolerance)
+        solution = with_smoothing(problem, solve, tolerance)
+    else:
+        if not problem.is_penalised:
+            check_levels(problem.design, problem.family)
+            problem = identified(problem)
+        solution = _with_nuisance(problem, solver or choose(problem), start, tolerance)
     if problem.penalty.alpha:
         _settle_ties(problem, solution.coef)
     return solution

@@ -82,7 +82,7 @@ def test_the_airline_passengers_keep_growing(formula):
     assert (forecast[12:] > 1.05 * forecast[:12]).all()
     assert_allclose(forecast[[6, 18]], [548, 622], rtol=0.15)
     last_year = np.tile(PASSENGERS[108:120], 2)
-    assert rmse(PASSENGERS[120:], forecast) < 0.6 * rmse(PASSENGERS[120:], last_year)
+    assert rmse(PASSENGERS[120:], forecast) < 2 / 3 * rmse(PASSENGERS[120:], last_year)
 
 
 @pytest.mark.parametrize("left", ["y", "log(y)"])

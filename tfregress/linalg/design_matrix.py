@@ -94,7 +94,8 @@ class DesignMatrix:
         precision = self.parts[0].values.dtype if self.parts else np.float64
         root = (weight if is_unweighted else np.sqrt(weight[rows]))[:, None]
         root = root.astype(precision, copy=False)
-        parts = [root, *(_rows_for_gram(part.values, rows, root) for part in self.parts)]
+        factors = None if is_unweighted else root
+        parts = [root, *(_rows_for_gram(part.values, rows, factors) for part in self.parts)]
         spans = [slice(0, 1), *(span for span, _ in self._placed())]
         gram = np.empty((spans[-1].stop, spans[-1].stop))
         for i, j in itertools.combinations_with_replacement(range(len(parts)), 2):
@@ -213,12 +214,14 @@ def _layout(rows: int, counts: tuple[int, ...]) -> tuple[np.ndarray, ...]:
     return layout
 
 
-def _rows_for_gram(matrix: Matrix, rows: Rows, factors: np.ndarray) -> Matrix:
+def _rows_for_gram(matrix: Matrix, rows: Rows, factors: np.ndarray | None) -> Matrix:
     """Take some rows. Dense ones are multiplied by their factors, and sparse ones are not."""
     if sparse.issparse(matrix):
         return sparse.csr_array(matrix if isinstance(rows, slice) else matrix[rows])
+    if factors is None:
+        return matrix
     if isinstance(rows, slice):
-        return matrix if are_ones(factors) else matrix * factors
+        return matrix * factors
     taken = matrix[rows]
     taken *= factors
     return taken

@@ -146,9 +146,12 @@ class Block:
         if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
             return self
         taken = {name: _take(values, rows) for name, values in self.arrays.items()}
-        if _is_broadcast(self.weight) and self.is_unweighted:
-            taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them contiguous.
-        return Block(**taken)
+        if not (_is_broadcast(self.weight) and self.is_unweighted):
+            return Block(**taken)
+        taken["weight"] = ones(len(taken["weight"]))  # BLAS needs them contiguous.
+        block = Block(**taken)
+        vars(block)["is_unweighted"] = True  # Reading them again would slow a narrow fit.
+        return block
 
     @cached_property
     def is_unweighted(self) -> bool:

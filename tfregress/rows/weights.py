@@ -8,7 +8,7 @@ import numpy as np
 
 from tfregress.errors import SettingError, listing
 from tfregress.rows import sizes
-from tfregress.rows.block import Block, are_ones, ones
+from tfregress.rows.block import Block, ones
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.source import Source
 
@@ -43,7 +43,7 @@ class Weights:
     @classmethod
     def of(cls, source: Source, labels: list[Any], class_weight: ClassWeight) -> Self:
         def step(block: Block) -> Arrays:
-            if are_ones(block.weight):
+            if block.is_unweighted:
                 return np.array([len(block), len(block), 0.0]), 1.0, 1.0
             weight = block.weight[block.weight > 0]
             sums = np.array([len(weight), weight.sum(), np.log(weight).sum()])

@@ -9,7 +9,7 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.linalg.scaling import Moments
 from tfregress.rows import sizes
-from tfregress.rows.block import Block, are_ones
+from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source, add
@@ -158,7 +158,7 @@ class Marginals:
 
         def step(block: Block) -> Arrays:
             weight = block.weight
-            counted = None if are_ones(weight) else weight
+            counted = None if block.is_unweighted else weight
             if schema.classes is None:
                 target_sum = np.array([np.dot(weight, block.target)])
             else:

@@ -31,7 +31,13 @@ def rush_hours(rng, start, days, zone="America/New_York"):
     [
         ("auto", lambda times: times),
         (DAY, lambda times: times.astype(str)),
-        (DAY, lambda times: times.dt.tz_convert(f"dateutil/{times.dt.tz}")),
+        pytest.param(
+            DAY,
+            lambda times: times.dt.tz_convert(f"dateutil/{times.dt.tz}"),
+            marks=pytest.mark.skipif(
+                pd.__version__.startswith("3.0."), reason="it cannot read dateutil 4's zones"
+            ),
+        ),
         (DAY, lambda times: times.convert_dtypes(dtype_backend="pyarrow")),
     ],
     ids=["auto", "text", "dateutil", "arrow"],

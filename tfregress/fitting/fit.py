@@ -29,7 +29,7 @@ from tfregress.runs.model import Model, Record
 from tfregress.selection.cross_validation import CrossValidation, cross_validate
 from tfregress.selection.search import choose_formula
 from tfregress.solvers.design import Design
-from tfregress.solvers.new_rows import for_new_rows
+from tfregress.solvers.extrapolation import for_new_rows
 from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution

@@ -22,8 +22,8 @@ from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.solvers.design import Design, learn_design
+from tfregress.solvers.extrapolation import for_new_rows
 from tfregress.solvers.identification import check_start
-from tfregress.solvers.new_rows import for_new_rows
 from tfregress.solvers.problem import Penalty, Problem
 from tfregress.solvers.smoothing import WorkingModel, with_smoothing
 from tfregress.solvers.solution import Smoothing, Solution

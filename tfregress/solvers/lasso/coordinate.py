@@ -140,7 +140,7 @@ def _sparse(blocks: Iterator[_Scaled]) -> tuple["Stored", np.ndarray]:
     return (whole.data, whole.indices.astype(np.uint32), whole.indptr.astype(np.intp)), centers
 
 
-class Screen:
+class SafeScreen:
     """Finds the gradient `X.T @ slopes` wherever it may exceed the L1 penalty.
 
     Along a path, the rows' slopes are nearly a combination `S @ c` of some earlier ones, whose
@@ -213,7 +213,7 @@ class CoordinateDescent:
         self._weight = source.column(lambda block: block.weight) / problem.design.weight
         self._offset = source.column(lambda block: block.plus_offset(np.zeros(len(block))))
         self._per_unit = problem.free / np.where(problem.unit, problem.unit, np.inf)
-        self._screen = Screen(columns)
+        self._screen = SafeScreen(columns)
         self._random = np.random.default_rng(0)
         self._start_at(start)
         self._update_entries()

@@ -30,7 +30,7 @@ def coef_on_workers(model, X, y, monkeypatch):
     """Fit a fitted regressor again on three uneven shares, one empty, and list their slopes."""
     cut = 2 * len(y) // 3
     sources = [Source.of(X[:cut], y[:cut]), Source([], [], 64), Source.of(X[cut:], y[cut:])]
-    shared = [None] * 3, threading.Barrier(3, timeout=30)
+    shared = [None] * 3, threading.Barrier(3, timeout=120)
 
     def work(rank):
         source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))

@@ -26,7 +26,7 @@ class Threads(Team):
         return shares
 
 
-def coef_on_workers(model, X, y, monkeypatch):
+def coef_on_workers(model, X, y):
     """Fit a fitted regressor again on three uneven shares, one empty, and list their slopes."""
     cut = 2 * len(y) // 3
     sources = [Source.of(X[:cut], y[:cut]), Source([], [], 64), Source.of(X[cut:], y[cut:])]

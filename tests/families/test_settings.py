@@ -1,7 +1,5 @@
 """Every family with weights, cross-validation, descent, files on disk and workers."""
 
-import contextlib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +12,6 @@ from tests.teams import coef_on_workers
 from tfregress import GradientDescent, LinearRegressor, load
 from tfregress.diagnostics.assessment import assess, assess_baseline
 from tfregress.rows.source import Source
-from tfregress.solvers.design import Design
-from tfregress.solvers.null import Null
 
 FAMILIES = ["poisson", "gamma", "tweedie:1.5", "negative-binomial", "huber", "quantile:0.8"]
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -113,11 +109,8 @@ def test_rows_on_disk_equal_rows_in_memory(rng, command, family):
 
 @each_family
 @pytest.mark.parametrize("l1", [0, 1])
-def test_uneven_workers_equal_one(rng, family, l1, monkeypatch):
-    for member in (*vars(Null).values(), *vars(Design).values()):
-        if hasattr(member, "lock"):  # In Python 3.11, all instances share a cached property's lock.
-            monkeypatch.setattr(member, "lock", contextlib.nullcontext())
+def test_uneven_workers_equal_one(rng, family, l1):
     frame, y = claims(rng, 9000)
     X = frame[["a", "b"]].to_numpy()
     model = LinearRegressor(alpha=l1 / 100, l1_ratio=l1, family=family).fit(X, y)
-    assert_allclose(coef_on_workers(model, X, y, monkeypatch), [model.coef_] * 3, 1e-6, 1e-8)
+    assert_allclose(coef_on_workers(model, X, y), [model.coef_] * 3, 1e-6, 1e-8)

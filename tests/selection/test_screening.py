@@ -76,10 +76,10 @@ def test_gaps_constants_categories_and_odd_names(rng):
 
 
 @pytest.mark.parametrize("family", ["poisson", Quantile(0.8)])
-def test_workers_sample_screen_and_fit_as_one_process_does(rng, family, monkeypatch):
+def test_workers_sample_screen_and_fit_as_one_process_does(rng, family):
     X = rng.normal(size=(60_000, 11))
     eta = np.sin(2 * X[:, 0]) + 0.4 * X[:, 1]
     y = rng.poisson(np.exp(eta - 3)) * 1.0 if family == "poisson" else rng.normal(eta)
     model = LinearRegressor(formula="auto", family=family).fit(X, y)
-    for coef in coef_on_workers(model, X, y, monkeypatch):
+    for coef in coef_on_workers(model, X, y):
         np.testing.assert_allclose(coef, model.run_.estimates.coef[1:, 0], atol=1e-5)

@@ -1,7 +1,5 @@
 """Lasso and elastic-net fits and paths, held to their optimality conditions and to scikit-learn."""
 
-import contextlib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +11,8 @@ from sklearn.model_selection import KFold
 from tests.processes import python
 from tests.teams import coef_on_workers
 from tfregress import LinearClassifier, LinearRegressor
-from tfregress.solvers.design import Design
 from tfregress.solvers.lasso import coordinate
 from tfregress.solvers.lasso.active_set import Quadratic
-from tfregress.solvers.null import Null
 
 
 @pytest.fixture(params=["newton", "descent", "descent gives up"])
@@ -185,11 +181,8 @@ def test_a_weighted_ridge_path_equals_scikit_learn(rng, columns, intercept):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_workers_reach_the_wide_optimum_of_one_process(rng, monkeypatch, family):
-    for member in (*vars(Null).values(), *vars(Design).values()):
-        if hasattr(member, "lock"):  # In Python 3.11, all instances share a cached property's lock.
-            monkeypatch.setattr(member, "lock", contextlib.nullcontext())
+def test_workers_reach_the_wide_optimum_of_one_process(rng, family):
     X, _, eta = wide(rng)
     y = rng.poisson(np.exp(eta[:, 0] / 2)).astype(float)
     model = LinearRegressor(alpha="cv", l1_ratio=0.8, family=family, folds=KFold(2)).fit(X, y)
-    assert_allclose(coef_on_workers(model, X, y, monkeypatch), [model.coef_] * 3, atol=1e-6)
+    assert_allclose(coef_on_workers(model, X, y), [model.coef_] * 3, atol=1e-6)

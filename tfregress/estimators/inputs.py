@@ -57,7 +57,7 @@ def prediction_features(X: Any, schema: Schema, estimator: str) -> pd.DataFrame 
     numbered = are_positions(roles) and are_positions(schema.names)
     if schema.offset_columns and not numbered:
         raise DataError(f"This model needs a DataFrame, with {schema.offset_columns[0].name!r}.")
-    if schema.levels or any(column.kind == Kind.DATE for column in schema.columns):
+    if schema.levels or schema.date_names:
         raise DataError("This model has text or date columns, so it needs a DataFrame.")
     matrix = _matrix(X, allow_empty=True)
     width = len({*schema.names, *roles}) if numbered else len(schema.columns)

@@ -21,7 +21,6 @@ from tfregress.rows.weights import Weights
 from tfregress.selection.candidates import BINS, Feature
 from tfregress.selection.sampling import search_sample
 from tfregress.solvers.null import best_constant
-from tfregress.tables.columns import Kind
 
 _MOST_ROWS, _MOST_CELLS = 50_000, 2**25
 # Below this many rows times outputs times numbers squared, splines for all are quick enough.
@@ -126,7 +125,7 @@ class _Columns:
             line -= known.mean()
             line /= known.std() if known[0] < known[-1] else np.inf
             line[is_missing] = 0
-        dates = {column.name for column in schema.columns if column.kind == Kind.DATE}
+        dates = schema.date_names
         exempt = [name in dates for name in schema.number_names] + [True] * len(schema.levels)
         return cls(lines, [*bins, *(rows.codes.T + 1)], np.array(exempt), len(schema.labels))
 

@@ -20,7 +20,6 @@ from tfregress.reports.effects.coefficients import (
 from tfregress.reports.effects.curves import Curves
 from tfregress.reports.effects.smooth_table import SmoothTable
 from tfregress.runs.model import Model
-from tfregress.tables.columns import Kind
 
 #: What the linear predictor is, by the family's link.
 _SCALES = {
@@ -257,7 +256,7 @@ class Effects:
             return Contrast(meaning, coef, np.nan, *test), output
         if np.isnan(coef):
             return Contrast("not identified"), output
-        is_date = schema.columns[schema.names.index(name)].kind == Kind.DATE
+        is_date = name in schema.date_names
         return Contrast("per day" if is_date else "per unit", coef, ratio_of(coef), *test), output
 
 

@@ -30,7 +30,7 @@ def coef_on_workers(model, X, y):
     """Fit a fitted regressor again on three uneven shares, one empty, and list their slopes."""
     cut = 2 * len(y) // 3
     sources = [Source.of(X[:cut], y[:cut]), Source([], [], 64), Source.of(X[cut:], y[cut:])]
-    shared = [None] * 3, threading.Barrier(3, timeout=120)
+    shared = [None] * 3, threading.Barrier(3, timeout=30)
 
     def work(rank):
         source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
@@ -38,4 +38,9 @@ def coef_on_workers(model, X, y):
         return fitted.estimates.coef[1:, 0]
 
     with ThreadPoolExecutor(3) as pool:
-        return list(pool.map(work, range(3)))
+        futures = [pool.submit(work, rank) for rank in range(3)]
+    # The others only time out when one fails, so show every worker's error.
+    errors = [future.exception() for future in futures if future.exception()]
+    if errors:
+        raise ExceptionGroup("Some workers failed.", errors)
+    return [future.result() for future in futures]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from tfregress.cli.convert import convert
 from tfregress.cli.evaluate import evaluate
 from tfregress.cli.fit import fit
 from tfregress.cli.options import Json, ModelArgument
@@ -22,7 +23,7 @@ def main() -> None:
     app = new_app()
     app.info.help = "Linear, polynomial, logistic and softmax regression on TensorFlow."
     app.info.no_args_is_help = True
-    for command in (run, fit, predict, evaluate, show, serve):
+    for command in (run, fit, predict, evaluate, show, convert, serve):
         app.command()(command)
     run_app(app, prog_name="tfregress")
 

@@ -9,6 +9,9 @@ from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
 from tfregress.rows.splitter import Splitter
 
+# `np.load` parses each array's header with `ast`, which is not thread-safe in Python 3.11.7.
+_PARSING = threading.Lock()
+
 
 class Threads(Team):
     """Workers that are threads. They share in step, as processes must."""
@@ -21,7 +24,8 @@ class Threads(Team):
     def share(self, compute):
         self.board[self.rank] = pack(compute())
         self.barrier.wait()
-        shares = list(map(unpack, self.board))
+        with _PARSING:
+            shares = list(map(unpack, self.board))
         self.barrier.wait()
         return shares
 

@@ -45,7 +45,7 @@ def test_fit_predict_and_evaluate(table, command, memory):
         assert part in report
     record = json.loads(Path(MODEL, "1/run.json").read_bytes())
     assert record["statistics"]["aic"] == pytest.approx(peer.aic)
-    assert (record["format"], list(record["inputs"])) == (3, ["age", "years"])
+    assert (record["format"], list(record["inputs"])) == (4, ["age", "years"])
 
     table[["years", "age"]].to_csv("new.csv", index=False)
     answers = pd.read_csv(io.StringIO(command("predict", MODEL, "new.csv", "--interval", 0.9).out))

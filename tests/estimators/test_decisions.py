@@ -36,7 +36,7 @@ def test_every_way_to_predict_uses_the_threshold(loans, tmp_path, positive, thre
     for fitted in (model, loaded):
         assert_allclose(fitted.summary()[["coef", "std_err"]].T, [peer.params, peer.bse], 1e-6)
     assert loaded.get_params() == model.get_params()
-    assert json.loads((folder / "run.json").read_bytes())["format"] == 3
+    assert json.loads((folder / "run.json").read_bytes())["format"] == 4
 
 
 @pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss", "neg_brier_score"])

@@ -27,7 +27,7 @@ def test_all_fifteen_run_without_any_data(command):
     for name in TITLES:
         folder = Path("saved_models", name + "-standin" * (name in standins), "1")
         record = json.loads((folder / "run.json").read_bytes())
-        assert (record["format"], record["data"]["standin"]) == (3, name in standins)
+        assert (record["format"], record["data"]["standin"]) == (4, name in standins)
         assert pd.read_csv(folder / "history.csv")["epoch"].tolist() == [0, 1, 2]
         assert len(list(folder.glob("*.png"))) >= 2
         assert name in out.split("exact loss")[-1]

@@ -136,7 +136,7 @@ def test_a_cubic_loads_in_a_new_process_and_trains_on_in_keras(rng, tmp_path):
         ("run.json", None, "run.json"),
         ("run.json", lambda data: data[:99], "not valid"),
         ("run.json", lambda data: data.replace(b'"alpha"', b'"beta"'), "not valid"),
-        ("run.json", lambda data: data.replace(b'"format": 3', b'"format": 99'), "Upgrade"),
+        ("run.json", lambda data: data.replace(b'"format": 4', b'"format": 99'), "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_folder_is_a_clear_error(line, tmp_path, name, change, cause):

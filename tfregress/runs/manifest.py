@@ -14,7 +14,7 @@ import numpy as np
 from tfregress.errors import RunFolderError
 
 #: The format that this release writes. It reads every earlier one too.
-FORMAT = 3
+FORMAT = 4
 
 
 def write_manifest(folder: Path, record: dict[str, Any]) -> None:

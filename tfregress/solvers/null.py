@@ -25,18 +25,19 @@ def best_constant(family: Family, rows: Source, mean: np.ndarray, has_offset: bo
 def predicted_block(design: Design, coef: np.ndarray, block: Block) -> Block:
     """Return the rows with their linear predictor as their offset, and without their columns."""
     block = block.weighted_rows()
+    return _with_only(block, design.basis.eta(block, coef))
+
+
+def _with_only(block: Block, eta: np.ndarray) -> Block:
     nothing = np.empty((len(block), 0))
-    eta = design.basis.eta(block, coef)[:, 0]
-    return Block(nothing, nothing, block.target, block.weight, eta, block.log_exposure)
+    return Block(nothing, nothing, block.target, block.weight, eta[:, 0], block.log_exposure)
 
 
 def predicted_rows(design: Design, coef: np.ndarray) -> Source:
     if isinstance(design.passes, KeptPasses):
 
         def predict_by(block: Block, matrix: DesignMatrix) -> Block:
-            eta = linear_predictors(block, matrix, coef)[:, 0]
-            nothing = np.empty((len(block), 0))
-            return replace(block, numbers=nothing, codes=nothing, offset=eta).weighted_rows()
+            return _with_only(block, linear_predictors(block, matrix, coef)).weighted_rows()
 
         rows = Source.of_block(Block.concatenate(list(design.passes.each(predict_by))))
         return replace(rows, runtime=design.source.runtime, counts=design.source.counts)

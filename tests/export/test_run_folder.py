@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.problems import houses
 from tests.processes import python, run
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor, TFRegressError, load
-from tfregress.export.text_ops import iso_days
+from tfregress.layers.text_ops import iso_days
 from tfregress.runs.versions import publish, versions
 
 pytestmark = pytest.mark.slow

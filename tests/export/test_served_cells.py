@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 
 from tests.processes import python
 from tfregress import LinearRegressor, load
-from tfregress.export.text_ops import LevelLookup, iso_days
+from tfregress.layers.text_ops import LevelLookup, iso_days
 from tfregress.rows.schema import Schema
 from tfregress.tables import Column, Kind, ReadOptions, open_table, read_table
 from tfregress.tables.levels import LevelStyle, respell

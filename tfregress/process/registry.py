@@ -8,6 +8,7 @@ import wrapt
 
 _HOMES = {
     "tfregress.layers": ("Affine", "Categorical", "ElasticNet", "Polynomial", "Standardize"),
+    "tfregress.layers.encoder": ("Encoder",),
     "tfregress.model": ("LinearModel",),
     "tfregress.training.optimizers": ("InverseScaling",),
 }

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 import tensorflow as tf
 
-from tfregress.layers import checked
+from tfregress.layers.term_effect import checked
 from tfregress.rows.schema import Schema
 from tfregress.tables.cells import NO_VALUE
 from tfregress.tables.columns import MISSING_LEVEL, level_name

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfregress.cli.new_rows import network_rows, outputs_for, rows_for
 from tfregress.errors import DataError, SettingError
 from tfregress.inference.intervals import prediction_interval
-from tfregress.prediction.explanation import Explanation
+from tfregress.prediction.explanation import explanation_by
 from tfregress.prediction.predictor import Predictor, filled_notice, probabilities
 from tfregress.prediction.ranges import Outside
 from tfregress.reports.terminal import warn
@@ -78,18 +78,24 @@ def _spell(number: np.floating) -> str:
 
 
 def linear_csv(
-    model: Model, table: Table, keep: Sequence[str], interval: float | None, explain: bool
+    model: Model, table: Table, keep: Sequence[str], interval: float | None, by: str | None
 ) -> Iterator[bytes]:
-    """Check the file's columns, and return the pieces of a CSV file, made as they are asked for."""
+    """Check the file's columns, and return the pieces of a CSV file, made as they are asked for.
+
+    Args:
+        by: `"term"` or `"column"`, to add each one's part in the linear predictor.
+    """
     predictor = model.predictor
     names = [f"probability_{label}" for label in predictor.schema.labels]
     if interval is not None:
         names = ["lower", "upper"]
-    explanation = Explanation(predictor) if explain else None
+    explanation = explanation_by(by, predictor) if by else None
+    labels = []
     if explanation:
-        labels = explanation.columns.to_frame().astype(str).agg(": ".join, axis=1)
-        names = primed(["prediction", *names, *labels])[1:]
-    kept = Kept(table, keep, ["prediction", *names])
+        labels = list(explanation.columns.to_frame().astype(str).agg(": ".join, axis=1))
+    # A column may be kept beside its own reason, which then takes a prime.
+    kept = Kept(table, keep, primed(["prediction", *names, *(labels if by == "term" else [])]))
+    names = primed([*kept.names, "prediction", *names, *labels])[len(kept.names) + 1 :]
     rows = rows_for(model, table)
 
     def answers(block: Block) -> pd.DataFrame:

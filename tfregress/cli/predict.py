@@ -27,6 +27,9 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add each term's part in the linear predictor.")
     ] = False,
+    reasons: Annotated[
+        bool, Option("--reasons", help="Add each column's part in the linear predictor.")
+    ] = False,
     keep: Annotated[
         list[str] | None,
         Option(metavar="COLUMN", help="Copy a column of the file, such as an ID. May be repeated."),
@@ -39,17 +42,21 @@ def predict(
     from tfregress.runs.network import Network
     from tfregress.tables import open_table
 
+    if explain and reasons:
+        raise SettingError("Give --explain for the terms' parts, or --reasons for the columns'.")
     opened = open_model(model)
     if isinstance(opened, Network):
         if interval is not None:
             raise SettingError("--interval does not apply: a network has no prediction intervals.")
-        if explain:
-            raise SettingError("--explain does not apply: a network is not a sum of terms.")
+        if explain or reasons:
+            option = "--explain" if explain else "--reasons"
+            raise SettingError(f"{option} does not apply: a network is not a sum of terms.")
         pieces = network_csv(opened, open_table([file], reading), keep or [])
     else:
         if interval is not None:
             check_intervals(opened.estimates, opened.predictor.family, interval)
-        pieces = linear_csv(opened, table_for(opened, file, reading), keep or [], interval, explain)
+        by = "term" if explain else "column" if reasons else None
+        pieces = linear_csv(opened, table_for(opened, file, reading), keep or [], interval, by)
     if out is None:
         sys.stdout.buffer.writelines(pieces)
     else:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from tfregress.estimators.inputs import (
 from tfregress.fitting.fit import fit
 from tfregress.fitting.spec import Spec
 from tfregress.inference.wald import wald_tests
-from tfregress.prediction.explanation import Explanation
+from tfregress.prediction.explanation import explanation_by
 from tfregress.rows.cache import Cache
 from tfregress.rows.ingest import ingest
 from tfregress.rows.runtime import Runtime
@@ -180,19 +180,21 @@ class LinearEstimator(BaseEstimator):
         with using_cores(self.n_jobs):
             return np.concatenate([predictor.decide(predictor.coef[:0]), *decided])
 
-    def explain(self, X: Any) -> pd.DataFrame:
-        """Split each row's linear predictor into one part for each term.
+    def explain(self, X: Any, by: Literal["term", "column"] = "term") -> pd.DataFrame:
+        """Split each row's linear predictor into one part for each term, or for each column.
 
         Args:
             X: New rows, with the columns that `fit` had.
+            by: With `"column"`, a part says how far that column moves the row from the average
+                training row. What several columns do together is shared equally among them.
 
         Returns:
-            A DataFrame with the columns `intercept` and the terms. A softmax has them by class.
+            A DataFrame with the columns `intercept` and the parts. A softmax has them by class.
             Of two classes, they add up to the log odds of the positive one.
         """
         predictor = self._fitted().predictor
         features = self._features(X)
-        explanation = Explanation(predictor)
+        explanation = explanation_by(by, predictor)
         rows = predictor.encode(features)
         width = len(explanation.columns)
         blocks = Source.of_block(rows).cut_for(predictor.basis.made + width)

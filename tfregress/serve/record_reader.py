@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfregress.errors import DataError, RowError
+from tfregress.prediction.explanation import Reasons
+from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.encoding import total_offset
 from tfregress.runs.model import Model
@@ -68,6 +70,10 @@ class RecordReader(ColumnReader):
             self.predictor.block_eta(
                 replace(blank, codes=np.zeros((1, len(self.schema.levels)), np.int32))
             )
+
+    @cached_property
+    def reasons(self) -> Reasons:
+        return Reasons.of(self.predictor)
 
     async def read(self, rows: list[Any], pace: Pace) -> Reading:
         schema = self.schema

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfregress.errors import DataError, RowError, first_failure
 from tfregress.inference.intervals import check_intervals, prediction_interval
+from tfregress.prediction.explanation import Reasons
 from tfregress.prediction.predictor import Predictor, filled_notice, probabilities, unseen_notice
 from tfregress.rows.block import Block
 from tfregress.runs.network_table import unknown_notice
@@ -41,8 +42,21 @@ def interval_level(query: Mapping[str, str]) -> float | None:
     raise DataError(f"interval must be a number between 0 and 1, such as 0.9, not {show(text)}.")
 
 
+def wants_reasons(query: Mapping[str, str]) -> bool:
+    """Read `?explain=true`."""
+    text = query.get("explain", "false")
+    if text.lower() not in ("true", "false"):
+        raise DataError(f"explain must be true or false, not {show(text)}.")
+    return text.lower() == "true"
+
+
 async def answer_records(
-    version: Version, body: bytearray, share: Share, metrics: Metrics, level: float | None = None
+    version: Version,
+    body: bytearray,
+    share: Share,
+    metrics: Metrics,
+    level: float | None = None,
+    explain: bool = False,
 ) -> bytes:
     reader = version.reader
     if reader is None:
@@ -54,6 +68,8 @@ async def answer_records(
     if isinstance(reader, NetworkReader):
         if level is not None:
             raise DataError("A network has no prediction intervals, so leave out ?interval=.")
+        if explain:
+            raise DataError("A network is not a sum of terms, so leave out ?explain=.")
         answer_to = partial(_network_answer, reader, metrics)
     else:
         values += reader.predictor.basis.made // 8
@@ -64,7 +80,13 @@ async def answer_records(
             values += len(reader.estimates.noise.covariance.root) // 8
             most = min(most, MAX_ANSWER_VALUES // 3)
             reader = reader.for_intervals
-        answer_to = partial(_answer, reader, metrics, level)
+        if explain:
+            parts = reader.reasons.columns.get_level_values(-1)
+            # Each part repeats its name, and a number takes about 20 bytes.
+            values += len(parts) + sum(map(len, parts.tolist())) // 20
+            width = len(parts) + (signature.output_width if level is None else 3)
+            most = min(most, MAX_ANSWER_VALUES // width)
+        answer_to = partial(_answer, reader, metrics, level, explain)
     step = slice_length(signature, values)
 
     async def compute(rows: list[Any]) -> bytes:
@@ -105,11 +127,18 @@ async def _network_answer(
 
 
 async def _answer(
-    reader: RecordReader, metrics: Metrics, level: float | None, rows: list[Any], step: int
+    reader: RecordReader,
+    metrics: Metrics,
+    level: float | None,
+    explain: bool,
+    rows: list[Any],
+    step: int,
 ) -> bytes:
     lists = {"predictions": partial(_predictions, reader.predictor)}
     if level is not None:
         lists["intervals"] = partial(_intervals, reader, level)
+    if explain:
+        lists["explanations"] = partial(_explanations, reader.reasons)
     if not rows:
         return encode({name: [] for name in [*lists, "warnings"]})
     pace = Pace()
@@ -156,6 +185,18 @@ def _predictions(predictor: Predictor, block: Block) -> list[Any]:
 
 def _intervals(reader: RecordReader, level: float, block: Block) -> list[Any]:
     return list(prediction_interval(reader.estimates, reader.predictor, block, level).tolist())
+
+
+def _explanations(reasons: Reasons, block: Block) -> list[Any]:
+    """Give each row an object of its parts by column. A softmax has one for each class."""
+    schema = reasons.predictor.schema
+    effects = reasons.effects(block).reshape(len(block), schema.outputs, -1)
+    names = reasons.columns.get_level_values(-1).tolist()[: effects.shape[2]]
+    rows = [[dict(zip(names, parts, strict=True)) for parts in row] for row in effects.tolist()]
+    if schema.outputs == 1:
+        return [parts for (parts,) in rows]
+    classes = list(map(str, schema.labels))
+    return [dict(zip(classes, row, strict=True)) for row in rows]
 
 
 def _first_failure(compute: Callable[[Block], object], block: Block, start: int) -> RowError:

@@ -14,7 +14,7 @@ from tfregress.errors import DataError, SettingError, listing
 from tfregress.serve.answer import answer_predict, encode
 from tfregress.serve.budget import SMALL_BYTES, Budget, Share
 from tfregress.serve.metrics import Metrics
-from tfregress.serve.records import answer_records, interval_level
+from tfregress.serve.records import answer_records, interval_level, wants_reasons
 from tfregress.serve.tensors import show
 from tfregress.serve.version import Version
 from tfregress.serve.watcher import Watcher
@@ -79,7 +79,8 @@ class Routes:
             version = await watcher.version(number)
             if route == "records":
                 level = interval_level(request.query_params)
-                return await answer_records(version, body, share, self._metrics, level)
+                explain = wants_reasons(request.query_params)
+                return await answer_records(version, body, share, self._metrics, level, explain)
             try:
                 return await answer_predict(version, body, share, self._metrics)
             except DataError as error:
@@ -134,15 +135,16 @@ def _metadata(name: str, version: Version) -> bytes:
 
 def _check_options(request: Request, route: str) -> None:
     """Refuse an option that would be ignored, such as a misspelt one."""
-    known = ["interval"] if route == "records" else []
+    known = ["interval", "explain"] if route == "records" else []
     names = [name for name, _ in request.query_params.multi_items()]
     if unknown := [name for name in names if name not in known]:
         raise DataError(
             f":{route} has no option {listing(unknown, show)}. "
-            "The only option is ?interval=, at :records."
+            "The only options are ?interval= and ?explain=, at :records."
         )
-    if len(names) > len(set(names)):
-        raise DataError("?interval= is given more than once.")
+    for name in known:
+        if names.count(name) > 1:
+            raise DataError(f"?{name}= is given more than once.")
 
 
 async def _body(request: Request, share: Share) -> bytearray:

@@ -120,7 +120,10 @@ class Product(Term):
     def centred(self, marginals: Marginals) -> Self:
         if self.centers is not None:
             return self
-        means = zip(self.transforms, marginals.moments.mean[self.numbers], strict=True)
+        return self.centred_at(marginals.moments.mean[self.numbers])
+
+    def centred_at(self, column_means: np.ndarray) -> Self:
+        means = zip(self.transforms, column_means, strict=True)
         with np.errstate(divide="ignore"):
             return replace(
                 self,

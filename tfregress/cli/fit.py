@@ -78,6 +78,10 @@ def fit(
         str | None, Option(help="The terms, such as 'log(price) ~ log(area) * town'.")
     ] = None,
     auto: Annotated[bool, Option("--auto", help="Choose the formula, and print it.")] = False,
+    increasing: Annotated[
+        Columns, Option(help="The prediction may only rise with this column. Repeat for more.")
+    ] = None,
+    decreasing: Annotated[Columns, Option(help="It may only fall with this column.")] = None,
     degree: Annotated[int, Option(min=1, help="The highest power of the numbers.")] = 1,
     alpha: Annotated[str | None, Option(help="The penalty's strength, or 'cv'.")] = None,
     l1_ratio: Annotated[float, Option(min=0, max=1, help="0 is ridge and 1 the lasso.")] = 0.0,
@@ -162,9 +166,12 @@ def fit(
         categorical=frozenset(categorical or ()),
         kept=frozenset(keep or ()),
         is_auto=formula == AUTO,
+        monotone=_directions(increasing or [], decreasing or []),
     )
     training = TrainingFiles.open(files, reading, choices, task, counts)
     schema = training.schema
+    if schema.monotone:
+        settings["monotonic_cst"] = schema.monotone
     clusters = schema.cluster_names if len(ways) > 1 else schema.cluster
     settings |= _given(exposure=schema.exposure, offset=schema.offset, cluster=clusters)
     job = FitJob(
@@ -188,6 +195,13 @@ def fit(
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _directions(increasing: list[str], decreasing: list[str]) -> dict[str, int]:
+    for name in increasing:
+        if name in decreasing:
+            raise SettingError(f"Column {name!r} cannot be both increasing and decreasing.")
+    return dict.fromkeys(increasing, 1) | dict.fromkeys(decreasing, -1)
 
 
 def _alpha(text: str) -> float | str:

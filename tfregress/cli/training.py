@@ -68,6 +68,11 @@ class FitJob:
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise SettingError(f"Cannot export to {self.out}: {existing} is not a writable folder.")
         check_parent(self.out)
+        if self.files.schema.monotone and (self.descent or self.compare):
+            option = next(iter(self.descent), "compare").replace("_", "-")
+            raise SettingError(
+                f"--{option} trains by gradient descent, which cannot keep a column monotone."
+            )
         if self.compare and self.has_workers:
             raise SettingError("--compare needs one worker: Keras fit does not run on several.")
 

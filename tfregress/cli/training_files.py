@@ -201,8 +201,13 @@ def _in_table(table: Table, asked: Choices) -> Choices:
     kept = frozenset(map(table.find, sorted(asked.kept)))
     if both := sorted(kept & dropped):
         raise SettingError(f"Column {listing(both)} cannot be both kept and dropped.")
+    monotone: dict[str, int] = {}
+    for name, way in asked.monotone.items():
+        if monotone.setdefault(table.find(name), way) != way:
+            raise SettingError(f"Column {name!r} cannot be both increasing and decreasing.")
     return replace(
         asked,
+        monotone=monotone,
         dropped=dropped,
         categorical=categorical,
         kept=kept,

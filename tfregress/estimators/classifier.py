@@ -7,6 +7,7 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 
 from tfregress.estimators.base import LinearEstimator
+from tfregress.fitting.monotone import MonotonicCst
 from tfregress.fitting.spec import Cluster, Seed, Splitter
 from tfregress.prediction.predictor import probabilities
 from tfregress.rows.weights import ClassWeight, WeightKind
@@ -29,6 +30,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         threshold: `predict` gives the positive class where its probability is above this.
         offset: For two classes, a column of X that is added to the log odds of the second.
         formula: The terms, as in `"s(age) + town"`, or `"auto"` to have them chosen.
+        monotonic_cst: As for `LinearRegressor`, for the probability of the positive of two classes.
         fit_intercept, standardize, solver, folds, random_state: As for `LinearRegressor`.
         cov_type, cluster, weight_kind, n_jobs, device: As for `LinearRegressor`.
     """
@@ -52,6 +54,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         weight_kind: WeightKind = "relative",
         offset: str | int | None = None,
         formula: str | None = None,
+        monotonic_cst: MonotonicCst = None,
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
@@ -71,6 +74,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.offset = offset
         self.weight_kind = weight_kind
         self.formula = formula
+        self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.device = device
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from tfregress.errors import DataError, Notice, SettingError, as_data_errors, listing
+from tfregress.fitting.monotone import directions_by_column
 from tfregress.fitting.planner import Choices, ColumnPlan, plan_columns, plan_matrix
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO, require
@@ -206,11 +207,15 @@ def _plan(features: pd.DataFrame | Matrix, y: Any, spec: Spec) -> tuple[ColumnPl
     )
     if isinstance(features, pd.DataFrame):
         columns = FrameColumns(features)
-        plan = _plan_frame(columns, choices)
         names = columns.names
+        monotone = directions_by_column(spec.monotonic_cst, names, named=True)
+        plan = _plan_frame(columns, replace(choices, monotone=monotone))
     else:
         plan = plan_matrix(features, choices)
         names = list(plan.schema.names)
+        if spec.monotonic_cst is not None:
+            monotone = directions_by_column(spec.monotonic_cst, names, named=False)
+            plan = plan.declaring(monotone=monotone)
     if target is None:
         target = plan.schema.target
     return plan.declaring(target=target, classes=_declared_classes(y)), names

@@ -14,6 +14,7 @@ from tfregress.estimators.base import LinearEstimator
 from tfregress.estimators.inputs import as_pandas, checked_chunk
 from tfregress.families import Family, as_family
 from tfregress.families.family import row_check
+from tfregress.fitting.monotone import MonotonicCst
 from tfregress.fitting.spec import Cluster, Seed, Splitter
 from tfregress.inference.intervals import prediction_interval
 from tfregress.rows.ingest import numeric_target
@@ -48,6 +49,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             if a row stands for as many observations as its weight.
         formula: The terms, as in `"log(y) ~ s(area) + town"`, or `"auto"` to have them chosen.
             By default, every column of X as it is.
+        monotonic_cst: 1 for a column with which the prediction may only rise, and -1 for one with
+            which it may only fall: a dict by column, or a list with 1, -1 or 0 for each of X's.
         n_jobs: How many threads fit and predict. By default, one for each available core.
         device: Where the fit runs: `"cpu"`, `"gpu"`, or TensorFlow's name of a device, such as
             `"GPU:1"`. `"auto"` takes a GPU if the fit is large enough to repay the copy.
@@ -71,6 +74,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         cluster: Cluster = None,
         weight_kind: WeightKind = "relative",
         formula: str | None = None,
+        monotonic_cst: MonotonicCst = None,
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
@@ -89,6 +93,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.cluster = cluster
         self.weight_kind = weight_kind
         self.formula = formula
+        self.monotonic_cst = monotonic_cst
         self.n_jobs = n_jobs
         self.device = device
 

@@ -18,6 +18,7 @@ from tfregress.solvers.design import Design
 from tfregress.tables.columns import shown_level
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
+from tfregress.terms.monotone import direction, level_order
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,13 @@ class Eventless:
                 np.array([_by_level(block, schema, name, one) for one in weights]) for name in names
             )
 
-        sums = zip(names, source.fold(step), strict=True)
+        totals = dict(zip(names, source.fold(step), strict=True))
+        sums = totals.items()
         masks = {name: (rows > 0) & (events == 0) for name, (rows, events) in sums if events.any()}
+        for name in masks.keys() & schema.monotone.keys():
+            # From the first level with events on, the order keeps every effect finite.
+            order = _rising_levels(schema, name)
+            masks[name][order[np.argmax(totals[name][1][order] > 0) :]] = False
         return cls(source, schema, {name: mask for name, mask in masks.items() if mask.any()})
 
     def without(self, source: Source) -> Source:
@@ -75,11 +81,14 @@ class Eventless:
                 mask = self.masks[levels.column]
                 events = self._expected_events(basis, coef, levels.column, weights)
                 coef[levels.span][mask] -= np.log(np.maximum(2 * events[mask], 1))[:, None]
+                if levels.column in self.schema.monotone:
+                    falling = levels.span.start + _rising_levels(self.schema, levels.column)[::-1]
+                    coef[falling] = np.minimum.accumulate(coef[falling])
         return coef
 
     def in_estimates(self, estimates: Estimates, design: Design, coef: np.ndarray) -> Estimates:
-        """Report the effects that `with_effects` gave to these levels."""
-        if not self.masks:
+        """Report the effects that `with_effects` gave to these levels, or that an order did."""
+        if not (self.masks or self.schema.monotone):
             return estimates
         aside = design.basis.is_level & (design.mean_square == 0)
         return replace(estimates, coef=np.where(aside[:, None], coef, estimates.coef))
@@ -110,6 +119,11 @@ class Eventless:
             )
             notices.append(Notice.naming(wording, [name], levels))
         return notices
+
+
+def _rising_levels(schema: Schema, name: str) -> np.ndarray:
+    """Return the codes of a monotone category, from the least effect to the greatest."""
+    return level_order(schema, name)[:: direction(schema, name)]
 
 
 def _codes(block: Block, schema: Schema, name: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from tfregress.diagnostics.diagnostics import LazyDiagnostics
 from tfregress.families import Family, family_for
 from tfregress.families.logged import Logged, log_targets
 from tfregress.fitting.eventless import Eventless
+from tfregress.fitting.monotone import check_monotone
 from tfregress.fitting.notices import fit_notices
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO
@@ -34,6 +35,7 @@ from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
 from tfregress.solvers.solve import solve
+from tfregress.terms.monotone import with_unseen_in_order
 from tfregress.training.gradient_descent import GradientDescent
 
 _Solved: TypeAlias = tuple[Solution, Estimates, CrossValidation | None]
@@ -50,6 +52,7 @@ def fit(
 
     # 1. Settle what the spec leaves open.
     spec.check_size(schema)
+    check_monotone(schema, family_for(schema, spec.family))
     spec = spec.for_errors().seeded(rows)
     weights = spec.weights(rows, schema)
     is_auto = spec.formula == AUTO
@@ -142,6 +145,7 @@ def _predictor(
     problem, design = solution.problem, solution.problem.design
     basis = replace(design.basis, complete=False)
     coef = basis.with_unseen_averaged(solution.coef.astype(float))
+    coef = with_unseen_in_order(basis, schema, coef, design.mean_square)
     coef = eventless.with_effects(basis, coef, weights)
     family = answering_family(spec, problem.family, design, coef)
     if solution.smoothing:

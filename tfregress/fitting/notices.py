@@ -7,6 +7,7 @@ import numpy as np
 
 from tfregress.errors import Notice
 from tfregress.fitting.eventless import Eventless
+from tfregress.fitting.monotone import binding_notices
 from tfregress.inference.estimates import Estimates
 from tfregress.prediction.predictor import Predictor, filled_notice
 from tfregress.rows.source import Source
@@ -28,6 +29,7 @@ def fit_notices(
         *_solver_warnings(predictor, solution, estimates),
         *(Notice(text, is_warning=True) for text in (*estimates.warnings, *fallbacks)),
         *eventless.notices,
+        *binding_notices(solution, estimates),
         *_weight_notices(weights),
         *(Notice(text) for text in (*estimates.notices, *places)),
     )

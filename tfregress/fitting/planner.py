@@ -23,6 +23,9 @@ class NamedColumns(Protocol):
     def declared_order(self, name: str) -> tuple[str, ...]:
         """List a category's levels, if its type puts them in an order."""
 
+    def is_ordered(self, name: str) -> bool:
+        """Tell whether that order runs from low to high, and is not just one of listing them."""
+
     def holds_booleans(self, name: str) -> bool:
         """Tell whether a column of numbers is written as true and false."""
 
@@ -40,6 +43,7 @@ class Choices:
         categorical: The columns to read as categories, whatever they hold.
         kept: The columns to use even if they look like identifiers.
         is_auto: Whether a formula is to be chosen.
+        monotone: 1 or -1 for each column with which the prediction must rise or fall.
     """
 
     target: str | None = None
@@ -50,6 +54,7 @@ class Choices:
     categorical: frozenset[str] = frozenset()
     kept: frozenset[str] = frozenset()
     is_auto: bool = False
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     def available(self, names: Iterable[str]) -> list[str]:
         """List the columns that are free to be the target or features."""
@@ -110,6 +115,7 @@ def plan_columns(
     else:
         columns = [infer(name) for name in choices.available(data.names) if name != target]
         asked_for = choices.kept
+    asked_for = asked_for.union(choices.monotone)
 
     suspects = [c.name for c in columns if c.name not in asked_for and is_suspect(c)]
     if len(suspects) == len(columns):
@@ -119,6 +125,11 @@ def plan_columns(
     levels = {c.name: data.declared_order(c.name) for c in columns if c.kind is Kind.CATEGORY}
     roles: dict[str, Any] = dict(choices.roles)
     schema = Schema(tuple(columns), target=target or "y", levels=levels, **roles)
+    if choices.monotone:
+        _check_monotone(choices, target, schema.names)
+        ordered = [name for name in choices.monotone if name in levels and data.is_ordered(name)]
+        orders = {name: levels[name] for name in ordered}
+        schema = replace(schema, monotone=dict(choices.monotone), orders=orders)
     if formula:
         booleans = frozenset(filter(data.holds_booleans, schema.number_names))
         schema = replace(formula.ordered(schema), booleans=booleans)
@@ -144,6 +155,17 @@ def plan_matrix(matrix: Matrix, choices: Choices) -> ColumnPlan:
         if matrix.dtype == bool:
             schema = replace(schema, booleans=frozenset(schema.names))
     return ColumnPlan(schema)
+
+
+def _check_monotone(choices: Choices, target: str | None, features: Sequence[str]) -> None:
+    """Refuse a column that has another role. One that a formula leaves out has no effect at all."""
+    roles = dict.fromkeys(choices.dropped, "dropped")
+    for role, name in {"target": target, "weights": choices.weights, **choices.roles}.items():
+        if name is not None and name not in features:
+            roles[name] = f"the {role.replace('_', ' ')}"
+    for name in choices.monotone:
+        if name in roles:
+            raise SettingError(f"Column {name!r} is {roles[name]}, so it cannot be monotone.")
 
 
 def _target(choices: Choices) -> str | None:

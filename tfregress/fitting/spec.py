@@ -11,6 +11,7 @@ import numpy as np
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family, as_family
 from tfregress.families.family import row_check
+from tfregress.fitting.monotone import MonotonicCst, plain_directions
 from tfregress.formula.expansion import standard_terms
 from tfregress.formula.formula import AUTO, Formula
 from tfregress.process.forks import cached_property
@@ -69,11 +70,13 @@ class Spec:
     positive: Any = None
     threshold: float = 0.5
     formula: str | None = None
+    monotonic_cst: MonotonicCst = None
     device: str = "auto"
 
     def __post_init__(self) -> None:
         unwrap_numpy_scalars(self)
         self._check_each()
+        object.__setattr__(self, "monotonic_cst", plain_directions(self.monotonic_cst))
         if isinstance(self.cluster, list | tuple):
             plain = [one if isinstance(one, str) else int(one) for one in self.cluster]
             object.__setattr__(self, "cluster", plain or None)
@@ -131,6 +134,11 @@ class Spec:
             raise SettingError("l1_ratio does nothing while alpha is 0. Set alpha, or use 'cv'.")
         if descends and self.alpha == "cv":
             raise SettingError("alpha='cv' needs the exact solvers: use solver='auto'.")
+        if descends and self.monotonic_cst is not None:
+            raise SettingError(
+                "Gradient descent cannot keep a column monotone. monotonic_cst, --increasing and "
+                "--decreasing need the exact fit, solver='auto'."
+            )
         if self.cov_type is not None and (descends or self.alpha not in (0, None)):
             raise SettingError(
                 "cov_type needs an exact fit with no penalty, as others have no errors."

@@ -18,6 +18,7 @@ from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.absorbed import can_absorb
 from tfregress.solvers.factor import cholesky
 from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.monotone import held_directions
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Smoothing, Solution
 from tfregress.terms.basis import Basis
@@ -37,8 +38,7 @@ def infer(solution: Solution, posed: Problem, weights: Weights, cov_type: str | 
     """
     problem, smoothing = solution.problem, solution.smoothing
     coef = solution.in_own_units()
-    freedoms = smoothing.edf if smoothing else problem.free
-    fit = Fitted(solution, weights, ResidualSums.of(solution), freedoms.sum())
+    fit = Fitted(solution, weights, ResidualSums.of(solution), _freedom_used(solution))
     used: float | None = fit.used
     if smoothing:
         estimates = _smooth_errors(fit, smoothing, coef, cov_type)
@@ -53,6 +53,17 @@ def infer(solution: Solution, posed: Problem, weights: Weights, cov_type: str | 
     statistics = fit_statistics(problem, solution.coef, weights, fit.residuals, used)
     dependent = (posed.free & ~problem.free).any(axis=1)
     return replace(estimates, statistics=statistics | estimates.statistics, dependent=dependent)
+
+
+def _freedom_used(solution: Solution) -> float:
+    """Count the coefficients' degrees of freedom. Each constraint that binds takes one."""
+    problem = solution.problem
+    if solution.smoothing:
+        return solution.smoothing.edf.sum()
+    if not problem.is_constrained:
+        return problem.free.sum()
+    held = problem.design.constraints.rows[problem.binding(solution.coef)]
+    return problem.free.sum() - np.linalg.matrix_rank(held[:, problem.free[:, 0]])
 
 
 def _why_no_errors(fit: Fitted) -> str:
@@ -148,6 +159,9 @@ def _penalised_noise(fit: Fitted) -> tuple[Noise | None, float | None]:
     if inverse is None:
         return None, None
     used = float(active.sum() - problem.l2[active] @ np.square(inverse.root).sum(axis=1))
+    if problem.is_constrained:
+        held = held_directions(problem, fit.solution.coef, inverse.positions, inverse.root)
+        used -= float(held.shape[1] - problem.l2[active] @ np.square(held).sum(axis=1))
     return replace(fit, used=used).noise(inverse), used
 
 

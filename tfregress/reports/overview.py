@@ -87,6 +87,7 @@ def facts(model: Model) -> dict[str, str]:
         **_family(model),
         "Rows": f"{record.rows:,}{classes}",
         "Columns": f"{len(kinds):,} ({counts}){degree}{''.join(roles)}",
+        **_monotone(model),
         "Penalty": _penalty(model),
         "Solver": f"{method}; {record.stop} in {record.seconds['train']:.2f} s",
         **_statistics(model),
@@ -99,6 +100,23 @@ def _target(model: Model) -> dict[str, str]:
         return {}
     factor = f", times {family.smearing:.5g} to correct for bias" if family.smearing != 1 else ""
     return {"Target": f"fitted as its log; predictions are the exponential{factor}"}
+
+
+def _monotone(model: Model) -> dict[str, str]:
+    """State the promise, with every column that it covers."""
+    schema = model.predictor.schema
+    promises = []
+    for way, verb in ((1, "falls"), (-1, "rises")):
+        names = [text.quoted(name) for name, own in schema.monotone.items() if own == way]
+        if names:
+            promises.append(f"never {verb} with {', '.join(names)}")
+    if not promises:
+        return {}
+    subject = "the prediction"
+    if schema.labels:
+        positive = schema.labels[0 if schema.positive_is_first else 1]
+        subject = f"the probability of {text.quoted(positive)}"
+    return {"Monotone": f"{subject} {', and '.join(promises)}"}
 
 
 def _fitted_family(model: Model) -> Family:

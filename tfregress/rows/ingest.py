@@ -266,6 +266,7 @@ def _agree(
         filled = sum(found["filled"][name] for found in findings)
         abandoned = any(name in found["abandoned"] for found in findings)
         if not (abandoned or (name in droppable and is_identifier(len(seen), filled))):
+            seen.update(schema.orders.get(name, ()))  # Each needs its place, even without rows.
             _check_levels(name, len(seen))
             listed = [level for level in schema.levels.get(name, ()) if level in seen]
             levels[name] = (*listed, *sorted(seen.difference(listed), key=_level_order))

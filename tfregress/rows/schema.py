@@ -63,6 +63,9 @@ class Schema:
         clusters: How many clusters each column of `Block.group` numbers in the rows of a fit.
         positive: The one of two classes that the user asks about, if they set it or a threshold.
         threshold: The probability above which that class is predicted.
+        monotone: 1 for each column with which the prediction never falls, and -1 for each with
+            which it never rises. Of two classes, that is the positive one's probability.
+        orders: The levels of those columns whose type declares an order. Only a fit reads this.
     """
 
     columns: tuple[Column, ...]
@@ -81,6 +84,8 @@ class Schema:
     positive: Any = None
     threshold: float = 0.5
     zones: dict[str, str] = field(default_factory=dict)
+    monotone: dict[str, int] = field(default_factory=dict)
+    orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # A set's order differs between processes, and the `repr` tells a checkpoint's run.
     booleans: frozenset[str] = field(default=frozenset(), repr=False)
 
@@ -225,6 +230,7 @@ class Schema:
             "levels": self.levels,
             "classes": self.labels or None,
             **{name: value for name, value in spelling.items() if value},
+            **({"monotone": self.monotone} if self.monotone else {}),
             **{name: value for name, value in later.items() if value != getattr(Schema, name)},
         }
 
@@ -239,6 +245,7 @@ class Schema:
             tuple(saved.get("missing", ())),
             saved.get("decimal"),
             saved.get("day_first", {}),
+            monotone=saved.get("monotone", {}),
             **{name: saved[name] for name in _OPTIONAL if name in saved},
         )
 

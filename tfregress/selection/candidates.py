@@ -29,6 +29,7 @@ class Feature:
     Attributes:
         cells: Its numbers, with NaN for a missing one, or its levels' numbers.
         is_flag: Whether it is a number with two whole values, which can stand for levels.
+        is_monotone: Whether it may have only the terms that can keep to a direction.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Feature:
     cells: np.ndarray
     weight: np.ndarray
     is_flag: bool
+    is_monotone: bool = False
 
     @cached_property
     def tally(self) -> Tally:
@@ -78,11 +80,13 @@ class Feature:
 
     def terms(self, knots: int) -> list[Factor]:
         """Return the terms of its effect alone: the main one, and then any cycles."""
+        if self.is_monotone and self.kind != Kind.CATEGORY and not self.is_curve:
+            return [self.call("s", k=2)]
         if not self.is_curve:
             return [self.call("shrunk")]
         is_default = min(knots, self.distinct) == min(KNOTS["curve"][0], self.distinct)
         terms = [self.call("s") if is_default else self.call("s", k=knots)]
-        if self.kind != Kind.DATE or self.distinct < 10:
+        if self.kind != Kind.DATE or self.distinct < 10 or self.is_monotone:
             return terms
         span, gap = np.ptp(self.tally.values), np.quantile(np.diff(self.tally.values), 0.25)
         for cycle, (period, usual) in CYCLES.items():
@@ -111,7 +115,7 @@ class Feature:
         if self.is_missing.any():
             yield self.call("missing"), self.is_missing.astype(np.intp), 0.5
         values, weights = self.tally[:2]
-        if self.kind == Kind.NUMBER and self.distinct > 8:
+        if self.kind == Kind.NUMBER and self.distinct > 8 and not self.is_monotone:
             if weights.max() > 0.02 * weights.sum():
                 spike = float(values[weights.argmax()])
                 yield self.call("equals", spike), (self.cells == spike).astype(np.intp), 3
@@ -128,7 +132,7 @@ def features_of(rows: Block, schema: Schema, flags: Collection[str] = ()) -> lis
         zip([*schema.number_names, *schema.levels], [*rows.numbers.T, *rows.codes.T], strict=True)
     )
     found = (
-        Feature(one.name, one.kind, cells[one.name].copy(), rows.weight, one.name in flags)
-        for one in schema.columns
+        Feature(name, kind, cells[name].copy(), rows.weight, name in flags, name in schema.monotone)
+        for name, kind in ((one.name, one.kind) for one in schema.columns)
     )
     return [one for one in found if one.distinct > 1 or (one.distinct and one.is_missing.any())]

@@ -132,7 +132,10 @@ def _search(
 
 def _shares_basis(problem: Problem) -> bool:
     """Tell whether a fold's own basis would differ only in its scaling, and so in its penalty."""
-    return problem.design.basis.is_plain and problem.design.basis.complete
+    basis = problem.design.basis
+    if problem.is_constrained and basis.levels:  # An order must skip the levels that a fold lacks.
+        return False
+    return basis.is_plain and basis.complete
 
 
 def _losses_and_path(
@@ -142,7 +145,7 @@ def _losses_and_path(
     source = problem.design.source
     journal = source.runtime.journal
     unit = _null_dispersion(problem)
-    columns = ByColumns.if_cheaper(problem, len(alphas))
+    columns = None if problem.is_constrained else ByColumns.if_cheaper(problem, len(alphas))
 
     def held_out(fold: int, alphas: np.ndarray, **accuracy: float) -> Arrays:
         kept, held = source.where(folds.train(fold)), source.where(folds.held(fold))

@@ -229,7 +229,7 @@ class _Search:
     ) -> Iterator[tuple[Factor, float]]:
         """Pair the columns that matter most, and give each pair's gain over chance."""
         own = {one.columns[0]: [one] for one in reversed(trial.candidate.factors)}
-        main = {one: own.get(one.name, []) for one in self.alone}
+        main = {one: own.get(one.name, []) for one in self.alone if not one.is_monotone}
         ranked = sorted(main, key=lambda one: -sum(map(trial.variance, main[one])))
         paired = [one for one in main if one in ranked[:_MOST_PAIRED] and one.distinct > 1]
         edf = {one: sum(map(trial.edf, main[one])) for one in paired}

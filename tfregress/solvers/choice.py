@@ -6,6 +6,7 @@ from tfregress.solvers.absorbed import can_absorb
 from tfregress.solvers.lasso.coordinate import ByColumns
 from tfregress.solvers.lasso.proximal import proximal
 from tfregress.solvers.least_squares import least_squares, least_squares_within
+from tfregress.solvers.monotone import monotone
 from tfregress.solvers.newton.likelihood import m_estimate, maximum_likelihood
 from tfregress.solvers.newton.quasi_newton import quasi_newton
 from tfregress.solvers.path import PathSolver, descent_path, proximal_path, ridge_path, warm_path
@@ -20,6 +21,7 @@ def choose(problem: Problem) -> Solver:
     is_plain_least_squares = family.quadratic and not problem.is_penalised
     rules: list[tuple[object, Solver]] = [
         (family.kink, quantile),
+        (problem.is_constrained, monotone),
         (problem.penalty.l1, proximal),
         (is_plain_least_squares and can_absorb(problem), least_squares_within),
         (problem.has_normal_equations, least_squares),
@@ -36,6 +38,8 @@ def choose_for_path(problem: Problem, columns: ByColumns | None, gap: float) -> 
         columns: The problem's matrix, if it has been copied for coordinate descent.
         gap: The share of the objective that coordinate descent may leave to gain.
     """
+    if problem.is_constrained:
+        return [partial(warm_path, choose)]
     family, is_lasso = problem.family, problem.penalty.l1 > 0
     rules: list[tuple[object, PathSolver]] = [
         (family.quadratic and not is_lasso and problem.strengths is None, ridge_path),

@@ -18,6 +18,7 @@ from tfregress.rows.source import Source
 from tfregress.solvers.passes import HostPasses, KeptPasses, Passes, Storage, centred_target
 from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.learning import Marginals, run_passes
+from tfregress.terms.monotone import Constraints
 from tfregress.terms.term import Term
 
 # For wider rows, a pass for the moments costs nothing beside the Gram matrix.
@@ -173,6 +174,11 @@ class Design:
         if not sums:
             sums = self.sums_over(self.source)
         return NormalEquations(*(total / self.weight for total in sums))
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        """Those that keep the schema's monotone columns so."""
+        return Constraints.of(self.basis, self.schema, self.mean_square)
 
     def sums_over(self, rows: Source) -> Arrays:
         """Return the normal equations as sums, over these rows under any weights."""

@@ -19,8 +19,7 @@ def for_new_rows(solution: Solution, basis: Basis, coef: np.ndarray, link: str) 
     problem, design = solution.problem, solution.problem.design
     noise = solution.smoothing.noise if solution.smoothing else 0.0
     variance = noise / max(problem.null.curvature.mean(), 1e-300)
-    dates = design.schema.date_names
-    basis = continued(basis, coef, design.source, variance, link != "identity", dates)
+    basis = continued(basis, coef, design.source, variance, link != "identity", design.schema)
     return replace(basis, limits=_limits(design, coef)) if link == "log" else basis
 
 

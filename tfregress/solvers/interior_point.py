@@ -23,6 +23,8 @@ from tfregress.solvers.solution import Solution
 _MOST_STEPS = 500
 # A step goes this share of the way to the nearest bound, so that the point stays interior.
 _TO_THE_BOUNDARY = 0.99
+# Breaking a constraint costs this many times what all the rows together could gain by it.
+_FORBIDDING = 1e3
 
 
 def target_less_offset(block: Block) -> np.ndarray:
@@ -41,7 +43,11 @@ class LinearProgram:
     """The rows of the linear programme: this worker's blocks, pooled rows, and the lasso.
 
     The lasso on a coefficient is one more row, with that term alone, target 0 and slopes ±1.
-    All workers hold the pooled rows and the lasso's, each with its share of their weight.
+    A constraint is a row too, with target 0, no cost above that, and an exact penalty below.
+    All workers hold the pooled rows and these, each with its share of their weight.
+
+    Attributes:
+        constraints: The positions of the constraints' rows.
     """
 
     def __init__(
@@ -50,6 +56,14 @@ class LinearProgram:
         design = problem.design
         if pooled is None:
             pooled = Pooled(np.empty((0, design.basis.size)), np.empty(0), np.empty(0))
+        own = sum(map(len, blocks)) + len(pooled.weight)
+        if problem.is_constrained:
+            rows = design.constraints.rows
+            pooled = Pooled(
+                np.vstack([pooled.terms, rows]),
+                np.append(pooled.target, np.zeros(len(rows))),
+                np.append(pooled.weight, np.full(len(rows), design.weight / design.rows)),
+            )
         self.problem = problem
         self._source = design.source
         self._matrices = list(map(design.basis.matrix, blocks))
@@ -64,6 +78,8 @@ class LinearProgram:
         self.weight = np.concatenate([*weights, shared / holders]) / design.weight
         self.slopes = np.tile(np.array(problem.family.kink)[:, None], len(self.weight))
         self.slopes[:, self._edges[-1] :] = [[-1], [1]]
+        self.constraints = slice(own, self._edges[-1])
+        self.slopes[:, self.constraints] = [[-_FORBIDDING * design.rows], [0]]
 
     def __matmul__(self, coef: np.ndarray) -> np.ndarray:
         own = [(matrix @ coef[:, None])[:, 0] for matrix in self._matrices]
@@ -115,7 +131,11 @@ def interior_point(program: LinearProgram, start: np.ndarray, tolerance: float =
     # `parts` and `slack` are `[2, rows]`: above the fit, and below it.
     parts = np.maximum(_SIDES * error, 0) + (program.mean(np.abs(error)) / weight / 4 or typical)
     slack = np.abs(program.slopes)
-    infeasible = 1.0 if ridge.any() else 0.0
+    # A constraint's multiplier starts at 1, and the amount by which it is broken near 0.
+    slack[:, program.constraints] += [[-1], [1]]
+    parts[0, program.constraints] /= slack[0, program.constraints]
+    is_tied = ridge.any() or problem.is_constrained
+    infeasible = 1.0 if is_tied else 0.0
     history = History()
     stop = StopReason.ITERATION_LIMIT
 
@@ -139,7 +159,7 @@ def interior_point(program: LinearProgram, start: np.ndarray, tolerance: float =
         d_coef, d_parts, d_slack = direction.towards(center - d_parts * d_slack)
         primal = program.longest_step(parts, d_parts)
         dual = program.longest_step(slack, d_slack)
-        if ridge.any():  # It ties the coefficients to the dual.
+        if is_tied:  # Both sides must become feasible, and a ridge ties them to each other.
             primal = dual = min(primal, dual)
         coef[free] += primal * d_coef[free]
         parts = parts + primal * d_parts

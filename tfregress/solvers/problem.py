@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tfregress.errors import DataError
 from tfregress.families import Family
 from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.process.forks import cached_property
@@ -64,6 +65,7 @@ class Problem:
         strengths: Those of the smooth terms' own penalties, once they are chosen.
         least_ridge: A slight ridge that every smooth term's coefficient has besides.
         condition: That of the design's Gram matrix, if it has been measured.
+        is_constrained: Whether the coefficients must meet `design.constraints`.
     """
 
     design: Design
@@ -78,6 +80,7 @@ class Problem:
     strengths: np.ndarray | None = None
     least_ridge: float = 0.0
     condition: float = 1.0
+    is_constrained: bool = False
 
     @classmethod
     def of(cls, design: Design, family: Family, penalty: Penalty, standardized: bool) -> Self:
@@ -91,7 +94,15 @@ class Problem:
         damping = 0.0 if family.strictly_convex else 1.0
         null = Null(design, family)
         count = observations(design)
-        return cls(design, family, penalty, unit, free, standardized, null, count, damping)
+        problem = cls(design, family, penalty, unit, free, standardized, null, count, damping)
+        if not (design.schema.monotone and len(design.constraints)):
+            return problem
+        if design.basis.size > MAX_MATRIX_SIDE:
+            raise DataError(
+                f"A monotone fit takes at most {MAX_MATRIX_SIDE:,} terms, and this one has "
+                f"{design.basis.size:,}. Group rare levels, or use fewer columns."
+            )
+        return replace(problem, is_constrained=True)
 
     @cached_property
     def l1(self) -> np.ndarray:
@@ -133,6 +144,17 @@ class Problem:
     def active(self, coef: np.ndarray) -> np.ndarray:
         """Mask the active set: the free coefficients that the L1 penalty does not hold at zero."""
         return self.free & ((coef != 0) | (self.l1 == 0))
+
+    @property
+    def flat_within(self) -> float:
+        """The rise in `eta` below which a constrained effect is flat, but for rounding."""
+        if self.has_normal_equations:  # That spares a pass.
+            return 1e-11 * self.design.normal_equations.square**0.5
+        return 1e-10 * self.null.distance
+
+    def binding(self, coef: np.ndarray) -> np.ndarray:
+        """Mask the constraints that hold the coefficients where they are."""
+        return self.design.constraints.binding(coef, self.flat_within)
 
     def unflat(self, vector: np.ndarray) -> np.ndarray:
         """Undo `flat`."""

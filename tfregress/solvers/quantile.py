@@ -23,6 +23,7 @@ from tfregress.solvers.interior_point import (
     interior_point,
     target_less_offset,
 )
+from tfregress.solvers.monotone import without_rounding
 from tfregress.solvers.newton.likelihood import observed_factor
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
@@ -33,6 +34,8 @@ def quantile(problem: Problem, start: np.ndarray | None, tolerance: float) -> So
     # The rounds that chose the strengths of smooth terms end next to the optimum.
     near = start if problem.strengths is not None and not problem.penalty.l1 else None
     solution = _minimize(problem, tolerance / 100 if tolerance else 1e-12, near)
+    if problem.is_constrained:
+        solution = without_rounding(solution)
     if problem.is_penalised:
         return solution
     problem = problem.estimated_at(solution.coef)

@@ -18,9 +18,11 @@ from tfregress.rows.block import Block
 from tfregress.rows.runtime import Arrays
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.solvers.choice import choose
+from tfregress.solvers.factor import add_to_diagonal
 from tfregress.solvers.hessian import full_hessian, hessian_diagonal
 from tfregress.solvers.history import History, StopReason
 from tfregress.solvers.line_search import ROUNDING, Proposal, minimize, search
+from tfregress.solvers.monotone import held_directions, monotone
 from tfregress.solvers.newton.quasi_newton import LBFGS
 from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Penalty, Point, Problem, flat
@@ -118,14 +120,14 @@ def _dispersion(problem: Problem, point: Point) -> float | None:
 
 
 def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: float) -> Solution:
-    """Find the strengths and the optimum together.
+    """Find the strengths and the optimum together. Any constraints act only on the optimum.
 
     Args:
         solve: Solves any problem that does not lack its strengths.
     """
-    design = problem.design
+    design, is_constrained = problem.design, problem.is_constrained
     problem, coef = _without_smooths(problem, solve)
-    problem = _for_rounds(problem)
+    problem = _for_rounds(replace(problem, is_constrained=False))
     if problem.family.nuisance:  # First, since a robust loss has no units without its scale.
         problem = problem.estimated_at(coef)
     newton = _takes_newton_steps(problem)
@@ -163,7 +165,11 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
 
     if isinstance(problem.family, RoundedQuantile):
         problem = problem.with_family(problem.family.exact)
-    if newton and tolerance >= _ROUGH and problem.family.nuisance:
+    if is_constrained:
+        problem = replace(problem, is_constrained=True)
+        solver = _constrained_solver(problem, model) if newton else None
+        solution = solve(problem, point.coef, tolerance, solver)
+    elif newton and tolerance >= _ROUGH and problem.family.nuisance:
         solution = Solution(problem, point.coef, point.value, History(), StopReason.CONVERGED)
     elif newton and not problem.family.nuisance:
         if point.value < 1e6 * rounding:
@@ -177,11 +183,37 @@ def with_smoothing(problem: Problem, solve: Callable[..., Solution], tolerance: 
         # The errors need the exact loss's noise, and its curvature at the fit's own residuals.
         model = WorkingModel.at(problem, point._replace(coef=solution.coef))
         optimum = model.optimum(problem.flat_l2)
+    if is_constrained:
+        if not (model.is_exact or problem.family.kink or tolerance >= _ROUGH):
+            model = WorkingModel.at(solution.problem, solution.problem.evaluate(solution.coef))
+            optimum = model.optimum(problem.flat_l2)
+        optimum = _within_constraints(solution, model, optimum)
     inverse = optimum.roots[0] if len(optimum.roots) == 1 else None
     smoothing = Smoothing(problem.unflat(optimum.edf), inverse, model.noise(optimum))
     # The problem goes back on the design that it came with, which keeps no matrix.
     solved = replace(solution.problem, design=design).with_family(solution.problem.family)
     return replace(solution, problem=solved, smoothing=smoothing)
+
+
+def _constrained_solver(problem: Problem, model: WorkingModel) -> Solver:
+    """Return the solver for constraints, which can start from the last round's Hessian."""
+    if problem.family.kink:
+        return choose(problem)
+    hessian = model.blocks[0][1].copy()
+    add_to_diagonal(hessian, problem.l2[problem.free])
+    return partial(monotone, hessian=hessian)
+
+
+def _within_constraints(
+    solution: Solution, model: WorkingModel, optimum: RemlOptimum
+) -> RemlOptimum:
+    """Move an optimum to a constrained solution, which has fewer degrees of freedom."""
+    ((positions, root),) = optimum.roots
+    held = held_directions(solution.problem, solution.coef, positions, root)
+    edf = optimum.edf.copy()
+    edf[positions] -= np.einsum("ij,ij->i", held, model.blocks[0][1] @ held)
+    edf[np.abs(edf) < 1e-9] = 0
+    return optimum._replace(coef=flat(solution.coef), edf=edf)
 
 
 def _for_rounds(problem: Problem) -> Problem:

@@ -50,6 +50,9 @@ class FrameColumns:
             return ()
         return tuple(dict.fromkeys(map(level_name, self._dtypes[name].categories)))
 
+    def is_ordered(self, name: str) -> bool:
+        return name in self.categorical and bool(self._dtypes[name].ordered)
+
     def holds_booleans(self, name: str) -> bool:
         """A column of true and false that has gaps may have the type `object`."""
         return self._dtypes[name].kind in "bO" and types.infer_dtype(self._cells(name)) == "boolean"

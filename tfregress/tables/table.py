@@ -152,6 +152,9 @@ class Table:
     def declared_order(self, name: str) -> tuple[str, ...]:
         return self.column(name).declared_order()
 
+    def is_ordered(self, name: str) -> bool:
+        return bool(self.declared_order(name))
+
     def holds_booleans(self, name: str) -> bool:
         return self.column(name).holds_booleans()
 

@@ -18,6 +18,15 @@ def level_names(schema: Schema, column: str) -> list[str]:
     return [f"{column}={shown_level(level)}" for level in schema.levels[column]]
 
 
+def level_steps(order: np.ndarray, size: int, first: int = 0) -> np.ndarray:
+    """Return `Term.increments` for a coefficient a level, with level 0's at `first`."""
+    steps = np.zeros((max(len(order) - 1, 0), size))
+    rows = np.arange(len(steps))
+    steps[rows, first + order[:-1]] = -1
+    steps[rows, first + order[1:]] = 1
+    return steps
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Category(Term):
     """An effect for each level of any number of columns. Their indicators are one sparse matrix.
@@ -79,6 +88,9 @@ class Category(Term):
     def levels(self) -> list[Levels]:
         placed = zip(self.columns, spans_of(self.counts), strict=True)
         return [Levels(name, span, self.shares[span]) for name, span in placed]
+
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray:
+        return level_steps(order, self.size, sum(self.counts[: self.columns.index(column)]))
 
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)

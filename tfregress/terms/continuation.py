@@ -5,7 +5,6 @@ the line has only the slope that the curve keeps over long stretches before that
 """
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,9 +12,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from tfregress.rows.block import dense
+from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source, sample
 from tfregress.terms.axes import Curve
 from tfregress.terms.basis import Basis
+from tfregress.terms.monotone import direction
 from tfregress.terms.spline import Spline
 
 # The last half and the last third of the way to an end, each in 16 steps.
@@ -77,14 +78,14 @@ def continued(
     rows: Source,
     variance: float,
     exponentiated: bool,
-    dates: Collection[str],
+    schema: Schema,
 ) -> Basis:
     """Let the splines of a fit go on past its rows. The basis then suits no other `coef`.
 
     Args:
         variance: That which noise gives the mean of the linear predictor.
         exponentiated: Whether predictions are made from the linear predictor's exponential.
-        dates: The columns in which a distant value is a forecast, and not a typo.
+        schema: In its dates, a distant value is a forecast, and not a typo.
     """
     if coef.shape[1] > 1:  # What all classes share moves no probability.
         coef = coef - coef.mean(axis=1, keepdims=True)
@@ -96,9 +97,11 @@ def continued(
     for term, pairs in ends.items():
         for name, pair in zip(term.columns, pairs, strict=False):
             for end in pair:
-                end.reach = _reach(end, exponentiated, name in dates)
+                end.reach = _reach(end, exponentiated, name in schema.date_names)
     for together in _going_together(ends, basis, rows):
         _reconcile(together)
+    for term, pairs in ends.items():
+        _keep_direction(pairs[0], direction(schema, term.columns[0]))
     terms = (
         _with_ends(term, ends[term], coef.shape[1]) if isinstance(term, Spline) else term
         for term in basis.terms
@@ -184,6 +187,12 @@ def _reconcile(ends: list[_End]) -> None:
     for end in ends:
         end.slopes = end.slopes + lacking / len(ends)
         end.reach = reach
+
+
+def _keep_direction(pair: list[_End], way: int) -> None:
+    """Do not let a monotone curve turn back, as sharing a slope with other curves might."""
+    for end, outwards in zip(pair, (-way, way), strict=True):
+        end.slopes = np.where(end.slopes * outwards < 0, 0, end.slopes)
 
 
 def _with_ends(term: Spline, ends: list[list[_End]], outputs: int) -> Spline:

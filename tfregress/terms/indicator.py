@@ -44,6 +44,10 @@ class Indicator(Term):
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         return self._holds(numbers).astype(np.float64)
 
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray | None:
+        """A missing number has no place in the order, so its effect is free."""
+        return np.empty((0, 1)) if self.value is None else None
+
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf
 

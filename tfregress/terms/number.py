@@ -43,5 +43,8 @@ class Number(Term):
     def made(self) -> int:
         return 0
 
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray:
+        return np.eye(1, self.size, self.columns.index(column))
+
     def learn(self, marginals: Marginals) -> Learning:
         return self.standardized(marginals, marginals.moments_of(self.numbers))

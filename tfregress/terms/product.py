@@ -90,6 +90,12 @@ class Product(Term):
     def redundant(self) -> list[int]:
         return [product for (product,) in self.margins]
 
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray | None:
+        """Every transform rises, and a flag has false before true."""
+        if len(self.columns) > 1:
+            return None
+        return np.array([[-1.0, 1.0]]) if self.transforms[0] == FLAG else np.ones((1, 1))
+
     def monomial(self, powers: Sequence[int]) -> Monomial:
         return monomial_of(zip(self.columns, self.transforms, powers, strict=False))
 

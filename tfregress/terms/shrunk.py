@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from tfregress.errors import DataError
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis
+from tfregress.terms.category import level_steps
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
 from tfregress.terms.term import Call
@@ -31,3 +34,9 @@ class Shrunk(Smooth):
         if math.prod(axis.modes.shape[1] - 1 for axis in axes) > _MOST_CELLS:
             raise DataError(f"{self.text} has more than {_MOST_CELLS:,} levels. Group rare ones.")
         return axes
+
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray | None:
+        """A number cannot keep to an order, since a new value of it gets the average effect."""
+        if len(self.columns) > 1 or len(self.numbers):
+            return None
+        return level_steps(order, self.size)

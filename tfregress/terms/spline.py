@@ -93,6 +93,12 @@ class Spline(Smooth):
         ]
         return [*curves, *self.level_axes(marginals, tallies[self.curves :], _MOST_CURVES)]
 
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray | None:
+        """A curve never falls if the coefficients of its B-splines do not (de Boor, 1978)."""
+        if len(self.columns) > 1:
+            return None
+        return np.diff(self.curve_axes[0].modes[:, self.rotation.kept], axis=0)
+
     # Past the training rows, as `continuation` chooses.
 
     @property

@@ -342,6 +342,17 @@ class Term(abc.ABC):
         """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
         return []
 
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray | None:
+        """Return `[steps, size]` weights on the coefficients of its unscaled values.
+
+        If no step is negative, its effect never falls as the column rises. A term that cannot
+        promise that returns `None`.
+
+        Args:
+            order: For a category, the codes of the levels to compare, lowest first.
+        """
+        return None
+
     # Past the training rows, if its `values` stop there.
 
     @property

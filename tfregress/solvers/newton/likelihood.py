@@ -69,7 +69,7 @@ def _without_a_hessian(problem: Problem, start: np.ndarray | None) -> Solution:
         raise separation_along(problem.design, rough.coef)
     result = quasi_newton(problem, rough.coef)
     step = result.coef - rough.coef
-    if _largest_move(problem, result.coef, step) > 0.1:
+    if largest_move(problem, result.coef, step) > 0.1:
         raise separation_along(problem.design, step)
     return _finished_within(result) if can_absorb(problem) else result
 
@@ -92,7 +92,7 @@ def _fisher_scoring(rough: Solution) -> Solution:
     if point.value < _PERFECT or factor is None:
         return rough
     step = newton_step(problem, factor, point)
-    move = _largest_move(problem, point.coef, step)
+    move = largest_move(problem, point.coef, step)
     if move < _LAST_MOVE:
         return replace(rough, coef=point.coef + step, loss=point.value, expected_factor=factor)
     return replace(rough, coef=point.coef + step) if move < 10 * _LAST_MOVE else rough
@@ -113,7 +113,7 @@ def _newton(problem: Problem, rough: Solution) -> Solution:
         step = newton_step(problem, factor, point)
 
         # 3. Stop if it moves no row.
-        if _largest_move(problem, point.coef, step) < _LAST_MOVE + 10 * error:
+        if largest_move(problem, point.coef, step) < _LAST_MOVE + 10 * error:
             if count > 1:
                 last = rough.history.to_frame().iloc[-1].astype(int) + count - 1
                 rough.history.record(last["step"], epoch=last["epoch"], loss=point.value)
@@ -216,7 +216,7 @@ def _recentred(problem: Problem, point: Point) -> tuple[Problem, Point]:
     return problem, problem.evaluate(coef)
 
 
-def _largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
+def largest_move(problem: Problem, coef: np.ndarray, step: np.ndarray) -> float:
     """Return the most that a step changes any `eta`, relative to that `eta` if it is large."""
 
     def move(block: Block) -> Arrays:

@@ -1,0 +1,257 @@
+"""Smooth losses under monotone constraints, with any penalty: sequential quadratic programming.
+
+Each step goes to the exact minimum of a quadratic model within the constraints. They form a cone,
+so in the Hessian's norm that minimum is a projection, and its multipliers solve a problem of
+non-negative least squares (Lawson and Hanson, 1974). The lasso is linear once its coefficients'
+signs are fixed, and those signs are then constraints too.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from tfregress.errors import SeparationError
+from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
+from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.identification import separation_along
+from tfregress.solvers.least_squares import least_squares
+from tfregress.solvers.line_search import Proposal, minimize
+from tfregress.solvers.newton.likelihood import check_determined, largest_move, observed_factor
+from tfregress.solvers.newton.preconditioners import missed_curvature
+from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.solution import Solution
+
+# If so many Hessians of samples have not ended a solve, the next is of all rows.
+_MOST_SAMPLES = 5
+# The most times that one step of the lasso changes its signs. The next step goes on from there.
+_MOST_ORTHANTS = 20
+# The lasso may have dependent terms, so its Hessian gets this share of its diagonal added.
+_LASSO_JITTER = 1e-7
+# At an optimum, Newton's step moves no `eta` by nearly as much as this.
+_DIVERGING = 1e-4
+
+
+def monotone(
+    problem: Problem,
+    start: np.ndarray | None,
+    tolerance: float,
+    hessian: np.ndarray | None = None,
+) -> Solution:
+    """Minimise, from a start that need not meet the constraints.
+
+    Args:
+        hessian: That of the free coefficients somewhere near the start, if it is at hand.
+    """
+    if problem.has_normal_equations and not problem.is_penalised:
+        return _least_squares(problem, tolerance)
+    rule = _ConstrainedNewton(problem, hessian)
+    solution = minimize(problem, rule, rule.feasible_start(start), tolerance)
+    if not problem.is_penalised:
+        solution = _finished(solution)
+    return without_rounding(solution)
+
+
+def constrained_step(
+    factor: np.ndarray, gradient: np.ndarray, rows: np.ndarray, coef: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise `gradient @ step + |factor @ step|² / 2`, where `rows @ (coef + step) >= 0`.
+
+    Return the step, and each row's Lagrange multiplier.
+
+    Args:
+        factor: Only its upper triangle is read.
+    """
+    from scipy.optimize import nnls  # It is slow to import.
+
+    if not len(coef):
+        return np.zeros(0), np.zeros(len(rows))
+    whitened = _solve(factor, np.column_stack([-gradient, rows.T]), transposed=True)
+    descent, normals = whitened[:, 0], whitened[:, 1:]
+    multipliers = np.zeros(len(rows))
+    if (rows @ coef + descent @ normals < 0).any():
+        # A large intercept would only cost digits, so leave out what no constraint reads.
+        target = linalg.blas.dtrmv(factor, coef * rows.any(axis=0)) + descent
+        lengths = np.linalg.norm(normals, axis=0) + 1e-300
+        size = np.linalg.norm(target)
+        triangle = np.linalg.qr(np.column_stack([normals / lengths, -target / size]), mode="r")
+        found, _ = nnls(triangle[:, :-1], triangle[:, -1], maxiter=100 * len(rows))
+        multipliers = found * size / lengths
+    return _solve(factor, descent + normals @ multipliers), multipliers
+
+
+def _solve(factor: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:
+    return linalg.solve_triangular(factor, values, trans=int(transposed), check_finite=False)
+
+
+def constrained_newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
+    """Return `[terms, 1]`, given the factor of the free coefficients' Hessian."""
+    free = problem.free[:, 0]
+    rows = problem.design.constraints.rows[:, free]
+    step = np.zeros_like(point.coef)
+    step[free, 0], _ = constrained_step(factor, point.gradient[free, 0], rows, point.coef[free, 0])
+    return step
+
+
+def _lasso_step(
+    factor: np.ndarray, gradient: np.ndarray, rows: np.ndarray, coef: np.ndarray, l1: np.ndarray
+) -> np.ndarray:
+    """Return `constrained_step` with `l1 @ abs(coef + step)` added, one orthant at a time."""
+    own = np.flatnonzero(l1)
+    signs = np.where(coef != 0, np.sign(coef), np.copysign(1, -gradient))
+    for _ in range(_MOST_ORTHANTS):
+        orthant = np.vstack([rows, np.diag(signs)[own]])
+        step, multipliers = constrained_step(factor, gradient + l1 * signs, orthant, coef)
+        pressure = multipliers[len(rows) :]
+        # Past zero the penalty's slope changes by `2 * l1`, and more pressure overcomes that.
+        crossing = own[pressure > 2 * l1[own] * (1 + 1e-9)]
+        if not len(crossing):
+            break
+        signs[crossing] *= -1
+    held = own[pressure > 0]
+    step[held] = -coef[held]
+    return step
+
+
+class _ConstrainedNewton:
+    """The `Rule`. It corrects its Hessian by BFGS, and forms a new one when progress is slow."""
+
+    tolerance = 1e-14
+
+    def __init__(self, problem: Problem, hessian: np.ndarray | None) -> None:
+        self.problem = problem
+        self._free = problem.free[:, 0]
+        self._rows = problem.design.constraints.rows[:, self._free]
+        self._hessian = hessian
+        self._last: Point | None = None
+        self._gain = np.inf
+        self._is_slow = False
+        self._samples_left = _MOST_SAMPLES
+
+    def feasible_start(self, start: np.ndarray | None) -> np.ndarray:
+        """Step into the constraints. The intercept alone always meets them, and may be better."""
+        problem = self.problem
+        if start is None:
+            return problem.start()
+        if (self._rows @ start[self._free, 0] >= -problem.flat_within).all():
+            return start
+        point = problem.evaluate(start)
+        if not np.isfinite(point.value):
+            return problem.start()
+        moved = start + self.propose(point).step
+        self._gain = np.inf
+        if problem.family.quadratic or problem.evaluate(moved).value < problem.null.loss:
+            return moved
+        self._hessian = None
+        return problem.start()
+
+    def propose(self, point: Point) -> Proposal:
+        hessian = self._hessian_at(point)
+        coef, gradient = point.coef[self._free, 0], point.gradient[self._free, 0]
+        l1 = self.problem.l1[self._free, 0]
+        change = np.zeros(len(coef))
+        if l1.any():
+            # A zero that nothing pushes hard enough stays out of this step.
+            moves = (coef != 0) | (np.abs(gradient) >= l1) | self._rows.any(axis=0)
+            some = submatrix(hessian, moves)
+            add_to_diagonal(some, _LASSO_JITTER * some.diagonal())
+            change[moves] = _lasso_step(
+                positive_factor(some), gradient[moves], self._rows[:, moves], coef[moves], l1[moves]
+            )
+        else:
+            change, _ = constrained_step(positive_factor(hessian), gradient, self._rows, coef)
+        # The model gains at least this, and no rounding in the constraints enters it.
+        gain = abs(float(change @ hessian @ change)) / 2
+        self._is_slow = gain > self._gain / 5
+        self._gain = gain
+        step = np.zeros_like(point.coef)
+        step[self._free, 0] = change
+        return Proposal(step, gain)
+
+    def _hessian_at(self, point: Point) -> np.ndarray:
+        last, self._last = self._last, point
+        is_constant = self.problem.family.quadratic
+        if self._hessian is None or (self._is_slow and not is_constant):
+            self._hessian = self._formed(point.coef)
+            self._gain = np.inf
+        elif last is not None and not is_constant:
+            step = (point.coef - last.coef)[self._free, 0]
+            change = (point.gradient - last.gradient)[self._free, 0]
+            expected = self._hessian @ step
+            if step @ change > 0.2 * (step @ expected) > 0:
+                learnt = np.outer(change, change / (step @ change))
+                forgotten = np.outer(expected, expected / (step @ expected))
+                self._hessian = self._hessian + learnt - forgotten
+        return self._hessian
+
+    def _formed(self, coef: np.ndarray) -> np.ndarray:
+        """If rows abound, and while that makes progress, form the Hessian on a sample."""
+        problem, family = self.problem, self.problem.family
+        rows = max(100 * int(self._free.sum()), 10_000)
+        may_sample = self._samples_left and family.strictly_convex and not family.quadratic
+        if not (may_sample and problem.gains_from_sample(rows)):
+            return full_hessian(problem, coef, problem.free)
+        self._samples_left -= 1
+        sample = problem.sample(coef, rows, for_hessian=True)
+        hessian = full_hessian(problem.on(sample), coef, problem.free)
+        add_to_diagonal(hessian, missed_curvature(problem, sample)[problem.free])
+        return hessian
+
+
+def _least_squares(problem: Problem, tolerance: float) -> Solution:
+    """Project the free optimum, whose solver also finds which terms are identified."""
+    free = least_squares(problem, None, tolerance)
+    problem = free.problem
+    if (problem.design.constraints.rows @ free.coef >= 0).all():
+        return free
+    assert free.factor is not None
+    optimum = Point(free.coef, free.loss, np.zeros_like(free.coef))
+    step = constrained_newton_step(problem, free.factor, optimum)
+    loss = free.loss + float(np.sum((np.triu(free.factor) @ step[problem.free]) ** 2)) / 2
+    free.history.record(len(free.history.to_frame()), epoch=1, loss=loss)
+    return without_rounding(replace(free, coef=free.coef + step, loss=loss, doubled=None))
+
+
+def _finished(solution: Solution) -> Solution:
+    """Factor the Hessian for the errors, and raise `SeparationError` if there is no optimum."""
+    problem, coef = solution.problem, solution.coef
+    factor = observed_factor(problem, coef)
+    if not np.isfinite(problem.family.lowest_mean):
+        return replace(solution, factor=factor)
+    usable = factor
+    if usable is None:
+        usable = positive_factor(full_hessian(problem, coef, problem.free))
+    step = constrained_newton_step(problem, usable, problem.evaluate(coef))
+    if factor is not None and largest_move(problem, coef, step) < _DIVERGING:
+        return replace(solution, coef=coef + step, factor=factor)
+    try:
+        check_determined(problem, coef)
+    except SeparationError:
+        raise separation_along(problem.design, step) from None
+    return replace(solution, factor=factor)
+
+
+def without_rounding(solution: Solution) -> Solution:
+    """Meet exactly the constraints that bind, since a wild value multiplies any slope left."""
+    problem = solution.problem
+    constraints = problem.design.constraints
+    coef = constraints.without_rounding(solution.coef, problem.free, problem.flat_within)
+    return replace(solution, coef=coef)
+
+
+def held_directions(
+    problem: Problem, coef: np.ndarray, positions: np.ndarray, root: np.ndarray
+) -> np.ndarray:
+    """Return `held`, where binding constraints take `held @ held.T` from an inverse Hessian.
+
+    Each column is one direction in which the fit cannot follow the rows, and so takes up to one
+    degree of freedom (Meyer and Woodroofe, 2000).
+
+    Args:
+        root: A root of the inverse Hessian in the coefficients at `positions`.
+    """
+    rows = problem.design.constraints.rows[problem.binding(coef)][:, positions]
+    normals = rows[rows.any(axis=1)] @ root
+    if not len(normals):
+        return np.empty((len(root), 0))
+    return root @ linalg.orth(normals.T / np.linalg.norm(normals, axis=1))

@@ -1,0 +1,127 @@
+"""The linear inequalities under which a prediction only rises, or only falls, with some columns.
+
+Every term that reads such a column is held to its direction on its own. The link, the limits and
+the floor all keep the order of what they are given, so the prediction then follows.
+"""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tfregress.errors import DataError, SettingError, listing
+from tfregress.rows.schema import Schema
+from tfregress.tables.columns import MISSING_LEVEL
+from tfregress.terms.basis import Basis
+from tfregress.terms.term import Term
+
+
+def level_order(schema: Schema, column: str) -> np.ndarray:
+    """Return the codes of a category's levels, lowest first. The missing level has no place."""
+    codes = schema.level_codes[column]
+    levels = [level for level in schema.orders.get(column, codes) if level != MISSING_LEVEL]
+    if column in schema.orders:
+        return np.array([codes[level] for level in levels if level in codes], np.intp)
+    with suppress(ValueError):
+        return np.array([codes[level] for level in sorted(levels, key=float)], np.intp)
+    raise DataError(
+        f"Column {column!r} is to be monotone, but its levels have no order: {listing(levels)}. "
+        "Give it one with pd.Categorical(values, levels, ordered=True), which a Parquet file "
+        "keeps, or write its levels as numbers."
+    )
+
+
+def direction(schema: Schema, column: str) -> int:
+    """Return 1 if the linear predictor must rise with a column, -1 if it must fall, or else 0."""
+    asked = schema.monotone.get(column, 0)
+    return -asked if schema.positive_is_first else asked
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """`rows @ coef >= 0`. Coefficients of zero always meet them.
+
+    Attributes:
+        rows: `[constraints, terms]`, each with a largest entry of 1 or -1.
+        columns: The column that each one is for.
+    """
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, basis: Basis, schema: Schema, mean_square: np.ndarray) -> Self:
+        """Collect them from the terms, or refuse a term that cannot keep to a direction."""
+        blocks = [np.empty((0, basis.size))]
+        columns = []
+        for span, term, column in _constrained(basis, schema):
+            order = np.empty(0, np.intp)
+            if column in schema.levels:
+                order = level_order(schema, column)
+                positions = _positions(span, term, column)
+                if len(positions) == len(schema.levels[column]):
+                    order = order[mean_square[positions[order]] > 0]
+            steps = term.increments(column, order)
+            if steps is None:
+                raise SettingError(
+                    f"Column {column!r} is to be monotone, and the term {term.label} cannot "
+                    "promise that. Use the column alone: as it is, or in s, log, sqrt, bands or "
+                    "clip."
+                )
+            block = np.zeros((len(steps), basis.size))
+            block[:, span] = direction(schema, column) * steps / term.scaling_or_identity.scale
+            blocks.append(block / np.abs(block).max(axis=1, keepdims=True))
+            columns += [column] * len(block)
+        return cls(np.vstack(blocks), np.array(columns, object))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def binding(self, coef: np.ndarray, rounding: float) -> np.ndarray:
+        """Mask the constraints that `[terms, 1]` coefficients meet with nothing to spare."""
+        return self.rows @ coef[:, 0] <= rounding
+
+    def without_rounding(self, coef: np.ndarray, free: np.ndarray, rounding: float) -> np.ndarray:
+        """Make a slope that is held exactly zero, and the levels that are pooled exactly equal."""
+        coef = coef.copy()
+        # Each run of pooled levels takes one value, which is zero if any of them is held there.
+        pools = np.arange(len(coef))
+        is_zero = ~free[:, 0] | (coef[:, 0] == 0)
+        for row in self.rows[self.binding(coef, rounding)]:
+            own = np.flatnonzero(row)
+            if len(own) == 1:
+                is_zero[own] = True
+            elif len(own) == 2 and row.sum() == 0:
+                pools[pools == pools[own[1]]] = pools[own[0]]
+        coef[np.isin(pools, pools[is_zero])] = 0
+        return coef[pools]
+
+
+def with_unseen_in_order(
+    basis: Basis, schema: Schema, coef: np.ndarray, mean_square: np.ndarray
+) -> np.ndarray:
+    """Put each ordered level that had no rows between its neighbours, or level with the last."""
+    coef = coef.copy()
+    for span, term, column in _constrained(basis, schema):
+        if column in schema.levels:
+            positions = _positions(span, term, column)[level_order(schema, column)]
+            seen = np.flatnonzero(mean_square[positions] > 0)
+            if len(seen):
+                effects = coef[positions[seen], 0]
+                coef[positions, 0] = np.interp(np.arange(len(positions)), seen, effects)
+    return coef
+
+
+def _constrained(basis: Basis, schema: Schema) -> Iterator[tuple[slice, Term, str]]:
+    for (span, term), column in itertools.product(basis.placed(), schema.monotone):
+        if column in term.columns:
+            yield span, term, column
+
+
+def _positions(span: slice, term: Term, column: str) -> np.ndarray:
+    """Return those of a term's coefficients that involve a column."""
+    powers = term.powers[:, [term.columns.index(column)]]
+    return span.start + np.sort(powers.nonzero()[0])

@@ -121,7 +121,7 @@ def test_names_need_no_backticks_for_dots_digits_or_other_scripts():
     [
         ("a + yaer", "names 'yaer', but there is no such column. Did you mean 'year'?"),
         (". - YEAR", "Did you mean 'year'?"),
-        ("te(a)", "unknown function, 'te'. The functions are C, equals, log, missing, poly, s,"),
+        ("te(a)", "unknown function, 'te'. The functions are bands, C, clip, equals, log, lump,"),
         ("s(g)", "s(g) needs numbers, but 'g' is a category."),
         ('season(a, "year")', "needs dates"),
         ("__import__('os')", "unknown function, '__import__'"),

@@ -167,6 +167,7 @@ class LevelGrid:
         grid: The codes or the values of the levels that are shown.
         count: How many levels there are in all.
         levels: A category's names, by code.
+        stand_ins: If levels are pooled, the code that stands for each in the grid.
     """
 
     column: str
@@ -174,12 +175,15 @@ class LevelGrid:
     count: int
     levels: tuple[str, ...] = ()
     is_date: bool = False
+    stand_ins: np.ndarray | None = None
 
     @property
     def bins(self) -> int:
         return len(self.grid)
 
     def locate(self, values: np.ndarray) -> np.ndarray:
+        if self.stand_ins is not None:
+            values = self.stand_ins[values]
         return pd.Index(self.grid).get_indexer(pd.Index(values))
 
     def shown(self, values: np.ndarray) -> list[str]:

@@ -12,6 +12,8 @@ from tfregress.diagnostics.smooth_terms import EffectSize, effect_sizes
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block, dense
 from tfregress.tables.columns import Column, Kind
+from tfregress.terms.category import Category
+from tfregress.terms.grouping import Pool
 from tfregress.terms.poly import Poly
 
 _MOST_PANELS = 200
@@ -98,12 +100,17 @@ class Histograms:
 
 def level_shares(predictor: Predictor, name: str) -> np.ndarray | None:
     """Return the shares of a category's levels in all the rows, if some term has counted them."""
-    return next((one.shares for one in predictor.basis.levels if one.column == name), None)
+    categories = (term for term in predictor.basis.terms if isinstance(term, Category))
+    return next(
+        (one.shares for term in categories for one in term.levels if one.column == name), None
+    )
 
 
 def _every_level(predictor: Predictor, panel: Panel, name: str) -> LevelGrid | None:
     """Lay out all of a column's levels, if it has levels in this panel."""
     schema = predictor.schema
+    if name in predictor.basis.pools:
+        return _pooled_levels(name, predictor.basis.pools[name])
     if levels := schema.levels.get(name):
         return LevelGrid(name, np.arange(len(levels)), len(levels), levels)
     values = panel.level_values(name)
@@ -112,6 +119,13 @@ def _every_level(predictor: Predictor, panel: Panel, name: str) -> LevelGrid | N
             name, values, len(values), is_date=Column(name, Kind.DATE) in schema.columns
         )
     return None
+
+
+def _pooled_levels(name: str, pool: Pool) -> LevelGrid:
+    """Lay out the common levels, and then the first rare one under the name of the pool."""
+    codes = np.unique(pool.lookup, return_index=True)[1]
+    names = tuple(pool.names[level] for level in pool.lookup[:-1])
+    return LevelGrid(name, codes, len(codes), names, stand_ins=codes[pool.lookup])
 
 
 def _commonest(weights: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Setting aside the levels that have no events, whose effects under a log link are not finite."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,8 @@ from tfregress.solvers.design import Design
 from tfregress.tables.columns import shown_level
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
+from tfregress.terms.grouped import Grouped
+from tfregress.terms.learning import Marginals
 from tfregress.terms.monotone import direction, level_order
 
 
@@ -27,27 +29,34 @@ class Eventless:
 
     Attributes:
         source: All the rows, with those of these levels.
+        levels: The terms that have levels or bands, before they are learnt.
         masks: The levels, for each column that has some.
     """
 
     source: Source
     schema: Schema
-    masks: dict[str, np.ndarray]
+    levels: Basis
+    masks: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, spec: Spec, source: Source, schema: Schema, family: Family) -> Self:
         """Only an exact fit without a penalty has to set levels aside."""
         is_free = spec.alpha == 0 and spec.solver == "auto"
         has_zeros = family.link == "log" and family.allows(np.zeros(1))[0]
-        terms = spec.terms(schema) if is_free and has_zeros and schema.levels else []
-        names = [name for term in terms if isinstance(term, Category) for name in term.columns]
-        if not names:
-            return cls(source, schema, {})
+        terms = spec.terms(schema) if is_free and has_zeros else []
+        terms = [term for term in terms if isinstance(term, Category | Grouped)]
+        levels = Basis(tuple(terms), np.empty(0), complete=True)
+        if not terms:
+            return cls(source, schema, levels)
+        if any(len(term.numbers) for term in terms):  # A missing number is in the mean's band.
+            levels = Basis(tuple(terms), Marginals.of(source, schema, True).moments.mean)
+        names = levels.level_names(schema)
 
         def step(block: Block) -> Arrays:
             weights = block.weight, block.weight * (block.target != 0)
             return tuple(
-                np.array([_by_level(block, schema, name, one) for one in weights]) for name in names
+                np.array([np.bincount(codes, weight, len(own)) for weight in weights])
+                for codes, own in zip(levels.level_codes(block), names.values(), strict=True)
             )
 
         totals = dict(zip(names, source.fold(step), strict=True))
@@ -57,13 +66,15 @@ class Eventless:
             # From the first level with events on, the order keeps every effect finite.
             order = _rising_levels(schema, name)
             masks[name][order[np.argmax(totals[name][1][order] > 0) :]] = False
-        return cls(source, schema, {name: mask for name, mask in masks.items() if mask.any()})
+        masks = {name: mask for name, mask in masks.items() if mask.any()}
+        return cls(source, schema, levels, masks)
 
     def without(self, source: Source) -> Source:
         """Return the rows, with weight zero for those of these levels."""
 
         def masked(block: Block) -> Block:
-            aside = [mask[_codes(block, self.schema, name)] for name, mask in self.masks.items()]
+            codes = self._codes(block)
+            aside = [mask[codes[name]] for name, mask in self.masks.items()]
             return block.reweighted(~np.any(aside, axis=0))
 
         return source.map(masked) if self.masks else source
@@ -102,7 +113,8 @@ class Eventless:
             block = block.weighted_rows()
             means = np.exp(basis.eta(block, coef)[:, 0])
             copies = block.weight / weights.each(block)
-            predicted = _by_level(block, self.schema, name, block.weight * means)
+            codes = self._codes(block)[name]
+            predicted = np.bincount(codes, block.weight * means, len(self.masks[name]))
             return predicted, block.weight @ block.target, copies @ (block.target != 0)
 
         predicted, total, events = self.source.fold(step)
@@ -111,8 +123,9 @@ class Eventless:
     @property
     def notices(self) -> list[Notice]:
         notices = []
+        names = self.levels.level_names(self.schema)
         for name, mask in self.masks.items():
-            levels = [shown_level(self.schema.levels[name][at]) for at in np.flatnonzero(mask)]
+            levels = [shown_level(names[name][at]) for at in np.flatnonzero(mask)]
             wording = (
                 f"Set aside {len(levels):,} level(s) of "
                 "{} whose targets are all zero, since their effects have no finite estimate: {}."
@@ -120,15 +133,12 @@ class Eventless:
             notices.append(Notice.naming(wording, [name], levels))
         return notices
 
+    def _codes(self, block: Block) -> dict[str, np.ndarray]:
+        """Return each row's level, by column."""
+        columns = self.levels.level_names(self.schema)
+        return dict(zip(columns, self.levels.level_codes(block), strict=True))
+
 
 def _rising_levels(schema: Schema, name: str) -> np.ndarray:
     """Return the codes of a monotone category, from the least effect to the greatest."""
     return level_order(schema, name)[:: direction(schema, name)]
-
-
-def _codes(block: Block, schema: Schema, name: str) -> np.ndarray:
-    return block.codes[:, list(schema.levels).index(name)]
-
-
-def _by_level(block: Block, schema: Schema, name: str, values: np.ndarray) -> np.ndarray:
-    return np.bincount(_codes(block, schema, name), values, len(schema.levels[name]))

@@ -58,6 +58,8 @@ def fit(
     is_auto = spec.formula == AUTO
     if is_auto:
         spec = _with_chosen_formula(spec, rows, schema, weights)
+    if spec.parsed:
+        schema = spec.parsed.counted(schema, rows, weights.counts)
     family = family_for(schema, spec.family)
 
     # 2. Put the rows as the loss takes them.

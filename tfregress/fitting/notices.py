@@ -13,6 +13,7 @@ from tfregress.prediction.predictor import Predictor, filled_notice
 from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
 from tfregress.solvers.solution import Solution
+from tfregress.terms.grouped import Bands, Lump
 
 
 def fit_notices(
@@ -28,6 +29,7 @@ def fit_notices(
     return (
         *_solver_warnings(predictor, solution, estimates),
         *(Notice(text, is_warning=True) for text in (*estimates.warnings, *fallbacks)),
+        *_grouping_warnings(predictor, eventless),
         *eventless.notices,
         *binding_notices(solution, estimates),
         *_weight_notices(weights),
@@ -68,6 +70,20 @@ def _solver_warnings(
         )
     if solution.stop.failed:
         yield Notice(f"The solver {solution.stop.value}.", is_warning=True)
+
+
+def _grouping_warnings(predictor: Predictor, eventless: Eventless) -> Iterator[Notice]:
+    """Warn of bands that have no rows, and of a pool that has them all."""
+    for term in predictor.basis.terms:
+        if isinstance(term, Lump) and term.size == 1:
+            wording = "{} leaves only one level, so it has no effect."
+            yield Notice.naming(wording, [term.label], spell=str, is_warning=True)
+        if isinstance(term, Bands):
+            empty = (term.shares == 0) & np.logical_not(eventless.masks.get(term.columns[0], False))
+            if empty.any():
+                names = itertools.compress(term.names(predictor.schema), empty)
+                wording = "These bands have no rows, so they get the column's average effect: {}."
+                yield Notice.naming(wording, names, is_warning=True)
 
 
 def _weight_notices(weights: Weights) -> Iterator[Notice]:

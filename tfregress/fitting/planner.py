@@ -133,7 +133,7 @@ def plan_columns(
     if formula:
         booleans = frozenset(filter(data.holds_booleans, schema.number_names))
         schema = replace(formula.ordered(schema), booleans=booleans)
-    if choices.is_auto or (formula and formula.has_seasons):
+    if choices.is_auto or (formula and formula.needs_zones):
         zones = {name: data.zone(name) for name in sorted(schema.date_names)}
         schema = replace(schema, zones={name: zone for name, zone in zones.items() if zone})
     return ColumnPlan(schema, frozenset(levels) - choices.categorical - asked_for, tuple(suspects))
@@ -151,7 +151,7 @@ def plan_matrix(matrix: Matrix, choices: Choices) -> ColumnPlan:
     if choices.formula:
         choices.formula.features(schema.names, {})  # It refuses a name that is not among them.
         if choices.formula.categorical:
-            raise DataError("C() makes a column a category, so X must be a DataFrame.")
+            raise DataError("C() and lump() make a column a category, so X must be a DataFrame.")
         if matrix.dtype == bool:
             schema = replace(schema, booleans=frozenset(schema.names))
     return ColumnPlan(schema)

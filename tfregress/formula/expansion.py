@@ -13,6 +13,7 @@ from tfregress.linalg.scaling import Scaling
 from tfregress.rows.schema import Schema
 from tfregress.terms.basis import arranged
 from tfregress.terms.category import Category
+from tfregress.terms.grouping import GROUPINGS, Grouping, ascending_numbers
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
 from tfregress.terms.poly import Poly, degree_of
@@ -94,7 +95,7 @@ class Crossing:
         categories = [name for name in bare if name in schema.levels]
         # Without an intercept or a category, the two levels of the first boolean take its place.
         leading = []
-        if not self.intercept and not categories:
+        if not self.intercept and not self._categories(tuple(alone)):
             leading = [name for name in numbers if name in schema.booleans][:1]
         numbers = [name for name in numbers if name not in leading]
 
@@ -117,7 +118,7 @@ class Crossing:
         for factors in sorted(crossed, key=lambda one: bool(self._categories(one))):
             made = self._crossed(factors, earlier)
             earlier.add(made)
-            if len(made.categories):
+            if isinstance(made, Interaction):
                 interactions.append(made)
             else:
                 terms.append(made)
@@ -131,7 +132,8 @@ class Crossing:
         **more: Any,
     ) -> Product:
         categories = self._categories(factors)
-        numeric = [factor for factor in factors if factor.columns[0] not in categories]
+        numeric = [factor for factor in factors if factor not in categories.values()]
+        clips = list(map(self._clip, numeric))
 
         def transform(factor: Factor) -> str:
             if factor in flags:
@@ -145,10 +147,11 @@ class Crossing:
 
         return kind.on(
             self.schema,
-            [factor.columns[0] for factor in numeric] + categories,
+            [factor.columns[0] for factor in (*numeric, *categories.values())],
             text=text_of(factors),
             transforms=list(map(transform, numeric)),
             degrees=list(map(degree, numeric)),
+            clips=clips if any(clips) else (),
             **more,
         )
 
@@ -170,10 +173,15 @@ class Crossing:
             settings["centers"] = None
         if not by:
             return self.product(factors, **settings)
+        grouped = list(map(self._grouping, by.values()))
         return self.product(
             factors,
             Interaction,
-            counts=[len(self.schema.levels[name]) for name in by],
+            counts=[
+                len(grouping.names if grouping else self.schema.levels[name])
+                for name, grouping in zip(by, grouped, strict=True)
+            ],
+            grouped=grouped,
             units=None if self.standardize else np.ones(product.size),
             **settings,
         )
@@ -190,5 +198,22 @@ class Crossing:
             for powers in rest.exponents
         )
 
-    def _categories(self, factors: Factors) -> list[str]:
-        return [name for name in columns_of(factors) if name in self.schema.levels]
+    def _categories(self, factors: Factors) -> dict[str, Factor]:
+        """Pick the factors that have levels, by their names in `Term.tables`. Bands come first."""
+        categories = {}
+        for factor in sorted(factors, key=lambda factor: factor.function != "bands"):
+            if factor.function in GROUPINGS:
+                categories[str(factor)] = factor
+            elif not factor.function and factor.columns[0] in self.schema.levels:
+                categories[factor.columns[0]] = factor
+        return categories
+
+    def _grouping(self, factor: Factor) -> Grouping | None:
+        if factor.function not in GROUPINGS:
+            return None
+        return GROUPINGS[factor.function].from_call(self.schema, factor.call)
+
+    def _clip(self, factor: Factor) -> list[Any] | None:
+        """Return a factor's entry in `Product.clips`."""
+        clip = factor if factor.function == "clip" else factor.clip
+        return None if clip is None else [*ascending_numbers(self.schema, clip.call), str(clip)]

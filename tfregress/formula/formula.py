@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.families import Family
 from tfregress.families.family import row_check
@@ -16,8 +18,11 @@ from tfregress.formula.expansion import Crossing
 from tfregress.formula.grammar import Factor, Factors, columns_of, distinct, parse, text_of
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
+from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import CLUSTER_ROLES, Schema
+from tfregress.rows.source import Source
 from tfregress.tables.columns import Column, Kind, level_name, loose
+from tfregress.terms.grouping import GROUPINGS
 from tfregress.terms.poly import PRODUCTS, degree_of
 from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Term
@@ -25,9 +30,13 @@ from tfregress.terms.term import Term
 #: In place of a formula, this asks for one to be chosen.
 AUTO = "auto"
 # The functions of one numeric column, which may be in an interaction.
-_OF_NUMBERS = "poly", *TRANSFORMS
+_OF_NUMBERS = "poly", "clip", *TRANSFORMS
 # The calls that are no kind of term. Each kind lists its own in `usages`.
-_USAGES = *(f"{name}(a)" for name in TRANSFORMS), "C(a)", 'C(a, reference="x")', "C(a, reference=1)"
+_USAGES = (
+    *(f"{name}(a)" for name in TRANSFORMS),
+    *("C(a)", 'C(a, reference="x")', "C(a, reference=1)"),
+    *("clip(a, 40, 300)", 'clip(d, "2023-01-01", "2024-01-01")'),
+)
 
 
 class Formula:
@@ -46,7 +55,8 @@ class Formula:
         self.has_left = left is not None
         if left is None:
             left = Factor.bare("y")
-        if left.signature not in [_example(one).signature for one in ("y", "log(y)", "poisson(y)")]:
+        allowed = [_example(one).signature for one in ("y", "log(y)", "poisson(y)")]
+        if left.signature not in allowed or left.clip:
             raise SettingError(
                 f"The left side of a formula is y or log(y), or poisson(y) for counts, not {left}."
             )
@@ -62,8 +72,9 @@ class Formula:
     # Before the rows are read.
 
     @property
-    def has_seasons(self) -> bool:
-        return any(factor.function == "season" for factor in self._mentioned)
+    def needs_zones(self) -> bool:
+        """Whether a term may follow a date's local clock."""
+        return any(factor.function in ("season", "bands", "clip") for factor in self._mentioned)
 
     def check_target(self, name: str) -> None:
         if self.target not in ("y", name):
@@ -90,7 +101,8 @@ class Formula:
         is_bare = any(Factor.bare(name) in term for term in self._explicit)
         if is_bare and infer(name).kind != Kind.CATEGORY:
             raise SettingError(
-                f"The formula has {name!r} both as a number and in C(). A column has one kind."
+                f"The formula has {name!r} both as a number and in C() or lump(). "
+                "A column has one kind."
             )
         return Column(name, Kind.CATEGORY)
 
@@ -118,6 +130,26 @@ class Formula:
 
     # Afterwards.
 
+    def counted(self, schema: Schema, rows: Source, counts: bool) -> Schema:
+        """Count the rows of each level that `lump` may pool.
+
+        Args:
+            counts: Whether the weights count rows.
+        """
+        lumped = columns_of(factor for factor in self._mentioned if factor.function == "lump")
+        places = {name: at for at, name in enumerate(schema.levels) if name in lumped}
+        if not places:
+            return schema
+
+        def step(block: Block) -> Arrays:
+            copies = block.weight if counts else block.weight > 0
+            return tuple(
+                np.bincount(block.codes[:, at], copies, len(schema.levels[name]))
+                for name, at in places.items()
+            )
+
+        return replace(schema, level_rows=dict(zip(places, rows.fold(step), strict=True)))
+
     def terms(self, schema: Schema, **settings: bool) -> list[Term]:
         """Make the terms, with the settings of `Crossing`."""
         self._check_references(schema)
@@ -125,9 +157,9 @@ class Formula:
 
     @cached_property
     def categorical(self) -> dict[str, str | None]:
-        """The columns in `C()`, each with any reference level."""
+        """The columns in `C()` or `lump()`, each with any reference level."""
         references: dict[str, str | None] = {}
-        for factor in (factor for factor in self._mentioned if factor.function == "C"):
+        for factor in (factor for factor in self._mentioned if factor.function in ("C", "lump")):
             name = factor.columns[0]
             references.setdefault(name, None)
             for level in map(level_name, dict(factor.options).values()):
@@ -153,8 +185,9 @@ class Formula:
         )
         if not terms:
             raise SettingError("The formula has no term, and so no column to predict from.")
+        crossable = "", *_OF_NUMBERS, *GROUPINGS
         for term in terms:
-            if len(term) > 1 and any(f.function not in ("", *_OF_NUMBERS) for f in term):
+            if len(term) > 1 and any(f.function not in crossable for f in term):
                 raise SettingError(
                     f"{text_of(term)} has a function that cannot be in an interaction."
                 )
@@ -167,7 +200,23 @@ class Formula:
         for factor in itertools.chain(*terms):
             if factor.function in _OF_NUMBERS and factor.columns[0] not in numeric:
                 raise DataError(f"{factor} needs numbers, but {factor.columns[0]!r} is a category.")
+        _check_one_set_of_levels([term[0] for term in terms if len(term) == 1], numeric)
         return terms
+
+
+def _check_one_set_of_levels(alone: Sequence[Factor], numeric: set[str]) -> None:
+    """Refuse two terms that each give one column levels, which could not be told apart."""
+    first: dict[str, Factor] = {}
+    for factor in alone:
+        name = factor.columns[0]
+        if factor.function in GROUPINGS or not (factor.function or name in numeric):
+            if name in first:
+                raise SettingError(
+                    f"The formula has both {first[name]} and {factor}, but a column can have only "
+                    f"one set of levels. Keep one of them. To leave {name!r} out of the dot, write "
+                    f". - {Factor.bare(name)}."
+                )
+            first[name] = factor
 
 
 @functools.cache
@@ -184,12 +233,21 @@ def _check_usage(factor: Factor) -> None:
         functions = sorted({example.function for example in examples}, key=str.lower)
         raise SettingError(
             f"The formula has an unknown function, {factor.function!r}. "
-            f"The functions are {listing(functions, str)}."
+            f"The functions are {', '.join(functions)}."
         )
-    if factor.signature not in [example.signature for example in alike]:
+    if _form(factor) not in map(_form, alike):
         raise SettingError(
             f"The formula has {factor}, but the function is written {' or '.join(map(str, alike))}."
         )
+
+
+def _form(factor: Factor) -> tuple[object, ...]:
+    """Return a call's signature, without the repeats of an argument that may be repeated."""
+    kind = Term.functions().get(factor.function)
+    if kind is None or not kind.is_variadic:
+        return factor.signature
+    later = factor.signature[2:]
+    return *factor.signature[:2], *(one for one, _ in itertools.groupby(later))
 
 
 def _check_size(terms: Sequence[Factors]) -> None:

@@ -9,6 +9,8 @@ interaction = group {":" group}
 group       = ("." | "(" sum ")") [("^" | "**") number] | factor
 factor      = name ["(" argument {"," argument} ")"]
 argument    = [name "="] (name | number | text)
+
+The one call that may be an argument is `clip`, in `log` or `sqrt`.
 """
 
 import re
@@ -18,6 +20,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.terms.product import TRANSFORMS
 from tfregress.terms.term import Call
 
 MAX_INTERACTIONS = 2_000
@@ -40,11 +43,16 @@ Argument: TypeAlias = Name | str | float
 
 
 class Factor(NamedTuple):
-    """A call such as `poly(a, 3)`, or a bare column, whose `function` is empty."""
+    """A call such as `poly(a, 3)`, or a bare column, whose `function` is empty.
+
+    Attributes:
+        clip: The call that stands in the place of its column, as in `log(clip(a, 1, 9))`.
+    """
 
     function: str
     arguments: tuple[Argument, ...]
     options: tuple[tuple[str, Argument], ...] = ()
+    clip: "Factor | None" = None
 
     @classmethod
     def bare(cls, column: str) -> "Factor":
@@ -68,6 +76,8 @@ class Factor(NamedTuple):
 
     def __str__(self) -> str:
         given = [*map(_spelled, self.arguments)]
+        if self.clip:
+            given[0] = str(self.clip)
         given += [f"{key}={_spelled(value)}" for key, value in self.options]
         return f"{self.function}({', '.join(given)})" if self.function else given[0]
 
@@ -188,6 +198,11 @@ class _Parser:
         name = self.name()
         if not self.accept("("):
             return Factor.bare(name)
+        if name in TRANSFORMS and self.tokens[self.position : self.position + 2] == ["clip", "("]:
+            clip = self.factor()
+            self.mentioned.append(clip)
+            self.expect(")")
+            return Factor(str(name), clip.arguments[:1] or (Name(""),), clip=clip)
         arguments: list[Argument] = []
         options: dict[str, Argument] = {}
         while not (arguments or options) or self.accept(","):
@@ -247,6 +262,8 @@ class _Parser:
             )
         elif wanted == "')'" and self.next in ("+", "-", "*", "/", "("):
             hint = " A function takes a column, and not another call or arithmetic."
+            if before.endswith("clip"):
+                hint += " Only log and sqrt can take a clip."
         elif not self.next or before.endswith("("):
             hint = ""
         return SettingError(f"The formula needs {wanted} {place}, but it {found}.{hint}")

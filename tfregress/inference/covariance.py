@@ -141,7 +141,7 @@ class AbsorbedCovariance(Covariance):
         """
         levels = self.levels
         category = predictor.basis.levels[levels.which]
-        if name != category.column:
+        if name != category.column and predictor.basis.parts.get(name) != category.span:
             return super().wald(predictor, name, tested, zeros)
         condition = _Condition.of(flat(predictor.coef)[self.positions[zeros]], self.root[zeros])
         root = self._root_of_others(predictor.basis)

@@ -146,7 +146,9 @@ class Predictor:
 
     def outside(self, block: Block, quickly: bool = False) -> dict[str, Outside]:
         """Find the columns that have values far outside their range in training."""
-        return self.ranges.outside(block.numbers, self.schema, quickly) if self.ranges else {}
+        if self.ranges is None:
+            return {}
+        return self.ranges.outside(block.numbers, self.schema, self.basis.bounds, quickly)
 
     def outside_notice(self, found: Mapping[str, Outside]) -> str:
         assert self.ranges is not None
@@ -166,7 +168,7 @@ class Predictor:
 
         numbers, codes = encode(features, self.schema, code_of)
         for column, levels in unseen.items():
-            if column not in self.unused:
+            if column not in self.unused and column not in self.basis.pools:
                 warnings.warn(unseen_notice(column, levels), TFRegressWarning, stacklevel=2)
         block = replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
         if self.schema.exposure is not None:

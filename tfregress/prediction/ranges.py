@@ -42,7 +42,7 @@ class Ranges:
 
     @classmethod
     def of(cls, source: Source, schema: Schema, basis: Basis) -> Self:
-        """Watch the columns that vary and that some term reads. A season has no outside."""
+        """Watch the columns that vary and that some term reads, except as seasons or bands."""
         width = len(schema.number_names)
         stride = 1
         if not schema.named and sum(source.sizes) >= _STRIDE * _FEWEST_ROWS:
@@ -59,21 +59,20 @@ class Ranges:
         if not ends:
             ends = np.zeros(width), np.zeros(width)
         least, greatest = ends
-        watched = np.zeros(width, bool)
-        for term in basis.terms:
-            if not term.is_periodic:
-                watched[term.numbers] = True
-        watched &= least < greatest
+        watched = ~np.isnan(basis.bounds[0]) & (least < greatest)
         least, greatest = np.where(watched, ends, np.nan)
         return cls(least, greatest, basis.fill)
 
     def watched(self, schema: Schema) -> list[str]:
         return [schema.number_names[at] for at in np.flatnonzero(~np.isnan(self.least))]
 
-    def outside(self, numbers: Matrix, schema: Schema, quickly: bool = False) -> dict[str, Outside]:
-        """Find the columns that have values far outside their range.
+    def outside(
+        self, numbers: Matrix, schema: Schema, bounds: np.ndarray, quickly: bool = False
+    ) -> dict[str, Outside]:
+        """Find the columns that have values far outside their range, even once they are clipped.
 
         Args:
+            bounds: Those of the basis.
             quickly: Whether to read only some rows, if there are many.
         """
         if not isinstance(numbers, np.ndarray):
@@ -86,13 +85,13 @@ class Ranges:
         found = {}
         for at in suspects:
             name = schema.number_names[at]
-            cells = numbers[:, at]
+            cells = numbers[:, at].clip(*bounds[:, at])
             wild = (cells < low[at]) | (cells > high[at])
             if name not in schema.date_names:
                 wild |= (floor[at] < cells) & (cells < small[at])
             wild &= np.isfinite(cells)  # An infinity is refused later.
             if wild.any():
-                found[name] = Outside(int(wild.sum()), float(cells[wild.argmax()]))
+                found[name] = Outside(int(wild.sum()), float(numbers[wild.argmax(), at]))
         return found
 
     @cached_property

@@ -57,7 +57,8 @@ class Schema:
         booleans: The numeric columns that hold true and false. Only a formula's fit reads this.
         decimal: A comma, if the training files wrote the level 1.5 as 1,5.
         day_first: The order of day and month, for the columns in which the files showed one.
-        zones: The time zones of the dates that have one. Only a fit of seasons reads this.
+        zones: The time zones of the dates that have one. Only a fit reads this.
+        level_rows: How many rows each level has, in the columns that a fit's `lump` pools.
         exposure, offset: Columns that are added to the linear predictor, the first as its log.
         cluster, second_cluster: Columns that tell which rows belong together, for a fit alone.
         clusters: How many clusters each column of `Block.group` numbers in the rows of a fit.
@@ -84,6 +85,7 @@ class Schema:
     positive: Any = None
     threshold: float = 0.5
     zones: dict[str, str] = field(default_factory=dict)
+    level_rows: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
     monotone: dict[str, int] = field(default_factory=dict)
     orders: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # A set's order differs between processes, and the `repr` tells a checkpoint's run.

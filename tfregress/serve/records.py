@@ -156,7 +156,11 @@ async def _answer(
             check_size(0, length)
         await pace.pause()
 
-    warnings = [unseen_notice(column, dict.fromkeys(cells)) for column, cells in unknown.items()]
+    warnings = [
+        unseen_notice(column, dict.fromkeys(cells))
+        for column, cells in unknown.items()
+        if column not in reader.predictor.basis.pools
+    ]
     if filled:
         warnings.append(filled_notice(filled).text)
     if outside := reader.predictor.outside(block):

@@ -122,7 +122,7 @@ def check_levels(design: Design, family: Family) -> None:
 
     columns = zip(design.basis.levels, design.source.fold(step), strict=True)
     for (column, _, shares), totals in columns:
-        names = np.array(list(map(shown_level, schema.levels[column])))
+        names = np.array(list(map(shown_level, design.basis.level_names(schema)[column])))
         if column in schema.monotone:  # A neighbour may hold such a level. The solver finds out.
             continue
         empty = (totals.reshape(-1, width) == 0) & (shares > 0)[:, None]

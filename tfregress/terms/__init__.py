@@ -3,6 +3,7 @@
 # The built-in kinds. Defining a kind, here or in a user's module, enters it in `Term.kinds`.
 from tfregress.terms import (  # noqa: F401
     category,
+    grouped,
     indicator,
     interaction,
     number,

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tfregress.linalg.design_matrix import Columns, DesignMatrix, run_or_positions, spans_of
+from tfregress.linalg.design_matrix import Columns, DesignMatrix, spans_of
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.rotated import Rotated
 from tfregress.linalg.scaling import Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.grouping import Pool
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Levels, Term
 
@@ -325,12 +326,37 @@ class Basis:
 
     def level_codes(self, block: Block) -> list[np.ndarray]:
         """Return each row's level in each of `levels`, with -1 for an unseen one."""
-        return [
-            codes
+        fill = None if self.complete else self.fill
+        return [codes for term in self.terms for codes in term.row_levels(block, fill)]
+
+    def level_names(self, schema: Schema) -> dict[str, Sequence[str]]:
+        """Name the levels in each of `levels`, by its column."""
+        return dict(named for term in self.terms for named in term.level_names(schema).items())
+
+    @cached_property
+    def pools(self) -> dict[str, Pool]:
+        """The columns whose rare and new levels are one level to every term that reads them."""
+        pools = {
+            name: grouping
             for term in self.terms
-            if len(term.categories)
-            for codes in term.level_codes(block.codes[:, run_or_positions(term.categories)])
-        ]
+            for name, grouping in term.groupings.items()
+            if isinstance(grouping, Pool) and not grouping.is_empty
+        }
+        return {
+            name: pool
+            for name, pool in pools.items()
+            if all(term.groupings.get(name) == pool for term in self.terms if name in term.columns)
+        }
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """`[2, numbers]`: the widest of the terms' `bounds`. A season has none."""
+        low, high = bounds = np.full((2, len(self.fill)), np.nan)
+        for term in self.terms:
+            if not term.is_periodic:
+                np.fmin.at(low, term.numbers, term.bounds[0])
+                np.fmax.at(high, term.numbers, term.bounds[1])
+        return bounds
 
     def with_references(self, intercept: bool) -> list[Levels]:
         """The sets that need a reference level. Without an intercept, the first takes its place."""

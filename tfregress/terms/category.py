@@ -92,5 +92,8 @@ class Category(Term):
     def increments(self, column: str, order: np.ndarray) -> np.ndarray:
         return level_steps(order, self.size, sum(self.counts[: self.columns.index(column)]))
 
+    def level_names(self, schema: Schema) -> dict[str, Sequence[str]]:
+        return {column: schema.levels[column] for column in self.columns}
+
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)

@@ -1,4 +1,4 @@
-"""Products of numeric columns and of their fixed transforms, such as `log(a)` and `a:b`."""
+"""Products of numbers and their fixed transforms, such as `log(a)`, `clip(a, 0, 9)` and `a:b`."""
 
 import itertools
 import math
@@ -51,6 +51,8 @@ class Product(Term):
             for the transforms of the columns' means.
         margins: What the earlier terms span, each as a product's position and then those of any
             categories by which it varies there.
+        clips: For each numeric column, `None`, or the least and the greatest value that it is
+            clipped to before its transform, and the text of that call. It is empty if none is.
     """
 
     text: str
@@ -58,6 +60,7 @@ class Product(Term):
     degrees: Sequence[int]
     centers: Sequence[float] | None = ()
     margins: Sequence[Sequence[int]] = ()
+    clips: Sequence[Sequence[Any] | None] = ()
 
     @property
     def label(self) -> str:
@@ -79,7 +82,21 @@ class Product(Term):
             base = f"{transform}({column})" if transform else column
             return f"{base}^{power}" if power > 1 else base
 
-        return [":".join(map(name, self.columns, self.transforms, row)) for row in self.exponents]
+        return [":".join(map(name, self._bases, self.transforms, row)) for row in self.exponents]
+
+    @property
+    def _bases(self) -> list[str]:
+        """Name what each transform is taken of: a column, or its clip."""
+        clips = self.clips or [None] * len(self.transforms)
+        return [clip[2] if clip else name for name, clip in zip(self.columns, clips, strict=False)]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        bounds = super().bounds
+        for position, clip in enumerate(self.clips):
+            if clip:
+                bounds[:, position] = clip[:2]
+        return bounds
 
     @property
     def powers(self) -> sparse.csr_array:
@@ -97,7 +114,7 @@ class Product(Term):
         return np.array([[-1.0, 1.0]]) if self.transforms[0] == FLAG else np.ones((1, 1))
 
     def monomial(self, powers: Sequence[int]) -> Monomial:
-        return monomial_of(zip(self.columns, self.transforms, powers, strict=False))
+        return monomial_of(zip(self._bases, self.transforms, powers, strict=False))
 
     @property
     def tables(self) -> list[tuple[Monomial, dict[str, int]]]:
@@ -129,7 +146,7 @@ class Product(Term):
         return self.centred_at(marginals.moments.mean[self.numbers])
 
     def centred_at(self, column_means: np.ndarray) -> Self:
-        means = zip(self.transforms, column_means, strict=True)
+        means = zip(self.transforms, column_means.clip(*self.bounds), strict=False)
         with np.errstate(divide="ignore"):
             return replace(
                 self,
@@ -137,13 +154,12 @@ class Product(Term):
             )
 
     def check(self, block: Block) -> None:
-        for column, position, name in zip(
-            self.columns, self.numbers, self.transforms, strict=False
-        ):
+        for at, name in enumerate(self.transforms):
             if name in TRANSFORMS:
+                column, position = self.columns[at], self.numbers[at]
                 cells = dense(block.numbers[:, position : position + 1])[:, 0]
                 rule, excludes = TRANSFORMS[name]
-                outside = excludes(cells)
+                outside = excludes(self._clipped(cells, at, np))
                 if outside.any():
                     row = int(outside.argmax())
                     problem = f"{column!r} is {cells[row]:.15g}, but for {name} it must be {rule}."
@@ -160,19 +176,29 @@ class Product(Term):
         return tf.stack(self._products(numbers, tf.math, ones), axis=1)
 
     def tensor_checks(self, numbers: Any) -> list[tuple[Any, str]]:
+        import tensorflow as tf
+
         checks = []
         for position, name in enumerate(self.transforms):
             if name in TRANSFORMS:
                 rule, excludes = TRANSFORMS[name]
                 column = self.columns[position]
                 problem = f"For {name}, column {column} must be {rule} in every row."
-                checks.append((~excludes(numbers[:, position]), problem))
+                checks.append(
+                    (~excludes(self._clipped(numbers[:, position], position, tf)), problem)
+                )
         return checks
+
+    def _clipped(self, x: Any, position: int, library: Any) -> Any:
+        clip = self.clips[position] if self.clips else None
+        if not clip:
+            return x
+        return library.minimum(library.maximum(x, np.float64(clip[0])), np.float64(clip[1]))
 
     def _products(self, numbers: Any, library: Any, ones: Any) -> list[Any]:
         products = [ones]
         for position, (name, degree) in enumerate(zip(self.transforms, self.degrees, strict=True)):
-            x = numbers[:, position]
+            x = self._clipped(numbers[:, position], position, library)
             if name == FLAG:
                 powers = [1 - x, x]
             else:

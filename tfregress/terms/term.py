@@ -4,7 +4,7 @@ import abc
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,9 @@ from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.terms.learning import Marginals, Pass, check_finite
+
+if TYPE_CHECKING:
+    from tfregress.terms.grouping import Grouping
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
 ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Any]], Scaling]
@@ -39,7 +42,7 @@ class Levels(NamedTuple):
     """Indicators that add up to 1 in every row, so that a constant can move to the intercept.
 
     Attributes:
-        column: The categorical column whose levels they are.
+        column: The column whose levels or bands they are.
         span: The positions of their coefficients.
         shares: Each level's share of the training weight.
     """
@@ -111,6 +114,7 @@ class Term(abc.ABC):
         is_smooth: Whether it has `penalties` of its own, and so none from `alpha`.
         is_periodic: Whether its effect repeats, so that no value lies outside its range.
         usages: An example of each way to call it in a formula, such as `"poly(a, 3)"`.
+        is_variadic: Whether a call may have any number of its usage's last argument.
     """
 
     columns: Sequence[str] = ()
@@ -125,6 +129,7 @@ class Term(abc.ABC):
     is_smooth: ClassVar[bool] = False
     is_periodic: ClassVar[bool] = False
     usages: ClassVar[tuple[str, ...]] = ()
+    is_variadic: ClassVar[bool] = False
     #: Each kind that has been defined, by its name.
     kinds: ClassVar[dict[str, type["Term"]]] = {}
 
@@ -337,6 +342,19 @@ class Term(abc.ABC):
         """Return each row's level in each of `levels`."""
         return []
 
+    def row_levels(self, block: Block, fill: np.ndarray | None) -> list[np.ndarray]:
+        """Return the same for a block, which a term that makes levels of numbers needs."""
+        return self.level_codes(block.codes[:, self._selections[1]])
+
+    def level_names(self, schema: Schema) -> dict[str, Sequence[str]]:
+        """Name the levels in each of `levels`, by its column."""
+        return {levels.column: schema.levels[levels.column] for levels in self.levels}
+
+    @property
+    def groupings(self) -> dict[str, "Grouping"]:
+        """The columns that it reads only as bands, or with their rare levels pooled."""
+        return {}
+
     @property
     def redundant(self) -> list[int]:
         """Coefficients, besides reference levels, that an unpenalised fit must hold at zero."""
@@ -354,6 +372,11 @@ class Term(abc.ABC):
         return None
 
     # Past the training rows, if its `values` stop there.
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """`[2, numbers]`: what each number is clipped to, or NaN if no value is too wild for it."""
+        return np.full((2, len(self.numbers)), [[-np.inf], [np.inf]])
 
     @property
     def goes_on(self) -> bool:

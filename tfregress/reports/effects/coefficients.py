@@ -4,7 +4,7 @@ A penalised fit has a coefficient for every level, and only their differences me
 level is always shown against a reference level, which is named with its number of rows.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,7 +69,7 @@ class CoefficientTable:
         spelled = {term: text.cut(names[term], most) for term in terms}
         for name, span, _ in predictor.basis.levels:
             for term in terms[(span.start <= terms) & (terms < span.stop)]:
-                level = predictor.schema.levels[name][term - span.start]
+                level = self.level_names[name][term - span.start]
                 level = _spelled(level, max(most // 2, most - 1 - text.width(name)))
                 spelled[term] = f"{text.cut(name, most - 1 - text.width(level))}={level}"
         return list(spelled.values())
@@ -108,7 +108,7 @@ class CoefficientTable:
         Args:
             counted: Whether to give the number of rows.
         """
-        name = _spelled(self.model.predictor.schema.levels[column][level], LEVEL_WIDTH)
+        name = _spelled(self.level_names[column][level], LEVEL_WIDTH)
         record, shares = self.model.record, self.levels[column].shares
         rows = shares * record.rows
         weighted = "class_weight" in record.settings or record.data.get("weights")
@@ -134,6 +134,10 @@ class CoefficientTable:
     @cached_property
     def levels(self) -> dict[str, Levels]:
         return {levels.column: levels for levels in self.model.predictor.basis.levels}
+
+    @cached_property
+    def level_names(self) -> dict[str, Sequence[str]]:
+        return self.model.predictor.basis.level_names(self.model.predictor.schema)
 
     @cached_property
     def references(self) -> dict[str, int]:

@@ -103,11 +103,19 @@ class Effects:
         predictor = self.model.predictor
         found = [
             name
-            for name, levels in predictor.schema.levels.items()
+            for name in predictor.schema.levels
             if name in predictor.basis.columns
-            and (len(levels) > _MANY_LEVELS or self._largest_level(name) <= _SMALL_LEVEL)
+            and (
+                self._level_count(name) > _MANY_LEVELS or self._largest_level(name) <= _SMALL_LEVEL
+            )
         ]
         return found if len(found) < len(predictor.basis.columns) else []
+
+    def _level_count(self, name: str) -> int:
+        """Levels that are pooled count as one."""
+        return len(
+            self.coefficients.level_names.get(name, self.model.predictor.schema.levels[name])
+        )
 
     def _largest_level(self, name: str) -> float:
         levels = self.coefficients.levels
@@ -125,12 +133,10 @@ class Effects:
     @property
     def groups_key(self) -> str:
         """Say which categories are put last."""
-        levels = self.model.predictor.schema.levels
 
         def spell(name: str) -> str:
-            return (
-                f"{len(levels[name]):,} levels of {text.cut(name)} (share {self.ranking[name]:.0%})"
-            )
+            count = self._level_count(name)
+            return f"{count:,} levels of {text.cut(name)} (share {self.ranking[name]:.0%})"
 
         if not self.groups:
             return ""
@@ -157,9 +163,7 @@ class Effects:
     def plainest(self, name: str) -> Contrast:
         """Return the strongest contrast, or for a smooth effect its highest against its lowest."""
         if name in self.groups:
-            return Contrast(
-                f"one for each of {len(self.model.predictor.schema.levels[name]):,} levels"
-            )
+            return Contrast(f"one for each of {self._level_count(name):,} levels")
         if name not in self._plainest:
             is_curve = (
                 name not in self.coefficients.levels
@@ -237,7 +241,10 @@ class Effects:
             p_value, std_err = table.test(terms[level], output)
             contrast = replace(contrast, p_value=p_value, std_err=std_err)
         if len(self.model.predictor.basis.coefficients_of(name)) > len(terms):
-            contrast = contrast.qualified("before its interactions")
+            is_banded = name not in self.model.predictor.schema.levels
+            contrast = contrast.qualified(
+                f"before its {'other terms' if is_banded else 'interactions'}"
+            )
         return contrast, output
 
     def _strongest_term(self, name: str) -> tuple[Contrast, int]:

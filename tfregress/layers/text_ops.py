@@ -4,7 +4,6 @@ A cell is read as `tables.levels.respell` reads it. All columns share one hash t
 start with the column's number, so the graph does not grow with the columns.
 """
 
-import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -14,9 +13,8 @@ import tensorflow as tf
 from tfregress.layers.term_effect import checked
 from tfregress.rows.schema import Schema
 from tfregress.tables.cells import NO_VALUE
-from tfregress.tables.columns import MISSING_LEVEL, level_name
 from tfregress.tables.dates import DATE, MONTHS, SHORT_MONTH
-from tfregress.tables.levels import fraction_pattern, missing_levels
+from tfregress.tables.levels import fraction_pattern, missing_levels, spellings_of
 
 _SPACE = r"[\s\p{Z}\x0b\x1c-\x1f\x85]"
 _ABSENT = -2
@@ -36,7 +34,7 @@ class LevelLookup(tf.Module):
         self._columns = len(schema.levels)
         entries: dict[str, int] = {}
         for column, codes in enumerate(schema.level_codes.values()):
-            spellings, numbers = _spellings(codes, missing_levels(schema.missing))
+            spellings, numbers = spellings_of(codes, missing_levels(schema.missing))
             entries |= {f"{column}:{text}": code for text, code in spellings.items()}
             entries |= {f"{column}#{_bits(number)}": code for number, code in numbers.items()}
         self._table = _table(entries, np.int64(_ABSENT))
@@ -68,22 +66,6 @@ class LevelLookup(tf.Module):
         bits = tf.bitcast(tf.where(numbers == 0, tf.zeros_like(numbers), numbers), tf.int64)
         by_value = self._find("#", tf.strings.as_string(bits))
         return tf.maximum(tf.where((codes == _ABSENT) & is_fraction, by_value, codes), -1)
-
-
-def _spellings(codes: dict[str, int], absent: list[str]) -> tuple[dict[str, int], dict[float, int]]:
-    """List the texts, and the numbers, that mean each level of one column."""
-    exact = dict.fromkeys(absent, codes.get(MISSING_LEVEL, -1)) | codes
-    others = {}
-    numbers = {}
-    for level, code in exact.items():
-        if unicodedata.is_normalized("NFC", level):
-            others[unicodedata.normalize("NFD", level)] = code
-        if re.fullmatch(r"\d\d?:\d\d:\d\d", level):
-            others[level.replace(":", ".")] = code
-        is_number = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?", level)
-        if is_number and level_name(float(level)) == level:
-            numbers[float(level)] = code
-    return others | exact, numbers
 
 
 def _decompositions(levels: Iterable[str]) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Categories, spelled alike whichever format they come from."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfregress.tables.cells import MISSING, NULL_TEXT, count, is_text, matches
-from tfregress.tables.columns import Kind, code_values, level_name, tidy
+from tfregress.tables.columns import MISSING_LEVEL, Kind, code_values, level_name, tidy
 from tfregress.tables.dates import with_colons
 from tfregress.tables.files import Cells
 
@@ -102,6 +104,24 @@ def fraction_pattern(decimal: str | None) -> str:
 
 def missing_levels(codes: tuple[str, ...]) -> list[str]:
     return [*MISSING, *codes, *map(level_name, code_values(codes, Kind.NUMBER))]
+
+
+def spellings_of(
+    codes: dict[str, int], absent: list[str]
+) -> tuple[dict[str, int], dict[float, int]]:
+    """List the texts, and the numbers, that mean each level of one column."""
+    exact = dict.fromkeys(absent, codes.get(MISSING_LEVEL, -1)) | codes
+    others = {}
+    numbers = {}
+    for level, code in exact.items():
+        if unicodedata.is_normalized("NFC", level):
+            others[unicodedata.normalize("NFD", level)] = code
+        if re.fullmatch(r"\d\d?:\d\d:\d\d", level):
+            others[level.replace(":", ".")] = code
+        is_number = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e-[0-9]+)?", level)
+        if is_number and level_name(float(level)) == level:
+            numbers[float(level)] = code
+    return others | exact, numbers
 
 
 def na_is_a_code(distinct: pa.Array) -> bool:

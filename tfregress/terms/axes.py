@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
+from tfregress.terms.form import Form, piece_of
 
 #: Positions and values, each `[rows, cells in a row]`.
 Cells: TypeAlias = tuple[Any, Any]
@@ -47,6 +48,14 @@ class Axis(abc.ABC):
     @abc.abstractmethod
     def tensor_modes_times(self, stack: Any) -> Any:
         """Return `modes @ stack` for a `[stack, modes, columns]` tensor."""
+
+    @abc.abstractmethod
+    def form(self, column: Form) -> tuple[Form, ...]:
+        """Return the index of a row's piece, and then the variable of its polynomial, if any."""
+
+    def polynomials(self, table: np.ndarray) -> np.ndarray:
+        """Turn `[positions, ...]` coefficients into `[pieces, ...]`, with any powers last."""
+        return table
 
     def to_json(self) -> dict[str, Any]:
         saved = {one.name: np.asarray(getattr(self, one.name)).tolist() for one in fields(self)}
@@ -135,6 +144,13 @@ class Curve(Axis):
         import tensorflow as tf
 
         return tf.matmul(self.modes, stack)
+
+    def form(self, column: Form) -> tuple[Form, ...]:
+        return piece_of(self._argument(column), self.knots)
+
+    def polynomials(self, table: np.ndarray) -> np.ndarray:
+        covering = np.lib.stride_tricks.sliding_window_view(table, self.nonzeros, axis=0)
+        return np.einsum("i...c,icp->i...p", covering, self._pieces[:, :, : self.degree + 1])
 
     def _argument(self, column: Any) -> Any:
         return column
@@ -227,6 +243,9 @@ class Codes(Axis):
 
         return stack[:, :1] + tf.pad(stack[:, 1:], [[0, 0], [0, 1], [0, 0]])
 
+    def form(self, column: Form) -> tuple[Form, ...]:
+        return (column,)
+
 
 @dataclass(frozen=True, eq=False)
 class Values(Codes):
@@ -243,3 +262,6 @@ class Values(Codes):
 
         codes = tf.minimum(tf.searchsorted(self.values, column), self.count - 1)
         return super().tensor_cells(tf.where(tf.gather(self.values, codes) == column, codes, -1))
+
+    def form(self, column: Form) -> tuple[Form, ...]:
+        return (column.position(self.values),)

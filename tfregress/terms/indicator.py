@@ -1,5 +1,6 @@
 """An effect for the rows in which a number is missing, or has one special value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.form import Form, lookup
 from tfregress.terms.term import Call, Term
 
 
@@ -47,6 +49,11 @@ class Indicator(Term):
     def increments(self, column: str, order: np.ndarray) -> np.ndarray | None:
         """A missing number has no place in the order, so its effect is free."""
         return np.empty((0, 1)) if self.value is None else None
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        if self.value is None:
+            return lookup([0, slopes[0]], numbers[0].is_missing())
+        return lookup([slopes[0], 0], numbers[0].position([self.value]))
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf

@@ -1,5 +1,6 @@
 """Numeric columns as they are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import sparse
 
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.form import Form, weighted_sum
 from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
@@ -38,6 +40,9 @@ class Number(Term):
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         return numbers
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        return weighted_sum(numbers, slopes)
 
     @property
     def made(self) -> int:

@@ -18,6 +18,7 @@ from tfregress.linalg.scaling import Moments, Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.form import Form, weighted_sum
 from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Call, Learning, Monomial, Quota, ScalingOf, Term, monomial_of
 
@@ -175,6 +176,13 @@ class Poly(Term):
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         scaling = self.column_scaling_or_identity
         return self.monomials.expand((numbers - scaling.center) / scaling.scale)
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        scaling = self.column_scaling_or_identity
+        columns = zip(numbers, scaling.center, scaling.scale, strict=True)
+        scaled = [(x - center) / scale for x, center, scale in columns]
+        factors = [[scaled[at] for at in product] for product in self.monomials.products]
+        return weighted_sum([functools.reduce(operator.mul, own) for own in factors], slopes)
 
     def doubled_values(self, numbers: Matrix, codes: np.ndarray) -> Doubled:
         padded = Doubled.of(np.ones((len(self.numbers) + 1, len(numbers))))

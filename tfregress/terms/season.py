@@ -13,6 +13,7 @@ from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.zones import clock_of
 from tfregress.terms.axes import Axis, Cycle
+from tfregress.terms.form import Form, lookup
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.spline import knots_of
@@ -70,6 +71,13 @@ class Season(Smooth):
 
     def values(self, numbers: Matrix, codes: np.ndarray) -> Rotated:
         return super().values(self.local(numbers), codes)
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        (days,) = numbers
+        if self.clock is not None:
+            starts, offsets = self.clock
+            days += lookup(offsets, days.interval(np.nextafter(starts[1:], np.inf)))
+        return super().form([days], levels, slopes)
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf

@@ -21,6 +21,7 @@ from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.terms.axes import Axis, Codes, Values
 from tfregress.terms.category import level_names
+from tfregress.terms.form import Form, polynomial
 from tfregress.terms.learning import Marginals, Pass, Tally
 from tfregress.terms.term import Call, Learning, Quota, ScalingOf, Term
 
@@ -186,6 +187,21 @@ class Smooth(Term):
         starts = np.arange(0, cells.size + 1, self.nonzeros, dtype=np.int32)
         stored = cells.ravel(), positions.ravel(), starts
         return Rotated(sparse.csr_array(stored, (len(codes), math.prod(widths))), self.rotation)
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        """It is one polynomial in each cell of the grid that the axes' pieces make."""
+        widths = [axis.modes.shape[0] for axis in self.axes]
+        table = (self.rotation @ slopes[:, None]).reshape(widths)
+        indices: list[Form] = []
+        variables: list[Form] = []
+        for axis, column in zip(self.axes, [*numbers, *levels], strict=True):
+            # The table's axes are the pieces so far, the positions still to come, and the powers.
+            own = axis.polynomials(np.moveaxis(table, len(indices), 0))
+            table = np.moveaxis(own, 0, len(indices))
+            index, *variable = axis.form(column)
+            indices.append(index)
+            variables += variable
+        return polynomial(table, indices, variables)
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf

@@ -10,6 +10,7 @@ from tfregress.errors import DataError, SettingError
 from tfregress.process.forks import cached_property
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
+from tfregress.terms.form import Form, lookup, total
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
 from tfregress.terms.term import Call, Quota
@@ -117,6 +118,19 @@ class Spline(Smooth):
         added = np.zeros((len(numbers), self.rises.shape[-1]))
         added[rows] = np.einsum("rce,cero->ro", gone, self.rises[:, :, levels])
         return added
+
+    def form_beyond(self, numbers: Sequence[Form], levels: Sequence[Form], output: int) -> Form:
+        assert self.reach is not None and self.rises is not None
+        by = () if self.by is None else self.by.form([*numbers, *levels][1])
+        parts = []
+        for curve, x in enumerate(numbers[: self.curves]):
+            first, last = self._ends[curve]
+            for end, past in enumerate([first - x, x - last]):
+                reach = self.reach[curve, end]
+                rises = self.rises[curve, end, :, output]
+                if rises.any():
+                    parts.append(past.clip(0, reach) * lookup(rises / reach, *by))
+        return total(parts)
 
     def tensor_beyond(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf

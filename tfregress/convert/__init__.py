@@ -1,0 +1,55 @@
+"""A model as SQL or as ONNX. Each is checked against `predict` before it is returned."""
+
+import importlib.util
+import warnings
+from collections.abc import Iterable
+
+from tfregress.convert.probes import Probes
+from tfregress.convert.program import Program
+from tfregress.convert.trials import try_graph, try_query
+from tfregress.errors import SettingError, TFRegressWarning, listing
+from tfregress.prediction.predictor import Predictor
+
+
+def to_sql(predictor: Predictor, table: str, dialect: str, keep: str | Iterable[str] = ()) -> str:
+    """Return a SELECT of a table's kept columns and its predictions."""
+    _require("SQL", "sqlglot", *([] if dialect == "sqlite" else ["duckdb"]))
+    from tfregress.convert.dialects import TESTED, dialect_named
+    from tfregress.convert.sql import query
+
+    chosen = dialect_named(dialect)
+    kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    program = Program.of(predictor)
+    sql = query(program, table, chosen, kept)
+
+    # DuckDB stands in for the databases that need a server.
+    engine = TESTED["sqlite" if chosen.name == "sqlite" else "duckdb"]
+    places = {name: f"column_{at}" for at, name in enumerate(program.columns)}
+    trial = query(program, "probes", engine, places=places)
+    try_query(Probes.of(predictor, program), trial, engine.name, places)
+    if chosen.name not in TESTED:
+        warnings.warn(
+            f"The dialect {chosen.name} is not tested, as {listing(TESTED, str)} are. Compare its "
+            "answers with predict's before you rely on them.",
+            TFRegressWarning,
+            stacklevel=3,
+        )
+    return sql
+
+
+def to_onnx(predictor: Predictor) -> bytes:
+    """Return the contents of an ONNX file."""
+    _require("ONNX", "onnx", "onnxruntime")
+    from tfregress.convert.graph import graph_of, input_names
+
+    program = Program.of(predictor)
+    graph = graph_of(program)
+    try_graph(Probes.of(predictor, program), graph, input_names(predictor.schema))
+    return graph
+
+
+def _require(what: str, *packages: str) -> None:
+    if not all(map(importlib.util.find_spec, packages)):
+        raise SettingError(
+            f"Writing {what} needs the convert extra: pip install '.[convert]' in the checkout."
+        )

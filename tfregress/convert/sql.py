@@ -1,0 +1,228 @@
+"""A program as one SELECT. A row that `predict` would refuse gets NULL in every answer."""
+
+import csv
+import functools
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlglot import ErrorLevel, UnsupportedError, exp
+
+from tfregress.convert.cases import BRANCHES, below, case, interval_of, value_of
+from tfregress.convert.dialects import Dialect
+from tfregress.convert.program import Program, Step
+from tfregress.convert.sql_inputs import Inputs, text_literal
+from tfregress.convert.stages import Stages, source_column
+from tfregress.errors import SettingError
+
+_ARITHMETIC: dict[str, Any] = {
+    "subtract": exp.Sub,
+    "multiply": exp.Mul,
+    "divide": functools.partial(exp.Div, typed=True),
+}
+# These write each operand once. The operands of any other operation are named first.
+_WRITE_ONCE = {*_ARITHMETIC, "add", "weighted_sum", "pair", "fill", "is_missing"}
+# An expression is named once it is this deep, or has this many operands, to suit SQLite's limits.
+_DEEPEST = 8
+_WIDEST = 8
+# PostgreSQL raises an error where EXP overflows or underflows.
+_LEAST_EXPONENT = -700.0
+_MOST_EXPONENT = 709.78
+_LARGEST = 1e308
+
+
+def answer_names(program: Program) -> list[str]:
+    return ["prediction", *(f"probability_{label}" for label in program.schema.labels)]
+
+
+def query(
+    program: Program,
+    table: str,
+    dialect: Dialect,
+    keep: Sequence[str] = (),
+    places: Mapping[str, str] | None = None,
+) -> str:
+    """Return the query's text.
+
+    Args:
+        keep: Columns of the table that go before the answers.
+        places: What the table calls the model's columns, if not by their names.
+    """
+    places = places or {name: name for name in program.columns}
+    names = answer_names(program)
+    _check_distinct(places.values(), dialect)
+    taken = {dialect.identity(name.encode()) for name in names}
+    for name in keep:
+        if dialect.identity(name.encode()) in taken:
+            raise SettingError(f"Cannot keep {name!r}: the answers have a column of that name.")
+    stages = Stages()
+    kept = [stages.read(source_column(name), "kept") for name in keep]
+    answers = _Writer(program, places, dialect, stages).answers()
+    columns = [
+        exp.Alias(this=value, alias=exp.to_identifier(name, quoted=True))
+        for value, name in zip([*kept, *answers], [*keep, *names], strict=True)
+    ]
+    select = stages.select(columns, _table(table), dialect)
+    try:
+        return select.sql(
+            dialect.name,
+            copy=False,
+            pretty=True,
+            max_text_width=sys.maxsize,
+            unsupported_level=ErrorLevel.RAISE,
+        )
+    except UnsupportedError as error:
+        raise SettingError(f"SQLGlot cannot write this query for {dialect.name}: {error}") from None
+
+
+def _check_distinct(names: Iterable[str], dialect: Dialect) -> None:
+    seen: dict[bytes, str] = {}
+    for name in names:
+        other = seen.setdefault(dialect.identity(name.encode()), name)
+        if other != name:
+            raise SettingError(
+                f"To {dialect.name}, {other!r} and {name!r} are one column. Rename one of them, "
+                "and fit again."
+            )
+
+
+def _table(name: str) -> exp.Table:
+    """Dots part a catalog, a schema and a table, unless they are within double quotes."""
+    try:
+        (parts,) = csv.reader([name], delimiter=".", strict=True)
+    except (csv.Error, ValueError):
+        parts = []
+    if not (1 <= len(parts) <= 3 and all(parts)):
+        raise SettingError(f"The table must be a name such as sales.policies, not {name!r}.")
+    return exp.table_(*(exp.to_identifier(part, quoted=True) for part in reversed(parts)))
+
+
+class _Writer:
+    """Writes each step where it is used, or names it if that would repeat it or nest too deep."""
+
+    def __init__(
+        self, program: Program, places: Mapping[str, str], dialect: Dialect, stages: Stages
+    ) -> None:
+        self._program = program
+        self._dialect = dialect
+        self._stages = stages
+        self._inputs = Inputs(program.schema, places, dialect, stages)
+
+    def answers(self) -> list[exp.Expr]:
+        program = self._program
+        uses = Counter([program.prediction, *program.probabilities] * 2)
+        for step in program.steps:
+            uses.update(step.operands * (1 if step.operation in _WRITE_ONCE else 2))
+        values: list[exp.Expr] = []
+        depths: list[int] = []
+
+        def value(at: int) -> exp.Expr:
+            return values[at] if depths[at] else values[at].copy()
+
+        for at, step in enumerate(program.steps):
+            written = self._written(step, list(map(value, step.operands)))
+            depth = 1 + max((depths[operand] for operand in step.operands), default=0)
+            if step.operation == "constant":
+                depth = 0
+            elif uses[at] > 1 or depth >= _DEEPEST or self._is_large(step):
+                written = self._stages.named(written, step.operation)
+                depth = 0
+            values.append(written)
+            depths.append(depth)
+
+        prediction = value(program.prediction)
+        if not program.probabilities:
+            return [exp.cast(prediction, "double")]
+        labels = enumerate(map(self._label, program.schema.labels))
+        label = value_of(prediction, [(exp.convert(at), label) for at, label in labels])
+        answered = value(program.probabilities[0]).is_(exp.null()).not_()
+        probabilities = [exp.cast(value(at), "double") for at in program.probabilities]
+        return [case([(answered, label)]), *probabilities]
+
+    def _is_large(self, step: Step) -> bool:
+        if step.operation == "lookup" and not self._dialect.has_arrays:
+            return len(step.data) > BRANCHES**2
+        return len(step.operands) >= _WIDEST
+
+    def _label(self, label: Any) -> exp.Expr:
+        if isinstance(label, float):
+            return exp.cast(self._dialect.double(label), "double")
+        return exp.convert(label) if isinstance(label, int) else text_literal(str(label))
+
+    def _written(self, step: Step, operands: list[exp.Expr]) -> exp.Expr:
+        double = self._dialect.double
+        x = operands[0] if operands else exp.null()
+        match step.operation:
+            case "constant":
+                return double(step.data)
+            case "number":
+                return self._inputs.number(step.data)
+            case "level":
+                return self._inputs.level(step.data)
+            case "fill":
+                return exp.Coalesce(this=x, expressions=[double(step.data)])
+            case "add":
+                return _sum(operands)
+            case "weighted_sum":
+                weights = map(double, step.data)
+                return _sum(list(map(functools.partial(_binary, exp.Mul), weights, operands)))
+            case "subtract" | "multiply" | "divide":
+                return _binary(_ARITHMETIC[step.operation], *operands)
+            case "modulo":
+                turns = exp.Floor(this=_binary(_ARITHMETIC["divide"], x.copy(), double(step.data)))
+                return _binary(exp.Sub, x, _binary(exp.Mul, turns, double(step.data)))
+            case "clip":  # LEAST and GREATEST would skip a NULL.
+                low, high = step.data
+                ends = [(x < double(low), double(low))] if math.isfinite(low) else []
+                ends += [(x > double(high), double(high))] if math.isfinite(high) else []
+                return case(ends, x)
+            case "greater":
+                return case([(below(*operands), operands[1])], x)
+            case "log":
+                return case([(x > 0, exp.Ln(this=x))])
+            case "sqrt":
+                return case([(x >= 0, exp.Sqrt(this=x))])
+            case "exp":
+                vanishes = x < double(_LEAST_EXPONENT), double(0.0)
+                return case([vanishes, (x < double(_MOST_EXPONENT), exp.Exp(this=x))])
+            case "finite":
+                is_finite = exp.Abs(this=x.copy()) <= double(_LARGEST)
+                return case([(exp.and_(self._inputs.readable.eq(1), is_finite), x)])
+            case "interval":
+                return interval_of(x, list(map(double, step.data)))
+            case "position":
+                entries = [(double(value), exp.convert(at)) for at, value in enumerate(step.data)]
+                last = exp.convert(len(entries))
+                return exp.Coalesce(this=value_of(x, entries), expressions=[last])
+            case "is_missing":
+                return case([(x.is_(exp.null()), exp.convert(1))], exp.convert(0))
+            case "first_equal":
+                return case((x.eq(other), exp.convert(at)) for at, other in enumerate(operands[1:]))
+            case "pair":
+                return _sum([_binary(exp.Mul, x, exp.convert(step.data)), operands[1]])
+            case "lookup":
+                return self._lookup(list(map(double, step.data)), x)
+        raise NotImplementedError(step.operation)
+
+    def _lookup(self, cells: list[exp.Expr], index: exp.Expr) -> exp.Expr:
+        if not self._dialect.has_arrays:
+            return value_of(index, [(exp.convert(at), cell) for at, cell in enumerate(cells)])
+        array = exp.Paren(this=exp.cast(exp.Array(expressions=cells), "array<double>", copy=False))
+        return exp.Bracket(this=array, expressions=[index + 1], offset=1)
+
+
+def _binary(kind: Any, left: exp.Expr, right: exp.Expr) -> exp.Expr:
+    """Unlike SQLGlot's operators, this does not copy its operands, which may be large."""
+    left, right = (exp.Paren(this=x) if isinstance(x, exp.Binary) else x for x in (left, right))
+    return kind(this=left, expression=right)
+
+
+def _sum(parts: list[exp.Expr]) -> exp.Expr:
+    """A chain of additions is as deep as it is long, so a long one is a sum of sums."""
+    size = 4 * _WIDEST
+    if len(parts) > size:
+        return _sum([_sum(parts[at : at + size]) for at in range(0, len(parts), size)])
+    terms = (exp.Paren(this=x) if isinstance(x, exp.Add | exp.Sub) else x for x in parts)
+    return functools.reduce(lambda left, right: exp.Add(this=left, expression=right), terms)

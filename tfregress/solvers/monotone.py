@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from tfregress.errors import SeparationError
-from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
+from tfregress.solvers.factor import add_to_diagonal, cholesky_solve, positive_factor, submatrix
 from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.identification import separation_along
 from tfregress.solvers.least_squares import least_squares
@@ -20,6 +20,7 @@ from tfregress.solvers.line_search import Proposal, minimize
 from tfregress.solvers.newton.likelihood import check_determined, largest_move, observed_factor
 from tfregress.solvers.newton.preconditioners import missed_curvature
 from tfregress.solvers.problem import Point, Problem
+from tfregress.solvers.qr import triangle
 from tfregress.solvers.solution import Solution
 
 # If so many Hessians of samples have not ended a solve, the next is of all rows.
@@ -68,16 +69,25 @@ def constrained_step(
         return np.zeros(0), np.zeros(len(rows))
     whitened = _solve(factor, np.column_stack([-gradient, rows.T]), transposed=True)
     descent, normals = whitened[:, 0], whitened[:, 1:]
-    multipliers = np.zeros(len(rows))
-    if (rows @ coef + descent @ normals < 0).any():
-        # A large intercept would only cost digits, so leave out what no constraint reads.
-        target = linalg.blas.dtrmv(factor, coef * rows.any(axis=0)) + descent
-        lengths = np.linalg.norm(normals, axis=0) + 1e-300
-        size = np.linalg.norm(target)
-        triangle = np.linalg.qr(np.column_stack([normals / lengths, -target / size]), mode="r")
-        found, _ = nnls(triangle[:, :-1], triangle[:, -1], maxiter=100 * len(rows))
-        multipliers = found * size / lengths
-    return _solve(factor, descent + normals @ multipliers), multipliers
+    if (rows @ coef + descent @ normals >= 0).all():
+        return _solve(factor, descent), np.zeros(len(rows))
+
+    # A large intercept would only cost digits, so leave out what no constraint reads.
+    target = linalg.blas.dtrmv(factor, coef * rows.any(axis=0)) + descent
+    lengths = np.linalg.norm(normals, axis=0) + 1e-300
+    normals = normals / lengths
+    size = np.linalg.norm(target)
+    reduced = triangle(np.column_stack([normals, -target / size]))
+    pushes = size * nnls(reduced[:, :-1], reduced[:, -1], maxiter=100 * len(rows))[0]
+    step = _solve(factor, descent + normals @ pushes)
+
+    # Large multipliers cancel, so one round of refinement puts the step back on their constraints.
+    active = pushes > 0
+    if active.any():
+        own = triangle(reduced[:, :-1][:, active])
+        missed = rows[active] @ (coef + step) / lengths[active]
+        step -= _solve(factor, normals[:, active] @ cholesky_solve(own, missed))
+    return step, pushes / lengths
 
 
 def _solve(factor: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:

@@ -49,6 +49,7 @@ SUITES = {
     "families": Suite("families:JOBS", ["Poisson"]),
     "fixed_effects": Suite("fixed_effects:JOBS", ["20,000 firms"]),
     "splines": Suite("splines:JOBS", ["500 rows"]),
+    "monotone": Suite("monotone:JOBS", ["telco"]),
     "auto_peers": Suite("auto_peers:JOBS", []),
     "auto": Suite("auto:JOBS", ["development series", "logistic, 1,000,000"]),
     "calls": Suite("calls:JOBS", ["arrays", "frames"]),

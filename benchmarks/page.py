@@ -63,6 +63,8 @@ _DETAILS: dict[str, Callable[[Any], str]] = {
     "peer_peak_bytes": lambda size: f"peer {_megabytes(size)}",
     "rms_error": "RMS error {:.4f}".format,
     "peer_rms_error": "peer {:.4f}".format,
+    "held_out_loss": "held-out loss {:.4f}".format,
+    "peer_held_out_loss": "peer {:.4f}".format,
     "time_growth": "{:.1f} times the time".format,
     "memory_growth": "{:.2f} times the memory".format,
     "largest_gaps": lambda gaps: ", ".join(f"{gap:.0e}" for gap in gaps),

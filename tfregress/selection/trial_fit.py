@@ -21,12 +21,12 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
+from tfregress.solvers.cone import constrained_step
 from tfregress.solvers.design import Design, learn_design
 from tfregress.solvers.extrapolation import for_new_rows
-from tfregress.solvers.factor import add_to_diagonal, positive_factor
+from tfregress.solvers.factor import positive_factor
 from tfregress.solvers.identification import check_start
-from tfregress.solvers.monotone import constrained_newton_step
-from tfregress.solvers.problem import Penalty, Point, Problem
+from tfregress.solvers.problem import Penalty, Problem
 from tfregress.solvers.smoothing import WorkingModel, with_smoothing
 from tfregress.solvers.solution import Smoothing, Solution
 from tfregress.solvers.solve import solve
@@ -206,34 +206,31 @@ class Trial:
         models = [self._model_of(rows) for rows in sides]
         etas = []
         for rows, own in zip(folds, models, strict=False):
-            others = [model for model in models if model is not own]
-            if self.problem.is_constrained:
-                coef = self._constrained_refit(others)
-            else:
-                coef = self._refit(own, others)
+            coef = self._refit(own, [model for model in models if model is not own])
             etas.append(self.problem.design.basis.eta(self.rows.take(rows), coef))
         return np.concatenate(etas)
 
     def _refit(self, own: WorkingModel, others: Sequence[WorkingModel]) -> np.ndarray:
-        ridge = self.problem.flat_l2
+        problem, ridge = self.problem, self.problem.flat_l2
         blocks = [
             (positions, np.sum([model.blocks[at][1] for model in others], axis=0))
             for at, (positions, _) in enumerate(own.blocks)
         ]
         diagonal = np.sum([model.diagonal for model in others], axis=0)
-        # At the optimum, the gradients of all rows and of the penalty add up to zero.
-        gradient = -ridge * own.coef - own.gradient
-        model = replace(own, gradient=gradient, diagonal=diagonal, blocks=blocks)
-        return self.problem.unflat(model.rough_optimum(ridge, own.coef).coef)
+        model = replace(own, diagonal=diagonal, blocks=blocks)
+        if not problem.is_constrained:
+            # At the optimum, the gradients of all rows and of the penalty add up to zero.
+            model = replace(model, gradient=-ridge * own.coef - own.gradient)
+            return problem.unflat(model.rough_optimum(ridge, own.coef).coef)
 
-    def _constrained_refit(self, others: Sequence[WorkingModel]) -> np.ndarray:
-        """The other folds decide anew which constraints bind."""
-        problem, coef = self.problem, self.solution.coef
-        hessian = np.sum([model.blocks[0][1] for model in others], axis=0)
-        add_to_diagonal(hessian, problem.l2[problem.free])
-        gradient = problem.unflat(np.sum([model.gradient for model in others], axis=0))
-        point = Point(coef, self.solution.loss, gradient + problem.l2 * coef)
-        return coef + constrained_newton_step(problem, positive_factor(hessian), point)
+        # The other folds decide anew which constraints bind.
+        model = replace(model, gradient=np.sum([one.gradient for one in others], axis=0))
+        coef = model.optimum(ridge).coef
+        ((positions, hessian),) = blocks
+        factor = positive_factor(hessian + np.diag(ridge[positions]))
+        rows = problem.design.constraints.rows[:, positions]
+        coef[positions] += constrained_step(factor, np.zeros(len(factor)), rows, coef[positions])[0]
+        return problem.unflat(coef)
 
     def _model_of(self, positions: np.ndarray) -> WorkingModel:
         """Return some rows' part in the quadratic model of the mean loss."""

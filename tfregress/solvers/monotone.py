@@ -1,9 +1,7 @@
 """Smooth losses under monotone constraints, with any penalty: sequential quadratic programming.
 
-Each step goes to the exact minimum of a quadratic model within the constraints. They form a cone,
-so in the Hessian's norm that minimum is a projection, and its multipliers solve a problem of
-non-negative least squares (Lawson and Hanson, 1974). The lasso is linear once its coefficients'
-signs are fixed, and those signs are then constraints too.
+Each step goes to the exact minimum of a quadratic model within the constraints. Both of its ends
+meet them, and so does every point that the line search tries.
 """
 
 from dataclasses import replace
@@ -11,22 +9,24 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from tfregress.errors import SeparationError
-from tfregress.solvers.factor import add_to_diagonal, cholesky_solve, positive_factor, submatrix
+from tfregress.errors import DataError, SeparationError
+from tfregress.solvers import MAX_MATRIX_SIDE
+from tfregress.solvers.absorbed import can_absorb
+from tfregress.solvers.cone import constrained_lasso_step, constrained_step
+from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
 from tfregress.solvers.hessian import full_hessian
 from tfregress.solvers.identification import separation_along
-from tfregress.solvers.least_squares import least_squares
-from tfregress.solvers.line_search import Proposal, minimize
+from tfregress.solvers.least_squares import least_squares, least_squares_within
+from tfregress.solvers.line_search import Proposal, Rule, minimize
+from tfregress.solvers.newton.hessian_policy import HessianPolicy
 from tfregress.solvers.newton.likelihood import check_determined, largest_move, observed_factor
 from tfregress.solvers.newton.preconditioners import missed_curvature
+from tfregress.solvers.newton.quasi_newton import LBFGS
 from tfregress.solvers.problem import Point, Problem
-from tfregress.solvers.qr import triangle
 from tfregress.solvers.solution import Solution
 
 # If so many Hessians of samples have not ended a solve, the next is of all rows.
 _MOST_SAMPLES = 5
-# The most times that one step of the lasso changes its signs. The next step goes on from there.
-_MOST_ORTHANTS = 20
 # The lasso may have dependent terms, so its Hessian gets this share of its diagonal added.
 _LASSO_JITTER = 1e-7
 # At an optimum, Newton's step moves no `eta` by nearly as much as this.
@@ -46,52 +46,42 @@ def monotone(
     """
     if problem.has_normal_equations and not problem.is_penalised:
         return _least_squares(problem, tolerance)
+    if len(problem.free) > MAX_MATRIX_SIDE:
+        return _without_a_hessian(problem, start, tolerance)
     rule = _ConstrainedNewton(problem, hessian)
-    solution = minimize(problem, rule, rule.feasible_start(start), tolerance)
+    solution = minimize(problem, rule, _feasible(rule, start), tolerance)
     if not problem.is_penalised:
         solution = _finished(solution)
     return without_rounding(solution)
 
 
-def constrained_step(
-    factor: np.ndarray, gradient: np.ndarray, rows: np.ndarray, coef: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Minimise `gradient @ step + |factor @ step|² / 2`, where `rows @ (coef + step) >= 0`.
-
-    Return the step, and each row's Lagrange multiplier.
-
-    Args:
-        factor: Only its upper triangle is read.
-    """
-    from scipy.optimize import nnls  # It is slow to import.
-
-    if not len(coef):
-        return np.zeros(0), np.zeros(len(rows))
-    whitened = _solve(factor, np.column_stack([-gradient, rows.T]), transposed=True)
-    descent, normals = whitened[:, 0], whitened[:, 1:]
-    if (rows @ coef + descent @ normals >= 0).all():
-        return _solve(factor, descent), np.zeros(len(rows))
-
-    # A large intercept would only cost digits, so leave out what no constraint reads.
-    target = linalg.blas.dtrmv(factor, coef * rows.any(axis=0)) + descent
-    lengths = np.linalg.norm(normals, axis=0) + 1e-300
-    normals = normals / lengths
-    size = np.linalg.norm(target)
-    reduced = triangle(np.column_stack([normals, -target / size]))
-    pushes = size * nnls(reduced[:, :-1], reduced[:, -1], maxiter=100 * len(rows))[0]
-    step = _solve(factor, descent + normals @ pushes)
-
-    # Large multipliers cancel, so one round of refinement puts the step back on their constraints.
-    active = pushes > 0
-    if active.any():
-        own = triangle(reduced[:, :-1][:, active])
-        missed = rows[active] @ (coef + step) / lengths[active]
-        step -= _solve(factor, normals[:, active] @ cholesky_solve(own, missed))
-    return step, pushes / lengths
+def _without_a_hessian(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
+    if problem.penalty.l1:
+        raise DataError(
+            f"A monotone lasso takes at most {MAX_MATRIX_SIDE:,} terms, and this one has "
+            f"{len(problem.free):,}. Group rare levels, or set l1_ratio to 0."
+        )
+    if problem.family.quadratic and not problem.is_penalised and can_absorb(problem):
+        free = least_squares_within(problem, None, tolerance)  # It finds what is identified.
+        problem, start = free.problem, free.coef
+    rule = _ConstrainedQuasiNewton(problem)
+    return without_rounding(minimize(problem, rule, _feasible(rule, start), tolerance))
 
 
-def _solve(factor: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:
-    return linalg.solve_triangular(factor, values, trans=int(transposed), check_finite=False)
+def _feasible(rule: Rule, start: np.ndarray | None) -> np.ndarray:
+    """Step into the constraints. The intercept alone always meets them, and may be better."""
+    problem = rule.problem
+    if start is None:
+        return problem.start()
+    if (problem.design.constraints.rows @ start >= -problem.flat_within).all():
+        return start
+    point = problem.evaluate(start)
+    if not np.isfinite(point.value):
+        return problem.start()
+    moved = start + rule.propose(point).step
+    if problem.family.quadratic or problem.evaluate(moved).value < problem.null.loss:
+        return moved
+    return problem.start()
 
 
 def constrained_newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
@@ -100,26 +90,6 @@ def constrained_newton_step(problem: Problem, factor: np.ndarray, point: Point) 
     rows = problem.design.constraints.rows[:, free]
     step = np.zeros_like(point.coef)
     step[free, 0], _ = constrained_step(factor, point.gradient[free, 0], rows, point.coef[free, 0])
-    return step
-
-
-def _lasso_step(
-    factor: np.ndarray, gradient: np.ndarray, rows: np.ndarray, coef: np.ndarray, l1: np.ndarray
-) -> np.ndarray:
-    """Return `constrained_step` with `l1 @ abs(coef + step)` added, one orthant at a time."""
-    own = np.flatnonzero(l1)
-    signs = np.where(coef != 0, np.sign(coef), np.copysign(1, -gradient))
-    for _ in range(_MOST_ORTHANTS):
-        orthant = np.vstack([rows, np.diag(signs)[own]])
-        step, multipliers = constrained_step(factor, gradient + l1 * signs, orthant, coef)
-        pressure = multipliers[len(rows) :]
-        # Past zero the penalty's slope changes by `2 * l1`, and more pressure overcomes that.
-        crossing = own[pressure > 2 * l1[own] * (1 + 1e-9)]
-        if not len(crossing):
-            break
-        signs[crossing] *= -1
-    held = own[pressure > 0]
-    step[held] = -coef[held]
     return step
 
 
@@ -138,23 +108,6 @@ class _ConstrainedNewton:
         self._is_slow = False
         self._samples_left = _MOST_SAMPLES
 
-    def feasible_start(self, start: np.ndarray | None) -> np.ndarray:
-        """Step into the constraints. The intercept alone always meets them, and may be better."""
-        problem = self.problem
-        if start is None:
-            return problem.start()
-        if (self._rows @ start[self._free, 0] >= -problem.flat_within).all():
-            return start
-        point = problem.evaluate(start)
-        if not np.isfinite(point.value):
-            return problem.start()
-        moved = start + self.propose(point).step
-        self._gain = np.inf
-        if problem.family.quadratic or problem.evaluate(moved).value < problem.null.loss:
-            return moved
-        self._hessian = None
-        return problem.start()
-
     def propose(self, point: Point) -> Proposal:
         hessian = self._hessian_at(point)
         coef, gradient = point.coef[self._free, 0], point.gradient[self._free, 0]
@@ -165,7 +118,7 @@ class _ConstrainedNewton:
             moves = (coef != 0) | (np.abs(gradient) >= l1) | self._rows.any(axis=0)
             some = submatrix(hessian, moves)
             add_to_diagonal(some, _LASSO_JITTER * some.diagonal())
-            change[moves] = _lasso_step(
+            change[moves] = constrained_lasso_step(
                 positive_factor(some), gradient[moves], self._rows[:, moves], coef[moves], l1[moves]
             )
         else:
@@ -206,6 +159,43 @@ class _ConstrainedNewton:
         hessian = full_hessian(problem.on(sample), coef, problem.free)
         add_to_diagonal(hessian, missed_curvature(problem, sample)[problem.free])
         return hessian
+
+
+class _ConstrainedQuasiNewton:
+    """The `Rule` for a model too wide to factor. It needs only products with L-BFGS's inverse."""
+
+    def __init__(self, problem: Problem) -> None:
+        rows = problem.design.constraints.rows * problem.free.T
+        self.problem = problem
+        self._policy = HessianPolicy(problem)
+        self.tolerance = self._policy.tolerance
+        self._lbfgs = LBFGS(problem.free.size)
+        self._rows = rows[rows.any(axis=1)]
+        self._multipliers = np.zeros(len(self._rows))
+
+    def propose(self, point: Point) -> Proposal:
+        policy, rows = self._policy, self._rows
+        self._lbfgs.observe(point)
+        policy.renew_if_due(self.problem, point.coef)
+
+        def descend(gradient: np.ndarray) -> np.ndarray:
+            rescales = policy.needs_rescaling
+            return self._lbfgs.direction(gradient[:, None], policy.precondition, rescales)[:, 0]
+
+        # The dual problem has a variable for each constraint. Solve it for their changes.
+        step = descend(point.gradient[:, 0] - self._multipliers @ rows)
+        responses = np.array([descend(-row) for row in rows]).reshape(rows.shape)
+        change, _ = constrained_step(
+            positive_factor(responses @ rows.T),
+            rows @ (point.coef[:, 0] + step),
+            np.eye(len(rows)),
+            self._multipliers,
+        )
+        self._multipliers += change
+        step += change @ responses
+        gain = abs(float((point.gradient[:, 0] - self._multipliers @ rows) @ step)) / 2
+        policy.record_step(gain, point.value)
+        return Proposal(step[:, None], gain)
 
 
 def _least_squares(problem: Problem, tolerance: float) -> Solution:

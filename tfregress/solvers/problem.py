@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tfregress.errors import DataError
 from tfregress.families import Family
 from tfregress.linalg.design_matrix import DesignMatrix
 from tfregress.process.forks import cached_property
@@ -95,14 +94,9 @@ class Problem:
         null = Null(design, family)
         count = observations(design)
         problem = cls(design, family, penalty, unit, free, standardized, null, count, damping)
-        if not (design.schema.monotone and len(design.constraints)):
-            return problem
-        if design.basis.size > MAX_MATRIX_SIDE:
-            raise DataError(
-                f"A monotone fit takes at most {MAX_MATRIX_SIDE:,} terms, and this one has "
-                f"{design.basis.size:,}. Group rare levels, or use fewer columns."
-            )
-        return replace(problem, is_constrained=True)
+        if design.schema.monotone and len(design.constraints):
+            return replace(problem, is_constrained=True)
+        return problem
 
     @cached_property
     def l1(self) -> np.ndarray:

@@ -18,6 +18,9 @@ from tfregress.tables.columns import MISSING_LEVEL
 from tfregress.terms.basis import Basis
 from tfregress.terms.term import Term
 
+# The constraints are one dense matrix, of at most 256 MB.
+_MOST_CELLS = 2**25
+
 
 def level_order(schema: Schema, column: str) -> np.ndarray:
     """Return the codes of a category's levels, lowest first. The missing level has no place."""
@@ -56,7 +59,7 @@ class Constraints:
     def of(cls, basis: Basis, schema: Schema, mean_square: np.ndarray) -> Self:
         """Collect them from the terms, or refuse a term that cannot keep to a direction."""
         blocks = [np.empty((0, basis.size))]
-        columns = []
+        columns: list[str] = []
         for span, term, column in _constrained(basis, schema):
             order = np.empty(0, np.intp)
             if column in schema.levels:
@@ -71,10 +74,15 @@ class Constraints:
                     "promise that. Use the column alone: as it is, or in s, log, sqrt, bands or "
                     "clip."
                 )
+            columns += [column] * len(steps)
+            if len(columns) * basis.size > _MOST_CELLS:
+                raise DataError(
+                    f"{len(columns):,} monotone steps or more are too many for {basis.size:,} "
+                    "terms. Constrain fewer columns, or group rare levels."
+                )
             block = np.zeros((len(steps), basis.size))
             block[:, span] = direction(schema, column) * steps / term.scaling_or_identity.scale
             blocks.append(block / np.abs(block).max(axis=1, keepdims=True))
-            columns += [column] * len(block)
         return cls(np.vstack(blocks), np.array(columns, object))
 
     def __len__(self) -> int:

@@ -161,7 +161,7 @@ class _Builder:
                 return index
             case "pair":
                 return node("Add", node("Mul", x, step.data), operands[1])
-            case "lookup":
+            case "lookup" | "recode":
                 return node("Gather", np.array(step.data), x)
         raise NotImplementedError(step.operation)
 

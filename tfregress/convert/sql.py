@@ -142,7 +142,7 @@ class _Writer:
         return [case([(answered, label)]), *probabilities]
 
     def _is_large(self, step: Step) -> bool:
-        if step.operation == "lookup" and not self._dialect.has_arrays:
+        if step.operation in ("lookup", "recode") and not self._dialect.has_arrays:
             return len(step.data) > BRANCHES**2
         return len(step.operands) >= _WIDEST
 
@@ -203,13 +203,15 @@ class _Writer:
             case "pair":
                 return _sum([_binary(exp.Mul, x, exp.convert(step.data)), operands[1]])
             case "lookup":
-                return self._lookup(list(map(double, step.data)), x)
+                return self._lookup(list(map(double, step.data)), "double", x)
+            case "recode":
+                return self._lookup(list(map(exp.convert, step.data)), "int", x)
         raise NotImplementedError(step.operation)
 
-    def _lookup(self, cells: list[exp.Expr], index: exp.Expr) -> exp.Expr:
+    def _lookup(self, cells: list[exp.Expr], kind: str, index: exp.Expr) -> exp.Expr:
         if not self._dialect.has_arrays:
             return value_of(index, [(exp.convert(at), cell) for at, cell in enumerate(cells)])
-        array = exp.Paren(this=exp.cast(exp.Array(expressions=cells), "array<double>", copy=False))
+        array = exp.Paren(this=exp.cast(exp.Array(expressions=cells), f"array<{kind}>", copy=False))
         return exp.Bracket(this=array, expressions=[index + 1], offset=1)
 
 

@@ -10,6 +10,7 @@ from tfregress.linalg.design_matrix import indicators, spans_of
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
+from tfregress.terms.form import Form, lookup, total
 from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Levels, Monomial, Term
 
@@ -68,6 +69,11 @@ class Category(Term):
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         """An unseen level leaves its column's indicators at zero."""
         return indicators(codes, self.counts)
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        """An unseen level gets the average effect, as it does from a `Predictor`."""
+        tables = [np.append(slopes[one.span], one.shares @ slopes[one.span]) for one in self.levels]
+        return total(list(map(lookup, tables, levels)))
 
     @property
     def nonzeros(self) -> int:

@@ -41,7 +41,10 @@ class Form:
         return as_form(other) - self
 
     def __mul__(self, other: Operand) -> "Form":
-        return self if other == 1 else Form("multiply", (as_form(other), self))
+        factor = as_form(other)
+        if self._is_one:
+            return factor
+        return self if factor._is_one else Form("multiply", (factor, self))
 
     def __truediv__(self, other: Operand) -> "Form":
         return self if other == 1 else Form("divide", (self, as_form(other)))
@@ -51,6 +54,10 @@ class Form:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+    @property
+    def _is_one(self) -> bool:
+        return self.operation == "constant" and self.data == 1
 
     def clip(self, low: float = -np.inf, high: float = np.inf) -> "Form":
         if low == -np.inf and high == np.inf:
@@ -84,6 +91,10 @@ class Form:
     def is_missing(self) -> "Form":
         """1 for a gap, and else 0. Only a term that `sees_gaps` is given any."""
         return Form("is_missing", (self,))
+
+    def recoded(self, codes: np.ndarray) -> "Form":
+        """Turn this index into the one that it finds in `codes`."""
+        return Form("recode", (self,), tuple(codes.tolist()))
 
 
 def as_form(value: Operand) -> Form:

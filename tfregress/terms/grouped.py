@@ -12,6 +12,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.tables.columns import shown_level
+from tfregress.terms.form import Form, lookup
 from tfregress.terms.grouping import GROUPINGS, Grouping
 from tfregress.terms.learning import Marginals, Pass
 from tfregress.terms.term import Call, Learning, Levels, Monomial, Term
@@ -72,6 +73,10 @@ class Grouped(Term):
     @property
     def nonzeros(self) -> int:
         return 1
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        (column,) = *numbers, *levels
+        return lookup(np.append(slopes, self.shares @ slopes), self.grouping.form(column))
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf

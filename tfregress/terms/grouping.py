@@ -16,6 +16,7 @@ from tfregress.errors import DataError, SettingError
 from tfregress.process.forks import cached_property
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import days
+from tfregress.terms.form import Form
 from tfregress.terms.term import Call
 
 #: The name of the level that the rare ones share.
@@ -45,6 +46,10 @@ class Grouping(abc.ABC):
     @abc.abstractmethod
     def tensor_codes(self, column: Any) -> Any:
         """Return `codes` in TensorFlow operations."""
+
+    @abc.abstractmethod
+    def form(self, column: Form) -> Form:
+        """Return `codes` as an index, which is the count of its levels in place of -1."""
 
     def to_json(self) -> dict[str, Any]:
         return {"grouping": type(self).__name__, **asdict(self)}
@@ -77,6 +82,9 @@ class Edges(Grouping):
         import tensorflow as tf
 
         return tf.reduce_sum(tf.cast(column[:, None] >= np.array(self.edges), tf.int32), axis=1)
+
+    def form(self, column: Form) -> Form:
+        return column.interval(self.edges)
 
 
 @dataclass(frozen=True)
@@ -129,6 +137,9 @@ class Pool(Grouping):
 
         is_new = (column < 0) | (column > self.count)
         return tf.gather(self.lookup, tf.where(is_new, self.count, column))
+
+    def form(self, column: Form) -> Form:
+        return column.recoded(np.where(self.lookup < 0, len(self.names), self.lookup))
 
 
 #: The groupings, by their functions in a formula.

@@ -18,6 +18,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.tables.columns import shown_level
+from tfregress.terms.form import Form, lookup, total
 from tfregress.terms.grouping import Grouping
 from tfregress.terms.learning import Marginals, Pass
 from tfregress.terms.product import Product
@@ -154,7 +155,7 @@ class Interaction(Product):
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         products = super().values(numbers, codes) / self._units
         columns = self.axis_codes(numbers, codes)
-        levels = [lookup[own] for lookup, own in zip(self._lookups, columns, strict=True)]
+        levels = [known[own] for known, own in zip(self._lookups, columns, strict=True)]
         unseen = any((own == count).any() for own, count in zip(levels, self.counts, strict=True))
         shape = [count + 1 if unseen else count for count in self.counts]
         cells = math.prod(shape)
@@ -163,17 +164,26 @@ class Interaction(Product):
         values = sparse.csr_array(stored, shape=(len(codes), cells * self.nonzeros))
         return values @ self._averaging if unseen else values
 
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        shape = self.nonzeros, *(count + 1 for count in self.counts)
+        tables = (self._averaging @ (slopes / self._units.repeat(self._cells))).reshape(shape)
+        tables = tables[:, *np.ix_(*self._lookups)]
+        columns = zip(self.grouped, [*numbers[len(self.transforms) :], *levels], strict=True)
+        indices = [grouping.form(column) if grouping else column for grouping, column in columns]
+        products = zip(self.product_forms(numbers), tables, strict=True)
+        return total([product * lookup(table, *indices) for product, table in products])
+
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf
 
         positions = tf.range(self.nonzeros)[None]
         columns = [numbers[:, at] for at in range(len(self.transforms), len(self.numbers))]
         columns += [codes[:, at] for at in range(len(self.categories))]
-        for column, grouping, lookup, count in zip(
+        for column, grouping, known, count in zip(
             columns, self.grouped, self._lookups, self.counts, strict=True
         ):
             own = (grouping.tensor_codes(column) if grouping else column)[:, None]
-            level = tf.gather(lookup, tf.where((own < 0) | (own > count), count, own))
+            level = tf.gather(known, tf.where((own < 0) | (own > count), count, own))
             positions = positions * (count + 1) + level
         return positions, super().tensor_values(numbers, codes) / self._units
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,7 @@ from tfregress.errors import RowError
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.schema import Schema
+from tfregress.terms.form import Form, as_form, total
 from tfregress.terms.learning import Marginals
 from tfregress.terms.term import Learning, Monomial, Term, monomial_of
 
@@ -24,7 +26,7 @@ class Range(NamedTuple):
     excludes: Callable[[Any], Any]
 
 
-#: The transforms, by the name that they have in a formula, in NumPy and in `tf.math`.
+#: The transforms, by the name that they have in a formula, in NumPy, in `tf.math` and in `Form`.
 TRANSFORMS = {
     "log": Range("above 0", lambda x: x <= 0),
     "sqrt": Range("at least 0", lambda x: x < 0),
@@ -168,6 +170,24 @@ class Product(Term):
     def values(self, numbers: Matrix, codes: np.ndarray) -> Matrix:
         with np.errstate(all="ignore"):
             return np.stack(self._products(numbers, np, np.ones(len(numbers))), axis=1)
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        return total(list(map(operator.mul, self.product_forms(numbers), slopes)))
+
+    def product_forms(self, numbers: Sequence[Form]) -> list[Form]:
+        products = [as_form(1)]
+        for position, (name, degree) in enumerate(zip(self.transforms, self.degrees, strict=True)):
+            clip = self.clips[position] if self.clips else None
+            x = numbers[position].clip(*clip[:2]) if clip else numbers[position]
+            if name == FLAG:
+                powers = [1 - x, x]
+            else:
+                x = _transformed(Form, name, x)
+                if self.centers:
+                    x -= self.centers[position]
+                powers = list(itertools.accumulate([x] * degree, operator.mul))
+            products = [power * product for product in products for power in powers]
+        return products
 
     def tensor_values(self, numbers: Any, codes: Any) -> Any:
         import tensorflow as tf

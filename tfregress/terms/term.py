@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, SettingError
 from tfregress.linalg.design_matrix import run_or_positions
 from tfregress.linalg.double_double import Doubled, Numbers
 from tfregress.linalg.rotated import Rotated
@@ -18,6 +18,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
+from tfregress.terms.form import Form
 from tfregress.terms.learning import Marginals, Pass, check_finite
 
 if TYPE_CHECKING:
@@ -386,6 +387,22 @@ class Term(abc.ABC):
     def beyond(self, numbers: Any, codes: np.ndarray) -> np.ndarray:
         """Return what it adds to `[rows, outputs]` effects, which is 0 for the training rows."""
         raise NotImplementedError
+
+    # The same for SQL and ONNX.
+
+    def form(self, numbers: Sequence[Form], levels: Sequence[Form], slopes: np.ndarray) -> Form:
+        """State `values @ slopes` for one output, given a `Form` of each of its columns.
+
+        Args:
+            levels: Each category's index, which is its count of levels for an unseen one.
+        """
+        raise SettingError(
+            f"The term {self.label} cannot be converted: {type(self).__name__} must define form."
+        )
+
+    def form_beyond(self, numbers: Sequence[Form], levels: Sequence[Form], output: int) -> Form:
+        """State one output of `beyond`."""
+        raise SettingError(f"The term {self.label} cannot be converted without form_beyond.")
 
     # The same in TensorFlow. The layer `TermEffect` calls these.
 

@@ -60,11 +60,14 @@ class Eventless:
             )
 
         totals = dict(zip(names, source.fold(step), strict=True))
-        sums = totals.items()
-        masks = {name: (rows > 0) & (events == 0) for name, (rows, events) in sums if events.any()}
+        masks = {
+            name: (rows > 0) & (events == 0)
+            for name, (rows, events) in totals.items()
+            if events.any()
+        }
         for name in masks.keys() & schema.monotone.keys():
             # From the first level with events on, the order keeps every effect finite.
-            order = _rising_levels(schema, name)
+            order = _rising_levels(schema, name, len(masks[name]))
             masks[name][order[np.argmax(totals[name][1][order] > 0) :]] = False
         masks = {name: mask for name, mask in masks.items() if mask.any()}
         return cls(source, schema, levels, masks)
@@ -93,7 +96,8 @@ class Eventless:
                 events = self._expected_events(basis, coef, levels.column, weights)
                 coef[levels.span][mask] -= np.log(np.maximum(2 * events[mask], 1))[:, None]
                 if levels.column in self.schema.monotone:
-                    falling = levels.span.start + _rising_levels(self.schema, levels.column)[::-1]
+                    rising = _rising_levels(self.schema, levels.column, len(mask))
+                    falling = levels.span.start + rising[::-1]
                     coef[falling] = np.minimum.accumulate(coef[falling])
         return coef
 
@@ -139,6 +143,6 @@ class Eventless:
         return dict(zip(columns, self.levels.level_codes(block), strict=True))
 
 
-def _rising_levels(schema: Schema, name: str) -> np.ndarray:
-    """Return the codes of a monotone category, from the least effect to the greatest."""
-    return level_order(schema, name)[:: direction(schema, name)]
+def _rising_levels(schema: Schema, name: str, count: int) -> np.ndarray:
+    """Return the codes of a monotone column's levels, from the least effect to the greatest."""
+    return level_order(schema, name, count)[:: direction(schema, name)]

@@ -35,7 +35,7 @@ from tfregress.solvers.null import predicted_rows
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.solution import Solution
 from tfregress.solvers.solve import solve
-from tfregress.terms.monotone import with_unseen_in_order
+from tfregress.terms.monotone import check_terms, with_unseen_in_order
 from tfregress.training.gradient_descent import GradientDescent
 
 _Solved: TypeAlias = tuple[Solution, Estimates, CrossValidation | None]
@@ -60,6 +60,8 @@ def fit(
         spec = _with_chosen_formula(spec, rows, schema, weights)
     if spec.parsed:
         schema = spec.parsed.counted(schema, rows, weights.counts)
+    if schema.monotone:
+        check_terms(spec.terms(schema), schema)
     family = family_for(schema, spec.family)
 
     # 2. Put the rows as the loss takes them.

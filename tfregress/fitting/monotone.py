@@ -78,7 +78,7 @@ def check_monotone(schema: Schema, family: Family) -> None:
             )
     for name in schema.monotone:
         if name in schema.levels:
-            level_order(schema, name)
+            level_order(schema, name, len(schema.levels[name]))
 
 
 def binding_notices(solution: Solution, estimates: Estimates) -> Iterator[Notice]:

@@ -83,6 +83,8 @@ def _grouping_warnings(predictor: Predictor, eventless: Eventless) -> Iterator[N
             if empty.any():
                 names = itertools.compress(term.names(predictor.schema), empty)
                 wording = "These bands have no rows, so they get the column's average effect: {}."
+                if term.columns[0] in predictor.schema.monotone:
+                    wording = "These bands have no rows, so their neighbours set their effects: {}."
                 yield Notice.naming(wording, names, is_warning=True)
 
 

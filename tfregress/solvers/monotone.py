@@ -25,6 +25,8 @@ from tfregress.solvers.newton.quasi_newton import LBFGS
 from tfregress.solvers.problem import Point, Problem
 from tfregress.solvers.solution import Solution
 
+# Up to about this many coefficients, a factorisation costs little beside a pass.
+_FEW_TERMS = 128
 # If so many Hessians of samples have not ended a solve, the next is of all rows.
 _MOST_SAMPLES = 5
 # The lasso may have dependent terms, so its Hessian gets this share of its diagonal added.
@@ -44,28 +46,30 @@ def monotone(
     Args:
         hessian: That of the free coefficients somewhere near the start, if it is at hand.
     """
-    if problem.has_normal_equations and not problem.is_penalised:
+    if problem.family.quadratic and not problem.is_penalised and _can_project(problem):
         return _least_squares(problem, tolerance)
-    if len(problem.free) > MAX_MATRIX_SIDE:
-        return _without_a_hessian(problem, start, tolerance)
-    rule = _ConstrainedNewton(problem, hessian)
+    rule = _rule_for(problem, hessian)
     solution = minimize(problem, rule, _feasible(rule, start), tolerance)
-    if not problem.is_penalised:
+    if not problem.is_penalised and len(problem.free) <= MAX_MATRIX_SIDE:
         solution = _finished(solution)
     return without_rounding(solution)
 
 
-def _without_a_hessian(problem: Problem, start: np.ndarray | None, tolerance: float) -> Solution:
-    if problem.penalty.l1:
-        raise DataError(
-            f"A monotone lasso takes at most {MAX_MATRIX_SIDE:,} terms, and this one has "
-            f"{len(problem.free):,}. Group rare levels, or set l1_ratio to 0."
-        )
-    if problem.family.quadratic and not problem.is_penalised and can_absorb(problem):
-        free = least_squares_within(problem, None, tolerance)  # It finds what is identified.
-        problem, start = free.problem, free.coef
-    rule = _ConstrainedQuasiNewton(problem)
-    return without_rounding(minimize(problem, rule, _feasible(rule, start), tolerance))
+def _rule_for(problem: Problem, hessian: np.ndarray | None) -> Rule:
+    """A step of Newton's factors the Hessian, and one of L-BFGS has work for each constraint."""
+    terms = len(problem.free)
+    if terms > MAX_MATRIX_SIDE:
+        if problem.penalty.l1:
+            raise DataError(
+                f"A monotone lasso takes at most {MAX_MATRIX_SIDE:,} terms, and this one has "
+                f"{terms:,}. Group rare levels, or set l1_ratio to 0."
+            )
+        return _ConstrainedQuasiNewton(problem)
+    has_hessian = hessian is not None or problem.has_normal_equations
+    is_wide = terms > _FEW_TERMS + 4 * len(problem.design.constraints)
+    if is_wide and not (has_hessian or problem.penalty.l1):
+        return _ConstrainedQuasiNewton(problem)
+    return _ConstrainedNewton(problem, hessian)
 
 
 def _feasible(rule: Rule, start: np.ndarray | None) -> np.ndarray:
@@ -82,15 +86,6 @@ def _feasible(rule: Rule, start: np.ndarray | None) -> np.ndarray:
     if problem.family.quadratic or problem.evaluate(moved).value < problem.null.loss:
         return moved
     return problem.start()
-
-
-def constrained_newton_step(problem: Problem, factor: np.ndarray, point: Point) -> np.ndarray:
-    """Return `[terms, 1]`, given the factor of the free coefficients' Hessian."""
-    free = problem.free[:, 0]
-    rows = problem.design.constraints.rows[:, free]
-    step = np.zeros_like(point.coef)
-    step[free, 0], _ = constrained_step(factor, point.gradient[free, 0], rows, point.coef[free, 0])
-    return step
 
 
 class _ConstrainedNewton:
@@ -162,7 +157,7 @@ class _ConstrainedNewton:
 
 
 class _ConstrainedQuasiNewton:
-    """The `Rule` for a model too wide to factor. It needs only products with L-BFGS's inverse."""
+    """The `Rule` for a wide model. It needs only products with L-BFGS's inverse."""
 
     def __init__(self, problem: Problem) -> None:
         rows = problem.design.constraints.rows * problem.free.T
@@ -198,17 +193,39 @@ class _ConstrainedQuasiNewton:
         return Proposal(step[:, None], gain)
 
 
+def _can_project(problem: Problem) -> bool:
+    """Tell whether least squares will factor the part of the Hessian that the constraints read."""
+    return problem.has_normal_equations or _absorbs(problem)
+
+
+def _absorbs(problem: Problem) -> bool:
+    if not can_absorb(problem):
+        return False
+    largest = max(problem.design.basis.levels, key=lambda levels: len(levels.shares))
+    return largest.column not in problem.design.schema.monotone
+
+
 def _least_squares(problem: Problem, tolerance: float) -> Solution:
     """Project the free optimum, whose solver also finds which terms are identified."""
-    free = least_squares(problem, None, tolerance)
-    problem = free.problem
-    if (problem.design.constraints.rows @ free.coef >= 0).all():
+    free = (least_squares_within if _absorbs(problem) else least_squares)(problem, None, tolerance)
+    problem, absorbed = free.problem, free.absorbed
+    rows = problem.design.constraints.rows
+    if (rows @ free.coef >= 0).all():
         return free
-    assert free.factor is not None
-    optimum = Point(free.coef, free.loss, np.zeros_like(free.coef))
-    step = constrained_newton_step(problem, free.factor, optimum)
-    loss = free.loss + float(np.sum((np.triu(free.factor) @ step[problem.free]) ** 2)) / 2
-    free.history.record(len(free.history.to_frame()), epoch=1, loss=loss)
+    positions = np.flatnonzero(problem.free)
+    if absorbed:
+        positions = absorbed.columns.positions[absorbed.kept]
+    factor = np.triu(absorbed.r if absorbed else np.asarray(free.factor))
+    own, _ = constrained_step(
+        factor, np.zeros(len(positions)), rows[:, positions], free.coef[positions, 0]
+    )
+    step = np.zeros_like(free.coef)
+    step[positions, 0] = own
+    if absorbed:
+        step = absorbed.coefficients(own[:, None])
+    loss = free.loss + float(np.sum((factor @ own) ** 2)) / 2
+    last = free.history.to_frame()["step"].max()
+    free.history.record(last + 1, epoch=last + 1, loss=loss)
     return without_rounding(replace(free, coef=free.coef + step, loss=loss, doubled=None))
 
 
@@ -221,7 +238,10 @@ def _finished(solution: Solution) -> Solution:
     usable = factor
     if usable is None:
         usable = positive_factor(full_hessian(problem, coef, problem.free))
-    step = constrained_newton_step(problem, usable, problem.evaluate(coef))
+    free, gradient = problem.free, problem.evaluate(coef).gradient
+    rows = problem.design.constraints.rows[:, free[:, 0]]
+    step = np.zeros_like(coef)
+    step[free], _ = constrained_step(usable, gradient[free], rows, coef[free])
     if factor is not None and largest_move(problem, coef, step) < _DIVERGING:
         return replace(solution, coef=coef + step, factor=factor)
     try:

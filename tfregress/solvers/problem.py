@@ -142,8 +142,8 @@ class Problem:
     @property
     def flat_within(self) -> float:
         """The rise in `eta` below which a constrained effect is flat, but for rounding."""
-        if self.has_normal_equations:  # That spares a pass.
-            return 1e-11 * self.design.normal_equations.square**0.5
+        if self.family.quadratic:  # That spares the passes that find a median.
+            return 1e-11 * self.null.loss**0.5
         return 1e-10 * self.null.distance
 
     def binding(self, coef: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.tables.columns import shown_level
+from tfregress.terms.category import level_steps
 from tfregress.terms.form import Form, lookup
 from tfregress.terms.grouping import GROUPINGS, Grouping
 from tfregress.terms.learning import Marginals, Pass
@@ -121,6 +122,9 @@ class Bands(Grouped):
 
     usages = "bands(a, 25, 40)", 'bands(d, "2023-01-01", "2024-01-01")'
     is_variadic = True
+
+    def increments(self, column: str, order: np.ndarray) -> np.ndarray:
+        return level_steps(order, self.size)
 
 
 class Lump(Grouped):

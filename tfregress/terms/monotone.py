@@ -5,7 +5,7 @@ the floor all keep the order of what they are given, so the prediction then foll
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
@@ -22,8 +22,10 @@ from tfregress.terms.term import Term
 _MOST_CELLS = 2**25
 
 
-def level_order(schema: Schema, column: str) -> np.ndarray:
-    """Return the codes of a category's levels, lowest first. The missing level has no place."""
+def level_order(schema: Schema, column: str, count: int) -> np.ndarray:
+    """Return the codes of a column's `count` levels, lowest first, without the missing level."""
+    if column not in schema.levels:  # They are a number's bands.
+        return np.arange(count)
     codes = schema.level_codes[column]
     levels = [level for level in schema.orders.get(column, codes) if level != MISSING_LEVEL]
     if column in schema.orders:
@@ -57,23 +59,12 @@ class Constraints:
 
     @classmethod
     def of(cls, basis: Basis, schema: Schema, mean_square: np.ndarray) -> Self:
-        """Collect them from the terms, or refuse a term that cannot keep to a direction."""
+        """Collect them from the terms. They pass over any level that has no rows."""
         blocks = [np.empty((0, basis.size))]
         columns: list[str] = []
         for span, term, column in _constrained(basis, schema):
-            order = np.empty(0, np.intp)
-            if column in schema.levels:
-                order = level_order(schema, column)
-                positions = _positions(span, term, column)
-                if len(positions) == len(schema.levels[column]):
-                    order = order[mean_square[positions[order]] > 0]
-            steps = term.increments(column, order)
-            if steps is None:
-                raise SettingError(
-                    f"Column {column!r} is to be monotone, and the term {term.label} cannot "
-                    "promise that. Use the column alone: as it is, or in s, log, sqrt, bands or "
-                    "clip."
-                )
+            order, positions = _levels(span, term, column, schema)
+            steps = _increments(term, column, order[mean_square[positions] > 0])
             columns += [column] * len(steps)
             if len(columns) * basis.size > _MOST_CELLS:
                 raise DataError(
@@ -114,13 +105,29 @@ def with_unseen_in_order(
     """Put each ordered level that had no rows between its neighbours, or level with the last."""
     coef = coef.copy()
     for span, term, column in _constrained(basis, schema):
-        if column in schema.levels:
-            positions = _positions(span, term, column)[level_order(schema, column)]
-            seen = np.flatnonzero(mean_square[positions] > 0)
-            if len(seen):
-                effects = coef[positions[seen], 0]
-                coef[positions, 0] = np.interp(np.arange(len(positions)), seen, effects)
+        _, positions = _levels(span, term, column, schema)
+        seen = np.flatnonzero(mean_square[positions] > 0)
+        if len(seen):
+            effects = coef[positions[seen], 0]
+            coef[positions, 0] = np.interp(np.arange(len(positions)), seen, effects)
     return coef
+
+
+def check_terms(terms: Sequence[Term], schema: Schema) -> None:
+    """Refuse a term that cannot keep a monotone column so. It need not be learnt yet."""
+    for term, column in itertools.product(terms, schema.monotone):
+        if column in term.columns:
+            _increments(term, column, np.empty(0, np.intp))
+
+
+def _increments(term: Term, column: str, order: np.ndarray) -> np.ndarray:
+    steps = term.increments(column, order)
+    if steps is None:
+        raise SettingError(
+            f"Column {column!r} is to be monotone, and the term {term.label} cannot promise that. "
+            "Use the column alone: as it is, or in s, log, sqrt, bands or clip."
+        )
+    return steps
 
 
 def _constrained(basis: Basis, schema: Schema) -> Iterator[tuple[slice, Term, str]]:
@@ -129,7 +136,11 @@ def _constrained(basis: Basis, schema: Schema) -> Iterator[tuple[slice, Term, st
             yield span, term, column
 
 
-def _positions(span: slice, term: Term, column: str) -> np.ndarray:
-    """Return those of a term's coefficients that involve a column."""
-    powers = term.powers[:, [term.columns.index(column)]]
-    return span.start + np.sort(powers.nonzero()[0])
+def _levels(span: slice, term: Term, column: str, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """Return the codes of any levels or bands, lowest first, and their coefficients' positions."""
+    own = next((levels.span for levels in term.levels if levels.column == column), None)
+    if own is None and column not in schema.levels:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    own = own or slice(0, term.size)
+    order = level_order(schema, column, own.stop - own.start)
+    return order, span.start + own.start + order

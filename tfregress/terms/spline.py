@@ -98,6 +98,8 @@ class Spline(Smooth):
         """A curve never falls if the coefficients of its B-splines do not (de Boor, 1978)."""
         if len(self.columns) > 1:
             return None
+        if not self.axes:
+            return np.empty((0, 0))
         return np.diff(self.curve_axes[0].modes[:, self.rotation.kept], axis=0)
 
     # Past the training rows, as `continuation` chooses.

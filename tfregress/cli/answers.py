@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfregress.cli.new_rows import network_rows, outputs_for, rows_for
+from tfregress.cli.new_rows import columns_of, network_rows, outputs_for, rows_for
 from tfregress.errors import DataError, SettingError
 from tfregress.inference.intervals import prediction_interval
 from tfregress.prediction.explanation import explanation_by
@@ -159,14 +159,24 @@ def network_csv(network: Network, table: Table, keep: Sequence[str]) -> Iterator
         count = chunk.features.shape[0]
         copied = kept.take(count)
         columns = [copied[name].array for name in kept.names]
+        if _labels(network):
+            outputs = {name: outputs[name] for name in ("prediction", "probabilities")}
         for values in outputs.values():
             columns += list(_writable_output(values).reshape(count, -1).T)
         yield top + to_csv(pd.DataFrame(dict(enumerate(columns))).rename(columns=str), False)
         top = b""
 
 
+def _labels(network: Network) -> list[object]:
+    """List the classes of a network that answers as an exact classifier does."""
+    response = columns_of(network).response
+    return response.labels if response else []
+
+
 def _answer_names(network: Network) -> list[str]:
     """Number an output's values from 0, as Keras numbers classes."""
+    if _labels(network):
+        return ["prediction", *(f"probability_{label}" for label in _labels(network))]
     names = []
     for part in network.layout["outputs"]:
         name = part["name"]

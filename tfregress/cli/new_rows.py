@@ -21,9 +21,13 @@ from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.spelling import Spelling
 
 
-def table_for(model: Model, path: Path, reading: ReadOptions) -> Table:
+def table_for(model: Model | Network, path: Path, reading: ReadOptions) -> Table:
     """Open a file, with the model's codes for a missing value."""
-    return open_table([path], replace(reading, missing=model.predictor.schema.missing))
+    if isinstance(model, Network):
+        missing = (model.table and model.table.schema.missing) or reading.missing
+    else:
+        missing = model.predictor.schema.missing
+    return open_table([path], replace(reading, missing=missing))
 
 
 def rows_for(
@@ -149,7 +153,7 @@ def network_rows(
             f"{table.path} has no header, but the network takes its columns by "
             f"name: {listing(columns.schema.names)}."
         )
-    return rows_of(columns.schema, {}, table, target)
+    return rows_of(columns.schema, {"spelling": columns.spelling}, table, target)
 
 
 def outputs_for(network: Network, chunk: Chunk) -> Arrays:

@@ -40,7 +40,6 @@ def predict(
     from tfregress.cli.new_rows import open_model, table_for
     from tfregress.inference.intervals import check_intervals
     from tfregress.runs.network import Network
-    from tfregress.tables import open_table
 
     if explain and reasons:
         raise SettingError("Give --explain for the terms' parts, or --reasons for the columns'.")
@@ -51,7 +50,7 @@ def predict(
         if explain or reasons:
             option = "--explain" if explain else "--reasons"
             raise SettingError(f"{option} does not apply: a network is not a sum of terms.")
-        pieces = network_csv(opened, open_table([file], reading), keep or [])
+        pieces = network_csv(opened, table_for(opened, file, reading), keep or [])
     else:
         if interval is not None:
             check_intervals(opened.estimates, opened.predictor.family, interval)

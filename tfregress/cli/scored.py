@@ -22,6 +22,7 @@ from tfregress.cli.new_rows import (
 from tfregress.diagnostics.assessment import Assessment, assess
 from tfregress.diagnostics.paired import BASELINE
 from tfregress.errors import DataError, RowError, SettingError, listing
+from tfregress.families import LINKS, Family, family_for
 from tfregress.families.family import row_check
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports.terminal import warn
@@ -33,6 +34,7 @@ from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.runs.model import Model
 from tfregress.runs.network import Network
+from tfregress.runs.network_table import Arrays
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
 from tfregress.tables.columns import level_name, loose
 from tfregress.terms.basis import Basis, primed
@@ -71,6 +73,9 @@ def target_in(network: Network, table: Table) -> str:
 
 def pass_through(network: Network, target: str) -> Predictor:
     """Return the model that takes `linear_predictor`'s block, and changes nothing."""
+    table = columns_of(network)
+    if table.family and table.response:
+        return _identity(table.response, target, table.family)
     outputs = network.layout["outputs"]
     loss = network.record["settings"].get("loss")
     cannot = f"evaluate cannot score the network in {network.folder}"
@@ -90,15 +95,29 @@ def pass_through(network: Network, target: str) -> Predictor:
             "does not predict one column."
         )
     classes = None if kind in _OF_NUMBERS else np.arange(max(shape[0], 2))
-    width = shape[0] if shape[0] > 2 else 1
-    schema = Schema.of_matrix(width, target=target, classes=classes)
+    fitted = table.fitted
+    is_same_target = fitted.target in (table.schema.target, Schema.target)
+    if classes is not None and is_same_target and len(fitted.labels) == len(classes):
+        return _identity(fitted, target, family_for(fitted))
+    response = Schema((), classes=classes)
+    return _identity(response, target, family_for(response))
+
+
+def _identity(response: Schema, target: str, family: Family) -> Predictor:
+    width = response.outputs
+    decision = {"positive": response.positive, "threshold": response.threshold}
+    schema = Schema.of_matrix(width, target=target, classes=response.classes, **decision)
     basis = Basis((Number.on(schema, schema.names),), np.zeros(width))
-    return Predictor(schema, basis, np.eye(width + 1)[:, 1:])
+    return Predictor(schema, basis, np.eye(width + 1)[:, 1:], family)
 
 
 def linear_predictor(network: Network, schema: Schema, chunk: Chunk) -> Block:
     """Return the network's numbers, or its logits. Two classes have one: the second's log odds."""
-    (values,) = outputs_for(network, chunk).values()
+    outputs = outputs_for(network, chunk)
+    family = columns_of(network).family
+    if family is not None:
+        return Block.of(_from_answers(outputs, family))
+    (values,) = outputs.values()
     eta = values.astype(np.float64).reshape(len(values), -1)
     _refuse(np.isinf(eta), "the network's answer is infinite.")
     are_logits = network.record["settings"].get("from_logits")
@@ -108,6 +127,18 @@ def linear_predictor(network: Network, schema: Schema, chunk: Chunk) -> Block:
         chances = eta.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
         eta = special.logit(chances) if eta.shape[1] == 1 else np.log(chances)
     return Block.of(np.diff(eta) if eta.shape[1] == 2 else eta)
+
+
+def _from_answers(outputs: Arrays, family: Family) -> np.ndarray:
+    """Recover the linear predictor from a family's means, or from its probabilities."""
+    if "probabilities" in outputs:
+        logs = np.log(outputs["probabilities"].clip(np.finfo(np.float64).tiny))
+        return np.diff(logs) if logs.shape[1] == 2 else logs
+    link = LINKS[family.link]
+    # The mean of a logged target has a factor, which shifts the predictor.
+    eta = (link.eta(outputs["prediction"]) - link.eta(family.mean(np.zeros(1))))[:, None]
+    _refuse(np.isinf(eta), "the network's answer is at the very end of its family's range.")
+    return eta
 
 
 def _refuse(marks: np.ndarray, problem: str) -> None:
@@ -290,7 +321,7 @@ def _read(
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
     if isinstance(model, Network):
-        chunks = network_rows(model, open_table([file], reading), target)
+        chunks = network_rows(model, table_for(model, file, reading), target)
     else:
         chunks = rows_for(model, table_for(model, file, reading), target)
     weights = None if weighting is None else weighting.read(file, reading, target)

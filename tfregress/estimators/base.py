@@ -39,9 +39,8 @@ from tfregress.training.gradient_descent import GradientDescent
 from tfregress.training.team import current_team
 
 if TYPE_CHECKING:
+    import keras
     from matplotlib.figure import Figure
-
-    from tfregress.model import LinearModel
 
 _SETTINGS = frozenset(field.name for field in fields(Spec))
 
@@ -248,14 +247,18 @@ class LinearEstimator(BaseEstimator):
         model = self._fitted()
         return export_run(model, Path(path), figures) if self._is_chief else None
 
-    def to_keras(self) -> "LinearModel":
-        """Return the fitted model as Keras layers. They give the linear predictor, less offsets.
+    def to_keras(self, raw: bool = False) -> "keras.Model":
+        """Return a Keras model of the linear predictor, whose `losses` add up to the fit's penalty.
 
-        The model's `losses` add up to the fit's penalty.
+        Args:
+            raw: Take a dict of the table's own columns, exposure and offset included, and come
+                compiled with the fit's loss. Otherwise it takes numbers and the levels' positions,
+                and adds no offset.
         """
+        from tfregress.export.raw_model import raw_model
         from tfregress.export.writer import keras_model
 
-        return keras_model(self._fitted())
+        return raw_model(self._fitted()) if raw else keras_model(self._fitted())
 
     def plot_effects(
         self, terms: str | Iterable[str] | None = None, level: float = 0.95

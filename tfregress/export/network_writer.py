@@ -4,6 +4,7 @@ import functools
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,10 @@ from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
 from tfregress.export.live_model import reason
 from tfregress.export.network_check import check_export
 from tfregress.export.network_inputs import Examples, Inputs, identifiers, label, served_type
+from tfregress.export.saved_model import answers
 from tfregress.export.writer import export_version, library_versions
+from tfregress.layers.family_loss import FamilyLoss
+from tfregress.layers.raw_rows import as_inputs, encoder_of
 from tfregress.runs.manifest import FORMAT, write_json, write_manifest
 from tfregress.solvers.history import write_history
 from tfregress.tables.columns import MAX_LEVELS
@@ -58,13 +62,20 @@ def _write(
     record: dict[str, Any],
     folder: Path,
 ) -> None:
+    encoder = encoder_of(model)
+    if encoder is not None:
+        columns = examples.columns if encoder.schema.named else tuple(encoder.schema.names)
+        examples = replace(examples, batch=as_inputs(examples.batch, model), columns=columns)
     inputs = Inputs(model, examples)
+
+    def named(output: Any) -> dict[str, tf.Tensor]:
+        return _named(_answer(model, output))
 
     @tf.function(input_signature=[inputs.specs], autograph=False)
     def serve(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return _named(model(inputs.nested(given), training=False))
+        return named(model(inputs.nested(given), training=False))
 
-    output = inputs.live(inputs.nested(inputs.tensors(inputs.rows)))
+    output = _answer(model, inputs.live(inputs.nested(inputs.tensors(inputs.rows))))
     try:
         traced = serve.get_concrete_function()
     except Exception as error:  # A user's layers may raise anything.
@@ -82,7 +93,7 @@ def _write(
     # With a signature it is traced again in saving, which makes mirrored variables plain.
     archive.add_endpoint("serving_default", serve, [inputs.specs])
     archive.write_out(str(folder), verbose=False)
-    check_export(folder, inputs, _named, traced.graph)
+    check_export(folder, inputs, named, traced.graph)
     _save_for_training(model, folder)
 
     layers = [
@@ -98,10 +109,32 @@ def _write(
             "levels": sorted(levels),
             "looked_up": _looked_up(layout["inputs"], inputs, levels),
             "looks_for_gaps": _looks_for_gaps(traced.graph),
+            **_from_exact_fit(model),
         }
     write_json(folder / "network.json", about | layout)
     write_history(history, folder)
     write_manifest(folder, {"format": FORMAT, **record})
+
+
+def _answer(model: keras.Model, output: Any) -> Any:
+    """A family's loss shows that the output is a linear predictor, so answer as a fit does."""
+    loss = getattr(model, "loss", None)
+    if not isinstance(loss, FamilyLoss):
+        return output
+    eta = tf.reshape(tf.cast(output, tf.float64), [-1, loss.family.outputs])
+    found = answers(eta, loss.schema, loss.family)
+    return found if loss.schema.labels else found["prediction"]
+
+
+def _from_exact_fit(model: keras.Model) -> dict[str, Any]:
+    """Describe the columns and the loss that a model has from `to_keras(raw=True)`."""
+    about = {}
+    encoder = encoder_of(model)
+    if encoder is not None:
+        about |= {"schema": encoder.schema.to_json(), "spelling": encoder.spelling}
+    if isinstance(getattr(model, "loss", None), FamilyLoss):
+        about["loss"] = model.loss.get_config()
+    return about
 
 
 def _leaves(output: Any) -> dict[str, tuple[Any, Any]]:

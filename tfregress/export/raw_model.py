@@ -29,9 +29,8 @@ def raw_model(model: Model) -> "RawModel":
     predictor = model.predictor
     terms = keras_model(replace(model, predictor=_for_descent(predictor)))
     # A constrained optimum has a slope, which training would follow out of the constraint.
-    constrained = set(model.record.settings.get("monotonic_cst") or ())
     for term, layer in zip(predictor.basis.terms, terms.layout.effects, strict=True):
-        if constrained.intersection(term.columns):
+        if any(name in predictor.schema.monotone for name in term.columns):
             layer.trainable = False
     encoder = Encoder(predictor.schema, model.record.data.get("spelling"))
     floor = predictor.floor if predictor.floor > -np.inf else None

@@ -1,6 +1,5 @@
 """A family's loss, for Keras."""
 
-
 from dataclasses import replace
 from typing import Any, Self
 

@@ -40,7 +40,7 @@ def as_tensors(x: Any, schema: Schema) -> Any:
 def as_inputs(x: Any, model: keras.Model) -> Any:
     """Convert the `x` of a model that has an `Encoder`, and perhaps inputs of its own beside it."""
     encoder = encoder_of(model)
-    if encoder is None or isinstance(x, list | tuple):
+    if encoder is None or not are_arrays(x):
         return x
     schema = encoder.schema
     declared = {tensor.name for tensor in getattr(model, "inputs", None) or ()}

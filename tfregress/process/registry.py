@@ -9,6 +9,9 @@ import wrapt
 _HOMES = {
     "tfregress.layers": ("Affine", "Categorical", "ElasticNet", "Polynomial", "Standardize"),
     "tfregress.layers.encoder": ("Encoder",),
+    "tfregress.layers.family_loss": ("FamilyLoss",),
+    "tfregress.layers.features": ("Features",),
+    "tfregress.export.raw_model": ("ColumnInput", "LinearPredictor", "RawModel"),
     "tfregress.model": ("LinearModel",),
     "tfregress.training.optimizers": ("InverseScaling",),
 }

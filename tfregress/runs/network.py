@@ -14,6 +14,7 @@ import pandas as pd
 
 from tfregress.errors import DataError, RowError, RunFolderError, TFRegressWarning, gist, listing
 from tfregress.process.forks import cached_property
+from tfregress.rows.raw_columns import as_frame, by_name
 from tfregress.runs.manifest import checked_manifest
 from tfregress.runs.network_table import Arrays, NetworkTable
 from tfregress.runs.versions import without_wildcards
@@ -51,13 +52,27 @@ class Network:
         """
         inputs = self.layout["inputs"]
         outputs = self.layout["outputs"]
-        if self.table and isinstance(x, pd.DataFrame):
+        by_columns = self.table is not None and self.table.schema.named
+        if (
+            self.table
+            and by_columns
+            and self.table.fitted.columns
+            and not isinstance(x, pd.DataFrame)
+        ):
+            x = as_frame(by_name(x))
+        if self.table and by_columns and isinstance(x, pd.DataFrame):
             try:
                 answers = self.table.answers(self.table.cells(x), self.run)
             except RowError as error:
                 raise error.at(f"Row {x.index[error.row]}") from None
         else:
             answers = self.run({part["name"]: _checked(_pick(x, part), part) for part in inputs})
+        if self.table and self.table.response and self.table.response.labels:
+            classes = self.table.response.classes
+            assert classes is not None
+            if classes.dtype.kind == "U":  # TensorFlow gives bytes.
+                for name in ("prediction", "classes"):
+                    answers[name] = np.char.decode(answers[name].astype(bytes)).astype(object)
         arrays = list(answers.values())
         keys = [part["path"][0] if len(part["path"]) == 1 else part["name"] for part in outputs]
         if not outputs[0]["path"]:
@@ -128,8 +143,8 @@ class Network:
 
 def _pick(x: Any, part: dict[str, Any]) -> Any:
     """Find an input by the name that the user gave it, or else by its place."""
-    by_name = "key" in part and isinstance(x, Mapping)
-    path = [part["key"]] if by_name else part["path"]
+    has_key = "key" in part and isinstance(x, Mapping)
+    path = [part["key"]] if has_key else part["path"]
     try:
         return functools.reduce(lambda inner, key: inner[key], path, x)
     except (IndexError, KeyError, TypeError) as error:

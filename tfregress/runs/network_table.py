@@ -1,7 +1,8 @@
 """A network with named columns: from a table's cells to its inputs, and on to its answers."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from tfregress.errors import DataError, RowError, TFRegressWarning, first_failure, listing
+from tfregress.families import family_from_json
 from tfregress.rows.encoding import column_numbers
+from tfregress.rows.raw_columns import iso_text, read_cells
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, level_name, shown_level
 from tfregress.tables.levels import LevelStyle, respell
@@ -34,28 +37,53 @@ class NetworkTable:
         layout: The contents of `network.json`, which must have a `table`.
 
     Attributes:
-        schema: The columns. Those of text have no levels, so they are read as they were written.
+        schema: The columns. Text that no exact fit knows has no levels, and is read as written.
         target: The target column's name, if it is known.
         levels: The texts that the network looks up.
         looked_up: The columns in which it does.
         is_ordered: Whether the columns have a known order, as those of one matrix do.
+        fitted: The schema of an exact fit that the network is built on. Its columns are read as
+            that fit reads them. Without such a fit it has none.
+        spelling: How that fit's file wrote its numbers and dates.
+        family, response: If the network was trained on a family's loss, that family and the
+            target's schema. Its outputs are then those of an exact fit.
     """
 
     def __init__(self, layout: dict[str, Any]) -> None:
         self._inputs = layout["inputs"]
         about = layout["table"]
+        self.fitted = Schema.from_json(about["schema"]) if "schema" in about else Schema(())
+        self.spelling: dict[str, Any] = about.get("spelling", {})
+        loss = about.get("loss")
+        self.family = family_from_json(loss["family"]) if loss else None
+        self.response = Schema.from_json(loss["schema"]) if loss else None
         self.target: str | None = about["target"]
+        if self.target is None and self.fitted.target != Schema.target:
+            self.target = self.fitted.target
         self.levels = frozenset(about["levels"])
         self.is_ordered = len(self._inputs) == 1
         self._style = LevelStyle(known=about["levels"])
-        self.looked_up = about["looked_up"]
         self._looks_for_gaps = about["looks_for_gaps"]
+        known = {column.name: column for column in self.fitted.inputs}
         columns = [
-            Column(name, Kind.CATEGORY if part["dtype"] == "string" else Kind.NUMBER)
+            known.get(
+                name, Column(name, Kind.CATEGORY if part["dtype"] == "string" else Kind.NUMBER)
+            )
             for part in self._inputs
             for name in part["columns"]
         ]
-        self.schema = Schema(tuple(columns), target=self.target or "y")
+        self.schema = replace(
+            self.fitted,
+            columns=tuple(columns),
+            target=self.target or "y",
+            classes=None,
+            exposure=None,
+            offset=None,
+        )
+        self._known = [name for name in self.schema.names if name in known]
+        self.looked_up = [
+            name for name in self.schema.names if name in (*about["looked_up"], *self.fitted.levels)
+        ]
 
     def cells(self, frame: pd.DataFrame) -> Arrays:
         """Find the columns in a frame, whatever their order, letter case and padding.
@@ -64,8 +92,10 @@ class NetworkTable:
         """
         binding = self.schema.bind(frame.columns.tolist())
         positions = [binding.position(name) for name in self.schema.names]
-        found = {}
+        found = read_cells(frame, self.schema, self._known) if self._known else {}
         for column, position in zip(self.schema.columns, positions, strict=True):
+            if column.name in found:
+                continue
             cells = frame.iloc[:, position]
             if column.kind is Kind.CATEGORY:
                 found[column.name] = cells.to_numpy(object, na_value=MISSING_LEVEL)
@@ -79,11 +109,19 @@ class NetworkTable:
 
     def unknown(self, cells: Arrays) -> dict[str, list[str]]:
         """List by column the texts that the network will look up and not find."""
-        found = {
-            name: [text for text in self._texts(cells[name]) if text not in self.levels]
-            for name in self.looked_up
-        }
+        found = {}
+        for name in self.looked_up:
+            levels = self.levels_of(name)
+            texts = cells[name]
+            if name not in self.fitted.levels:
+                texts = self._texts(texts)
+            elif not all(text in levels for text in texts):
+                texts = read_cells(pd.DataFrame({name: texts}), self.schema, [name])[name]
+            found[name] = [text for text in texts if text not in levels]
         return {name: texts for name, texts in found.items() if texts}
+
+    def levels_of(self, column: str) -> Container[str]:
+        return self.fitted.level_codes.get(column, self.levels)
 
     def answers(self, cells: Arrays, run: Callable[[Arrays], Arrays]) -> Arrays:
         """Return the outputs by name, given what runs the SavedModel.
@@ -109,8 +147,10 @@ class NetworkTable:
         return outputs
 
     def _column(self, name: str, cells: np.ndarray, dtype: str) -> np.ndarray:
+        if name in self.schema.date_names:
+            return iso_text(cells)
         if dtype == "string":
-            return self._texts(cells)
+            return cells if name in self.fitted.levels else self._texts(cells)
         with np.errstate(invalid="ignore", over="ignore"):
             converted = cells.astype(dtype)
         if converted.dtype.kind == "f":

@@ -159,7 +159,7 @@ class NetworkReader(ColumnReader):
     """
 
     def __init__(self, table: NetworkTable, run: Callable[[Arrays], Arrays]) -> None:
-        super().__init__(table.schema, Spelling())
+        super().__init__(table.schema, Spelling(**table.spelling))
         self.table = table
         self._run = run
         self.watched: tuple[list[str], list[str]] = list(table.looked_up), []
@@ -171,7 +171,7 @@ class NetworkReader(ColumnReader):
         for column in self.schema.columns:
             if column.kind is Kind.CATEGORY:
                 name = column.name
-                known = self.table.levels
+                known = self.table.levels_of(name)
                 texts = [level_text(c, known, row, name) for row, c in enumerate(columns[name])]
                 cells[name] = np.array(texts, object)
                 await pace.pause()

@@ -13,6 +13,8 @@ import tensorflow as tf
 from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import DataError, SettingError
+from tfregress.export.raw_model import RawModel
+from tfregress.layers.raw_rows import as_rows, by_position, encoder_of, split_off
 from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.runtime import Runtime
 from tfregress.training import internals
@@ -74,9 +76,11 @@ def fit(
     if (most := keras.config.max_epochs()) and most < epochs:
         warnings.warn(f"Limiting epochs to {most}", stacklevel=2)
         epochs = most
-    rows = x, y, sample_weight
+    rows = as_rows((x, y, sample_weight), model)
+    class_weight = by_position(class_weight, model)
     if validation_split and validation_data is None:
-        rows, validation_data = internals.train_validation_split(rows, validation_split)
+        split = split_off if encoder_of(model) else internals.train_validation_split
+        rows, validation_data = split(rows, validation_split)
     options = {"shuffle": shuffle, "class_weight": class_weight, "named_after": (x, y)}
     data, feed = _read(model, rows, batch_size, steps_per_epoch, **options)
     if not callbacks:  # Otherwise one of them may end the epoch.
@@ -87,10 +91,11 @@ def fit(
     trainer = Trainer(Step(Compiled.of(model), as_keras=True, replicas=replicas))
     validate = validate_at = None
     if validation_data is not None:
-        if overrides(model, "evaluate"):
+        if overrides(model, "evaluate") and type(model).evaluate is not RawModel.evaluate:
             raise SettingError("The model has its own evaluate, which only model.fit validates by.")
         size = validation_batch_size or batch_size
-        held_data, held = _read(model, unpack(validation_data), size, validation_steps)
+        held_rows = as_rows(unpack(validation_data), model)
+        held_data, held = _read(model, held_rows, size, validation_steps)
         check_dataset(held_data, "validation_data", None if held.steps else "pass validation_steps")
         validate = functools.partial(_validate, trainer, held)
         validate_at = _validated_epochs(validation_freq, epochs)
@@ -148,6 +153,8 @@ def _read(
     if steps:  # Keras finishes the call in which the epoch ends.
         steps = math.ceil(steps / model.steps_per_execution) * model.steps_per_execution
     if (fields := internals.dense_arrays(adapter)) is not None:
+        if encoder_of(model) and rows[1] is not None:  # Keras has rounded them to float32.
+            fields = (*rows[:2], *fields[2:])
         arrays = InMemory.of(fields, adapter.batch_size).named_after(*named_after)
         if shuffle and shuffle != "batch":  # The order within a batch changes nothing.
             arrays = with_shuffles(arrays, seed=None)

@@ -15,6 +15,7 @@ from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import SettingError, TFRegressError, TFRegressWarning
 from tfregress.export.network_writer import Examples, export_network
+from tfregress.layers.raw_rows import encoder_of
 from tfregress.solvers.history import thin
 from tfregress.training.batching import rows_in
 from tfregress.training.comparison import Comparison, compare_with_keras
@@ -170,8 +171,10 @@ class TrainingRun:
             return None
         if np.isfinite(self.history[list(self._loop.logbook.step_names)]).any(axis=None):
             figures = {"loss": self.plot(), **(figures or {})}
-        examples = self._examples() if model in (None, self.model) else Examples()
         served = self.model if model is None else model
+        # Raw columns cannot be made up, but any part that reads them takes those of the run.
+        takes_the_data = served is self.model or encoder_of(served) is not None
+        examples = self._examples() if takes_the_data else Examples()
         with self._step.compiled.applied():
             return export_network(
                 served, examples, self.history, self.record, Path(path), figures or {}

@@ -150,7 +150,9 @@ class LinearModel(keras.Model):
             bias = self.layout.effects[-count].bias
             low, high = tf.unstack(tf.constant(ends, tf.float64) + (0 if bias is None else bias))
             within = tf.add_n(effects[-count:]) - sum(beyond)
-            effects[-count:] = [tf.clip_by_value(within, low, high), *beyond]
+            # A training row lies on each limit, and must not lose its gradient to rounding.
+            held = tf.stop_gradient(tf.clip_by_value(within, low, high))
+            effects[-count:] = [held + (within - tf.stop_gradient(within)), *beyond]
         eta = functools.reduce(operator.add, effects)
         return eta if self.floor is None else tf.maximum(eta, tf.constant(self.floor, eta.dtype))
 

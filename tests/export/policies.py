@@ -18,7 +18,8 @@ def policies(rows=400, seed=0):
             "age": age,
             "km/day": distance,
             "town": town,
-            "sold on": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, rows), "D"),
+            "sold on": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(0, 900, rows), "D"),
             "doors": pd.Categorical(rng.choice([2, 4, 5], rows)),
             "garage": rng.random(rows) < 0.5,
             "years": years,

@@ -18,7 +18,7 @@ from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning
 from tfregress.serve.budget import Pace
 from tfregress.serve.version import Version
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Missing numbers were filled")]
 
 ROWS, NEW = policies(), new_policies()
 X = ROWS.drop(columns=ANSWERS)
@@ -42,7 +42,12 @@ def answers_everywhere(command, run):
     records = json.loads(NEW.to_json(orient="records", date_format="iso", double_precision=15))
     cells = asyncio.run(reader.read(records, Pace()))
     assert reader.table.unknown(cells) == {"town": ["Oslo"], "doors": ["3"]}
-    return pd.read_csv(io.StringIO(predicted.out)), scores, loaded, reader.predictions(cells, slice(0, 40))
+    return (
+        pd.read_csv(io.StringIO(predicted.out)),
+        scores,
+        loaded,
+        reader.predictions(cells, slice(0, 40)),
+    )
 
 
 def test_counts_with_an_exposure(command):
@@ -56,8 +61,9 @@ def test_counts_with_an_exposure(command):
     written, scores, loaded, served = answers_everywhere(command, history.run)
     for found in (written["prediction"], loaded, served):
         assert_allclose(found, expected, 1e-5)
-    print(scores)
-    assert_allclose(scores["model"]["mean_deviance"], mean_poisson_deviance(NEW["claims"], expected), 1e-5)
+    assert_allclose(
+        scores["metrics"]["mean_deviance"], mean_poisson_deviance(NEW["claims"], expected), 1e-5
+    )
     again = tfregress.load("model").to_keras()
     assert_allclose(np.exp(again(raw.columns(NEW)))[:, 0], expected, 1e-6)
 
@@ -75,7 +81,7 @@ def test_three_classes_and_a_list_of_inputs(command):
     chances = [row["probabilities"] for row in served]
     for found in (written.iloc[:, 1:], loaded["probabilities"], chances):
         assert_allclose(found, expected, 1e-5)
-    assert_allclose(scores["model"]["log_loss"], log_loss(NEW["band"], expected), 1e-5)
+    assert_allclose(scores["metrics"]["log_loss"], log_loss(NEW["band"], expected), 1e-5)
 
 
 class Corrected(keras.Model):
@@ -98,7 +104,9 @@ def test_a_subclass_with_kerass_loss_and_labels_of_text(command):
     written, scores, loaded, served = answers_everywhere(command, history.run)
     for found in (written, loaded, served):
         assert_allclose(np.ravel(found), logits, atol=1e-5)
-    assert_allclose(scores["model"]["log_loss"], log_loss(NEW["lapsed"], special.expit(logits)), 1e-5)
+    assert_allclose(
+        scores["metrics"]["log_loss"], log_loss(NEW["lapsed"], special.expit(logits)), 1e-5
+    )
 
 
 def test_the_features_are_standardised_numbers_and_indicators():

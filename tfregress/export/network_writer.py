@@ -89,7 +89,10 @@ def _write(
         "outputs": _describe_outputs(output, traced.structured_outputs),
     }
     archive = keras.export.ExportArchive()
-    archive.track(model)
+    # Keras would trace a subclass once more, with numbers in the place of any raw text.
+    for part in [model] if encoder is None else model.layers:
+        if part.built:
+            archive.track(part)
     # With a signature it is traced again in saving, which makes mirrored variables plain.
     archive.add_endpoint("serving_default", serve, [inputs.specs])
     archive.write_out(str(folder), verbose=False)

@@ -22,9 +22,12 @@ def to_sql(predictor: Predictor, table: str, dialect: str, keep: str | Iterable[
     program = Program.of(predictor)
     sql = query(program, table, chosen, kept)
 
-    # DuckDB stands in for the databases that need a server.
-    engine = TESTED["sqlite" if chosen.name == "sqlite" else "duckdb"]
-    places = {name: f"column_{at}" for at, name in enumerate(program.columns)}
+    engine = chosen
+    places = {name: name for name in program.columns}
+    if chosen.name not in ("duckdb", "sqlite"):
+        # DuckDB stands in for a server, under names of which it cannot confuse two.
+        engine = TESTED["duckdb"]
+        places = {name: f"column_{at}" for at, name in enumerate(places)}
     trial = query(program, "probes", engine, places=places)
     try_query(Probes.of(predictor, program), trial, engine.name, places)
     if chosen.name not in TESTED:

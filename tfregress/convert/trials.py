@@ -17,7 +17,9 @@ _MATHS = {"exp": math.exp, "ln": math.log, "sqrt": math.sqrt, "floor": math.floo
 
 def try_query(probes: Probes, sql: str, engine: str, places: dict[str, str]) -> None:
     """Check a query of the table `probes`, in DuckDB or in SQLite."""
-    rows = probes.rows[list(places)].rename(columns=places).reset_index(names="row")
+    rows = probes.rows[list(places)].rename(columns=places)
+    if not places:  # A table needs a column, though an intercept reads none.
+        rows = rows.reset_index()
     records = _in_sqlite(sql, rows) if engine == "sqlite" else _in_duckdb(sql, rows)
     answers = np.array(records, object)
     chances = answers[:, 1:] if probes.predictor.schema.labels else None

@@ -3,16 +3,12 @@
 import enum
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from tfregress.cli.options import ModelArgument
 from tfregress.errors import SettingError
-from tfregress.process.drafts import write_whole
-
-if TYPE_CHECKING:
-    from tfregress.runs.model import Model
 
 
 class Format(enum.StrEnum):
@@ -28,33 +24,46 @@ def convert(
         Path | None,
         Option(help="The file. Default: standard output for SQL, and else the model's name."),
     ] = None,
+    table: Annotated[
+        str | None, Option(help="The table that the query reads. Default: the model's name.")
+    ] = None,
+    dialect: Annotated[
+        str | None, Option(help="The query's dialect: duckdb (the default), postgres or sqlite.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Copy a column of the table, such as a key. May be repeated."
+        ),
+    ] = None,
 ) -> None:
     """Write a model as SQL, as ONNX or as a workbook."""
     from tfregress.cli.new_rows import open_model
+    from tfregress.convert import to_onnx, to_sql, write_file
     from tfregress.runs.network import Network
 
+    for option, value in {"--table": table, "--dialect": dialect, "--keep": keep}.items():
+        if value and to != Format.SQL:
+            raise SettingError(f"{option} applies only to --to sql.")
     opened = open_model(model)
     if isinstance(opened, Network):
         raise SettingError(
             f"{model} holds a Keras network. Only a sum of terms can be written as {to}."
         )
-    if out is None and to != Format.SQL:
-        out = Path(f"{_name_of(model)}.{to}")
-    if out is not None and (out.parent / "saved_model.pb").exists():
-        raise SettingError(f"{out.parent} is an exported model, which never changes.")
-    contents = _contents(opened, to)
-    if out is None:
+    name = _name_of(model)
+    if to == Format.SQL:
+        # In quotes, a dot in the model's name does not part a schema from a table.
+        table = '"{}"'.format(name.replace('"', '""')) if table is None else table
+        contents = f"{to_sql(opened.predictor, table, dialect or 'duckdb', keep or [])}\n".encode()
+    elif to == Format.ONNX:
+        contents = to_onnx(opened.predictor)
+    else:
+        raise SettingError(f"--to {to} is not available.")
+    if out is None and to == Format.SQL:
         sys.stdout.buffer.write(contents)
-        return
-    try:
-        write_whole(out, lambda file: file.write(contents))
-    except OSError as error:
-        raise SettingError(f"Cannot write {out}: {error.strerror}.") from error
-    print(f"Wrote {out}", file=sys.stderr)
-
-
-def _contents(model: "Model", to: Format) -> bytes:
-    raise SettingError(f"--to {to} is not available.")
+    else:
+        written = write_file(out or Path(f"{name}.{to}"), contents)
+        print(f"Wrote {written}", file=sys.stderr)
 
 
 def _name_of(model: Path) -> str:

@@ -3,12 +3,14 @@
 import importlib.util
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 from tfregress.convert.probes import Probes
 from tfregress.convert.program import Program
 from tfregress.convert.trials import try_graph, try_query
 from tfregress.errors import SettingError, TFRegressWarning, listing
 from tfregress.prediction.predictor import Predictor
+from tfregress.process.drafts import write_whole
 
 
 def to_sql(predictor: Predictor, table: str, dialect: str, keep: str | Iterable[str] = ()) -> str:
@@ -49,6 +51,18 @@ def to_onnx(predictor: Predictor) -> bytes:
     graph = graph_of(program)
     try_graph(Probes.of(predictor, program), graph, input_names(predictor.schema))
     return graph
+
+
+def write_file(path: Path, contents: bytes) -> Path:
+    """Write a file whole, or leave what was there."""
+    if (path.parent / "saved_model.pb").exists():
+        raise SettingError(f"{path.parent} is an exported model, which never changes.")
+    if path.exists() and not path.is_file():
+        raise SettingError(f"Cannot write {path}: it is not a plain file.")
+    try:
+        return write_whole(path, lambda file: file.write(contents))
+    except OSError as error:
+        raise SettingError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _require(what: str, *packages: str) -> None:

@@ -260,6 +260,31 @@ class LinearEstimator(BaseEstimator):
 
         return raw_model(self._fitted()) if raw else keras_model(self._fitted())
 
+    def to_sql(self, table: str, dialect: str = "duckdb", keep: str | Iterable[str] = ()) -> str:
+        """Return one SELECT that gives the columns of `tfregress predict` for a table's rows.
+
+        Args:
+            table: The table or view, such as `"policies"` or `"sales.policies"`.
+            dialect: `"duckdb"`, `"postgres"` or `"sqlite"`. SQLGlot's others are not tested.
+            keep: Columns of the table to put first, such as its key.
+        """
+        from tfregress.convert import to_sql
+
+        return to_sql(self._fitted().predictor, table, dialect, keep)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> Path:
+        """Write the model as ONNX, with the SavedModel's inputs and outputs. A date is in days.
+
+        Args:
+            path: The file, which is replaced if it exists.
+
+        Returns:
+            That file's path.
+        """
+        from tfregress.convert import to_onnx, write_file
+
+        return write_file(Path(path), to_onnx(self._fitted().predictor))
+
     def plot_effects(
         self, terms: str | Iterable[str] | None = None, level: float = 0.95
     ) -> "Figure":

@@ -1,4 +1,4 @@
-"""A course in TensorFlow 2, in fifteen lessons. Each adds one idea to those before it."""
+"""A course in TensorFlow 2, in sixteen lessons. Each adds one idea to those before it."""
 
 from pathlib import Path
 
@@ -23,6 +23,7 @@ _COURSE = [
     "overfitting",
     "digits_softmax",
     "mnist_softmax",
+    "line_plus_network",
 ]
 #: Each lesson's title, in the order of the course.
 TITLES = {

@@ -36,6 +36,26 @@ def curve(title: str, data: Data, model: Model, exact: "Optimum | None" = None) 
     return figure
 
 
+def correction(title: str, data: Data, line: Model, whole: Model) -> Figure:
+    """Draw held-out points with a line and a model that adds to it, and then each less the line."""
+    grid = np.linspace(data.x.min(), data.x.max(), 300)[:, None]
+    missed = data.y - np.ravel(line(data.x))
+    dots: dict[str, Any] = {"marker": "o", "linestyle": "", "alpha": 0.6, "markersize": 4}
+    with plots.slide(title, 2) as (figure, (left, right)):
+        left.plot(data.x, data.y, label="held-out rows", **dots)
+        left.plot(grid, line(grid), "k--", linewidth=1.5, label="exact line")
+        left.plot(grid, whole(grid), color="C1", linewidth=3, label="with the network")
+        left.set(xlabel=data.names[0], ylabel=data.target)
+        right.plot(data.x, missed, **dots)
+        right.axhline(0, color="black", linestyle="--", linewidth=1.5)
+        right.plot(grid, whole(grid) - line(grid), color="C1", linewidth=3)
+        right.set(xlabel=data.names[0], ylabel=f"{data.target} less the line")
+        for axes in (left, right):
+            axes.locator_params(nbins=5)
+        figure.legend(handles=left.lines, loc="outside lower center", ncols=3)
+    return figure
+
+
 def cost_surface(title: str, data: Data, path: pd.DataFrame) -> Figure:
     """Draw the mean squared error of a line by w and b, and the `w` and `b` of each step on it."""
     x, y = data.x[:, 0], data.y

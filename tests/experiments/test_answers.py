@@ -80,6 +80,12 @@ def check_mnist_softmax(digits):
     assert np.mean(np.equal(digits["read"], digits["true"])) >= 0.85
 
 
+def check_line_plus_network(found):
+    assert found["last loss"] < found["first loss"]
+    assert found["val loss with the whole network"] > found["val loss of the line"]
+    assert found["share"] < 0.2
+
+
 @pytest.mark.parametrize("name", TITLES)
 def test_the_answer(name, data_dir, monkeypatch):
     monkeypatch.setenv("TFREGRESS_DATA_DIR", str(data_dir))

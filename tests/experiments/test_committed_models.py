@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from tfregress.experiments.line_plus_network import Correction, Line
 
 from tests.processes import ROOT, python
 from tfregress import load
@@ -14,7 +15,9 @@ from tfregress.experiments import TITLES
 pytestmark = pytest.mark.slow
 
 CURRENT, FIRST = ROOT / "saved_models", ROOT / "tests/export/format_1_lessons"
+NETWORK = CURRENT / "line_plus_network/1"
 FOLDERS = [*(CURRENT / name / "1" for name in TITLES), *sorted(FIRST.glob("*/1"))]
+LINEAR = [folder for folder in FOLDERS if folder != NETWORK]
 TENSORFLOW_ALONE = """
     import json, sys
     import tensorflow as tf
@@ -36,7 +39,7 @@ def served():
     return dict(zip(FOLDERS, json.loads(out), strict=True))
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: "/".join(path.parts[-3:-1]))
+@pytest.mark.parametrize("folder", LINEAR, ids=lambda path: "/".join(path.parts[-3:-1]))
 def test_each_opens_whole_and_answers_alike(served, folder):
     model = load(folder)
     row = np.full((1, model.n_features_in_), 3.0)
@@ -47,6 +50,14 @@ def test_each_opens_whole_and_answers_alike(served, folder):
     assert_allclose(
         np.ravel(logits), getattr(model, "decision_function", model.predict)(row).ravel()
     )
+
+
+def test_so_does_the_network_whose_layers_its_lesson_defines(served):
+    layers = {"Line": Line, "Correction": Correction}
+    row = np.array([[3.0]])
+    assert_allclose(served[NETWORK], load(NETWORK).predict(row), 1e-6)
+    assert_allclose(served[NETWORK], load(NETWORK).to_keras(layers)(row), 1e-5)
+    assert_allclose(load(NETWORK).predict([[0.5]]), 5, atol=0.3)  # The top of the bump.
 
 
 @pytest.mark.parametrize("models", [CURRENT, FIRST], ids=["current", "format 1"])

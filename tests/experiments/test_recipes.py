@@ -108,6 +108,17 @@ def test_overfitting_and_its_cure(data_dir):
     assert held_out > 1.3 * result.run.scores["val_loss"]
 
 
+def test_the_network_starts_from_the_exact_line_and_leaves_only_the_noise():
+    result = train("line_plus_network")
+    x, y = result.data.x[:, 0], result.data.y
+    line = np.polyfit(x, y, 1)
+    assert_allclose(result.run.model.non_trainable_weights, line, 1e-6)
+    assert_allclose(losses(result, 0), np.mean((np.polyval(line, x) - y) ** 2) / 2, 1e-5)
+    grid = np.linspace(-2, 2, 101)
+    truth = 2 * grid + 1 + 3 * np.exp(-4 * (grid - 0.5) ** 2)
+    assert np.std(result.served(grid[:, None])[:, 0] - truth) < 0.2
+
+
 @pytest.mark.parametrize(
     ("name", "expected", "by_step"),
     [

@@ -17,7 +17,7 @@ from tfregress.experiments import TITLES
 pytestmark = pytest.mark.slow
 
 
-def test_all_fifteen_run_without_any_data(command):
+def test_all_sixteen_run_without_any_data(command):
     out = command("run", "--epochs", 2).out
     standins = {
         path.name.removesuffix("-standin") for path in Path("saved_models").glob("*-standin")

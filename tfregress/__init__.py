@@ -10,6 +10,7 @@ from tfregress.process.registry import register_with_keras
 
 if TYPE_CHECKING:
     from tfregress import families, layers
+    from tfregress.estimators.assess import assess
     from tfregress.estimators.classifier import LinearClassifier
     from tfregress.estimators.loading import load
     from tfregress.estimators.regressor import LinearRegressor
@@ -30,6 +31,7 @@ __all__ = [
     "LinearRegressor",
     "TFRegressError",
     "TFRegressWarning",
+    "assess",
     "batches",
     "families",
     "fit",
@@ -46,6 +48,7 @@ _HOMES = {
     "LinearClassifier": "estimators.classifier",
     "LinearModel": "model",
     "LinearRegressor": "estimators.regressor",
+    "assess": "estimators.assess",
     "batches": "training.batches",
     "fit": "training.fit",
     "load": "estimators.loading",

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from tfregress.diagnostics.distributions import Distributions
 from tfregress.diagnostics.grids import CycleGrid, Extent, Grid, LevelGrid, LineGrid
 from tfregress.diagnostics.importance import importances
 from tfregress.diagnostics.panels import Panel, panels_of
@@ -31,6 +32,7 @@ class Histograms:
         shares: By panel, each bin's share of the weight.
         swings: By smooth term, the size of its effect on the same rows. Run folders have this name.
         importances: By column, its share of the variance on those rows, unless they are too many.
+        distributions: Those of every column, from which drift is measured.
     """
 
     extents: dict[str, Extent] = field(default_factory=dict)
@@ -38,6 +40,7 @@ class Histograms:
     shares: dict[str, np.ndarray] = field(default_factory=dict)
     swings: dict[str, EffectSize] = field(default_factory=dict)
     importances: dict[str, float] = field(default_factory=dict)
+    distributions: Distributions | None = None
 
     @classmethod
     def of(cls, predictor: Predictor, rows: Block) -> Self:
@@ -46,7 +49,9 @@ class Histograms:
             return cls()
         schema, weight = predictor.schema, rows.weight
         counted = cls(
-            swings=effect_sizes(predictor, rows), importances=importances(predictor, rows)
+            swings=effect_sizes(predictor, rows),
+            importances=importances(predictor, rows),
+            distributions=Distributions.of(schema, rows),
         )
         panels = panels_of(predictor, counted.swings)[:_MOST_PANELS]
         wanted = {name for panel in panels for name in panel.columns}

@@ -17,6 +17,7 @@ from scipy.linalg import bandwidth
 
 from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.diagnostics import Diagnostics, LazyDiagnostics
+from tfregress.diagnostics.distributions import Distributions
 from tfregress.diagnostics.grids import Extent
 from tfregress.diagnostics.histograms import Histograms
 from tfregress.diagnostics.smooth_terms import EffectSize
@@ -285,6 +286,7 @@ def _encode_diagnostics(diagnostics: Diagnostics | LazyDiagnostics) -> Keyed:
     return {
         **{f"histogram_{at}": shares for at, shares in enumerate(histograms.shares.values())},
         "histograms": json.dumps(index).encode(),
+        **_encode_distributions(histograms.distributions),
         "checks": json.dumps(checks).encode() if diagnostics.checks.rows else None,
     }
 
@@ -298,8 +300,25 @@ def _decode_diagnostics(saved: Keyed) -> Diagnostics:
             shares={key: saved[f"histogram_{at}"] for at, key in enumerate(index["panels"])},
             swings={label: EffectSize(*swing) for label, swing in index["swings"].items()},
             importances=index.get("importances", {}),
+            distributions=_decode_distributions(saved),
         )
     return Diagnostics(histograms, Checks(**_json(saved, "checks")))
+
+
+def _encode_distributions(found: Distributions | None) -> Keyed:
+    if found is None:
+        return {}
+    return {
+        "decile_edges": found.edges,
+        "decile_shares": found.number_shares,
+        "level_bins": json.dumps([found.levels, found.level_shares]).encode(),
+    }
+
+
+def _decode_distributions(saved: Keyed) -> Distributions | None:
+    if "decile_edges" not in saved:
+        return None
+    return Distributions(saved["decile_edges"], saved["decile_shares"], *_json(saved, "level_bins"))
 
 
 def _json(saved: Keyed, key: str) -> Any:

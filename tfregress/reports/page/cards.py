@@ -23,7 +23,7 @@ def effect_cards(shown: Gallery) -> list[str]:
     cards = []
     for effect, limits in shown.panels():
         title, note = heading(effect, text.cut)
-        chart = _drawn(effect_chart, effect, limits, shown.unit)
+        chart = drawn(effect_chart, effect, limits, shown.unit)
         cards.append(markup.card(title, chart, subtitle=note))
     return cards
 
@@ -31,14 +31,14 @@ def effect_cards(shown: Gallery) -> list[str]:
 def regression_cards(checks: Checks, target: str) -> list[str]:
     if not checks.residuals:
         return []
-    cloud = _drawn(fit_charts.residual_chart, checks.residuals, target)
-    quantiles = _drawn(fit_charts.qq_chart, checks.quantiles, checks.residuals["kind"])
+    cloud = drawn(fit_charts.residual_chart, checks.residuals, target)
+    quantiles = drawn(fit_charts.qq_chart, checks.quantiles, checks.residuals["kind"])
     cards = [
         markup.card("Residuals", cloud, subtitle="Look for a level cloud of even height."),
         markup.card("QQ plot", quantiles, subtitle="Ends steeper than the line mean heavy tails."),
     ]
     if means := checks.calibration:
-        chart = _drawn(fit_charts.calibration_chart, means, target)
+        chart = drawn(fit_charts.calibration_chart, means, target)
         key = f"Rates are per unit of {text.cut(means['per'])}." if "per" in means else ""
         cards.append(markup.card("Calibration", chart, markup.aside(key), subtitle=_ON_THE_LINE))
     return cards
@@ -50,18 +50,18 @@ def classification_cards(checks: Checks) -> list[str]:
         return []
     cards = []
     if any(one["calibration"] for one in classes):
-        chart = _drawn(fit_charts.class_calibration_chart, classes)
+        chart = drawn(fit_charts.class_calibration_chart, classes)
         cards.append(markup.card("Calibration", chart, subtitle=_ON_THE_LINE))
     return [
         *cards,
         markup.card(
             "ROC curve",
-            _drawn(fit_charts.roc_chart, classes),
+            drawn(fit_charts.roc_chart, classes),
             subtitle="Nearer the top left is better. Dashed is chance.",
         ),
         markup.card(
             "Precision and recall",
-            _drawn(fit_charts.precision_chart, classes),
+            drawn(fit_charts.precision_chart, classes),
             subtitle="Higher is better. AP is the average precision.",
         ),
     ]
@@ -89,10 +89,10 @@ def loss_card(history: pd.DataFrame) -> str:
     curves = {name: thinned(steps[name], _LOSS_POINTS) for name in steps if name.endswith("loss")}
     if not any(np.isfinite(curve).any() for curve in curves.values()):
         return ""
-    return markup.card("The loss", _drawn(loss_chart, curves, "step"))
+    return markup.card("The loss", drawn(loss_chart, curves, "step"))
 
 
-def _drawn(chart: Callable[..., None], *arguments: Any) -> str:
+def drawn(chart: Callable[..., None], *arguments: Any) -> str:
     """Return a chart and its legend. An untrusted notebook strips inline SVG, but shows images."""
     canvas = SvgCanvas()
     chart(canvas, *arguments)

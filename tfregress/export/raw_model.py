@@ -220,6 +220,20 @@ class RawModel(keras.Model):
     def predict_on_batch(self, x: Any) -> Any:
         return super().predict_on_batch(self.columns(x))
 
+    def get_compile_config(self) -> dict[str, Any]:
+        config = super().get_compile_config()
+        if config and self.optimizer is not None and self.optimizer.built:
+            config["has_state"] = True
+        return config
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Keras would warn that an optimizer which has taken no step has no state to load."""
+        config = dict(config)
+        if config.pop("has_state", False):
+            super().compile_from_config(config)
+        else:
+            self.compile(**keras.saving.deserialize_keras_object(config))
+
     def get_config(self) -> dict[str, Any]:
         layers = {"encoder": self.encoder, "predictor": self.predictor}
         return {"name": self.name, **keras.saving.serialize_keras_object(layers)}

@@ -58,7 +58,8 @@ class NetworkTable:
         self.family = family_from_json(loss["family"]) if loss else None
         self.response = Schema.from_json(loss["schema"]) if loss else None
         self.target: str | None = about["target"]
-        if self.target is None and self.fitted.target != Schema.target:
+        # A fit to a target without a name leaves that open, unless its columns go by position too.
+        if self.target is None and (self.fitted.target != Schema.target or not self.fitted.named):
             self.target = self.fitted.target
         self.levels = frozenset(about["levels"])
         self.is_ordered = len(self._inputs) == 1

@@ -84,9 +84,10 @@ def test_auto_gives_a_monotone_column_only_terms_that_keep_the_promise(rng):
     X["flag"] = rng.integers(0, 2, 1500)
     X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 60, 1500), "D")
     y = X.a * X.b + X.b * (X.town == "v") + X.a + X.spiked + 3 * (X.spiked == 0) + X.flag
-    y += X.day.dt.dayofweek + rng.normal(size=1500)
+    y += X.day.dt.day_of_week + rng.normal(size=1500)
     free = LinearRegressor(formula="auto").fit(X, y).formula_
-    assert all(term in free for term in ("equals(spiked", "season(day", "shrunk(flag)"))
+    for term in ("equals(spiked", "season(day", "shrunk(flag)", "s(a, b"):
+        assert term in free
     directions = {"a": 1, "spiked": 1, "flag": 1, "day": 1}
     held = LinearRegressor(formula="auto", monotonic_cst=directions).fit(X, y)
     for term in held.run_.predictor.basis.terms:

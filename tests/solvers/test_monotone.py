@@ -187,7 +187,7 @@ def test_a_spline_against_bounded_least_squares(rng):
     assert model.edf_.sum() == pytest.approx(np.trace(hat) - 2, rel=1e-6)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "gamma", "quantile:0.5"])
+@pytest.mark.parametrize("family", ["gaussian", "gamma", "quantile:0.371"])
 @pytest.mark.parametrize("formula", [None, "s(a) + b + town"])
 def test_constraints_that_do_not_bind_change_nothing(rng, family, formula):
     X, _ = turning(rng)
@@ -210,7 +210,7 @@ def test_errors_take_no_credit_for_the_constraints(rng):
     assert_allclose(model.summary().std_err, np.sqrt(without.scale * np.diag(unscaled)))
     assert model.summary().p_value["b"] == 1
     assert model.statistics_["aic"] == pytest.approx(without.aic)
-    assert "'b', so the effect is held flat" in model.notices_[0]
+    assert "move the wrong way: 'b'." in model.notices_[0]
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def binding_notices(solution: Solution, estimates: Estimates) -> Iterator[Notice
     held = dict.fromkeys(problem.design.constraints.columns[problem.binding(solution.coef)])
     if not held:
         return
-    wording = "The rows would turn the other way in {}, so the effect is held flat there."
+    wording = "Held flat where the effect would otherwise move the wrong way: {}."
     if estimates.std_err is not None:
         wording += " Standard errors and bands take no credit for the constraints."
     yield Notice.naming(wording, held)

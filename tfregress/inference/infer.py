@@ -62,8 +62,7 @@ def _freedom_used(solution: Solution) -> float:
         return solution.smoothing.edf.sum()
     if not problem.is_constrained:
         return problem.free.sum()
-    held = problem.design.constraints.rows[problem.binding(solution.coef)]
-    return problem.free.sum() - np.linalg.matrix_rank(held[:, problem.free[:, 0]])
+    return problem.free.sum() - problem.binding(solution.coef).sum()
 
 
 def _why_no_errors(fit: Fitted) -> str:

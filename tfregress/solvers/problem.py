@@ -148,7 +148,9 @@ class Problem:
 
     def binding(self, coef: np.ndarray) -> np.ndarray:
         """Mask the constraints that hold the coefficients where they are."""
-        return self.design.constraints.binding(coef, self.flat_within)
+        constraints = self.design.constraints
+        could_move = constraints.rows[:, self.free[:, 0]].any(axis=1)
+        return could_move & constraints.binding(coef, self.flat_within)
 
     def unflat(self, vector: np.ndarray) -> np.ndarray:
         """Undo `flat`."""

@@ -33,6 +33,8 @@ def quantile(problem: Problem, start: np.ndarray | None, tolerance: float) -> So
     """Minimise. Without a penalty, estimate too the density and the Hessian that errors need."""
     # The rounds that chose the strengths of smooth terms end next to the optimum.
     near = start if problem.strengths is not None and not problem.penalty.l1 else None
+    if problem.is_constrained:  # A rough interior point would not show which constraints bind.
+        tolerance = 0.0
     solution = _minimize(problem, tolerance / 100 if tolerance else 1e-12, near)
     if problem.is_constrained:
         solution = without_rounding(solution)

@@ -1,0 +1,298 @@
+"""Adding a network to a fitted formula, as far as it helps on rows that neither has seen.
+
+Each member of the network leaves out one fold, and so does a refit of the formula. On those folds
+the two are blended, and the loss of the best blend stops the training and sets the share.
+"""
+
+import itertools
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from tfregress.diagnostics.importance import column_deviations
+from tfregress.errors import DivergenceError, Notice
+from tfregress.families import Family
+from tfregress.families.logged import Logged
+from tfregress.fitting.spec import Spec
+from tfregress.prediction.correction import Correction
+from tfregress.prediction.embedding import Embedding
+from tfregress.prediction.predictor import Predictor
+from tfregress.rows.block import Block, dense
+from tfregress.rows.runtime import Runtime
+from tfregress.rows.source import Source, systematic
+from tfregress.rows.splitter import Splitter
+from tfregress.solvers.choice import choose
+from tfregress.solvers.problem import Penalty
+from tfregress.solvers.solution import Solution
+from tfregress.training.ensemble import Task, train_members
+
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 50, 100_000, 2**24
+_MOST_NUMBERS, _MOST_MEMBERS = 256, 10
+# With so many rows for each coefficient, leaving out a fold would hardly change the formula.
+_ROWS_A_COEFFICIENT = 200
+_SHARES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1.0])
+# A held-out row is predicted by one member. The mean of all is less noisy, and earns more.
+_FOR_THE_MEAN = 1.2
+# The gain must be so many standard errors.
+_CAUTION = 1.0
+_PERMUTED_ROWS = 256
+
+
+class Added(NamedTuple):
+    """What became of a network.
+
+    Attributes:
+        predictor: With the network, if it was kept.
+        facts: What `run.json` says of it.
+        held: If it was kept, the rows that were held out, each with its own member's correction
+            in its offset.
+    """
+
+    predictor: Predictor
+    facts: dict[str, Any]
+    history: pd.DataFrame | None = None
+    notices: tuple[Notice, ...] = ()
+    held: Block | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows that a network is trained and judged on, as the loss takes them.
+
+    Attributes:
+        train, held: `[members, rows]`, how often each member trains on each row and is judged.
+        eta: `[rows, members, outputs]`, from the formula as refitted to each member's rows.
+        groups: The rows that go together, if any do.
+    """
+
+    rows: Block
+    family: Family
+    train: np.ndarray
+    held: np.ndarray
+    eta: np.ndarray
+    groups: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, solution: Solution, predictor: Predictor, splitter: Splitter, spec: Spec) -> Self:
+        design = solution.problem.design
+        source, schema = design.source, design.schema
+        folds = splitter.folds(spec.folds, source, schema, spec.seed)
+        members = range(min(len(folds), _MOST_MEMBERS))
+        cells = design.density * len(schema.columns) + len(members) * schema.outputs
+        weighted = np.flatnonzero(source.column(lambda block: block.weight > 0))
+        taken = weighted[systematic(len(weighted), min(_MOST_ROWS, int(_MOST_CELLS / cells)))]
+        rows = source.take(taken)
+        train = np.array([folds.train(member)[taken] for member in members])
+        held = np.array([folds.held(member)[taken] for member in members])
+
+        coefs = [predictor.coef] * len(members)
+        if len(taken) == len(weighted) < _ROWS_A_COEFFICIENT * design.basis.size:
+            coefs = [_refit(solution, rows.reweighted(times).weighted_rows()) for times in train]
+        blocks = Source.of_block(rows).cut_for(design.basis.made)
+        eta = [
+            np.concatenate(list(blocks.each(replace(predictor, coef=coef).formula_eta)))
+            for coef in coefs
+        ]
+        groups = splitter.together(source, schema)
+        groups = None if groups is None else groups[taken]
+        return cls(rows, solution.problem.family, train, held, np.stack(eta, axis=1), groups)
+
+
+def _refit(solution: Solution, rows: Block) -> np.ndarray:
+    """Fit the same terms to other rows, with the same penalties and any nuisance as it is."""
+    problem = solution.problem
+    if not len(rows):
+        return solution.coef
+    design = replace(
+        problem.design,
+        source=Source.of_block(rows),
+        rows=len(rows),
+        weight=float(rows.weight.sum()),
+        known_sums=(),
+        keeps_matrix=True,
+    )
+    problem = replace(problem, design=design)
+    if not problem.penalty.alpha:  # A slight ridge gives any rows an optimum.
+        ridge = 1e-6 if problem.family.link == "identity" else 1.0
+        unit = problem.null.curvature.mean()
+        problem = replace(problem, penalty=Penalty(ridge * min(unit, 1) / problem.count))
+    return choose(problem)(problem, solution.coef, 1e-4).coef
+
+
+@dataclass
+class _Judge:
+    """Scores the members on their own folds, and keeps the best that it is shown.
+
+    Attributes:
+        untrained: The correction, without members.
+        added: What the best members add to each held-out prediction, at a share of 1.
+    """
+
+    sample: Sample
+    inputs: np.ndarray
+    untrained: Correction
+    scale: float
+    centre: np.ndarray
+    best: Correction = field(init=False)
+    added: np.ndarray = field(init=False)
+    share: float = 0.0
+    least: float = np.inf
+
+    def __post_init__(self) -> None:
+        self.members, self.places = np.nonzero(self.sample.held)
+        self.rows = self.sample.rows.take(self.places)
+        self.eta = self.sample.eta[self.places, self.members]
+        self.weight = self.rows.weight / self.rows.weight.sum()
+        self.perfect = self.sample.family.perfect_loss(Source.of_block(self.rows))
+        self.alone = self.weight @ self.losses(self.eta)
+
+    def losses(self, eta: np.ndarray) -> np.ndarray:
+        family = self.sample.family
+        return np.fmin(family.numpy_loss(self.rows.target, family.eta(eta)), 1e100) - self.perfect
+
+    def __call__(self, kernels: list[np.ndarray], biases: list[np.ndarray]) -> float:
+        """Return the loss of the best blend, over that of the formula alone."""
+        correction = replace(self.untrained, kernels=tuple(kernels), biases=tuple(biases))
+        correction = correction.rescaled(self.scale, correction.replaced * self.centre)
+        outputs = [
+            correction.outputs(self.inputs[np.flatnonzero(held)], member)
+            for member, held in enumerate(self.sample.held)
+        ]
+        added = np.concatenate(outputs) - correction.replaced * _less_offset(self.eta, self.rows)
+        blends = [self.weight @ self.losses(self.eta + share * added) for share in _SHARES]
+        if min(blends) < self.least:
+            self.best, self.added = correction, added
+            self.least, self.share = min(blends), float(_SHARES[np.argmin(blends)])
+        return min(blends) / self.alone
+
+    def gain(self) -> tuple[float, float]:
+        """Return the share of the formula's loss that the best blend saves, and its error."""
+        saved = self.losses(self.eta) - self.losses(self.eta + self.share * self.added)
+        gain = self.weight @ saved
+        parts = self.weight * (saved - gain)
+        if self.sample.groups is not None:
+            parts = np.bincount(self.sample.groups[self.places] + 1, parts)
+        return float(gain / self.alone), float(np.linalg.norm(parts) / self.alone)
+
+
+def add_network(
+    spec: Spec, solution: Solution, predictor: Predictor, splitter: Splitter
+) -> Added:
+    design = solution.problem.design
+    if design.rows < _FEWEST_ROWS:
+        return _dropped(predictor, f"it needs at least {_FEWEST_ROWS} rows")
+    sample = Sample.of(solution, predictor, splitter, spec)
+    runtime = Runtime(progress=design.source.runtime.progress)
+    return _trained(sample, predictor, spec.seed, spec.device, runtime)
+
+
+def _trained(
+    sample: Sample, predictor: Predictor, seed: int, device: str, runtime: Runtime
+) -> Added:
+    rows, family = sample.rows, sample.family
+    embedding = _embedding(predictor, rows)
+    if not embedding.width:
+        return _dropped(predictor, "it reads no dates, and there is no other column for it")
+    if not (sample.held.any() and sample.train.any(axis=1).all()):
+        return _dropped(predictor, "the rows cannot be split into folds")
+    blocks = Source.of_block(rows).cut_for(embedding.width)
+    inputs = np.concatenate(list(blocks.each(lambda block: embedding(block).astype(np.float32))))
+
+    # Members that learn the whole target err in other ways than the formula, and so add more to
+    # it. They can only if they see all that it does. Otherwise they start from its predictions.
+    replaced = float(_sees_all(embedding, predictor, rows))
+    own = _less_offset(sample.eta, rows)
+    centre = np.average(own.mean(axis=1), 0, rows.weight)
+    start = sample.eta - replaced * (own - centre)
+    scale = 1.0
+    if family.link == "identity":
+        distances = np.abs(rows.target - start[..., 0].mean(axis=1))
+        scale = 1.25 * float(np.average(distances, weights=rows.weight))
+    judge = _Judge(sample, inputs, Correction(embedding, (), (), replaced), scale, centre)
+    if judge.alone <= 1e-9 * (judge.weight @ judge.losses(judge.eta * 0 + judge.eta.mean(axis=0))):
+        return _dropped(predictor, "the formula fits exactly")
+
+    weight = sample.train * rows.weight
+    weight = weight / weight.mean(axis=1, keepdims=True) / judge.alone
+    task = Task(family, inputs, rows.target.astype(np.float64), start, weight.T, scale)
+    try:
+        history = train_members(task, judge, seed, device, runtime)
+    except DivergenceError:
+        return _dropped(predictor, "its training diverged")
+
+    gain, error = judge.gain()
+    facts = {"rows": len(rows), "members": len(sample.held), "gain": gain, "gain_error": error}
+    if not gain > _CAUTION * error:
+        dropped = _dropped(predictor, "what it gains on unseen rows is within their noise")
+        return dropped._replace(facts=dropped.facts | facts, history=history)
+    share = min(_FOR_THE_MEAN * judge.share, 1.0)
+    held = replace(judge.rows, offset=judge.rows.plus_offset(judge.share * judge.added[:, 0]))
+    predictor = _with_correction(predictor, judge, share)
+    facts |= {"share": share, "importances": _deviations(predictor, rows)}
+    return Added(predictor, facts, history, held=held)
+
+
+def _dropped(predictor: Predictor, reason: str) -> Added:
+    notice = Notice(f"The network was dropped, since {reason}. The model is the formula alone.")
+    return Added(predictor, {"share": 0.0}, notices=(notice,))
+
+
+def _less_offset(eta: np.ndarray, rows: Block) -> np.ndarray:
+    return eta if rows.offset is None else (eta.T - rows.offset).T
+
+
+def _embedding(predictor: Predictor, rows: Block) -> Embedding:
+    """Read the numbers that matter most to the formula. Dates are left to it, to forecast."""
+    names = predictor.schema.number_names
+    ranked = np.argsort(-column_deviations(predictor, names, {}), kind="stable")
+    undated = [at for at in ranked if names[at] not in predictor.schema.date_names]
+    numbers = np.array(undated[:_MOST_NUMBERS], np.intp)
+    return Embedding.of(rows, numbers, predictor.basis.fill[numbers])
+
+
+def _sees_all(embedding: Embedding, predictor: Predictor, rows: Block) -> bool:
+    """Tell whether the network has each column of the formula, and most rows' levels in it."""
+    schema = predictor.schema
+    covered = np.bincount(embedding.levels[0], embedding.shares, len(schema.levels))
+    seen = {schema.number_names[at] for at in embedding.numbers}
+    seen.update(itertools.compress(schema.levels, covered > 0.5))
+    return seen.issuperset(predictor.basis.columns)
+
+
+def _with_correction(predictor: Predictor, judge: _Judge, share: float) -> Predictor:
+    """Add a share of the best members, and make the predictions unbiased again."""
+    correction = replace(judge.best.rescaled(share), replaced=share * judge.best.replaced)
+    family = predictor.family
+    if isinstance(family, Logged):
+        eta = judge.eta + judge.share * judge.added
+        family = family.corrected(Source.of_block(replace(judge.rows, offset=eta[:, 0])))
+    elif family.link == "log":  # A mean of logarithms is below the logarithm of the mean.
+        blended = replace(predictor, correction=correction)
+        blocks = Source.of_block(judge.sample.rows).cut_for(predictor.basis.made)
+        eta = np.concatenate(list(blocks.each(blended.block_eta)))
+        rows = replace(judge.sample.rows, offset=eta[:, 0])
+        correction = correction.rescaled(1, family.best_shift(Source.of_block(rows)))
+    return replace(predictor, family=family, correction=correction)
+
+
+def _deviations(predictor: Predictor, rows: Block) -> dict[str, float]:
+    """Measure how far the whole model's `eta` moves with each column that the network reads."""
+    assert predictor.correction is not None
+    schema = predictor.schema
+    count = min(_PERMUTED_ROWS, _MOST_CELLS // 8 // len(schema.columns) + 2)
+    random = np.random.default_rng(0)
+    rows = rows.take(random.choice(len(rows), count, p=rows.weight / rows.weight.sum()))
+    rows = replace(rows, numbers=dense(rows.numbers))
+    eta = predictor.block_eta(rows)
+
+    def deviation(part: str, at: int) -> float:
+        swapped = getattr(rows, part).copy()
+        swapped[:, at] = np.roll(swapped[:, at], 1)
+        moved = predictor.block_eta(replace(rows, **{part: swapped})) - eta
+        return float(np.sqrt(np.square(moved).sum() / count / 2))
+
+    numbers = predictor.correction.embedding.numbers
+    found = {schema.number_names[at]: deviation("numbers", at) for at in numbers}
+    return found | {name: deviation("codes", at) for at, name in enumerate(schema.levels)}

@@ -1,0 +1,154 @@
+"""Training the members of a network on the loop, side by side, each on its own rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tfregress.process.backend  # noqa: F401
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from tfregress.families import Family
+from tfregress.layers.ensemble import Ensemble
+from tfregress.rows.runtime import Runtime
+from tfregress.training.batches import batches
+from tfregress.training.compiled import Compiled
+from tfregress.training.loop import Loop, Plan
+from tfregress.training.recognition import feed_of
+from tfregress.training.step import Step
+from tfregress.training.trainer import Trainer
+
+_HIDDEN = 64, 64
+_RATE, _DECAY = 0.01, 0.6
+# The hidden kernels' orthogonal steps are this many times the rate.
+_ORTHOGONAL = 4.0
+# A group lasso on each input's weights.
+_SPARSITY = 3e-4
+# A check follows about so many steps. It keeps this share of the running mean of the weights.
+_STEPS_A_CHECK, _MEMORY = 25, 0.7
+_PATIENCE, _LEAST_GAIN = 6, 2e-4
+_MOST_EPOCHS, _MOST_STEPS = 100, 3000
+# With so many rows, batches are larger and XLA repays its compiling.
+_MANY_ROWS = 4000
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the members learn: `start + scale * output` is to have a low loss.
+
+    Attributes:
+        inputs: `[rows, width]`, in float32.
+        start: `[rows, members, outputs]`, the linear predictors to which the outputs are added.
+        weight: `[rows, members]`, which is 0 for the rows that a member must not see.
+    """
+
+    family: Family
+    inputs: np.ndarray
+    target: np.ndarray
+    start: np.ndarray
+    weight: np.ndarray
+    scale: float
+
+
+class Members(keras.Model):
+    """An ensemble whose loss is the mean of its members' own losses."""
+
+    def __init__(self, ensemble: Ensemble, family: Family, scale: float) -> None:
+        super().__init__(autocast=False, name="members")
+        self.ensemble = ensemble
+        self.family = family
+        self.scale = scale
+        self.built = True
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.ensemble(inputs)
+
+    def compute_loss(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        target, start = y
+        members, _, outputs = y_pred.shape
+        eta = start + self.scale * tf.cast(tf.transpose(y_pred, [1, 0, 2]), tf.float64)
+        eta = self.family.eta(tf.reshape(eta, [-1, outputs]))
+        losses = self.family.loss(tf.repeat(target, members), eta)
+        norms = tf.sqrt(1e-8 + tf.reduce_sum(tf.square(self.ensemble.kernels[0]), axis=2))
+        penalty = tf.cast(_SPARSITY * tf.reduce_sum(norms) / members, tf.float64)
+        return tf.reduce_mean(losses * tf.reshape(sample_weight, [-1])) + penalty
+
+
+class Muon(keras.optimizers.AdamW):
+    """AdamW, except that some stacks of matrices step along their momentum made orthogonal.
+
+    Keras's own `Muon` takes only single matrices.
+    """
+
+    def __init__(self, stacks: list[keras.Variable], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._places = {stack.path: at for at, stack in enumerate(stacks)}
+        self._velocities = [self.add_variable_from_reference(stack) for stack in stacks]
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
+        if variable.path not in self._places:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        stored = self._velocities[self._places[variable.path]]
+        velocity = 0.9 * stored + gradient
+        self.assign(stored, velocity)
+        step = tf.math.l2_normalize(gradient + 0.9 * velocity, [1, 2], epsilon=1e-20)
+        for _ in range(3):  # Newton-Schulz iterations take the singular values towards 1.
+            gram = tf.matmul(step, step, transpose_a=True)
+            step = 3.4445 * step + tf.matmul(step, 2.0315 * tf.matmul(gram, gram) - 4.775 * gram)
+        self.assign_sub(variable, _ORTHOGONAL * learning_rate * step)
+
+
+def train_members(
+    task: Task,
+    judge: Callable[[list[np.ndarray], list[np.ndarray]], float],
+    seed: int,
+    device: str,
+    runtime: Runtime,
+) -> pd.DataFrame:
+    """Train until the held-out loss stops falling, and return the history.
+
+    Args:
+        judge: Gives that loss, near 1, for some kernels and biases. At each check it is shown
+            their running means, which are less noisy than the weights themselves.
+    """
+    rows, members, outputs = task.start.shape
+    sizes = [task.inputs.shape[1], *_HIDDEN, outputs]
+    ensemble = Ensemble(members, sizes, seed, dtype="float32", name="ensemble")
+    model = Members(ensemble, task.family, task.scale)
+    optimizer = Muon(ensemble.kernels[:-1], learning_rate=_RATE, weight_decay=_DECAY, beta_2=0.95)
+    optimizer.exclude_from_weight_decay([ensemble.gates])
+    model.compile(optimizer, jit_compile=False, auto_scale_loss=False)
+    optimizer.build(model.trainable_variables)
+
+    # A few rows come twice, so that no batch is short.
+    steps = math.ceil(rows / (256 if rows > _MANY_ROWS else 128))
+    size = math.ceil(rows / steps)
+    taken = np.arange(steps * size) % rows
+    y = task.target[taken], task.start[taken]
+    data = batches(task.inputs[taken], y, size, seed, weight=task.weight[taken])
+
+    means: list[Any] = [0.0] * 2 * len(ensemble.kernels)
+    checks = 0
+
+    def validate(_: Any) -> dict[str, float]:
+        nonlocal checks
+        checks += 1
+        pace = max(1 - _MEMORY, 1 / checks)
+        for at, weight in enumerate([*ensemble.gated_kernels, *ensemble.biases]):
+            means[at] = (1 - pace) * means[at] + pace * weight.numpy()
+        return {"val_loss": judge(means[: len(sizes) - 1], means[len(sizes) - 1 :])}
+
+    plan = Plan(
+        min(_MOST_EPOCHS, math.ceil(_MOST_STEPS / steps)),
+        validate,
+        validate_every=max(round(_STEPS_A_CHECK / steps), 1),
+        patience=_PATIENCE,
+        min_delta=_LEAST_GAIN,
+    )
+    trainer = Trainer(Step(Compiled.of(model)), "auto" if rows > 2 * _MANY_ROWS else "graph", device)
+    return Loop(trainer, feed_of(data), plan, runtime).run().history

@@ -93,11 +93,6 @@ class Embed(keras.layers.Layer):
         levels = tf.cast(tf.equal(codes, wanted), tf.float64) - embedding.shares
         return tf.concat([scores, waves * height, gaps, levels * tf.cast(codes >= 0, tf.float64)], 1)
 
-    def clipped(self, numbers: tf.Tensor, columns: int) -> tf.Tensor:
-        """Hold each number within its range in training. A missing one stays missing."""
-        least, greatest = map(tf.constant, self.embedding.ends(columns))
-        return tf.where(numbers < least, least, tf.where(numbers > greatest, greatest, numbers))
-
     def get_config(self) -> dict[str, Any]:
         fields = {
             name: {"values": array.ravel().tolist(), "shape": array.shape, "type": str(array.dtype)}
@@ -114,12 +109,42 @@ class Embed(keras.layers.Layer):
         return cls(**{**config, "embedding": Embedding(**fields)})
 
 
-def layers_of(correction: Correction) -> tuple[Embed, Ensemble]:
-    """Return the layers whose mean output is that of a correction's members."""
-    members, inputs, _ = correction.kernels[0].shape
-    sizes = [inputs, *(kernel.shape[2] for kernel in correction.kernels)]
-    ensemble = Ensemble(members, sizes, dtype="float64", name="ensemble")
-    weights = [*ensemble.kernels, *ensemble.biases]
-    for weight, values in zip(weights, [*correction.kernels, *correction.biases], strict=True):
-        weight.assign(values.astype(np.float64))
-    return Embed(correction.embedding, name="embed"), ensemble
+@keras.saving.register_keras_serializable("tfregress")
+class CorrectionLayer(keras.layers.Layer):
+    """The mean output of an ensemble on embedded rows. It has the parts of a `Correction`."""
+
+    def __init__(self, embed: Embed, ensemble: Ensemble, replaced: float, **kwargs: Any) -> None:
+        super().__init__(**{"name": "network", "dtype": "float64", **kwargs})
+        self.embed = embed
+        self.ensemble = ensemble
+        self.replaced = replaced
+        self.built = True
+
+    @classmethod
+    def of(cls, correction: Correction) -> Self:
+        members, inputs, _ = correction.kernels[0].shape
+        sizes = [inputs, *(kernel.shape[2] for kernel in correction.kernels)]
+        ensemble = Ensemble(members, sizes, dtype="float64", name="ensemble")
+        weights = [*ensemble.kernels, *ensemble.biases]
+        for weight, values in zip(weights, [*correction.kernels, *correction.biases], strict=True):
+            weight.assign(values.astype(np.float64))
+        return cls(Embed(correction.embedding, name="embed"), ensemble, correction.replaced)
+
+    def call(self, numbers: tf.Tensor, codes: tf.Tensor | None = None) -> tf.Tensor:
+        if codes is None:
+            codes = tf.zeros_like(numbers[:, :0], tf.int64)
+        return tf.reduce_mean(self.ensemble(self.embed((numbers, codes))), axis=0)
+
+    def clipped(self, numbers: tf.Tensor) -> tf.Tensor:
+        """Hold each number within its range in training. A missing one stays missing."""
+        numbers = tf.cast(numbers, tf.float64)
+        least, greatest = map(tf.constant, self.embed.embedding.ends(numbers.shape[1]))
+        return tf.where(numbers < least, least, tf.where(numbers > greatest, greatest, numbers))
+
+    def get_config(self) -> dict[str, Any]:
+        layers = keras.saving.serialize_keras_object({"embed": self.embed, "ensemble": self.ensemble})
+        return {**layers, "replaced": self.replaced, "trainable": self.trainable}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**keras.saving.deserialize_keras_object(config))

@@ -13,7 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.layers import Affine, Categorical, ElasticNet, Polynomial, Standardize, TermEffect
+from tfregress.layers.ensemble import CorrectionLayer
 from tfregress.linalg.design_matrix import spans_of
+from tfregress.prediction.correction import Correction
 from tfregress.terms.basis import Basis
 from tfregress.terms.category import Category
 from tfregress.terms.number import Number
@@ -57,6 +59,7 @@ class LinearModel(keras.Model):
         limits: The number of last chains whose sum is clipped, and its range without any bias.
             What they add beyond the training rows is not clipped.
         floor: The least output, if there is one.
+        network: What is added to the chains' sum before that, if anything.
     """
 
     def __init__(
@@ -67,6 +70,7 @@ class LinearModel(keras.Model):
         reads: Sequence[Reads],
         limits: Sequence[Any] | None = None,
         floor: float | None = None,
+        network: CorrectionLayer | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": terms[0][-1].dtype, **kwargs})
@@ -78,6 +82,7 @@ class LinearModel(keras.Model):
         # Keras files weights by attribute, and format 1 has its coefficients under these two.
         self.affine = _first(Affine, self.steps)
         self.categorical = _first(Categorical, self.steps)
+        self.network = network
         self.build(((None, columns), (None, categories)) if categories else (None, columns))
 
     @classmethod
@@ -88,6 +93,7 @@ class LinearModel(keras.Model):
         intercept: bool = True,
         penalties: Sequence[ElasticNet | None] = (),
         floor: float | None = None,
+        correction: Correction | None = None,
     ) -> Self:
         """Build the layers that compute `basis.matrix(rows) @ coef`.
 
@@ -112,7 +118,8 @@ class LinearModel(keras.Model):
             list(map(_positions, (term.numbers, term.categories), widths)) for term in basis.terms
         ]
         limits = None if basis.limits is None else [basis.limited_terms, *basis.limits]
-        model = cls(*widths, chains, reads, limits, floor, name="linear_model")
+        network = None if correction is None else CorrectionLayer.of(correction)
+        model = cls(*widths, chains, reads, limits, floor, network, name="linear_model")
         model.assign(coef)
         return model
 
@@ -131,6 +138,15 @@ class LinearModel(keras.Model):
         """It is built already."""
 
     def call(self, inputs: Any) -> tf.Tensor:
+        numbers, codes = inputs if self.categories else (inputs, None)
+        eta = self._formula(numbers, codes)
+        if self.network is not None:
+            eta += self.network(numbers, codes)
+            if self.network.replaced:
+                eta -= self.network.replaced * self._formula(self.network.clipped(numbers), codes)
+        return eta if self.floor is None else tf.maximum(eta, tf.constant(self.floor, eta.dtype))
+
+    def _formula(self, numbers: tf.Tensor, codes: tf.Tensor | None) -> tf.Tensor:
         def take(values: tf.Tensor, positions: Sequence[int] | None) -> tf.Tensor:
             if positions is None:
                 return values
@@ -139,7 +155,7 @@ class LinearModel(keras.Model):
         effects = []
         beyond = []
         for chain, reads in self.layout:
-            values = _chain_input(inputs if self.categories else (inputs, None), reads, take)
+            values = _chain_input((numbers, codes), reads, take)
             for layer in chain:
                 if self.layout.limits and isinstance(layer, TermEffect) and layer.term.goes_on:
                     beyond.append(layer.beyond(values))
@@ -153,8 +169,7 @@ class LinearModel(keras.Model):
             # A training row lies on each limit, and must not lose its gradient to rounding.
             held = tf.stop_gradient(tf.clip_by_value(within, low, high))
             effects[-count:] = [held + (within - tf.stop_gradient(within)), *beyond]
-        eta = functools.reduce(operator.add, effects)
-        return eta if self.floor is None else tf.maximum(eta, tf.constant(self.floor, eta.dtype))
+        return functools.reduce(operator.add, effects)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> None:
         """Export as any Keras model does. The inputs are known, so it need not be called first."""
@@ -187,6 +202,7 @@ class LinearModel(keras.Model):
             "reads": self.layout.reads,
             "limits": self.layout.limits,
             "floor": self.floor,
+            "network": keras.saving.serialize_keras_object(self.network),
         }
 
     @classmethod

@@ -78,6 +78,9 @@ def fit(
         str | None, Option(help="The terms, such as 'log(price) ~ log(area) * town'.")
     ] = None,
     auto: Annotated[bool, Option("--auto", help="Choose the formula, and print it.")] = False,
+    network: Annotated[
+        bool, Option("--network", help="Add a small network for what the formula misses.")
+    ] = False,
     increasing: Annotated[
         Columns, Option(help="The prediction may only rise with this column. Repeat for more.")
     ] = None,
@@ -129,6 +132,8 @@ def fit(
     }
     if alpha is not None:
         settings["alpha"] = _alpha(alpha)
+    if network:
+        settings["network"] = True
     if balanced:
         settings["class_weight"] = "balanced"
     if cov_type is not None:

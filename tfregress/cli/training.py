@@ -75,6 +75,13 @@ class FitJob:
             )
         if self.compare and self.has_workers:
             raise SettingError("--compare needs one worker: Keras fit does not run on several.")
+        if self.settings.get("network"):
+            solver = GradientDescent(**self.descent) if self.descent else "auto"
+            monotone = self.settings.get("monotonic_cst")
+            spec = Spec(network=True, solver=solver, monotonic_cst=monotone)
+            spec.check_workers(self.has_workers)
+            if self.compare:
+                raise SettingError("--compare trains the terms alone, so it takes no --network.")
 
     @property
     def has_workers(self) -> bool:
@@ -85,7 +92,7 @@ class FitJob:
         """Whether TensorFlow is imported before the fit, and not only for the export."""
         is_large = sum(path.stat().st_size for path in self.files.paths) > _LARGE
         is_asked = bool(self.descent) or self.compare or self.device is DeviceOption.GPU
-        return is_large or is_asked or self.has_workers
+        return is_large or is_asked or self.has_workers or "network" in self.settings
 
 
 def train(job: FitJob, json: bool) -> None:

@@ -74,7 +74,7 @@ def _intercept_only(like: Predictor, rows: Source) -> Predictor:
         constant = best_constant(like.family, rows, mean, bool(schema.offset_columns))
     coef = np.zeros_like(like.coef)
     coef[0] = np.nan_to_num(constant, neginf=-100)
-    return replace(like, coef=coef)
+    return replace(like, coef=coef, correction=None)
 
 
 def _without_numbers(block: Block) -> Block:

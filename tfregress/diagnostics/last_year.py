@@ -63,7 +63,8 @@ def assess_last_year(like: Predictor, split: Split, dates: Dates) -> Assessment 
         return None
     block = Block.of(np.empty((len(eta), 0)), matched["target"].to_numpy())
     block = replace(block, weight=matched["held"].to_numpy(), offset=eta)
-    return assess(replace(like, coef=np.zeros_like(like.coef)), Source.of_block(block))
+    offset_only = replace(like, coef=np.zeros_like(like.coef), correction=None)
+    return assess(offset_only, Source.of_block(block))
 
 
 def _table(split: Split, dates: Dates) -> pd.DataFrame:

@@ -43,6 +43,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SETTINGS = frozenset(field.name for field in fields(Spec))
+# The attributes that only some fits have.
+_OPTIONAL = (
+    *("feature_names_in_", "cv_results_", "path_", "formula_"),
+    *("network_share_", "network_history_"),
+)
 
 
 class NotFittedError(TFRegressError, exceptions.NotFittedError):
@@ -75,11 +80,15 @@ class LinearEstimator(BaseEstimator):
         covariance_: The covariance of the estimated coefficients, as a DataFrame by term.
         statistics_: The deviance, log-likelihood, AIC, R² and so on, by name.
         feature_importances_: How much each column's terms move the predictions.
+        network_share_, network_history_: With `network=True`, how much of the network was kept,
+            from 0 to 1, and its losses as it trained. The coefficients, their errors and
+            `statistics_` remain those of the formula alone.
         cv_results_, path_: With `alpha="cv"`, the held-out loss and the coefficients by alpha.
     """
 
     n_jobs: int | None = None
     device: str = "auto"
+    network: bool = False
 
     @property
     def coef_(self) -> np.ndarray:
@@ -105,7 +114,9 @@ class LinearEstimator(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         model = self._fitted()
-        return column_deviations(model.predictor, self._given, model.effect_sizes)
+        of_terms = column_deviations(model.predictor, self._given, model.effect_sizes)
+        measured = (model.record.network or {}).get("importances", {})
+        return np.array(list(map(measured.get, self._given, of_terms)))
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -141,6 +152,7 @@ class LinearEstimator(BaseEstimator):
         """
         spec = self.settings()
         runtime = Runtime(current_team())
+        spec.check_workers(runtime.team.size > 1)
         classifies = isinstance(self, ClassifierMixin)
         if classifies and (spec.logs_target or spec.family):
             raise SettingError("A classifier's target is labels, so a formula cannot take its log.")
@@ -365,7 +377,7 @@ class LinearEstimator(BaseEstimator):
 
     def _adopt(self, model: Model, given: list[str] | None = None) -> Self:
         """Take on a model. `given` names the columns of X, if the model has left some out."""
-        for stale in ("feature_names_in_", "cv_results_", "path_", "formula_"):
+        for stale in _OPTIONAL:
             if hasattr(self, stale):
                 delattr(self, stale)
         schema = model.predictor.schema
@@ -383,6 +395,9 @@ class LinearEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(self._given, dtype=object)
         if schema.classes is not None:
             self.classes_ = schema.classes
+        if model.record.network:
+            self.network_share_ = model.record.network["share"]
+            self.network_history_ = model.network_history
         if model.validation is not None:
             self.cv_results_ = model.validation.scores()
             self.path_ = model.validation.path_table(model.predictor, own_units=True)

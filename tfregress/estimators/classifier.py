@@ -32,7 +32,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         formula: The terms, as in `"s(age) + town"`, or `"auto"` to have them chosen.
         monotonic_cst: As for `LinearRegressor`, for the probability of the positive of two classes.
         fit_intercept, standardize, solver, folds, random_state: As for `LinearRegressor`.
-        cov_type, cluster, weight_kind, n_jobs, device: As for `LinearRegressor`.
+        cov_type, cluster, weight_kind, network, n_jobs, device: As for `LinearRegressor`.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         offset: str | int | None = None,
         formula: str | None = None,
         monotonic_cst: MonotonicCst = None,
+        network: bool = False,
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
@@ -75,6 +76,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         self.weight_kind = weight_kind
         self.formula = formula
         self.monotonic_cst = monotonic_cst
+        self.network = network
         self.n_jobs = n_jobs
         self.device = device
 

@@ -51,6 +51,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
             By default, every column of X as it is.
         monotonic_cst: 1 for a column with which the prediction may only rise, and -1 for one with
             which it may only fall: a dict by column, or a list with 1, -1 or 0 for each of X's.
+        network: Add a small neural network for what the formula misses, as far as that helps on
+            unseen rows. It takes its folds and its seed from `folds` and `random_state`.
         n_jobs: How many threads fit and predict. By default, one for each available core.
         device: Where the fit runs: `"cpu"`, `"gpu"`, or TensorFlow's name of a device, such as
             `"GPU:1"`. `"auto"` takes a GPU if the fit is large enough to repay the copy.
@@ -75,6 +77,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         weight_kind: WeightKind = "relative",
         formula: str | None = None,
         monotonic_cst: MonotonicCst = None,
+        network: bool = False,
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
@@ -94,6 +97,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         self.weight_kind = weight_kind
         self.formula = formula
         self.monotonic_cst = monotonic_cst
+        self.network = network
         self.n_jobs = n_jobs
         self.device = device
 

@@ -106,5 +106,5 @@ def keras_model(model: Model) -> LinearModel:
     has_floor = predictor.floor > -np.inf and not predictor.schema.offset_columns
     floor = predictor.floor if has_floor else None
     return LinearModel.from_basis(
-        basis, predictor.coef, settings["fit_intercept"], penalties, floor
+        basis, predictor.coef, settings["fit_intercept"], penalties, floor, predictor.correction
     )

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tfregress.families import Family, family_for
 from tfregress.families.logged import Logged, log_targets
 from tfregress.fitting.eventless import Eventless
 from tfregress.fitting.monotone import check_monotone
+from tfregress.fitting.network import Added, add_network
 from tfregress.fitting.notices import fit_notices
 from tfregress.fitting.spec import Spec
 from tfregress.formula.formula import AUTO
@@ -85,27 +86,35 @@ def fit(
         predictor = predictor.with_floor_of(rows)
     estimates = eventless.in_estimates(estimates, problem.design, predictor.coef)
 
-    # 5. Let the intervals follow the noise, unless the fit is a textbook's.
+    # 5. Add a network, as far as it helps.
+    added = add_network(spec, solution, predictor, splitter) if spec.network else Added(predictor)
+    predictor = added.predictor
+
+    # 6. Let the intervals follow the noise, unless the fit is a textbook's.
     noise = estimates.noise
-    if noise and noise.dispersion > 0 and (is_auto or solution.smoothing):
-        calibration = LazySpread.of(solution, predictor, noise, weights)
+    if noise and noise.dispersion > 0 and (is_auto or solution.smoothing or predictor.correction):
+        calibration = LazySpread.of(solution, predictor, noise, weights, added.held)
         estimates = replace(estimates, noise=replace(noise, calibration=calibration))
     if is_auto:
         estimates = estimates.after_search()
 
-    # 6. Record how it went.
+    # 7. Record how it went.
+    notices = fit_notices(predictor, solution, estimates, source, weights, eventless)
     record = Record(
         rows=problem.design.rows,
         settings=spec.to_json(),
-        seed=getattr(spec.solver, "seed", cast(int, spec.random_state)),
+        seed=getattr(spec.solver, "seed", spec.seed),
         alpha=problem.penalty.alpha,
         stop=solution.stop.value,
         metrics={"loss": solution.loss},
         seconds={"train": time.perf_counter() - started},
-        notices=fit_notices(predictor, solution, estimates, source, weights, eventless),
+        notices=(*notices, *added.notices),
+        network=added.facts,
     )
     diagnostics = LazyDiagnostics.of(predictor, estimates, rows)
-    return Model(predictor, estimates, solution.history, record, diagnostics, validation)
+    return Model(
+        predictor, estimates, solution.history, record, diagnostics, validation, added.history
+    )
 
 
 def _with_chosen_formula(spec: Spec, rows: Source, schema: Schema, weights: Weights) -> Spec:
@@ -184,8 +193,7 @@ def _solve_and_infer(
 
     validation = None
     if spec.alpha == "cv" and posed.penalty.alpha:
-        seed = cast(int, spec.random_state)
-        folds = splitter.folds(spec.folds, posed.design.source, schema, seed)
+        folds = splitter.folds(spec.folds, posed.design.source, schema, spec.seed)
         pose = partial(spec.pose, schema=schema, family=family)
         chosen, validation = cross_validate(posed, pose, folds)
         solution = solve(chosen, start=validation.path[validation.best])

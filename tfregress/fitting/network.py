@@ -19,14 +19,15 @@ from tfregress.fitting.spec import Spec
 from tfregress.prediction.correction import Correction
 from tfregress.prediction.embedding import Embedding
 from tfregress.prediction.predictor import Predictor
+from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.block import Block, dense
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.source import Source, systematic
 from tfregress.rows.splitter import Splitter
+from tfregress.rows.threads import blas_threads
 from tfregress.solvers.choice import choose
 from tfregress.solvers.problem import Penalty
 from tfregress.solvers.solution import Solution
-from tfregress.training.ensemble import Task, train_members
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 50, 100_000, 2**24
 _MOST_NUMBERS, _MOST_MEMBERS = 256, 10
@@ -51,7 +52,7 @@ class Added(NamedTuple):
     """
 
     predictor: Predictor
-    facts: dict[str, Any]
+    facts: dict[str, Any] | None = None
     history: pd.DataFrame | None = None
     notices: tuple[Notice, ...] = ()
     held: Block | None = None
@@ -177,20 +178,22 @@ class _Judge:
         return float(gain / self.alone), float(np.linalg.norm(parts) / self.alone)
 
 
-def add_network(
-    spec: Spec, solution: Solution, predictor: Predictor, splitter: Splitter
-) -> Added:
+def add_network(spec: Spec, solution: Solution, predictor: Predictor, splitter: Splitter) -> Added:
     design = solution.problem.design
     if design.rows < _FEWEST_ROWS:
         return _dropped(predictor, f"it needs at least {_FEWEST_ROWS} rows")
-    sample = Sample.of(solution, predictor, splitter, spec)
+    refuse_after_fork("train a network")
     runtime = Runtime(progress=design.source.runtime.progress)
-    return _trained(sample, predictor, spec.seed, spec.device, runtime)
+    with blas_threads(1):
+        sample = Sample.of(solution, predictor, splitter, spec)
+        return _trained(sample, predictor, spec.seed, spec.device, runtime)
 
 
 def _trained(
     sample: Sample, predictor: Predictor, seed: int, device: str, runtime: Runtime
 ) -> Added:
+    from tfregress.training.ensemble import Task, train_members
+
     rows, family = sample.rows, sample.family
     embedding = _embedding(predictor, rows)
     if not embedding.width:
@@ -226,7 +229,7 @@ def _trained(
     facts = {"rows": len(rows), "members": len(sample.held), "gain": gain, "gain_error": error}
     if not gain > _CAUTION * error:
         dropped = _dropped(predictor, "what it gains on unseen rows is within their noise")
-        return dropped._replace(facts=dropped.facts | facts, history=history)
+        return dropped._replace(facts=facts | {"share": 0.0}, history=history)
     share = min(_FOR_THE_MEAN * judge.share, 1.0)
     held = replace(judge.rows, offset=judge.rows.plus_offset(judge.share * judge.added[:, 0]))
     predictor = _with_correction(predictor, judge, share)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -71,6 +71,7 @@ class Spec:
     threshold: float = 0.5
     formula: str | None = None
     monotonic_cst: MonotonicCst = None
+    network: bool = False
     device: str = "auto"
 
     def __post_init__(self) -> None:
@@ -118,6 +119,7 @@ class Spec:
             ("threshold", "between 0 and 1", isinstance(cut, int | float) and 0 < cut < 1),
             ("random_state", "None, a RandomState or a whole number of at least 0", is_seed),
             ("formula", "text", isinstance(self.formula, str | None)),
+            ("network", "True or False", isinstance(self.network, bool)),
             ("device", "'auto', 'cpu', 'gpu' or a name such as 'GPU:1'", is_device),
             ("cov_type", f"one of {listing(COV_TYPES)}", self.cov_type in (None, *COV_TYPES)),
             ("weight_kind", "'relative' or 'counts'", self.weight_kind in WEIGHT_KINDS),
@@ -138,6 +140,15 @@ class Spec:
             raise SettingError(
                 "Gradient descent cannot keep a column monotone. monotonic_cst, --increasing and "
                 "--decreasing need the exact fit, solver='auto'."
+            )
+        if self.network and descends:
+            raise SettingError(
+                "A network is added to an exact fit, so it does not go with gradient descent."
+            )
+        if self.network and self.monotonic_cst is not None:
+            raise SettingError(
+                "A network cannot keep a column monotone. Leave out network (--network), or "
+                "monotonic_cst (--increasing and --decreasing)."
             )
         if self.cov_type is not None and (descends or self.alpha not in (0, None)):
             raise SettingError(
@@ -194,6 +205,15 @@ class Spec:
         drawn = (self.random_state or np.random).bytes(4)
         (seed,) = rows.once(lambda: (int.from_bytes(drawn),))
         return replace(self, random_state=int(seed))
+
+    @property
+    def seed(self) -> int:
+        """The seed of a spec that has been `seeded`."""
+        return cast(int, self.random_state)
+
+    def check_workers(self, are_several: bool) -> None:
+        if self.network and are_several:
+            raise SettingError("A network trains on one worker, and this fit has several.")
 
     def decided(self, schema: Schema, order: Sequence[Any] = ()) -> Schema:
         """Put the positive class and the threshold in a schema.

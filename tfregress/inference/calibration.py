@@ -60,11 +60,27 @@ class LazySpread:
     flattery: float
 
     @classmethod
-    def of(cls, solution: Solution, predictor: Predictor, noise: Noise, weights: Weights) -> Self:
+    def of(
+        cls,
+        solution: Solution,
+        predictor: Predictor,
+        noise: Noise,
+        weights: Weights,
+        held: Block | None = None,
+    ) -> Self:
+        """Take a sample of the fit's rows.
+
+        Args:
+            held: With a network, rows whose offset has the part of a member that did not see them.
+        """
         design = solution.problem.design
         most = _CELLS // max(len(design.schema.columns), 1)
         most = min(max(most, _FEWEST_SAMPLED), _MOST_SAMPLED)
-        rows = sample_with_weight(design.source, design.rows, most)
+        if held is None:
+            rows = sample_with_weight(design.source, design.rows, most)
+        else:
+            rows = sample(Source.of_block(held), most)
+            predictor = replace(predictor, correction=None)
         factor = flattery(solution, noise.dispersion)
         return cls(predictor, noise, solution.problem.family, weights, rows, factor)
 

@@ -91,7 +91,9 @@ class Embed(keras.layers.Layer):
         columns, wanted = embedding.levels
         codes = tf.gather(tf.cast(codes, tf.int64), columns, axis=1)
         levels = tf.cast(tf.equal(codes, wanted), tf.float64) - embedding.shares
-        return tf.concat([scores, waves * height, gaps, levels * tf.cast(codes >= 0, tf.float64)], 1)
+        return tf.concat(
+            [scores, waves * height, gaps, levels * tf.cast(codes >= 0, tf.float64)], 1
+        )
 
     def get_config(self) -> dict[str, Any]:
         fields = {
@@ -142,7 +144,9 @@ class CorrectionLayer(keras.layers.Layer):
         return tf.where(numbers < least, least, tf.where(numbers > greatest, greatest, numbers))
 
     def get_config(self) -> dict[str, Any]:
-        layers = keras.saving.serialize_keras_object({"embed": self.embed, "ensemble": self.ensemble})
+        layers = keras.saving.serialize_keras_object(
+            {"embed": self.embed, "ensemble": self.ensemble}
+        )
         return {**layers, "replaced": self.replaced, "trainable": self.trainable}
 
     @classmethod

@@ -23,7 +23,7 @@ from tfregress.terms.term import Term
 
 @dataclass(frozen=True)
 class Explanation:
-    """Splits the linear predictor into the intercept, the terms, any offset and any smearing.
+    """Splits the linear predictor into the intercept, the terms, any offset, network and smearing.
 
     The terms are centred, as they were for the fit, and the intercept has the constants. So no
     digits cancel in a row's sum, however far from zero a column is. Of two classes, the parts are
@@ -53,12 +53,16 @@ class Explanation:
     @property
     def _last_labels(self) -> list[str]:
         """Name the parts that belong to no term and to no column."""
-        return [] if self._smearing is None else ["smearing"]
+        labels = ["network"] if self.predictor.correction else []
+        return labels if self._smearing is None else [*labels, "smearing"]
 
     def _last_parts(self, block: Block) -> list[list[np.ndarray]]:
         """For each output, list the `[rows]` parts that `_last_labels` names."""
         parts = [] if self._smearing is None else [np.full(len(block), self._smearing)]
-        return [parts] * self.predictor.coef.shape[1]
+        correction = self.predictor.correction
+        if correction is None:
+            return [parts] * self.predictor.coef.shape[1]
+        return [[added, *parts] for added in correction(block, self.predictor.formula_eta).T]
 
     def _unfloored(self, block: Block) -> np.ndarray:
         effects = self._unlimited(block)

@@ -11,6 +11,7 @@ from scipy import special
 
 from tfregress.errors import DataError, Notice, RowError, TFRegressWarning, listing
 from tfregress.families import Family, family_for
+from tfregress.prediction.correction import Correction
 from tfregress.prediction.ranges import Outside, Ranges
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
@@ -55,6 +56,7 @@ class Predictor:
         family: By default, the one that the schema's target gets.
         ranges: Those of the training rows' numbers. An older run folder has none.
         floor: The least linear predictor, offset included. Only the identity link has one.
+        correction: Any network. It is added to the formula before the floor is applied.
     """
 
     schema: Schema
@@ -63,6 +65,7 @@ class Predictor:
     family: Family = _BY_TARGET
     ranges: Ranges | None = None
     floor: float = -np.inf
+    correction: Correction | None = None
 
     def __post_init__(self) -> None:
         if self.family is _BY_TARGET:
@@ -81,8 +84,9 @@ class Predictor:
 
     @cached_property
     def unused(self) -> frozenset[str]:
-        """The columns that no term reads, such as those that `auto` left out."""
-        return frozenset(self.schema.names).difference(self.basis.columns)
+        """The columns that nothing reads, such as those that `auto` left out."""
+        unread = self.schema.date_names if self.correction else self.schema.names
+        return frozenset(unread).difference(self.basis.columns)
 
     def index(self, intercept: bool) -> pd.Index:
         """Label the coefficients by term, or by class and term for a softmax."""
@@ -114,6 +118,13 @@ class Predictor:
         return np.concatenate([np.empty((0, self.coef.shape[1])), *blocks])
 
     def block_eta(self, block: Block) -> np.ndarray:
+        eta = self.formula_eta(block)
+        if self.correction:
+            eta = eta + self.correction(block, self.formula_eta)
+        return eta if self.floor == -np.inf else np.maximum(eta, self.floor)
+
+    def formula_eta(self, block: Block) -> np.ndarray:
+        """Add up the terms and any offset, without the network and the floor."""
         with np.errstate(invalid="ignore", over="ignore"):
             for basis in self._bases:
                 eta = basis.eta(block, self.coef)
@@ -124,7 +135,7 @@ class Predictor:
         if block.codes.min(initial=0) < 0:
             for levels, codes in zip(self.basis.levels, self.basis.level_codes(block), strict=True):
                 eta[codes < 0] += levels.shares @ self.coef[levels.span]
-        return eta if self.floor == -np.inf else np.maximum(eta, self.floor)
+        return eta
 
     @cached_property
     def _bases(self) -> list[Basis]:

@@ -91,6 +91,19 @@ def facts(model: Model) -> dict[str, str]:
         "Penalty": _penalty(model),
         "Solver": f"{method}; {record.stop} in {record.seconds['train']:.2f} s",
         **_statistics(model),
+        **_network(model),
+    }
+
+
+def _network(model: Model) -> dict[str, str]:
+    """Say how much a network adds. One that was dropped has a notice instead."""
+    network = model.record.network
+    if not (network and network["share"]):
+        return {}
+    return {
+        "Network": f"lowers the loss by {network['gain']:.1%} (standard error "
+        f"{network['gain_error']:.1%}) out of fold, at a share of {network['share']:.0%}. "
+        "The effects, shares and statistics here are those of the formula alone."
     }
 
 

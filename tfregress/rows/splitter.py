@@ -107,7 +107,7 @@ class Splitter:
                     starts, is_even = column.cut(np.array([1 - fraction, fraction]))
                     if is_even:
                         return _latest(source, schema, column, starts, in_order=True)
-        groups = self._together(source, schema)
+        groups = self.together(source, schema)
         if groups is None:
             return self.hold_out_at_random(source, schema, fraction, seed)
         train, held = splits.hold_out_groups(source, groups, fraction, len(schema.labels), seed)
@@ -134,7 +134,7 @@ class Splitter:
             return self._folds_of_splitter(source, schema, asked)
         return _folds_at(source, lambda: asked)
 
-    def _together(self, source: Source, schema: Schema) -> np.ndarray | None:
+    def together(self, source: Source, schema: Schema) -> np.ndarray | None:
         """Number the groups that a split keeps whole. By default, the first way's clusters."""
         if self.groups is None and schema.cluster is not None:
             return source.column(lambda block: np.asarray(block.group)[:, 0])
@@ -143,7 +143,7 @@ class Splitter:
     def _fold_numbers(self, source: Source, schema: Schema, count: int, seed: int) -> np.ndarray:
         """Deal groups or clusters, or else periods if the rows are in date order, or else rows."""
         classes = len(schema.labels)
-        groups = self._together(source, schema)
+        groups = self.together(source, schema)
         if groups is not None:
             return splits.group_folds(source, groups, count, classes, seed)
         in_order = next(filter(Dates.are_in_order, dates_of(source, schema)), None)
@@ -158,7 +158,7 @@ class Splitter:
         target = source.join(source.column(lambda block: block.target))
         X = np.empty((len(target), 0)) if self.X is None else self.X
         labels = self.labels
-        groups = self._together(source, schema)
+        groups = self.together(source, schema)
         if groups is not None and (self.groups is not None or _takes_groups(splitter)):
             numbers = source.join(groups)  # Even a worker that has the labels must take part.
             if labels is None:

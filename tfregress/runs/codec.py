@@ -29,6 +29,8 @@ from tfregress.inference.drift import Drift
 from tfregress.inference.estimates import Estimates, Noise
 from tfregress.inference.shapes import Shapes
 from tfregress.inference.spread import Spread
+from tfregress.prediction.correction import Correction
+from tfregress.prediction.embedding import Embedding
 from tfregress.prediction.predictor import Predictor
 from tfregress.prediction.ranges import Ranges
 from tfregress.rows.schema import Schema
@@ -50,6 +52,8 @@ from tfregress.terms.saving import from_arrays, to_arrays
 #: The contents of `parameters.npz`, or of `run.json`, by key.
 Keyed: TypeAlias = Mapping[str, Any]
 
+_NETWORK_HISTORY = "network_history.csv"
+
 
 def save_run(model: Model, folder: Path, **more: Any) -> None:
     """Write the model's own files, and a `run.json` that vouches for all else in the folder."""
@@ -63,6 +67,8 @@ def save_run(model: Model, folder: Path, **more: Any) -> None:
     np.savez(folder / "parameters.npz", allow_pickle=False, **filled)
     write_json(folder / "schema.json", model.predictor.schema.to_json())
     write_history(model.history, folder)
+    if model.network_history is not None:
+        model.network_history.to_csv(folder / _NETWORK_HISTORY, index=False, lineterminator="\n")
     (folder / "coefficients.csv").write_bytes(to_csv(model.summary().reset_index()))
     manifest = {"format": FORMAT, **encode_record(model.record), **more, **_description(model)}
     write_manifest(folder, manifest)
@@ -77,12 +83,14 @@ def read_run(path: Path) -> Model:
         )
     with checked_manifest(folder) as manifest, np.load(folder / "parameters.npz") as saved:
         schema = Schema.from_json(json.loads((folder / "schema.json").read_bytes()))
+        trained = folder / _NETWORK_HISTORY
         return Model(
             _decode_predictor(saved, schema, manifest),
             _decode_estimates(saved),
             History.of(pd.read_csv(folder / "history.csv")),
             _decode_record(manifest, _decode_notices(saved)),
             _decode_diagnostics(saved),
+            network_history=pd.read_csv(trained) if _NETWORK_HISTORY in manifest["files"] else None,
         )
 
 
@@ -144,6 +152,7 @@ def _encode_predictor(predictor: Predictor) -> Keyed:
         "scaled_coef": predictor.coef,
         "ranges": [ranges.least, ranges.greatest, ranges.mean] if ranges else None,
         "floor": predictor.floor if predictor.floor > -np.inf else None,
+        **_encode_correction(predictor.correction),
     }
 
 
@@ -154,7 +163,31 @@ def _decode_predictor(saved: Keyed, schema: Schema, manifest: Keyed) -> Predicto
         family = family_for(schema)
     ranges = Ranges(*saved["ranges"]) if "ranges" in saved else None
     basis, floor = from_arrays(saved, schema), float(saved.get("floor", -np.inf))
-    return Predictor(schema, basis, saved["scaled_coef"], family, ranges, floor)
+    correction = _decode_correction(saved)
+    return Predictor(schema, basis, saved["scaled_coef"], family, ranges, floor, correction)
+
+
+def _encode_correction(correction: Correction | None) -> Keyed:
+    if correction is None:
+        return {}
+    return {
+        "network_replaced": correction.replaced,
+        **{f"network_{name}": array for name, array in vars(correction.embedding).items()},
+        **{f"network_kernel_{at}": kernel for at, kernel in enumerate(correction.kernels)},
+        **{f"network_bias_{at}": bias for at, bias in enumerate(correction.biases)},
+    }
+
+
+def _decode_correction(saved: Keyed) -> Correction | None:
+    layers = range(sum(key.startswith("network_kernel_") for key in saved))
+    if not layers:
+        return None
+    return Correction(
+        Embedding(*(saved[f"network_{part.name}"] for part in fields(Embedding))),
+        tuple(saved[f"network_kernel_{at}"] for at in layers),
+        tuple(saved[f"network_bias_{at}"] for at in layers),
+        float(saved["network_replaced"]),
+    )
 
 
 def _encode_estimates(estimates: Estimates) -> Keyed:

@@ -42,6 +42,7 @@ class Record:
     metrics: Mapping[str, float]
     seconds: Seconds
     notices: tuple[Notice, ...] = ()
+    network: Mapping[str, Any] | None = None
 
     data: Mapping[str, Any] = field(default_factory=dict)
     holdout: Mapping[str, Any] = field(default_factory=dict)
@@ -67,6 +68,7 @@ class Model:
         record: The contents of `run.json` that the model does not itself determine.
         diagnostics: Where the training rows lie and how the model errs, for the report.
         validation: Any cross-validation that chose the penalty. A run folder does not keep it.
+        network_history: The losses of any network's training, even if it was then dropped.
     """
 
     predictor: Predictor
@@ -75,6 +77,7 @@ class Model:
     record: Record
     diagnostics: Diagnostics | LazyDiagnostics = field(default_factory=Diagnostics)
     validation: CrossValidation | None = None
+    network_history: pd.DataFrame | None = None
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -111,9 +114,12 @@ class Model:
         if not schema.positive_is_first:
             return self
         schema = replace(schema, classes=np.array(schema.labels[::-1]))
+        predictor = replace(self.predictor, schema=schema, coef=0 - self.predictor.coef)
+        if predictor.correction:
+            predictor = replace(predictor, correction=predictor.correction.rescaled(-1))
         model = replace(
             self,
-            predictor=replace(self.predictor, schema=schema, coef=0 - self.predictor.coef),
+            predictor=predictor,
             estimates=replace(self.estimates, coef=0 - self.estimates.coef),
         )
         if shares := self.record.class_shares:

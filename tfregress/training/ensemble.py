@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,18 +83,25 @@ class Muon(keras.optimizers.AdamW):
     """AdamW, except that some stacks of matrices step along their momentum made orthogonal.
 
     Keras's own `Muon` takes only single matrices.
+
+    Args:
+        places: The positions of those stacks among the variables.
     """
 
-    def __init__(self, stacks: list[keras.Variable], **kwargs: Any) -> None:
+    def __init__(self, places: list[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._places = {stack.path: at for at, stack in enumerate(stacks)}
-        self._velocities = [self.add_variable_from_reference(stack) for stack in stacks]
+        self._places = tuple(places)
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self._sums = [self.add_variable_from_reference(variables[at]) for at in self._places]
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
-        if variable.path not in self._places:
+        place = self._get_variable_index(variable)
+        if place not in self._places:
             super().update_step(gradient, variable, learning_rate)
             return
-        stored = self._velocities[self._places[variable.path]]
+        stored = self._sums[self._places.index(place)]
         velocity = 0.9 * stored + gradient
         self.assign(stored, velocity)
         step = tf.math.l2_normalize(gradient + 0.9 * velocity, [1, 2], epsilon=1e-20)
@@ -116,11 +124,16 @@ def train_members(
         judge: Gives that loss, near 1, for some kernels and biases. At each check it is shown
             their running means, which are less noisy than the weights themselves.
     """
+    if tf.distribute.has_strategy():  # So small a network is fastest on one device.
+        with ThreadPoolExecutor(1) as outside:
+            return outside.submit(train_members, task, judge, seed, device, runtime).result()
     rows, members, outputs = task.start.shape
     sizes = [task.inputs.shape[1], *_HIDDEN, outputs]
     ensemble = Ensemble(members, sizes, seed, dtype="float32", name="ensemble")
     model = Members(ensemble, task.family, task.scale)
-    optimizer = Muon(ensemble.kernels[:-1], learning_rate=_RATE, weight_decay=_DECAY, beta_2=0.95)
+    hidden = {id(kernel) for kernel in ensemble.kernels[:-1]}
+    places = [at for at, weight in enumerate(model.trainable_variables) if id(weight) in hidden]
+    optimizer = Muon(places, learning_rate=_RATE, weight_decay=_DECAY, beta_2=0.95)
     optimizer.exclude_from_weight_decay([ensemble.gates])
     model.compile(optimizer, jit_compile=False, auto_scale_loss=False)
     optimizer.build(model.trainable_variables)
@@ -150,5 +163,7 @@ def train_members(
         patience=_PATIENCE,
         min_delta=_LEAST_GAIN,
     )
-    trainer = Trainer(Step(Compiled.of(model)), "auto" if rows > 2 * _MANY_ROWS else "graph", device)
+    trainer = Trainer(
+        Step(Compiled.of(model)), "auto" if rows > 2 * _MANY_ROWS else "graph", device
+    )
     return Loop(trainer, feed_of(data), plan, runtime).run().history

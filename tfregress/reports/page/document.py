@@ -48,6 +48,7 @@ class Page:
         formula = overview.formula(model)
         notes = [tag("li", note) for note in overview.notes(model)]
         is_descent = model.record.settings["solver"] != "auto" and "loss" not in images
+        history = model.history if is_descent else model.network_history
         return markup.fragment(
             [
                 tag("h1", overview.title(model)),
@@ -63,7 +64,7 @@ class Page:
                 section("Smooth terms", term_tables.smooths_table(effects)),
                 section("Coefficients", term_tables.coefficients_table(effects)),
                 section(
-                    "Training", markup.grid([cards.loss_card(model.history)] if is_descent else [])
+                    "Training", markup.grid([] if history is None else [cards.loss_card(history)])
                 ),
                 section("Figures", markup.pictures(images)),
             ]

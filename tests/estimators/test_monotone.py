@@ -80,10 +80,10 @@ def test_intervals_cover_new_rows(rng, formula):
 
 def test_auto_gives_a_monotone_column_only_terms_that_keep_the_promise(rng):
     X, _ = turning(rng, 1500)
-    X["spiked"] = rng.random(1500) * (rng.random(1500) < 0.7)
+    X["spiked"] = np.where(rng.random(1500) < 0.2, 0.5, rng.random(1500))
     X["flag"] = rng.integers(0, 2, 1500)
     X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 60, 1500), "D")
-    y = X.a * X.b + X.b * (X.town == "v") + X.a + X.spiked + 3 * (X.spiked == 0) + X.flag
+    y = X.a * X.b + 4 * X.b * (X.town == "v") + X.a + X.spiked + 30 * (X.spiked == 0.5) + X.flag
     y += X.day.dt.day_of_week + rng.normal(size=1500)
     free = LinearRegressor(formula="auto").fit(X, y).formula_
     for term in ("equals(spiked", "season(day", "shrunk(flag)", "s(a, b"):

@@ -131,7 +131,7 @@ def _answer(model: keras.Model, output: Any) -> Any:
 
 def _from_exact_fit(model: keras.Model) -> dict[str, Any]:
     """Describe the columns and the loss that a model has from `to_keras(raw=True)`."""
-    about = {}
+    about: dict[str, Any] = {}
     encoder = encoder_of(model)
     if encoder is not None:
         about |= {"schema": encoder.schema.to_json(), "spelling": encoder.spelling}

@@ -183,7 +183,12 @@ def _as_tensors(value: Any) -> Any:
         with tf.device("CPU:0"):
             return tf.convert_to_tensor(value if tf.is_tensor(value) else np.asarray(value))
     except (TypeError, ValueError) as error:
+        advice = "Pass columns of different types as a dict."
+        if getattr(value, "ndim", None) == 1:
+            advice = (
+                "Fill any gaps in text, and write dates as text. For a model from "
+                "to_keras(raw=True), its columns(X) does both."
+            )
         raise DataError(
-            f"A {type(value).__name__} cannot be made one tensor: {error} "
-            "Pass columns of different types as a dict."
+            f"A {type(value).__name__} cannot be made one tensor: {error} {advice}"
         ) from error

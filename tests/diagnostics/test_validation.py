@@ -214,14 +214,27 @@ def test_drift_counts_missing_values_and_new_levels():
     assert_allclose(found.drift.missing_in_training.age, 100 / 1500)
 
 
-def test_arrays_and_sparse_rows():
-    X = sparse.random_array((1500, 40), density=0.02, rng=0).toarray()
-    for form, has_drift in [(np.asarray, True), (sparse.csr_array, False)]:
-        model = LinearRegressor().fit(form(X), OLD.cost)
-        found = assess(model, sparse.csr_array(X), OLD.cost.tolist(), by=OLD.region.tolist())
-        assert_allclose(found.scores.r2["(all)"], model.score(X, OLD.cost))
-        assert bool(found.notes) != has_drift
-        assert_allclose(found.drift.get("psi", []), [0] * 40 * has_drift, atol=1e-12)
+@pytest.mark.parametrize(("form", "known"), [(np.asarray, 210), (sparse.csr_array, 200)])
+def test_arrays_and_sparse_rows(form, known):
+    X = sparse.random_array((300, 210), density=0.05, rng=0).toarray()
+    y = OLD.cost[:300].tolist()
+    model = LinearRegressor(alpha=0.1).fit(form(X), y)
+    found = assess(model, sparse.csr_array(X), y, by=OLD.region[:300].tolist())
+    assert_allclose(found.scores.r2["(all)"], model.score(X, y))
+    assert_allclose(found.drift.psi.dropna(), np.zeros(known), atol=1e-3)
+    assert bool(found.notes) == (known < 210)
+
+
+def test_coverage_of_many_rows_is_from_a_sample_that_keeps_small_segments_whole(monkeypatch):
+    model = LinearRegressor().fit(OLD[FEATURES], OLD.cost)
+    rows = policies(2, 20_000)
+    by = rows.age < 18.5
+    whole = assess(model, rows, rows.cost, by=by).coverage
+    monkeypatch.setattr("tfregress.diagnostics.validation._MOST_INTERVALS", 5000)
+    sampled = assess(model, rows, rows.cost, by=by).coverage
+    assert sampled.rows.iloc[0] < 6000
+    assert_allclose(sampled.iloc[2], whole.iloc[2])
+    assert_allclose(sampled.covered, whole.covered, atol=0.01)
 
 
 @pytest.mark.parametrize(

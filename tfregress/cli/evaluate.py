@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tfregress.cli.options import Json, reads_files
+from tfregress.errors import SettingError
 
 if TYPE_CHECKING:
+    from tfregress.cli.scored import Scored
+    from tfregress.reports.validation_report import ValidationReport
     from tfregress.tables import ReadOptions
 
 
@@ -22,6 +25,15 @@ def evaluate(
     weights: Annotated[
         str | None, Option(metavar="COLUMN", help="The row weights. Default: as in training.")
     ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Do all that --full does for each segment too.")
+    ] = None,
+    full: Annotated[
+        bool, Option("--full", help="Add actual over expected, lift, coverage and drift.")
+    ] = False,
+    page: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write all that as a web page, with charts.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Score a model on a file that holds the target, or compare several models."""
@@ -30,13 +42,23 @@ def evaluate(
     from tfregress.reports import evaluation
     from tfregress.runs.manifest import to_json
 
-    scored = score_file(models, file, reading, target, weights)
+    if page is not None and page.suffix.lower() not in (".html", ".htm"):
+        raise SettingError(f"--page writes a web page, so its name must end in .html, not {page}.")
+    scored = score_file(models, file, reading, target, weights, by)
+    reports = _validated(scored) if full or by is not None or page is not None else {}
+    if page is not None:
+        from tfregress.reports.validation_report import write_page
+
+        write_page(reports, page)
+
     first, *others = scored.models.values()
     if json:
         if others:
             found = evaluation.comparison_json(compare(scored.models))
         else:
             found = evaluation.scores_json(first)
+        for entry, report in zip(found.get("models", [found]), reports.values(), strict=False):
+            entry.update(report.to_dict())
         if scored.weights is not None:
             found["weights"] = scored.weights
         print(to_json({"rows": scored.rows, **found}))
@@ -46,3 +68,21 @@ def evaluate(
         else:
             table = evaluation.scores_text(first, scored.first_is_network)
         print(evaluation.title(scored.rows, scored.weights), table, sep="\n")
+        for name, report in reports.items():
+            print("", report.to_text(name), sep="\n")
+
+
+def _validated(scored: "Scored") -> dict[str, "ValidationReport"]:
+    from tfregress.diagnostics.validation import validate
+    from tfregress.reports.validation_report import ValidationReport
+    from tfregress.runs.model import Model
+
+    reports = {}
+    for (name, assessment), model in zip(scored.models.items(), scored.opened, strict=True):
+        if isinstance(model, Model):
+            histograms = model.diagnostics.histograms
+            found = validate(assessment, scored.segments, model.estimates, histograms)
+        else:
+            found = validate(assessment, scored.segments)
+        reports[name] = ValidationReport.of(found)
+    return reports

@@ -52,7 +52,7 @@ def rows_of(
     """Do the work of `rows_for`, given what `run.json` says of the training file."""
     wanted = schema.inputs if target is None else (*schema.inputs, target)
     names = [column.name for column in wanted]
-    places = _places(schema, trained, table, wanted)
+    places = places_of(schema, trained, table, wanted)
     Spelling(**trained.get("spelling", {})).carry_over(table, wanted, places)
     asked = [Column(place, column.kind) for place, column in zip(places, wanted, strict=True)]
     for name, column in zip(names, asked, strict=True):
@@ -97,7 +97,7 @@ def placer(table: Table, positions: pd.Index, **reading: Any) -> Callable[[int],
     return lambda row: table.place(positions[row], **reading)
 
 
-def _places(
+def places_of(
     schema: Schema, trained: Mapping[str, Any], table: Table, wanted: tuple[Column, ...]
 ) -> list[str]:
     """Match by name, or by position if this file or the training file had no names."""

@@ -19,8 +19,10 @@ from tfregress.cli.new_rows import (
     rows_of,
     table_for,
 )
+from tfregress.cli.segment_column import read_segments
 from tfregress.diagnostics.assessment import Assessment, assess
 from tfregress.diagnostics.paired import BASELINE
+from tfregress.diagnostics.segments import Segments
 from tfregress.errors import DataError, RowError, SettingError, listing
 from tfregress.families import LINKS, Family, family_for
 from tfregress.families.family import row_check
@@ -157,16 +159,27 @@ class Scored:
     Attributes:
         models: By their paths, which are made distinct from each other and from the baseline.
         weights: The column that weighted the rows, if any did.
+        opened: The models themselves, in the same order.
     """
 
     models: dict[str, Assessment]
     rows: int
     weights: str | None
-    first_is_network: bool
+    opened: Sequence[Model | Network]
+    segments: Segments | None
+
+    @property
+    def first_is_network(self) -> bool:
+        return isinstance(self.opened[0], Network)
 
 
 def score_file(
-    paths: Sequence[Path], file: Path, reading: ReadOptions, target: str | None, weights: str | None
+    paths: Sequence[Path],
+    file: Path,
+    reading: ReadOptions,
+    target: str | None,
+    weights: str | None,
+    by: str | None = None,
 ) -> Scored:
     """Assess the models in some folders. The target and weights default to those of training."""
     names = list(map(str, paths))
@@ -174,10 +187,15 @@ def score_file(
     predictors = [_predictor(model, file, reading, target) for model in models]
     _check_comparable(names, predictors)
     weighting = _Weighting.of(models, file, reading, weights)
+    segments = None
+    if by is not None:
+        schema = predictors[0].schema
+        table = table_for(models[0], file, reading)
+        segments = read_segments(by, table, models[0], _target_column(schema), schema.labels)
 
     read, assessments = [], []
     for model, predictor in zip(models, predictors, strict=True):
-        rows = _read(model, predictor, file, reading, _MEMORY / len(models), weighting)
+        rows = _read(model, predictor, file, reading, _MEMORY / len(models), weighting, segments)
         shares = None if isinstance(model, Network) else model.record.class_shares
         read.append(rows)
         assessments.append(assess(predictor, rows.source, shares))
@@ -196,7 +214,8 @@ def score_file(
         dict(zip(distinct, assessments, strict=True)),
         first.kept,
         None if weighting is None else weighting.column,
-        isinstance(models[0], Network),
+        models,
+        segments,
     )
 
 
@@ -315,11 +334,11 @@ def _read(
     reading: ReadOptions,
     memory: float,
     weighting: _Weighting | None,
+    segments: Segments | None,
 ) -> _FileRows:
     """Encode the rows for a model's `_predictor`. Those beyond `memory` bytes wait on disk."""
     schema = predictor.schema
-    numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
-    target = Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
+    target = _target_column(schema)
     if isinstance(model, Network):
         chunks = network_rows(model, table_for(model, file, reading), target)
     else:
@@ -345,6 +364,8 @@ def _read(
             check(block)
         if weights is not None:
             block = replace(block, weight=weights[kept : kept + len(answers)])
+        if segments is not None:
+            block = replace(block, group=segments.codes[kept : kept + len(answers), None])
         cache.add(block)
         targets.update((ranks[answers] if schema.labels else answers).tobytes())
         kept += len(answers)
@@ -359,6 +380,11 @@ def _read(
     counts = weighting is not None and weighting.counts
     source = replace(cache.source(schema.outputs, Runtime()), counts=counts)
     return _FileRows(source, kept, skipped, targets.digest())
+
+
+def _target_column(schema: Schema) -> Column:
+    numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
+    return Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
 
 
 def _encode_target(cells: pd.Series, labels: list[object], file: Path) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Everything that is checked before a model is signed off, on all rows and by segment."""
 
+import zlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +17,10 @@ from tfregress.errors import DataError, listing
 from tfregress.inference.estimates import Estimates
 from tfregress.inference.intervals import prediction_interval
 from tfregress.rows.block import Block
+
+# An interval can cost a hundred predictions. So past this many rows coverage is measured on a
+# sample, which holds about so many rows of each segment or more.
+_MOST_INTERVALS, _FEWEST_IN_A_SEGMENT = 200_000, 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,11 +57,11 @@ class Validation:
 
 
 class _Predicted(NamedTuple):
-    """A block, with what is worked out for it on any core."""
+    """A block and what is worked out for it on any core. `intervals` has its own rows."""
 
     block: Block
     eta: np.ndarray
-    ends: np.ndarray | None
+    intervals: tuple[Block, np.ndarray] | None
     bins: np.ndarray | None
 
 
@@ -81,25 +86,28 @@ def validate(
     has_intervals = bool(estimates and estimates.noise and predictor.family.has_intervals)
     notes: list[str] = []
 
+    sizes = np.bincount(segments.codes) if segments else np.array([sum(assessment.rows.sizes)])
+    chances = np.maximum(_MOST_INTERVALS / sizes.sum(), _FEWEST_IN_A_SEGMENT / sizes).clip(max=1)
+
     def step(block: Block) -> _Predicted:
         block = block.weighted_rows()
-        ends = None
+        intervals = None
         if estimates and has_intervals:
+            some = _sample(block, chances)
             try:
-                ends = prediction_interval(estimates, predictor, block, LEVEL)
+                intervals = some, prediction_interval(estimates, predictor, some, LEVEL)
             except DataError as error:
                 notes.append(f"Coverage is left out. {error}")
         bins = stability.bins(block) if stability else None
-        return _Predicted(block, predictor.block_eta(block), ends, bins)
+        return _Predicted(block, predictor.block_eta(block), intervals, bins)
 
     width = predictor.basis.made + (len(schema.columns) if stability else 0)
-    for block, eta, ends, bins in assessment.rows.cut_for(width, schema.outputs).each(step):
-        segment = np.zeros(len(block), np.intp)
-        if segments and block.group is not None:
-            segment = block.group[:, 0].astype(np.intp)
+    for block, eta, intervals, bins in assessment.rows.cut_for(width, schema.outputs).each(step):
+        segment = _segment_of(block)
         totals.add(block, segment, eta)
-        if ends is not None:
-            totals.add_intervals(block, segment, ends)
+        if intervals:
+            some, ends = intervals
+            totals.add_intervals(some, _segment_of(some), ends)
         if stability and bins is not None:
             stability.add(bins, segment, block.weight)
 
@@ -139,6 +147,22 @@ def validate(
         notes=tuple(dict.fromkeys(notes)),
         **tables,
     )
+
+
+def _segment_of(block: Block) -> np.ndarray:
+    if block.group is None:
+        return np.zeros(len(block), np.intp)
+    return block.group[:, 0].astype(np.intp)
+
+
+def _sample(block: Block, chances: np.ndarray) -> Block:
+    """Draw each row with its segment's chance, and let it stand for those that are not drawn."""
+    if chances.min() == 1:
+        return block
+    chance = chances[_segment_of(block)]
+    random = np.random.default_rng(zlib.crc32(block.target.tobytes()))
+    drawn = np.flatnonzero(random.random(len(block)) < chance)
+    return block.take(drawn).reweighted(1 / chance[drawn])
 
 
 class _Layout:

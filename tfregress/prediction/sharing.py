@@ -16,6 +16,7 @@ from scipy import sparse
 from tfregress.linalg.scaling import Scaling
 from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.category import Category
+from tfregress.terms.grouped import Grouped
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
 from tfregress.terms.poly import Poly
@@ -64,12 +65,11 @@ def _table_pieces(
     shape = list(term.degrees)
     level_shares = {
         axis: np.array([1 - mean, mean])
-        for axis, mean in enumerate(means[term.numbers])
-        if term.transforms[axis] == FLAG
+        for axis, (mean, name) in enumerate(zip(means[term.numbers], term.transforms, strict=False))
+        if name == FLAG
     }
     if isinstance(term, Interaction):
-        each = np.split(term.shares, np.cumsum(term.counts)[:-1])
-        level_shares.update(enumerate(each, start=len(shape)))
+        level_shares.update(enumerate(term.axis_shares, start=len(shape)))
         shape += term.counts
 
     axes = np.arange(len(shape))
@@ -106,7 +106,7 @@ def with_centred_products(basis: Basis, coef: np.ndarray) -> tuple[Basis, np.nda
     each = sparse.eye_array(basis.size, format="csr")
     tables = [dict(_raw_tables(term, span, each)) for span, term in basis.placed()]
 
-    for at, term in sorted(crossed.items(), key=lambda pair: -len(pair[1].numbers)):
+    for at, term in sorted(crossed.items(), key=lambda pair: -len(pair[1].degrees)):
         own, tables[at] = tables[at], {}
         known: dict[Meaning, sparse.csr_array] = {(frozenset(), frozenset()): each[[0]]}
         for others in [*tables, own]:
@@ -161,7 +161,9 @@ def _raw_tables(
         for power, (monomial, _) in enumerate(term.tables, 1):
             row = sparse.csr_array((column**power).coef[None]) @ powers[: power + 1]
             yield (monomial, frozenset()), row
-    elif isinstance(term, Number | Category) or (isinstance(term, Product) and _is_raw(term)):
+    elif isinstance(term, Number | Category | Grouped) or (
+        isinstance(term, Product) and _is_raw(term)
+    ):
         start = span.start
         for (monomial, axes), unit in zip(term.tables, _units(term), strict=True):
             cells = _sorted_cells(axes)

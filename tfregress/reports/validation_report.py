@@ -24,7 +24,12 @@ class ValidationReport(Validation):
         return cls(**vars(found))
 
     def __repr__(self) -> str:
-        parts = [text.wrap(validation_tables.title(self))]
+        return self.to_text()
+
+    def to_text(self, model: str = "") -> str:
+        """Return the tables as they print, under the model's name if one is given."""
+        name = f"{text.cut(model, 60)}: " if model else ""
+        parts = [text.wrap(name + validation_tables.title(self))]
         for title, cells, key in validation_tables.sections(self, _MOST_PRINTED):
             parts.append("\n".join(filter(None, [title, text.table(cells), text.wrap(key)])))
         return "\n\n".join([*parts, *map(text.wrap, self.notes)])

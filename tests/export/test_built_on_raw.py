@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.metrics import log_loss, mean_poisson_deviance
@@ -82,6 +83,16 @@ def test_three_classes_and_a_list_of_inputs(command):
     for found in (written.iloc[:, 1:], loaded["probabilities"], chances):
         assert_allclose(found, expected, 1e-5)
     assert_allclose(scores["metrics"]["log_loss"], log_loss(NEW["band"], expected), 1e-5)
+
+
+def test_a_dataset_gets_its_levels_spelt():
+    frame = pd.DataFrame({"doors": pd.Categorical([2, 4, 5] * 20)})
+    y = np.tile([1.0, 3, 2], 20)
+    raw = LinearRegressor().fit(frame, y).to_keras(raw=True)
+    model = keras.Model(raw.input, raw.output + 1)
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    batches = tf.data.Dataset.from_tensor_slices(({"doors": [2, 4, 5] * 20}, y)).batch(30)
+    assert_allclose(tfregress.fit(model, batches, verbose=0).history["loss"], 1, 1e-6)
 
 
 class Corrected(keras.Model):

@@ -62,6 +62,16 @@ def test_a_model_of_an_array_takes_one(rng):
     assert_equal(model.to_keras(raw=True)(matrix), model.predict(matrix))
 
 
+def test_a_fit_with_a_network_keeps_it():
+    columns = ["age", "km/day", "town"]
+    formula = LinearRegressor().fit(X[columns], ROWS["cost"])
+    model = LinearRegressor(network=True).fit(X[columns], ROWS["cost"])
+    assert not np.allclose(model.predict(NEW), formula.predict(NEW))
+    assert_equal(model.to_keras(raw=True)(NEW), model.predict(NEW))
+    rows = model.run_.predictor.encode(NEW)
+    assert_equal(model.to_keras()((rows.numbers, rows.codes)), model.predict(NEW))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

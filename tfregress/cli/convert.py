@@ -58,7 +58,9 @@ def convert(
     elif to == Format.ONNX:
         contents = to_onnx(opened.predictor)
     else:
-        raise SettingError(f"--to {to} is not available.")
+        from tfregress.reports.workbook import workbook_bytes
+
+        contents = workbook_bytes(opened)
     if out is None and to == Format.SQL:
         sys.stdout.buffer.write(contents)
     else:

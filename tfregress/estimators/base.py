@@ -232,6 +232,25 @@ class LinearEstimator(BaseEstimator):
             warnings.warn(table.attrs["note"], TFRegressWarning, stacklevel=2)
         return table
 
+    def tables(self, confidence: float = 0.95) -> dict[str, pd.DataFrame]:
+        """Tabulate each term's effect against its commonest level, as a tariff does.
+
+        Under a log link, the intercept's `ratio` times each term's is the prediction for an
+        exposure of 1. Under any link, the effects add up to the linear predictor.
+
+        Args:
+            confidence: The level of the confidence intervals.
+
+        Returns:
+            A DataFrame for `intercept` and for each term, named as in `explain`. It has `effect`,
+            `ci_low` and `ci_high`; `ratio`, `ratio_low` and `ratio_high` if the link has ratios;
+            and the training `rows`, with any `weight` and `exposure`. Its `attrs["exact"]` is
+            false if it samples a curve.
+        """
+        from tfregress.reports.effects.tables import effect_tables
+
+        return effect_tables(self._fitted(), confidence)
+
     def test_terms(self) -> pd.DataFrame:
         """Test, for each column or each term of a formula, that all its coefficients are zero.
 

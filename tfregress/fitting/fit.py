@@ -9,6 +9,7 @@ import numpy as np
 
 from tfregress.accelerator.gpu_choice import FitWork, choose_accelerator, may_use_a_device
 from tfregress.diagnostics.diagnostics import LazyDiagnostics
+from tfregress.diagnostics.totals import TableTotals
 from tfregress.families import Family, family_for
 from tfregress.families.logged import Logged, log_targets
 from tfregress.fitting.eventless import Eventless
@@ -55,7 +56,7 @@ def fit(
     spec.check_size(schema)
     check_monotone(schema, family_for(schema, spec.family))
     spec = spec.for_errors().seeded(rows)
-    weights = spec.weights(rows, schema)
+    weights = given_weights = spec.weights(rows, schema)
     is_auto = spec.formula == AUTO
     if is_auto:
         spec = _with_chosen_formula(spec, rows, schema, weights)
@@ -112,8 +113,10 @@ def fit(
         network=added.facts,
     )
     diagnostics = LazyDiagnostics.of(predictor, estimates, rows)
+    totals = TableTotals.of(predictor, rows, given_weights)
+    steps = solution.history
     return Model(
-        predictor, estimates, solution.history, record, diagnostics, validation, added.history
+        predictor, estimates, steps, record, diagnostics, validation, totals, added.history
     )
 
 

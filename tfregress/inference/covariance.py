@@ -75,6 +75,13 @@ class Covariance:
         root[np.searchsorted(terms, term[used]), :, output[used]] = self.root[used]
         return np.tensordot(rows, root, 1)
 
+    def whole_root(self, basis: Basis, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the root as `[terms, columns, outputs]`, and each term's variance besides."""
+        output, term = np.divmod(self.positions, basis.size)
+        root = np.zeros((basis.size, self.root.shape[1], outputs))
+        root[term, :, output] = self.root
+        return root, np.zeros(basis.size)
+
     def wald(
         self, predictor: Predictor, name: str, tested: np.ndarray, zeros: np.ndarray
     ) -> tuple[float, int]:
@@ -130,6 +137,14 @@ class AbsorbedCovariance(Covariance):
         explained = self.levels.means.times(self._root_of_others(basis))
         own = np.sqrt(np.square(on_levels) @ self.levels.inverse)
         return np.column_stack([root[:, :, 0] - on_levels @ explained, own])[:, :, None]
+
+    def whole_root(self, basis: Basis, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's part includes the intercept's."""
+        root, apart = super().whole_root(basis, outputs)
+        span = basis.levels[self.levels.which].span
+        root[span, :, 0] = -self.levels.means.times(self._root_of_others(basis))
+        apart[span] = self.levels.inverse
+        return root, apart
 
     def wald(
         self, predictor: Predictor, name: str, tested: np.ndarray, zeros: np.ndarray

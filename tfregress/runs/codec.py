@@ -21,6 +21,7 @@ from tfregress.diagnostics.distributions import Distributions
 from tfregress.diagnostics.grids import Extent
 from tfregress.diagnostics.histograms import Histograms
 from tfregress.diagnostics.smooth_terms import EffectSize
+from tfregress.diagnostics.totals import TableTotals
 from tfregress.errors import Listed, Notice, RunFolderError
 from tfregress.families import family_for, family_from_json
 from tfregress.inference.additive import Additive
@@ -61,6 +62,7 @@ def save_run(model: Model, folder: Path, **more: Any) -> None:
         **_encode_predictor(model.predictor),
         **_encode_estimates(model.estimates),
         **_encode_diagnostics(model.diagnostics),
+        **_encode_totals(model.totals),
         **_encode_notices(model.record),
     }
     filled = {key: value for key, value in arrays.items() if value is not None}
@@ -90,6 +92,7 @@ def read_run(path: Path) -> Model:
             History.of(pd.read_csv(folder / "history.csv")),
             _decode_record(manifest, _decode_notices(saved)),
             _decode_diagnostics(saved),
+            totals=_decode_totals(saved),
             network_history=pd.read_csv(trained) if _NETWORK_HISTORY in manifest["files"] else None,
         )
 
@@ -352,6 +355,22 @@ def _decode_distributions(saved: Keyed) -> Distributions | None:
     if "decile_edges" not in saved:
         return None
     return Distributions(saved["decile_edges"], saved["decile_shares"], *_json(saved, "level_bins"))
+
+
+def _encode_totals(totals: TableTotals) -> Keyed:
+    index = {"overall": totals.overall, "tables": list(totals.cells), "booleans": totals.booleans}
+    return {
+        **{f"totals_{start}": cells for start, cells in totals.cells.items()},
+        "totals": json.dumps(index).encode() if totals.overall else None,
+    }
+
+
+def _decode_totals(saved: Keyed) -> TableTotals:
+    index = _json(saved, "totals")
+    if not index:
+        return TableTotals()
+    cells = {start: saved[f"totals_{start}"] for start in index["tables"]}
+    return TableTotals(index["overall"], cells, index["booleans"])
 
 
 def _json(saved: Keyed, key: str) -> Any:

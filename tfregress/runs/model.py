@@ -10,6 +10,7 @@ import pandas as pd
 from tfregress.diagnostics.checks import Checks
 from tfregress.diagnostics.diagnostics import Diagnostics, LazyDiagnostics
 from tfregress.diagnostics.smooth_terms import EffectSize
+from tfregress.diagnostics.totals import TableTotals
 from tfregress.errors import Notice
 from tfregress.inference.estimates import Estimates
 from tfregress.prediction.predictor import Predictor
@@ -68,6 +69,7 @@ class Model:
         record: The contents of `run.json` that the model does not itself determine.
         diagnostics: Where the training rows lie and how the model errs, for the report.
         validation: Any cross-validation that chose the penalty. A run folder does not keep it.
+        totals: The training rows and their exposure, in each row of each term's table.
         network_history: The losses of any network's training, even if it was then dropped.
     """
 
@@ -77,6 +79,7 @@ class Model:
     record: Record
     diagnostics: Diagnostics | LazyDiagnostics = field(default_factory=Diagnostics)
     validation: CrossValidation | None = None
+    totals: TableTotals = field(default_factory=TableTotals)
     network_history: pd.DataFrame | None = None
 
     @cached_property

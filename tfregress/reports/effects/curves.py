@@ -143,7 +143,7 @@ class _PanelEffect:
         is_lost = self._is_lost_in_its_columns
         contrasts = self._interaction if is_lost else self._whole
         effect = contrasts.estimates()
-        covariance, freedom = _covariance(model)
+        covariance, freedom = covariance_for_bands(model)
         reach = np.full_like(effect, np.nan)
         if covariance and not _lacks_errors(model, covariance, contrasts.positions):
             reach = (
@@ -312,7 +312,7 @@ def _lacks_errors(model: Model, covariance: Covariance, terms: np.ndarray) -> bo
     return bool(np.isin(withheld % len(std_err), terms).any())
 
 
-def _covariance(model: Model) -> tuple[Covariance | None, float]:
+def covariance_for_bands(model: Model) -> tuple[Covariance | None, float]:
     """Return that of the standard errors, or else a penalised fit's posterior, and its freedom."""
     estimates = model.estimates
     if estimates.covariance:

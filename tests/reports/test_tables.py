@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from scipy import special, stats
 
 from tests.motor import TARIFF, policies, prepared
 from tfregress import LinearClassifier, LinearRegressor, load
+from tfregress.errors import SettingError
+from tfregress.prediction.correction import Correction
 from tfregress.reports.effects.tables import effect_tables
 from tfregress.runs.codec import read_run, save_run
 
@@ -256,6 +259,12 @@ def test_a_lasso_has_no_intervals_and_a_chosen_formula_has_every_table():
     assert list(tables) == list(auto.explain(X[:1]).columns.drop("offset"))
     assert tables["shrunk(make)"].ci_low.notna().all()
     assert_allclose(tables["shrunk(make)"].exposure, X.groupby("make").years.sum())
+
+
+def test_a_model_with_a_network_is_refused(tariff):
+    predictor = replace(tariff.run_.predictor, correction=Correction(None, (), ()))
+    with pytest.raises(SettingError, match="has a network"):
+        effect_tables(replace(tariff.run_, predictor=predictor))
 
 
 EXPORTS = Path(__file__).parents[1] / "export"

@@ -29,7 +29,7 @@ def test_the_command_writes_a_sheet_for_each_table(command, tmp_path):
     (tmp_path / "motor" / "1").mkdir(parents=True)
     save_run(model.run_, tmp_path / "motor" / "1")
     command("convert", "motor", "--to", "xlsx")
-    _, *sheets = pd.read_excel("motor.xlsx", None).values()
+    _, *sheets = pd.read_excel("motor.xlsx", None, engine="openpyxl").values()
     for sheet, table in zip(sheets, model.tables().values(), strict=True):
         expected = table.reset_index()
         assert sheet[table.index.names].to_numpy().tolist() == (

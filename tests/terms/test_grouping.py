@@ -201,6 +201,13 @@ def test_the_report_compares_bands_and_draws_the_pool_once(tariff):
     assert "make=(other)" in Page(model).fragment()
 
 
+def test_a_column_that_interacts_with_a_pool_is_drawn_at_the_average_level():
+    ours = frequency("lump(make, 100) * gender").run_
+    theirs = frequency("pooled * gender", READY).run_
+    (drawn,), (expected,) = (Curves(model).named(["gender"]) for model in (ours, theirs))
+    assert_allclose(drawn.table[["effect", "low"]], expected.table[["effect", "low"]], 1e-6)
+
+
 def test_workers_pool_by_the_rows_of_all():
     model = LinearRegressor(formula=f"claims ~ {TARIFF} + lump(make, 100):gender").fit(ROWS)
     predictor = model.run_.predictor

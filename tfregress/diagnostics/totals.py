@@ -68,9 +68,10 @@ def _told_by_shares(predictor: Predictor) -> list[int]:
 
 
 def _by_cell(block: Block, axes: list[TableAxis], amounts: list[np.ndarray]) -> np.ndarray:
-    shape = [len(axis.labels) for axis in axes]
-    count = math.prod(shape)
-    places = np.array([axis.locate(block) for axis in axes])
-    cells = np.ravel_multi_index(tuple(places), shape, mode="clip")
-    cells[(places < 0).any(axis=0)] = count
-    return np.array([np.bincount(cells, amount, count + 1)[:count] for amount in amounts])
+    """Return `[amounts, cells]`. Rows without a position are counted before the first, and cut."""
+    shape = [len(axis.labels) + 1 for axis in axes]
+    cells = axes[0].locate(block).astype(np.intp) + 1
+    for axis, size in zip(axes[1:], shape[1:], strict=True):
+        cells = cells * size + axis.locate(block) + 1
+    sums = [np.bincount(cells, amount, math.prod(shape)).reshape(shape) for amount in amounts]
+    return np.array([one[(slice(1, None),) * len(axes)].ravel() for one in sums])

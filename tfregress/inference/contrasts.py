@@ -12,7 +12,10 @@ from tfregress.rows.block import Block
 from tfregress.rows.source import Source
 from tfregress.solvers import MAX_MATRIX_SIDE
 from tfregress.terms.basis import Basis
+from tfregress.terms.grouping import Pool
+from tfregress.terms.interaction import Interaction
 from tfregress.terms.season import Season
+from tfregress.terms.term import Term
 
 
 @dataclass(frozen=True)
@@ -101,8 +104,21 @@ def _restricted(basis: Basis, positions: np.ndarray) -> tuple[Basis, np.ndarray]
     wanted[positions] = True
     kept = [(term, wanted[span]) for span, term in basis.placed() if wanted[span].any()]
     terms, masks = zip(*kept, strict=True)
-    terms = tuple(replace(one, clock=None) if isinstance(one, Season) else one for one in terms)
+    terms = tuple(map(_as_drawn, terms))
     return replace(basis, terms=terms), np.flatnonzero(np.concatenate([[True], *masks]))
+
+
+def _as_drawn(term: Term) -> Term:
+    """Have a season take local times, and an unseen level stand for the average even in a pool."""
+    if isinstance(term, Season):
+        return replace(term, clock=None)
+    if isinstance(term, Interaction):
+        grouped = [
+            replace(one, takes_new_levels=False) if isinstance(one, Pool) else one
+            for one in term.grouped
+        ]
+        return replace(term, grouped=grouped)
+    return term
 
 
 def _against_average(by_output: np.ndarray) -> np.ndarray:

@@ -169,14 +169,14 @@ def _guide(model: Model, tables: dict[str, pd.DataFrame]) -> dict[str, str]:
     schema, link = model.predictor.schema, model.predictor.family.link
     base = tables["intercept"]
     if "ratio" in base:
-        steps = "Multiply the ratio on the sheet intercept by the one that applies on each other."
+        steps = "Take the intercept's ratio, and multiply it by the ratio from each other table."
         slopes = "raise the ratio to the power of that number first."
         if schema.exposure is not None:
             steps += f" Then multiply by {schema.exposure}."
         if schema.offset is not None:
             steps += f" Then multiply by exp({schema.offset})."
     else:
-        steps = "Add the effect on the sheet intercept to the one that applies on each other."
+        steps = "Take the intercept's effect, and add the effect from each other table."
         slopes = "multiply the effect by that number first."
         if schema.offset is not None:
             steps += f" Then add {schema.offset}."

@@ -340,7 +340,7 @@ class Basis:
             name: grouping
             for term in self.terms
             for name, grouping in term.groupings.items()
-            if isinstance(grouping, Pool) and not grouping.is_empty
+            if isinstance(grouping, Pool) and grouping.takes_new_levels
         }
         return {
             name: pool

@@ -94,10 +94,12 @@ class Pool(Grouping):
     Attributes:
         kept: The codes of the common levels.
         count: How many levels the category has.
+        takes_new_levels: If not, a new level gets the average, as it does in a plain category.
     """
 
     kept: list[int]
     count: int
+    takes_new_levels: bool = True
 
     @classmethod
     def from_call(cls, schema: Schema, call: Call) -> Self:
@@ -110,23 +112,21 @@ class Pool(Grouping):
         levels = schema.levels[column]
         kept = [code for code, rows in enumerate(schema.level_rows[column]) if rows >= fewest]
         names = [levels[code] for code in kept]
-        if len(kept) < len(levels):
+        has_pool = len(kept) < len(levels)
+        if has_pool:
             pool = POOL
             while pool in levels:
                 pool += "'"
             names.append(pool)
-        return cls(call.text, names, kept, len(levels))
-
-    @property
-    def is_empty(self) -> bool:
-        """Whether no level was pooled. There is then no pool for a new level to join."""
-        return len(self.kept) == self.count
+        return cls(call.text, names, kept, len(levels), has_pool)
 
     @cached_property
     def lookup(self) -> np.ndarray:
         """The level that each code becomes. The last entry is that of a new level."""
-        lookup = np.full(self.count + 1, -1 if self.is_empty else len(self.kept), np.int32)
+        lookup = np.full(self.count + 1, len(self.kept), np.int32)
         lookup[self.kept] = np.arange(len(self.kept))
+        if not self.takes_new_levels:
+            lookup[-1] = -1
         return lookup
 
     def codes(self, column: np.ndarray) -> np.ndarray:

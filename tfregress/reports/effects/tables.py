@@ -212,7 +212,7 @@ class _Tables:
 
     def _base_notes(self) -> list[str]:
         predictor = self.model.predictor
-        notes = ["Every table is at its row of effect 0, and every number with a slope is 0."]
+        notes = ["The base has the commonest levels, and 0 for every number that has a slope."]
         if isinstance(predictor.family, Logged) and predictor.family.smearing != 1:
             notes.append(f"It includes the smearing factor of {predictor.family.smearing:.6g}.")
         if predictor.basis.limits is not None:

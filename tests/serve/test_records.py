@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from starlette.exceptions import HTTPException
 
+from tests.motor import TARIFF, policies
 from tfregress.errors import DataError
 from tfregress.runs.codec import read_run
 from tfregress.serve.budget import Budget
@@ -190,3 +191,15 @@ def test_a_bad_body_is_a_400(server, body, message):
 
 def test_too_long_an_answer_is_a_413(server):
     assert server.send("POST", ":records", json.dumps([ROW] + [{}] * 150_000))[0] == 413
+
+
+def test_what_bands_pools_and_caps_make_harmless_draws_no_warning(fit, command):
+    policies().to_csv("policies.csv", index=False)
+    ask = fit("policies.csv", "--formula", f"claims ~ {TARIFF}")
+    rows = [{"age": 9000, "make": "new", "power": 1e7}, {"age": 70, "make": "m13", "power": 300}]
+    pd.DataFrame(rows).to_csv("new.csv", index=False)
+    expected, warnings = predicted(command, "new.csv")
+    answer = ask(rows)
+    assert not warnings
+    assert not answer.get("warnings")
+    assert_allclose(answer["predictions"], [expected[1]] * 2, 1e-12)

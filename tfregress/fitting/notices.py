@@ -82,7 +82,7 @@ def _grouping_warnings(predictor: Predictor, eventless: Eventless) -> Iterator[N
             empty = (term.shares == 0) & np.logical_not(eventless.masks.get(term.columns[0], False))
             if empty.any():
                 names = itertools.compress(term.names(predictor.schema), empty)
-                wording = "These bands have no rows, so they get the column's average effect: {}."
+                wording = "These bands have no rows, so they have no effect of their own: {}."
                 if term.columns[0] in predictor.schema.monotone:
                     wording = "These bands have no rows, so their neighbours set their effects: {}."
                 yield Notice.naming(wording, names, is_warning=True)

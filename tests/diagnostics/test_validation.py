@@ -12,7 +12,8 @@ from pandas.testing import assert_frame_equal
 from scipy import sparse
 from sklearn import metrics
 
-from tfregress import LinearClassifier, LinearRegressor, assess
+from tests.processes import ROOT
+from tfregress import LinearClassifier, LinearRegressor, assess, load
 from tfregress.diagnostics import lorenz
 from tfregress.diagnostics.segments import Segments
 from tfregress.errors import TFRegressError
@@ -256,6 +257,26 @@ def test_what_becomes_a_segment(cells, labels):
     segments = Segments.of("by", pd.Series(cells))
     assert segments.labels == labels
     assert set(segments.codes) == set(range(len(labels)))
+
+
+def test_whole_numbers_that_the_model_takes_as_a_quantity_are_cut_into_tenths():
+    rows = NEW.round({"age": 0})
+    model = LinearRegressor().fit(rows[FEATURES], rows.cost)
+    sizes = assess(model, rows, rows.cost, by="age").scores.rows
+    assert len(sizes) == 11
+    assert sizes.iloc[1] == rows.age.between(*map(int, sizes.index[1].split(" to "))).sum()
+
+
+@pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+def test_a_folder_of_format_1_gives_what_it_can():
+    model = load(ROOT / "tests/export/format_1/categories")
+    rows = pd.read_csv(ROOT / "tests/export/format_1/new.csv")
+    y = rows[model.run_.predictor.schema.target]
+    found = assess(model, rows, y, by="town")
+    assert_allclose(found.scores.mae["(all)"], metrics.mean_absolute_error(y, model.predict(rows)))
+    assert found.coverage.empty
+    assert found.drift.psi.notna().to_dict() == {"Area (m2)": False, "town": True}
+    assert "'Area (m2)'" in found.notes[0]
 
 
 def test_the_smallest_of_very_many_segments_are_pooled():

@@ -21,7 +21,8 @@ def read_segments(
     wanted = (*schema.inputs, target)
     places = places_of(schema, trained, table, wanted)
     place = table.find(by)
-    column = dict(zip(places, wanted, strict=True)).get(place) or table.infer(place)
+    own = dict(zip(places, wanted, strict=True)).get(place)
+    column = own or table.infer(place)
 
     # From here on, both columns go by the file's names for them.
     levels = {place: schema.levels.get(column.name, ()), places[-1]: tuple(map(str, labels))}
@@ -47,4 +48,4 @@ def read_segments(
         cells = pd.to_datetime(cells, utc=True).dt.tz_convert(table.zone(place))
     elif table.holds_booleans(place):
         cells = cells.astype("boolean")
-    return Segments.of(column.name, cells, schema.missing)
+    return Segments.of(column.name, cells, schema.missing, own.kind if own else None)

@@ -14,7 +14,10 @@ from tfregress.diagnostics.scores import row_losses
 from tfregress.prediction.predictor import Predictor, probabilities
 from tfregress.rows.block import Block
 
-_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.99)
+_THRESHOLDS = (
+    *(0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25),
+    *(0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99),
+)
 
 
 def ratio(above: Any, below: Any) -> Any:

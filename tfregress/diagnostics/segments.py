@@ -11,12 +11,13 @@ import pandas as pd
 from pandas.api import types
 
 from tfregress.errors import DataError
-from tfregress.tables.columns import MISSING_LEVEL, level_name, shown_level
+from tfregress.tables.columns import MISSING_LEVEL, Kind, level_name, shown_level
 
 #: The labels of all the rows, of those that have no value, and of those in the smallest segments.
 ALL, MISSING, OTHER = "(all)", shown_level(MISSING_LEVEL), "(other)"
 _MOST_SEGMENTS = 10_000
-# Numbers are labels if they are this few, or if they are whole and have so many rows on average.
+# Numbers are labels if they are this few. Those of a column that the model does not use may be
+# codes, if they are whole and have so many rows on average.
 _FEW_NUMBERS, _ROWS_FOR_A_CODE = 20, 10
 _MOST_PERIODS = 36
 
@@ -37,13 +38,13 @@ class Segments:
 
     @classmethod
     def of(
-        cls, name: str, cells: pd.Series, missing: Collection[str] = (), is_category: bool = False
+        cls, name: str, cells: pd.Series, missing: Collection[str] = (), kind: Kind | None = None
     ) -> Self:
         """Take labels as they are, cut a quantity into tenths, and dates into periods.
 
         Args:
             missing: The user's codes for a missing value.
-            is_category: Whether the values are labels, whatever they look like.
+            kind: What the model takes the column as, if it uses it.
         """
         try:
             codes, distinct = pd.factorize(cells, sort=True)
@@ -55,9 +56,10 @@ class Segments:
             is_known = np.array([level_name(v) not in ("", *missing) for v in values], bool)
         rows = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
 
-        is_category = is_category or isinstance(cells.dtype, pd.CategoricalDtype)
-        group = _by_label if is_category else _by_kind
-        places, labels = group(values[is_known], rows[is_known])
+        if kind == Kind.CATEGORY or isinstance(cells.dtype, pd.CategoricalDtype):
+            places, labels = _by_label(values[is_known], rows[is_known])
+        else:
+            places, labels = _by_content(values[is_known], rows[is_known], kind is None)
         lookup = np.full(len(values) + 1, len(labels), np.int32)
         lookup[np.flatnonzero(is_known)] = places
         if rows[is_known].sum() < len(codes):
@@ -65,14 +67,17 @@ class Segments:
         return cls(name, _distinct(labels), lookup[codes])
 
 
-def _by_kind(values: pd.Index, rows: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+def _by_content(
+    values: pd.Index, rows: np.ndarray, may_be_codes: bool
+) -> tuple[np.ndarray, list[Any]]:
     """Return the segment of each of some sorted values, and the segments' labels."""
     kind = types.infer_dtype(values)
     if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
         numbers = values.to_numpy(np.float64)
         are_whole = bool((numbers == np.floor(numbers)).all() and np.isfinite(numbers).all())
-        most_codes = min(rows.sum() / _ROWS_FOR_A_CODE, _MOST_SEGMENTS) if are_whole else 0
-        if len(numbers) > max(_FEW_NUMBERS, most_codes):
+        most_codes = min(rows.sum() / _ROWS_FOR_A_CODE, _MOST_SEGMENTS)
+        are_codes = may_be_codes and are_whole and len(numbers) <= most_codes
+        if len(numbers) > _FEW_NUMBERS and not are_codes:
             return _by_tenth(numbers, rows)
         if are_whole:
             values = pd.Index([int(value) for value in values])

@@ -91,7 +91,8 @@ def _segments(by: Any, X: Any, features: Any, schema: Schema) -> Segments:
         cells = X.iloc[:, binding.position(name)]
     else:
         raise DataError(f"X has no column names, so give by a value for each row, and not {by!r}.")
-    return Segments.of(name, cells, schema.missing, is_category=name in schema.levels)
+    kinds = {column.name: column.kind for column in schema.inputs}
+    return Segments.of(name, cells, schema.missing, kinds.get(name))
 
 
 def _classes(target: np.ndarray, schema: Schema) -> np.ndarray:
@@ -99,7 +100,7 @@ def _classes(target: np.ndarray, schema: Schema) -> np.ndarray:
     codes, labels = pd.factorize(target)
     if (codes < 0).any():
         raise RowError(int(codes.argmin()), "the target y is missing.")
-    positions = {level_name(label): at for at, label in enumerate(schema.labels)}
+    positions: dict[Any, int] = {level_name(label): at for at, label in enumerate(schema.labels)}
     positions |= {label: at for at, label in enumerate(schema.labels)}
     found = {
         label: positions.get(label, positions.get(level_name(label)))

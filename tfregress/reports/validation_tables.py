@@ -1,7 +1,9 @@
 """A validation's tables in words and cells, for the terminal and for the page."""
 
+import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tfregress.diagnostics.coverage import LEVEL
@@ -136,21 +138,31 @@ def _drift_by_segment(found: Validation, shown: list[int]) -> list[Section]:
 
 def _cells(table: pd.DataFrame) -> list[list[str]]:
     corner = table.index.name if table.index.name in ("tenth", "threshold") else ""
-    rows = [[corner, *(_HEADINGS.get(name, name) for name in table)]]
-    for label, values in zip(table.index, table.to_numpy(float), strict=True):
-        rows.append([text.cut(label, 28), *map(_spell, table.columns, values)])
-    return rows
+    columns = [[corner, *(text.cut(label, 28) for label in table.index)]]
+    for name, values in table.items():
+        decimals = _decimals(values)
+        cells = (_spell(str(name), value, decimals) for value in values)
+        columns.append([_HEADINGS.get(str(name), str(name)), *cells])
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _spell(name: str, value: float) -> str:
-    if value != value:
+def _decimals(values: pd.Series) -> int:
+    """Give a column's typical value four digits, unless all its values are whole."""
+    sizes = values[np.isfinite(values) & (values != 0)].abs()
+    if np.allclose(sizes, sizes.round(), rtol=1e-9, atol=0):
+        return 0
+    return max(3 - math.floor(math.log10(sizes.median())), 0)
+
+
+def _spell(name: str, value: float, decimals: int = 3) -> str:
+    if math.isnan(value):
         return "-"
     if name in NAMES:
         return spell_score(name, value)
     if name in _PERCENTS:
         return f"{value:z.1%}"
-    if name in _RATIOS and abs(value) < 1000:
-        return f"{value:z.3f}"
-    if 999.5 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return text.number(value, 4)
+    if name in _RATIOS:
+        decimals = 3
+    if decimals > 8 or abs(value) >= 1e12:
+        return text.number(value, 4)
+    return f"{value:z,.{decimals}f}"

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from sqlglot import ErrorLevel, UnsupportedError, exp
 
 from tfregress.convert.cases import BRANCHES, below, case, interval_of, value_of
@@ -171,8 +172,7 @@ class _Writer:
             case "subtract" | "multiply" | "divide":
                 return _binary(_ARITHMETIC[step.operation], *operands)
             case "modulo":
-                turns = exp.Floor(this=_binary(_ARITHMETIC["divide"], x.copy(), double(step.data)))
-                return _binary(exp.Sub, x, _binary(exp.Mul, turns, double(step.data)))
+                return self._modulo(x, step.data)
             case "clip":  # LEAST and GREATEST would skip a NULL.
                 low, high = step.data
                 ends = [(x < double(low), double(low))] if math.isfinite(low) else []
@@ -207,6 +207,15 @@ class _Writer:
             case "recode":
                 return self._lookup(list(map(exp.convert, step.data)), "int", x)
         raise NotImplementedError(step.operation)
+
+    def _modulo(self, x: exp.Expr, period: float) -> exp.Expr:
+        """Take off the period's first digits and then its others, so that no product is rounded."""
+        double = self._dialect.double
+        turns = exp.Floor(this=_binary(_ARITHMETIC["divide"], x.copy(), double(period)))
+        first_digits = float(np.float32(period))
+        for part in filter(None, [first_digits, period - first_digits]):
+            x = _binary(exp.Sub, x, _binary(exp.Mul, turns.copy(), double(part)))
+        return x
 
     def _lookup(self, cells: list[exp.Expr], kind: str, index: exp.Expr) -> exp.Expr:
         if not self._dialect.has_arrays:

@@ -62,6 +62,8 @@ class Stages:
             subquery = exp.Select(expressions=columns).from_(source, copy=False)
             if dialect.inlines:  # No database merges a subquery that has an OFFSET.
                 subquery = subquery.offset(0, copy=False)
+            if dialect.name == "sqlite":  # There an OFFSET needs a LIMIT, and this one is none.
+                subquery = subquery.limit(-1, copy=False)
             name = exp.to_identifier(f"tfregress_{stage + 1}")
             subqueries.append(exp.CTE(this=subquery, alias=exp.TableAlias(this=name)))
             source = exp.Table(this=name.copy())

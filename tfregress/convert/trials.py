@@ -6,6 +6,7 @@ import sqlite3
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tfregress.convert.probes import Probes
 from tfregress.errors import SettingError
@@ -30,7 +31,7 @@ def _in_duckdb(sql: str, rows: pd.DataFrame) -> list[tuple[object, ...]]:
     import duckdb
 
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        database.register("probes", rows)
+        database.register("probes", pa.Table.from_pandas(rows, preserve_index=False))
         try:
             return database.execute(sql).fetchall()
         except duckdb.Error as error:

@@ -53,6 +53,7 @@ SUITES = {
     "auto_peers": Suite("auto_peers:JOBS", []),
     "auto": Suite("auto:JOBS", ["development series", "logistic, 1,000,000"]),
     "calls": Suite("calls:JOBS", ["arrays", "frames"]),
+    "convert": Suite("convert:JOBS", ["diamonds"]),
     "commands": Suite("commands:JOBS", ["200 x 30"]),
     "alone": Suite("alone:JOBS", ["`load`"]),
     "cores": Suite("growth:THREADS", ["least squares"]),

@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # A block of text that directly follows an example is its output.
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
-COMMAND = re.compile(r"^tfregress ((?:fit|predict|evaluate|show) .*)", re.M)
+COMMAND = re.compile(r"^tfregress ((?:fit|predict|evaluate|show|convert) .*)", re.M)
 NUMBER = re.compile(r"(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)")
 
 

@@ -226,6 +226,14 @@ def test_a_keras_network_is_refused(command):
     assert "holds a Keras network" in command("convert", "network", "--to", "sql", fails=True).err
 
 
+def test_a_model_with_a_network_is_refused(table, tmp_path):
+    model = LinearRegressor(formula="price ~ a + g", network=True).fit(table)
+    with pytest.raises(SettingError, match="with a network cannot be written as SQL"):
+        model.to_sql("rows")
+    with pytest.raises(SettingError, match="with a network cannot be written as ONNX"):
+        model.to_onnx(tmp_path / "model.onnx")
+
+
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=6)
 
 

@@ -54,9 +54,9 @@ def convert(
     if to == Format.SQL:
         # In quotes, a dot in the model's name does not part a schema from a table.
         table = '"{}"'.format(name.replace('"', '""')) if table is None else table
-        contents = f"{to_sql(opened.predictor, table, dialect or 'duckdb', keep or [])}\n".encode()
+        contents = f"{to_sql(opened, table, dialect or 'duckdb', keep or [])}\n".encode()
     elif to == Format.ONNX:
-        contents = to_onnx(opened.predictor)
+        contents = to_onnx(opened)
     else:
         from tfregress.reports.workbook import workbook_bytes
 

@@ -11,10 +11,12 @@ from tfregress.convert.trials import try_graph, try_query
 from tfregress.errors import SettingError, TFRegressWarning, listing
 from tfregress.prediction.predictor import Predictor
 from tfregress.process.drafts import write_whole
+from tfregress.runs.model import Model
 
 
-def to_sql(predictor: Predictor, table: str, dialect: str, keep: str | Iterable[str] = ()) -> str:
+def to_sql(model: Model, table: str, dialect: str, keep: str | Iterable[str] = ()) -> str:
     """Return a SELECT of a table's kept columns and its predictions."""
+    predictor = _formula_of(model, "SQL")
     _require("SQL", "sqlglot", *([] if dialect == "sqlite" else ["duckdb"]))
     from tfregress.convert.dialects import TESTED, dialect_named
     from tfregress.convert.sql import query
@@ -42,8 +44,9 @@ def to_sql(predictor: Predictor, table: str, dialect: str, keep: str | Iterable[
     return sql
 
 
-def to_onnx(predictor: Predictor) -> bytes:
+def to_onnx(model: Model) -> bytes:
     """Return the contents of an ONNX file."""
+    predictor = _formula_of(model, "ONNX")
     _require("ONNX", "onnx", "onnxruntime")
     from tfregress.convert.graph import graph_of, input_names
 
@@ -63,6 +66,16 @@ def write_file(path: Path, contents: bytes) -> Path:
         return write_whole(path, lambda file: file.write(contents))
     except OSError as error:
         raise SettingError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _formula_of(model: Model, what: str) -> Predictor:
+    """A network that was dropped is refused too, or the next fit could fail where this did not."""
+    if model.record.network is not None or model.predictor.correction:
+        raise SettingError(
+            f"A model with a network cannot be written as {what}. Fit it without network=True or "
+            "--network, or serve its SavedModel."
+        )
+    return model.predictor
 
 
 def _require(what: str, *packages: str) -> None:

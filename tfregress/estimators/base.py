@@ -301,7 +301,7 @@ class LinearEstimator(BaseEstimator):
         """
         from tfregress.convert import to_sql
 
-        return to_sql(self._fitted().predictor, table, dialect, keep)
+        return to_sql(self._fitted(), table, dialect, keep)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> Path:
         """Write the model as ONNX, with the SavedModel's inputs and outputs. A date is in days.
@@ -314,7 +314,7 @@ class LinearEstimator(BaseEstimator):
         """
         from tfregress.convert import to_onnx, write_file
 
-        return write_file(Path(path), to_onnx(self._fitted().predictor))
+        return write_file(Path(path), to_onnx(self._fitted()))
 
     def plot_effects(
         self, terms: str | Iterable[str] | None = None, level: float = 0.95

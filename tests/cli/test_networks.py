@@ -118,6 +118,13 @@ def test_a_regression_is_scored_and_compared_with_a_linear_model(command):
         assert_allclose(both["models"][models.index("network")]["metrics"]["rmse"], rmse, 1e-5)
         assert_allclose(both["baseline"]["rmse"], y.std(ddof=0))
 
+    side = np.resize(["left", "right"], len(y))
+    ROWS.assign(price=y, side=side).to_csv("c.csv", index=False)
+    found = scores(command, "told", "c.csv", "--by", "side", "--page", "told.html")
+    errors = (y - model(X).numpy()[:, 0]).abs().groupby(side).mean()
+    assert_allclose([row["mae"] for row in found["scores"][1:]], errors, 1e-5)
+    assert "lift" in found and "drift" not in found
+
 
 @pytest.mark.parametrize(
     ("units", "activation", "from_logits"),

@@ -1,9 +1,12 @@
 """Reading the column of `evaluate --by`."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from tfregress.cli.new_rows import columns_of, places_of, rows_of
 from tfregress.diagnostics.segments import Segments
+from tfregress.errors import DataError
 from tfregress.rows.schema import Schema
 from tfregress.runs.model import Model
 from tfregress.runs.network import Network
@@ -35,17 +38,21 @@ def read_segments(
         Column(places[-1], target.kind),
     )
     pieces = [chunk.features[place] for chunk, _ in chunks]
-    cells = pd.concat(pieces, ignore_index=True) if pieces else pd.Series()
+    if not pieces:
+        raise DataError(f"{table.path} has no row with a {target.name!r}.")
     if column.kind == Kind.CATEGORY:
-        order = table.declared_order(place) or schema.levels.get(column.name, ())
-        found = cells.astype("category")
-        places_in_order = {level: at for at, level in enumerate(order)}
-        ordered = sorted(
-            found.cat.categories, key=lambda v: (places_in_order.get(v, len(order)), v)
-        )
-        cells = found.cat.reorder_categories(ordered)
+        cells = _joined_levels(pieces, table.declared_order(place) or levels[place])
     elif column.kind == Kind.DATE:
-        cells = pd.to_datetime(cells, utc=True).dt.tz_convert(table.zone(place))
+        cells = pd.to_datetime(pd.concat(pieces), utc=True).dt.tz_convert(table.zone(place))
     elif table.holds_booleans(place):
-        cells = cells.astype("boolean")
+        cells = pd.concat(pieces).astype("boolean")
+    else:
+        cells = pd.concat(pieces)
     return Segments.of(column.name, cells, schema.missing, own.kind if own else None)
+
+
+def _joined_levels(pieces: list[pd.Series], order: Sequence[str]) -> pd.Series:
+    """Join text as codes, which take little memory. Levels that are not in `order` come last."""
+    found = {level for piece in pieces for level in piece.dropna().unique()}
+    kind = pd.CategoricalDtype([*order, *sorted(found.difference(order))], ordered=True)
+    return pd.concat([piece.astype(kind) for piece in pieces])

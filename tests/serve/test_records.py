@@ -195,7 +195,7 @@ def test_too_long_an_answer_is_a_413(server):
 
 def test_what_bands_pools_and_caps_make_harmless_draws_no_warning(fit, command):
     policies().to_csv("policies.csv", index=False)
-    ask = fit("policies.csv", "--formula", f"claims ~ {TARIFF}")
+    ask = fit("policies.csv", "--formula", f"claims ~ {TARIFF}", "--family", "poisson")
     rows = [{"age": 9000, "make": "new", "power": 1e7}, {"age": 70, "make": "m13", "power": 300}]
     pd.DataFrame(rows).to_csv("new.csv", index=False)
     expected, warnings = predicted(command, "new.csv")

@@ -129,7 +129,7 @@ class Eventless:
         notices = []
         names = self.levels.level_names(self.schema)
         for name, mask in self.masks.items():
-            levels = [shown_level(names[name][at]) for at in np.flatnonzero(mask)]
+            levels = [shown_level(names[name][at]) for at in np.flatnonzero(mask).tolist()]
             wording = (
                 f"Set aside {len(levels):,} level(s) of "
                 "{} whose targets are all zero, since their effects have no finite estimate: {}."

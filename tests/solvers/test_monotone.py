@@ -280,3 +280,11 @@ def test_workers_find_the_same_optimum(rng, family):
     model = LinearRegressor(family=family, monotonic_cst=[1, 1, 0]).fit(X, y)
     assert model.coef_[1] == 0
     assert_allclose(coef_on_workers(model, X, y), [model.coef_] * 3, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_many_ordered_levels_are_isotonic_regression(rng, family):
+    y = target(rng, np.linspace(0, 3, 200) + np.sin(np.arange(200) / 9), family)
+    X = pd.DataFrame({"rank": pd.Categorical(range(200), ordered=True)})
+    model = LinearRegressor(family=family, monotonic_cst=[1]).fit(X, y)
+    assert_allclose(model.predict(X), isotonic_regression(y), rtol=1e-8)

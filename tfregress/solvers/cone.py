@@ -11,6 +11,8 @@ from scipy import linalg
 from tfregress.solvers.factor import cholesky_solve
 from tfregress.solvers.qr import triangle
 
+# With no more constraints than this, a guess at those that bind saves nothing.
+_FEW_ROWS = 100
 # The most times that one step of the lasso changes its signs. The next step goes on from there.
 _MOST_ORTHANTS = 20
 
@@ -25,8 +27,6 @@ def constrained_step(
     Args:
         factor: Only its upper triangle is read.
     """
-    from scipy.optimize import nnls  # It is slow to import.
-
     if not len(coef):
         return np.zeros(0), np.zeros(len(rows))
     whitened = _solve(factor, np.column_stack([-gradient, rows.T]), transposed=True)
@@ -35,21 +35,51 @@ def constrained_step(
         return _solve(factor, descent), np.zeros(len(rows))
 
     # A large intercept would only cost digits, so leave out what no constraint reads.
-    target = linalg.blas.dtrmv(factor, coef * rows.any(axis=0)) + descent
+    read = coef * rows.any(axis=0)
+    target = linalg.blas.dtrmv(factor, read) + descent
     lengths = np.linalg.norm(normals, axis=0) + 1e-300
     normals = normals / lengths
     size = np.linalg.norm(target)
-    reduced = triangle(np.column_stack([normals, -target / size]))
-    pushes = size * nnls(reduced[:, :-1], reduced[:, -1], maxiter=100 * len(rows))[0]
+    is_tight = rows @ coef <= 1e-12 * np.abs(read).max()
+    pushes = size * _non_negative(normals, -target / size, is_tight & (len(rows) > _FEW_ROWS))
     step = _solve(factor, descent + normals @ pushes)
 
     # Large multipliers cancel, so one round of refinement puts the step back on their constraints.
     active = pushes > 0
     if active.any():
-        own = triangle(reduced[:, :-1][:, active])
+        own = triangle(normals[:, active])
         missed = rows[active] @ (coef + step) / lengths[active]
         step -= _solve(factor, normals[:, active] @ cholesky_solve(own, missed))
     return step, pushes / lengths
+
+
+def _non_negative(columns: np.ndarray, target: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """Solve non-negative least squares, for columns of length 1.
+
+    SciPy's method takes in one column at a time. So the columns in `guess` are left without a
+    bound and eliminated, and the guess loses each one that would then be negative.
+    """
+    from scipy.optimize import nnls  # It is slow to import.
+
+    guess = np.flatnonzero(guess)[: len(columns) - 1]
+    while True:
+        count = len(guess)
+        others = np.delete(np.arange(columns.shape[1]), guess)
+        r = triangle(np.column_stack([columns[:, guess], columns[:, others], target]))
+        keeps = np.abs(r.diagonal()[:count]) > 1e-9
+        if keeps.all():
+            found = np.zeros(columns.shape[1])
+            if len(others):
+                found[others], _ = nnls(
+                    r[count:, count:-1], r[count:, -1], maxiter=100 * len(found)
+                )
+            if count:
+                left = r[:count, -1] - r[:count, count:-1] @ found[others]
+                found[guess] = _solve(r[:count, :count], left)
+            keeps = found[guess] >= 0
+            if keeps.all():
+                return found
+        guess = guess[keeps]
 
 
 def _solve(factor: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:

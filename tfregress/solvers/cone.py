@@ -18,7 +18,11 @@ _MOST_ORTHANTS = 20
 
 
 def constrained_step(
-    factor: np.ndarray, gradient: np.ndarray, rows: np.ndarray, coef: np.ndarray
+    factor: np.ndarray,
+    gradient: np.ndarray,
+    rows: np.ndarray,
+    coef: np.ndarray,
+    independent: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise `gradient @ step + |factor @ step|² / 2`, where `rows @ (coef + step) >= 0`.
 
@@ -26,6 +30,7 @@ def constrained_step(
 
     Args:
         factor: Only its upper triangle is read.
+        independent: Whether the rows are, which allows a guess at those that bind.
     """
     if not len(coef):
         return np.zeros(0), np.zeros(len(rows))
@@ -41,7 +46,8 @@ def constrained_step(
     normals = normals / lengths
     size = np.linalg.norm(target)
     is_tight = rows @ coef <= 1e-12 * np.abs(read).max()
-    pushes = size * _non_negative(normals, -target / size, is_tight & (len(rows) > _FEW_ROWS))
+    guess = is_tight & (independent and len(rows) > _FEW_ROWS)
+    pushes = size * _non_negative(normals, -target / size, guess)
     step = _solve(factor, descent + normals @ pushes)
 
     # Large multipliers cancel, so one round of refinement puts the step back on their constraints.
@@ -94,7 +100,9 @@ def constrained_lasso_step(
     signs = np.where(coef != 0, np.sign(coef), np.copysign(1, -gradient))
     for _ in range(_MOST_ORTHANTS):
         orthant = np.vstack([rows, np.diag(signs)[own]])
-        step, multipliers = constrained_step(factor, gradient + l1 * signs, orthant, coef)
+        step, multipliers = constrained_step(
+            factor, gradient + l1 * signs, orthant, coef, independent=False
+        )
         pressure = multipliers[len(rows) :]
         # Past zero the penalty's slope changes by `2 * l1`, and more pressure overcomes that.
         crossing = own[pressure > 2 * l1[own] * (1 + 1e-9)]

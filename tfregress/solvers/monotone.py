@@ -31,6 +31,8 @@ _FEW_TERMS = 128
 _MOST_SAMPLES = 5
 # The lasso may have dependent terms, so its Hessian gets this share of its diagonal added.
 _LASSO_JITTER = 1e-7
+# A fit that misses a constraint by this many times what counts as flat is refused.
+_MOST_ROUNDING = 1e3
 # At an optimum, Newton's step moves no `eta` by nearly as much as this.
 _DIVERGING = 1e-4
 
@@ -256,6 +258,12 @@ def without_rounding(solution: Solution) -> Solution:
     problem = solution.problem
     constraints = problem.design.constraints
     coef = constraints.without_rounding(solution.coef, problem.free, problem.flat_within)
+    is_broken = constraints.rows @ coef[:, 0] < -_MOST_ROUNDING * problem.flat_within
+    if is_broken.any():
+        raise DataError(
+            f"Rounding kept the fit from holding {constraints.columns[is_broken][0]!r} monotone. "
+            "Drop any column that nearly repeats it, or add a ridge."
+        )
     return replace(solution, coef=coef)
 
 

@@ -1,5 +1,7 @@
 """A query reads cells of any type as `predict` does, and gives NULL where that would refuse."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -161,3 +163,11 @@ def test_columns_that_differ_only_in_case(engine, rng):
     else:
         with pytest.raises(SettingError, match="'age' and 'Age' are one column"):
             model.to_sql("rows", engine.dialect)
+
+
+def test_a_level_with_a_decimal_comma(database):
+    model = model_of(pd.Categorical([1.5, 2, 7]))
+    predictor = model.run_.predictor
+    predictor = replace(predictor, schema=replace(predictor.schema, decimal=","))
+    model.run_ = replace(model.run_, predictor=predictor)
+    assert_scores(database, model, pd.DataFrame({"x": ["1,50", "7,0", "1.5", "7,5"]}))

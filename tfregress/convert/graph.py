@@ -72,6 +72,7 @@ class _Builder:
         for step in program.steps:
             values.append(self._step(step, [values[at] for at in step.operands]))
         prediction = values[program.prediction]
+        outputs: list[tuple[str, int, list[Any]]]
         if self._schema.classes is None:
             outputs = [(prediction, TensorProto.DOUBLE, [_ROWS])]
         else:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sqlglot import ErrorLevel, UnsupportedError, exp
 
-from tfregress.convert.cases import BRANCHES, below, case, interval_of, value_of
+from tfregress.convert.cases import BRANCHES, Branch, below, case, interval_of, value_of
 from tfregress.convert.dialects import Dialect
 from tfregress.convert.program import Program, Step
 from tfregress.convert.sql_inputs import Inputs, text_literal
@@ -97,7 +97,8 @@ def _table(name: str) -> exp.Table:
         parts = []
     if not (1 <= len(parts) <= 3 and all(parts)):
         raise SettingError(f"The table must be a name such as sales.policies, not {name!r}.")
-    return exp.table_(*(exp.to_identifier(part, quoted=True) for part in reversed(parts)))
+    quoted = [exp.to_identifier(part, quoted=True) for part in reversed(parts)]
+    return exp.Table(**dict(zip(["this", "db", "catalog"], quoted, strict=False)))
 
 
 class _Writer:
@@ -175,8 +176,11 @@ class _Writer:
                 return self._modulo(x, step.data)
             case "clip":  # LEAST and GREATEST would skip a NULL.
                 low, high = step.data
-                ends = [(x < double(low), double(low))] if math.isfinite(low) else []
-                ends += [(x > double(high), double(high))] if math.isfinite(high) else []
+                ends: list[Branch] = []
+                if math.isfinite(low):
+                    ends.append((x < double(low), double(low)))
+                if math.isfinite(high):
+                    ends.append((x > double(high), double(high)))
                 return case(ends, x)
             case "greater":
                 return case([(below(*operands), operands[1])], x)

@@ -84,7 +84,7 @@ class Inputs:
         dialect = self._dialect
         stages = self._stages
         codes = self._schema.level_codes[name]
-        cell = exp.cast(source_column(self._places[name]), "text")
+        cell: exp.Expr = exp.cast(source_column(self._places[name]), "text")
         cell = exp.Coalesce(this=cell, expressions=[text_literal("")])
         if dialect.collation:
             cell = exp.Collate(this=cell, expression=exp.to_identifier(dialect.collation, True))

@@ -119,8 +119,8 @@ def nested(forms: Sequence[Form], most: int, combine: Callable[[tuple[Form, ...]
 
 def weighted_sum(numbers: Sequence[Form], weights: np.ndarray) -> Form:
     """A number whose weight is 0 is not read."""
-    used = np.flatnonzero(weights)
-    if not len(used):
+    used = np.flatnonzero(weights).tolist()
+    if not used:
         return as_form(0)
     return Form("weighted_sum", tuple(numbers[at] for at in used), _floats(weights[used]))
 

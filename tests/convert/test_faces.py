@@ -177,6 +177,11 @@ for _kind in (Formless, Elbow, Mistaken):
     del Term.kinds[_kind.kind]
 
 
+def test_every_built_in_term_has_a_form():
+    ours = [kind for kind in Term.kinds.values() if kind.__module__.startswith("tfregress.")]
+    assert [kind for kind in ours if kind.form is Term.form] == []
+
+
 def test_a_new_term_needs_one_method_for_both(engine, table):
     assert_scores(engine, LinearRegressor(formula="price ~ elbow(a) + g").fit(table), table)
 

@@ -23,15 +23,16 @@ from tfregress.training.recognition import feed_of
 from tfregress.training.step import Step
 from tfregress.training.trainer import Trainer
 
-_HIDDEN = 64, 64
+_HIDDEN = 64, 32
 _RATE, _DECAY = 0.01, 0.6
 # The hidden kernels' orthogonal steps are this many times the rate.
-_ORTHOGONAL = 4.0
+_ORTHOGONAL, _ITERATIONS = 4.0, 3
+_BATCH = 128
 # A group lasso on each input's weights.
 _SPARSITY = 3e-4
 # A check follows about so many steps. It keeps this share of the running mean of the weights.
 _STEPS_A_CHECK, _MEMORY = 25, 0.7
-_PATIENCE, _LEAST_GAIN = 6, 2e-4
+_PATIENCE, _LEAST_GAIN = 4, 7e-4
 _MOST_EPOCHS, _MOST_STEPS = 100, 3000
 # With so many rows, batches are larger and XLA repays its compiling.
 _MANY_ROWS = 4000
@@ -79,36 +80,60 @@ class Members(keras.Model):
         return tf.reduce_mean(losses * tf.reshape(sample_weight, [-1])) + penalty
 
 
-class Muon(keras.optimizers.AdamW):
-    """AdamW, except that some stacks of matrices step along their momentum made orthogonal.
+class Muon(keras.optimizers.Optimizer):
+    """Muon for the hidden kernels of an ensemble, and Adam for its other weights.
 
-    Keras's own `Muon` takes only single matrices.
-
-    Args:
-        places: The positions of those stacks among the variables.
+    Muon steps along the momentum made orthogonal. Keras's own takes only single matrices, and its
+    Adam is so many operations that tracing them takes as long as training on a small table. All
+    weights but the gates decay.
     """
 
-    def __init__(self, places: list[int], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._places = tuple(places)
+    def __init__(self, ensemble: Ensemble) -> None:
+        super().__init__(learning_rate=_RATE)
+        places = {id(weight): at for at, weight in enumerate(ensemble.trainable_variables)}
+        self._hidden = frozenset(places[id(kernel)] for kernel in ensemble.kernels[:-1])
+        self._gates = places[id(ensemble.gates)]
+        self.build(ensemble.trainable_variables)
 
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
-        self._sums = [self.add_variable_from_reference(variables[at]) for at in self._places]
+        self._means, self._squares = self.add_optimizer_variables(variables, ["mean", "square"])
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
-        place = self._get_variable_index(variable)
-        if place not in self._places:
-            super().update_step(gradient, variable, learning_rate)
+        at = self._get_variable_index(variable)
+        decay = _RATE * _DECAY * (at != self._gates)
+        if at in self._hidden:
+            momentum = 0.9 * self._means[at].value + gradient
+            self.assign(self._means[at], momentum)
+            step = _RATE * _ORTHOGONAL * _orthogonal(gradient + 0.9 * momentum)
+            self.assign(variable, (1 - decay) * variable - step)
             return
-        stored = self._sums[self._places.index(place)]
-        velocity = 0.9 * stored + gradient
-        self.assign(stored, velocity)
-        step = tf.math.l2_normalize(gradient + 0.9 * velocity, [1, 2], epsilon=1e-20)
-        for _ in range(3):  # Newton-Schulz iterations take the singular values towards 1.
-            gram = tf.matmul(step, step, transpose_a=True)
-            step = 3.4445 * step + tf.matmul(step, 2.0315 * tf.matmul(gram, gram) - 4.775 * gram)
-        self.assign_sub(variable, _ORTHOGONAL * learning_rate * step)
+        if decay:
+            self.assign(variable, (1 - decay) * variable)
+        count = tf.cast(self.iterations.value + 1, tf.float32)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._means[at].value.handle,
+            v=self._squares[at].value.handle,
+            beta1_power=0.9**count,
+            beta2_power=0.95**count,
+            lr=learning_rate,
+            beta1=0.9,
+            beta2=0.95,
+            epsilon=1e-7,
+            grad=gradient,
+        )
+
+
+def _orthogonal(matrices: tf.Tensor) -> tf.Tensor:
+    """Take the singular values of each matrix towards 1, by Newton-Schulz iterations."""
+    matrices = tf.math.l2_normalize(matrices, [1, 2], epsilon=1e-20)
+    is_wide = matrices.shape[1] < matrices.shape[2]
+    for _ in range(_ITERATIONS):
+        gram = tf.matmul(matrices, matrices, transpose_a=not is_wide, transpose_b=is_wide)
+        factor = 2.0315 * tf.matmul(gram, gram) - 4.775 * gram
+        matrices = 3.4445 * matrices + (factor @ matrices if is_wide else matrices @ factor)
+    return matrices
 
 
 def train_members(
@@ -131,15 +156,10 @@ def train_members(
     sizes = [task.inputs.shape[1], *_HIDDEN, outputs]
     ensemble = Ensemble(members, sizes, seed, dtype="float32", name="ensemble")
     model = Members(ensemble, task.family, task.scale)
-    hidden = {id(kernel) for kernel in ensemble.kernels[:-1]}
-    places = [at for at, weight in enumerate(model.trainable_variables) if id(weight) in hidden]
-    optimizer = Muon(places, learning_rate=_RATE, weight_decay=_DECAY, beta_2=0.95)
-    optimizer.exclude_from_weight_decay([ensemble.gates])
-    model.compile(optimizer, jit_compile=False, auto_scale_loss=False)
-    optimizer.build(model.trainable_variables)
+    model.compile(Muon(ensemble), jit_compile=False, auto_scale_loss=False)
 
     # A few rows come twice, so that no batch is short.
-    steps = math.ceil(rows / (256 if rows > _MANY_ROWS else 128))
+    steps = math.ceil(rows / (2 * _BATCH if rows > _MANY_ROWS else _BATCH))
     size = math.ceil(rows / steps)
     taken = np.arange(steps * size) % rows
     y = task.target[taken], task.start[taken]

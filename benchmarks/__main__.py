@@ -52,6 +52,7 @@ SUITES = {
     "monotone": Suite("monotone:JOBS", ["telco"]),
     "auto_peers": Suite("auto_peers:JOBS", []),
     "auto": Suite("auto:JOBS", ["development series", "logistic, 1,000,000"]),
+    "network": Suite("network:JOBS", []),
     "calls": Suite("calls:JOBS", ["arrays", "frames"]),
     "convert": Suite("convert:JOBS", ["diamonds"]),
     "commands": Suite("commands:JOBS", ["200 x 30"]),

@@ -299,6 +299,29 @@ def _auto(suites: Results) -> str:
     return "\n\n".join(part for part in parts if part != _NOT_MEASURED)
 
 
+def _network(suites: Results) -> str:
+    rows = []
+    for group, own in grouped(suites["network"], "group").items():
+        scored = [record for record in own if "failure" not in record]
+        rows.append({"Group": _group_name(group, own)} | (_network_cells(scored) if scored else {}))
+    return _table(rows)
+
+
+def _network_cells(records: list[Record]) -> dict[str, str]:
+    shares = [share for record in records for share in record["shares"]]
+    ours = sum(record["cpu_seconds"] for record in records)
+    theirs = sum(record["peer_cpu_seconds"]["CatBoost"] for record in records)
+    cells = _against_each(records) | {
+        "Fits that keep the network": f"{sum(share > 0 for share in shares)} of {len(shares)}",
+        "CPU time, and CatBoost's": f"{duration(ours)}, {duration(theirs)}",
+    }
+    covered = [record["coverage"] for record in records if "coverage" in record]
+    if covered:
+        ends = f"{min(covered):.0%} to {max(covered):.0%}"
+        cells["Coverage of 90% intervals"] = f"{statistics.mean(covered):.0%} ({ends})"
+    return cells
+
+
 _LAYOUTS: dict[str, Callable[[Results], str]] = {
     "accuracy": _accuracy,
     "training_loop": _by_peer,
@@ -310,4 +333,5 @@ _LAYOUTS: dict[str, Callable[[Results], str]] = {
     "small": _grid,
     "auto_peers": _auto_peers,
     "auto": _auto,
+    "network": _network,
 }

@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
+from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 
 import tfregress
@@ -68,7 +70,7 @@ def test_it_comes_near_the_noise_where_the_formula_cannot(model):
 
 def test_the_intervals_cover_new_rows_and_are_as_narrow_as_the_noise(model):
     low, high = model.predict_interval(NEW, 0.9).T
-    assert 0.87 < NEW_Y.between(low, high).mean() < 0.95
+    assert 0.87 < NEW_Y.between(low, high).mean() < 0.94
     assert np.mean(high - low) < 1.3 * 2 * special.ndtri(0.95) * NOISE
 
 
@@ -84,6 +86,18 @@ def test_a_column_that_only_the_network_uses_is_important(model):
     a, b, junk, _ = model.feature_importances_
     assert b == pytest.approx(np.sqrt(4 / 9 + 1 / 9), rel=0.25)
     assert a > b > 5 * junk
+
+
+def test_a_selector_keeps_such_a_column():
+    rows = X[["a", "b"]].assign(weak=NEW.a[:1000])
+    selector = SelectFromModel(LinearRegressor(network=True), threshold=-np.inf, max_features=2)
+    assert list(selector.fit(rows, Y + rows.weak / 2).get_feature_names_out()) == ["a", "b"]
+
+
+def test_outliers_do_not_stop_a_robust_loss_from_learning():
+    wild = Y + 1e4 * (np.arange(len(Y)) % 30 == 0)
+    model = LinearRegressor(family="huber", network=True).fit(X, wild)
+    assert root_mean_squared_error(NEW_Y, model.predict(NEW)) < 1.25 * NOISE
 
 
 def test_past_the_range_only_the_formula_goes_on(model):
@@ -209,8 +223,7 @@ def test_the_command_reports_it_and_scores_it(command):
     X.assign(y=Y + 5).to_csv("old.csv", index=False)
     NEW.assign(y=NEW_Y + 5).to_csv("new.csv", index=False)
     assert "Network:  lowers the loss by" in command("fit", "old.csv", "--network").out
-    with open("saved_models/old/1/run.json") as file:
-        record = json.load(file)
+    record = json.loads(Path("saved_models/old/1/run.json").read_bytes())
     assert record["metrics"]["rmse"] < 1.3 * NOISE
     assert record["baseline"]["rmse"] == pytest.approx(Y.std(), rel=0.15)
     assert 0.83 < record["coverage"]["share"] < 0.98

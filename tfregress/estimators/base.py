@@ -95,6 +95,8 @@ class LinearEstimator(BaseEstimator):
         predictor = self._fitted().predictor
         if _is_read_by_selector() and predictor.basis.names(predictor.schema) != self._given:
             raise AttributeError("coef_ has an entry for each term, not for each column.")
+        if predictor.correction and _is_read_by_selector():
+            raise AttributeError("coef_ does not tell how much the network uses each column.")
         slopes = self._read_only_coef()[1:]
         return slopes[:, 0] if predictor.schema.classes is None else slopes.T
 

@@ -5,6 +5,7 @@ the two are blended, and the loss of the best blend stops the training and sets 
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -47,8 +48,8 @@ class Added(NamedTuple):
     Attributes:
         predictor: With the network, if it was kept.
         facts: What `run.json` says of it.
-        held: If it was kept, the rows that were held out, each with its own member's correction
-            in its offset.
+        held: If it was kept, the rows that were held out, with offsets that turn the formula's
+            predictions into the out-of-fold ones of the whole model.
     """
 
     predictor: Predictor
@@ -91,14 +92,16 @@ class Sample:
         coefs = [predictor.coef] * len(members)
         if len(taken) == len(weighted) < _ROWS_A_COEFFICIENT * design.basis.size:
             coefs = [_refit(solution, rows.reweighted(times).weighted_rows()) for times in train]
-        blocks = Source.of_block(rows).cut_for(design.basis.made)
-        eta = [
-            np.concatenate(list(blocks.each(replace(predictor, coef=coef).formula_eta)))
-            for coef in coefs
-        ]
+        refits = [replace(predictor, coef=coef) for coef in coefs]
+        eta = [_each_block(refit.formula_eta, rows, design.basis.made) for refit in refits]
         groups = splitter.together(source, schema)
         groups = None if groups is None else groups[taken]
         return cls(rows, solution.problem.family, train, held, np.stack(eta, axis=1), groups)
+
+
+def _each_block(step: Callable[[Block], np.ndarray], rows: Block, width: int) -> np.ndarray:
+    """Apply a step to some rows in blocks, since each row grows to `width` numbers in it."""
+    return np.concatenate(list(Source.of_block(rows).cut_for(width).each(step)))
 
 
 def _refit(solution: Solution, rows: Block) -> np.ndarray:
@@ -128,7 +131,8 @@ class _Judge:
 
     Attributes:
         untrained: The correction, without members.
-        added: What the best members add to each held-out prediction, at a share of 1.
+        scale, centre: The unit of the members' outputs, and the formula's mean `eta`.
+        best, share, blend: The best members, their share, and the held-out `eta` that those give.
     """
 
     sample: Sample
@@ -137,7 +141,7 @@ class _Judge:
     scale: float
     centre: np.ndarray
     best: Correction = field(init=False)
-    added: np.ndarray = field(init=False)
+    blend: np.ndarray = field(init=False)
     share: float = 0.0
     least: float = np.inf
 
@@ -164,15 +168,16 @@ class _Judge:
         added = np.concatenate(outputs) - correction.replaced * _less_offset(self.eta, self.rows)
         blends = [self.weight @ self.losses(self.eta + share * added) for share in _SHARES]
         if min(blends) < self.least:
-            self.best, self.added = correction, added
             self.least, self.share = min(blends), float(_SHARES[np.argmin(blends)])
+            self.best, self.blend = correction, self.eta + self.share * added
         return min(blends) / self.alone
 
     def gain(self) -> tuple[float, float]:
         """Return the share of the formula's loss that the best blend saves, and its error."""
-        saved = self.losses(self.eta) - self.losses(self.eta + self.share * self.added)
+        alone = self.losses(self.eta)
+        saved = alone - self.losses(self.blend)
         gain = self.weight @ saved
-        parts = self.weight * (saved - gain)
+        parts = self.weight * (saved - gain / self.alone * alone)
         if self.sample.groups is not None:
             parts = np.bincount(self.sample.groups[self.places] + 1, parts)
         return float(gain / self.alone), float(np.linalg.norm(parts) / self.alone)
@@ -192,6 +197,7 @@ def add_network(spec: Spec, solution: Solution, predictor: Predictor, splitter: 
 def _trained(
     sample: Sample, predictor: Predictor, seed: int, device: str, runtime: Runtime
 ) -> Added:
+    """Train the members, and keep a share of them if they gain enough."""
     from tfregress.training.ensemble import Task, train_members
 
     rows, family = sample.rows, sample.family
@@ -200,8 +206,7 @@ def _trained(
         return _dropped(predictor, "it reads no dates, and there is no other column for it")
     if not (sample.held.any() and sample.train.any(axis=1).all()):
         return _dropped(predictor, "the rows cannot be split into folds")
-    blocks = Source.of_block(rows).cut_for(embedding.width)
-    inputs = np.concatenate(list(blocks.each(lambda block: embedding(block).astype(np.float32))))
+    inputs = _each_block(lambda block: embedding(block).astype(np.float32), rows, embedding.width)
 
     # Members that learn the whole target err in other ways than the formula, and so add more to
     # it. They can only if they see all that it does. Otherwise they start from its predictions.
@@ -212,14 +217,18 @@ def _trained(
     scale = 1.0
     if family.link == "identity":
         distances = np.abs(rows.target - start[..., 0].mean(axis=1))
-        scale = 1.25 * float(np.average(distances, weights=rows.weight))
+        scale = 1.25 * _typical(distances, rows.weight, family)
     judge = _Judge(sample, inputs, Correction(embedding, (), (), replaced), scale, centre)
-    if judge.alone <= 1e-9 * (judge.weight @ judge.losses(judge.eta * 0 + judge.eta.mean(axis=0))):
+    constant = np.broadcast_to(judge.eta.mean(axis=0), judge.eta.shape)
+    if judge.alone <= 1e-9 * (judge.weight @ judge.losses(constant)):
         return _dropped(predictor, "the formula fits exactly")
 
     weight = sample.train * rows.weight
-    weight = weight / weight.mean(axis=1, keepdims=True) / judge.alone
-    task = Task(family, inputs, rows.target.astype(np.float64), start, weight.T, scale)
+    unit = _typical(judge.losses(judge.eta), judge.weight, family)
+    weight = weight / weight.mean(axis=1, keepdims=True) / unit
+    task = Task(
+        family, inputs, rows.target.astype(np.float64), start, weight.T, scale, unit / judge.alone
+    )
     try:
         history = train_members(task, judge, seed, device, runtime)
     except DivergenceError:
@@ -231,7 +240,8 @@ def _trained(
         dropped = _dropped(predictor, "what it gains on unseen rows is within their noise")
         return dropped._replace(facts=facts | {"share": 0.0}, history=history)
     share = min(_FOR_THE_MEAN * judge.share, 1.0)
-    held = replace(judge.rows, offset=judge.rows.plus_offset(judge.share * judge.added[:, 0]))
+    beyond = judge.blend - _each_block(predictor.formula_eta, judge.rows, predictor.basis.made)
+    held = replace(judge.rows, offset=judge.rows.plus_offset(beyond[:, 0]))
     predictor = _with_correction(predictor, judge, share)
     facts |= {"share": share, "importances": _deviations(predictor, rows)}
     return Added(predictor, facts, history, held=held)
@@ -240,6 +250,12 @@ def _trained(
 def _dropped(predictor: Predictor, reason: str) -> Added:
     notice = Notice(f"The network was dropped, since {reason}. The model is the formula alone.")
     return Added(predictor, {"share": 0.0}, notices=(notice,))
+
+
+def _typical(sizes: np.ndarray, weight: np.ndarray, family: Family) -> float:
+    """Return a mean. Under a robust loss, outliers count only as much as other large sizes."""
+    cap = np.inf if family.is_likelihood else np.quantile(sizes, 0.9)
+    return float(np.average(np.minimum(sizes, cap if cap > 0 else np.inf), weights=weight))
 
 
 def _less_offset(eta: np.ndarray, rows: Block) -> np.ndarray:
@@ -269,12 +285,10 @@ def _with_correction(predictor: Predictor, judge: _Judge, share: float) -> Predi
     correction = replace(judge.best.rescaled(share), replaced=share * judge.best.replaced)
     family = predictor.family
     if isinstance(family, Logged):
-        eta = judge.eta + judge.share * judge.added
-        family = family.corrected(Source.of_block(replace(judge.rows, offset=eta[:, 0])))
+        family = family.corrected(Source.of_block(replace(judge.rows, offset=judge.blend[:, 0])))
     elif family.link == "log":  # A mean of logarithms is below the logarithm of the mean.
         blended = replace(predictor, correction=correction)
-        blocks = Source.of_block(judge.sample.rows).cut_for(predictor.basis.made)
-        eta = np.concatenate(list(blocks.each(blended.block_eta)))
+        eta = _each_block(blended.block_eta, judge.sample.rows, predictor.basis.made)
         rows = replace(judge.sample.rows, offset=eta[:, 0])
         correction = correction.rescaled(1, family.best_shift(Source.of_block(rows)))
     return replace(predictor, family=family, correction=correction)

@@ -50,6 +50,7 @@ class LazySpread:
     Attributes:
         family, rows: As they were fitted: with any log of the target, and with amounts as rates.
         flattery: The factor by which choosing the terms has shrunk the squared residuals.
+        are_held_out: Whether the rows' offsets make their predictions out-of-fold ones already.
     """
 
     predictor: Predictor
@@ -58,6 +59,7 @@ class LazySpread:
     weights: Weights
     rows: Block
     flattery: float
+    are_held_out: bool = False
 
     @classmethod
     def of(
@@ -71,16 +73,15 @@ class LazySpread:
         """Take a sample of the fit's rows.
 
         Args:
-            held: With a network, rows whose offset has the part of a member that did not see them.
+            held: With a network, rows whose offsets make up the out-of-fold predictions.
         """
         design = solution.problem.design
         most = _CELLS // max(len(design.schema.columns), 1)
         most = min(max(most, _FEWEST_SAMPLED), _MOST_SAMPLED)
-        if held is None:
-            rows = sample_with_weight(design.source, design.rows, most)
-        else:
-            rows = sample(Source.of_block(held), most)
-            predictor = replace(predictor, correction=None)
+        if held is not None:
+            formula, rows = replace(predictor, correction=None), sample(Source.of_block(held), most)
+            return cls(formula, noise, solution.problem.family, weights, rows, 1.0, True)
+        rows = sample_with_weight(design.source, design.rows, most)
         factor = flattery(solution, noise.dispersion)
         return cls(predictor, noise, solution.problem.family, weights, rows, factor)
 
@@ -132,7 +133,7 @@ def _leave_out(fit: LazySpread) -> tuple[_LeftOut, np.ndarray]:
 
     working = -family.slope(rows.target, eta) / information
     odds = leverage / np.maximum(1 - leverage, 1 - _EXACT)
-    without = eta - _damped(odds * working, family.link)
+    without = eta if fit.are_held_out else eta - _damped(odds * working, family.link)
     # Where many rows share a prediction, their left-out ones would sort them by their targets.
     features = features_of(predictor, rows, np.where(is_high, without, eta), precision)
     target = rows.target.astype(np.float64)

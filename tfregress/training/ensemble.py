@@ -24,18 +24,19 @@ from tfregress.training.step import Step
 from tfregress.training.trainer import Trainer
 
 _HIDDEN = 64, 32
-_RATE, _DECAY = 0.01, 0.6
+_RATE = 0.01
+# The weight decay up to so many rows. It then falls with the root of their number.
+_DECAY, _DECAY_ROWS = 0.6, 750
 # The hidden kernels' orthogonal steps are this many times the rate.
-_ORTHOGONAL, _ITERATIONS = 4.0, 3
-_BATCH = 128
+_ORTHOGONAL = 4.0
 # A group lasso on each input's weights.
-_SPARSITY = 3e-4
+_SPARSITY = 2e-4
 # A check follows about so many steps. It keeps this share of the running mean of the weights.
-_STEPS_A_CHECK, _MEMORY = 25, 0.7
+_STEPS_A_CHECK, _MEMORY = 25, 0.6
 _PATIENCE, _LEAST_GAIN = 4, 7e-4
 _MOST_EPOCHS, _MOST_STEPS = 100, 3000
-# With so many rows, batches are larger and XLA repays its compiling.
-_MANY_ROWS = 4000
+# Past so many rows the batches are twice as large, and past twice as many XLA repays its compiling.
+_BATCH, _MANY_ROWS = 128, 4000
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Task:
         inputs: `[rows, width]`, in float32.
         start: `[rows, members, outputs]`, the linear predictors to which the outputs are added.
         weight: `[rows, members]`, which is 0 for the rows that a member must not see.
+        ordinary: The share of the loss that is not due to outliers, and so could be gained.
     """
 
     family: Family
@@ -54,6 +56,7 @@ class Task:
     start: np.ndarray
     weight: np.ndarray
     scale: float
+    ordinary: float
 
 
 class Members(keras.Model):
@@ -88,8 +91,9 @@ class Muon(keras.optimizers.Optimizer):
     weights but the gates decay.
     """
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, decay: float) -> None:
         super().__init__(learning_rate=_RATE)
+        self._decay = decay
         places = {id(weight): at for at, weight in enumerate(ensemble.trainable_variables)}
         self._hidden = frozenset(places[id(kernel)] for kernel in ensemble.kernels[:-1])
         self._gates = places[id(ensemble.gates)]
@@ -101,7 +105,7 @@ class Muon(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
         at = self._get_variable_index(variable)
-        decay = _RATE * _DECAY * (at != self._gates)
+        decay = 0.0 if at == self._gates else _RATE * self._decay
         if at in self._hidden:
             momentum = 0.9 * self._means[at].value + gradient
             self.assign(self._means[at], momentum)
@@ -129,7 +133,7 @@ def _orthogonal(matrices: tf.Tensor) -> tf.Tensor:
     """Take the singular values of each matrix towards 1, by Newton-Schulz iterations."""
     matrices = tf.math.l2_normalize(matrices, [1, 2], epsilon=1e-20)
     is_wide = matrices.shape[1] < matrices.shape[2]
-    for _ in range(_ITERATIONS):
+    for _ in range(3):
         gram = tf.matmul(matrices, matrices, transpose_a=not is_wide, transpose_b=is_wide)
         factor = 2.0315 * tf.matmul(gram, gram) - 4.775 * gram
         matrices = 3.4445 * matrices + (factor @ matrices if is_wide else matrices @ factor)
@@ -156,7 +160,8 @@ def train_members(
     sizes = [task.inputs.shape[1], *_HIDDEN, outputs]
     ensemble = Ensemble(members, sizes, seed, dtype="float32", name="ensemble")
     model = Members(ensemble, task.family, task.scale)
-    model.compile(Muon(ensemble), jit_compile=False, auto_scale_loss=False)
+    decay = _DECAY * min(_DECAY_ROWS / rows, 1) ** 0.5
+    model.compile(Muon(ensemble, decay), jit_compile=False, auto_scale_loss=False)
 
     # A few rows come twice, so that no batch is short.
     steps = math.ceil(rows / (2 * _BATCH if rows > _MANY_ROWS else _BATCH))
@@ -181,7 +186,7 @@ def train_members(
         validate,
         validate_every=max(round(_STEPS_A_CHECK / steps), 1),
         patience=_PATIENCE,
-        min_delta=_LEAST_GAIN,
+        min_delta=_LEAST_GAIN * task.ordinary,
     )
     trainer = Trainer(
         Step(Compiled.of(model)), "auto" if rows > 2 * _MANY_ROWS else "graph", device

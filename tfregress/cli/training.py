@@ -76,9 +76,11 @@ class FitJob:
         if self.compare and self.has_workers:
             raise SettingError("--compare needs one worker: Keras fit does not run on several.")
         if self.settings.get("network"):
-            solver = GradientDescent(**self.descent) if self.descent else "auto"
-            monotone = self.settings.get("monotonic_cst")
-            spec = Spec(network=True, solver=solver, monotonic_cst=monotone)
+            spec = Spec(
+                network=True,
+                solver=GradientDescent(**self.descent) if self.descent else "auto",
+                monotonic_cst=self.settings.get("monotonic_cst"),
+            )
             spec.check_workers(self.has_workers)
             if self.compare:
                 raise SettingError("--compare trains the terms alone, so it takes no --network.")

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from tfregress.estimators.base import LinearEstimator
 from tfregress.fitting.monotone import MonotonicCst
-from tfregress.fitting.spec import Cluster, Seed, Splitter
+from tfregress.fitting.spec import Cluster, FoldsSetting, Seed
 from tfregress.prediction.predictor import probabilities
 from tfregress.rows.weights import ClassWeight, WeightKind
 from tfregress.training.gradient_descent import GradientDescent
@@ -44,7 +44,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
         standardize: bool = True,
         solver: Literal["auto"] | GradientDescent = "auto",
         class_weight: ClassWeight = None,
-        folds: Splitter = 5,
+        folds: FoldsSetting = 5,
         random_state: Seed = 0,
         *,
         positive: Any = None,

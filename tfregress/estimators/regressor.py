@@ -15,7 +15,7 @@ from tfregress.estimators.inputs import as_pandas, checked_chunk
 from tfregress.families import Family, as_family
 from tfregress.families.family import row_check
 from tfregress.fitting.monotone import MonotonicCst
-from tfregress.fitting.spec import Cluster, Seed, Splitter
+from tfregress.fitting.spec import Cluster, FoldsSetting, Seed
 from tfregress.inference.intervals import prediction_interval
 from tfregress.rows.ingest import numeric_target
 from tfregress.rows.source import Source
@@ -66,7 +66,7 @@ class LinearRegressor(RegressorMixin, LinearEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         solver: Literal["auto"] | GradientDescent = "auto",
-        folds: Splitter = 5,
+        folds: FoldsSetting = 5,
         random_state: Seed = 0,
         *,
         family: str | Family | None = None,

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tfregress.errors import SettingError
 from tfregress.export.live_model import PASS_A_PART, LiveModel
+from tfregress.layers.internals import declared_inputs
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
 
@@ -74,7 +75,7 @@ class Inputs:
                 f"{type(model).__name__} has no call method, so it gives no answer to export. "
                 f"{PASS_A_PART}"
             )
-        declared, spec, batch = _declared(model), examples.spec, examples.batch
+        declared, spec, batch = declared_inputs(model), examples.spec, examples.batch
         if batch is None:
             spec = _own_spec(model, declared) if spec is None else spec
             batch = keras.tree.map_structure(_made_up, spec)
@@ -171,12 +172,6 @@ def identifiers(labels: Sequence[str]) -> list[str]:
 def served_type(dtype: tf.DType) -> tf.DType:
     """NumPy has no bfloat16, and float32 holds all its values."""
     return tf.float32 if dtype == tf.bfloat16 else dtype
-
-
-def _declared(model: keras.Model) -> Any:
-    """Return the model's `keras.Input`s, nested as it takes them. A subclass may have none."""
-    functional = model._functional if isinstance(model, keras.Sequential) else model
-    return getattr(functional, "_inputs_struct", None)
 
 
 def _own_spec(model: keras.Model, declared: Any) -> Any:

@@ -19,6 +19,7 @@ from tfregress.export.network_inputs import Examples, Inputs, identifiers, label
 from tfregress.export.saved_model import answers
 from tfregress.export.writer import export_version, library_versions
 from tfregress.layers.family_loss import FamilyLoss
+from tfregress.layers.internals import layers_in
 from tfregress.layers.raw_rows import as_inputs, encoder_of
 from tfregress.runs.manifest import FORMAT, write_json, write_manifest
 from tfregress.solvers.history import write_history
@@ -173,7 +174,7 @@ def _describe_outputs(output: Any, traced: Mapping[str, tf.Tensor]) -> list[dict
 def _levels(model: keras.Model) -> set[str]:
     """List the texts that the model looks up, by which a reader settles a cell's spelling."""
     levels: set[str] = set()
-    for layer in model._flatten_layers():
+    for layer in layers_in(model):
         if isinstance(layer, keras.layers.StringLookup) and layer.vocabulary_size() <= MAX_LEVELS:
             levels.update(map(str, layer.get_vocabulary(include_special_tokens=False)))
     return levels

@@ -15,6 +15,7 @@ from tfregress.export.writer import keras_model
 from tfregress.layers.encoder import Encoder, linear_predictor
 from tfregress.layers.family_loss import FamilyLoss
 from tfregress.layers.features import Features
+from tfregress.layers.internals import is_outermost, scale_loss_for_distribution
 from tfregress.layers.raw_rows import Rows, are_arrays, as_rows, as_tensors, by_position, split_off
 from tfregress.linalg.scaling import Scaling
 from tfregress.model import LinearModel
@@ -35,7 +36,9 @@ def raw_model(model: Model) -> "RawModel":
     encoder = Encoder(predictor.schema, model.record.data.get("spelling"))
     floor = predictor.floor if predictor.floor > -np.inf else None
     raw = RawModel(encoder, LinearPredictor(terms, floor))
-    raw.compile("adam", FamilyLoss(predictor.family, predictor.schema))
+    # Under Keras's tiny epsilon, Adam's steps keep their size however small the gradient is. Under
+    # this one they shrink with it, as plain descent's do, and still cannot run away.
+    raw.compile(keras.optimizers.Adam(epsilon=1.0), FamilyLoss(predictor.family, predictor.schema))
     return raw
 
 
@@ -140,7 +143,7 @@ class RawModel(keras.Model):
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         # The fit had no floor, so training has none. But a model that adds to this one must meet
         # in training what it will meet later.
-        if training and self._get_call_context().entry_layer is self:
+        if training and is_outermost(self):
             return linear_predictor(self.predictor.terms, self.encoder(inputs))
         return self.predictor(self.encoder(inputs))
 
@@ -152,14 +155,21 @@ class RawModel(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> tf.Tensor:
-        """As in the fit, an amount with an exposure counts as a rate, weighted by the exposure."""
+        """Keep the fit's optimum.
+
+        An amount with an exposure counts as a rate, weighted by the exposure. Keras's `"mse"` is
+        twice the loss of least squares, so under it the penalties count twice too.
+        """
         name = self.encoder.schema.exposure
         if name is not None and isinstance(self.loss, FamilyLoss) and self.loss.family.fits_rates:
             exposure = _vector(self.columns(x)[name])
             y = _vector(y) / exposure
             y_pred = y_pred - tf.math.log(exposure)[:, None]
             sample_weight = exposure if sample_weight is None else exposure * _vector(sample_weight)
-        return super().compute_loss(x, y, y_pred, sample_weight, training)
+        total = super().compute_loss(x, y, y_pred, sample_weight, training)
+        if _is_mse(self.loss) and self.losses:
+            total += scale_loss_for_distribution(tf.cast(tf.add_n(self.losses), total.dtype))
+        return total
 
     # Keras reads its data before it calls the model, so these convert it first.
 
@@ -241,6 +251,12 @@ class RawModel(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         return cls(**keras.saving.deserialize_keras_object(config, custom_objects))
+
+
+def _is_mse(loss: Any) -> bool:
+    found = keras.losses.get(loss) if isinstance(loss, str) else loss
+    function = getattr(found, "fn", found)  # Keras's classes each wrap one of its functions.
+    return function is keras.losses.mean_squared_error
 
 
 def _vector(values: Any) -> tf.Tensor:

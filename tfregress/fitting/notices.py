@@ -28,12 +28,14 @@ def fit_notices(
     fallbacks, places = source.accelerator.report()
     return (
         *_solver_warnings(predictor, solution, estimates),
-        *(Notice(text, is_warning=True) for text in (*estimates.warnings, *fallbacks)),
+        *estimates.warnings,
+        *(Notice(text, is_warning=True) for text in fallbacks),
         *_grouping_warnings(predictor, eventless),
         *eventless.notices,
         *binding_notices(solution, estimates),
         *_weight_notices(weights),
-        *(Notice(text) for text in (*estimates.notices, *places)),
+        *estimates.notices,
+        *map(Notice, places),
     )
 
 

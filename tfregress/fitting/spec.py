@@ -43,7 +43,7 @@ _ALWAYS_SAVED = {
 _RandomSource: TypeAlias = np.random.RandomState | np.random.Generator | None
 Seed: TypeAlias = int | _RandomSource
 #: A number of folds, a scikit-learn splitter, or pairs of training and held-out positions.
-Splitter: TypeAlias = Any
+FoldsSetting: TypeAlias = Any
 #: A column's name or position, or a list of them.
 Cluster: TypeAlias = str | int | Sequence[str | int] | None
 
@@ -58,7 +58,7 @@ class Spec:
     fit_intercept: bool = True
     standardize: bool = True
     solver: Literal["auto"] | GradientDescent = "auto"
-    folds: Splitter = 5
+    folds: FoldsSetting = 5
     random_state: Seed = 0
     class_weight: ClassWeight = None
     family: str | Family | None = None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tfregress.errors import SettingError
+from tfregress.errors import Notice, SettingError
 from tfregress.families import Family
 from tfregress.inference.covariance import Covariance
 from tfregress.inference.spread import Spread
@@ -85,8 +85,8 @@ class Estimates:
     edf: dict[str, float] = field(default_factory=dict)
     posterior: Covariance | None = None
     statistics: dict[str, float] = field(default_factory=dict)
-    notices: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     reference_df: dict[str, float] = field(default_factory=dict)
 
     @classmethod

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from tfregress.errors import DataError
+from tfregress.errors import DataError, Notice
 from tfregress.inference.clustered import Clustering, clustered
 from tfregress.inference.covariance import Covariance
 from tfregress.inference.curvature import Curvature, curvature_at
@@ -83,7 +83,7 @@ def with_sandwich(
     for notice, mask in lacking.items():
         if np.isfinite(std_err[mask]).any():
             std_err[mask] = np.nan
-            notices.append(notice)
+            notices.append(Notice(notice))
     return replace(estimates, covariance=covariance, std_err=std_err, notices=tuple(notices))
 
 
@@ -102,7 +102,7 @@ def _with_robust(
     if kind == "HC1":
         covariance = covariance.scaled(fit.residuals.count / fit.df_residual)
     notice = f"The standard errors are robust (sandwich, {kind})."
-    return replace(estimates, covariance=covariance, notices=(notice,))
+    return replace(estimates, covariance=covariance, notices=(Notice(notice),))
 
 
 def _with_prior(sandwich: Covariance, curvature: Curvature, prior: np.ndarray) -> Covariance:
@@ -127,10 +127,17 @@ def _with_clusters(
         # Effects that are nested in the clusters take nothing from the number of clusters.
         freedom = fit.df_residual + (clustering.nested if cov_type is None else 0)
         covariance = covariance.scaled(groups / (groups - 1) * (fit.residuals.count - 1) / freedom)
-    ways = ", and ".join(f"by {name!r}, in {count:,} clusters" for name, count in counts.items())
+    ways = ", and ".join(f"by {{}}, in {count:,} clusters" for count in counts.values())
+    notice = Notice.naming(
+        f"The standard errors are clustered {ways}.", *([name] for name in counts)
+    )
     few = [
-        f"Column {name!r} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, "
-        "clustered standard errors tend to be too small."
+        Notice.naming(
+            f"Column {{}} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, "
+            "clustered standard errors tend to be too small.",
+            [name],
+            is_warning=True,
+        )
         for name, count in counts.items()
         if count < _FEW_CLUSTERS
     ]
@@ -139,7 +146,7 @@ def _with_clusters(
         freedom=groups - 1.0,
         covariance=covariance,
         statistics={"clusters": groups},
-        notices=(f"The standard errors are clustered {ways}.",),
+        notices=(notice,),
         warnings=tuple(few),
     )
     negative = np.zeros(problem.free.size, bool)
@@ -164,14 +171,14 @@ def _as_quasi(estimates: Estimates, fit: Fitted) -> Estimates:
         "The target varies more than its family allows, so the standard errors are scaled by "
         f"Pearson's dispersion, which is {dispersion:.3g}."
     )
-    return replace(estimates, notices=(notice,))
+    return replace(estimates, notices=(Notice(notice),))
 
 
 def _as_classic(estimates: Estimates, fit: Fitted) -> Estimates:
     residuals = fit.residuals
     if fit.weights.uneven and fit.problem.family.quadratic:
         notice = "The standard errors are those of weighted least squares."
-        estimates = replace(estimates, notices=(notice,))
+        estimates = replace(estimates, notices=(Notice(notice),))
     if fit.is_overdispersed:
         dispersion = residuals.pearson / fit.df_residual / fit.mean_weight
         warning = (
@@ -181,7 +188,7 @@ def _as_classic(estimates: Estimates, fit: Fitted) -> Estimates:
             f"standard errors are about {residuals.excess**0.5:.2g} times too small, and the "
             "p-values too low. Leave cov_type unset, or use 'HC1' (--cov-type HC1)."
         )
-        return replace(estimates, warnings=(warning,))
+        return replace(estimates, warnings=(Notice(warning, is_warning=True),))
     if estimates.noise is None:
         return estimates
     noise = replace(estimates.noise, covariance=estimates.checked_covariance())  # One copy will do.

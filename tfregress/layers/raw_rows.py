@@ -15,6 +15,7 @@ from scipy import sparse
 
 from tfregress.errors import DataError, SettingError, listing
 from tfregress.layers.encoder import Encoder
+from tfregress.layers.internals import layers_in
 from tfregress.rows.raw_columns import as_frame, by_name, check_shape, iso_text, read_cells
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind
@@ -24,7 +25,7 @@ Rows: TypeAlias = tuple[Any, Any, Any]
 
 
 def encoder_of(model: keras.Model) -> Encoder | None:
-    return next((layer for layer in model._flatten_layers() if isinstance(layer, Encoder)), None)
+    return next((layer for layer in layers_in(model) if isinstance(layer, Encoder)), None)
 
 
 def as_tensors(x: Any, schema: Schema) -> Any:
@@ -48,7 +49,9 @@ def as_inputs(x: Any, model: keras.Model) -> Any:
         return as_tensors(x, schema)
     if not (isinstance(x, Mapping) or (schema.named and hasattr(x, "columns"))):
         return x
-    columns = {name: cells for name, cells in by_name(x).items() if name in (declared or x)}
+    columns = by_name(x)
+    if declared:
+        columns = {name: cells for name, cells in columns.items() if name in declared}
     tensors = _converted(columns, schema)
     for name, cells in columns.items():
         if name not in tensors:

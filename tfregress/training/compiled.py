@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from tfregress.errors import DataError, SettingError
-from tfregress.training import internals
+from tfregress.layers import internals
 from tfregress.training.optimizers import as_optimizer
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfregress.errors import DataError, TFRegressWarning
+from tfregress.layers.internals import has_stateful_stage
 from tfregress.rows.threads import cores
 from tfregress.training.batching import Batch, lean_options, nbytes, repeated, rows_in, unpacked
 from tfregress.training.feeds import Calls, Feed, Job
-from tfregress.training.internals import has_stateful_stage
 from tfregress.training.step_logs import Records
 
 _BYTES_AHEAD = 2**27

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import DataError, DivergenceError, TFRegressError
-from tfregress.training import internals
+from tfregress.layers import internals
 from tfregress.training.batching import Batch
 from tfregress.training.feeds import Feed
 from tfregress.training.snapshots import read, write

@@ -14,10 +14,10 @@ from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import DataError, SettingError
 from tfregress.export.raw_model import RawModel
+from tfregress.layers import internals
 from tfregress.layers.raw_rows import as_rows, by_position, encoder_of, split_off
 from tfregress.process.forks import refuse_after_fork
 from tfregress.rows.runtime import Runtime
-from tfregress.training import internals
 from tfregress.training.batches import dataset_of, with_shuffles
 from tfregress.training.batching import InMemory
 from tfregress.training.compiled import Compiled, overrides

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import keras
 import numpy as np
 
+from tfregress.layers.internals import is_default, profiles_batches
 from tfregress.training.feeds import Calls, Feed, Job
-from tfregress.training.internals import is_default
 from tfregress.training.programs import Program
 from tfregress.training.step import Step
 from tfregress.training.step_logs import Logs, Records
@@ -104,5 +104,5 @@ def _acts_on_batches(callback: keras.callbacks.Callback, phase: str) -> bool:
     if isinstance(callback, keras.callbacks.ProgbarLogger):
         return False
     if isinstance(callback, keras.callbacks.TensorBoard):
-        return callback.update_freq != "epoch" or callback._should_trace
+        return callback.update_freq != "epoch" or profiles_batches(callback)
     return bool(defined) and getattr(callback, "save_freq", None) not in ("epoch", False)

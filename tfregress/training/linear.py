@@ -17,11 +17,11 @@ import tensorflow as tf
 
 from tfregress.errors import SettingError
 from tfregress.families import Family
+from tfregress.layers.internals import scale_loss_for_distribution
 from tfregress.model import LinearModel
 from tfregress.solvers.problem import Penalty
 from tfregress.training.compiled import Compiled
 from tfregress.training.gradient_descent import GradientDescent
-from tfregress.training.internals import scale_loss_for_distribution
 from tfregress.training.optimizers import ProximalSGD, as_optimizer
 from tfregress.training.snapshots import read, write
 from tfregress.training.step import Step

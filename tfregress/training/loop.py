@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from tfregress.errors import DataError, SettingError, check_counts
+from tfregress.layers import internals
 from tfregress.rows.runtime import Arrays, Runtime
 from tfregress.solvers.history import StopReason
-from tfregress.training import internals
 from tfregress.training.diagnosis import Failure, explain
 from tfregress.training.divergence import Guard
 from tfregress.training.feeds import Feed

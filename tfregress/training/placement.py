@@ -11,9 +11,9 @@ from typing import Self
 import keras
 import tensorflow as tf
 
+from tfregress.layers.internals import inner_graphs, model_supports_jit
 from tfregress.process.devices import find_device
 from tfregress.training.batching import Batch, rows_in
-from tfregress.training.internals import inner_graphs, model_supports_jit
 from tfregress.training.programs import Traced
 
 # A GPU needs about 25 µs for the smallest step, in which a CPU does this many operations.

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+from tfregress.layers.internals import scale_loss_for_distribution
 from tfregress.training.batching import Batch, rows_in
-from tfregress.training.internals import scale_loss_for_distribution
 from tfregress.training.step_logs import Logs, Names, as_row
 
 #: Takes a device's rows and the factor for their loss. Returns its values and Keras's logs.

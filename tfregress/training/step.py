@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import SettingError
-from tfregress.training import internals
+from tfregress.layers import internals
 from tfregress.training.batching import Batch, rows_in
 from tfregress.training.compiled import Compiled, overrides
 from tfregress.training.replicas import Replicas

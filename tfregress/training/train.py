@@ -16,6 +16,7 @@ import tensorflow as tf
 from keras.utils import unpack_x_y_sample_weight as unpack
 
 from tfregress.errors import DataError, SettingError, TFRegressWarning, check_counts
+from tfregress.layers.internals import running_state
 from tfregress.process.forks import refuse_after_fork
 from tfregress.reports.terminal.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
@@ -25,7 +26,6 @@ from tfregress.training.cluster import current_team
 from tfregress.training.compiled import Compiled, broadcasts, overrides
 from tfregress.training.dataset_feed import check_dataset
 from tfregress.training.feeds import Feed
-from tfregress.training.internals import running_state
 from tfregress.training.loop import Loop, Plan
 from tfregress.training.optimizers import rate_of
 from tfregress.training.recognition import arrays_of, feed_of

@@ -8,7 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfregress.training import internals, placement
+from tfregress.layers import internals
+from tfregress.training import placement
 from tfregress.training.feeds import Feed
 from tfregress.training.gradient_descent import check_mode
 from tfregress.training.hooks import Epochs

@@ -1,9 +1,9 @@
-"""The private names of Keras and TensorFlow with which the loop does just what `fit` does."""
+"""The private names of Keras and TensorFlow that we use, where there is no public way."""
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -47,6 +47,25 @@ _COMPILED = (
 )
 
 
+# A model's parts
+
+
+def layers_in(model: keras.Model) -> list[keras.Layer]:
+    """Return a model and all its layers, at any depth."""
+    return list(model._flatten_layers())
+
+
+def declared_inputs(model: keras.Model) -> Any:
+    """Return the model's `keras.Input`s, nested as it takes them. A subclass may have none."""
+    functional = model._functional if isinstance(model, keras.Sequential) else model
+    return getattr(functional, "_inputs_struct", None)
+
+
+def is_outermost(layer: keras.Layer) -> bool:
+    """Tell, during a layer's `call`, that no other layer is calling it."""
+    return layer._get_call_context().entry_layer is layer
+
+
 # A step
 
 
@@ -76,7 +95,7 @@ def build(model: keras.Model, batch: Any) -> None:
 
 def running_state(model: keras.Model) -> list[keras.Variable]:
     """Return what a call can move: batch statistics, seeds, and the states of stateful RNNs."""
-    rnns = [layer for layer in model._flatten_layers() if isinstance(layer, keras.layers.RNN)]
+    rnns = [layer for layer in layers_in(model) if isinstance(layer, keras.layers.RNN)]
     states = keras.tree.flatten([rnn.states for rnn in rnns if rnn.stateful and rnn.built])
     return [*model.non_trainable_variables, *states]
 
@@ -88,6 +107,10 @@ def has_several_losses(model: keras.Model) -> bool:
 def restored_epoch(model: keras.Model) -> int | None:
     """Return the epoch from which `BackupAndRestore` wants training to go on."""
     return model._initial_epoch
+
+
+def profiles_batches(callback: keras.callbacks.TensorBoard) -> bool:
+    return callback._should_trace
 
 
 # Compiling
@@ -162,6 +185,59 @@ def _parts(structure: Any) -> Iterator[Any]:
             yield from _parts(part)
 
 
+class SlicedArrays(NamedTuple):
+    """What is behind `from_tensor_slices().shuffle().batch()`.
+
+    Attributes:
+        order: A Dataset of the rows' numbers under the same shuffle, if there is one.
+    """
+
+    tensors: Any
+    rows: int
+    batch_size: int
+    order: tf.data.Dataset | None
+
+
+def before_idle_stage(dataset: tf.data.Dataset) -> tf.data.Dataset | None:
+    """Return the input of a Dataset's last stage, if that stage changes no batch."""
+    is_idle = _kind(dataset) in ("_PrefetchDataset", "_OptionsDataset")
+    return dataset._input_dataset if is_idle else None
+
+
+def sliced_arrays(dataset: tf.data.Dataset) -> SlicedArrays | None:
+    """Read the stages of a Dataset, if it only slices, shuffles and batches all of some arrays."""
+    if _kind(dataset) != "_BatchDataset":
+        return None
+    source = shuffle = dataset._input_dataset
+    if _kind(shuffle) == "_ShuffleDataset":
+        source = shuffle._input_dataset
+    specs = tf.nest.flatten(source.element_spec)
+    if _kind(source) != "_TensorSliceDataset" or any(type(s) is not tf.TensorSpec for s in specs):
+        return None
+    rows, size = len(source), int(dataset._batch_size)
+    if not rows or (dataset._drop_remainder and rows % size):
+        return None
+    tensors = tf.nest.pack_sequence_as(source.element_spec, source._tensors)
+    if shuffle is source:
+        return SlicedArrays(tensors, rows, size, None)
+    numbers = tf.raw_ops.ShuffleDatasetV3(
+        input_dataset=tf.data.experimental.to_variant(tf.data.Dataset.range(rows)),
+        buffer_size=shuffle._buffer_size,
+        seed=shuffle._seed,
+        seed2=shuffle._seed2,
+        seed_generator=tf.raw_ops.DummySeedGenerator(),
+        reshuffle_each_iteration=shuffle._reshuffle_each_iteration is not False,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    order = tf.data.experimental.from_variant(numbers, tf.TensorSpec([], tf.int64))
+    return SlicedArrays(tensors, rows, size, order)
+
+
+def _kind(dataset: tf.data.Dataset) -> str:
+    return type(dataset).__name__
+
+
 def has_stateful_stage(dataset: tf.data.Dataset) -> bool:
     """Tell whether any function in a pipeline draws numbers, reads a variable or calls Python."""
     graphs = [wrapper.function.graph for wrapper in dataset._functions()]
@@ -174,6 +250,11 @@ def inner_graphs(operation: tf.Operation) -> list[tf.Graph]:
     """Return the graphs that a loop, a condition or a call runs."""
     names = [value.func.name for value in operation.node_def.attr.values() if value.func.name]
     return [operation.graph._get_function(name).graph for name in names]
+
+
+def session_callable(session: tf.compat.v1.Session, options: Any) -> Callable[..., Any]:
+    """With 30 inputs, the public `run` and `make_callable` take 15 times as long."""
+    return session._make_callable_from_options(options)
 
 
 @contextlib.contextmanager

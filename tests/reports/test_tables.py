@@ -240,6 +240,23 @@ def test_curves_are_exact_at_their_rows():
     assert (ages.ci_low < ages.effect).sum() == len(ages) - 1
 
 
+def test_shrunk_levels_multiply_exactly_in_a_combination_that_training_lacked(rng):
+    X = pd.DataFrame({"a": rng.choice(list("xyz"), 900), "b": rng.integers(0, 3, 900)})
+    X = X[(X.a != "z") | (X.b != 2)]
+    y = rng.poisson(np.exp(1.0 * (X.a == "z") + (X.b == 2)))
+    model = LinearRegressor(family="poisson", formula="shrunk(a) + shrunk(b)").fit(X, y)
+    base, of_a, of_b = model.tables().values()
+    rates = model.predict(pd.DataFrame({"a": ["z", "new", "z"], "b": [2, 2, 1.5]}))
+    assert_allclose(rates[0], base.ratio.item() * of_a.ratio["z"] * of_b.ratio[2], 1e-12)
+    assert rates[0] > 2 * model.predict(X).max()
+
+    def for_a_new_level(table):
+        return np.exp(float(table.attrs["note"].split("an effect of ")[1].split()[0].rstrip(".")))
+
+    others = [for_a_new_level(of_a) * of_b.ratio[2], of_a.ratio["z"] * for_a_new_level(of_b)]
+    assert_allclose(rates[1:], base.ratio.item() * np.array(others), 1e-5)
+
+
 def test_a_week_has_a_row_for_each_day_on_the_local_clock(rng):
     days = pd.Series(pd.date_range("2024-01-03", periods=200, tz="Asia/Tokyo"))
     y = 3.0 * (days.dt.day_of_week == 5) + rng.normal(size=200) - 9

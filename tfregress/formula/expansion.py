@@ -14,11 +14,12 @@ from tfregress.rows.schema import Schema
 from tfregress.terms.basis import arranged
 from tfregress.terms.category import Category
 from tfregress.terms.grouping import GROUPINGS, Grouping, ascending_numbers
+from tfregress.terms.hierarchy import Monomial, monomial_of
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
 from tfregress.terms.poly import Poly, degree_of
 from tfregress.terms.product import FLAG, TRANSFORMS, Product
-from tfregress.terms.term import Monomial, Term, monomial_of
+from tfregress.terms.term import Term
 
 
 def standard_terms(schema: Schema, degree: int = 1, scale_columns: bool = True) -> list[Term]:

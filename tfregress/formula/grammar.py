@@ -20,8 +20,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfregress.errors import SettingError
+from tfregress.terms.call import Call
 from tfregress.terms.product import TRANSFORMS
-from tfregress.terms.term import Call
 
 MAX_INTERACTIONS = 2_000
 MAX_FACTORS = 10

@@ -17,12 +17,13 @@ from tfregress.linalg.scaling import Scaling
 from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.category import Category
 from tfregress.terms.grouped import Grouped
+from tfregress.terms.hierarchy import Monomial
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.number import Number
 from tfregress.terms.poly import Poly
 from tfregress.terms.product import FLAG, Product
 from tfregress.terms.smooth import Smooth
-from tfregress.terms.term import Monomial, Term
+from tfregress.terms.term import Term
 
 #: A product of numbers, and the categories by whose cells it is split.
 Meaning: TypeAlias = tuple[Monomial, frozenset[str]]

@@ -8,10 +8,13 @@ from tfregress.solvers.design import Design
 from tfregress.solvers.solution import Solution
 from tfregress.terms.basis import Basis
 from tfregress.terms.continuation import continued
+from tfregress.terms.shrunk import Shrunk
 
 
 def for_new_rows(solution: Solution, basis: Basis, coef: np.ndarray, link: str) -> Basis:
     """Let the curves go on past the training rows, and under a log link limit their sum.
+
+    Shrunk levels alone cannot run wild, so they get no limits, and their tables stay exact.
 
     Args:
         link: That of the predictions, which is the log if the target's log was fitted.
@@ -20,7 +23,10 @@ def for_new_rows(solution: Solution, basis: Basis, coef: np.ndarray, link: str) 
     noise = solution.smoothing.noise if solution.smoothing else 0.0
     variance = noise / max(problem.null.curvature.mean(), 1e-300)
     basis = continued(basis, coef, design.source, variance, link != "identity", design.schema)
-    return replace(basis, limits=_limits(design, coef)) if link == "log" else basis
+    has_curves = any(term.is_smooth and not isinstance(term, Shrunk) for term in basis.terms)
+    if link == "log" and has_curves:
+        return replace(basis, limits=_limits(design, coef))
+    return basis
 
 
 def _limits(design: Design, coef: np.ndarray) -> tuple[float, float]:

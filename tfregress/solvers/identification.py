@@ -120,11 +120,12 @@ def check_levels(design: Design, family: Family) -> None:
             )
         )
 
+    level_names = design.basis.level_names(schema)
     columns = zip(design.basis.levels, design.source.fold(step), strict=True)
     for (column, _, shares), totals in columns:
-        names = np.array(list(map(shown_level, design.basis.level_names(schema)[column])))
         if column in schema.monotone:  # A neighbour may hold such a level. The solver finds out.
             continue
+        names = np.array(list(map(shown_level, level_names[column])))
         empty = (totals.reshape(-1, width) == 0) & (shares > 0)[:, None]
         causes += [
             f"Column {column!r} has no row {lacks[place]} at the levels "

@@ -1,9 +1,8 @@
 """A model's terms, side by side: everything that is learnt before the coefficients."""
 
-import math
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +15,7 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
 from tfregress.rows.schema import Schema
 from tfregress.terms.grouping import Pool
+from tfregress.terms.hierarchy import PlacedTable, placed_tables
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.term import Levels, Term
 
@@ -225,25 +225,16 @@ class Basis:
         """The positions of each centred table, those of a lower one in that order, and a factor."""
         if not any(term.spills for term in self.terms):
             return []
-        # Each table's positions, with its categories in sorted order, by term and by meaning.
-        by_term = []
-        by_meaning = {(frozenset[Any](), frozenset[str]()): np.zeros(1, np.intp)}
-        for span, term in self.placed():
-            start = span.start
-            own = []
-            for monomial, axes in term.tables:
-                shape = list(axes.values())
-                table = np.arange(start, start + math.prod(shape)).reshape(shape)
-                start += table.size
-                cells = table.transpose(np.argsort(list(axes))).ravel()
-                own.append((cells, axes))
-                by_meaning[monomial, frozenset(axes)] = cells
-            by_term.append(own)
-        return [
-            (own[position][0], by_meaning[lower, frozenset(own[position][1])], factor)
-            for term, own in zip(self.terms, by_term, strict=True)
-            for position, lower, factor in term.spills
-        ]
+        by_term = [placed_tables(span.start, term.tables) for span, term in self.placed()]
+        intercept = PlacedTable(frozenset(), [], np.array(0))
+        by_meaning = {one.meaning: one for one in itertools.chain([intercept], *by_term)}
+        spills = []
+        for term, tables in zip(self.terms, by_term, strict=True):
+            for position, monomial, factor in term.spills:
+                _, categories, own = tables[position]
+                lower = by_meaning[monomial, frozenset(categories)].along(categories)
+                spills.append((own.ravel(), lower.ravel(), factor))
+        return spills
 
     def cancels(self, coef: np.ndarray, by: float) -> bool:
         """Tell whether `in_own_units` adds numbers that are `by` times as large as their sum."""

@@ -11,8 +11,9 @@ from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import shown_level
 from tfregress.terms.form import Form, lookup, total
+from tfregress.terms.hierarchy import Monomial
 from tfregress.terms.learning import Marginals
-from tfregress.terms.term import Learning, Levels, Monomial, Term
+from tfregress.terms.term import Learning, Levels, Term
 
 
 def level_names(schema: Schema, column: str) -> list[str]:
@@ -97,9 +98,6 @@ class Category(Term):
 
     def increments(self, column: str, order: np.ndarray) -> np.ndarray:
         return level_steps(order, self.size, sum(self.counts[: self.columns.index(column)]))
-
-    def level_names(self, schema: Schema) -> dict[str, Sequence[str]]:
-        return {column: schema.levels[column] for column in self.columns}
 
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)

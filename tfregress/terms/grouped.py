@@ -12,11 +12,13 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.tables.columns import shown_level
+from tfregress.terms.call import Call
 from tfregress.terms.category import level_steps
 from tfregress.terms.form import Form, lookup
 from tfregress.terms.grouping import GROUPINGS, Grouping
+from tfregress.terms.hierarchy import Monomial
 from tfregress.terms.learning import Marginals, Pass
-from tfregress.terms.term import Call, Learning, Levels, Monomial, Term
+from tfregress.terms.term import Learning, Levels, Term
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

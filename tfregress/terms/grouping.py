@@ -16,8 +16,8 @@ from tfregress.errors import DataError, SettingError
 from tfregress.process.forks import cached_property
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import days
+from tfregress.terms.call import Call
 from tfregress.terms.form import Form
-from tfregress.terms.term import Call
 
 #: The name of the level that the rare ones share.
 POOL = "(other)"

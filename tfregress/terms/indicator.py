@@ -9,8 +9,9 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.call import Call
 from tfregress.terms.form import Form, lookup
-from tfregress.terms.term import Call, Term
+from tfregress.terms.term import Term
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -20,9 +20,10 @@ from tfregress.rows.source import add
 from tfregress.tables.columns import shown_level
 from tfregress.terms.form import Form, lookup, total
 from tfregress.terms.grouping import Grouping
+from tfregress.terms.hierarchy import Monomial
 from tfregress.terms.learning import Marginals, Pass
 from tfregress.terms.product import Product
-from tfregress.terms.term import Learning, Monomial
+from tfregress.terms.term import Learning
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -9,8 +9,9 @@ from scipy import sparse
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
 from tfregress.terms.form import Form, weighted_sum
+from tfregress.terms.hierarchy import Monomial, monomial_of
 from tfregress.terms.learning import Marginals
-from tfregress.terms.term import Learning, Monomial, Term, monomial_of
+from tfregress.terms.term import Learning, Term
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -18,9 +18,11 @@ from tfregress.linalg.scaling import Moments, Scaling
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Matrix
 from tfregress.rows.schema import Schema
+from tfregress.terms.call import Call, Quota
 from tfregress.terms.form import Form, weighted_sum
+from tfregress.terms.hierarchy import Monomial, monomial_of
 from tfregress.terms.learning import Marginals
-from tfregress.terms.term import Call, Learning, Monomial, Quota, ScalingOf, Term, monomial_of
+from tfregress.terms.term import Learning, ScalingOf, Term
 
 PRODUCTS = Quota("powers and products of columns", 20_000)
 MAX_DEGREE = 50

@@ -15,8 +15,9 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.schema import Schema
 from tfregress.terms.form import Form, as_form, total
+from tfregress.terms.hierarchy import Monomial, monomial_of
 from tfregress.terms.learning import Marginals
-from tfregress.terms.term import Learning, Monomial, Term, monomial_of
+from tfregress.terms.term import Learning, Term
 
 
 class Range(NamedTuple):

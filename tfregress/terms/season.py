@@ -13,11 +13,11 @@ from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Column, Kind
 from tfregress.tables.zones import clock_of
 from tfregress.terms.axes import Axis, Cycle
+from tfregress.terms.call import Call
 from tfregress.terms.form import Form, lookup
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth
 from tfregress.terms.spline import knots_of
-from tfregress.terms.term import Call
 
 #: Each cycle's length in days, and its default number of knots.
 CYCLES = {"year": (365.2425, 52), "week": (7.0, 7), "day": (1.0, 24)}

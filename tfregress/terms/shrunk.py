@@ -10,10 +10,10 @@ import numpy as np
 from tfregress.errors import DataError
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis
+from tfregress.terms.call import Call
 from tfregress.terms.category import level_steps
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
-from tfregress.terms.term import Call
 
 _MOST_CELLS = 1_000_000
 

@@ -20,10 +20,11 @@ from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import add
 from tfregress.terms.axes import Axis, Codes, Values
+from tfregress.terms.call import Call, Quota
 from tfregress.terms.category import level_names
 from tfregress.terms.form import Form, polynomial
 from tfregress.terms.learning import Marginals, Pass, Tally
-from tfregress.terms.term import Call, Learning, Quota, ScalingOf, Term
+from tfregress.terms.term import Learning, ScalingOf, Term
 
 _PAIRS = Quota("smooth terms of two columns", 500)
 

@@ -10,10 +10,10 @@ from tfregress.errors import DataError, SettingError
 from tfregress.process.forks import cached_property
 from tfregress.rows.schema import Schema
 from tfregress.terms.axes import Axis, Curve
+from tfregress.terms.call import Call, Quota
 from tfregress.terms.form import Form, lookup, total
 from tfregress.terms.learning import Marginals, Tally
 from tfregress.terms.smooth import Smooth, distinct_columns
-from tfregress.terms.term import Call, Quota
 
 #: The knots on each axis, by default and at most, of a curve, of curves by level and of a surface.
 KNOTS = {"curve": (20, 200), "by": (12, 200), "surface": (12, 50)}

@@ -1,8 +1,7 @@
 """What the solvers, the statistics, the reports and the Keras model ask of a term."""
 
 import abc
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
 
@@ -18,7 +17,9 @@ from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix, dense
 from tfregress.rows.runtime import Arrays
 from tfregress.rows.schema import Schema
+from tfregress.terms.call import Call, Quota
 from tfregress.terms.form import Form
+from tfregress.terms.hierarchy import Monomial
 from tfregress.terms.learning import Marginals, Pass, check_finite
 
 if TYPE_CHECKING:
@@ -26,17 +27,6 @@ if TYPE_CHECKING:
 
 #: Takes a function like `Term.values`, and gives the scaling that standardises its columns.
 ScalingOf: TypeAlias = Callable[[Callable[[Matrix, np.ndarray], Any]], Scaling]
-
-
-#: A product of numbers, as the column, the transform or `""`, and the power of each factor.
-Monomial: TypeAlias = frozenset[tuple[str, str, int]]
-
-
-def monomial_of(factors: Iterable[tuple[str, str, int]]) -> Monomial:
-    powers: Counter[tuple[str, str]] = Counter()
-    for column, transform, power in factors:
-        powers[column, transform] += power
-    return frozenset((*base, power) for base, power in powers.items() if power)
 
 
 class Levels(NamedTuple):
@@ -56,38 +46,6 @@ class Levels(NamedTuple):
     def first(self) -> int:
         """The first level that training had, which is the reference of the others."""
         return int(np.argmax(self.shares > 0))
-
-
-class Call(NamedTuple):
-    """A formula's call of a function, such as `s(a, by=c, k=10)`.
-
-    Attributes:
-        text: The call as the formula spells it.
-        columns: The arguments and options that name columns.
-    """
-
-    text: str
-    function: str
-    arguments: Sequence[str | float]
-    options: Mapping[str, str | float]
-    columns: list[str]
-
-    def __str__(self) -> str:
-        return self.text
-
-    def numeric_columns(self, schema: Schema) -> list[str]:
-        """Return its columns, or refuse the call if one is a category."""
-        for name in self.columns:
-            if name in schema.levels:
-                raise DataError(f"{self} needs numbers, but {name!r} is a category.")
-        return self.columns
-
-
-class Quota(NamedTuple):
-    """The most that all the calls in a formula may ask for, of something such as knots."""
-
-    what: str
-    most: int
 
 
 def _no_positions() -> np.ndarray:

@@ -5,7 +5,6 @@ That restatement is linear, so it is applied alike to the coefficients and to th
 root. Each interval is therefore that of the contrast which the table shows.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -25,8 +24,10 @@ from tfregress.reports.effects.term_table import TermTable, term_tables
 from tfregress.runs.model import Model
 from tfregress.terms.basis import primed
 from tfregress.terms.category import Category
+from tfregress.terms.hierarchy import placed_tables
 from tfregress.terms.interaction import Interaction
 from tfregress.terms.season import Season
+from tfregress.terms.shrunk import Shrunk
 from tfregress.terms.smooth import Smooth
 
 _LINKS_WITH_RATIOS = "log", "logit", "multinomial logit"
@@ -138,24 +139,22 @@ class _Tables:
     @cached_property
     def _moves(self) -> list[_Move]:
         """Recode each interaction as if the commonest levels were the references, highest first."""
-        placed = {}
-        owners = {table.span.start: table for table in self._tables}
-        for span, term in self.model.predictor.basis.placed():
-            start = span.start
-            for monomial, axes in term.tables:
-                size = math.prod(axes.values())
-                positions = np.arange(start, start + size).reshape(list(axes.values()))
-                placed[monomial, frozenset(axes)] = owners[span.start], term, list(axes), positions
-                start += size
+        basis = self.model.predictor.basis
+        by_term = {
+            span.start: placed_tables(span.start, one.tables) for span, one in basis.placed()
+        }
+        by_meaning = {one.meaning: one for tables in by_term.values() for one in tables}
         moves = []
-        for (monomial, by), (table, term, names, own) in placed.items():
-            for at, name in enumerate(names):
-                lower = placed.get((monomial, by - {name}))
-                if isinstance(term, Interaction) and lower:
-                    order = [lower[2].index(other) for other in names if other != name]
-                    first = np.moveaxis(own, at, 0)
-                    level = table.commonest_levels[at]
-                    moves.append(_Move(table, first, level, lower[3].transpose(order)))
+        for table in self._tables:
+            if not isinstance(table.term, Interaction):
+                continue
+            for own in by_term[table.span.start]:
+                for name, level in zip(own.categories, table.commonest_levels, strict=True):
+                    others = [other for other in own.categories if other != name]
+                    lower = by_meaning.get((own.monomial, frozenset(others)))
+                    if lower:
+                        positions = own.along([name, *others])
+                        moves.append(_Move(table, positions, level, lower.along(others)))
         return sorted(moves, key=lambda move: -move.own.ndim)
 
     @cached_property
@@ -248,9 +247,10 @@ class _Tables:
         for name in self._columns(table):
             if name in basis.pools:
                 notes.append(f"A rare or a new level of {name} is {basis.pools[name].names[-1]}.")
-            elif name in schema.levels:
-                notes.append(f"A new level of {name} gets the average{_average(table, effects)}.")
-            elif not term.sees_gaps:
+            elif name in schema.levels or isinstance(term, Shrunk):
+                average = self._average(table, effects)
+                notes.append(f"A new level of {name} gets the average{average}.")
+            if name not in schema.levels and not term.sees_gaps:
                 mean: Any = basis.fill[self._numbers[name]]
                 is_date = name in schema.date_names
                 spelled = np.datetime_as_string(as_dates(mean), "m") if is_date else f"{mean:.6g}"
@@ -258,6 +258,19 @@ class _Tables:
                 if is_date and table.slopes:
                     notes.append("A date is in days from 1970-01-01.")
         return notes
+
+    def _average(self, table: TermTable, effects: np.ndarray) -> str:
+        """Spell a new level's effect, if that is one number."""
+        term = table.term
+        if len(table.axes) > 1 or effects.shape != (*table.shape, 1):
+            return ""
+        if isinstance(term, Shrunk):
+            new = np.full((1, len(term.numbers)), np.inf), np.full((1, len(term.categories)), -1)
+            reference = table.effects(self._coef)[self._references[table]]
+            average = term.values(*new) @ self._coef[table.span] - reference
+        else:
+            average = table.axes[0].shares @ effects
+        return f", an effect of {average.item():.6g}"
 
     def _columns(self, table: TermTable) -> list[str]:
         """One term holds all the plain numbers, and one all the categories."""
@@ -285,11 +298,3 @@ def _average_unseen(coef: np.ndarray, table: TermTable) -> None:
         if not seen.all():
             along = np.moveaxis(coef, at, 0)
             along[~seen] = np.tensordot(axis.shares[seen], along[seen], 1)
-
-
-def _average(table: TermTable, effects: np.ndarray) -> str:
-    """Spell a new level's effect, if that is one number."""
-    shares = table.axes[0].shares if len(table.axes) == 1 else None
-    if shares is None or effects.shape != (len(shares), 1):
-        return ""
-    return f", an effect of {shares @ effects[:, 0]:.6g}"

@@ -99,5 +99,9 @@ class Category(Term):
     def increments(self, column: str, order: np.ndarray) -> np.ndarray:
         return level_steps(order, self.size, sum(self.counts[: self.columns.index(column)]))
 
+    def level_names(self, schema: Schema) -> dict[str, Sequence[str]]:
+        """Unlike `levels`, this works before the term is learnt."""
+        return {column: schema.levels[column] for column in self.columns}
+
     def level_codes(self, codes: np.ndarray) -> list[np.ndarray]:
         return list(codes.T)

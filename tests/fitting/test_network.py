@@ -65,6 +65,7 @@ def test_it_comes_near_the_noise_where_the_formula_cannot(model):
     assert root_mean_squared_error(NEW_Y, alone.predict(NEW)) > 2 * NOISE
     assert root_mean_squared_error(NEW_Y, model.predict(NEW)) < 1.15 * NOISE
     pd.testing.assert_frame_equal(model.summary(), alone.summary())
+    assert model.predict(X).mean() == pytest.approx(Y.mean())
     assert model.network_history_["val_loss"].min() < 0.3
 
 

@@ -286,11 +286,16 @@ def _with_correction(predictor: Predictor, judge: _Judge, share: float) -> Predi
     family = predictor.family
     if isinstance(family, Logged):
         family = family.corrected(Source.of_block(replace(judge.rows, offset=judge.blend[:, 0])))
-    elif family.link == "log":  # A mean of logarithms is below the logarithm of the mean.
+    elif family.fits_mean and family.outputs == 1:
+        rows = judge.sample.rows
+
+        def shift(model: Predictor) -> float:
+            eta = _each_block(model.block_eta, rows, model.basis.made)
+            return family.best_shift(Source.of_block(replace(rows, offset=eta[:, 0])))
+
+        # The formula's own shift is the chance of the sample, which should not be followed.
         blended = replace(predictor, correction=correction)
-        eta = _each_block(blended.block_eta, judge.sample.rows, predictor.basis.made)
-        rows = replace(judge.sample.rows, offset=eta[:, 0])
-        correction = correction.rescaled(1, family.best_shift(Source.of_block(rows)))
+        correction = correction.rescaled(1, shift(blended) - shift(predictor))
     return replace(predictor, family=family, correction=correction)
 
 

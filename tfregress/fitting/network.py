@@ -235,7 +235,8 @@ def _trained(
         return _dropped(predictor, "its training diverged")
 
     gain, error = judge.gain()
-    facts = {"rows": len(rows), "members": len(sample.held), "gain": gain, "gain_error": error}
+    facts: dict[str, Any] = {"rows": len(rows), "members": len(sample.held)}
+    facts |= {"gain": gain, "gain_error": error}
     if not gain > _CAUTION * error:
         dropped = _dropped(predictor, "what it gains on unseen rows is within their noise")
         return dropped._replace(facts=facts | {"share": 0.0}, history=history)

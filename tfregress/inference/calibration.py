@@ -133,7 +133,7 @@ def _leave_out(fit: LazySpread) -> tuple[_LeftOut, np.ndarray]:
 
     working = -family.slope(rows.target, eta) / information
     odds = leverage / np.maximum(1 - leverage, 1 - _EXACT)
-    without = eta if fit.are_held_out else eta - _damped(odds * working, family.link)
+    without: np.ndarray = eta if fit.are_held_out else eta - _damped(odds * working, family.link)
     # Where many rows share a prediction, their left-out ones would sort them by their targets.
     features = features_of(predictor, rows, np.where(is_high, without, eta), precision)
     target = rows.target.astype(np.float64)

@@ -73,16 +73,9 @@ def evaluate(
 
 
 def _validated(scored: "Scored") -> dict[str, "ValidationReport"]:
-    from tfregress.diagnostics.validation import validate
     from tfregress.reports.validation_report import ValidationReport
-    from tfregress.runs.model import Model
 
-    reports = {}
-    for (name, assessment), model in zip(scored.models.items(), scored.opened, strict=True):
-        if isinstance(model, Model):
-            histograms = model.diagnostics.histograms
-            found = validate(assessment, scored.segments, model.estimates, histograms)
-        else:
-            found = validate(assessment, scored.segments)
-        reports[name] = ValidationReport.of(found)
-    return reports
+    return {
+        name: ValidationReport.of(model, assessment, scored.segments)
+        for (name, assessment), model in zip(scored.models.items(), scored.opened, strict=True)
+    }

@@ -4,11 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import special
 
 from tfregress.cli.new_rows import (
     columns_of,
@@ -16,137 +14,28 @@ from tfregress.cli.new_rows import (
     open_model,
     outputs_for,
     rows_for,
-    rows_of,
     table_for,
 )
 from tfregress.cli.segment_column import read_segments
+from tfregress.cli.weight_column import Weighting
 from tfregress.diagnostics.assessment import Assessment, assess
 from tfregress.diagnostics.paired import BASELINE
 from tfregress.diagnostics.segments import Segments
-from tfregress.errors import DataError, RowError, SettingError, listing
-from tfregress.families import LINKS, Family, family_for
+from tfregress.errors import DataError, SettingError, listing
 from tfregress.families.family import row_check
 from tfregress.prediction.predictor import Predictor
 from tfregress.reports.terminal import warn
-from tfregress.rows.block import Block
 from tfregress.rows.cache import Cache
-from tfregress.rows.ingest import Chunk, checked_weights
+from tfregress.rows.ingest import known_target
 from tfregress.rows.runtime import Runtime
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.runs.model import Model
 from tfregress.runs.network import Network
-from tfregress.runs.network_table import Arrays
+from tfregress.runs.network_scores import as_block, pass_through
 from tfregress.tables import Column, Kind, ReadOptions, Table, open_table
-from tfregress.tables.columns import level_name, loose
-from tfregress.terms.basis import Basis, primed
-from tfregress.terms.number import Number
-
-# Keras's losses, in lower case and without underscores.
-_OF_NUMBERS = {
-    *("mse", "mae", "mape", "msle", "huber", "logcosh", "poisson"),
-    *("meansquarederror", "meanabsoluteerror"),
-    *("meanabsolutepercentageerror", "meansquaredlogarithmicerror"),
-}
-_OF_TWO_CLASSES = {"bce", "binarycrossentropy", "binaryfocalcrossentropy"}
-_OF_CLASSES = {
-    "categoricalcrossentropy",
-    "categoricalfocalcrossentropy",
-    "sparsecategoricalcrossentropy",
-}
-#: Keras keeps a probability this far from 0 and 1.
-_LEAST_CHANCE = 1e-7
-
-
-def target_in(network: Network, table: Table) -> str:
-    """Name the target: as in training, or else the file's only column that is not an input."""
-    columns = columns_of(network)
-    if columns.target or not table.has_header:
-        return columns.schema.target
-    inputs = set(map(table.find, columns.schema.names))
-    others = [name for name in table.names if name not in inputs]
-    if len(others) == 1:
-        return others[0]
-    path = table.path
-    if not others:
-        raise DataError(f"{path} has only the network's inputs, and no target to score it on.")
-    raise SettingError(f"Name the target with --target. In {path} it may be {listing(others)}.")
-
-
-def pass_through(network: Network, target: str) -> Predictor:
-    """Return the model that takes `linear_predictor`'s block, and changes nothing."""
-    table = columns_of(network)
-    if table.family and table.response:
-        return _identity(table.response, target, table.family)
-    outputs = network.layout["outputs"]
-    loss = network.record["settings"].get("loss")
-    cannot = f"evaluate cannot score the network in {network.folder}"
-    if len(outputs) > 1:
-        names = listing(part["name"] for part in outputs)
-        raise SettingError(f"{cannot}, which has several outputs: {names}.")
-    kind = str(loss).lower().replace("_", "")
-    shape = outputs[0]["shape"][1:] or [1]
-    if kind not in _OF_NUMBERS | _OF_TWO_CLASSES | _OF_CLASSES:
-        raise SettingError(
-            f"{cannot}: its loss, {loss!r}, does not tell what its output means. It scores "
-            "those trained on Keras's regression losses and cross-entropies."
-        )
-    if len(shape) > 1 or shape[0] is None or (shape[0] > 1) != (kind in _OF_CLASSES):
-        raise SettingError(
-            f"{cannot}: under the loss {loss!r}, its output of shape {tuple(shape)} for each row "
-            "does not predict one column."
-        )
-    classes = None if kind in _OF_NUMBERS else np.arange(max(shape[0], 2))
-    fitted = table.fitted
-    is_same_target = fitted.target in (table.schema.target, Schema.target)
-    if classes is not None and is_same_target and len(fitted.labels) == len(classes):
-        return _identity(fitted, target, family_for(fitted))
-    response = Schema((), classes=classes)
-    return _identity(response, target, family_for(response))
-
-
-def _identity(response: Schema, target: str, family: Family) -> Predictor:
-    width = response.outputs
-    decision = {"positive": response.positive, "threshold": response.threshold}
-    schema = Schema.of_matrix(width, target=target, classes=response.classes, **decision)
-    basis = Basis((Number.on(schema, schema.names),), np.zeros(width))
-    return Predictor(schema, basis, np.eye(width + 1)[:, 1:], family)
-
-
-def linear_predictor(network: Network, schema: Schema, chunk: Chunk) -> Block:
-    """Return the network's numbers, or its logits. Two classes have one: the second's log odds."""
-    outputs = outputs_for(network, chunk)
-    family = columns_of(network).family
-    if family is not None:
-        return Block.of(_from_answers(outputs, family))
-    (values,) = outputs.values()
-    eta = values.astype(np.float64).reshape(len(values), -1)
-    _refuse(np.isinf(eta), "the network's answer is infinite.")
-    are_logits = network.record["settings"].get("from_logits")
-    if schema.labels and (not are_logits or network.layout["outputs"][0].get("probabilities")):
-        problem = "the network's answer is not a probability, but its loss had no from_logits=True."
-        _refuse((eta < 0) | (eta > 1), problem)
-        chances = eta.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        eta = special.logit(chances) if eta.shape[1] == 1 else np.log(chances)
-    return Block.of(np.diff(eta) if eta.shape[1] == 2 else eta)
-
-
-def _from_answers(outputs: Arrays, family: Family) -> np.ndarray:
-    """Recover the linear predictor from a family's means, or from its probabilities."""
-    if "probabilities" in outputs:
-        logs = np.log(outputs["probabilities"].clip(np.finfo(np.float64).tiny))
-        return np.diff(logs) if logs.shape[1] == 2 else logs
-    link = LINKS[family.link]
-    # The mean of a logged target has a factor, which shifts the predictor.
-    eta = (link.eta(outputs["prediction"]) - link.eta(family.mean(np.zeros(1))))[:, None]
-    _refuse(np.isinf(eta), "the network's answer is at the very end of its family's range.")
-    return eta
-
-
-def _refuse(marks: np.ndarray, problem: str) -> None:
-    if marks.any():
-        raise RowError(int(marks.any(axis=1).argmax()), problem)
-
+from tfregress.tables.columns import loose
+from tfregress.terms.basis import primed
 
 #: Rows beyond this many bytes wait on disk.
 _MEMORY = 2**28
@@ -186,7 +75,7 @@ def score_file(
     models = list(map(open_model, paths))
     predictors = [_predictor(model, file, reading, target) for model in models]
     _check_comparable(names, predictors)
-    weighting = _Weighting.of(models, file, reading, weights)
+    weighting = Weighting.of(models, file, reading, weights)
     segments = None
     if by is not None:
         schema = predictors[0].schema
@@ -224,9 +113,24 @@ def _predictor(
 ) -> Predictor:
     """Return the model as the scores see it, with the name of its target in a file."""
     if isinstance(model, Network):
-        return pass_through(model, target or target_in(model, open_table([file], reading)))
+        return pass_through(model, target or _target_in(model, open_table([file], reading)))
     schema = model.predictor.schema
     return replace(model.predictor, schema=replace(schema, target=target or schema.target))
+
+
+def _target_in(network: Network, table: Table) -> str:
+    """Name the target: as in training, or else the file's only column that is not an input."""
+    columns = columns_of(network)
+    if columns.target or not table.has_header:
+        return columns.schema.target
+    inputs = set(map(table.find, columns.schema.names))
+    others = [name for name in table.names if name not in inputs]
+    if len(others) == 1:
+        return others[0]
+    path = table.path
+    if not others:
+        raise DataError(f"{path} has only the network's inputs, and no target to score it on.")
+    raise SettingError(f"Name the target with --target. In {path} it may be {listing(others)}.")
 
 
 def _check_comparable(names: Sequence[str], predictors: Sequence[Predictor]) -> None:
@@ -249,70 +153,6 @@ def _check_comparable(names: Sequence[str], predictors: Sequence[Predictor]) -> 
         )
 
 
-@dataclass(frozen=True)
-class _Weighting:
-    """One column of weights for all the models, so that their scores compare.
-
-    Attributes:
-        model: One that was fitted with that column, if any was.
-    """
-
-    column: str
-    model: Model | None
-
-    @classmethod
-    def of(
-        cls, models: Sequence[Model | Network], file: Path, reading: ReadOptions, asked: str | None
-    ) -> Self | None:
-        """Take the column that was asked for, or else the one that the models were fitted with."""
-        by_column = {
-            model.record.data["weights"]: model
-            for model in models
-            if isinstance(model, Model) and model.record.data.get("weights")
-        }
-        if asked is not None:
-            return cls(asked, by_column.get(asked))
-        if not by_column:
-            return None
-        if len(by_column) > 1:
-            raise SettingError(
-                f"The models were fitted with different weights: {listing(by_column)}. "
-                "Choose one column with --weights."
-            )
-        ((column, model),) = by_column.items()
-        if not _has_column(model, column, file, reading):
-            warn(f"{file} lacks {column!r}, the weights of the fit, so all rows count equally.")
-            return None
-        return cls(column, model)
-
-    @property
-    def counts(self) -> bool:
-        return self.model is not None and self.model.record.settings.get("weight_kind") == "counts"
-
-    def read(self, file: Path, reading: ReadOptions, target: Column) -> np.ndarray:
-        """Return the weight of each row that has a target."""
-        schema = Schema((Column(self.column, Kind.NUMBER),), target=target.name)
-        if self.model is None:
-            chunks = rows_of(schema, {}, open_table([file], reading), target)
-        else:
-            schema = replace(schema, named=self.model.predictor.schema.named)
-            table = table_for(self.model, file, reading)
-            chunks = rows_of(schema, self.model.record.data, table, target)
-        weights = np.concatenate([np.empty(0), *(one.features[self.column] for one, _ in chunks)])
-        if len(weights) and not checked_weights(weights).any():
-            raise DataError(f"All the weights in {self.column!r} are zero.")
-        return weights
-
-
-def _has_column(model: Model, column: str, file: Path, reading: ReadOptions) -> bool:
-    """Without names on either side, only a file that is laid out as in training has it."""
-    table = table_for(model, file, reading)
-    trained = model.record.data
-    if table.has_header and trained["has_header"]:
-        return loose(column) in map(loose, table.names)
-    return len(table.names) == len(trained["columns"])
-
-
 class _FileRows(NamedTuple):
     """The rows of a file as one model reads them.
 
@@ -333,7 +173,7 @@ def _read(
     file: Path,
     reading: ReadOptions,
     memory: float,
-    weighting: _Weighting | None,
+    weighting: Weighting | None,
     segments: Segments | None,
 ) -> _FileRows:
     """Encode the rows for a model's `_predictor`. Those beyond `memory` bytes wait on disk."""
@@ -354,10 +194,10 @@ def _read(
         skipped += without_target
         if not len(chunk.target):
             continue
-        answers = _encode_target(chunk.target, schema.labels, file)
         with chunk.blamed():
+            answers = known_target(np.array(chunk.target), schema.labels, str(file))
             if isinstance(model, Network):
-                block = linear_predictor(model, schema, chunk)
+                block = as_block(model, schema, chunk.features, outputs_for(model, chunk))
             else:
                 block = predictor.encode(chunk.features)
             block = replace(block, target=answers)
@@ -385,16 +225,3 @@ def _read(
 def _target_column(schema: Schema) -> Column:
     numeric = schema.classes is None or schema.classes.dtype.kind in "biuf"
     return Column(schema.target, Kind.NUMBER if numeric else Kind.CATEGORY)
-
-
-def _encode_target(cells: pd.Series, labels: list[object], file: Path) -> np.ndarray:
-    if not labels:
-        return cells.to_numpy(copy=True)
-    codes = pd.Index(labels, float if cells.dtype == float else str).get_indexer(cells)
-    unknown = [level_name(label) for label in cells[codes < 0].unique()]
-    if unknown:
-        raise DataError(
-            f"{file} has labels that the model does not: {listing(unknown)}. "
-            f"The model's are {listing(labels)}."
-        )
-    return codes.astype("int32")

@@ -18,7 +18,8 @@ def read_segments(
 ) -> Segments:
     """Find the segment of each row that has a target. The model's own columns keep their kinds."""
     if isinstance(model, Network):
-        schema, trained = columns_of(model).schema, {}
+        columns = columns_of(model)
+        schema, trained = columns.schema, {"spelling": columns.spelling}
     else:
         schema, trained = model.predictor.schema, dict(model.record.data)
     wanted = (*schema.inputs, target)
@@ -29,10 +30,10 @@ def read_segments(
 
     # From here on, both columns go by the file's names for them.
     levels = {place: schema.levels.get(column.name, ()), places[-1]: tuple(map(str, labels))}
-    columns = () if place == places[-1] else (Column(place, column.kind),)
+    others = () if place == places[-1] else (Column(place, column.kind),)
     spelling = {**trained.get("spelling", {}), "percentages": None}
     chunks = rows_of(
-        Schema(columns, target=places[-1], levels=levels),
+        Schema(others, target=places[-1], levels=levels),
         {"columns": table.names, "spelling": spelling},
         table,
         Column(places[-1], target.kind),

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -250,11 +250,6 @@ def inner_graphs(operation: tf.Operation) -> list[tf.Graph]:
     """Return the graphs that a loop, a condition or a call runs."""
     names = [value.func.name for value in operation.node_def.attr.values() if value.func.name]
     return [operation.graph._get_function(name).graph for name in names]
-
-
-def session_callable(session: tf.compat.v1.Session, options: Any) -> Callable[..., Any]:
-    """With 30 inputs, the public `run` and `make_callable` take 15 times as long."""
-    return session._make_callable_from_options(options)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from tfregress.prediction.correction import Correction
 from tfregress.prediction.ranges import Outside, Ranges
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block, Matrix
-from tfregress.rows.encoding import encode, offsets
+from tfregress.rows.encoding import encode, with_offsets
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
 from tfregress.tables.columns import shown_level
@@ -181,10 +181,7 @@ class Predictor:
         for column, levels in unseen.items():
             if column not in self.unused and column not in self.basis.pools:
                 warnings.warn(unseen_notice(column, levels), TFRegressWarning, stacklevel=2)
-        block = replace(Block.of(numbers), codes=codes, offset=offsets(features, self.schema))
-        if self.schema.exposure is not None:
-            alone = replace(self.schema, offset=None)
-            block = replace(block, log_exposure=offsets(features, alone))
+        block = with_offsets(replace(Block.of(numbers), codes=codes), features, self.schema)
         return self.checked(block, features.index)
 
     def checked(self, block: Block, labels: pd.Index | range) -> Block:

@@ -8,10 +8,14 @@ from typing import Any, Self
 
 import pandas as pd
 
-from tfregress.diagnostics.validation import Validation
+from tfregress.diagnostics.assessment import Assessment
+from tfregress.diagnostics.segments import Segments
+from tfregress.diagnostics.validation import Validation, validate
 from tfregress.errors import SettingError
 from tfregress.process.drafts import write_whole
 from tfregress.reports import text, validation_tables
+from tfregress.runs.model import Model
+from tfregress.runs.network import Network
 
 _MOST_PRINTED = 20
 
@@ -20,7 +24,12 @@ class ValidationReport(Validation):
     """A `Validation` that prints as tables, shows in a notebook, and writes a page."""
 
     @classmethod
-    def of(cls, found: Validation) -> Self:
+    def of(cls, model: Model | Network, assessment: Assessment, segments: Segments | None) -> Self:
+        """Validate a model on the rows of its assessment. A network has no coverage or drift."""
+        if isinstance(model, Network):
+            found = validate(assessment, segments)
+        else:
+            found = validate(assessment, segments, model.estimates, model.diagnostics.histograms)
         return cls(**vars(found))
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """From the columns of a DataFrame to the numbers and codes of a block."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from tfregress.errors import DataError, RowError
+from tfregress.rows.block import Block
 from tfregress.rows.schema import Schema
 from tfregress.tables.cells import CellError, count, matches, values
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, code_values, days, level_name
@@ -50,6 +52,14 @@ def offsets(frame: pd.DataFrame, schema: Schema) -> np.ndarray | None:
         return None
     numbers = _numbers(frame, _places(frame, schema.offset_columns, schema), schema)
     return total_offset(numbers, schema, frame.index)
+
+
+def with_offsets(block: Block, frame: pd.DataFrame, schema: Schema) -> Block:
+    """Give new rows any offset, and apart from that the log of any exposure."""
+    block = replace(block, offset=offsets(frame, schema))
+    if schema.exposure is None:
+        return block
+    return replace(block, log_exposure=offsets(frame, replace(schema, offset=None)))
 
 
 def total_offset(numbers: np.ndarray, schema: Schema, labels: pd.Index | range) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tfregress.errors import DataError, RowError
+from tfregress.errors import DataError, RowError, listing
 from tfregress.rows.block import Block, Matrix, are_ones, ones
 from tfregress.rows.cache import Cache
 from tfregress.rows.clusters import Clusters, pair_keys
@@ -20,7 +20,7 @@ from tfregress.rows.encoding import encode, offsets
 from tfregress.rows.runtime import Arrays, Runtime, Team
 from tfregress.rows.schema import Schema
 from tfregress.rows.source import Source
-from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind
+from tfregress.tables.columns import MAX_CLASSES, MAX_LEVELS, MISSING_LEVEL, Kind, level_name
 from tfregress.tables.kinds import is_identifier
 
 _NO_TARGET = "the target y holds a missing value (NaN) or an infinity."
@@ -327,6 +327,31 @@ def numeric_target(target: np.ndarray) -> np.ndarray:
     if not finite.all():
         raise RowError(int(finite.argmin()), _NO_TARGET)
     return numbers
+
+
+def known_target(target: np.ndarray, labels: list[Any], holder: str) -> np.ndarray:
+    """Encode the target of a fitted model: as numbers, or as positions among its labels.
+
+    Args:
+        holder: What holds the target, for a message.
+    """
+    if not labels:
+        return numeric_target(target)
+    codes, distinct = pd.factorize(target)
+    if (codes < 0).any():
+        raise RowError(int(codes.argmin()), "the target y is missing.")
+    # A model that was fitted to a file may know the number 1 as text.
+    known: dict[Any, int] = {level_name(label): at for at, label in enumerate(labels)}
+    known |= {label: at for at, label in enumerate(labels)}
+    found = list(map(plain_label, distinct))
+    positions = [known.get(label, known.get(level_name(label), -1)) for label in found]
+    unknown = [level_name(label) for label, at in zip(found, positions, strict=True) if at < 0]
+    if unknown:
+        raise DataError(
+            f"{holder} has labels that the model does not: {listing(unknown)}. "
+            f"The model's are {listing(labels)}."
+        )
+    return np.array(positions, np.int32)[codes]
 
 
 def checked_weights(weight: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ import pandas as pd
 
 from tfregress.errors import DataError, RowError, RunFolderError, TFRegressWarning, gist, listing
 from tfregress.process.forks import cached_property
-from tfregress.rows.raw_columns import as_frame, by_name
 from tfregress.runs.manifest import checked_manifest
 from tfregress.runs.network_table import Arrays, NetworkTable
 from tfregress.runs.versions import without_wildcards
@@ -50,34 +49,30 @@ class Network:
         Args:
             x: What the model takes: an array, a tuple of arrays, or a dict or DataFrame by name.
         """
-        inputs = self.layout["inputs"]
         outputs = self.layout["outputs"]
-        by_columns = self.table is not None and self.table.schema.named
-        if (
-            self.table
-            and by_columns
-            and self.table.fitted.columns
-            and not isinstance(x, pd.DataFrame)
-        ):
-            x = as_frame(by_name(x))
-        if self.table and by_columns and isinstance(x, pd.DataFrame):
-            try:
-                answers = self.table.answers(self.table.cells(x), self.run)
-            except RowError as error:
-                raise error.at(f"Row {x.index[error.row]}") from None
-        else:
-            answers = self.run({part["name"]: _checked(_pick(x, part), part) for part in inputs})
-        if self.table and self.table.response and self.table.response.labels:
-            classes = self.table.response.classes
-            assert classes is not None
-            if classes.dtype.kind == "U":  # TensorFlow gives bytes.
-                for name in ("prediction", "classes"):
-                    answers[name] = np.char.decode(answers[name].astype(bytes)).astype(object)
+        answers = self.outputs(x)
+        response = self.table.response if self.table else None
+        if response and response.labels and isinstance(response.labels[0], str):
+            for name in ("prediction", "classes"):  # TensorFlow gives bytes.
+                answers[name] = np.char.decode(answers[name].astype(bytes)).astype(object)
         arrays = list(answers.values())
         keys = [part["path"][0] if len(part["path"]) == 1 else part["name"] for part in outputs]
         if not outputs[0]["path"]:
             return arrays[0]
         return arrays if isinstance(keys[0], int) else dict(zip(keys, arrays, strict=True))
+
+    def outputs(self, x: Any) -> Arrays:
+        """Return the SavedModel's outputs by name, given what `predict` takes."""
+        table = self.table
+        if table:
+            x = table.framed(x)
+        if table and table.schema.named and isinstance(x, pd.DataFrame):
+            try:
+                return table.answers(table.cells(x), self.run)
+            except RowError as error:
+                raise error.at(f"Row {x.index[error.row]}") from None
+        inputs = self.layout["inputs"]
+        return self.run({part["name"]: _checked(_pick(x, part), part) for part in inputs})
 
     def run(self, given: Arrays) -> Arrays:
         """Return the SavedModel's outputs by name, computed in batches.

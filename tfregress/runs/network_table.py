@@ -12,7 +12,7 @@ import pyarrow as pa
 from tfregress.errors import DataError, RowError, TFRegressWarning, first_failure, listing
 from tfregress.families import family_from_json
 from tfregress.rows.encoding import column_numbers
-from tfregress.rows.raw_columns import iso_text, read_cells
+from tfregress.rows.raw_columns import as_frame, by_name, iso_text, read_cells
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import MISSING_LEVEL, Column, Kind, level_name, shown_level
 from tfregress.tables.levels import LevelStyle, respell
@@ -85,6 +85,12 @@ class NetworkTable:
         self.looked_up = [
             name for name in self.schema.names if name in (*about["looked_up"], *self.fitted.levels)
         ]
+
+    def framed(self, x: Any) -> Any:
+        """Make a frame of a dict, if an exact fit reads its columns. Leave any other as it is."""
+        if isinstance(x, pd.DataFrame) or not (self.fitted.columns and self.fitted.named):
+            return x
+        return as_frame(by_name(x))
 
     def cells(self, frame: pd.DataFrame) -> Arrays:
         """Find the columns in a frame, whatever their order, letter case and padding.

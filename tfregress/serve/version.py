@@ -11,7 +11,6 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef, TensorInfo
 
 from tfregress.errors import DataError, RunFolderError, TFRegressError, gist
-from tfregress.layers.internals import session_callable
 from tfregress.runs.codec import read_run
 from tfregress.runs.manifest import checked_manifest, holds_network
 from tfregress.runs.network import Network
@@ -99,12 +98,12 @@ class Signature:
         self.metadata = MessageToDict(
             definition, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
         )
-        self._call = session_callable(
-            session,
+        # Private, but with 30 inputs the public `run` and `make_callable` take 15 times as long.
+        self._call = session._make_callable_from_options(
             CallableOptions(
                 feed=[info.name for info in inputs.values()],
                 fetch=[info.name for info in outputs.values()],
-            ),
+            )
         )
         # The first call also optimises the graph, and no request should wait for that.
         self.text_bytes = 0

@@ -13,7 +13,7 @@ from scipy import special
 from sklearn import metrics
 
 from tests.networks import by_name, dense, export, shop
-from tfregress import LinearRegressor, TFRegressWarning, load
+from tfregress import LinearRegressor, TFRegressWarning, assess, load
 from tfregress.errors import DataError
 from tfregress.layers import Standardize
 
@@ -124,6 +124,15 @@ def test_a_regression_is_scored_and_compared_with_a_linear_model(command):
     errors = (y - model(X).numpy()[:, 0]).abs().groupby(side).mean()
     assert_allclose([row["mae"] for row in found["scores"][1:]], errors, 1e-5)
     assert "lift" in found and "drift" not in found
+    for rows, by in ((ROWS.assign(side=side), "side"), (X, side)):
+        assert_allclose(assess(load("told"), rows, y, by=by).scores["mae"].iloc[1:], errors, 1e-5)
+
+
+def test_a_network_without_columns_is_assessed_on_arrays(tmp_path, rng):
+    model, y = dense(2, 3, "softmax"), rng.integers(3, size=len(X))
+    network = load(export(model, X, tmp_path, loss="sparse_categorical_crossentropy"))
+    found = assess(network, X, y).scores.loc["(all)"]
+    assert_allclose(found["log_loss"], metrics.log_loss(y, model(X).numpy()), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -126,3 +126,25 @@ def test_the_features_are_standardised_numbers_and_indicators():
     new = {"a": [3, np.nan, 1e9], "g": ["q", "p", "new"]}
     deviation = frame["a"].fillna(2).std(ddof=0)
     assert_allclose(features(new), [[1 / deviation, 0, 0, 1], [0, 1, 1, 0], [5, 0, 0, 0]], 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
+def test_a_network_that_equals_its_fit_is_validated_as_the_fit_is(command):
+    settings = {"family": "tweedie:1.5", "exposure": "years", "offset": "known"}
+    fitted = LinearRegressor(**settings).fit(X, ROWS["claims"])
+    fitted.export("fit")
+    raw = fitted.to_keras(raw=True)
+    raw.compile(keras.optimizers.SGD(0.0), raw.loss)
+    tfregress.fit(raw, X, ROWS["claims"], 400, verbose=0).run.export("network")
+
+    expected = tfregress.assess(fitted, NEW, NEW["claims"], by="town")
+    for rows in (NEW, dict(NEW)):
+        found = tfregress.assess(tfregress.load("network"), rows, NEW["claims"], by="town")
+        pd.testing.assert_frame_equal(found.scores, expected.scores)
+        pd.testing.assert_frame_equal(found.lift, expected.lift)
+    NEW.to_csv("new.csv", index=False)
+    fit, network = (
+        json.loads(command("evaluate", name, "new.csv", "--json").out)
+        for name in ("fit", "network")
+    )
+    assert network["metrics"] == pytest.approx(fit["metrics"])

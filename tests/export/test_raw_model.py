@@ -171,3 +171,20 @@ def test_kerass_fit_validates_and_the_result_is_saved(tmp_path):
     loaded = keras.saving.load_model(tmp_path / "raw.keras")
     assert_equal(loaded(NEW), raw(NEW))
     assert loaded.loss.schema.labels == ["no", "yes"]
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_training_as_it_comes_compiled_stays_by_the_fit(unit):
+    keras.utils.set_random_seed(0)
+    y = unit * ROWS["cost"]
+    model = LinearRegressor().fit(X, y)
+    raw = model.to_keras(raw=True)
+    tfregress.fit(raw, X, y, epochs=5, verbose=0)
+    assert_allclose(raw(X)[:, 0], model.predict(X), rtol=0, atol=0.005 * y.std())
+
+
+@pytest.mark.parametrize("loss", ["mse", keras.losses.MeanSquaredError()])
+def test_a_ridge_keeps_its_optimum_under_kerass_mean_squared_error(loss):
+    raw = LinearRegressor(alpha=0.5).fit(X, ROWS["cost"]).to_keras(raw=True)
+    raw.compile("sgd", loss)
+    assert abs(slopes(raw, X, ROWS["cost"])).max() < 1e-6

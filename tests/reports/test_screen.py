@@ -96,3 +96,14 @@ def test_a_long_line_drops_the_counts_of_rows_and_no_part_of_a_levels_name(rng):
     shown = " ".join(report(LinearRegressor().fit(frame, y).run_).split())
     assert "a small cabin (3 rows) against a large cabin (12 rows) " in shown
     assert "150 rows" not in shown
+
+
+@pytest.mark.filterwarnings("ignore:Column .* has only 5 clusters")
+def test_the_notices_about_clusters_shorten_a_long_name(rng):
+    name = "the {firm} " + "x" * 200
+    frame = pd.DataFrame({"a": rng.normal(size=100), name: np.arange(100) % 5})
+    model = LinearRegressor(cluster=name).fit(frame, rng.normal(size=100)).run_
+    assert sum(name in notice.text for notice in model.record.notices) == 2
+    shown = " ".join(report(model).split())
+    assert "clustered by 'the {firm} x" in shown and "has only 5 clusters" in shown
+    assert shown.count("x") < 200

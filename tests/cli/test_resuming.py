@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.monotone_tables import target, turning
 from tfregress import load
 from tfregress.reports.terminal.progress import ProgressBar
 from tfregress.rows.checkpoints import Checkpoints
@@ -64,6 +65,33 @@ def test_a_fit_resumes_with_other_memory(command, rng, passes, before, after):
     np.testing.assert_allclose(
         load("saved_models/sales[1]").predict_proba(words), expected, 0, 1e-6
     )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--family", "poisson"],
+        ["--family", "negative-binomial", "--formula", "s(a) + bands(b, -1, 0, 1) + c"],
+        ["--family", "poisson", "--alpha", "cv", "--l1-ratio", 1],
+    ],
+)
+def test_a_monotone_fit_resumes_to_the_same_optimum(command, rng, passes, options):
+    X, eta = turning(rng)
+    X = X[["a", "b", "c"]]
+    X.assign(y=target(rng, eta, "poisson")).to_csv("a.csv", index=False)
+    arguments = ["fit", "a.csv", "--holdout", 0, "--checkpoint-every", 0, "--seed", 0, *options]
+    rising = ["--increasing", "a", "--increasing", "b"]
+    command(*arguments, *rising, "--out", "unbroken")
+    unbroken = passes.done
+    passes.done, passes.last = 0, 2 * unbroken // 3
+    command(*arguments, *rising, "--out", "m", fails=True)
+    passes.done, passes.last = 0, None
+    command(*arguments, "--decreasing", "b", "--out", "m", "--resume", fails=True)
+    passes.done = 0
+    assert "no checkpoint" not in command(*arguments, *rising, "--out", "m", "--resume").err
+    assert passes.done < unbroken
+    np.testing.assert_allclose(load("m").predict(X), load("unbroken").predict(X), 1e-6)
+    assert np.ptp(load("m").predict(X.assign(a=3, c=3))) < 1e-12  # The true effect of b falls.
 
 
 def test_a_checkpoint_that_cannot_be_written_only_warns(command):

@@ -143,6 +143,23 @@ def test_cross_validation_scores_constrained_fits(rng, columns):
     assert (model.path_["b"] == 0).all()
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_path_that_meets_a_constraint_on_its_way(rng, l1_ratio):
+    a = rng.normal(size=200)
+    X = np.column_stack([a, a + rng.normal(size=200)])
+    y = X @ [2, -0.4] + rng.normal(0, 0.3, 200)
+    settings = {"alpha": "cv", "l1_ratio": l1_ratio, "random_state": 0}
+    held = LinearRegressor(monotonic_cst=[1, 1], **settings).fit(X, y).path_
+    free = LinearRegressor(**settings).fit(X, y).path_
+    is_feasible = free.x2 >= 0
+    assert 5 < is_feasible.sum() < len(free) - 5
+    assert_allclose(held[is_feasible], free[is_feasible], atol=1e-6)
+    assert (held.x2[~is_feasible] == 0).all()
+    for alpha in held.index[~is_feasible][::10]:
+        alone = LinearRegressor(alpha=alpha, l1_ratio=l1_ratio).fit(X[:, :1], y)
+        assert held.x1[alpha] == pytest.approx(alone.coef_[0], abs=1e-6)
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "binomial"])
 @pytest.mark.parametrize("formula", ["grade", "bands(rank, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)"])
 @pytest.mark.parametrize("way", [1, -1])

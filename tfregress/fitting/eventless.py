@@ -43,7 +43,8 @@ class Eventless:
         """Only an exact fit without a penalty has to set levels aside."""
         is_free = spec.alpha == 0 and spec.solver == "auto"
         has_zeros = family.link == "log" and family.allows(np.zeros(1))[0]
-        terms = spec.terms(schema) if is_free and has_zeros else []
+        may_have_levels = schema.levels or spec.formula
+        terms = spec.terms(schema) if is_free and has_zeros and may_have_levels else []
         terms = [term for term in terms if isinstance(term, Category | Grouped)]
         levels = Basis(tuple(terms), np.empty(0), complete=True)
         if not terms:

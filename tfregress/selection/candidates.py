@@ -131,8 +131,11 @@ def features_of(rows: Block, schema: Schema, flags: Collection[str] = ()) -> lis
     cells = dict(
         zip([*schema.number_names, *schema.levels], [*rows.numbers.T, *rows.codes.T], strict=True)
     )
-    found = (
-        Feature(name, kind, cells[name].copy(), rows.weight, name in flags, name in schema.monotone)
-        for name, kind in ((one.name, one.kind) for one in schema.columns)
-    )
+    found = []
+    for column in schema.columns:
+        name = column.name
+        is_flag, is_monotone = name in flags, name in schema.monotone
+        found.append(
+            Feature(name, column.kind, cells[name].copy(), rows.weight, is_flag, is_monotone)
+        )
     return [one for one in found if one.distinct > 1 or (one.distinct and one.is_missing.any())]

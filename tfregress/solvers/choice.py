@@ -9,7 +9,14 @@ from tfregress.solvers.least_squares import least_squares, least_squares_within
 from tfregress.solvers.monotone import monotone
 from tfregress.solvers.newton.likelihood import m_estimate, maximum_likelihood
 from tfregress.solvers.newton.quasi_newton import quasi_newton
-from tfregress.solvers.path import PathSolver, descent_path, proximal_path, ridge_path, warm_path
+from tfregress.solvers.path import (
+    PathSolver,
+    descent_path,
+    proximal_path,
+    ridge_path,
+    warm_path,
+    while_feasible,
+)
 from tfregress.solvers.problem import Problem
 from tfregress.solvers.quantile import quantile
 from tfregress.solvers.solution import Solver
@@ -38,13 +45,13 @@ def choose_for_path(problem: Problem, columns: ByColumns | None, gap: float) -> 
         columns: The problem's matrix, if it has been copied for coordinate descent.
         gap: The share of the objective that coordinate descent may leave to gain.
     """
-    if problem.is_constrained:
-        return [partial(warm_path, choose)]
     family, is_lasso = problem.family, problem.penalty.l1 > 0
     rules: list[tuple[object, PathSolver]] = [
         (family.quadratic and not is_lasso and problem.strengths is None, ridge_path),
         (columns, partial(descent_path, columns, gap)),
         (is_lasso and not family.kink, proximal_path),
-        (True, partial(warm_path, choose)),
     ]
-    return [solver for applies, solver in rules if applies]
+    solvers = [solver for applies, solver in rules if applies]
+    if problem.is_constrained:
+        solvers = [partial(while_feasible, solver) for solver in solvers]
+    return [*solvers, partial(warm_path, choose)]

@@ -67,6 +67,9 @@ def _non_negative(columns: np.ndarray, target: np.ndarray, guess: np.ndarray) ->
     """
     from scipy.optimize import nnls  # It is slow to import.
 
+    most_steps = 100 * columns.shape[1]
+    if not guess.any():
+        return nnls(columns, target, maxiter=most_steps)[0]
     guess = np.flatnonzero(guess)[: len(columns) - 1]
     while True:
         count = len(guess)
@@ -76,9 +79,7 @@ def _non_negative(columns: np.ndarray, target: np.ndarray, guess: np.ndarray) ->
         if keeps.all():
             found = np.zeros(columns.shape[1])
             if len(others):
-                found[others], _ = nnls(
-                    r[count:, count:-1], r[count:, -1], maxiter=100 * len(found)
-                )
+                found[others], _ = nnls(r[count:, count:-1], r[count:, -1], maxiter=most_steps)
             if count:
                 left = r[:count, -1] - r[:count, count:-1] @ found[others]
                 found[guess] = _solve(r[:count, :count], left)
@@ -89,7 +90,7 @@ def _non_negative(columns: np.ndarray, target: np.ndarray, guess: np.ndarray) ->
 
 
 def _solve(factor: np.ndarray, values: np.ndarray, transposed: bool = False) -> np.ndarray:
-    return linalg.solve_triangular(factor, values, trans=int(transposed), check_finite=False)
+    return linalg.lapack.dtrtrs(factor, values, trans=int(transposed))[0]
 
 
 def constrained_lasso_step(

@@ -15,6 +15,7 @@ from tfregress.solvers.absorbed import can_absorb
 from tfregress.solvers.cone import constrained_lasso_step, constrained_step
 from tfregress.solvers.factor import add_to_diagonal, positive_factor, submatrix
 from tfregress.solvers.hessian import full_hessian
+from tfregress.solvers.history import History, StopReason
 from tfregress.solvers.identification import separation_along
 from tfregress.solvers.least_squares import least_squares, least_squares_within
 from tfregress.solvers.line_search import Proposal, Rule, minimize
@@ -51,7 +52,10 @@ def monotone(
     if problem.family.quadratic and not problem.is_penalised and _can_project(problem):
         return _least_squares(problem, tolerance)
     rule = _rule_for(problem, hessian)
-    solution = minimize(problem, rule, _feasible(rule, start), tolerance)
+    if problem.has_normal_equations and not problem.penalty.l1:
+        solution = _ridge(rule, problem.start() if start is None else start, tolerance)
+    else:
+        solution = minimize(problem, rule, _feasible(rule, start), tolerance)
     if not problem.is_penalised and len(problem.free) <= MAX_MATRIX_SIDE:
         solution = _finished(solution)
     return without_rounding(solution)
@@ -67,11 +71,23 @@ def _rule_for(problem: Problem, hessian: np.ndarray | None) -> Rule:
                 f"{terms:,}. Group rare levels, or set l1_ratio to 0."
             )
         return _ConstrainedQuasiNewton(problem)
-    has_hessian = hessian is not None or problem.has_normal_equations
+    if problem.has_normal_equations:  # They give the exact Hessian, with no pass.
+        return _ConstrainedNewton(problem, None)
     is_wide = terms > _FEW_TERMS + 4 * len(problem.design.constraints)
-    if is_wide and not (has_hessian or problem.penalty.l1):
+    if is_wide and hessian is None and not problem.penalty.l1:
         return _ConstrainedQuasiNewton(problem)
     return _ConstrainedNewton(problem, hessian)
+
+
+def _ridge(rule: Rule, start: np.ndarray, tolerance: float) -> Solution:
+    """The quadratic model is the objective itself, so only rounding can call for a second step."""
+    problem = rule.problem
+    coef = start + rule.propose(problem.evaluate(start)).step
+    if not problem.design.constraints.are_met(coef, problem.flat_within):
+        return minimize(problem, rule, coef, tolerance)
+    loss, history = problem.evaluate(coef).value, History()
+    history.record(0, epoch=1, loss=loss)
+    return Solution(problem, coef, loss, history, StopReason.CONVERGED)
 
 
 def _feasible(rule: Rule, start: np.ndarray | None) -> np.ndarray:
@@ -79,7 +95,7 @@ def _feasible(rule: Rule, start: np.ndarray | None) -> np.ndarray:
     problem = rule.problem
     if start is None:
         return problem.start()
-    if (problem.design.constraints.rows @ start >= -problem.flat_within).all():
+    if problem.design.constraints.are_met(start, problem.flat_within):
         return start
     point = problem.evaluate(start)
     if not np.isfinite(point.value):
@@ -212,7 +228,7 @@ def _least_squares(problem: Problem, tolerance: float) -> Solution:
     free = (least_squares_within if _absorbs(problem) else least_squares)(problem, None, tolerance)
     problem, absorbed = free.problem, free.absorbed
     rows = problem.design.constraints.rows
-    if (rows @ free.coef >= 0).all():
+    if problem.design.constraints.are_met(free.coef):
         return free
     positions = np.flatnonzero(problem.free)
     if absorbed:

@@ -38,6 +38,16 @@ def warm_path(
         yield choose(posed)(posed, path[-1], _TOLERANCE).coef
 
 
+def while_feasible(
+    solver: PathSolver, problem: Problem, alphas: np.ndarray, path: list[np.ndarray]
+) -> Points:
+    """Follow a solver that ignores the constraints, for as long as its optima meet them."""
+    for coef in solver(problem, alphas, path):
+        if not problem.design.constraints.are_met(coef):
+            return
+        yield coef
+
+
 def proximal_path(problem: Problem, alphas: np.ndarray, path: list[np.ndarray]) -> Points:
     """Keep one working set, and its Hessian, for the whole path."""
     rule = ProximalNewton(problem, _TOLERANCE)

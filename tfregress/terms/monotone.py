@@ -79,24 +79,25 @@ class Constraints:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def are_met(self, coef: np.ndarray, rounding: float = 0.0) -> bool:
+        return bool((self.rows @ coef >= -rounding).all())
+
     def binding(self, coef: np.ndarray, rounding: float) -> np.ndarray:
         """Mask the constraints that `[terms, 1]` coefficients meet with nothing to spare."""
         return self.rows @ coef[:, 0] <= rounding
 
     def without_rounding(self, coef: np.ndarray, free: np.ndarray, rounding: float) -> np.ndarray:
         """Make a slope that is held exactly zero, and the levels that are pooled exactly equal."""
-        coef = coef.copy()
         # Each run of pooled levels takes one value, which is zero if any of them is held there.
+        rows = self.rows[self.binding(coef, rounding)]
+        counts = np.count_nonzero(rows, axis=1)
+        is_zero = ~free[:, 0] | (coef[:, 0] == 0) | rows[counts == 1].any(axis=0)
         pools = np.arange(len(coef))
-        is_zero = ~free[:, 0] | (coef[:, 0] == 0)
-        for row in self.rows[self.binding(coef, rounding)]:
-            own = np.flatnonzero(row)
-            if len(own) == 1:
-                is_zero[own] = True
-            elif len(own) == 2 and row.sum() == 0:
-                pools[pools == pools[own[1]]] = pools[own[0]]
-        coef[np.isin(pools, pools[is_zero])] = 0
-        return coef[pools]
+        for row in rows[(counts == 2) & (rows.sum(axis=1) == 0)]:
+            first, second = np.flatnonzero(row)
+            pools[pools == pools[second]] = pools[first]
+        has_zero = np.bincount(pools, is_zero, len(pools)) > 0
+        return np.where(has_zero[:, None], 0.0, coef)[pools]
 
 
 def with_unseen_in_order(

@@ -186,3 +186,27 @@ def test_a_new_kind_of_term_brings_its_own_function(table, monkeypatch):
         LinearRegressor(formula="gap(a, to=g)").fit(table, table.price)
     with pytest.raises(TypeError, match="already has a term of the kind 'spline'"):
         type("Spline", (Term,), {"__module__": "mine"})
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False), st.sampled_from(["{!r}", "{:.17E}"]))
+def test_a_number_is_read_as_python_writes_it(number, spelling):
+    ((factor,),) = parse(f"y ~ bands(x, {spelling.format(number)})").terms
+    assert factor.arguments == ("x", number)
+    assert parse(str(factor)).terms == [(factor,)]
+
+
+def test_edges_with_exponents_make_the_bands_of_pandas(rng):
+    rows = pd.DataFrame({"x": 10 ** rng.uniform(-8, 6, 100), "y": rng.normal(size=100)})
+    model = LinearRegressor(formula="y ~ bands(x, 1e-05, 2.5e3)").fit(rows)
+    bands = pd.cut(rows.x, [0, 1e-05, 2500, np.inf], right=False)
+    assert_allclose(model.predict(rows), rows.y.groupby(bands).transform("mean"))
+
+
+def test_a_name_may_start_like_a_number_with_an_exponent():
+    terms = parse("y ~ 1e5x + 2e + `1e5` + 3e-2e").terms
+    assert [term[0].columns for term in terms] == [["1e5x"], ["1e5"], ["3e"]]
+
+
+def test_a_number_that_overflows_is_refused():
+    with pytest.raises(SettingError, match="1e999 is too large"):
+        parse("y ~ clip(x, 0, 1e999)")

@@ -31,8 +31,10 @@ _DEEPEST = 50
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 # Any character outside ASCII may be part of a name, as the vowel signs of many scripts must be.
 _NAME = rf"(?:[\w.]|[^\x00-\x7f\s]|{_ESCAPE.pattern})+"
-_TOKEN = re.compile(rf"""`(?:[^`]|``)+`|"[^"]*"|'[^']*'|{_NAME}|\*\*|\S""")
-_NUMBER = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+")
+_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_TOKEN = re.compile(
+    rf"""`(?:[^`]|``)+`|"[^"]*"|'[^']*'|{_NUMBER.pattern}(?!{_NAME})|{_NAME}|\*\*|\S"""
+)
 
 
 class Name(str):
@@ -219,6 +221,8 @@ class _Parser:
             return _unescaped(self.take()[1:-1])
         sign = self.accept("-")
         if _NUMBER.fullmatch(self.next):
+            if np.isinf(float(self.next)):
+                raise SettingError(f"The formula's number {self.next} is too large.")
             return float(sign + self.take())
         if sign:
             raise self.error("a number")

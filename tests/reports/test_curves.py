@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from tfregress import LinearClassifier, LinearRegressor, TFRegressError
 from tfregress.reports.effects.curves import Curves
+from tfregress.reports.effects.ranking import Effects
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
@@ -192,3 +193,18 @@ def test_a_column_with_a_level_of_one_row_has_no_robust_band(rng):
     model = LinearRegressor(cov_type="HC1").fit(X, rng.normal(size=61))
     assert table_of(model, "kind")["low"].isna().all()
     assert table_of(model, "x")["low"].notna().all()
+
+
+def test_a_band_that_holds_only_the_greatest_value_is_drawn(rows):
+    rows["a"] = rows.a.round()
+    table = table_of(LinearRegressor(formula="y ~ bands(a, 3, 5)").fit(rows), "a")
+    assert table["effect"].iloc[-1] == pytest.approx(rows.y[rows.a == 5].mean() - rows.y.mean())
+
+
+def test_a_column_with_one_capped_slope_is_summed_up_by_its_ratio(rows):
+    rows["y"] = np.exp(rows.y).round()
+    model = LinearRegressor(formula="y ~ clip(a, 2, 4)", family="poisson").fit(rows)
+    slope = smf.poisson("y ~ np.clip(a, 2, 4)", rows).fit(disp=0).params.iloc[1]
+    contrast = Effects(model.run_).strongest("a")
+    assert contrast.meaning == "per unit of clip(a, 2, 4)"
+    assert contrast.ratio == pytest.approx(np.exp(slope))

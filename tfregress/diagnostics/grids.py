@@ -97,7 +97,8 @@ class LineGrid:
             return np.append(line[(low <= line) & (line <= high)], self.apart)
         # The least step inwards keeps the line from landing on a spike.
         inwards = np.where(line > (low + high) / 2, -np.inf, np.inf)
-        return np.append(np.nextafter(line, inwards), self.apart)
+        line = np.where(np.isin(line, self.apart), np.nextafter(line, inwards), line)
+        return np.append(line, self.apart)
 
     @property
     def _decimals(self) -> int:

@@ -256,15 +256,15 @@ class Effects:
         term = terms[row]
         coef = self.coefficients.coef[term, output]
         test = self.coefficients.test(term, output)
-        if not self.coefficients.is_lone_slope[term]:
-            meaning = (
-                f"of {text.cut(predictor.term_names[term], LEVEL_WIDTH)}, one of {len(terms)} terms"
-            )
-            return Contrast(meaning, coef, np.nan, *test), output
+        label = text.cut(predictor.term_names[term], LEVEL_WIDTH)
+        if len(terms) > 1:
+            return Contrast(f"of {label}, one of {len(terms)} terms", coef, np.nan, *test), output
         if np.isnan(coef):
             return Contrast("not identified"), output
-        is_date = name in schema.date_names
-        return Contrast("per day" if is_date else "per unit", coef, ratio_of(coef), *test), output
+        meaning = "per day" if name in schema.date_names else "per unit"
+        if not self.coefficients.is_lone_slope[term]:
+            meaning = f"per unit of {label}"
+        return Contrast(meaning, coef, ratio_of(coef), *test), output
 
 
 def _spelled_value(axis: Grid, value: float) -> str:

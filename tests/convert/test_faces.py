@@ -19,6 +19,7 @@ from tests.databases import assert_same, assert_scores, in_memory, perturbed, pr
 from tests.processes import ROOT, python
 from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning
 from tfregress.convert.dialects import Dialect
+from tfregress.convert.probes import Probes
 from tfregress.convert.program import Program
 from tfregress.convert.sql import query
 from tfregress.errors import SettingError
@@ -57,6 +58,8 @@ def test_the_table_and_the_file_take_the_models_name(command):
         (["--to", "sql", "--dialect", "nosuch"], "tested ones are duckdb, postgres, sqlite"),
         (["--to", "sql", "--table", "a..b"], "must be a name such as"),
         (["--to", "sql", "--keep", "Prediction"], "answers have a column of that name"),
+        (["--to", "sql", "--keep", "id", "--keep", "ID"], "answers have a column of that name"),
+        (["--to", "sql", "--keep", ""], "give the name of a column"),
         (["--to", "onnx", "--dialect", "sqlite"], "--dialect applies only to --to sql"),
         (["--to", "onnx", "--out", "absent/model.onnx"], "Cannot write absent"),
         (["--to", "onnx", "--out", "."], "not a plain file"),
@@ -256,3 +259,10 @@ def test_any_levels_and_any_edges(levels, numbers):
     model.fit(frame, np.arange(len(x)) % 7)
     for dialect in ("duckdb", "sqlite"):
         assert_scores(in_memory(dialect), model, frame.astype({"g": "str"}))
+
+
+def test_the_check_tries_a_new_level_and_a_gap_however_many_levels_there_are(rng):
+    codes = pd.DataFrame({"code": [f"c{at}" for at in range(12_000)] * 2})
+    predictor = LinearRegressor().fit(codes, rng.normal(size=len(codes))).run_.predictor
+    tried = Probes.of(predictor, Program.of(predictor)).rows["code"]
+    assert set(tried) - set(codes["code"]) == {"", "a new level"}

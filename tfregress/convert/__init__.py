@@ -48,11 +48,11 @@ def to_onnx(model: Model) -> bytes:
     """Return the contents of an ONNX file."""
     predictor = _formula_of(model, "ONNX")
     _require("ONNX", "onnx", "onnxruntime")
-    from tfregress.convert.graph import graph_of, input_names
+    from tfregress.convert.graph import graph_of
 
     program = Program.of(predictor)
     graph = graph_of(program)
-    try_graph(Probes.of(predictor, program), graph, input_names(predictor.schema))
+    try_graph(Probes.of(predictor, program), graph)
     return graph
 
 

@@ -32,13 +32,13 @@ _ROWS = "rows"
 _MATRIX = "features"
 
 
-def output_names(schema: Schema) -> list[str]:
+def _output_names(schema: Schema) -> list[str]:
     return ["prediction"] if schema.classes is None else ["prediction", "probabilities", "classes"]
 
 
-def input_names(schema: Schema) -> dict[str, str]:
+def _input_names(schema: Schema) -> dict[str, str]:
     """In ONNX an input cannot share an output's name. No input of a SavedModel starts with `_`."""
-    outputs = output_names(schema)
+    outputs = _output_names(schema)
     names = schema.input_names.items()
     return {column: f"_{name}" if name in outputs else name for column, name in names}
 
@@ -61,7 +61,7 @@ class _Builder:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._schema = program.schema
-        self._names = input_names(program.schema)
+        self._names = _input_names(program.schema)
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
         self._made: dict[Any, str] = {}
@@ -78,7 +78,7 @@ class _Builder:
         else:
             outputs = self._classified(prediction, [values[at] for at in program.probabilities])
         declared = []
-        for name, (value, kind, shape) in zip(output_names(self._schema), outputs, strict=True):
+        for name, (value, kind, shape) in zip(_output_names(self._schema), outputs, strict=True):
             self._nodes.append(helper.make_node("Identity", [value], [name]))
             declared.append(helper.make_tensor_value_info(name, kind, shape))
         return helper.make_graph(self._nodes, "model", self._inputs(), declared, self._constants)

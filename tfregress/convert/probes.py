@@ -1,5 +1,6 @@
 """Rows that try a model's every part, and a comparison of some answers with `predict`'s."""
 
+import itertools
 import warnings
 from dataclasses import dataclass
 from typing import Self
@@ -106,8 +107,10 @@ def _rows(predictor: Predictor, program: Program) -> pd.DataFrame:
     count = min(_ROWS + most_levels, _MOST_ROWS) + _WILD_ROWS
     columns: dict[str, np.ndarray] = {}
     for name, levels in schema.levels.items():
-        pool = np.array([*levels, "a new level", MISSING_LEVEL], object)
-        columns[name] = random.permutation(np.resize(random.permutation(pool), count))
+        # If there are more levels than rows, it is some of the known ones that are left out.
+        known = random.permutation(np.array(levels, object))
+        pool = np.array(["a new level", MISSING_LEVEL, *known], object)
+        columns[name] = random.permutation(np.resize(pool, count))
 
     edges = _edges(program)
     ranges = _ranges(predictor)
@@ -120,7 +123,8 @@ def _rows(predictor: Predictor, program: Program) -> pd.DataFrame:
         columns[name] = random.permutation(cells)
 
     read = [name for name in program.columns if name in ranges]
-    for row, name in enumerate(np.resize(random.permutation(read), _WILD_ROWS) if read else []):
+    random.shuffle(read)
+    for row, name in zip(range(_WILD_ROWS), itertools.cycle(read), strict=False):
         low, high = ranges[name]
         width = (high - low) * 10 ** random.uniform(-2, 1)
         columns[name][-1 - row] = random.choice([low - width, high + width, 0, -1, np.nan])

@@ -17,6 +17,7 @@ from tfregress.convert.program import Program, Step
 from tfregress.convert.sql_inputs import Inputs, text_literal
 from tfregress.convert.stages import Stages, source_column
 from tfregress.errors import SettingError
+from tfregress.terms.form import nested
 
 _ARITHMETIC: dict[str, Any] = {
     "subtract": exp.Sub,
@@ -28,14 +29,12 @@ _WRITE_ONCE = {*_ARITHMETIC, "add", "weighted_sum", "pair", "fill", "is_missing"
 # An expression is named once it is this deep, or has this many operands, to suit SQLite's limits.
 _DEEPEST = 8
 _WIDEST = 8
+# A chain of additions is as deep as it is long, so a longer one is a sum of sums.
+_LONGEST_CHAIN = 32
 # PostgreSQL raises an error where EXP overflows or underflows.
 _LEAST_EXPONENT = -700.0
 _MOST_EXPONENT = 709.78
 _LARGEST = 1e308
-
-
-def answer_names(program: Program) -> list[str]:
-    return ["prediction", *(f"probability_{label}" for label in program.schema.labels)]
 
 
 def query(
@@ -52,12 +51,9 @@ def query(
         places: What the table calls the model's columns, if not by their names.
     """
     places = places or {name: name for name in program.columns}
-    names = answer_names(program)
+    names = ["prediction", *(f"probability_{label}" for label in program.schema.labels)]
     _check_distinct(places.values(), dialect)
-    taken = {dialect.identity(name.encode()) for name in names}
-    for name in keep:
-        if dialect.identity(name.encode()) in taken:
-            raise SettingError(f"Cannot keep {name!r}: the answers have a column of that name.")
+    _check_kept(keep, names, dialect)
     stages = Stages()
     kept = [stages.read(source_column(name), "kept") for name in keep]
     answers = _Writer(program, places, dialect, stages).answers()
@@ -89,6 +85,17 @@ def _check_distinct(names: Iterable[str], dialect: Dialect) -> None:
             )
 
 
+def _check_kept(keep: Iterable[str], answers: Iterable[str], dialect: Dialect) -> None:
+    taken = {dialect.identity(name.encode()) for name in answers}
+    for name in keep:
+        if not isinstance(name, str) or not name:
+            raise SettingError(f"Cannot keep {name!r}: give the name of a column of the table.")
+        identity = dialect.identity(name.encode())
+        if identity in taken:
+            raise SettingError(f"Cannot keep {name!r}: the answers have a column of that name.")
+        taken.add(identity)
+
+
 def _table(name: str) -> exp.Table:
     """Dots part a catalog, a schema and a table, unless they are within double quotes."""
     try:
@@ -114,13 +121,12 @@ class _Writer:
 
     def answers(self) -> list[exp.Expr]:
         program = self._program
-        uses = Counter([program.prediction, *program.probabilities] * 2)
-        for step in program.steps:
-            uses.update(step.operands * (1 if step.operation in _WRITE_ONCE else 2))
+        repeated = _repeated_steps(program)
         values: list[exp.Expr] = []
         depths: list[int] = []
 
         def value(at: int) -> exp.Expr:
+            """A name or a constant has no depth. Only those are used more than once."""
             return values[at] if depths[at] else values[at].copy()
 
         for at, step in enumerate(program.steps):
@@ -128,7 +134,7 @@ class _Writer:
             depth = 1 + max((depths[operand] for operand in step.operands), default=0)
             if step.operation == "constant":
                 depth = 0
-            elif uses[at] > 1 or depth >= _DEEPEST or self._is_large(step):
+            elif at in repeated or depth >= _DEEPEST or self._is_large(step):
                 written = self._stages.named(written, step.operation)
                 depth = 0
             values.append(written)
@@ -137,8 +143,7 @@ class _Writer:
         prediction = value(program.prediction)
         if not program.probabilities:
             return [exp.cast(prediction, "double")]
-        labels = enumerate(map(self._label, program.schema.labels))
-        label = value_of(prediction, [(exp.convert(at), label) for at, label in labels])
+        label = _cell_at(prediction, list(map(self._label, program.schema.labels)))
         answered = value(program.probabilities[0]).is_(exp.null()).not_()
         probabilities = [exp.cast(value(at), "double") for at in program.probabilities]
         return [case([(answered, label)]), *probabilities]
@@ -168,8 +173,8 @@ class _Writer:
             case "add":
                 return _sum(operands)
             case "weighted_sum":
-                weights = map(double, step.data)
-                return _sum(list(map(functools.partial(_binary, exp.Mul), weights, operands)))
+                pairs = zip(step.data, operands, strict=True)
+                return _sum([_binary(exp.Mul, double(weight), one) for weight, one in pairs])
             case "subtract" | "multiply" | "divide":
                 return _binary(_ARITHMETIC[step.operation], *operands)
             case "modulo":
@@ -217,15 +222,30 @@ class _Writer:
         double = self._dialect.double
         turns = exp.Floor(this=_binary(_ARITHMETIC["divide"], x.copy(), double(period)))
         first_digits = float(np.float32(period))
-        for part in filter(None, [first_digits, period - first_digits]):
-            x = _binary(exp.Sub, x, _binary(exp.Mul, turns.copy(), double(part)))
+        for part in (first_digits, period - first_digits):
+            if part != 0:
+                x = _binary(exp.Sub, x, _binary(exp.Mul, turns.copy(), double(part)))
         return x
 
     def _lookup(self, cells: list[exp.Expr], kind: str, index: exp.Expr) -> exp.Expr:
         if not self._dialect.has_arrays:
-            return value_of(index, [(exp.convert(at), cell) for at, cell in enumerate(cells)])
+            return _cell_at(index, cells)
         array = exp.Paren(this=exp.cast(exp.Array(expressions=cells), f"array<{kind}>", copy=False))
         return exp.Bracket(this=array, expressions=[index + 1], offset=1)
+
+
+def _repeated_steps(program: Program) -> set[int]:
+    """Find the steps whose values the query writes in more than one place, and the answers."""
+    uses = Counter(operand for step in program.steps for operand in step.operands)
+    repeated = {at for at, count in uses.items() if count > 1}
+    for step in program.steps:
+        if step.operation not in _WRITE_ONCE:
+            repeated.update(step.operands)
+    return repeated | {program.prediction, *program.probabilities}
+
+
+def _cell_at(index: exp.Expr, cells: list[exp.Expr]) -> exp.Expr:
+    return value_of(index, [(exp.convert(at), cell) for at, cell in enumerate(cells)])
 
 
 def _binary(kind: Any, left: exp.Expr, right: exp.Expr) -> exp.Expr:
@@ -235,9 +255,9 @@ def _binary(kind: Any, left: exp.Expr, right: exp.Expr) -> exp.Expr:
 
 
 def _sum(parts: list[exp.Expr]) -> exp.Expr:
-    """A chain of additions is as deep as it is long, so a long one is a sum of sums."""
-    size = 4 * _WIDEST
-    if len(parts) > size:
-        return _sum([_sum(parts[at : at + size]) for at in range(0, len(parts), size)])
+    return nested(parts, _LONGEST_CHAIN, _chain)
+
+
+def _chain(parts: Sequence[exp.Expr]) -> exp.Expr:
     terms = (exp.Paren(this=x) if isinstance(x, exp.Add | exp.Sub) else x for x in parts)
     return functools.reduce(lambda left, right: exp.Add(this=left, expression=right), terms)

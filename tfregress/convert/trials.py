@@ -52,20 +52,21 @@ def _in_sqlite(sql: str, rows: pd.DataFrame) -> list[tuple[object, ...]]:
             raise SettingError(f"SQLite cannot run this model's query: {error}") from None
 
 
-def try_graph(probes: Probes, graph: bytes, inputs: dict[str, str]) -> None:
-    """Check a graph in ONNX Runtime, given each column's input."""
+def try_graph(probes: Probes, graph: bytes) -> None:
+    """Check a graph in ONNX Runtime."""
     import onnxruntime
 
     schema = probes.predictor.schema
     if schema.labels:
         probes = probes.only_answered()
     if schema.named:
-        feed = {
-            name: days(cells) if column in schema.date_names else cells.to_numpy()
-            for (column, cells), name in zip(probes.rows.items(), inputs.values(), strict=True)
-        }
+        arrays = [
+            days(cells) if column in schema.date_names else cells.to_numpy()
+            for column, cells in probes.rows.items()
+        ]
     else:
-        feed = {"features": probes.rows.to_numpy()}
+        arrays = [probes.rows.to_numpy()]
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-    prediction, *others = session.run(None, feed)
+    names = [given.name for given in session.get_inputs()]
+    prediction, *others = session.run(None, dict(zip(names, arrays, strict=True)))
     probes.check("graph", prediction, others[0] if others else None)

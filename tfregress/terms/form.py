@@ -6,12 +6,13 @@ a row's level or the interval that holds its value. An index is good only for a 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 Operand: TypeAlias = "Form | float"
+Part = TypeVar("Part")
 
 # Longer sums are nested, since databases limit the depth of an expression.
 _LONGEST_SUM = 16
@@ -76,6 +77,7 @@ class Form:
         return Form("exp", (self,))
 
     def __mod__(self, period: float) -> "Form":
+        """The remainder is never negative, as in Python."""
         return Form("modulo", (self,), float(period))
 
     # Indices.
@@ -109,12 +111,12 @@ def total(parts: Sequence[Operand]) -> Form:
     return nested(forms, _LONGEST_SUM, lambda some: Form("add", some))
 
 
-def nested(forms: Sequence[Form], most: int, combine: Callable[[tuple[Form, ...]], Form]) -> Form:
-    """Combine forms in a balanced tree, at most so many at a time."""
-    while len(forms) > 1:
-        groups = [tuple(forms[at : at + most]) for at in range(0, len(forms), most)]
-        forms = [combine(group) if len(group) > 1 else group[0] for group in groups]
-    return forms[0]
+def nested(parts: Sequence[Part], most: int, combine: Callable[[tuple[Part, ...]], Part]) -> Part:
+    """Combine parts in a balanced tree, at most so many at a time."""
+    while len(parts) > 1:
+        groups = [tuple(parts[at : at + most]) for at in range(0, len(parts), most)]
+        parts = [combine(group) if len(group) > 1 else group[0] for group in groups]
+    return parts[0]
 
 
 def weighted_sum(numbers: Sequence[Form], weights: np.ndarray) -> Form:
@@ -128,7 +130,7 @@ def weighted_sum(numbers: Sequence[Form], weights: np.ndarray) -> Form:
 def lookup(table: ArrayLike, *indices: Form) -> Form:
     """Return `table[indices]`. The table has an axis for each index."""
     cells = np.asarray(table, np.float64)
-    if not np.ptp(cells):
+    if cells.min() == cells.max():
         return as_form(cells.flat[0])
     index = indices[0]
     for other, length in zip(indices[1:], cells.shape[1:], strict=True):

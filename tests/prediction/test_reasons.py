@@ -96,6 +96,30 @@ def test_the_shares_depend_on_no_reference_level_or_origin(rows, formula):
     assert_allclose(first.mean().drop("intercept"), 0, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "s(area, by=town)",
+        "s(area, by=town) + town",
+        "s(area) + shrunk(town) + s(area, by=town)",
+        "s(area, by=lift)",
+        "shrunk(town, lift)",
+    ],
+)
+def test_a_smooth_pair_with_levels_gets_the_shapley_values(rows, formula):
+    X, y = rows
+    model = LinearRegressor(formula=formula).fit(X, y)
+    parts = model.explain(X.head(5), by="column")
+    first, second = parts.columns[1:]
+    for row in range(5):
+        with_first, with_second = (
+            model.predict(X.assign(**{name: X[name][row]})).mean() for name in (first, second)
+        )
+        # The Shapley values of two columns differ by what each does alone.
+        difference = parts[first][row] - parts[second][row]
+        assert_allclose(difference, with_first - with_second, atol=1e-8)
+
+
 def test_a_surface_that_goes_on_gives_each_column_its_own_rise(rows):
     X, _ = rows
     model = LinearRegressor(formula="s(area, age)").fit(X, X.area + X.age / 10)

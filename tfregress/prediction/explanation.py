@@ -184,7 +184,7 @@ class Reasons(Explanation):
             places = np.array([self._positions[name] for name in dict.fromkeys(term.columns)])
             slopes = coef / term.scaling_or_identity.scale
             if not _has_a_part_for_each_column(term):
-                slopes = shared_slopes(term, slopes, basis.fill)
+                slopes = shared_slopes(term, slopes, basis)
             return run_or_positions(places), slopes
 
         return [

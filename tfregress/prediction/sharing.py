@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from tfregress.linalg.scaling import Scaling
+from tfregress.terms.axes import Codes
 from tfregress.terms.basis import Basis, with_intercept
 from tfregress.terms.category import Category
 from tfregress.terms.grouped import Grouped
@@ -29,31 +30,70 @@ from tfregress.terms.term import Term
 Meaning: TypeAlias = tuple[Monomial, frozenset[str]]
 
 
-def shared_slopes(term: Term, slopes: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Split a term's `[size]` slopes into `[size, distinct columns]`, whose rows add up to them.
-
-    Args:
-        means: The training mean of each of the model's numeric columns.
-    """
+def shared_slopes(term: Term, slopes: np.ndarray, basis: Basis) -> np.ndarray:
+    """Split a term's `[size]` slopes into `[size, distinct columns]`, whose rows add up to them."""
     is_column = np.array(term.columns)[:, None] == list(dict.fromkeys(term.columns))
     shared = np.zeros((term.size, is_column.shape[1]))
-    for piece, varies in _pieces(term, slopes, means):
+    for piece, varies in _pieces(term, slopes, basis):
         involved = varies @ is_column
         involved |= ~involved.any(axis=1, keepdims=True)  # A constant, which centring removes.
         shared += piece[:, None] * involved / involved.sum(axis=1, keepdims=True)
     return shared
 
 
-def _pieces(
-    term: Term, slopes: np.ndarray, means: np.ndarray
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def _pieces(term: Term, slopes: np.ndarray, basis: Basis) -> list[tuple[np.ndarray, np.ndarray]]:
     """List slopes that add up to the term's, each with a mask of the columns that they vary in."""
     if isinstance(term, Product):
-        return _table_pieces(term, slopes, means)
+        return _table_pieces(term, slopes, basis.fill)
     if isinstance(term, Smooth):
-        modes = np.unravel_index(term.rotation.kept, [axis.modes.shape[1] for axis in term.axes])
-        return [(slopes, np.transpose(modes) > 0)]
+        return _smooth_pieces(term, slopes, basis)
     return [(slopes, term.powers.toarray() > 0)]
+
+
+def _smooth_pieces(
+    term: Smooth, slopes: np.ndarray, basis: Basis
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Split a smooth pair along each axis of levels, as `_table_pieces` splits a table.
+
+    A curve's modes are centred already. The levels' own effects are only shrunk, so they have an
+    average over the rows, which belongs to the other column.
+    """
+    modes = _modes(term)
+    pieces = [(slopes, modes > 0)]
+    for at, (column, axis) in enumerate(zip(term.columns, term.axes, strict=True)):
+        shares = _level_shares(column, basis) if isinstance(axis, Codes) else None
+        if shares is None:
+            continue
+        own, other = modes[:, at], modes[:, 1 - at]
+        weight = np.append(0, shares)[own]
+        split = []
+        for piece, varies in pieces:
+            average = np.bincount(other, weight * piece)[other] * varies.all(axis=1)
+            split += [(average, varies & (np.arange(2) != at)), (piece - average, varies)]
+        pieces = split
+    return pieces
+
+
+def _modes(term: Smooth) -> np.ndarray:
+    """Return `[size, axes]`: each coefficient's mode along each axis, where 0 is the constant."""
+    shape = [axis.modes.shape[1] for axis in term.axes]
+    return np.transpose(np.unravel_index(term.rotation.kept, shape))
+
+
+def _level_shares(column: str, basis: Basis) -> np.ndarray | None:
+    """Find the training shares of a column's levels: the means of some term's indicators."""
+    for term in basis.terms:
+        if column not in term.columns:
+            continue
+        at = list(term.columns).index(column)
+        if isinstance(term, Category):
+            return term.levels[at].shares
+        if isinstance(term, Smooth) and isinstance(term.axes[at], Codes):
+            modes = _modes(term)
+            is_alone = modes[:, at] == modes.sum(axis=1)
+            if is_alone.any():
+                return term.scaling_or_identity.center[is_alone]
+    return None
 
 
 def _table_pieces(

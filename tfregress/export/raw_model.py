@@ -167,8 +167,9 @@ class RawModel(keras.Model):
             y_pred = y_pred - tf.math.log(exposure)[:, None]
             sample_weight = exposure if sample_weight is None else exposure * _vector(sample_weight)
         total = super().compute_loss(x, y, y_pred, sample_weight, training)
-        if _is_mse(self.loss) and self.losses:
-            total += scale_loss_for_distribution(tf.cast(tf.add_n(self.losses), total.dtype))
+        if _is_mse(self.loss):
+            for penalty in self.losses:
+                total += scale_loss_for_distribution(tf.cast(penalty, total.dtype))
         return total
 
     # Keras reads its data before it calls the model, so these convert it first.

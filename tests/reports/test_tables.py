@@ -297,3 +297,13 @@ def test_an_older_folder_gives_what_it_can(folder):
         if table.index.name in model.run_.predictor.schema.levels and table.rows.notna().all():
             assert table.rows.sum() == model.statistics_["rows"]
             assert table.effect[table.rows == table.rows.max()].abs().min() == 0
+
+
+def test_the_note_gives_the_ratio_by_which_to_price_a_new_level(rng):
+    rows = pd.DataFrame({"area": rng.choice(list("abc"), 300)})
+    claims = rng.poisson(rows.area.map({"a": 1, "b": 2, "c": 5}))
+    model = LinearRegressor(family="poisson").fit(rows, claims)
+    tables = model.tables()
+    ratio = float(tables["area"].attrs["note"].split("a ratio of ")[1].split()[0])
+    expected = model.predict(pd.DataFrame({"area": ["new"]}))
+    assert_allclose(tables["intercept"].ratio * ratio, expected, 1e-5)

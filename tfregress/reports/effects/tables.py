@@ -270,7 +270,10 @@ class _Tables:
             average = term.values(*new) @ self._coef[table.span] - reference
         else:
             average = table.axes[0].shares @ effects
-        return f", an effect of {average.item():.6g}"
+        effect = f"an effect of {average.item():.6g}"
+        if self.model.predictor.family.link in _LINKS_WITH_RATIOS:
+            return f", a ratio of {ratio_of(average).item():.6g} or {effect}"
+        return f", {effect}"
 
     def _columns(self, table: TermTable) -> list[str]:
         """One term holds all the plain numbers, and one all the categories."""

@@ -202,16 +202,17 @@ def test_odd_models_have_a_page(rng, settings, target):
     assert {"Scores", "Effects", "Checks"} <= set(shown(model))
 
 
-SMOOTH = ROOT / "tests/export/format_2/smooth/1"
+SMOOTH = sorted(ROOT.glob("tests/export/format_*/smooth/1"))
 
 
-def test_an_older_folder_of_smooth_terms_has_a_page():
-    assert {"Scores", "Effects"} <= set(shown(load(SMOOTH)))
+@pytest.mark.parametrize("folder", SMOOTH, ids=lambda path: path.parents[1].name)
+def test_an_older_folder_of_smooth_terms_has_a_page(folder):
+    assert {"Scores", "Effects", "Smooth terms"} <= set(shown(load(folder)))
 
 
 @pytest.mark.parametrize(
     "folder",
-    sorted(set(ROOT.glob("tests/export/format_*/*/1")) - {SMOOTH}),
+    sorted(set(ROOT.glob("tests/export/format_*/*/1")) - set(SMOOTH)),
     ids=lambda path: path.parent.name,
 )
 def test_an_older_folder_has_a_page_without_checks(folder):

@@ -48,6 +48,8 @@ def test_dates_of_any_type_whatever_the_zone_of_the_session(database):
     assert_cells(database, model, "TIMESTAMPTZ", ["'2024-02-28 08:00:00+02:00'"], [0.25])
     text = {
         "2024-03-02": 3,
+        "2024-03": 2,
+        "2024-13": None,
         "2024-02-28T12:00": 0.5,
         "2024-02-28T06:00:00Z": 0.25,
         "2024-02-28 01:00:00.864-05:00": 0.25001,

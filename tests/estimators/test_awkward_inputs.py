@@ -214,6 +214,33 @@ def test_iso_text_is_dates():
 
 
 @pytest.mark.parametrize(
+    ("unit", "kind"), [("M", str), ("M", object), *((unit, None) for unit in "DWMQY")]
+)
+def test_a_period_or_a_month_is_its_first_day(rng, unit, kind):
+    periods = pd.DataFrame({"when": pd.period_range("2015-01-05", periods=40, freq=unit)})
+    periods.loc[3, "when"] = pd.NaT
+    dates = periods.assign(when=periods["when"].dt.start_time)
+    frame = periods.astype(kind) if kind else periods
+    y = rng.normal(size=30)
+    formula = "when + season(when, 'year', k=4)"
+    with pytest.warns(TFRegressWarning, match="Missing"):
+        expected = LinearRegressor(formula=formula).fit(dates[:30], y).predict(dates)
+        model = LinearRegressor(formula=formula).fit(frame[:30], y)
+        assert_allclose(model.predict(frame), expected)
+        assert_allclose(model.predict(dates), expected)
+
+
+def test_dates_in_the_index_are_pointed_to():
+    sales = pd.DataFrame({"units": [1, 2, 4]}, pd.date_range("2024", periods=3, name="day"))
+    with pytest.raises(TFRegressError, match=r"'day', which is not a column.*reset_index"):
+        LinearRegressor(formula="units ~ day").fit(sales)
+    with pytest.raises(TFRegressError, match=r"no columns.*reset_index"):
+        LinearRegressor(formula="auto").fit(sales.drop(columns="units"), sales["units"])
+    model = LinearRegressor(formula="units ~ day").fit(sales.reset_index())
+    assert_allclose(model.coef_, [1.5])
+
+
+@pytest.mark.parametrize(
     ("kind", "X", "y", "cause"),
     [
         (LinearRegressor, column([1, 2]), pd.to_timedelta(["1D", None]), "timedelta"),

@@ -83,7 +83,7 @@ TIMES = ["", " %H:%M", " %H.%M.%S", ", %I:%M:%S %p", "T%H:%M:%S.%f", " %H:%M UTC
 
 @given(st.datetimes(datetime(1970, 1, 1), datetime(2068, 1, 1)))
 def test_the_graph_reads_every_spelling_of_a_date(moment):
-    forms = [*(day + time for day in DAYS for time in TIMES), "%Y-%m", "%B %Y", "%b-%y"]
+    forms = [*(day + time for day in DAYS for time in TIMES), "%Y-%m", "%m/%Y", "%B %Y", "%b-%y"]
     cells = [moment.strftime(form) for form in forms]
     moments = [datetime.strptime(cell, form) for cell, form in zip(cells, forms, strict=True)]
     expected = [

@@ -42,6 +42,7 @@ def test_the_warning_names_the_column_and_its_range(loans, change, message):
     for model in (LinearRegressor().fit(X, y), LinearClassifier().fit(X, y > 15)):
         (warning,) = warned(model, X[:3].assign(**change))
         assert message in warning
+        assert ("Check their units" in warning) == ("day" not in change)
 
 
 def test_values_a_little_outside_and_those_that_move_nothing_are_quiet(loans):

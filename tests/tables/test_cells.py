@@ -97,7 +97,7 @@ def test_dates(column, cell):
     assert column([cell, "N/A"]) == [datetime(2024, 1, 31), None]
 
 
-@pytest.mark.parametrize("cell", ["2024-03", "Mar 2024", "March-2024"])
+@pytest.mark.parametrize("cell", ["2024-03", "03/2024", "3/2024", "Mar 2024", "March-2024"])
 def test_a_month_is_its_first_day(column, cell):
     assert column([cell]) == [datetime(2024, 3, 1)]
 

@@ -14,6 +14,7 @@ from tfregress.errors import SettingError, listing
 
 _NUMBER = r"^ *[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?|Infinity) *$"
 _ISO_DATE = r"^ *[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9][-+0-9:. Z]*)? *$"
+_ISO_MONTH = r"^(19|20)[0-9]{2}-(0[1-9]|1[0-2])$"
 _ZONED = r":[0-9.]+ ?(Z|[-+][0-9:]+) *$"
 _TIDY = "TRIM(REPLACE(cell, CHR(160), ' '), ' ' || CHR(9) || CHR(10) || CHR(13))"
 
@@ -73,6 +74,8 @@ TESTED = {
             WHEN TYPEOF(cell) = 'TIMESTAMP WITH TIME ZONE' THEN EPOCH(TRY_CAST(cell AS TIMESTAMPTZ))
             WHEN TYPEOF(cell) IN ('DATE', 'TIMESTAMP', 'TIMESTAMP_NS')
                 THEN EPOCH(TRY_CAST(cell AS TIMESTAMP))
+            WHEN REGEXP_MATCHES(CAST(cell AS TEXT), '{_ISO_MONTH}')
+                THEN EPOCH(TRY_CAST(CAST(cell AS TEXT) || '-01' AS TIMESTAMP))
             WHEN NOT REGEXP_MATCHES(CAST(cell AS TEXT), '{_ISO_DATE}') THEN NULL
             WHEN REGEXP_MATCHES(CAST(cell AS TEXT), '{_ZONED}')
                 THEN EPOCH(TRY_CAST(CAST(cell AS TEXT) AS TIMESTAMPTZ))
@@ -96,6 +99,8 @@ TESTED = {
         END""",
         # JSON spells a date as ISO 8601 does, whatever the session's DateStyle.
         seconds=f"""CAST(CASE
+            WHEN CAST(cell AS TEXT) ~ '{_ISO_MONTH}'
+                THEN EXTRACT(EPOCH FROM CAST(CAST(cell AS TEXT) || '-01' AS TIMESTAMP))
             WHEN NOT (TO_JSONB(cell) #>> '{{}}') ~ '{_ISO_DATE}' THEN NULL
             WHEN (TO_JSONB(cell) #>> '{{}}') ~ '{_ZONED}'
                 THEN EXTRACT(EPOCH FROM CAST((TO_JSONB(cell) #>> '{{}}') AS TIMESTAMPTZ))
@@ -123,6 +128,7 @@ TESTED = {
             )) + CASE SUBSTRING(cell, 20, 1)
                 WHEN '.' THEN CAST(SUBSTRING(cell, 20) AS REAL) ELSE 0
             END
+        WHEN cell LIKE '____-__' THEN 86400 * (JULIANDAY(cell || '-01') - 2440587.5)
         END""",
         tidy="TRIM(REPLACE(cell, CHAR(160), ' '), CHAR(32, 9, 10, 13))",
         templates_in="sqlite",

@@ -161,6 +161,7 @@ def training_chunks(
         first = next(rest)
     else:
         X = as_pandas(X)
+        _refuse_index(X, spec)
         y = _formula_target(X, spec) if y is None else as_pandas(y)
         first = checked_chunk(X, y, weight, allow_empty=team.size > 1, by_name=bool(spec.roles))
         if isinstance(first.features, np.ndarray) and are_positions(spec.roles.values()):
@@ -186,6 +187,18 @@ def reading_notices(plan: ColumnPlan, read: Schema) -> list[Notice]:
         "A categorical type, as from .astype('category'), keeps a column."
     )
     return [Notice.naming(wording, left_out, is_warning=True)]
+
+
+def _refuse_index(X: Any, spec: Spec) -> None:
+    """A series often has its dates in the index, and a model reads only columns."""
+    if not isinstance(X, pd.DataFrame):
+        return
+    advice = "X.reset_index() makes a column of its index, which a model does not read."
+    if X.columns.empty:
+        raise DataError(f"X has no columns. {advice}")
+    for name in X.index.names:
+        if spec.parsed and name in spec.parsed.named and name not in column_names(X):
+            raise DataError(f"The formula names {name!r}, which is not a column. {advice}")
 
 
 def _formula_target(X: Any, spec: Spec) -> pd.Series | None:

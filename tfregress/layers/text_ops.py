@@ -132,7 +132,7 @@ def _as_iso(written: tf.Tensor, day_first: bool | None) -> tf.Tensor:
         (f"^{DATE}$", r"\1|\2|\3"),
         (r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)\|", order),
         *((rf"(?i){name}[a-z]*", f"m{number + 1}") for number, name in enumerate(MONTHS)),
-        (r"^m(\d+)\W+(\d{4})\|", r"\2-\1-1|"),
+        (r"^m?(\d+)\W+(\d{4})\|", r"\2-\1-1|"),
         (r"^m(\d+)\W+(\d\d?)\W+(\d{4})\|", r"\3-\1-\2|"),
         (r"^(\d\d?)\W+m(\d+)\W+(\d+)\|", r"\3-\2-\1|"),
         (r"^(\d{4})[-/.](\d\d?)[-/.]", r"\1-\2-"),

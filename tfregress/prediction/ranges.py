@@ -120,9 +120,11 @@ class Ranges:
                 f"training had {spell(self.least[at])} to {spell(self.greatest[at])})"
             )
 
+        has_units = any(name not in schema.date_names for name in found)
+        advice = "Check their units, since the" if has_units else "The"
         return (
             f"Some values lie far outside the training range: {listing(found, described)}. "
-            "Check their units, since the predictions for those rows are not reliable."
+            f"{advice} predictions for those rows are not reliable."
         )
 
 

@@ -50,7 +50,9 @@ def level_name(value: object) -> str:
 
 
 def days(dates: pd.Series) -> np.ndarray:
-    """Count days since 1970-01-01 UTC, with NaN for a missing date."""
+    """Count days since 1970-01-01 UTC, with NaN for a missing date. A period is its start."""
+    if pd.api.types.infer_dtype(dates) == "period":
+        dates = pd.Series(pd.PeriodIndex(dates).start_time)
     epoch = pd.Timestamp(0, unit="s", tz="UTC")
     elapsed = pd.to_datetime(dates, utc=True, format="ISO8601") - epoch
     return np.asarray(elapsed / pd.Timedelta(days=1).as_unit("s"), dtype=np.float64)

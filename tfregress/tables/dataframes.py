@@ -15,7 +15,8 @@ from tfregress.tables.numbers import are_mostly_numbers, look_like_numbers
 from tfregress.tables.zones import zone_of_series
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_DATES = {"datetime", "datetime64", "date"}
+_DATES = {"datetime", "datetime64", "date", "period"}
+_ISO_DATE = r"\d{4}-(?:\d\d-\d\d.*|0[1-9]|1[0-2])"
 
 
 class FrameColumns:
@@ -88,7 +89,7 @@ def _text_kind(name: str, cells: pd.Series) -> Kind:
     if kind is Kind.CATEGORY:
         return kind
     if kind is Kind.DATE:
-        if count(matches(text, r"\d{4}-\d\d-\d\d.*")) + values(text).null_count == len(text):
+        if count(matches(text, _ISO_DATE)) + values(text).null_count == len(text):
             return Kind.DATE
         raise DataError(
             f"Column {name!r} holds dates as text. Convert it with pd.to_datetime, {otherwise}"

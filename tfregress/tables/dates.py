@@ -22,7 +22,7 @@ _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 # A version such as 1.2.10 is not a date, so a short year needs slashes or a padded day and month.
 _YEAR_LAST = rf"\d\d?[-.]\d\d?[-.]\d{{4}}|\d\d?/\d\d?/{_YEAR}|\d\d[-.]\d\d[-.]\d\d"
 _NAMED = rf"\d\d?\.?[- ]{_MONTH},?[- ]{_YEAR}|{_MONTH} \d\d?,? \d{{4}}"
-_NO_DAY = rf"(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}"
+_NO_DAY = rf"(?:19|20)\d\d-(?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d|{_MONTH}[- ]\d{{4}}"
 _TIME = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?"
 _DOTTED_TIME = r"([01]?\d|2[0-4])\.([0-5]\d)\.([0-5]\d)"
 SHORT_MONTH = (
@@ -37,7 +37,7 @@ DATE = (
 
 _CLEAR_DAYS = (
     *("%Y %m %d", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y"),
-    *("%Y %m", "%b %Y", "%B %Y"),
+    *("%Y %m", "%m %Y", "%b %Y", "%B %Y"),
 )
 _DAY_FIRST = ("%d %m %Y", "%d %m %y")
 _MONTH_FIRST = ("%m %d %Y", "%m %d %y")

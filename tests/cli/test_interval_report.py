@@ -54,6 +54,8 @@ def test_every_face_gives_one_interval_and_the_report_checks_it(rng, command, tm
     new.to_csv("new.csv", index=False)
     answers = pd.read_csv(io.StringIO(command("predict", "m", "new.csv", "--interval", 0.8).out))
     assert_allclose(answers[["lower", "upper"]], expected, atol=1e-6)
+    refused = command("predict", "m", "new.csv", "--interval", 80, fails=True)
+    assert "--interval must be between 0 and 1" in refused.err
     routes = Routes(Watcher(tmp_path / "m"))
     assert_allclose(served_intervals(routes, new.to_dict("records")), expected, atol=1e-9)
     assert widths.min() < np.ptp(served_intervals(routes, [{"a": 0}])) < widths.max()

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from tfregress import LinearRegressor, plot_runs
-from tfregress.reports import plots
+from tfregress.reports import overview, plots
 from tfregress.reports.charts.axes_canvas import plain
 from tfregress.reports.charts.effect_charts import effect_chart
 from tfregress.reports.charts.svg_canvas import SvgCanvas
@@ -58,6 +58,21 @@ def test_a_title_leaves_out_the_knots_and_nothing_else(rng, formula, title):
     frame["day"] = pd.date_range("2020", periods=200)
     model = LinearRegressor(formula=formula).fit(frame, rng.normal(size=200))
     assert model.plot_effects().axes[0].get_title() == title
+
+
+def test_a_rare_level_does_not_flatten_the_other_effects(rng):
+    frame = pd.DataFrame({"area": rng.uniform(0, 1, 600), "zone": rng.choice(["p", "q"], 600)})
+    frame.loc[:1, "zone"] = "rare"
+    y = frame["area"] - 2.5 * (frame["zone"] == "rare") + rng.normal(0, 0.05, 600)
+    figure = LinearRegressor().fit(frame, y).plot_effects()
+    panels = {axes.get_title(): axes for axes in figure.axes}
+    assert 1 < np.ptp(panels["area"].get_ylim()) < 1.3
+    assert panels["zone"].get_xlim()[0] < -2.4
+
+
+def test_the_note_on_new_names_leaves_out_the_route_that_takes_the_old_ones():
+    model = LinearRegressor().fit(pd.DataFrame({"Lot.Area": [1, 2, 4]}), [1, 3, 4])
+    assert "The SavedModel and :predict take 'Lot.Area' as Lot_Area." in overview.notes(model.run_)
 
 
 def test_a_figure_that_is_zoomed_gets_new_ticks():

@@ -38,6 +38,7 @@ def predict(
     """Write one row of CSV for each row of a file."""
     from tfregress.cli.answers import linear_csv, network_csv
     from tfregress.cli.new_rows import open_model, table_for
+    from tfregress.inference.estimates import check_level
     from tfregress.inference.intervals import check_intervals
     from tfregress.runs.network import Network
 
@@ -53,6 +54,7 @@ def predict(
         pieces = network_csv(opened, table_for(opened, file, reading), keep or [])
     else:
         if interval is not None:
+            check_level("--interval", interval)
             check_intervals(opened.estimates, opened.predictor.family, interval)
         by = "term" if explain else "column" if reasons else None
         pieces = linear_csv(opened, table_for(opened, file, reading), keep or [], interval, by)

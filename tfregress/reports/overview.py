@@ -53,7 +53,7 @@ def notes(model: Model, brief: bool = False) -> list[str]:
         f"{text.quoted(name)} as {text.cut(served)}" for name, served in inputs if name != served
     ]
     if renamed:
-        found.append(f"The served model takes {listing(renamed, str, 3)}.")
+        found.append(f"The SavedModel and :predict take {listing(renamed, str, 3)}.")
     return found
 
 

@@ -15,6 +15,8 @@ Limits = tuple[float, float]
 _MOST_LEVELS, _MOST_CURVES, _MOST_CLASS_PANELS = 20, 8, 4
 # An effect shares the scale of a larger one if it fills this much of it.
 _SHARED = 0.25
+# A level is rare if it has less than this much of the average level's rows.
+_RARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ def _shared_limits(effects: Sequence[Effect]) -> Iterator[Limits]:
     own = [_limits(effect.table) for effect in effects]
     groups: list[list[int]] = []
     for at in sorted(range(len(own)), key=lambda at: -np.ptp(own[at])):
-        if len(effects[at].axes) > 1:
+        if len(effects[at].axes) > 1 or _is_stretched(effects[at]):
             continue
         if not groups or np.ptp(own[at]) < _SHARED * np.ptp(own[groups[-1][0]]):
             groups.append([])
@@ -125,6 +127,15 @@ def _shared_limits(effects: Sequence[Effect]) -> Iterator[Limits]:
         low, high = alike.min(), alike.max()
         margin = 0.05 * (high - low) if high > low else 1
         yield low - margin, high + margin
+
+
+def _is_stretched(effect: Effect) -> bool:
+    """Tell whether rare levels set its scale, on which larger effects would look flat."""
+    if not isinstance(effect.axes[0], LevelGrid):
+        return False
+    table = effect.table
+    is_rare = table["share"] < _RARE * table["share"].mean()
+    return bool(np.ptp(_limits(table[~is_rare])) < _SHARED * np.ptp(_limits(table)))
 
 
 def _limits(table: pd.DataFrame) -> Limits:

@@ -20,7 +20,7 @@ from tests.processes import ROOT, python
 from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning
 from tfregress.convert.dialects import Dialect
 from tfregress.convert.probes import Probes
-from tfregress.convert.program import Program
+from tfregress.convert.program import ScoringProgram
 from tfregress.convert.sql import query
 from tfregress.errors import SettingError
 from tfregress.families.gaussian import Gaussian
@@ -135,7 +135,7 @@ def test_the_plain_sql_of_other_dialects_is_right_in_duckdb(table, rng):
     rows = perturbed(table, rng)
     database = in_memory("duckdb")
     database.load(rows)
-    sql = query(Program.of(model.run_.predictor), "rows", Dialect("duckdb"))
+    sql = query(ScoringProgram.of(model.run_.predictor), "rows", Dialect("duckdb"))
     assert_same(database.read(sql), predicted(model, rows))
 
 
@@ -264,5 +264,5 @@ def test_any_levels_and_any_edges(levels, numbers):
 def test_the_check_tries_a_new_level_and_a_gap_however_many_levels_there_are(rng):
     codes = pd.DataFrame({"code": [f"c{at}" for at in range(12_000)] * 2})
     predictor = LinearRegressor().fit(codes, rng.normal(size=len(codes))).run_.predictor
-    tried = Probes.of(predictor, Program.of(predictor)).rows["code"]
+    tried = Probes.of(predictor, ScoringProgram.of(predictor)).rows["code"]
     assert set(tried) - set(codes["code"]) == {"", "a new level"}

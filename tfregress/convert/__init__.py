@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tfregress.convert.probes import Probes
-from tfregress.convert.program import Program
+from tfregress.convert.program import ScoringProgram
 from tfregress.convert.trials import try_graph, try_query
 from tfregress.errors import SettingError, TFRegressWarning, listing
 from tfregress.prediction.predictor import Predictor
@@ -23,7 +23,7 @@ def to_sql(model: Model, table: str, dialect: str, keep: str | Iterable[str] = (
 
     chosen = dialect_named(dialect)
     kept = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-    program = Program.of(predictor)
+    program = ScoringProgram.of(predictor)
     sql = query(program, table, chosen, kept)
 
     engine = chosen
@@ -50,7 +50,7 @@ def to_onnx(model: Model) -> bytes:
     _require("ONNX", "onnx", "onnxruntime")
     from tfregress.convert.graph import graph_of
 
-    program = Program.of(predictor)
+    program = ScoringProgram.of(predictor)
     graph = graph_of(program)
     try_graph(Probes.of(predictor, program), graph)
     return graph

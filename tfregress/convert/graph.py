@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from tfregress.convert.program import Program, Step
+from tfregress.convert.program import ProgramStep, ScoringProgram
 from tfregress.rows.schema import Schema
 from tfregress.tables.columns import Kind, code_values
 from tfregress.tables.levels import missing_levels, spellings_of
@@ -43,7 +43,7 @@ def _input_names(schema: Schema) -> dict[str, str]:
     return {column: f"_{name}" if name in outputs else name for column, name in names}
 
 
-def graph_of(program: Program) -> bytes:
+def graph_of(program: ScoringProgram) -> bytes:
     """Return the contents of an ONNX file."""
     model = helper.make_model(
         _Builder(program).graph(),
@@ -58,7 +58,7 @@ def graph_of(program: Program) -> bytes:
 class _Builder:
     """Each method adds nodes, and returns the name of their result. A gap is a NaN."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: ScoringProgram) -> None:
         self._program = program
         self._schema = program.schema
         self._names = _input_names(program.schema)
@@ -116,7 +116,7 @@ class _Builder:
             (self._node("Tile", labels[None], repeats), kind, shape),
         ]
 
-    def _step(self, step: Step, operands: list[str]) -> str:
+    def _step(self, step: ProgramStep, operands: list[str]) -> str:
         node = self._node
         if step.operation in _OPERATORS:
             return node(_OPERATORS[step.operation], *operands)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from tfregress.convert.program import Program
+from tfregress.convert.program import ScoringProgram
 from tfregress.errors import DataError, SettingError
 from tfregress.prediction.predictor import Predictor, probabilities
 from tfregress.tables.columns import MISSING_LEVEL
@@ -39,7 +39,7 @@ class Probes:
     eta: np.ndarray
 
     @classmethod
-    def of(cls, predictor: Predictor, program: Program) -> Self:
+    def of(cls, predictor: Predictor, program: ScoringProgram) -> Self:
         rows = _rows(predictor, program)
         with warnings.catch_warnings(action="ignore"):
             parts = rows[:-_WILD_ROWS], rows[-_WILD_ROWS:]
@@ -99,7 +99,7 @@ def _eta(predictor: Predictor, rows: pd.DataFrame) -> np.ndarray:
     return eta
 
 
-def _rows(predictor: Predictor, program: Program) -> pd.DataFrame:
+def _rows(predictor: Predictor, program: ScoringProgram) -> pd.DataFrame:
     """Draw each column on its own: all its levels, or its range and the edges that it meets."""
     schema = predictor.schema
     random = np.random.default_rng(0)
@@ -147,7 +147,7 @@ def _ranges(predictor: Predictor) -> dict[str, tuple[float, float]]:
     return ranges
 
 
-def _edges(program: Program) -> dict[str, list[float]]:
+def _edges(program: ScoringProgram) -> dict[str, list[float]]:
     """List the constants with which each column is compared."""
     columns: dict[int, str] = {}
     edges: dict[str, list[float]] = {}

@@ -17,7 +17,7 @@ from tfregress.terms.form import Form, Operand, as_form, nested, total
 _FAR_FROM_ZERO = 1000
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     """A `Form`, whose operands are the positions of earlier steps.
 
     A model has these operations beside those of its terms:
@@ -38,7 +38,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class ScoringProgram:
     """Steps in an order in which they can run. No two are the same.
 
     Attributes:
@@ -47,7 +47,7 @@ class Program:
     """
 
     schema: Schema
-    steps: list[Step]
+    steps: list[ProgramStep]
     prediction: int
     probabilities: list[int]
 
@@ -145,9 +145,9 @@ def _choice_of_two(schema: Schema, eta: Form) -> Form:
     return _first_greatest([as_form(schema.boundary), eta])
 
 
-def _flattened(answers: Sequence[Form]) -> tuple[list[Step], list[int]]:
+def _flattened(answers: Sequence[Form]) -> tuple[list[ProgramStep], list[int]]:
     """List each distinct step after its operands. It does not recurse, since forms may be deep."""
-    positions: dict[Step, int] = {}
+    positions: dict[ProgramStep, int] = {}
     placed: dict[Form, int] = {}
     waiting = list(reversed(answers))
     while waiting:
@@ -156,6 +156,6 @@ def _flattened(answers: Sequence[Form]) -> tuple[list[Step], list[int]]:
         if unplaced:
             waiting += reversed(unplaced)
             continue
-        step = Step(form.operation, tuple(placed[one] for one in form.operands), form.data)
+        step = ProgramStep(form.operation, tuple(placed[one] for one in form.operands), form.data)
         placed[waiting.pop()] = positions.setdefault(step, len(positions))
     return list(positions), [placed[answer] for answer in answers]

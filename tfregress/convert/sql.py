@@ -13,8 +13,8 @@ from sqlglot import ErrorLevel, UnsupportedError, exp
 
 from tfregress.convert.cases import BRANCHES, Branch, below, case, interval_of, value_of
 from tfregress.convert.dialects import Dialect
-from tfregress.convert.program import Program, Step
-from tfregress.convert.sql_inputs import Inputs, text_literal
+from tfregress.convert.program import ProgramStep, ScoringProgram
+from tfregress.convert.sql_inputs import CellReader, text_literal
 from tfregress.convert.stages import Stages, source_column
 from tfregress.errors import SettingError
 from tfregress.terms.form import nested
@@ -38,7 +38,7 @@ _LARGEST = 1e308
 
 
 def query(
-    program: Program,
+    program: ScoringProgram,
     table: str,
     dialect: Dialect,
     keep: Sequence[str] = (),
@@ -56,7 +56,7 @@ def query(
     _check_kept(keep, names, dialect)
     stages = Stages()
     kept = [stages.read(source_column(name), "kept") for name in keep]
-    answers = _Writer(program, places, dialect, stages).answers()
+    answers = _QueryWriter(program, places, dialect, stages).answers()
     columns = [
         exp.Alias(this=value, alias=exp.to_identifier(name, quoted=True))
         for value, name in zip([*kept, *answers], [*keep, *names], strict=True)
@@ -108,16 +108,16 @@ def _table(name: str) -> exp.Table:
     return exp.Table(**dict(zip(["this", "db", "catalog"], quoted, strict=False)))
 
 
-class _Writer:
+class _QueryWriter:
     """Writes each step where it is used, or names it if that would repeat it or nest too deep."""
 
     def __init__(
-        self, program: Program, places: Mapping[str, str], dialect: Dialect, stages: Stages
+        self, program: ScoringProgram, places: Mapping[str, str], dialect: Dialect, stages: Stages
     ) -> None:
         self._program = program
         self._dialect = dialect
         self._stages = stages
-        self._inputs = Inputs(program.schema, places, dialect, stages)
+        self._inputs = CellReader(program.schema, places, dialect, stages)
 
     def answers(self) -> list[exp.Expr]:
         program = self._program
@@ -148,7 +148,7 @@ class _Writer:
         probabilities = [exp.cast(value(at), "double") for at in program.probabilities]
         return [case([(answered, label)]), *probabilities]
 
-    def _is_large(self, step: Step) -> bool:
+    def _is_large(self, step: ProgramStep) -> bool:
         if step.operation in ("lookup", "recode") and not self._dialect.has_arrays:
             return len(step.data) > BRANCHES**2
         return len(step.operands) >= _WIDEST
@@ -158,7 +158,7 @@ class _Writer:
             return exp.cast(self._dialect.double(label), "double")
         return exp.convert(label) if isinstance(label, int) else text_literal(str(label))
 
-    def _written(self, step: Step, operands: list[exp.Expr]) -> exp.Expr:
+    def _written(self, step: ProgramStep, operands: list[exp.Expr]) -> exp.Expr:
         double = self._dialect.double
         x = operands[0] if operands else exp.null()
         match step.operation:
@@ -234,7 +234,7 @@ class _Writer:
         return exp.Bracket(this=array, expressions=[index + 1], offset=1)
 
 
-def _repeated_steps(program: Program) -> set[int]:
+def _repeated_steps(program: ScoringProgram) -> set[int]:
     """Find the steps whose values the query writes in more than one place, and the answers."""
     uses = Counter(operand for step in program.steps for operand in step.operands)
     repeated = {at for at, count in uses.items() if count > 1}

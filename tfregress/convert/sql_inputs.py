@@ -31,7 +31,7 @@ def text_literal(text: str) -> exp.Expr:
     return exp.Literal.string(text)
 
 
-class Inputs:
+class CellReader:
     """Makes the named values that the steps `number` and `level` give.
 
     Args:

@@ -60,7 +60,7 @@ class Added(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class FoldedRows:
     """The rows that a network is trained and judged on, as the loss takes them.
 
     Attributes:
@@ -135,7 +135,7 @@ class _Judge:
         best, share, blend: The best members, their share, and the held-out `eta` that those give.
     """
 
-    sample: Sample
+    sample: FoldedRows
     inputs: np.ndarray
     untrained: Correction
     scale: float
@@ -190,15 +190,15 @@ def add_network(spec: Spec, solution: Solution, predictor: Predictor, splitter: 
     refuse_after_fork("train a network")
     runtime = Runtime(progress=design.source.runtime.progress)
     with blas_threads(1):
-        sample = Sample.of(solution, predictor, splitter, spec)
+        sample = FoldedRows.of(solution, predictor, splitter, spec)
         return _trained(sample, predictor, spec.seed, spec.device, runtime)
 
 
 def _trained(
-    sample: Sample, predictor: Predictor, seed: int, device: str, runtime: Runtime
+    sample: FoldedRows, predictor: Predictor, seed: int, device: str, runtime: Runtime
 ) -> Added:
     """Train the members, and keep a share of them if they gain enough."""
-    from tfregress.training.ensemble import Task, train_members
+    from tfregress.training.ensemble import TrainingTask, train_members
 
     rows, family = sample.rows, sample.family
     embedding = _embedding(predictor, rows)
@@ -226,7 +226,7 @@ def _trained(
     weight = sample.train * rows.weight
     unit = _typical(judge.losses(judge.eta), judge.weight, family)
     weight = weight / weight.mean(axis=1, keepdims=True) / unit
-    task = Task(
+    task = TrainingTask(
         family, inputs, rows.target.astype(np.float64), start, weight.T, scale, unit / judge.alone
     )
     try:

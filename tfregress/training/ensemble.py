@@ -40,7 +40,7 @@ _BATCH, _MANY_ROWS = 128, 4000
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingTask:
     """What the members learn: `start + scale * output` is to have a low loss.
 
     Attributes:
@@ -141,7 +141,7 @@ def _orthogonal(matrices: tf.Tensor) -> tf.Tensor:
 
 
 def train_members(
-    task: Task,
+    task: TrainingTask,
     judge: Callable[[list[np.ndarray], list[np.ndarray]], float],
     seed: int,
     device: str,

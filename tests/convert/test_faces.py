@@ -231,7 +231,7 @@ def test_a_keras_network_is_refused(command):
     network = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
     network.compile("sgd", "mse")
     train(network, batches(np.ones((4, 2)), np.ones(4)), epochs=1).export("network")
-    assert "holds a Keras network" in command("convert", "network", "--to", "sql", fails=True).err
+    assert "holds a Keras model" in command("convert", "network", "--to", "sql", fails=True).err
 
 
 def test_a_model_with_a_network_is_refused(table, tmp_path):

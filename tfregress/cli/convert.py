@@ -48,7 +48,7 @@ def convert(
     opened = open_model(model)
     if isinstance(opened, Network):
         raise SettingError(
-            f"{model} holds a Keras network. Only a sum of terms can be written as {to}."
+            f"{model} holds a Keras model. Only a sum of terms can be written as {to}."
         )
     name = _name_of(model)
     if to == Format.SQL:

@@ -137,7 +137,7 @@ def open_model(path: Path) -> Model | Network:
 def columns_of(network: Network) -> NetworkTable:
     if network.table is None:
         raise RunFolderError(
-            f"The network in {network.folder} cannot read a file. {NO_COLUMNS} "
+            f"The Keras model in {network.folder} cannot read a file. {NO_COLUMNS} "
             "Use tfregress serve, or tfregress.load in Python."
         )
     return network.table
@@ -150,7 +150,7 @@ def network_rows(
     columns = columns_of(network)
     if not (table.has_header or columns.is_ordered):
         raise DataError(
-            f"{table.path} has no header, but the network takes its columns by "
+            f"{table.path} has no header, but the model takes its columns by "
             f"name: {listing(columns.schema.names)}."
         )
     return rows_of(columns.schema, {"spelling": columns.spelling}, table, target)

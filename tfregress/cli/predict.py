@@ -47,10 +47,12 @@ def predict(
     opened = open_model(model)
     if isinstance(opened, Network):
         if interval is not None:
-            raise SettingError("--interval does not apply: a network has no prediction intervals.")
+            raise SettingError(
+                "--interval does not apply: a Keras model has no prediction intervals."
+            )
         if explain or reasons:
             option = "--explain" if explain else "--reasons"
-            raise SettingError(f"{option} does not apply: a network is not a sum of terms.")
+            raise SettingError(f"{option} does not apply: a Keras model is not a sum of terms.")
         pieces = network_csv(opened, table_for(opened, file, reading), keep or [])
     else:
         if interval is not None:

@@ -129,7 +129,7 @@ def _target_in(network: Network, table: Table) -> str:
         return others[0]
     path = table.path
     if not others:
-        raise DataError(f"{path} has only the network's inputs, and no target to score it on.")
+        raise DataError(f"{path} has only the model's inputs, and no target to score it on.")
     raise SettingError(f"Name the target with --target. In {path} it may be {listing(others)}.")
 
 

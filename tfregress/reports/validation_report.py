@@ -25,7 +25,7 @@ class ValidationReport(Validation):
 
     @classmethod
     def of(cls, model: Model | Network, assessment: Assessment, segments: Segments | None) -> Self:
-        """Validate a model on the rows of its assessment. A network has no coverage or drift."""
+        """Validate a model on its assessment's rows. A Keras model has no coverage or drift."""
         if isinstance(model, Network):
             found = validate(assessment, segments)
         else:

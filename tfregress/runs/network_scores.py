@@ -43,7 +43,7 @@ def pass_through(network: Network, target: str) -> Predictor:
         return _identity(response, target, table.family)
     outputs = network.layout["outputs"]
     loss = network.record["settings"].get("loss")
-    cannot = f"Cannot score the network in {network.folder}"
+    cannot = f"Cannot score the Keras model in {network.folder}"
     if len(outputs) > 1:
         names = listing(part["name"] for part in outputs)
         raise SettingError(f"{cannot}, which has several outputs: {names}.")
@@ -106,10 +106,10 @@ def _from_outputs(network: Network, schema: Schema, outputs: Arrays) -> np.ndarr
     """Return the network's numbers, or its logits. Two classes have one: the second's log odds."""
     (values,) = outputs.values()
     eta = values.astype(np.float64).reshape(len(values), -1)
-    _refuse(np.isinf(eta), "the network's answer is infinite.")
+    _refuse(np.isinf(eta), "the model's answer is infinite.")
     are_logits = network.record["settings"].get("from_logits")
     if schema.labels and (not are_logits or network.layout["outputs"][0].get("probabilities")):
-        problem = "the network's answer is not a probability, but its loss had no from_logits=True."
+        problem = "the model's answer is not a probability, but its loss had no from_logits=True."
         _refuse((eta < 0) | (eta > 1), problem)
         chances = eta.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
         eta = special.logit(chances) if eta.shape[1] == 1 else np.log(chances)
@@ -124,7 +124,7 @@ def _from_answers(outputs: Arrays, family: Family) -> np.ndarray:
     link = LINKS[family.link]
     # The mean of a logged target has a factor, which shifts the predictor.
     eta = (link.eta(outputs["prediction"]) - link.eta(family.mean(np.zeros(1))))[:, None]
-    _refuse(np.isinf(eta), "the network's answer is at the very end of its family's range.")
+    _refuse(np.isinf(eta), "the model's answer is at the very end of its family's range.")
     return eta
 
 

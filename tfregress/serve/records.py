@@ -67,9 +67,9 @@ async def answer_records(
     answer_to: Callable[[list[Any], int], Awaitable[bytes]]
     if isinstance(reader, NetworkReader):
         if level is not None:
-            raise DataError("A network has no prediction intervals, so leave out ?interval=.")
+            raise DataError("A Keras model has no prediction intervals, so leave out ?interval=.")
         if explain:
-            raise DataError("A network is not a sum of terms, so leave out ?explain=.")
+            raise DataError("A Keras model is not a sum of terms, so leave out ?explain=.")
         answer_to = partial(_network_answer, reader, metrics)
     else:
         values += reader.predictor.basis.made // 8

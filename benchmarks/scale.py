@@ -39,7 +39,7 @@ def streaming(job: str) -> list[Record]:
         "once": [*fit, "once", "--holdout", "0", *files],
         "peer": [sys.executable, SCRIPTS / "partial_fit.py", "peer", *files],
     }
-    runs = alternate({name: functools.partial(process, side) for name, side in sides.items()}, 3)
+    runs = alternate({name: functools.partial(process, side) for name, side in sides.items()}, 2)
     whole, tenth, once, peer = runs.values()
     models = load("all"), joblib.load("peer")
     losses = np.zeros(2)
@@ -79,13 +79,13 @@ def _on_workers(count: int, arguments: list[str], pinned: bool = False) -> None:
 def two_workers(job: str) -> list[Record]:
     files = _files(8)
     seconds: dict[int, list[float]] = {1: [], 2: []}
-    for attempt in range(3):
+    for attempt in range(2):
         for workers, times in seconds.items():
             folder = f"attempt {attempt} on {workers}"
             _on_workers(workers, [*files, "--holdout", "0", "--out", folder], pinned=True)
             facts = json.loads(Path(folder, "1", "run.json").read_text(encoding="utf-8"))
             times.append(facts["seconds"]["train"])
-    return [versus(job, np.median(seconds[2]), "one worker", np.median(seconds[1]))]
+    return [versus(job, min(seconds[2]), "one worker", min(seconds[1]))]
 
 
 def agreement(job: str) -> list[Record]:

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import math
-import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,10 +116,10 @@ class Job:
 
 
 def race(job: str, ours: Side, peers: Mapping[str, Side]) -> list[Record]:
-    """Take turns three times, and compare the medians."""
+    """Take turns twice, and compare each side's faster turn."""
     sides = {"ours": ours, **peers}
-    rounds = [{name: side() for name, side in sides.items()} for _ in range(3)]
-    seconds = {name: statistics.median(turn[name].seconds for turn in rounds) for name in sides}
+    rounds = [{name: side() for name, side in sides.items()} for _ in range(2)]
+    seconds = {name: min(turn[name].seconds for turn in rounds) for name in sides}
     losses = {name: timing.result for name, timing in rounds[-1].items()}
     return [
         versus(job, seconds["ours"], name, seconds[name])

@@ -101,6 +101,22 @@ def test_outliers_do_not_stop_a_robust_loss_from_learning():
     assert root_mean_squared_error(NEW_Y, model.predict(NEW)) < 1.25 * NOISE
 
 
+def test_it_gets_no_credit_for_what_the_floor_mends():
+    def amounts(rows, errors):
+        return np.maximum(rows.a + rows.b + NOISE * errors, 0)
+
+    fitted, alone = (
+        LinearRegressor(formula="s(a) + s(b)", network=network).fit(X, amounts(X, ERRORS))
+        for network in (True, False)
+    )
+    truth = amounts(NEW, NEW_ERRORS)
+    errors = [root_mean_squared_error(truth, one.predict(NEW)) for one in (fitted, alone)]
+    true_gain = 1 - (errors[0] / errors[1]) ** 2
+    facts = fitted.run_.record.network
+    assert facts["gain"] == pytest.approx(true_gain, abs=3 * facts["gain_error"])
+    assert fitted.predict(X).mean() == pytest.approx(amounts(X, ERRORS).mean(), rel=0.02)
+
+
 def test_past_the_range_only_the_formula_goes_on(model):
     rows = pd.DataFrame({"a": [1.0, 5, 1e6], "b": 0.5, "junk": 0.0, "town": "Ayr"})
     assert np.ptp(model.explain(rows)["network"]) < 1e-12

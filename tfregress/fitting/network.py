@@ -132,6 +132,7 @@ class _Judge:
     Attributes:
         untrained: The correction, without members.
         scale, centre: The unit of the members' outputs, and the formula's mean `eta`.
+        floor: The predictor's. The network gets no credit for an error that this already mends.
         best, share, blend: The best members, their share, and the held-out `eta` that those give.
     """
 
@@ -140,6 +141,7 @@ class _Judge:
     untrained: Correction
     scale: float
     centre: np.ndarray
+    floor: float
     best: Correction = field(init=False)
     blend: np.ndarray = field(init=False)
     share: float = 0.0
@@ -155,7 +157,8 @@ class _Judge:
 
     def losses(self, eta: np.ndarray) -> np.ndarray:
         family = self.sample.family
-        return np.fmin(family.numpy_loss(self.rows.target, family.eta(eta)), 1e100) - self.perfect
+        losses = family.numpy_loss(self.rows.target, family.eta(np.maximum(eta, self.floor)))
+        return np.fmin(losses, 1e100) - self.perfect
 
     def __call__(self, kernels: list[np.ndarray], biases: list[np.ndarray]) -> float:
         """Return the loss of the best blend, over that of the formula alone."""
@@ -218,7 +221,8 @@ def _trained(
     if family.link == "identity":
         distances = np.abs(rows.target - start[..., 0].mean(axis=1))
         scale = 1.25 * _typical(distances, rows.weight, family)
-    judge = _Judge(sample, inputs, Correction(embedding, (), (), replaced), scale, centre)
+    untrained = Correction(embedding, (), (), replaced)
+    judge = _Judge(sample, inputs, untrained, scale, centre, predictor.floor)
     constant = np.broadcast_to(judge.eta.mean(axis=0), judge.eta.shape)
     if judge.alone <= 1e-9 * (judge.weight @ judge.losses(constant)):
         return _dropped(predictor, "the formula fits exactly")
@@ -290,13 +294,13 @@ def _with_correction(predictor: Predictor, judge: _Judge, share: float) -> Predi
     elif family.fits_mean and family.outputs == 1:
         rows = judge.sample.rows
 
-        def shift(model: Predictor) -> float:
-            eta = _each_block(model.block_eta, rows, model.basis.made)
+        def shift(predict: Callable[[Block], np.ndarray]) -> float:
+            eta = _each_block(predict, rows, predictor.basis.made)
             return family.best_shift(Source.of_block(replace(rows, offset=eta[:, 0])))
 
-        # The formula's own shift is the chance of the sample, which should not be followed.
+        # The formula's own shift, before any floor, is the chance of the sample.
         blended = replace(predictor, correction=correction)
-        correction = correction.rescaled(1, shift(blended) - shift(predictor))
+        correction = correction.rescaled(1, shift(blended.block_eta) - shift(predictor.formula_eta))
     return replace(predictor, family=family, correction=correction)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from tfregress.fitting.fit import fit
+from tfregress.rows.block import Block
 from tfregress.rows.runtime import Runtime, Team, pack, unpack
 from tfregress.rows.source import Source
 from tfregress.rows.splitter import Splitter
@@ -30,16 +31,17 @@ class Threads(Team):
         return shares
 
 
-def coef_on_workers(model, X, y):
-    """Fit a fitted regressor again on three uneven shares, one empty, and list their slopes."""
-    cut = 2 * len(y) // 3
-    sources = [Source.of(X[:cut], y[:cut]), Source([], [], 64), Source.of(X[cut:], y[cut:])]
+def fits_on_workers(model, rows, groups=None):
+    """Fit a fitted regressor again on three uneven shares of a block, one of them empty."""
+    cut = 2 * len(rows) // 3
+    first, last = (Source.of_block(rows.take(part)) for part in (slice(cut), slice(cut, None)))
+    sources = [first, Source([], [], 64), last]
     shared = [None] * 3, threading.Barrier(3, timeout=30)
 
     def work(rank):
         source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        fitted = fit(model.settings(), source, model.run_.predictor.schema, Splitter())
-        return fitted.estimates.coef[1:, 0]
+        splitter = Splitter() if groups is None else Splitter.of(source, None, groups)
+        return fit(model.settings(), source, model.run_.predictor.schema, splitter)
 
     with ThreadPoolExecutor(3) as pool:
         futures = [pool.submit(work, rank) for rank in range(3)]
@@ -48,3 +50,7 @@ def coef_on_workers(model, X, y):
     if errors:
         raise ExceptionGroup("Some workers failed.", errors)
     return [future.result() for future in futures]
+
+
+def coef_on_workers(model, X, y):
+    return [fitted.estimates.coef[1:, 0] for fitted in fits_on_workers(model, Block.of(X, y))]

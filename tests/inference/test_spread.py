@@ -1,8 +1,6 @@
 """Intervals that follow the noise, against new rows from the same simulation or table."""
 
 import pickle
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -12,15 +10,11 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.model_selection import KFold, train_test_split
 
-from tests.teams import Threads
+from tests.teams import fits_on_workers
 from tfregress import LinearClassifier, LinearRegressor, TFRegressWarning
 from tfregress.errors import SettingError
-from tfregress.fitting.fit import fit
 from tfregress.inference.intervals import prediction_interval
 from tfregress.rows.block import Block
-from tfregress.rows.runtime import Runtime
-from tfregress.rows.source import Source
-from tfregress.rows.splitter import Splitter
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")
 
@@ -163,18 +157,9 @@ def test_workers_learn_the_intervals_of_one_process(rng, monkeypatch, most):
     y = np.sin(X[:, 0]) + np.exp(X[:, 1] / 2) * rng.normal(size=900)
     model = LinearRegressor(formula="s(x1) + x2").fit(X, y, weight)
     rows = replace(Block.of(X, y), weight=weight)
-    first, last = (Source.of_block(rows.take(part)) for part in (slice(600), slice(600, None)))
-    sources = [first, Source([], [], 64), last]
-    shared = [None] * 3, threading.Barrier(3, timeout=30)
-
-    def work(rank):
-        source = replace(sources[rank], runtime=Runtime(Threads(rank, *shared)))
-        fitted = fit(model.settings(), source, model.run_.predictor.schema, Splitter())
-        return prediction_interval(fitted.estimates, fitted.predictor, rows, 0.9)
-
-    with ThreadPoolExecutor(3) as pool:
-        for ends in pool.map(work, range(3)):
-            assert_allclose(ends, model.predict_interval(X), atol=1e-5)
+    for fitted in fits_on_workers(model, rows):
+        ends = prediction_interval(fitted.estimates, fitted.predictor, rows, 0.9)
+        assert_allclose(ends, model.predict_interval(X), atol=1e-5)
 
 
 def test_the_interval_of_a_forecast_widens_and_covers():

@@ -59,7 +59,7 @@ def fit(
     weights = given_weights = spec.weights(rows, schema)
     is_auto = spec.formula == AUTO
     if is_auto:
-        spec = _with_chosen_formula(spec, rows, schema, weights)
+        spec = _with_chosen_formula(spec, splitter.marked(rows), schema, weights)
     if spec.parsed:
         schema = spec.parsed.counted(schema, rows, weights.counts)
     if schema.monotone:
@@ -94,7 +94,7 @@ def fit(
     # 6. Let the intervals follow the noise, unless the fit is a textbook's.
     noise = estimates.noise
     if noise and noise.dispersion > 0 and (is_auto or solution.smoothing or predictor.correction):
-        calibration = LazySpread.of(solution, predictor, noise, weights, added.held)
+        calibration = LazySpread.of(solution, predictor, noise, weights, splitter, added.held)
         estimates = replace(estimates, noise=replace(noise, calibration=calibration))
     if is_auto:
         estimates = estimates.after_search()

@@ -66,7 +66,6 @@ class FoldedRows:
     Attributes:
         train, held: `[members, rows]`, how often each member trains on each row and is judged.
         eta: `[rows, members, outputs]`, from the formula as refitted to each member's rows.
-        groups: The rows that go together, if any do.
     """
 
     rows: Block
@@ -74,7 +73,6 @@ class FoldedRows:
     train: np.ndarray
     held: np.ndarray
     eta: np.ndarray
-    groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, solution: Solution, predictor: Predictor, splitter: Splitter, spec: Spec) -> Self:
@@ -85,7 +83,7 @@ class FoldedRows:
         cells = design.density * len(schema.columns) + len(members) * schema.outputs
         weighted = np.flatnonzero(source.column(lambda block: block.weight > 0))
         taken = weighted[systematic(len(weighted), min(_MOST_ROWS, int(_MOST_CELLS / cells)))]
-        rows = source.take(taken)
+        rows = splitter.marked(source).take(taken)
         train = np.array([folds.train(member)[taken] for member in members])
         held = np.array([folds.held(member)[taken] for member in members])
 
@@ -94,9 +92,7 @@ class FoldedRows:
             coefs = [_refit(solution, rows.reweighted(times).weighted_rows()) for times in train]
         refits = [replace(predictor, coef=coef) for coef in coefs]
         eta = [_each_block(refit.formula_eta, rows, design.basis.made) for refit in refits]
-        groups = splitter.together(source, schema)
-        groups = None if groups is None else groups[taken]
-        return cls(rows, solution.problem.family, train, held, np.stack(eta, axis=1), groups)
+        return cls(rows, solution.problem.family, train, held, np.stack(eta, axis=1))
 
 
 def _each_block(step: Callable[[Block], np.ndarray], rows: Block, width: int) -> np.ndarray:
@@ -180,9 +176,7 @@ class _Judge:
         alone = self.losses(self.eta)
         saved = alone - self.losses(self.blend)
         gain = self.weight @ saved
-        parts = self.weight * (saved - gain / self.alone * alone)
-        if self.sample.groups is not None:
-            parts = np.bincount(self.sample.groups[self.places] + 1, parts)
+        parts = self.rows.sums_by_group(self.weight * (saved - gain / self.alone * alone))
         return float(gain / self.alone), float(np.linalg.norm(parts) / self.alone)
 
 

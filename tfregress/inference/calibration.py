@@ -23,6 +23,7 @@ from tfregress.prediction.predictor import Predictor
 from tfregress.process.forks import cached_property
 from tfregress.rows.block import Block
 from tfregress.rows.source import Source, sample
+from tfregress.rows.splitter import Splitter
 from tfregress.rows.threads import blas_threads
 from tfregress.rows.weights import Weights
 from tfregress.solvers.solution import Solution
@@ -68,6 +69,7 @@ class LazySpread:
         predictor: Predictor,
         noise: Noise,
         weights: Weights,
+        splitter: Splitter,
         held: Block | None = None,
     ) -> Self:
         """Take a sample of the fit's rows.
@@ -81,7 +83,7 @@ class LazySpread:
         if held is not None:
             formula, rows = replace(predictor, correction=None), sample(Source.of_block(held), most)
             return cls(formula, noise, solution.problem.family, weights, rows, 1.0, True)
-        rows = sample_with_weight(design.source, design.rows, most)
+        rows = sample_with_weight(splitter.marked(design.source), design.rows, most)
         factor = flattery(solution, noise.dispersion)
         return cls(predictor, noise, solution.problem.family, weights, rows, factor)
 
@@ -101,7 +103,7 @@ class _LeftOut(NamedTuple):
     """The rows that have a residual, each as if the fit had not seen it.
 
     Attributes:
-        copies: How many observations each stands for.
+        copies: How many independent observations each stands for.
         odds: The variance of its prediction, over that of its noise.
     """
 
@@ -139,8 +141,16 @@ def _leave_out(fit: LazySpread) -> tuple[_LeftOut, np.ndarray]:
     target = rows.target.astype(np.float64)
     if isinstance(predictor.family, Logged):
         target = np.exp(target)
-    left_out = _LeftOut(target, without, rows.weight / each, odds, features)
-    return left_out.take(leverage < _EXACT), _damped(working, family.link)
+    residuals, copies = _damped(working, family.link), rows.weight / each
+    copies /= _design_effect(rows, copies * residuals)
+    left_out = _LeftOut(target, without, copies, odds, features)
+    return left_out.take(leverage < _EXACT), residuals
+
+
+def _design_effect(rows: Block, residuals: np.ndarray) -> float:
+    """Return how many rows tell as much as one independent row, if those of a group err alike."""
+    together, apart = np.sum(rows.sums_by_group(residuals) ** 2), np.sum(residuals**2)
+    return float(together / apart) if together > apart else 1.0
 
 
 def _learn(fit: LazySpread) -> Spread | None:

@@ -102,7 +102,8 @@ class Block:
         offset: `[rows]`, added to the linear predictor. It includes the log of any exposure.
         log_exposure: `[rows]`, that part of the offset.
         group: `[rows, ways]`, the number of each row's cluster, which is the same on every worker.
-            If there are two ways to cluster, a third column numbers their pairs.
+            If there are two ways to cluster, a third column numbers their pairs. A sample may
+            have the user's groups here instead, with -1 for a row that is in none.
     """
 
     numbers: Matrix
@@ -162,6 +163,14 @@ class Block:
     def all_count(self) -> bool:
         """Whether every row has weight."""
         return self.is_unweighted or bool(self.weight.all())
+
+    def sums_by_group(self, values: np.ndarray) -> np.ndarray:
+        """Add up `[rows]` values within each group, since only those sums are independent."""
+        if self.group is None:
+            return values
+        groups = self.group[:, 0]
+        in_one = groups >= 0
+        return np.append(np.bincount(groups[in_one], values[in_one]), values[~in_one])
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         """Weight `[rows]` or `[rows, outputs]` values. The result may be `values` itself."""

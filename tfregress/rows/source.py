@@ -193,6 +193,16 @@ class Source:
 
         return replace(self, parts=list(map(masked, self.parts, np.split(keep, self._starts[1:]))))
 
+    def grouped(self, groups: np.ndarray) -> Self:
+        """Give each of this worker's rows the number of its group, in place of any cluster."""
+
+        def marked(part: Part, numbers: np.ndarray) -> Part:
+            return lambda rows: replace(part(rows), group=numbers[rows, None])
+
+        return replace(
+            self, parts=list(map(marked, self.parts, np.split(groups, self._starts[1:])))
+        )
+
     def collect(self, shrink: Callable[[Block], Block], width: int) -> "Source":
         """Hold what `shrink` leaves of each block in memory, as a source of its own."""
         kept = self.gather(shrink)
@@ -235,7 +245,7 @@ class Source:
     def take_from_all(self, rows: np.ndarray) -> Block:
         """Give every worker the same rows, by their ascending positions among those of all.
 
-        Rows that travel between workers arrive dense, and without their clusters.
+        Rows that travel between workers arrive dense.
         """
         if not self.is_shared:
             return self.take(rows)
@@ -246,10 +256,13 @@ class Source:
             if not len(rows):
                 return ()
             block = self.take(rows)
-            return tuple(replace(block, numbers=dense(block.numbers), group=None).arrays.values())
+            fields = replace(block, numbers=dense(block.numbers)).arrays
+            return (np.array(list(fields)), *fields.values())
 
-        shares = self.runtime.team.share(take)
-        return Block.concatenate([Block(*arrays) for arrays in shares if arrays])
+        shares = filter(None, self.runtime.team.share(take))
+        return Block.concatenate(
+            [Block(**dict(zip(names, arrays, strict=True))) for names, *arrays in shares]
+        )
 
     @property
     def is_shared(self) -> bool:

@@ -140,6 +140,10 @@ class Splitter:
             return source.column(lambda block: np.asarray(block.group)[:, 0])
         return self.groups
 
+    def marked(self, source: Source) -> Source:
+        """Put the user's groups in the rows, where clusters are, so that a sample has them too."""
+        return source if self.groups is None else source.grouped(self.groups)
+
     def _fold_numbers(self, source: Source, schema: Schema, count: int, seed: int) -> np.ndarray:
         """Deal groups or clusters, or else periods if the rows are in date order, or else rows."""
         classes = len(schema.labels)

@@ -15,8 +15,8 @@ from tfregress.rows.splitter import dates_of
 from tfregress.selection.trial_fit import Candidate, Sample, Trial
 
 _FOLDS = 3
-#: So many rows are plenty: one fold of them, or one forecast, tells candidates apart.
-PLENTY = 7_000
+# So many independent rows are plenty: one fold of them, or one forecast, tells candidates apart.
+_PLENTY = 7_000
 # The shares of the rows in each period. A forecast starts at each period but the first.
 _PERIODS = np.array([0.7, 0.1, 0.1, 0.1])
 # Every row helped to choose a candidate's terms and penalties. So out of fold it is charged some
@@ -25,8 +25,13 @@ _PERIODS = np.array([0.7, 0.1, 0.1, 0.1])
 _CHARGE, _MARGIN, _CAUTION = 0.3, 1.5, 0.5
 
 
+def has_plenty(sample: Sample) -> bool:
+    """Tell whether there are plenty of groups, or of rows if those are in no groups."""
+    return int(np.count_nonzero(sample.rows.sums_by_group(sample.rows.weight))) > _PLENTY
+
+
 def random_folds(sample: Sample, count: int) -> list[np.ndarray]:
-    """Return the positions of each fold's rows. Clusters stay whole, and copies together."""
+    """Return the positions of each fold's rows. Groups stay whole, and copies together."""
     rows, schema = sample.rows, sample.schema
     source, classes = Source.of_block(rows), len(schema.labels)
     if rows.group is not None and len(np.unique(rows.group[:, 0])) >= count:
@@ -52,7 +57,7 @@ class Judge:
         if self._origins:
             self._folds = [later for _, later in self._origins]
         else:
-            self._folds = random_folds(sample, _FOLDS)[: 1 if len(sample.rows) > PLENTY else None]
+            self._folds = random_folds(sample, _FOLDS)[: 1 if has_plenty(sample) else None]
         self._held = sample.rows.take(np.concatenate([np.empty(0, np.intp), *self._folds]))
         self._etas: dict[Candidate, np.ndarray] = {}
 
@@ -69,7 +74,7 @@ class Judge:
         shares = self._held.weight / self._held.weight.sum()
         for candidate in candidates:
             excess = self._losses(candidate) - self._losses(least)
-            error = np.linalg.norm(shares * (excess - shares @ excess))
+            error = np.linalg.norm(self._held.sums_by_group(shares * (excess - shares @ excess)))
             if self.loss(candidate) - self.loss(least) <= _MARGIN * self._unit + caution * error:
                 return candidate
         return least
@@ -137,7 +142,7 @@ def _origins(sample: Sample) -> list[tuple[Sample, np.ndarray]]:
     in_order = next(filter(Dates.are_in_order, dates), None)
     if in_order is None:
         return []
-    shares = np.array([0.8, 0.2]) if len(sample.rows) > PLENTY else _PERIODS
+    shares = np.array([0.8, 0.2]) if len(sample.rows) > _PLENTY else _PERIODS
     starts, _ = in_order.cut(shares)
     days = sample.rows.numbers[:, in_order.column]
     classes = len(np.unique(sample.rows.target)) if sample.schema.labels else 2

@@ -21,7 +21,7 @@ from tfregress.rows.source import Source
 from tfregress.rows.weights import Weights
 from tfregress.selection.candidates import Feature, features_of
 from tfregress.selection.forward import forward_selected
-from tfregress.selection.judge import PLENTY, Judge, random_folds
+from tfregress.selection.judge import Judge, has_plenty, random_folds
 from tfregress.selection.pairs import best_pairs
 from tfregress.selection.sampling import search_sample
 from tfregress.selection.screening import Screen, screen_columns
@@ -171,7 +171,7 @@ class _Search:
 
         # 2. The terms that their residuals call for. Plenty of rows leave no doubt about those.
         richer = [one for one in map(self._richer, curved) if one is not None]
-        if len(richer) == len(curved) and len(sample.rows) > PLENTY and not judge.forecasts:
+        if len(richer) == len(curved) and has_plenty(sample) and not judge.forecasts:
             return judge.best(richer).text(sample.schema.target)
 
         # 3. The simplest that is as good as any.

@@ -20,6 +20,7 @@ from sklearn.metrics import log_loss, mean_pinball_loss, root_mean_squared_error
 import tfregress
 from tfregress import GradientDescent, LinearClassifier, LinearRegressor
 from tfregress.errors import SettingError
+from tfregress.fitting.network import add_network
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::tfregress.TFRegressWarning")]
 
@@ -179,6 +180,22 @@ def test_it_gets_no_credit_for_knowing_a_group():
     assert leaky["gain"] > 0.9 and honest["gain"] < 0.3
 
 
+def test_the_intervals_count_the_variance_of_a_new_group_once():
+    def people(count, visits, seed):
+        rows, signal, errors = table(count * visits, seed)
+        person = np.arange(count).repeat(visits)
+        own = np.random.default_rng(seed + 1).normal(size=count)[person]
+        return rows.assign(person=[f"{seed}-{at}" for at in person]), signal + own + 0.5 * errors
+
+    rows, y = people(300, 8, seed=0)
+    formula = "a + b + town + shrunk(person)"
+    model = LinearRegressor(formula=formula, network=True).fit(rows, y, groups=rows["person"])
+    assert model.network_share_ > 0
+    new, truth = people(3000, 1, seed=5)
+    low, high = model.predict_interval(new, level=0.9).T
+    assert 0.86 < truth.between(low, high).mean() < 0.94
+
+
 def test_a_forecast_keeps_the_formulas_trend():
     days = pd.date_range("2020-01-01", periods=1000)
     model = LinearRegressor(network=True).fit(X.assign(day=days), Y + np.arange(1000) / 100)
@@ -246,6 +263,22 @@ def test_the_command_reports_it_and_scores_it(command):
     assert 0.83 < record["coverage"]["share"] < 0.98
     error = root_mean_squared_error(NEW_Y + 5, tfregress.load("saved_models/old").predict(NEW))
     assert f"{error:.3f}"[:-1] in command("evaluate", "saved_models/old", "new.csv").out
+
+
+@pytest.mark.parametrize(
+    ("cautions", "note"),
+    [((-np.inf, np.inf), "dropped its network"), ((np.inf, -np.inf), "kept its network")],
+)
+def test_the_report_says_if_only_one_fit_kept_its_network(command, monkeypatch, cautions, note):
+    each = iter(cautions)
+
+    def add_with_next_caution(*arguments):
+        monkeypatch.setattr("tfregress.fitting.network._CAUTION", next(each))
+        return add_network(*arguments)
+
+    monkeypatch.setattr("tfregress.fitting.fit.add_network", add_with_next_caution)
+    X.assign(y=Y)[:200].to_csv("old.csv", index=False)
+    assert note in " ".join(command("fit", "old.csv", "--network").out.split())
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def judge(
     seasonal = holdout.last_year(predictor, source, refit.split)
     baseline = seasonal or assess_baseline(predictor, held, shares, train)
     model = model.with_record(
-        notices=(*model.record.notices, *refit.notices),
+        notices=(*model.record.notices, *refit.notices, *_caveats(model, refit, splitter)),
         holdout={"fraction": holdout.fraction, "rows": refit.held_rows, **method},
         metrics={**model.record.metrics, **assessment.scores},
         baseline=baseline.scores,
@@ -193,6 +193,26 @@ def judge(
     checks = Checks.of(predictor, refit.model.estimates, sample(held, checked), assessment)
     model = model.with_record(warnings=warnings).with_checks(checks)
     return Judged(model, assessment, losses)
+
+
+def _caveats(model: Model, refit: _Refit, splitter: Splitter) -> Iterator[Notice]:
+    """Say where the held-out scores may mislead about the exported model."""
+    predictor = model.predictor
+    if predictor.correction and not refit.model.predictor.correction:
+        yield Notice(
+            "The fit without the held-out rows dropped its network, so the scores are those of "
+            "the formula alone."
+        )
+    if predictor.correction is None and refit.model.predictor.correction:
+        yield Notice(
+            "The fit without the held-out rows kept its network, which the scores include."
+        )
+    if splitter.column in predictor.schema.number_names:
+        yield Notice.naming(
+            "The model takes the groups' column {} as a quantity. If it is an ID, leave it out "
+            "(--drop).",
+            [splitter.column],
+        )
 
 
 def _coverage(refit: _Refit) -> dict[str, Any]:

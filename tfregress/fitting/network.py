@@ -94,6 +94,16 @@ class FoldedRows:
         eta = [_each_block(refit.formula_eta, rows, design.basis.made) for refit in refits]
         return cls(rows, solution.problem.family, train, held, np.stack(eta, axis=1))
 
+    def held_codes(self) -> np.ndarray:
+        """List each member's held-out codes, with -1 for a level that its training did not have."""
+        parts = []
+        for train, held in zip(self.train > 0, self.held > 0, strict=True):
+            codes = self.rows.codes[held]
+            for column, known in zip(codes.T, self.rows.codes[train].T, strict=True):
+                column[~np.isin(column, known)] = -1
+            parts.append(codes)
+        return np.concatenate(parts)
+
 
 def _each_block(step: Callable[[Block], np.ndarray], rows: Block, width: int) -> np.ndarray:
     """Apply a step to some rows in blocks, since each row grows to `width` numbers in it."""
@@ -239,8 +249,9 @@ def _trained(
         dropped = _dropped(predictor, "what it gains on unseen rows is within their noise")
         return dropped._replace(facts=facts | {"share": 0.0}, history=history)
     share = min(_FOR_THE_MEAN * judge.share, 1.0)
-    beyond = judge.blend - _each_block(predictor.formula_eta, judge.rows, predictor.basis.made)
-    held = replace(judge.rows, offset=judge.rows.plus_offset(beyond[:, 0]))
+    held = replace(judge.rows, codes=sample.held_codes())
+    beyond = judge.blend - _each_block(predictor.formula_eta, held, predictor.basis.made)
+    held = replace(held, offset=held.plus_offset(beyond[:, 0]))
     predictor = _with_correction(predictor, judge, share)
     facts |= {"share": share, "importances": _deviations(predictor, rows)}
     return Added(predictor, facts, history, held=held)

@@ -17,6 +17,7 @@ from tfregress.inference.additive import PREDICTION, Additive, Features
 from tfregress.inference.drift import Drift
 from tfregress.inference.estimates import Noise
 from tfregress.inference.flattery import flattery
+from tfregress.inference.intervals import unlearnt_variance
 from tfregress.inference.shapes import Shapes
 from tfregress.inference.spread import Spread, above_zero_and_centre, features_of
 from tfregress.prediction.predictor import Predictor
@@ -135,7 +136,15 @@ def _leave_out(fit: LazySpread) -> tuple[_LeftOut, np.ndarray]:
 
     working = -family.slope(rows.target, eta) / information
     odds = leverage / np.maximum(1 - leverage, 1 - _EXACT)
-    without: np.ndarray = eta if fit.are_held_out else eta - _damped(odds * working, family.link)
+    without: np.ndarray = eta
+    if fit.are_held_out:
+        # An interval adds the variance of a new level, so the noise must not hold it too.
+        unlearnt = blocks.column(
+            lambda b: unlearnt_variance(predictor, noise, b) - _omitted(predictor, noise, b)
+        )
+        odds += unlearnt * information * precision / noise.dispersion
+    else:
+        without = eta - _damped(odds * working, family.link)
     # Where many rows share a prediction, their left-out ones would sort them by their targets.
     features = features_of(predictor, rows, np.where(is_high, without, eta), precision)
     target = rows.target.astype(np.float64)

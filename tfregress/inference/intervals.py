@@ -5,7 +5,7 @@ from scipy import special
 
 from tfregress.errors import DataError, SettingError
 from tfregress.families import Family
-from tfregress.inference.estimates import Estimates, check_level
+from tfregress.inference.estimates import Estimates, Noise, check_level
 from tfregress.inference.spread import features_of
 from tfregress.prediction.predictor import Predictor
 from tfregress.rows.block import Block, Rows
@@ -49,9 +49,7 @@ def prediction_interval(
     def step(block: Block) -> np.ndarray:
         eta = predictor.block_eta(block)[:, 0]
         variance = noise.covariance.eta_variance(basis, block)
-        unlearnt = _unseen_variance(predictor, block)
-        if noise.prior is not None:
-            unlearnt += basis.unlearnt_variance(block, *noise.prior)
+        unlearnt = unlearnt_variance(predictor, noise, block)
         exposure = np.exp(np.asarray(block.log_exposure)) if noise.rates else np.ones(len(block))
         with np.errstate(all="ignore"):
             rate, dispersion = eta - np.log(exposure), noise.dispersion / exposure
@@ -96,9 +94,11 @@ def _ends(
     return ends
 
 
-def _unseen_variance(predictor: Predictor, block: Block) -> np.ndarray:
+def unlearnt_variance(predictor: Predictor, noise: Noise, block: Block) -> np.ndarray:
     """A level that training did not have may differ from the average as much as those it had."""
     basis, variance = predictor.basis, np.zeros(len(block))
+    if noise.prior is not None:
+        variance += basis.unlearnt_variance(block, *noise.prior)
     for category, codes in zip(basis.levels, basis.level_codes(block), strict=True):
         unseen = (codes < 0) | (category.shares[codes] == 0)
         if unseen.any():

@@ -121,15 +121,18 @@ def features_of(
     precision: np.ndarray,
     only: Collection[str] | None = None,
 ) -> Features:
-    """List what the noise may follow. A missing number counts as the mean, as it does in a fit.
+    """List what the noise may follow.
+
+    A missing number counts as the mean, as it does in a fit. All new levels count as one more.
 
     Args:
         precision: Each row's weight, or its exposure, over that of an average observation.
     """
     schema = predictor.schema
     features = {PREDICTION: eta, "precision": np.log(precision)}
-    for at, name in enumerate(map(_feature_of, schema.levels)):
-        features[name] = rows.codes[:, at].astype(np.intp)
+    for at, (name, levels) in enumerate(schema.levels.items()):
+        codes = rows.codes[:, at].astype(np.intp)
+        features[_feature_of(name)] = np.where(codes < 0, len(levels), codes)
     for at, name in enumerate(map(_feature_of, schema.number_names)):
         if only is None or name in only:
             cells = dense(rows.numbers[:, at : at + 1])[:, 0].astype(np.float64)

@@ -52,6 +52,14 @@ def test_so_do_the_groups_of_a_hold_out_even_if_some_rows_have_none(rng, command
     assert_suits_new_shops(load("saved_models/shops"), X, y, rng)
 
 
+def test_a_note_says_when_the_groups_number_is_a_feature(rng, command):
+    X, y, shop = shops(rng, 20, 10)
+    X.assign(shop=shop, y=y).to_csv("shops.csv", index=False)
+    arguments = ["fit", "shops.csv", "--holdout-by", "shop"]
+    assert "If it is an ID" in " ".join(command(*arguments).out.split())
+    assert "If it is an ID" not in " ".join(command(*arguments, "--drop", "shop").out.split())
+
+
 def test_a_real_curve_is_still_found(rng):
     X, y, shop = shops(rng, 40, 50)
     model = LinearRegressor(formula="auto").fit(X, y + 2 * X["x"] ** 2, groups=shop)

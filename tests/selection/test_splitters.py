@@ -95,6 +95,7 @@ def test_groups_stay_whole_and_no_part_is_left_empty(sizes, folds, seed):
         ("five", None, "or a splitter"),
         (ms.GroupKFold(), None, "groups"),
         (5, [1, 2], "groups has shape"),
+        (5, "shop", "a label for each row"),
         (5, [*GROUPS[:89], None], "Row 89: the group is missing"),
         ([([0, 1], [90])], None, "positions of rows"),
     ],

@@ -331,10 +331,12 @@ def row_check(family: Family, schema: Schema) -> Callable[[Block], None]:
         allowed = family.allows(block.target)
         if not allowed.all():
             row = int(allowed.argmin())
-            raise RowError(
-                row,
+            problem = (
                 f"the target {schema.target!r} is {block.target[row]:.15g}, but for the "
-                f"{family.name} family it must be {family.targets}.",
+                f"{family.name} family it must be {family.targets}."
             )
+            if block.target[row] == 0:
+                problem += " Leave out the rows of 0, or use the family 'tweedie:1.5'."
+            raise RowError(row, problem)
 
     return check

@@ -72,6 +72,8 @@ def _remedies(model: Model, splits_by_a_feature: bool) -> list[str]:
         remedies.append("--alpha cv, which shrinks the coefficients")
     if settings["degree"] > 1:
         remedies.append("a lower --degree")
+    if model.record.baseline_name:  # A year before, which is a forecast in its own right.
+        remedies.append("columns for what recurs each year, such as holidays")
     return remedies or ["more rows or other columns: these say little about the target"]
 
 

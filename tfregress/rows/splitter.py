@@ -75,6 +75,8 @@ class Splitter:
             X = None
         if groups is None:
             return cls(X=X)
+        if isinstance(groups, str):
+            raise DataError(f"groups takes a label for each row, such as X[{groups!r}].")
         labels = np.asarray(groups)
         if labels.shape not in ((rows,), (sum(source.sizes),)):
             raise DataError(f"There are {rows:,} rows, but groups has shape {labels.shape}.")

@@ -212,7 +212,7 @@ def test_an_older_folder_of_smooth_terms_has_a_page(folder):
 
 @pytest.mark.parametrize(
     "folder",
-    sorted(set(ROOT.glob("tests/export/format_*/*/1")) - set(SMOOTH)),
+    sorted(set(ROOT.glob("tests/export/format_[12]/*/1")) - set(SMOOTH)),
     ids=lambda path: path.parent.name,
 )
 def test_an_older_folder_has_a_page_without_checks(folder):

@@ -44,7 +44,20 @@ def test_groups_and_clusters_keep_the_search_from_learning_each_shop(seed, count
     assert_suits_new_shops(clustered, X, y, rng)
 
 
-def test_so_do_the_groups_of_a_hold_out_even_if_some_rows_have_none(rng, command):
+@pytest.mark.parametrize("seed", range(3))
+def test_groups_stay_whole_when_the_rows_are_in_date_order(seed):
+    rng = np.random.default_rng(seed)
+    X, y, shop = shops(rng, 40, 50)
+    X["date"] = np.tile(pd.date_range("2024-01-01", periods=50), 40)
+    order = np.argsort(X["date"], kind="stable")
+    model = LinearRegressor(formula="auto").fit(X.iloc[order], y.iloc[order], groups=shop[order])
+    line = LinearRegression().fit(X.drop(columns="date"), y)
+    new, truth, _ = shops(rng, 3000, 1)
+    error = root_mean_squared_error(truth, model.predict(new.assign(date=X["date"][25])))
+    assert error < 1.03 * root_mean_squared_error(truth, line.predict(new))
+
+
+def test_a_hold_outs_groups_stay_whole_even_if_some_rows_have_none(rng, command):
     X, y, shop = shops(rng, 40, 50)
     names = pd.Series(shop).map("shop {}".format).mask(np.arange(len(y)) % 97 == 0)
     X.assign(shop=names, y=y).to_csv("shops.csv", index=False)

@@ -59,7 +59,7 @@ def fit(
     weights = given_weights = spec.weights(rows, schema)
     is_auto = spec.formula == AUTO
     if is_auto:
-        spec = _with_chosen_formula(spec, splitter.marked(rows), schema, weights)
+        spec = _with_chosen_formula(spec, rows, schema, weights, splitter)
     if spec.parsed:
         schema = spec.parsed.counted(schema, rows, weights.counts)
     if schema.monotone:
@@ -120,11 +120,14 @@ def fit(
     )
 
 
-def _with_chosen_formula(spec: Spec, rows: Source, schema: Schema, weights: Weights) -> Spec:
+def _with_chosen_formula(
+    spec: Spec, rows: Source, schema: Schema, weights: Weights, splitter: Splitter
+) -> Spec:
     free_link = spec.family is None and not (schema.labels or schema.offset_columns)
     family = family_for(schema, spec.family)
+    rows, has_groups = weights.apply(splitter.marked(rows)), splitter.groups is not None
     with blas_threads(1):
-        chosen = choose_formula(weights.apply(rows), schema, family, weights, free_link)
+        chosen = choose_formula(rows, schema, family, weights, free_link, has_groups)
     return replace(spec, formula=chosen)
 
 

@@ -1,7 +1,7 @@
 """Comparing candidate formulas on rows that their fits have not seen.
 
 If the rows are in date order, each candidate is fitted to earlier rows and forecasts later ones.
-Otherwise it is scored out of fold.
+Otherwise, or if the model is for new groups, it is scored out of fold.
 """
 
 from collections.abc import Sequence
@@ -53,7 +53,7 @@ class Judge:
         self.sample = sample
         self._first = first
         self._free_link = free_link
-        self._origins = _origins(sample)
+        self._origins = [] if sample.for_new_groups else _origins(sample)
         if self._origins:
             self._folds = [later for _, later in self._origins]
         else:

@@ -50,13 +50,19 @@ _LINE = (("k", 2),)
 
 
 def choose_formula(
-    source: Source, schema: Schema, family: Family, weights: Weights, free_link: bool
+    source: Source,
+    schema: Schema,
+    family: Family,
+    weights: Weights,
+    free_link: bool,
+    for_new_groups: bool,
 ) -> str:
     """Return a formula. The chief searches, and every worker gets its result.
 
     Args:
         source: The rows, with `weights` applied.
         free_link: Whether the formula may give a numeric target a log link.
+        for_new_groups: Whether the rows carry groups that the user gave.
     """
     numbers = len(schema.number_names)
     room = _MOST_CELLS // max(numbers, 1)
@@ -69,7 +75,7 @@ def choose_formula(
     flags = _flags(source, rows, schema)
 
     def search() -> tuple[str]:
-        sample = Sample(_uncounted(rows, weights, most), count, schema, family)
+        sample = Sample(_uncounted(rows, weights, most), count, schema, family, for_new_groups)
         return (_Search(_without_copies(sample), screen, flags).formula(free_link),)
 
     return str(source.once(search)[0])

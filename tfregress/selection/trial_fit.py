@@ -114,17 +114,22 @@ class Candidate(NamedTuple):
 
 @dataclass
 class Sample:
-    """Some `rows` that stand for `count` observations, and the candidates fitted to them so far."""
+    """Some `rows` that stand for `count` observations, and the candidates fitted to them so far.
+
+    Attributes:
+        for_new_groups: Whether the rows' groups are the user's own, and so not mere clusters.
+    """
 
     rows: Block
     count: float
     schema: Schema
     family: Family
+    for_new_groups: bool = False
     _trials: dict[Candidate, "Trial"] = field(default_factory=dict, init=False)
 
     def take(self, positions: np.ndarray) -> "Sample":
         count = self.count * len(positions) / len(self.rows)
-        return Sample(self.rows.take(positions), count, self.schema, self.family)
+        return replace(self, rows=self.rows.take(positions), count=count)
 
     def fit(self, candidate: Candidate) -> "Trial":
         if candidate not in self._trials:
